@@ -1,0 +1,1 @@
+//! The mcpkeep command: keeps an AI agent's MCP servers connected.

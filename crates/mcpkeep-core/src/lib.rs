@@ -1,0 +1,1 @@
+//! Names, specs and the connection lifecycle of mcpkeep, with no I/O.

@@ -1,0 +1,1 @@
+//! The OAuth requests of mcpkeep, one stateless function each.

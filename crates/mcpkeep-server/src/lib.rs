@@ -1,0 +1,1 @@
+//! The MCP endpoint of mcpkeep, over stdio and HTTP.

@@ -1,0 +1,1 @@
+//! The storage of mcpkeep: the Store trait, SQLite and encryption.

@@ -1,0 +1,1 @@
+//! Scriptable MCP servers and an OAuth issuer, for tests and the demo.

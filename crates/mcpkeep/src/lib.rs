@@ -1,0 +1,1 @@
+//! Keeps an AI agent's MCP servers connected: sign-in, refresh, reconnect and restore.
