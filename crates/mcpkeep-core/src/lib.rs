@@ -1,1 +1,31 @@
-//! Names, specs and the connection lifecycle of mcpkeep, with no I/O.
+//! The vocabulary and the rules of mcpkeep: names, specs, errors and the lifecycle of a server.
+//!
+//! This crate knows nothing of tokio, HTTP clients or SQL. State, event and time go in; state and
+//! effects come out. Start with [`ServerSpec`] (what a person wants), [`Error`] (what went wrong,
+//! and whether retrying can help) and [`Secret`].
+
+mod ambient;
+mod backoff;
+mod code;
+mod digest;
+mod error;
+mod exposed;
+mod names;
+mod oauth_settings;
+mod secret;
+mod spec;
+pub mod text;
+mod variables;
+
+pub use ambient::{Clock, OsRandom, Random, SystemClock, after, until};
+pub use backoff::Backoff;
+pub use code::{Class, Code};
+pub use digest::digest;
+pub use error::{Error, Result};
+pub use exposed::{exposed_name, server_of_exposed};
+pub use jiff::Timestamp;
+pub use names::{ServerName, check_label};
+pub use oauth_settings::{GrantType, OAuthSettings, TokenAuthMethod, is_loopback};
+pub use secret::Secret;
+pub use spec::{ServerSpec, Transport, parse_http_url};
+pub use variables::Variables;

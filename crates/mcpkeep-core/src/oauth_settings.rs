@@ -1,0 +1,229 @@
+//! A server's OAuth options.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use url::{Host, Url};
+
+use crate::spec::{invalid, parse_http_url};
+use crate::{Result, Secret};
+
+/// Parameters that protect the sign-in, or that have a setting of their own.
+const RESERVED_PARAMS: &[&str] = &[
+    "client_assertion",
+    "client_assertion_type",
+    "client_id",
+    "client_secret",
+    "code",
+    "code_challenge",
+    "code_challenge_method",
+    "code_verifier",
+    "grant_type",
+    "redirect_uri",
+    "refresh_token",
+    "request",
+    "request_uri",
+    "resource",
+    "response_mode",
+    "response_type",
+    "scope",
+    "state",
+];
+
+/// How tokens are obtained.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum GrantType {
+    /// A person signs in with a browser.
+    #[default]
+    AuthorizationCode,
+    /// The configured client acts for itself, and no person is involved.
+    ClientCredentials,
+}
+
+/// How a client proves itself at the token endpoint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TokenAuthMethod {
+    /// A public client, which only names itself.
+    None,
+    /// The secret goes in an `Authorization: Basic` header.
+    ClientSecretBasic,
+    /// The secret goes in the form.
+    ClientSecretPost,
+    /// A JWT signed with the client's private key.
+    PrivateKeyJwt,
+}
+
+/// Everything is optional: a server that follows the specification needs none of it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct OAuthSettings {
+    /// A client that was registered with the provider beforehand.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_id: Option<String>,
+    /// That client's secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_secret: Option<Secret>,
+    /// That client's private key in PEM, for `private_key_jwt`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_key: Option<Secret>,
+    /// The JWT's `alg`. By default it follows from the key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signing_algorithm: Option<String>,
+    /// The JWT's `kid`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key_id: Option<String>,
+    /// The URL of a client ID metadata document, used where the provider accepts one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_metadata_url: Option<String>,
+    /// How tokens are obtained.
+    #[serde(skip_serializing_if = "is_default")]
+    pub grant_type: GrantType,
+    /// The scopes to ask for, in place of those that the server names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scopes: Vec<String>,
+    /// The whole redirect URI, for a provider that matches its host or port exactly.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redirect_uri: Option<String>,
+    /// Where the provider's metadata is, when it cannot be discovered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata_url: Option<String>,
+    /// The issuer that the metadata must name, when that is not where it was found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<String>,
+    /// Go on, still with S256, when the metadata does not mention PKCE.
+    #[serde(skip_serializing_if = "is_default")]
+    pub assume_pkce: bool,
+    /// How the client proves itself, when the provider's word cannot be relied on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_auth_method: Option<TokenAuthMethod>,
+    /// The `resource` to send, in place of the server's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<String>,
+    /// Send no `resource`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub omit_resource: bool,
+    /// More parameters for the authorization or client-credentials request, such as `audience`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub extra_params: BTreeMap<String, String>,
+    /// Do not add `prompt=consent` when asking an OpenID provider for `offline_access`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_consent_prompt: bool,
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl OAuthSettings {
+    pub(crate) fn validate(&self) -> Result<()> {
+        self.validate_client()?;
+        self.validate_urls()?;
+        if self.omit_resource && self.resource.is_some() {
+            return Err(invalid(
+                "`resource` is both set and omitted",
+                "keep one of the two",
+            ));
+        }
+        let in_scope_token = |b: u8| b.is_ascii_graphic() && !matches!(b, b'"' | b'\\');
+        if let Some(scope) = self
+            .scopes
+            .iter()
+            .find(|s| s.is_empty() || !s.bytes().all(in_scope_token))
+        {
+            return Err(invalid(
+                format!("{scope:?} is not a scope"),
+                "give each scope on its own",
+            ));
+        }
+        let reserved = |name: &&String| RESERVED_PARAMS.contains(&name.to_lowercase().as_str());
+        if let Some(name) = self.extra_params.keys().find(reserved) {
+            let hint = "use its own setting, if it has one; the others protect the sign-in";
+            return Err(invalid(
+                format!("`{name}` cannot be an extra OAuth parameter"),
+                hint,
+            ));
+        }
+        Ok(())
+    }
+
+    fn validate_client(&self) -> Result<()> {
+        let (has_secret, has_key) = (self.client_secret.is_some(), self.private_key.is_some());
+        let give_id = "give the id with --client-id (`oauth.client_id`)";
+        let give_proof = "give it with --client-secret-env or --private-key-env";
+        if self
+            .client_id
+            .as_ref()
+            .is_some_and(|id| id.trim().is_empty())
+        {
+            return Err(invalid("the client id is empty", give_id));
+        }
+        if has_secret && has_key {
+            return Err(invalid(
+                "the client has both a secret and a private key",
+                "keep one of them",
+            ));
+        }
+        if (has_secret || has_key) && self.client_id.is_none() {
+            return Err(invalid(
+                "there is a client secret or key, but no client id",
+                give_id,
+            ));
+        }
+        if self.grant_type == GrantType::ClientCredentials && !has_secret && !has_key {
+            return Err(invalid(
+                "client credentials need a client with a secret or key",
+                give_proof,
+            ));
+        }
+        let lacks_proof = match self.token_auth_method {
+            Some(TokenAuthMethod::PrivateKeyJwt) => !has_key,
+            Some(TokenAuthMethod::ClientSecretBasic | TokenAuthMethod::ClientSecretPost) => {
+                self.client_id.is_some() && !has_secret
+            }
+            _ => false,
+        };
+        if lacks_proof {
+            return Err(invalid(
+                "the token auth method needs a secret or key",
+                give_proof,
+            ));
+        }
+        Ok(())
+    }
+
+    fn validate_urls(&self) -> Result<()> {
+        let urls = [
+            ("the redirect URI", &self.redirect_uri),
+            ("the metadata URL", &self.metadata_url),
+            ("the client metadata URL", &self.client_metadata_url),
+        ];
+        for (what, text) in urls {
+            let Some(text) = text.as_ref().filter(|text| !text.contains("${")) else {
+                continue;
+            };
+            let url = parse_http_url(text).map_err(|error| error.context(what))?;
+            if url.scheme() == "http" && !is_loopback(&url) {
+                return Err(invalid(
+                    format!("{what} is plain HTTP"),
+                    "use HTTPS, or a loopback address",
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether the URL names this machine: `localhost` or a loopback address.
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}

@@ -1,0 +1,428 @@
+//! What a person wants of one server.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use http::{HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize};
+use url::Url;
+use wildmatch::WildMatch;
+
+use crate::oauth_settings::is_default;
+use crate::text::{display_url, excerpt, hidden_query};
+use crate::{Code, Error, OAuthSettings, Result, Secret, check_label};
+
+/// Headers that frame a request, or that the protocol sets.
+const RESERVED_HEADERS: &[&str] = &[
+    "accept",
+    "connection",
+    "content-length",
+    "content-type",
+    "host",
+    "last-event-id",
+    "mcp-method",
+    "mcp-name",
+    "mcp-protocol-version",
+    "mcp-session-id",
+    "transfer-encoding",
+    "upgrade",
+];
+const LONGEST_TIMEOUT_SECONDS: f64 = 86_400.0;
+
+/// How messages reach a server.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Transport {
+    /// Find out: Streamable HTTP, else HTTP+SSE.
+    #[default]
+    Auto,
+    /// Streamable HTTP.
+    #[serde(alias = "streamable-http", alias = "streamableHttp")]
+    Http,
+    /// The older HTTP+SSE.
+    Sse,
+    /// Lines of JSON over a child process's standard streams, or any byte stream.
+    Stdio,
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Auto => "auto",
+            Self::Http => "http",
+            Self::Sse => "sse",
+            Self::Stdio => "stdio",
+        })
+    }
+}
+
+/// A server as hosts configure it, with our options. In JSON it is an `mcpServers` entry.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ServerSpec {
+    /// Where a remote server is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// Sent with each request, to the server's own origin only.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, Secret>,
+    /// Which transport to use.
+    #[serde(alias = "type", skip_serializing_if = "is_default")]
+    pub transport: Transport,
+    /// The label of the sign-in. It defaults to the server's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    /// How to sign in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub oauth: OAuthSettings,
+    /// The program of a local server. It is never run through a shell.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// The program's arguments.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<String>,
+    /// The program's environment, on top of a small base.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, Secret>,
+    /// The program's working directory. It defaults to ours.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    /// The name of an in-process server that was given to the manager's builder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_process: Option<String>,
+    /// If not empty, only tools that match one of these patterns (`*`, `?`) are offered.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_tools: Vec<String>,
+    /// Tools that match one of these patterns are never offered or called.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deny_tools: Vec<String>,
+    /// Seconds that a call may take without reporting progress.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<f64>,
+    /// Seconds that connecting may take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub startup_timeout: Option<f64>,
+    /// Stored, but switched off.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disabled: bool,
+}
+
+impl ServerSpec {
+    /// A remote server.
+    pub fn remote(url: impl Into<String>) -> Self {
+        Self {
+            url: Some(url.into()),
+            ..Self::default()
+        }
+    }
+
+    /// A local server, started as a child process.
+    pub fn local(
+        command: impl Into<String>,
+        args: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        let args = args.into_iter().map(Into::into).collect();
+        Self {
+            command: Some(command.into()),
+            args,
+            ..Self::default()
+        }
+    }
+
+    /// A server inside this program, under the name that the manager's builder was given.
+    pub fn in_process(name: impl Into<String>) -> Self {
+        Self {
+            in_process: Some(name.into()),
+            ..Self::default()
+        }
+    }
+
+    /// Adds a header.
+    #[must_use]
+    pub fn with_header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
+        self.headers.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds an environment variable.
+    #[must_use]
+    pub fn with_env(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Whether the tool policy lets this tool through. Deny wins.
+    pub fn allows_tool(&self, name: &str) -> bool {
+        let any = |patterns: &[String]| patterns.iter().any(|p| WildMatch::new(p).matches(name));
+        !any(&self.deny_tools) && (self.allow_tools.is_empty() || any(&self.allow_tools))
+    }
+
+    /// How long a call may take without progress: two minutes by default.
+    pub fn call_deadline(&self) -> Duration {
+        seconds_or(self.timeout, 120)
+    }
+
+    /// How long connecting may take. A launcher may first have to download the server.
+    pub fn startup_deadline(&self) -> Duration {
+        seconds_or(
+            self.startup_timeout,
+            if self.command.is_some() { 180 } else { 30 },
+        )
+    }
+
+    /// Whether the spec brings its own `Authorization` header, which rules out signing in.
+    pub fn has_authorization_header(&self) -> bool {
+        self.headers
+            .keys()
+            .any(|name| name.eq_ignore_ascii_case("authorization"))
+    }
+
+    /// The URL as it may be shown.
+    pub fn display_url(&self) -> Option<String> {
+        let text = self.url.as_deref()?;
+        Some(match Url::parse(text) {
+            Ok(url) if !text.contains("${") => display_url(&url),
+            _ => {
+                let (bare, query) = text
+                    .split_once('?')
+                    .map_or((text, None), |(b, q)| (b, Some(q)));
+                excerpt(&format!("{bare}{}", hidden_query(query)), 500)
+            }
+        })
+    }
+
+    /// Checks all that can be checked without resolving a `${VAR}`.
+    pub fn validate(&self) -> Result<()> {
+        match (&self.url, &self.command, &self.in_process) {
+            (Some(url), None, None) => self.validate_remote(url)?,
+            (None, Some(command), None) => self.validate_local(command)?,
+            (None, None, Some(name)) => check_label("in-process server", name)?,
+            (None, None, None) => {
+                return Err(invalid(
+                    "the server has no URL or command",
+                    "give one of them",
+                ));
+            }
+            _ => {
+                return Err(invalid(
+                    "the server has both a URL and a command",
+                    "keep one of them",
+                ));
+            }
+        }
+        self.refuse_misplaced_options()?;
+        let in_range = |seconds: &f64| *seconds > 0.0 && *seconds <= LONGEST_TIMEOUT_SECONDS;
+        if !self
+            .timeout
+            .iter()
+            .chain(&self.startup_timeout)
+            .all(in_range)
+        {
+            return Err(invalid(
+                "a time-out is out of range",
+                "give seconds, above 0 and at most 86400",
+            ));
+        }
+        Ok(())
+    }
+
+    fn validate_remote(&self, url: &str) -> Result<()> {
+        if !url.contains("${") {
+            parse_http_url(url)?;
+        }
+        for (name, value) in &self.headers {
+            let shown = excerpt(name, 40);
+            let Ok(parsed) = HeaderName::try_from(name) else {
+                // What stands in the name's place may be a misplaced secret, so it is not shown.
+                return Err(invalid(
+                    "a header's name is not valid",
+                    "write a header as 'Name: value'",
+                ));
+            };
+            if RESERVED_HEADERS.contains(&parsed.as_str()) {
+                return Err(invalid(
+                    format!("the protocol sets the header `{shown}`"),
+                    "leave it out",
+                ));
+            }
+            if HeaderValue::try_from(value.expose()).is_err() {
+                let message = format!("the value of the header `{shown}` has a control character");
+                return Err(invalid(message, "look for a line break in it"));
+            }
+        }
+        self.account
+            .iter()
+            .try_for_each(|label| check_label("account", label))?;
+        self.oauth.validate()
+    }
+
+    fn validate_local(&self, command: &str) -> Result<()> {
+        if command.trim().is_empty() {
+            return Err(invalid("the command is empty", "name the program to run"));
+        }
+        if self
+            .env
+            .keys()
+            .any(|name| name.is_empty() || name.contains(['=', '\0']))
+        {
+            return Err(invalid(
+                "an environment variable's name is not valid",
+                "write it as NAME=value",
+            ));
+        }
+        let values = self.env.values().map(Secret::expose);
+        let mut texts = values
+            .chain(self.args.iter().chain(&self.cwd).map(String::as_str))
+            .chain([command]);
+        if texts.any(|text| text.contains('\0')) {
+            return Err(invalid(
+                "the command or its environment contains a NUL byte",
+                "take it out",
+            ));
+        }
+        Ok(())
+    }
+
+    fn refuse_misplaced_options(&self) -> Result<()> {
+        let (remote, local) = (self.url.is_some(), self.command.is_some());
+        let misplaced = [
+            ("headers", !remote && !self.headers.is_empty()),
+            ("oauth", !remote && !is_default(&self.oauth)),
+            ("account", !remote && self.account.is_some()),
+            (
+                "transport",
+                !is_default(&self.transport) && remote == (self.transport == Transport::Stdio),
+            ),
+            ("args", !local && !self.args.is_empty()),
+            ("env", !local && !self.env.is_empty()),
+            ("cwd", !local && self.cwd.is_some()),
+        ];
+        let Some((option, _)) = misplaced.iter().find(|(_, misplaced)| *misplaced) else {
+            return Ok(());
+        };
+        let kind = if remote { "remote" } else { "local" };
+        Err(invalid(
+            format!("`{option}` does not fit a {kind} server"),
+            "leave it out",
+        ))
+    }
+}
+
+/// Arguments and queries may hold keys, so only the target is shown.
+impl fmt::Debug for ServerSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerSpec")
+            .field("url", &self.display_url())
+            .field("command", &self.command)
+            .finish_non_exhaustive()
+    }
+}
+
+fn seconds_or(seconds: Option<f64>, default: u64) -> Duration {
+    let given = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    given.unwrap_or(Duration::from_secs(default))
+}
+
+pub(crate) fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Error {
+    Error::new(Code::InvalidSpec, message).with_hint(hint)
+}
+
+/// Parses a URL that a person gave. Errors leave out its query, which may hold a key.
+pub fn parse_http_url(text: &str) -> Result<Url> {
+    let text = text.trim();
+    let bare = text.split(['?', '#']).next().unwrap_or_default();
+    let shown = excerpt(bare.rsplit('@').next().unwrap_or_default(), 100);
+    let example = "write it like https://mcp.example.com/mcp";
+    if !text.contains("://") {
+        let hint = format!("{example}; a local server's command goes after `--`");
+        return Err(invalid(
+            format!("`{shown}` is not a URL: it has no scheme"),
+            hint,
+        ));
+    }
+    let url = Url::parse(text)
+        .map_err(|why| invalid(format!("`{shown}` is not a URL: {why}"), example))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(invalid(
+            format!("`{shown}` is not an HTTP or HTTPS URL"),
+            example,
+        ));
+    }
+    if text.contains(char::is_whitespace) {
+        return Err(invalid(
+            format!("`{shown}` is not a URL: it contains a space"),
+            example,
+        ));
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        let hint = "send them as a header: --header 'Authorization: Basic …'";
+        return Err(invalid("the URL contains a user name or password", hint));
+    }
+    Ok(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn spec(json: Value) -> ServerSpec {
+        serde_json::from_value(json).unwrap()
+    }
+
+    #[test]
+    fn a_hosts_entry_round_trips() {
+        let entries = [
+            json!({"url": "https://a/mcp", "headers": {"X-Team": "a"}, "oauth": {"scopes": ["read"]}}),
+            json!({"command": "npx", "args": ["-y"], "env": {"T": "${T}"}, "disabled": true}),
+        ];
+        for entry in entries {
+            spec(entry.clone()).validate().unwrap();
+            assert_eq!(serde_json::to_value(spec(entry.clone())).unwrap(), entry);
+        }
+    }
+
+    #[test]
+    fn a_bad_spec_is_refused_with_a_hint_and_without_its_secret() {
+        let entries = [
+            json!({}),
+            json!({"url": "https://a", "command": "b"}),
+            json!({"url": "a.example/mcp?key=SECRET"}),
+            json!({"url": "ftp://a"}),
+            json!({"url": "https://me:SECRET@a"}),
+            json!({"url": "https://a", "headers": {"Bearer SECRET": "x"}}),
+            json!({"url": "https://a", "headers": {"A": "SECRET\n"}}),
+            json!({"url": "https://a", "headers": {"Mcp-Session-Id": "x"}}),
+            json!({"url": "https://a", "env": {"A": "b"}}),
+            json!({"url": "https://a", "type": "stdio"}),
+            json!({"url": "https://a", "timeout": 0}),
+            json!({"url": "https://a", "oauth": {"extra_params": {"State": "x"}}}),
+            json!({"url": "https://a", "oauth": {"client_secret": "SECRET"}}),
+            json!({"url": "https://a", "oauth": {"grant_type": "client_credentials"}}),
+            json!({"url": "https://a", "oauth": {"redirect_uri": "http://a/callback"}}),
+            json!({"command": " "}),
+            json!({"command": "a", "transport": "sse"}),
+        ];
+        for entry in entries {
+            let error = spec(entry.clone())
+                .validate()
+                .expect_err(&entry.to_string());
+            assert!(
+                error.hint().is_some() && !error.message().contains("SECRET"),
+                "{error}"
+            );
+        }
+    }
+
+    #[test]
+    fn deny_wins_over_allow() {
+        let spec = spec(json!({"allow_tools": ["read_*", "ping"], "deny_tools": ["*_secret"]}));
+        let allowed =
+            ["read_file", "ping", "read_secret", "write"].map(|tool| spec.allows_tool(tool));
+        assert_eq!(allowed, [true, true, false, false]);
+    }
+}

@@ -1,0 +1,1 @@
+//! The guarded HTTP client, shared by MCP and OAuth.

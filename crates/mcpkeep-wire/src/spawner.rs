@@ -1,0 +1,66 @@
+//! Starting a local server, behind a trait so that a simulation can supply its own.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Debug};
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use mcpkeep_core::{Result, Secret};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+/// What to start.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Launch {
+    /// A name to look up on the search path, or a path.
+    pub command: String,
+    /// Where the command was found when it was added, for hosts whose search path is shorter.
+    pub found_at: Option<PathBuf>,
+    /// The arguments, which no shell interprets.
+    pub args: Vec<String>,
+    /// Added to a small base environment.
+    pub env: BTreeMap<String, Secret>,
+    /// The working directory, if not ours.
+    pub cwd: Option<PathBuf>,
+}
+
+/// Arguments may hold keys, so they are left out.
+impl Debug for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Launch")
+            .field("command", &self.command)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A started server.
+pub struct Child {
+    /// Our messages go here. Dropping it is the first request to stop.
+    pub stdin: Box<dyn AsyncWrite + Send + Unpin>,
+    /// Its messages.
+    pub stdout: Box<dyn AsyncRead + Send + Unpin>,
+    /// Its diagnostics. They must be drained, or it blocks.
+    pub stderr: Box<dyn AsyncRead + Send + Unpin>,
+    /// Dropping this kills it and all that it started.
+    pub process: Box<dyn Process>,
+}
+
+/// The life of a started server.
+#[async_trait]
+pub trait Process: Send + Sync + 'static {
+    /// Waits until it has ended, and says how, as in "exit status 1". Safe to cancel and repeat.
+    async fn exited(&mut self) -> String;
+
+    /// Once stdin is closed: gives it a moment, then ends it and all that it started. Bounded.
+    async fn stop(&mut self);
+}
+
+/// Starts local servers.
+#[async_trait]
+pub trait Spawner: Debug + Send + Sync + 'static {
+    /// Where the command is, or an error that names the directories searched.
+    fn locate(&self, launch: &Launch) -> Result<PathBuf>;
+
+    /// Starts it.
+    async fn spawn(&self, launch: &Launch) -> Result<Child>;
+}
