@@ -1,0 +1,183 @@
+//! A server's tools, prompts, resources and templates.
+
+use std::sync::Arc;
+
+use http::{HeaderName, HeaderValue};
+use mcpkeep_core::text;
+use serde::{Deserialize, Serialize};
+
+use super::mirror::{self, Parameter};
+use super::{Json, Object};
+
+/// One of the four lists.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ListKind {
+    /// `tools/list`
+    Tools,
+    /// `prompts/list`
+    Prompts,
+    /// `resources/list`
+    Resources,
+    /// `resources/templates/list`
+    Templates,
+}
+
+impl ListKind {
+    /// In the order of their discriminants.
+    pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+
+    /// The request that fetches a page.
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Tools => "tools/list",
+            Self::Prompts => "prompts/list",
+            Self::Resources => "resources/list",
+            Self::Templates => "resources/templates/list",
+        }
+    }
+
+    /// The member of a page that holds the items.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Templates => "resourceTemplates",
+            _ => self.capability(),
+        }
+    }
+
+    /// The member of an item that identifies it.
+    pub fn key_field(self) -> &'static str {
+        match self {
+            Self::Tools | Self::Prompts => "name",
+            Self::Resources => "uri",
+            Self::Templates => "uriTemplate",
+        }
+    }
+
+    /// The server capability that declares it.
+    pub fn capability(self) -> &'static str {
+        match self {
+            Self::Tools => "tools",
+            Self::Prompts => "prompts",
+            Self::Resources | Self::Templates => "resources",
+        }
+    }
+
+    /// The notification that says it has changed.
+    pub fn changed_method(self) -> &'static str {
+        match self {
+            Self::Tools => "notifications/tools/list_changed",
+            Self::Prompts => "notifications/prompts/list_changed",
+            Self::Resources | Self::Templates => "notifications/resources/list_changed",
+        }
+    }
+}
+
+/// All pages of a list.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct List {
+    /// In the server's order.
+    pub items: Vec<Item>,
+    /// What was left out.
+    pub withheld: Vec<Withheld>,
+}
+
+/// An item that is left out, since a strict host would reject the whole list over it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Withheld {
+    /// Bounded and escaped.
+    pub name: String,
+    /// A lowercase clause.
+    pub reason: String,
+}
+
+/// One tool, prompt, resource or template.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Item {
+    /// Its name, `uri` or `uriTemplate`.
+    pub key: String,
+    /// As the server gave it, less any optional member of the protocol's that was `null`.
+    pub definition: Json,
+    mirrored: Arc<[Parameter]>,
+}
+
+type Shape = (fn(&Json) -> bool, &'static str);
+const STRING: Shape = (Json::is_string, "a string");
+const OBJECT: Shape = (Json::is_object, "an object");
+const ARRAY: Shape = (Json::is_array, "an array");
+
+const OPTIONAL_MEMBERS: [(&str, Shape); 8] = [
+    ("title", STRING),
+    ("description", STRING),
+    ("mimeType", STRING),
+    ("annotations", OBJECT),
+    ("outputSchema", OBJECT),
+    ("_meta", OBJECT),
+    ("arguments", ARRAY),
+    ("icons", ARRAY),
+];
+
+impl Item {
+    /// Checks a definition. A `$ref` in it is never followed.
+    pub fn new(kind: ListKind, definition: Json) -> Result<Self, Withheld> {
+        let mut members = Object::parse(&definition).unwrap_or_default();
+        let key = members.string(kind.key_field());
+        let Some(key) = key.filter(|key| !key.is_empty()) else {
+            return Err(Withheld {
+                name: text::excerpt(definition.as_str(), 60),
+                reason: format!("it has no `{}`", kind.key_field()),
+            });
+        };
+        let before = members.len();
+        let mirrored = check(kind, &mut members).map_err(|reason| Withheld {
+            name: text::excerpt(&key, 128),
+            reason,
+        })?;
+        Ok(Self {
+            key,
+            definition: if members.len() == before {
+                definition
+            } else {
+                members.to_json()
+            },
+            mirrored: mirrored.into(),
+        })
+    }
+
+    /// Every `Mcp-Param-*` header that this tool declares, with the value that a call with these
+    /// arguments must send, or `None` if it must be left out.
+    pub fn mirrored_headers(&self, arguments: &Json) -> Vec<(HeaderName, Option<HeaderValue>)> {
+        if self.mirrored.is_empty() {
+            return Vec::new();
+        }
+        let arguments = Object::parse(arguments).unwrap_or_default();
+        let headers = self.mirrored.iter().map(|each| each.header(&arguments));
+        headers.collect()
+    }
+}
+
+fn check(kind: ListKind, members: &mut Object) -> Result<Vec<Parameter>, String> {
+    if !members.get("name").is_some_and(Json::is_string) {
+        return Err("it has no `name`".into());
+    }
+    for (name, (fits, shape)) in OPTIONAL_MEMBERS {
+        match members.get(name) {
+            Some(value) if value.is_null() => drop(members.remove(name)),
+            Some(value) if !fits(value) => return Err(format!("its `{name}` is not {shape}")),
+            _ => {}
+        }
+    }
+    if kind != ListKind::Tools {
+        return Ok(Vec::new());
+    }
+    let schema = members.object("inputSchema").unwrap_or_default();
+    if schema.string("type").as_deref() != Some("object") {
+        return Err("its `inputSchema` is not a schema of type `object`".into());
+    }
+    for (name, (fits, shape)) in [("properties", OBJECT), ("required", ARRAY)] {
+        if schema.get(name).is_some_and(|value| !fits(value)) {
+            return Err(format!("its `inputSchema.{name}` is not {shape}"));
+        }
+    }
+    mirror::parameters(&schema)
+}

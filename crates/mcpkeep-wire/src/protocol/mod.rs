@@ -1,0 +1,20 @@
+//! What is said, in either direction and whatever carries it. Nothing here does I/O.
+
+mod capabilities;
+mod json;
+mod listing;
+mod log_level;
+mod message;
+pub mod meta;
+pub mod mirror;
+mod object;
+mod revision;
+mod scan;
+
+pub use capabilities::Capabilities;
+pub use json::Json;
+pub use listing::{Item, List, ListKind, Withheld};
+pub use log_level::LogLevel;
+pub use message::{Frame, Malformed, Message, Notification, RpcError};
+pub use object::Object;
+pub use revision::Revision;

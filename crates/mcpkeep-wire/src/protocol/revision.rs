@@ -1,0 +1,68 @@
+//! The revisions of the protocol.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A revision that we speak. Later ones compare greater.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Revision {
+    /// The first, with HTTP+SSE.
+    #[serde(rename = "2024-11-05")]
+    V2024_11_05,
+    /// Brought Streamable HTTP, and batches.
+    #[serde(rename = "2025-03-26")]
+    V2025_03_26,
+    /// Brought elicitation and structured results.
+    #[serde(rename = "2025-06-18")]
+    V2025_06_18,
+    /// The last with a handshake.
+    #[serde(rename = "2025-11-25")]
+    V2025_11_25,
+    /// The first stateless one.
+    #[serde(rename = "2026-07-28")]
+    V2026_07_28,
+}
+
+impl Revision {
+    /// Oldest first.
+    pub const ALL: [Self; 5] = [
+        Self::V2024_11_05,
+        Self::V2025_03_26,
+        Self::V2025_06_18,
+        Self::V2025_11_25,
+        Self::V2026_07_28,
+    ];
+    /// The newest that we speak.
+    pub const LATEST: Self = Self::V2026_07_28;
+    /// The newest that begins with `initialize`.
+    pub const LATEST_HANDSHAKE: Self = Self::V2025_11_25;
+
+    /// The date that names it.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::V2024_11_05 => "2024-11-05",
+            Self::V2025_03_26 => "2025-03-26",
+            Self::V2025_06_18 => "2025-06-18",
+            Self::V2025_11_25 => "2025-11-25",
+            Self::V2026_07_28 => "2026-07-28",
+        }
+    }
+
+    /// The revision of that date, if we speak it.
+    pub fn parse(date: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| known.as_str() == date)
+    }
+
+    /// Whether each request stands alone, with no handshake and no MCP session.
+    pub fn is_stateless(self) -> bool {
+        self > Self::LATEST_HANDSHAKE
+    }
+}
+
+impl fmt::Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
