@@ -1,1 +1,33 @@
 //! Scriptable MCP servers and an OAuth issuer, for tests and the demo.
+//!
+//! The peers here are a second implementation of the protocols: they may not use the product's
+//! message code, so that a mistake cannot agree with itself. They are strict by default, and
+//! misbehave only when told to. Every socket is on loopback.
+//!
+//! Learn [`TestServer`] first, then [`Site::intercept`], which scripts any fault.
+//!
+//! ```no_run
+//! # use mcpkeep_testkit::{Reply, Request, TestServer, Tool};
+//! # async fn example() {
+//! let server = TestServer::builder().tool(Tool::count()).start().await;
+//! server.intercept(Request::is_call).once().reply(Reply::status(503));
+//! // Point the code under test at `server.url()`.
+//! assert_eq!(server.run_count("count"), 1);
+//! # }
+//! ```
+
+#![allow(
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a panic is how this crate fails the test that uses it"
+)]
+
+mod server;
+mod site;
+mod wait;
+
+pub use server::{
+    Call, HANDSHAKE_REVISIONS, Outcome, Run, RunState, STATELESS, ServerBuilder, TestServer, Tool,
+};
+pub use site::{Intercept, InterceptBuilder, Reply, Request, Site};
+pub use wait::{eventually, wait_until};
