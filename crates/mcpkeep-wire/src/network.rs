@@ -3,10 +3,18 @@
 use std::fmt::Debug;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use async_trait::async_trait;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+
+/// A notification stream may be silent for hours. Probes keep it in the tables of routers on the
+/// way, and tell us when the other end is gone.
+const KEEP_ALIVE: TcpKeepalive = TcpKeepalive::new()
+    .with_time(Duration::from_secs(30))
+    .with_interval(Duration::from_secs(10));
 
 /// Any two-way stream of bytes.
 pub trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
@@ -40,6 +48,8 @@ impl Network for SystemNetwork {
     async fn dial(&self, address: SocketAddr) -> io::Result<Box<dyn ByteStream>> {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
+        // Some sandboxes refuse the option, and the connection is still of use.
+        let _ = SockRef::from(&stream).set_tcp_keepalive(&KEEP_ALIVE);
         Ok(Box::new(stream))
     }
 }

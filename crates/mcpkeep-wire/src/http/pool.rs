@@ -1,0 +1,115 @@
+//! Idle connections, by origin.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::Reach;
+use super::connection::Connection;
+
+pub(super) const MOST_IDLE_PER_ORIGIN: usize = 256;
+const MOST_IDLE: usize = 1024;
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Pool(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// The most recently used is last.
+    idle: HashMap<Arc<str>, Vec<Idle>>,
+    count: usize,
+    generation: u64,
+    sweeping: bool,
+}
+
+struct Idle {
+    connection: Box<Connection>,
+    expires: Instant,
+}
+
+impl Pool {
+    /// An open connection whose peer is within `reach`, whatever reach it was made under.
+    pub fn take(&self, origin: &str, reach: &Reach) -> Option<Box<Connection>> {
+        loop {
+            let Idle {
+                mut connection,
+                expires,
+            } = {
+                let mut state = self.0.lock();
+                let idle = state.idle.get_mut(origin)?;
+                let newest = idle
+                    .iter()
+                    .rposition(|idle| idle.connection.peer.beyond(reach).is_none())?;
+                let taken = idle.remove(newest);
+                state.count -= 1;
+                taken
+            };
+            if Instant::now() < expires && connection.is_usable() {
+                return Some(connection);
+            }
+        }
+    }
+
+    /// Keeps the connection if it can be used again and there is room, and closes it otherwise.
+    pub fn put(self: &Arc<Self>, mut connection: Box<Connection>) {
+        if !connection.is_usable() {
+            return;
+        }
+        let expires = Instant::now() + connection.idle_life;
+        let mut state = self.0.lock();
+        if connection.generation != state.generation || state.count >= MOST_IDLE {
+            return;
+        }
+        let idle = state.idle.entry(connection.origin.clone()).or_default();
+        if idle.len() >= MOST_IDLE_PER_ORIGIN {
+            return;
+        }
+        idle.push(Idle {
+            connection,
+            expires,
+        });
+        state.count += 1;
+        if !state.sweeping
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            state.sweeping = true;
+            drop(state);
+            runtime.spawn(sweep(Arc::downgrade(self)));
+        }
+    }
+
+    pub fn generation(&self) -> u64 {
+        self.0.lock().generation
+    }
+
+    /// Closes the idle connections now, and those in use when they come back.
+    pub fn forget(&self) {
+        let mut state = self.0.lock();
+        state.generation += 1;
+        state.count = 0;
+        state.idle.clear();
+    }
+}
+
+/// Closes expired connections, and ends when none is left to watch.
+async fn sweep(pool: Weak<Pool>) {
+    loop {
+        tokio::time::sleep(SWEEP_EVERY).await;
+        let Some(pool) = pool.upgrade() else { return };
+        let now = Instant::now();
+        let mut state = pool.0.lock();
+        state.idle.retain(|_, idle| {
+            idle.retain(|idle| now < idle.expires);
+            !idle.is_empty()
+        });
+        state.count = state.idle.values().map(Vec::len).sum();
+        if state.count == 0 {
+            state.sweeping = false;
+            return;
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Following a redirect, which never leaves the origin.
+
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+use http::{Method, StatusCode};
+use mcpkeep_core::{Code, Error, Result, text};
+
+use super::{HttpRequest, HttpResponse};
+
+const MOST_REDIRECTS: usize = 5;
+
+/// Points `request` at where `response` says, and tells whether it is to be sent again.
+pub(super) fn follow(
+    request: &mut HttpRequest,
+    response: &HttpResponse,
+    followed: usize,
+) -> Result<bool> {
+    if !request.follow_redirects || !matches!(response.status.as_u16(), 301..=303 | 307 | 308) {
+        return Ok(false);
+    }
+    let refuse = |why: &str| {
+        Error::new(
+            Code::RedirectRefused,
+            format!("{} redirects {why}", text::display_url(&request.url)),
+        )
+    };
+    let next = response
+        .headers
+        .get(LOCATION)
+        .and_then(|location| {
+            request
+                .url
+                .join(str::from_utf8(location.as_bytes()).ok()?)
+                .ok()
+        })
+        .ok_or_else(|| refuse("without saying where to"))?;
+    // A `blob:` URL has the origin of the URL inside it.
+    if next.origin() != request.url.origin() || next.scheme() != request.url.scheme() {
+        let error = refuse(&format!("to another origin, {}", text::display_url(&next)));
+        return Err(error.with_hint("if you trust that URL, use it in place of this one"));
+    }
+    if followed >= MOST_REDIRECTS {
+        return Err(refuse(&format!("more than {MOST_REDIRECTS} times")));
+    }
+    // This status says that the request has run, so it must not be sent again.
+    if response.status == StatusCode::SEE_OTHER {
+        request.method = Method::GET;
+        request.body = Bytes::new();
+        request.headers.remove(CONTENT_TYPE);
+        request.headers.remove(CONTENT_LENGTH);
+    }
+    request.url = next;
+    Ok(true)
+}

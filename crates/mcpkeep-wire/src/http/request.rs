@@ -1,0 +1,79 @@
+//! A request, and how it can fail.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderMap, Method};
+use mcpkeep_core::{Error, text};
+use url::Url;
+
+use super::Reach;
+
+/// One request, whole in memory.
+#[derive(Clone)]
+pub struct HttpRequest {
+    /// The method.
+    pub method: Method,
+    /// An `http` or `https` URL. Its user and fragment are not sent.
+    pub url: Url,
+    /// `Host`, `User-Agent` and `Content-Length` are added when missing.
+    pub headers: HeaderMap,
+    /// The body, which may be empty.
+    pub body: Bytes,
+    /// The addresses that it may go to.
+    pub reach: Reach,
+    /// Whether to follow redirects within the origin. If not, a redirect is the response.
+    pub follow_redirects: bool,
+    /// Asked once the connection stands, just before the first byte is written. On `false` nothing
+    /// is sent. It is asked again if the request has to move to another connection.
+    pub only_if: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+}
+
+impl HttpRequest {
+    /// A request with no headers or body, which follows redirects.
+    pub fn new(method: Method, url: Url, reach: Reach) -> Self {
+        Self {
+            method,
+            url,
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            reach,
+            follow_redirects: true,
+            only_if: None,
+        }
+    }
+}
+
+/// Headers, body and query values are left out: any of them may hold a secret.
+impl fmt::Debug for HttpRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.method, text::display_url(&self.url))
+    }
+}
+
+/// A request that got no response.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{error}")]
+pub struct HttpError {
+    /// What went wrong.
+    pub error: Error,
+    /// False only if provably no byte of the request reached the server.
+    pub sent: bool,
+}
+
+impl HttpError {
+    pub(super) fn unsent(error: Error) -> Self {
+        Self { error, sent: false }
+    }
+
+    pub(super) fn sent(error: Error) -> Self {
+        Self { error, sent: true }
+    }
+}
+
+impl From<HttpError> for Error {
+    fn from(failure: HttpError) -> Self {
+        failure.error
+    }
+}

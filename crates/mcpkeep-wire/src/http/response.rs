@@ -1,0 +1,158 @@
+//! A response whose head has arrived.
+
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderMap, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
+use mcpkeep_core::{Code, Error, Result, Timestamp, text, until};
+
+use super::{Body, Challenge};
+
+const EXCERPT_CHARS: usize = 300;
+const EXCERPT_BYTES: usize = 16 * 1024;
+const EXCERPT_DEADLINE: Duration = Duration::from_secs(2);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// The status and headers, and a body that is still to be read.
+pub struct HttpResponse {
+    /// The status.
+    pub status: StatusCode,
+    /// The headers.
+    pub headers: HeaderMap,
+    /// The body.
+    pub body: Body,
+}
+
+impl HttpResponse {
+    /// `Content-Type` without its parameters, in lowercase.
+    pub fn media_type(&self) -> Option<&str> {
+        let value = self.headers.get(CONTENT_TYPE)?.to_str().ok()?;
+        value
+            .split(';')
+            .next()
+            .map(str::trim)
+            .filter(|kind| !kind.is_empty())
+    }
+
+    /// How long `Retry-After` asks us to wait, up to a day.
+    pub fn retry_after(&self, now: Timestamp) -> Option<Duration> {
+        let value = self.headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+        let wait = match value.parse::<f64>() {
+            Ok(seconds) if seconds >= 0.0 => {
+                Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
+            }
+            _ => until(now, http_date(value)?),
+        };
+        Some(wait.min(LONGEST_RETRY_AFTER))
+    }
+
+    /// The `Bearer` challenge of `WWW-Authenticate`.
+    pub fn challenge(&self) -> Option<Challenge> {
+        Challenge::from_headers(&self.headers)
+    }
+
+    /// The whole body. Reading stops as soon as it is known to be longer than `limit` bytes.
+    pub async fn bytes(mut self, limit: usize) -> Result<Bytes> {
+        let mut first = Bytes::new();
+        let mut joined = Vec::new();
+        loop {
+            let read = joined.len().max(first.len()) as u64;
+            if read.saturating_add(self.body.size_hint().lower()) > limit as u64 {
+                let message = format!("the reply is over the limit of {}", size(limit));
+                return Err(Error::new(Code::MessageTooLarge, message));
+            }
+            match self.chunk().await? {
+                // Most bodies arrive in one piece, which is not copied.
+                Some(chunk) if first.is_empty() => first = chunk,
+                Some(chunk) if joined.is_empty() => joined = [first.clone(), chunk].concat(),
+                Some(chunk) => joined.extend_from_slice(&chunk),
+                None if joined.is_empty() => return Ok(first),
+                None => return Ok(joined.into()),
+            }
+        }
+    }
+
+    /// The start of the body as one line that is safe to show, with `secrets` hidden. It takes two
+    /// seconds at most.
+    pub async fn excerpt(mut self, secrets: &[&str]) -> String {
+        let mut start = Vec::new();
+        let read = async {
+            while start.len() < EXCERPT_BYTES {
+                match self.chunk().await {
+                    Ok(Some(chunk)) => start.extend_from_slice(&chunk),
+                    Ok(None) => return true,
+                    Err(_) => break,
+                }
+            }
+            false
+        };
+        let whole = tokio::time::timeout(EXCERPT_DEADLINE, read).await == Ok(true);
+        let mut shown = text::redact(&String::from_utf8_lossy(&start), secrets.iter().copied());
+        if !whole {
+            let half_secret = secrets
+                .iter()
+                .map(|secret| started_at_end(&shown, secret))
+                .max();
+            shown.truncate(shown.len() - half_secret.unwrap_or(0));
+        }
+        text::excerpt(&shown, EXCERPT_CHARS)
+    }
+
+    async fn chunk(&mut self) -> Result<Option<Bytes>> {
+        let frame = self.body.frame().await.transpose()?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+}
+
+/// Headers are left out: they may hold cookies or a session id.
+impl fmt::Debug for HttpResponse {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "HTTP {}", self.status)
+    }
+}
+
+/// Media types ignore case, so they are lowered once here and compared plainly everywhere else.
+pub(super) fn lower_content_type(headers: &mut HeaderMap) {
+    let Some(value) = headers.get_mut(CONTENT_TYPE) else {
+        return;
+    };
+    let mut kind = value.as_bytes().iter().take_while(|&&byte| byte != b';');
+    if kind.any(u8::is_ascii_uppercase)
+        && let Ok(lowered) = value.as_bytes().to_ascii_lowercase().try_into()
+    {
+        *value = lowered;
+    }
+}
+
+/// The length of the longest start of `secret` that `text` ends with.
+fn started_at_end(text: &str, secret: &str) -> usize {
+    let ends_with = |&end: &usize| secret.get(..end).is_some_and(|start| text.ends_with(start));
+    (1..secret.len()).rev().find(ends_with).unwrap_or(0)
+}
+
+/// Reads `Sun, 06 Nov 1994 08:49:37 GMT`, the one form that servers may send.
+fn http_date(text: &str) -> Option<Timestamp> {
+    const MONTHS: [&str; 12] = [
+        "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec",
+    ];
+    let [_, day, month, year, time, "GMT" | "UTC"] =
+        text.split_whitespace().collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let month = MONTHS.iter().position(|&name| name == month)? + 1;
+    format!("{year}-{month:02}-{day:0>2}T{time}Z").parse().ok()
+}
+
+fn size(bytes: usize) -> String {
+    const MIB: usize = 1 << 20;
+    if bytes >= MIB && bytes.is_multiple_of(MIB) {
+        format!("{} MiB", bytes / MIB)
+    } else {
+        format!("{bytes} bytes")
+    }
+}
