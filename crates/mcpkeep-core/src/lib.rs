@@ -2,7 +2,7 @@
 //!
 //! This crate knows nothing of tokio, HTTP clients or SQL. State, event and time go in; state and
 //! effects come out. Start with [`ServerSpec`] (what a person wants), [`Error`] (what went wrong,
-//! and whether retrying can help) and [`Secret`].
+//! and whether retrying can help) and [`lifecycle::Lifecycle`].
 
 mod ambient;
 mod backoff;
@@ -10,10 +10,12 @@ mod code;
 mod digest;
 mod error;
 mod exposed;
+pub mod lifecycle;
 mod names;
 mod oauth_settings;
 mod secret;
 mod spec;
+mod status;
 pub mod text;
 mod variables;
 
@@ -28,4 +30,5 @@ pub use names::{ServerName, check_label};
 pub use oauth_settings::{GrantType, OAuthSettings, TokenAuthMethod, is_loopback};
 pub use secret::Secret;
 pub use spec::{ServerSpec, Transport, parse_http_url};
+pub use status::{Link, Source, State, Status, Withheld};
 pub use variables::Variables;

@@ -108,6 +108,10 @@ pub struct ServerSpec {
     /// Stored, but switched off.
     #[serde(skip_serializing_if = "is_default")]
     pub disabled: bool,
+    /// Whether its author may run commands, read variables and reach private addresses. JSON
+    /// cannot set this.
+    #[serde(skip)]
+    pub trusted: bool,
 }
 
 impl ServerSpec {
@@ -138,6 +142,13 @@ impl ServerSpec {
             in_process: Some(name.into()),
             ..Self::default()
         }
+    }
+
+    /// Vouches for the spec's author. Never do this for a spec that a remote user wrote.
+    #[must_use]
+    pub fn trusted(mut self) -> Self {
+        self.trusted = true;
+        self
     }
 
     /// Adds a header.

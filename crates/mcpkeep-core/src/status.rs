@@ -1,0 +1,273 @@
+//! Where a server stands, as every view shows it.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::ser::SerializeStruct;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::{Error, ServerName, Transport};
+
+/// A sign-in link that was redeemable when it was read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Link {
+    url: String,
+    expires_at: Timestamp,
+    returns_to_loopback: bool,
+}
+
+impl Link {
+    #[doc(hidden)]
+    pub fn new(url: String, expires_at: Timestamp, returns_to_loopback: bool) -> Self {
+        Self {
+            url,
+            expires_at,
+            returns_to_loopback,
+        }
+    }
+
+    /// What the person opens in a browser.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// When it stops working.
+    pub fn expires_at(&self) -> Timestamp {
+        self.expires_at
+    }
+
+    /// Whether it ends at this machine, so that a browser elsewhere must have its redirect pasted.
+    pub fn returns_to_loopback(&self) -> bool {
+        self.returns_to_loopback
+    }
+}
+
+/// The seven states. `Idle`, `Connecting`, `Ready` and `Retrying` describe this process's own
+/// connection.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum State {
+    /// Wanted, with no live connection now. It connects on first use.
+    Idle,
+    /// A handshake or listing is under way.
+    Connecting,
+    /// Connected and listed, with no failure seen since.
+    #[non_exhaustive]
+    Ready {
+        /// The revision in use, as a date.
+        protocol_version: &'static str,
+    },
+    /// A person must act.
+    #[non_exhaustive]
+    NeedsAuth {
+        /// Why.
+        error: Error,
+        /// Present while one can be redeemed. Asking again makes a new one.
+        link: Option<Link>,
+    },
+    /// A passing failure, tried again without end.
+    #[non_exhaustive]
+    Retrying {
+        /// The last failure.
+        error: Error,
+        /// When the next attempt is due.
+        at: Timestamp,
+    },
+    /// Retrying cannot help. Asking again, or a changed spec, leaves this state.
+    #[non_exhaustive]
+    Failed {
+        /// What is wrong.
+        error: Error,
+    },
+    /// Switched off. It keeps its sign-in.
+    Disabled,
+}
+
+impl State {
+    /// The name in JSON.
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Idle => "idle",
+            Self::Connecting => "connecting",
+            Self::Ready { .. } => "ready",
+            Self::NeedsAuth { .. } => "needs_auth",
+            Self::Retrying { .. } => "retrying",
+            Self::Failed { .. } => "failed",
+            Self::Disabled => "disabled",
+        }
+    }
+
+    /// Whether calls go straight through.
+    pub fn is_ready(&self) -> bool {
+        matches!(self, Self::Ready { .. })
+    }
+
+    /// What is in the way, if anything is.
+    pub fn error(&self) -> Option<&Error> {
+        match self {
+            Self::NeedsAuth { error, .. }
+            | Self::Retrying { error, .. }
+            | Self::Failed { error } => Some(error),
+            _ => None,
+        }
+    }
+
+    /// The live sign-in link, if there is one.
+    pub fn link(&self) -> Option<&Link> {
+        match self {
+            Self::NeedsAuth { link, .. } => link.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The same state with its error reworded.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn map_error(self, reword: impl FnOnce(Error) -> Error) -> Self {
+        match self {
+            Self::NeedsAuth { error, link } => Self::NeedsAuth {
+                error: reword(error),
+                link,
+            },
+            Self::Retrying { error, at } => Self::Retrying {
+                error: reword(error),
+                at,
+            },
+            Self::Failed { error } => Self::Failed {
+                error: reword(error),
+            },
+            other => other,
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// Who put a server in an agent.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Source {
+    /// A person or program added it.
+    #[default]
+    Manual,
+    /// A reconcile did.
+    Applied,
+    /// The model enabled it.
+    Catalog,
+}
+
+/// Something that a server listed and that we do not offer.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Withheld {
+    /// Its name, as far as that could be read.
+    pub name: String,
+    /// Why.
+    pub reason: String,
+}
+
+impl Withheld {
+    #[doc(hidden)]
+    pub fn new(name: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            reason: reason.into(),
+        }
+    }
+}
+
+/// One server at one moment. It holds no secret.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Status {
+    /// Its name in the agent.
+    pub name: ServerName,
+    /// A remote server's URL, with query values hidden.
+    pub url: Option<String>,
+    /// A local server's program, without its arguments.
+    pub command: Option<String>,
+    /// The transport, or `Auto` until it is known.
+    pub transport: Transport,
+    /// Who put it there.
+    pub source: Source,
+    /// Where it stands.
+    pub state: State,
+    /// When it entered that state.
+    pub since: Timestamp,
+    /// Whether it has a grant or a pasted token.
+    pub signed_in: bool,
+    /// How many tools it offers, remembered ones included.
+    pub tool_count: usize,
+    /// The revision that it last spoke.
+    pub protocol_version: Option<&'static str>,
+    /// What it listed and we do not offer.
+    pub withheld: Vec<Withheld>,
+    /// What a local server last printed while starting.
+    pub progress: Option<String>,
+}
+
+impl Status {
+    #[doc(hidden)]
+    pub fn new(name: ServerName, state: State, since: Timestamp) -> Self {
+        Self {
+            name,
+            url: None,
+            command: None,
+            transport: Transport::Auto,
+            source: Source::Manual,
+            state,
+            since,
+            signed_in: false,
+            tool_count: 0,
+            protocol_version: None,
+            withheld: Vec::new(),
+            progress: None,
+        }
+    }
+
+    /// Serialises with this link in place of the state's own, for a sign-in that is by choice.
+    #[doc(hidden)]
+    pub fn serialize_with_link<S: Serializer>(
+        &self,
+        link: Option<&Link>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        let seconds = |at: Timestamp| format!("{at:.0}");
+        let retry_at = match self.state {
+            State::Retrying { at, .. } => Some(seconds(at)),
+            _ => None,
+        };
+        let mut json = serializer.serialize_struct("Status", 16)?;
+        json.serialize_field("name", &self.name)?;
+        json.serialize_field("url", &self.url)?;
+        json.serialize_field("command", &self.command)?;
+        json.serialize_field("transport", &self.transport)?;
+        json.serialize_field("source", &self.source)?;
+        json.serialize_field("state", self.state.as_str())?;
+        json.serialize_field("since", &seconds(self.since))?;
+        json.serialize_field("signed_in", &self.signed_in)?;
+        json.serialize_field("auth_url", &link.map(Link::url))?;
+        json.serialize_field(
+            "auth_url_expires_at",
+            &link.map(|link| seconds(link.expires_at)),
+        )?;
+        json.serialize_field("error", &self.state.error())?;
+        json.serialize_field("retry_at", &retry_at)?;
+        json.serialize_field("tool_count", &self.tool_count)?;
+        json.serialize_field("protocol_version", &self.protocol_version)?;
+        json.serialize_field("withheld", &self.withheld)?;
+        json.serialize_field("progress", &self.progress)?;
+        json.end()
+    }
+}
+
+impl Serialize for Status {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.serialize_with_link(self.state.link(), serializer)
+    }
+}
