@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::protection::Protection;
 use super::{TestServer, Tool};
 use crate::site::Place;
 
@@ -28,6 +29,7 @@ pub(super) struct Config {
     pub sse_replies: bool,
     pub get_stream: bool,
     pub resume_after: Option<Duration>,
+    pub protection: Protection,
     pub page_size: usize,
     pub tools: Vec<Tool>,
     pub prompts: Vec<Value>,
@@ -137,6 +139,7 @@ impl Default for ServerBuilder {
             sse_replies: false,
             get_stream: true,
             resume_after: None,
+            protection: Protection::default(),
             page_size: usize::MAX,
             tools: vec![Tool::echo()],
             prompts: Vec::new(),
@@ -240,7 +243,7 @@ impl ServerBuilder {
 
     /// Adds a text resource.
     pub fn resource(self, uri: &str, text: &str) -> Self {
-        self.set(|config| drop(config.put_resource(uri, text)))
+        self.set(|config| _ = config.put_resource(uri, text))
     }
 
     /// Adds a template such as `note://{id}`. Reading `note://7` then gives `7`.

@@ -94,8 +94,8 @@ impl State {
             "logging/setLevel" => {
                 *session.log_level.lock() = params["level"].as_str().map(str::to_owned);
             }
-            "resources/subscribe" => drop(session.subscribed.lock().insert(uri.to_owned())),
-            "resources/unsubscribe" => drop(session.subscribed.lock().remove(uri)),
+            "resources/subscribe" => _ = session.subscribed.lock().insert(uri.to_owned()),
+            "resources/unsubscribe" => _ = session.subscribed.lock().remove(uri),
             _ => return self.shared_method(peer, method, request),
         }
         Ok(Message::result(request, "{}").into())

@@ -7,6 +7,7 @@ mod events;
 mod http_sse;
 mod lines;
 mod methods;
+mod protection;
 mod state;
 mod stateless;
 mod streamable;
@@ -54,7 +55,8 @@ impl TestServer {
         ServerBuilder::default()
     }
 
-    fn new(place: Place, config: Config) -> Self {
+    fn new(place: Place, mut config: Config) -> Self {
+        config.protection.settle_at(&place.origin);
         let state = Arc::new(State::new(place.origin.clone(), config));
         let site = Site::new(place, state.clone());
         Self { site, state }
@@ -240,6 +242,14 @@ impl TestServer {
         self.start().await;
     }
 
+    /// Changes any of the builder's settings from now on, and tells nobody.
+    pub fn reconfigure(&self, change: impl FnOnce(ServerBuilder) -> ServerBuilder) {
+        let config = self.state.config.lock().clone();
+        let mut config = change(ServerBuilder { config }).config;
+        config.protection.settle_at(self.origin());
+        *self.state.config.lock() = config;
+    }
+
     /// Speaks another revision from now on, as after an upgrade or a rollback.
     pub fn set_revision(&self, revision: &str) {
         self.state.config.lock().speak(revision);
@@ -257,8 +267,9 @@ impl State {
             (config.http_sse, request.path == config.path)
         };
         if !(at_endpoint || http_sse && request.path == http_sse::MESSAGES_PATH) {
-            return Err(Reply::text(404, "Not found"));
+            return Err(self.beside_endpoint(request));
         }
+        self.admit(request)?;
         if http_sse {
             self.http_sse(request)
         } else {

@@ -44,6 +44,11 @@ impl Tool {
         }
     }
 
+    /// The name by which it is called.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Replaces what the tool does.
     pub fn handler<F>(mut self, handler: impl Fn(Call) -> F + Send + Sync + 'static) -> Self
     where

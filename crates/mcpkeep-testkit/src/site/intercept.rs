@@ -1,18 +1,13 @@
 //! Rules by which a test takes over matching requests.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use parking_lot::Mutex;
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
 use super::{Answer, Message, Reply, Request};
-use crate::wait_until;
+use crate::rules::{Intercept, Rules, Selector};
 
-type Matcher = Box<dyn Fn(&Request) -> bool + Send + Sync>;
-
-enum Action {
+pub(super) enum Action {
     Answer(Box<dyn Fn(&Request) -> Answer + Send + Sync>),
     Hold,
     HoldReply,
@@ -21,64 +16,24 @@ enum Action {
     Edit(Arc<dyn Fn(&mut Value) + Send + Sync>),
 }
 
-struct Rule {
-    matches: Matcher,
-    skip: usize,
-    times: usize,
-    action: Arc<Action>,
-    handle: Intercept,
-}
+pub(super) type RequestRules = Rules<Request, Arc<Action>>;
 
-#[derive(Default)]
-pub(crate) struct Rules(Mutex<Vec<Rule>>);
-
-impl Rules {
-    pub fn add(&self, matches: Matcher) -> InterceptBuilder<'_> {
-        InterceptBuilder {
-            rules: self,
-            matches,
-            skip: 0,
-            times: usize::MAX,
-        }
-    }
-
-    pub fn clear(&self) {
-        for rule in self.0.lock().drain(..) {
-            rule.handle.release();
-        }
-    }
-
-    fn claim(&self, request: &Request) -> Option<(Arc<Action>, Intercept)> {
-        for rule in self.0.lock().iter_mut() {
-            if rule.times == 0 || rule.handle.released.is_cancelled() || !(rule.matches)(request) {
-                continue;
-            }
-            if rule.skip > 0 {
-                rule.skip -= 1;
-                continue;
-            }
-            rule.times -= 1;
-            return Some((rule.action.clone(), rule.handle.clone()));
-        }
-        None
-    }
-
+impl RequestRules {
     /// Answers by the oldest rule that matches, calling `process` if and when that rule says.
     pub async fn apply(&self, request: &Request, process: impl FnOnce() -> Answer) -> Answer {
         let Some((action, handle)) = self.claim(request) else {
             return process();
         };
-        let hit = || handle.hits.fetch_add(1, SeqCst);
         let answer = match &*action {
             Action::Hold => {
-                hit();
-                handle.released.cancelled().await;
+                handle.hit();
+                handle.released().await;
                 return process();
             }
             Action::HoldReply => {
                 let answer = process().finished().await;
-                hit();
-                handle.released.cancelled().await;
+                handle.hit();
+                handle.released().await;
                 return answer;
             }
             Action::Answer(answer) => answer(request),
@@ -95,7 +50,7 @@ impl Rules {
                 process().edited(move |json| edit(json))
             }
         };
-        hit();
+        handle.hit();
         answer
     }
 }
@@ -103,10 +58,8 @@ impl Rules {
 /// A rule in the making. It applies to every match unless limited, and begins with its action.
 #[must_use = "a rule does nothing until it is given an action"]
 pub struct InterceptBuilder<'a> {
-    rules: &'a Rules,
-    matches: Matcher,
-    skip: usize,
-    times: usize,
+    pub(super) rules: &'a RequestRules,
+    pub(super) selector: Selector<Request>,
 }
 
 impl InterceptBuilder<'_> {
@@ -117,13 +70,13 @@ impl InterceptBuilder<'_> {
 
     /// Applies to this many requests only.
     pub fn times(mut self, times: usize) -> Self {
-        self.times = times;
+        self.selector.times = times;
         self
     }
 
     /// Lets this many matches pass first.
     pub fn skip(mut self, skip: usize) -> Self {
-        self.skip = skip;
+        self.selector.skip = skip;
         self
     }
 
@@ -203,39 +156,6 @@ impl InterceptBuilder<'_> {
     }
 
     fn install(self, action: Action) -> Intercept {
-        let handle = Intercept::default();
-        self.rules.0.lock().push(Rule {
-            matches: self.matches,
-            skip: self.skip,
-            times: self.times,
-            action: Arc::new(action),
-            handle: handle.clone(),
-        });
-        handle
-    }
-}
-
-/// A fault in force. Dropping this handle leaves it in force.
-#[derive(Clone, Debug, Default)]
-pub struct Intercept {
-    pub(crate) hits: Arc<AtomicUsize>,
-    pub(crate) released: CancellationToken,
-}
-
-impl Intercept {
-    /// How many times it has struck. Where the request is processed first, it counts after that.
-    pub fn hits(&self) -> usize {
-        self.hits.load(SeqCst)
-    }
-
-    /// Waits until it has struck at least `count` times.
-    pub async fn wait_for_hits(&self, count: usize) {
-        let what = format!("a fault to strike {count} time(s)");
-        wait_until(&what, || self.hits() >= count).await;
-    }
-
-    /// Ends the fault, and lets go of whatever it holds.
-    pub fn release(&self) {
-        self.released.cancel();
+        self.rules.add(self.selector, Arc::new(action))
     }
 }

@@ -26,14 +26,15 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 pub(crate) use answer::{Answer, Feed, Message};
-use intercept::Rules;
-pub use intercept::{Intercept, InterceptBuilder};
+pub use intercept::InterceptBuilder;
+use intercept::RequestRules;
 use port::Port;
 pub use reply::Reply;
 pub(crate) use reply::{Chunks, broken};
 pub use request::Request;
 
 use crate::eventually;
+use crate::rules::Selector;
 
 /// What a site does with the requests that no intercept takes.
 pub(crate) trait Service: Send + Sync + 'static {
@@ -80,7 +81,7 @@ pub(crate) struct Core {
     place: Place,
     service: Arc<dyn Service>,
     requests: Mutex<Vec<Request>>,
-    rules: Rules,
+    rules: RequestRules,
     connections: AtomicUsize,
     alive: CancellationToken,
     uptime: Mutex<Option<Uptime>>,
@@ -101,7 +102,7 @@ impl Site {
             place,
             service,
             requests: Mutex::default(),
-            rules: Rules::default(),
+            rules: RequestRules::default(),
             connections: AtomicUsize::new(0),
             alive: alive.clone(),
             uptime: Mutex::default(),
@@ -170,7 +171,10 @@ impl Site {
         &self,
         matches: impl Fn(&Request) -> bool + Send + Sync + 'static,
     ) -> InterceptBuilder<'_> {
-        self.core.rules.add(Box::new(matches))
+        InterceptBuilder {
+            rules: &self.core.rules,
+            selector: Selector::new(matches),
+        }
     }
 
     /// [`intercept`](Self::intercept) for one JSON-RPC method.
