@@ -1,14 +1,20 @@
 //! The storage of mcpkeep: the [`Store`] trait, SQLite and encryption.
 //!
 //! This crate does not know what a record means: a body is text, and a secret is bytes. Start with
-//! [`Store`], then [`Batch`] (version-checked writes) and [`Scan`].
+//! [`Store`] and its [`Batch`] of version-checked writes, then [`Cipher`], which seals a secret
+//! before it is stored.
 
 mod batch;
+mod crypto;
+mod private;
 mod record;
 mod scan;
+mod sqlite;
 mod store;
 
 pub use batch::{Batch, Commit, Expect, Write};
+pub use crypto::{Cipher, KeySource, MasterKey, rekey};
 pub use record::{Key, Record, Value, Version};
 pub use scan::Scan;
+pub use sqlite::SqliteStore;
 pub use store::{Change, Changes, Lease, Store};

@@ -78,6 +78,11 @@ pub trait Store: Debug + Send + Sync + 'static {
     /// with none once `wait` has passed.
     async fn changes(&self, after: Version, wait: Duration) -> Result<Changes>;
 
+    /// Erases what is left on disk of deleted and replaced records. It may be slow.
+    async fn compact(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Finishes the writes under way and lets go of files and connections.
     async fn close(&self) {}
 }

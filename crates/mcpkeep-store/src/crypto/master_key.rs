@@ -1,0 +1,76 @@
+//! The key that a person keeps.
+
+use std::fmt;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+use mcpkeep_core::{Code, Error, Random, Result, Secret, digest};
+use secrecy::zeroize::Zeroizing;
+
+use super::sealing::{KeyBytes, key_from, random_key};
+
+/// The 32 bytes that open a store's secrets. `Debug` hides them, and they are wiped when dropped.
+#[derive(Clone)]
+pub struct MasterKey(pub(super) KeyBytes);
+
+impl MasterKey {
+    /// Reads 64 hexadecimal digits, or base64 in either alphabet. White space and a byte order
+    /// mark are ignored.
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut text = Zeroizing::new(text.to_owned());
+        text.retain(|c| !c.is_whitespace() && c != '\u{feff}');
+        let unpadded = text.trim_end_matches('=');
+        let decoded = [
+            hex::decode(&*text).ok(),
+            STANDARD_NO_PAD.decode(unpadded).ok(),
+            URL_SAFE_NO_PAD.decode(unpadded).ok(),
+        ];
+        let decoded = decoded.map(|bytes| bytes.map(Zeroizing::new));
+        let key = decoded.iter().flatten().find_map(|bytes| key_from(bytes));
+        key.map(Self).ok_or_else(|| {
+            let message = format!(
+                "the master key must be 64 hexadecimal digits, or 32 bytes in base64, \
+                 but is other text of {} characters",
+                text.chars().count()
+            );
+            Error::new(Code::MasterKeyWrong, message).with_hint(
+                "copy the whole key and nothing else; \
+                 for a new store, make one with `openssl rand -hex 32`",
+            )
+        })
+    }
+
+    /// A new key.
+    pub fn generate(random: &dyn Random) -> Self {
+        Self(random_key(random))
+    }
+
+    /// The key as 64 hexadecimal digits.
+    pub fn to_secret(&self) -> Secret {
+        hex::encode(self.0.as_slice()).into()
+    }
+
+    /// Reads a key file. Windows PowerShell and Notepad may have saved it as UTF-16.
+    pub(super) fn from_file_bytes(bytes: &[u8]) -> Result<Self> {
+        let wide = |unit: fn([u8; 2]) -> u16| {
+            let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+            String::from_utf16_lossy(&Zeroizing::new(units))
+        };
+        Self::parse(&Zeroizing::new(match bytes {
+            [0xff, 0xfe, ..] | [_, 0, ..] => wide(u16::from_le_bytes),
+            [0xfe, 0xff, ..] | [0, ..] => wide(u16::from_be_bytes),
+            _ => String::from_utf8_lossy(bytes).into_owned(),
+        }))
+    }
+
+    /// Tells keys apart without giving them away.
+    pub(super) fn fingerprint(&self) -> String {
+        digest([b"mcpkeep master key", self.0.as_slice()])
+    }
+}
+
+impl fmt::Debug for MasterKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("MasterKey([redacted])")
+    }
+}

@@ -1,0 +1,117 @@
+//! Changing the master key.
+
+use std::sync::Arc;
+
+use mcpkeep_core::{Code, Error, Random, Result};
+
+use super::keyring::Keyring;
+use super::lock::KeyLock;
+use super::slot::Slot;
+use super::{KeySource, MasterKey, handover, unlock};
+use crate::Store;
+
+/// Replaces the master key in `from` with the one given in `to`, or else with a new one that is
+/// put in `to`. The two may be the same. The old key is then erased.
+///
+/// It may be interrupted at any point: the store opens with either `from` or `to`, and repeating
+/// the call finishes the work. Running processes are not disturbed.
+///
+/// The data key stays the same, so the old key together with an old copy of the store still opens
+/// the secrets. A key file that several stores share is replaced for them all, so don't share one.
+pub async fn rekey(
+    store: &dyn Store,
+    from: &KeySource,
+    to: &KeySource,
+    random: Arc<dyn Random>,
+) -> Result<()> {
+    let random = &*random;
+    unlock::load_or_create(store, from, random).await?;
+    unlock::create_folder(to)?;
+    let lock = KeyLock::take(&[from, to]).await?;
+    let keyring = unlock::load(store).await?;
+    for source in [from, to] {
+        handover::resume(store, source, &keyring, &lock).await?;
+    }
+    let old_slots = [from.slots(), to.slots()].concat();
+
+    let old = match unlock::find_anywhere(from, &keyring).await {
+        Ok(old) => old,
+        Err(_) if is_done(from, to, &keyring).await => {
+            return handover::finish(store, &from.slots(), None, &keyring, &lock).await;
+        }
+        Err(error) => return Err(error),
+    };
+    let keyring = discard_staged(store, &old_slots, keyring, &lock).await?;
+    let new_slot = to.slot();
+    let staging = new_slot.as_ref().map(|s| s.staging(keyring.store_id()));
+    if let Some(slot) = &new_slot {
+        require_ours(slot, &keyring).await?;
+    }
+    // The new key is durable before the store depends on it.
+    let new = match (to, &staging) {
+        (KeySource::Given(new), _) => new.clone(),
+        (_, Some(staging)) => staging.generate(&lock, random).await?,
+        (_, None) => return Err(Error::new(Code::Internal, "the new key has no place")),
+    };
+    // After an error the write may have landed all the same, so the staged key has to stay.
+    let Some(keyring) = keyring.rewrap(store, (&old, &new), random).await? else {
+        if let Some(staging) = staging {
+            staging.clear(&lock).await?;
+        }
+        return Err(overtaken());
+    };
+    let finished = handover::finish(store, &old_slots, new_slot.as_ref(), &keyring, &lock).await;
+    finished.map_err(|error| error.context("the master key was changed, but tidying up failed"))
+}
+
+/// Whether an earlier call with these arguments got as far as changing the key.
+async fn is_done(from: &KeySource, to: &KeySource, keyring: &Keyring) -> bool {
+    let mut keys = Vec::<MasterKey>::new();
+    if let KeySource::Given(master) = from {
+        keys.push(master.clone());
+    }
+    for slot in from.slots() {
+        keys.extend(slot.read().await.ok().flatten());
+    }
+    keys.iter().any(|master| keyring.is_retired(master))
+        && unlock::find_anywhere(to, keyring).await.is_ok()
+}
+
+/// Throws away keys that earlier attempts staged and the store never took.
+async fn discard_staged(
+    store: &dyn Store,
+    slots: &[Slot],
+    mut keyring: Keyring,
+    lock: &KeyLock,
+) -> Result<Keyring> {
+    for slot in slots {
+        let staging = slot.staging(keyring.store_id());
+        if !staging.is_in_use() {
+            continue;
+        }
+        if matches!(staging.read().await?, Some(master) if keyring.is_current(&master)) {
+            return Err(overtaken());
+        }
+        // That attempt's write may still be on its way, and must not land once its key is gone.
+        keyring = keyring.save(store).await?.ok_or_else(overtaken)?;
+        staging.clear(lock).await?;
+    }
+    Ok(keyring)
+}
+
+/// A key that was never this store's may be the only copy of another's.
+async fn require_ours(slot: &Slot, keyring: &Keyring) -> Result<()> {
+    match slot.read().await? {
+        Some(master) if !keyring.is_current(&master) && !keyring.is_retired(&master) => {
+            let message = format!("{slot} holds a key that is not this store's");
+            Err(Error::new(Code::InvalidInput, message)
+                .with_hint("move that file away if nothing needs it, then try again"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn overtaken() -> Error {
+    let message = "another process changed the master key at the same moment";
+    Error::new(Code::StoreUnavailable, message).with_hint("try again, with the key that it set")
+}

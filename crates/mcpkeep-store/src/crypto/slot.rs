@@ -1,0 +1,180 @@
+//! A place for one key: a file that holds it, or a file that names its keychain entry.
+//!
+//! Each key gets a keychain entry of its own, so in both cases replacing a key is one rename.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use mcpkeep_core::{Code, Error, Random, Result, digest};
+use secrecy::zeroize::Zeroizing;
+
+use super::lock::KeyLock;
+use super::{MasterKey, keychain};
+use crate::private::{self, with_suffix};
+
+const LARGEST_FILE: usize = 4096;
+/// Long enough for a person to unlock the keychain.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Slot {
+    path: PathBuf,
+    in_keychain: bool,
+}
+
+impl Slot {
+    pub(super) fn file(path: PathBuf) -> Self {
+        let in_keychain = false;
+        Self { path, in_keychain }
+    }
+
+    pub(super) fn keychain(path: PathBuf) -> Self {
+        let in_keychain = true;
+        Self { path, in_keychain }
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        private::folder_of(&self.path)
+    }
+
+    /// Where this store's next key waits until the store has taken it.
+    pub(super) fn staging(&self, store_id: &str) -> Self {
+        let suffix = format!(".{}.new", &digest([store_id])[..12]);
+        let path = with_suffix(&self.path, &suffix);
+        Self { path, ..*self }
+    }
+
+    pub(super) fn is_in_use(&self) -> bool {
+        self.path.exists()
+    }
+
+    pub(super) async fn read(&self) -> Result<Option<MasterKey>> {
+        self.work(None, |slot| {
+            let bytes = if slot.in_keychain {
+                let entry = slot.entry()?;
+                entry.map_or(Ok(None), |entry| keychain::get(&entry))?
+            } else {
+                slot.contents()?
+            };
+            let key = bytes.map(|bytes| MasterKey::from_file_bytes(&bytes));
+            key.transpose().map_err(|error| error.context(slot))
+        })
+        .await
+    }
+
+    /// Puts a new key here, durably.
+    pub(super) async fn generate(&self, lock: &KeyLock, random: &dyn Random) -> Result<MasterKey> {
+        let key = MasterKey::generate(random);
+        let (text, entry) = (key.to_secret(), format!("master-key-{}", random.id()));
+        self.work(Some(lock), move |slot| {
+            if !slot.in_keychain {
+                return slot.write_line(text.expose());
+            }
+            // The name goes first, so that a crash leaves no entry that nothing refers to.
+            slot.write_line(&entry)?;
+            keychain::set(&entry, &text).inspect_err(|_| drop(private::remove_file(&slot.path)))
+        })
+        .await?;
+        Ok(key)
+    }
+
+    pub(super) async fn clear(&self, lock: &KeyLock) -> Result<()> {
+        self.work(Some(lock), |slot| {
+            slot.delete_entry()?;
+            private::remove_file(&slot.path).map_err(|error| slot.unwritable(&error))
+        })
+        .await
+    }
+
+    /// Moves the key of `staging` here, in place of the one that is here.
+    pub(super) async fn take_over(&self, staging: &Self, lock: &KeyLock) -> Result<()> {
+        let staging = staging.path.clone();
+        self.work(Some(lock), move |slot| {
+            slot.delete_entry()?;
+            private::rename(&staging, &slot.path).map_err(|error| slot.unwritable(&error))
+        })
+        .await
+    }
+
+    /// Runs a blocking step. The lock is held until the step ends, even if we stop waiting.
+    async fn work<T: Send + 'static>(
+        &self,
+        lock: Option<&KeyLock>,
+        step: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (slot, lock) = (self.clone(), lock.cloned());
+        let (sender, receiver) = mpsc::sync_channel(1);
+        // A runtime waits for its blocking tasks when it shuts down, but not for this thread.
+        let thread = std::thread::Builder::new().spawn(move || {
+            let outcome = step(&slot);
+            drop(lock);
+            let _ = sender.send(outcome);
+        });
+        let wait = tokio::task::spawn_blocking(move || receiver.recv_timeout(PATIENCE));
+        match (thread, wait.await) {
+            (Ok(_), Ok(Ok(outcome))) => outcome,
+            _ => Err(
+                Error::new(Code::StoreUnavailable, format!("{self} did not answer"))
+                    .with_hint("unlock it if it is locked, then try again"),
+            ),
+        }
+    }
+
+    fn contents(&self) -> Result<Option<Zeroizing<Vec<u8>>>> {
+        let mut bytes = Zeroizing::new(Vec::with_capacity(2 * LARGEST_FILE));
+        let file = File::open(&self.path);
+        match file.and_then(|file| file.take(LARGEST_FILE as u64).read_to_end(&mut bytes)) {
+            Ok(_) => Ok(Some(bytes)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => {
+                let message = format!("cannot read {}: {error}", self.path.display());
+                Err(Error::new(Code::MasterKeyMissing, message)
+                    .with_hint("make it a file that you can read, or set MCPKEEP_MASTER_KEY"))
+            }
+        }
+    }
+
+    fn entry(&self) -> Result<Option<String>> {
+        let name = |bytes: Zeroizing<Vec<u8>>| String::from_utf8_lossy(&bytes).trim().to_owned();
+        Ok(self.contents()?.map(name).filter(|name| !name.is_empty()))
+    }
+
+    fn delete_entry(&self) -> Result<()> {
+        if !self.in_keychain {
+            return Ok(());
+        }
+        self.entry()?.map_or(Ok(()), |name| keychain::delete(&name))
+    }
+
+    fn write_line(&self, line: &str) -> Result<()> {
+        let line = Zeroizing::new([line, "\n"].concat());
+        private::replace_file(&self.path, line.as_bytes()).map_err(|error| self.unwritable(&error))
+    }
+
+    fn unwritable(&self, error: &io::Error) -> Error {
+        unwritable(&self.path, error)
+    }
+}
+
+pub(super) fn unwritable(path: &Path, error: &io::Error) -> Error {
+    let code = match error.kind() {
+        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => Code::StoreReadOnly,
+        _ => Code::StoreUnavailable,
+    };
+    Error::new(code, format!("cannot write {}: {error}", path.display()))
+        .with_hint("check that the folder is writable, and that its disk has room")
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.in_keychain {
+            write!(f, "the keychain entry named in {}", self.path.display())
+        } else {
+            write!(f, "the key file {}", self.path.display())
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Finding a store's master key, or giving a new store its first.
+
+use mcpkeep_core::{Code, Error, Random, Result};
+
+use super::keyring::{Keyring, corrupt};
+use super::lock::KeyLock;
+use super::sealing::KeyBytes;
+use super::slot::{Slot, unwritable};
+use super::{KeySource, MasterKey, handover};
+use crate::{Store, private};
+
+pub(super) async fn unlock(
+    store: &dyn Store,
+    source: &KeySource,
+    random: &dyn Random,
+) -> Result<(Keyring, KeyBytes)> {
+    let mut keyring = load_or_create(store, source, random).await?;
+    let master = match find(source, &source.slots(), &keyring).await {
+        Ok(master) => master,
+        // A rekey may be under way, or may have been interrupted.
+        Err(miss) => {
+            let lock = match KeyLock::take(&[source]).await {
+                Err(error) if error.code() == Code::StoreReadOnly => return Err(miss),
+                lock => lock?,
+            };
+            keyring = load(store).await?;
+            let master = find_anywhere(source, &keyring).await?;
+            if let Err(error) = handover::resume(store, source, &keyring, &lock).await {
+                tracing::warn!(%error, "cannot finish an interrupted rekey");
+            }
+            master
+        }
+    };
+    let data_key = keyring.data_key(&master)?;
+    Ok((keyring, data_key))
+}
+
+pub(super) async fn load(store: &dyn Store) -> Result<Keyring> {
+    let keyring = Keyring::load(store).await?;
+    keyring.ok_or_else(|| corrupt("is missing"))
+}
+
+pub(super) async fn load_or_create(
+    store: &dyn Store,
+    source: &KeySource,
+    random: &dyn Random,
+) -> Result<Keyring> {
+    if let Some(keyring) = Keyring::load(store).await? {
+        return Ok(keyring);
+    }
+    let may_create = !matches!(source, KeySource::File { create: false, .. });
+    if may_create {
+        create_folder(source)?;
+    }
+    let lock = match may_create {
+        true => Some(KeyLock::take(&[source]).await?),
+        false => None,
+    };
+    if let Some(keyring) = Keyring::load(store).await? {
+        return Ok(keyring);
+    }
+    let master = match (source, source.slot()) {
+        (KeySource::Given(master), _) => Some(master.clone()),
+        (_, Some(slot)) => match (slot.read().await?, &lock) {
+            (None, Some(lock)) => Some(slot.generate(lock, random).await?),
+            (found, _) => found,
+        },
+        (_, None) => None,
+    };
+    let master = master.ok_or_else(|| missing(source))?;
+    Keyring::create(store, &master, random).await?;
+    load(store).await
+}
+
+pub(super) fn create_folder(source: &KeySource) -> Result<()> {
+    source.slot().map_or(Ok(()), |slot| {
+        private::create_folder(slot.folder()).map_err(|error| unwritable(slot.folder(), &error))
+    })
+}
+
+/// The current key, also where an interrupted rekey left it.
+pub(super) async fn find_anywhere(source: &KeySource, keyring: &Keyring) -> Result<MasterKey> {
+    let mut slots = source.slots();
+    let staging = source.slots().into_iter();
+    slots.extend(staging.map(|slot| slot.staging(keyring.store_id())));
+    find(source, &slots, keyring).await
+}
+
+async fn find(source: &KeySource, slots: &[Slot], keyring: &Keyring) -> Result<MasterKey> {
+    if let KeySource::Given(master) = source {
+        if keyring.is_current(master) {
+            return Ok(master.clone());
+        }
+        return Err(wrong(source, "the given master key", master, keyring));
+    }
+    let (mut unreadable, mut mismatch) = (None, None);
+    for slot in slots {
+        match slot.read().await {
+            Ok(Some(master)) if keyring.is_current(&master) => return Ok(master),
+            Ok(Some(master)) => {
+                let holder = format!("the key in {slot}");
+                mismatch.get_or_insert(wrong(source, &holder, &master, keyring));
+            }
+            Ok(None) => {}
+            Err(error) if error.code() == Code::MasterKeyWrong => {
+                mismatch.get_or_insert(error.with_hint(where_keys_go(source)));
+            }
+            Err(error) => drop(unreadable.get_or_insert(error)),
+        }
+    }
+    // What could not be read may well be the right key.
+    Err(unreadable.or(mismatch).unwrap_or_else(|| missing(source)))
+}
+
+fn missing(source: &KeySource) -> Error {
+    let place = source.slot().map(|slot| format!(" in {slot}"));
+    let message = format!(
+        "the store needs its master key, and there is none{}",
+        place.unwrap_or_default()
+    );
+    Error::new(Code::MasterKeyMissing, message).with_hint(where_keys_go(source))
+}
+
+fn wrong(source: &KeySource, holder: &str, master: &MasterKey, keyring: &Keyring) -> Error {
+    let problem = match keyring.is_retired(master) {
+        true => "was replaced by `mcpkeep rekey`",
+        false => "is not this store's",
+    };
+    Error::new(Code::MasterKeyWrong, format!("{holder} {problem}")).with_hint(where_keys_go(source))
+}
+
+fn where_keys_go(source: &KeySource) -> String {
+    format!(
+        "set MCPKEEP_MASTER_KEY to this store's key, or leave it unset and restore the key file \
+         {} or the keychain entry; if the key is lost, move the store away and sign in again",
+        source.key_file()
+    )
+}

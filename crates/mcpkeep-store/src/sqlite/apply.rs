@@ -1,0 +1,133 @@
+//! Applying a batch, inside a transaction.
+
+use mcpkeep_core::Clock;
+use sqlx::{Row, SqliteConnection};
+
+use super::fault::Outcome;
+use super::row::{self, keyed, number};
+use super::writer::Ending;
+use super::{feed, leases};
+use crate::{Batch, Commit, Expect, Key, Value, Version, Write};
+
+pub(super) async fn apply(
+    connection: &mut SqliteConnection,
+    batch: Batch,
+    clock: &dyn Clock,
+) -> Outcome<(Commit, Ending)> {
+    let head = feed::head(&mut *connection).await?;
+    let mut commit = Applying {
+        connection,
+        version: head + 1,
+        ending: Ending::Rollback,
+    };
+    for write in batch.into_writes() {
+        if !commit.step(write, clock).await? {
+            return Ok((Commit::Conflict, Ending::Rollback));
+        }
+    }
+    if commit.ending == Ending::Rollback {
+        return Ok((Commit::Applied(head), Ending::Rollback));
+    }
+    feed::advance(commit.connection, commit.version).await?;
+    Ok((Commit::Applied(commit.version), commit.ending))
+}
+
+struct Applying<'a> {
+    connection: &'a mut SqliteConnection,
+    version: Version,
+    /// Stays `Rollback` until something changes.
+    ending: Ending,
+}
+
+impl Applying<'_> {
+    /// False on a conflict.
+    async fn step(&mut self, write: Write, clock: &dyn Clock) -> Outcome<bool> {
+        match write {
+            Write::Put { key, expect, value } => {
+                if !self.meets(&key, expect).await? {
+                    return Ok(false);
+                }
+                self.remove(&key, value.secret.as_deref()).await?;
+                self.insert(&key, value).await?;
+            }
+            Write::Delete { key, expect } => {
+                if !self.meets(&key, expect).await? {
+                    return Ok(false);
+                }
+                self.delete(&key).await?;
+            }
+            Write::Check { key, expect } => return self.meets(&key, expect).await,
+            Write::Fence(lease) => return leases::is_held(self.connection, &lease, clock).await,
+            Write::DeleteIfUntagged { key, tag } => {
+                let user = sqlx::query("SELECT 1 FROM tagged WHERE tag = ? LIMIT 1").bind(tag);
+                if user.fetch_optional(&mut *self.connection).await?.is_none() {
+                    self.delete(&key).await?;
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    async fn meets(&mut self, key: &Key, expect: Expect) -> Outcome<bool> {
+        if expect == Expect::Any {
+            return Ok(true);
+        }
+        let sql = "SELECT CAST(version AS INTEGER) FROM records
+                   WHERE kind = ? AND tenant = ? AND agent = ? AND name = ?";
+        let found = keyed(sql, key)
+            .fetch_optional(&mut *self.connection)
+            .await?;
+        Ok(expect.accepts(found.map(|found| row::version(&found, 0))))
+    }
+
+    async fn delete(&mut self, key: &Key) -> Outcome<()> {
+        if self.remove(key, None).await? {
+            self.changed(key).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes the row out, if there is one, and notes whether a secret goes with it.
+    async fn remove(&mut self, key: &Key, next_secret: Option<&[u8]>) -> Outcome<bool> {
+        let sql = "DELETE FROM records WHERE kind = ? AND tenant = ? AND agent = ? AND name = ?
+                   RETURNING secret IS NOT NULL AND secret IS NOT ?";
+        let query = keyed(sql, key).bind(next_secret);
+        let Some(removed) = query.fetch_all(&mut *self.connection).await?.pop() else {
+            return Ok(false);
+        };
+        if removed.try_get(0)? {
+            self.ending = self.ending.max(match next_secret {
+                Some(_) => Ending::CommitAndScrubSoon,
+                None => Ending::CommitAndScrub,
+            });
+        }
+        Ok(true)
+    }
+
+    async fn insert(&mut self, key: &Key, value: Value) -> Outcome<()> {
+        for tag in &value.tags {
+            let sql = "INSERT OR IGNORE INTO tagged (kind, tenant, agent, name, tag)
+                       VALUES (?, ?, ?, ?, ?)";
+            let query = keyed(sql, key).bind(tag);
+            query.execute(&mut *self.connection).await?;
+        }
+        let sql = "INSERT INTO records (kind, tenant, agent, name, version,
+                                        due_second, due_nanosecond, tags, secret, body)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        keyed(sql, key)
+            .bind(number(self.version))
+            .bind(value.due_at.map(|due| due.as_second()))
+            .bind(value.due_at.map(|due| due.subsec_nanosecond()))
+            .bind(serde_json::Value::from(value.tags).to_string())
+            .bind(value.secret)
+            .bind(value.body)
+            .execute(&mut *self.connection)
+            .await?;
+        self.changed(key).await
+    }
+
+    async fn changed(&mut self, key: &Key) -> Outcome<()> {
+        self.ending = self.ending.max(Ending::Commit);
+        feed::append(self.connection, key, self.version).await
+    }
+}

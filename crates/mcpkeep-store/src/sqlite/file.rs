@@ -1,0 +1,80 @@
+//! Checks on the file itself, before SQLite has a chance to change it.
+//!
+//! Closing any descriptor of a file drops all of this process's POSIX locks on it, SQLite's
+//! included. So an existing store is never opened here, only asked about.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use super::fault::{Fault, Outcome};
+use crate::private::{self, with_suffix};
+
+pub(super) const PAGE_SIZE: u32 = 4096;
+
+/// Keeps other threads from locking a new file before its first descriptor is closed.
+static CREATING: Mutex<()> = Mutex::new(());
+
+/// Whether merely opening and closing the file would make SQLite write to it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Journal {
+    Empty,
+    Pending,
+}
+
+/// Creates the file if there is none, and refuses one that is plainly unusable.
+pub(super) fn prepare(path: &Path) -> Outcome<Journal> {
+    let _turn = CREATING.lock().unwrap_or_else(PoisonError::into_inner);
+    let folder = private::folder_of(path);
+    private::create_folder(folder)?;
+    if !path.try_exists()? {
+        require_writable(folder)?;
+        match private::create_file(path) {
+            Ok(_) => return Ok(Journal::Empty),
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    // SQLite keeps its journals beside the file that a link points to.
+    inspect(&fs::canonicalize(path)?)
+}
+
+fn inspect(path: &Path) -> Outcome<Journal> {
+    let has_content = |suffix| fs::metadata(with_suffix(path, suffix)).is_ok_and(|m| m.len() > 0);
+    // In this order, since a store that is being made gets its first page before its log.
+    let has_log = has_content("-wal");
+    let file = fs::metadata(path)?;
+    if !file.is_file() {
+        return Err(Fault::Other("it is not a file".to_owned()));
+    }
+    require_writable(path)?;
+    require_writable(private::folder_of(path))?;
+
+    // SQLite would take a stub for a new database, and pad a partial last page with zeros.
+    let (size, page) = (file.len(), u64::from(PAGE_SIZE));
+    if (has_log && size < page) || (!has_log && size % page != 0) {
+        let detail = "it is cut short, or is not a store of ours";
+        return Err(Fault::Damaged(detail.to_owned()));
+    }
+    // Our only rollback journal covers the first page, and has to be played back after a crash.
+    if has_log || (size > page && has_content("-journal")) {
+        return Ok(Journal::Pending);
+    }
+    Ok(Journal::Empty)
+}
+
+/// The mode binds root too: someone who took away every write bit meant it.
+fn require_writable(path: &Path) -> Outcome<()> {
+    let metadata = fs::metadata(path)?;
+    // Windows gives the attribute another meaning on folders.
+    if metadata.permissions().readonly() && (cfg!(unix) || metadata.is_file()) {
+        return Err(Fault::ReadOnly);
+    }
+    #[cfg(unix)]
+    {
+        use rustix::fs::{Access, AtFlags, CWD, accessat};
+        accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS).map_err(io::Error::from)?;
+    }
+    Ok(())
+}

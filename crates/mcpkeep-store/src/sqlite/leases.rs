@@ -1,0 +1,102 @@
+//! Leases, inside a transaction. The clock is read only once the write lock is held.
+
+use std::time::Duration;
+
+use mcpkeep_core::Clock;
+use sqlx::SqliteConnection;
+
+use super::fault::Outcome;
+use super::row::number;
+use super::writer::Ending;
+use crate::Lease;
+
+pub(super) async fn acquire(
+    connection: &mut SqliteConnection,
+    name: String,
+    owner: String,
+    ttl: Duration,
+    clock: &dyn Clock,
+) -> Outcome<(Option<Lease>, Ending)> {
+    let now = clock.now().as_microsecond();
+    // The second statement: a clock that is set back must not prolong a dead holder's lease.
+    sqlx::query(
+        "DELETE FROM leases WHERE expires_at <= ?1;
+         UPDATE leases SET expires_at = ?1 + ttl WHERE name = ?2 AND expires_at - ttl > ?1",
+    )
+    .bind(now)
+    .bind(&name)
+    .execute(&mut *connection)
+    .await?;
+
+    let (ttl, expires_at) = term(now, ttl);
+    let granted: Vec<u64> = sqlx::query_scalar(
+        "INSERT OR IGNORE INTO leases (name, owner, fence, ttl, expires_at)
+         SELECT ?, ?, fence + 1, ?, ? FROM counters RETURNING fence",
+    )
+    .bind(&name)
+    .bind(&owner)
+    .bind(ttl)
+    .bind(expires_at)
+    .fetch_all(&mut *connection)
+    .await?;
+    let Some(&fence) = granted.first() else {
+        return Ok((None, Ending::Commit));
+    };
+    let count = sqlx::query("UPDATE counters SET fence = ?").bind(number(fence));
+    count.execute(connection).await?;
+    Ok((Some(Lease { name, owner, fence }), Ending::Commit))
+}
+
+pub(super) async fn renew(
+    connection: &mut SqliteConnection,
+    lease: &Lease,
+    ttl: Duration,
+    clock: &dyn Clock,
+) -> Outcome<(bool, Ending)> {
+    if !is_held(connection, lease, clock).await? {
+        return Ok((false, Ending::Rollback));
+    }
+    let (ttl, expires_at) = term(clock.now().as_microsecond(), ttl);
+    sqlx::query("UPDATE leases SET ttl = ?, expires_at = ? WHERE name = ?")
+        .bind(ttl)
+        .bind(expires_at)
+        .bind(&lease.name)
+        .execute(connection)
+        .await?;
+    Ok((true, Ending::Commit))
+}
+
+pub(super) async fn release(
+    connection: &mut SqliteConnection,
+    lease: &Lease,
+) -> Outcome<((), Ending)> {
+    sqlx::query("DELETE FROM leases WHERE name = ? AND owner = ? AND fence = ?")
+        .bind(&lease.name)
+        .bind(&lease.owner)
+        .bind(number(lease.fence))
+        .execute(connection)
+        .await?;
+    Ok(((), Ending::Commit))
+}
+
+pub(super) async fn is_held(
+    connection: &mut SqliteConnection,
+    lease: &Lease,
+    clock: &dyn Clock,
+) -> Outcome<bool> {
+    let sql = "SELECT 1 FROM leases WHERE name = ? AND owner = ? AND fence = ? AND expires_at > ?";
+    let held = sqlx::query(sql)
+        .bind(&lease.name)
+        .bind(&lease.owner)
+        .bind(number(lease.fence))
+        .bind(clock.now().as_microsecond())
+        .fetch_optional(connection)
+        .await?;
+    Ok(held.is_some())
+}
+
+/// The length and the end of a lease that starts now. The cap keeps sums within an integer.
+fn term(now: i64, ttl: Duration) -> (i64, i64) {
+    let ttl = number(ttl.as_micros()).min(i64::MAX / 2);
+    (ttl, now + ttl)
+}

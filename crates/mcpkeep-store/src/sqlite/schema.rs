@@ -1,0 +1,119 @@
+//! Recognising a database as ours, and bringing it up to date.
+
+use std::path::Path;
+use std::time::Duration;
+
+use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, SqliteConnection};
+use tokio::time::{Instant, sleep};
+
+use super::fault::{Fault, Outcome};
+use super::file::{self, Journal};
+use crate::private;
+
+/// "mcpk", in the file's header.
+const APPLICATION_ID: i64 = 0x6d63_706b;
+/// Released migrations never change. The format of a store is how many it has had.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_records.sql")];
+const FORMAT: i64 = MIGRATIONS.len() as i64;
+const BUSY_PAUSE: Duration = Duration::from_millis(10);
+
+/// None of these settings writes to the file.
+pub(super) fn options(path: &Path, patience: Duration) -> SqliteConnectOptions {
+    SqliteConnectOptions::new()
+        .filename(path)
+        .busy_timeout(patience)
+        .page_size(file::PAGE_SIZE)
+        .synchronous(SqliteSynchronous::Full)
+        .pragma("secure_delete", "ON")
+        .pragma("temp_store", "MEMORY")
+        .pragma("journal_size_limit", "4194304")
+        .disable_statement_logging()
+}
+
+/// The writing connection to an up-to-date store. A file that is refused is left as it was.
+pub(super) async fn connect(path: &Path, patience: Duration) -> Outcome<SqliteConnection> {
+    let deadline = Instant::now() + patience;
+    loop {
+        // The switch to WAL fails at once when it meets another, whatever the busy time-out.
+        match connect_once(path, patience).await {
+            Err(Fault::Busy) if Instant::now() < deadline => sleep(BUSY_PAUSE).await,
+            outcome => return outcome,
+        }
+    }
+}
+
+async fn connect_once(path: &Path, patience: Duration) -> Outcome<SqliteConnection> {
+    let options = options(path, patience);
+    if file::prepare(path)? == Journal::Pending {
+        let mut onlooker = options.clone().read_only(true).connect().await?;
+        let format = format_of(&mut onlooker).await;
+        onlooker.close().await?;
+        format?;
+    }
+    let mut connection = options.connect().await?;
+    match upgrade(&mut connection, path).await {
+        Ok(()) => Ok(connection),
+        Err(fault) => {
+            let _ = connection.close().await;
+            Err(fault)
+        }
+    }
+}
+
+async fn upgrade(connection: &mut SqliteConnection, path: &Path) -> Outcome<()> {
+    let format = format_of(connection).await?;
+    if format == 0 {
+        // The log inherits this mode.
+        private::adopt_file(path);
+    }
+    let mode: String = sqlx::query_scalar("PRAGMA journal_mode = WAL")
+        .fetch_one(&mut *connection)
+        .await?;
+    if mode != "wal" {
+        let detail = "its file system cannot keep a write-ahead log";
+        return Err(Fault::Other(detail.to_owned()));
+    }
+    if format == FORMAT {
+        return Ok(());
+    }
+
+    let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
+    // Another process may have done it while we waited.
+    let done = format_of(&mut transaction).await?;
+    for (format, migration) in (1..).zip(MIGRATIONS).filter(|(format, _)| *format > done) {
+        let stamp =
+            format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {format};");
+        transaction.execute(*migration).await?;
+        transaction.execute(AssertSqlSafe(stamp)).await?;
+    }
+    Ok(transaction.commit().await?)
+}
+
+/// Zero for an empty database.
+async fn format_of(connection: &mut SqliteConnection) -> Outcome<i64> {
+    let header: (i64, i64, bool) = sqlx::query_as(
+        "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
+         FROM pragma_application_id, pragma_user_version",
+    )
+    .fetch_one(connection)
+    .await?;
+    match header {
+        (0, 0, false) => Ok(0),
+        (APPLICATION_ID, format @ 1.., _) => not_newer(format),
+        _ => Err(Fault::Foreign),
+    }
+}
+
+/// A newer process may migrate the store while this one runs.
+pub(super) async fn require_known_format(connection: &mut SqliteConnection) -> Outcome<()> {
+    let query = sqlx::query_scalar("PRAGMA user_version");
+    not_newer(query.fetch_one(connection).await?).map(drop)
+}
+
+fn not_newer(format: i64) -> Outcome<i64> {
+    if format > FORMAT {
+        return Err(Fault::TooNew { format });
+    }
+    Ok(format)
+}
