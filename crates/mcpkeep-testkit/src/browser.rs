@@ -12,6 +12,7 @@ use http_body_util::{BodyExt, Full};
 use hyper_util::rt::TokioIo;
 use mcpkeep_wire::{ByteStream, Network};
 use tokio::net::TcpStream;
+use tokio_util::task::AbortOnDropHandle;
 use url::{Host, Position, Url};
 
 use crate::MemoryNetwork;
@@ -133,7 +134,8 @@ impl Browser {
         let exchange = async {
             let io = TokioIo::new(self.connect(&url).await?);
             let (mut sender, connection) = hyper::client::conn::http1::handshake(io).await?;
-            tokio::spawn(connection);
+            // Tied to this future, so that abandoning a visit hangs up.
+            let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
             let (head, body) = sender.send_request(request).await?.into_parts();
             Ok(Page {
                 status: head.status.as_u16(),

@@ -121,7 +121,7 @@ impl Streams {
         items.inspect(hold).boxed()
     }
 
-    /// Lets [`end_all`](Self::end_all) end `chunks`.
+    /// Lets [`end_all`](Self::end_all) end `chunks`, once what is already queued has gone out.
     pub fn endable(&self, chunks: Chunks) -> Chunks {
         let current = self.current.lock();
         let dropped = current.dropped.clone();
@@ -132,8 +132,16 @@ impl Streams {
                 stream::empty().boxed()
             }
         });
-        let closed = current.closed.clone().cancelled_owned();
-        chunks.take_until(closed).chain(ending.flatten()).boxed()
+        let closed = current.closed.clone();
+        let chunks = stream::unfold((chunks, closed), |(mut chunks, closed)| async move {
+            let chunk = tokio::select! {
+                biased;
+                chunk = chunks.next() => chunk?,
+                () = closed.cancelled() => return None,
+            };
+            Some((chunk, (chunks, closed)))
+        });
+        chunks.chain(ending.flatten()).boxed()
     }
 }
 
