@@ -1,1 +1,34 @@
-//! The OAuth requests of mcpkeep, one stateless function each.
+//! The client side of MCP authorization, one stateless function for each request.
+//!
+//! This crate stores nothing, holds no lease and never tries again: when to ask, and what to keep,
+//! is for its caller. A sign-in runs [`discover`], [`known_client`] or [`register`],
+//! [`select_scopes`], [`authorize`], [`Callback::verify`] and [`exchange`]. A [`Provider`] and a
+//! [`Client`] are all that [`refresh`] and [`revoke`] need later, and a [`TokenError`] says whether
+//! the grant is over.
+
+mod assertion;
+mod authorize;
+mod callback;
+mod client;
+mod context;
+mod discovery;
+mod document;
+mod provider;
+mod register;
+mod scopes;
+mod setting;
+mod token;
+
+pub use assertion::PrivateKey;
+pub use authorize::{Authorization, authorize};
+pub use callback::{Answer, Callback};
+pub use client::{Client, ClientOrigin, known_client};
+pub use context::Context;
+pub use discovery::{Discovered, Target, Tried, discover, named_issuers};
+pub use provider::Provider;
+pub use register::register;
+pub use scopes::select_scopes;
+pub use token::{
+    Party, TokenError, TokenErrorKind, TokenKind, Tokens, client_credentials, exchange, refresh,
+    revoke,
+};

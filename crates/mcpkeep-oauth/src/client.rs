@@ -1,0 +1,128 @@
+//! Who we are to a provider.
+
+use mcpkeep_core::{Code, Error, OAuthSettings, Result, Secret, Timestamp, TokenAuthMethod};
+use serde::de::value::StrDeserializer;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::setting::CLIENT_METADATA_URL;
+use crate::{Discovered, PrivateKey};
+
+/// The ways to present a secret. Every provider must take the first.
+pub(crate) const SECRET_METHODS: &[TokenAuthMethod] = &[
+    TokenAuthMethod::ClientSecretBasic,
+    TokenAuthMethod::ClientSecretPost,
+];
+
+/// An OAuth client. It serialises with its secrets in the clear.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Client {
+    /// The `client_id`.
+    pub id: String,
+    /// Kept even when `method` has no use for it.
+    pub secret: Option<Secret>,
+    /// For `private_key_jwt`.
+    pub private_key: Option<PrivateKey>,
+    /// How it proves itself.
+    pub method: TokenAuthMethod,
+    /// When a registration has to be made again.
+    pub secret_expires_at: Option<Timestamp>,
+    /// Where it came from.
+    pub origin: ClientOrigin,
+}
+
+/// Where a client came from, which decides whether it may be replaced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClientOrigin {
+    /// The user gave it, so it is never discarded.
+    Configured,
+    /// Its id is the URL of a client ID metadata document.
+    MetadataDocument,
+    /// We registered it, and can register another.
+    Registered,
+}
+
+impl Client {
+    /// Lets a stored, configured client follow a rotated secret or key. Any other client, and one
+    /// whose id is no longer the configured one, stays as it is.
+    pub fn update_credentials(&mut self, settings: &OAuthSettings) {
+        if self.origin == ClientOrigin::Configured && settings.client_id.as_ref() == Some(&self.id)
+        {
+            let secret_method = SECRET_METHODS.contains(&self.method).then_some(self.method);
+            *self = Self::configured(&self.id, settings, secret_method);
+        }
+    }
+
+    /// Whether its secret has run out.
+    pub fn is_expired(&self, now: Timestamp) -> bool {
+        self.secret_expires_at.is_some_and(|expiry| expiry <= now)
+    }
+
+    pub(crate) fn public(id: &str, origin: ClientOrigin) -> Self {
+        Self {
+            id: id.to_owned(),
+            secret: None,
+            private_key: None,
+            method: TokenAuthMethod::None,
+            secret_expires_at: None,
+            origin,
+        }
+    }
+
+    fn configured(
+        id: &str,
+        settings: &OAuthSettings,
+        secret_method: Option<TokenAuthMethod>,
+    ) -> Self {
+        let private_key = PrivateKey::of(settings);
+        let natural = match (&private_key, &settings.client_secret) {
+            (Some(_), _) => TokenAuthMethod::PrivateKeyJwt,
+            (None, Some(_)) => secret_method.unwrap_or(TokenAuthMethod::ClientSecretBasic),
+            (None, None) => TokenAuthMethod::None,
+        };
+        Self {
+            secret: settings.client_secret.clone(),
+            private_key,
+            method: settings.token_auth_method.unwrap_or(natural),
+            ..Self::public(id, ClientOrigin::Configured)
+        }
+    }
+}
+
+/// The client that needs no registration: the configured one, else a metadata document if the
+/// provider takes those. A key that cannot sign is an error now, before anyone signs in.
+pub fn known_client(discovered: &Discovered, settings: &OAuthSettings) -> Result<Option<Client>> {
+    if let Some(id) = &settings.client_id {
+        let client = Client::configured(
+            id,
+            settings,
+            discovered.metadata.first_auth_method(SECRET_METHODS),
+        );
+        if let Some(key) = &client.private_key {
+            key.check()?;
+        }
+        return Ok(Some(client));
+    }
+    let Some(url) = settings
+        .client_metadata_url
+        .as_ref()
+        .filter(|_| discovered.metadata.takes_metadata_documents)
+    else {
+        return Ok(None);
+    };
+    if !Url::parse(url).is_ok_and(|url| url.path().len() > 1 && url.fragment().is_none()) {
+        let hint =
+            format!("give one like https://example.com/client.json with {CLIENT_METADATA_URL}");
+        return Err(Error::new(
+            Code::InvalidSpec,
+            "a client metadata URL needs a path, and no fragment",
+        )
+        .with_hint(hint));
+    }
+    Ok(Some(Client::public(url, ClientOrigin::MetadataDocument)))
+}
+
+pub(crate) fn method_named(name: &str) -> Option<TokenAuthMethod> {
+    TokenAuthMethod::deserialize(StrDeserializer::<serde_json::Error>::new(name)).ok()
+}

@@ -1,0 +1,172 @@
+//! Finding the authorization server's metadata (RFC 8414, OpenID Connect Discovery).
+
+use mcpkeep_core::{Class, Code, Error, Result, parse_http_url, text};
+use mcpkeep_wire::http::Reach;
+use url::Url;
+
+use super::metadata::{self, Metadata};
+use super::resource::Protected;
+use super::search::{
+    Found, Search, at_origin, nothing_found, require_secure, supplied_url, unsafe_metadata,
+};
+use crate::Provider;
+use crate::document::quote;
+use crate::provider::same_issuer;
+use crate::setting::ISSUER;
+
+const MOST_ISSUERS: usize = 4;
+const MARKS: &[&str] = &["token_endpoint"];
+
+pub(super) async fn find(
+    search: &mut Search<'_>,
+    protected: Option<&Protected>,
+) -> Result<(Provider, Metadata)> {
+    let target = search.target;
+    if let Some(url) = &target.settings.metadata_url {
+        return configured(search, parse_http_url(url)?).await;
+    }
+
+    let pinned = target.settings.issuer.as_deref();
+    let origin = target.url.origin().ascii_serialization();
+    let mut candidates: Vec<Candidate> = protected
+        .iter()
+        .flat_map(|found| {
+            found.issuers.iter().map(|issuer| Candidate {
+                issuer,
+                reach: &found.reach,
+                named: true,
+            })
+        })
+        .collect();
+    let is_pinned = |issuer| pinned.is_some_and(|pinned| same_issuer(pinned, issuer));
+    candidates.sort_by_key(|candidate| !is_pinned(candidate.issuer));
+    candidates.truncate(MOST_ISSUERS);
+    let unnamed = |issuer| Candidate {
+        issuer,
+        reach: target.reach,
+        named: false,
+    };
+    if candidates.is_empty() {
+        candidates.push(unnamed(&origin));
+    }
+    if !candidates
+        .iter()
+        .any(|candidate| is_pinned(candidate.issuer))
+    {
+        // Some issuers are names and not addresses, and cannot be looked up.
+        candidates.extend(
+            pinned
+                .filter(|pinned| parse_http_url(pinned).is_ok())
+                .map(unnamed),
+        );
+    }
+
+    let mut first_refusal = None;
+    for candidate in &candidates {
+        match candidate.look_up(search).await {
+            Ok(Some(found)) => return Ok(found),
+            Ok(None) => {}
+            Err(error) if error.class() == Class::Passing => return Err(error),
+            Err(error) => first_refusal = first_refusal.or(Some(error)),
+        }
+    }
+    if let Some(error) = first_refusal {
+        return Err(error);
+    }
+    if protected.is_some() || pinned.is_some() || require_secure("the server", target.url).is_err()
+    {
+        return Err(nothing_found(&search.account()));
+    }
+    let reach = search.steered_by(target.url, target.reach).await?;
+    Ok(metadata::guess(target.url, reach, search.account()))
+}
+
+/// An issuer whose metadata may exist.
+struct Candidate<'a> {
+    issuer: &'a str,
+    reach: &'a Reach,
+    /// Whether the resource metadata named it.
+    named: bool,
+}
+
+impl Candidate<'_> {
+    async fn look_up(&self, search: &mut Search<'_>) -> Result<Option<(Provider, Metadata)>> {
+        let expected = search
+            .target
+            .settings
+            .issuer
+            .as_deref()
+            .unwrap_or(self.issuer);
+        let mut mismatch = None;
+        for url in locations(&supplied_url("the issuer", self.issuer)?) {
+            let Some(found) = search.get(url, self.reach, MARKS).await? else {
+                continue;
+            };
+            // Some hosts answer every path with the metadata of their root, so a later place may
+            // still have the right one.
+            if let Err(error) = require_issuer(&found, expected) {
+                search.reject(&error);
+                mismatch = mismatch.or(Some(error));
+                continue;
+            }
+            let (mut provider, metadata) = metadata::validate(search, found).await?;
+            provider.named_as = self.named.then(|| self.issuer.to_owned());
+            return Ok(Some((provider, metadata)));
+        }
+        mismatch.map_or(Ok(None), Err)
+    }
+}
+
+/// The spec's author chose this URL, but a document still speaks only for its own origin.
+async fn configured(search: &mut Search<'_>, url: Url) -> Result<(Provider, Metadata)> {
+    let target = search.target;
+    let Some(found) = search.get(url, target.reach, MARKS).await? else {
+        return Err(nothing_found(&search.account()));
+    };
+    let origin = found.url.origin();
+    let own_issuer = found
+        .document
+        .text("issuer")
+        .filter(|issuer| Url::parse(issuer).is_ok_and(|url| url.origin() == origin));
+    let fallback = origin.ascii_serialization();
+    let expected = target
+        .settings
+        .issuer
+        .as_deref()
+        .or(own_issuer)
+        .unwrap_or(&fallback);
+    require_issuer(&found, expected).inspect_err(|error| search.reject(error))?;
+    metadata::validate(search, found).await
+}
+
+/// The places of an issuer's metadata, in the specification's order.
+fn locations(issuer: &Url) -> Vec<Url> {
+    let path = issuer.path().trim_end_matches('/');
+    let mut paths = vec![
+        format!("/.well-known/oauth-authorization-server{path}"),
+        format!("/.well-known/openid-configuration{path}"),
+        format!("{path}/.well-known/openid-configuration"),
+    ];
+    paths.dedup();
+    paths.iter().map(|path| at_origin(issuer, path)).collect()
+}
+
+fn require_issuer(found: &Found, expected: &str) -> Result<()> {
+    let place = text::display_url(&found.url);
+    match found.document.text("issuer") {
+        Some(issuer) if same_issuer(issuer, expected) => Ok(()),
+        Some(issuer) => {
+            let message = format!(
+                "the metadata at {place} names the issuer {}, not {}",
+                quote(issuer),
+                quote(expected)
+            );
+            Err(Error::new(Code::UnsafeMetadata, message).with_hint(format!(
+                "if you trust that issuer for this server, pin it with {ISSUER}"
+            )))
+        }
+        None => Err(unsafe_metadata(format!(
+            "the metadata at {place} names no issuer"
+        ))),
+    }
+}

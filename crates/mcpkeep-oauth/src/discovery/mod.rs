@@ -1,0 +1,103 @@
+//! From a server's URL to its provider: the resource metadata, then the issuer's.
+
+mod issuer;
+mod metadata;
+mod resource;
+mod search;
+
+use http::HeaderMap;
+use mcpkeep_core::{OAuthSettings, Result};
+use mcpkeep_wire::http::{Challenge, Reach};
+use serde::Serialize;
+use url::Url;
+
+pub(crate) use self::metadata::{Metadata, no_sign_in};
+use self::search::Search;
+pub(crate) use self::search::nothing_found;
+use crate::{Context, Provider, scopes};
+
+/// The MCP server that wants a token.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    /// Its URL.
+    pub url: &'a Url,
+    /// Its static headers. They go to its own origin only, and never on a token or registration
+    /// request.
+    pub headers: &'a HeaderMap,
+    /// What its spec may reach.
+    pub reach: &'a Reach,
+    /// Its OAuth options.
+    pub settings: &'a OAuthSettings,
+}
+
+/// One request of a discovery, fit to show.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Tried {
+    /// What was asked for.
+    pub url: String,
+    /// What came back.
+    pub outcome: String,
+    /// Whether that was a document that we can use.
+    pub ok: bool,
+}
+
+/// All that a sign-in needs to know.
+#[derive(Debug, Clone)]
+pub struct Discovered {
+    /// Who issues the tokens.
+    pub provider: Provider,
+    /// The `resource` parameter, to be sent exactly so.
+    pub resource: Option<String>,
+    /// The scopes that the resource metadata lists.
+    pub resource_scopes: Vec<String>,
+    pub(crate) challenge_scopes: Vec<String>,
+    pub(crate) metadata: Metadata,
+}
+
+/// Finds and validates the provider of a server, adding each request to `tried`.
+///
+/// An outage at any step is `IssuerUnavailable`, and never a reason to try the next place. A server
+/// with no metadata at all gets the default endpoints of revision 2025-03-26, and
+/// [`register`](crate::register) then shows whether they exist.
+pub async fn discover(
+    cx: &Context,
+    target: &Target<'_>,
+    challenge: Option<&Challenge>,
+    tried: &mut Vec<Tried>,
+) -> Result<Discovered> {
+    let mut search = Search::new(cx, target, tried);
+    let protected = resource::find(&mut search, challenge).await?;
+    let (provider, metadata) = issuer::find(&mut search, protected.as_ref()).await?;
+    let (named, resource_scopes) = protected
+        .map(|found| (found.resource, found.scopes))
+        .unwrap_or_default();
+    let resource = target
+        .settings
+        .resource
+        .clone()
+        .or(named)
+        .unwrap_or_else(|| resource::canonical(target.url));
+    Ok(Discovered {
+        provider,
+        resource: (!target.settings.omit_resource).then_some(resource),
+        resource_scopes,
+        challenge_scopes: scopes::of_challenge(challenge),
+        metadata,
+    })
+}
+
+/// The issuers that the resource metadata names now, to tell whether a server has moved.
+///
+/// It is empty when there is no such metadata, and when a configured metadata URL overrules it.
+pub async fn named_issuers(
+    cx: &Context,
+    target: &Target<'_>,
+    challenge: Option<&Challenge>,
+) -> Result<Vec<String>> {
+    if target.settings.metadata_url.is_some() {
+        return Ok(Vec::new());
+    }
+    let protected =
+        resource::find(&mut Search::new(cx, target, &mut Vec::new()), challenge).await?;
+    Ok(protected.map(|found| found.issuers).unwrap_or_default())
+}

@@ -1,0 +1,118 @@
+//! Protected resource metadata (RFC 9728).
+
+use mcpkeep_core::{Result, text};
+use mcpkeep_wire::http::{Challenge, Reach};
+use url::{Position, Url};
+
+use super::Target;
+use super::search::{Found, Search, at_origin, supplied_url, unsafe_metadata};
+use crate::document::quote;
+use crate::scopes;
+use crate::setting::RESOURCE;
+
+const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
+
+pub(super) struct Protected {
+    /// As the document spells it. It covers the server's URL.
+    pub resource: Option<String>,
+    pub issuers: Vec<String>,
+    pub scopes: Vec<String>,
+    /// What the issuers may reach.
+    pub reach: Reach,
+}
+
+pub(super) async fn find(
+    search: &mut Search<'_>,
+    challenge: Option<&Challenge>,
+) -> Result<Option<Protected>> {
+    let target = search.target;
+    let reach = search.steered_by(target.url, target.reach).await?;
+    for url in candidates(target.url, challenge)? {
+        if let Some(found) = search
+            .get(url, &reach, &["resource", "authorization_servers"])
+            .await?
+        {
+            return read(found, &target)
+                .inspect_err(|error| search.reject(error))
+                .map(Some);
+        }
+    }
+    Ok(None)
+}
+
+/// The server's URL as a resource. The query is left out: it often holds a key.
+pub(super) fn canonical(server: &Url) -> String {
+    let end = if server.path() == "/" {
+        Position::AfterPort
+    } else {
+        Position::AfterPath
+    };
+    server[..end].to_owned()
+}
+
+fn candidates(server: &Url, challenge: Option<&Challenge>) -> Result<Vec<Url>> {
+    let mut urls = Vec::new();
+    if let Some(named) = challenge.and_then(|challenge| challenge.resource_metadata.as_deref()) {
+        let absolute = server
+            .join(named)
+            .map_or_else(|_| named.to_owned(), String::from);
+        urls.push(supplied_url("the resource metadata URL", &absolute)?);
+    }
+    let path = server.path();
+    let paths = [path, path.trim_end_matches('/')]
+        .into_iter()
+        .filter(|path| path.len() > 1);
+    let beside_path = paths.map(|path| {
+        let mut url = at_origin(server, &format!("{WELL_KNOWN}{path}"));
+        url.set_query(server.query());
+        url
+    });
+    for url in beside_path.chain([at_origin(server, WELL_KNOWN)]) {
+        if !urls.contains(&url) {
+            urls.push(url);
+        }
+    }
+    Ok(urls)
+}
+
+fn read(found: Found, target: &Target<'_>) -> Result<Protected> {
+    let list = |name| found.document.list(name).unwrap_or_default();
+    let claimed = list("resource");
+    let resource = claimed
+        .iter()
+        .find(|resource| covers(resource, target.url))
+        .cloned();
+    // The check keeps us from asking for another server's token. With either setting, the claim is
+    // never sent.
+    let overruled = target.settings.resource.is_some() || target.settings.omit_resource;
+    if let (None, Some(claimed), false) = (&resource, claimed.first(), overruled) {
+        let message = format!(
+            "the resource metadata is for {}, not for {}",
+            quote(claimed),
+            text::display_url(target.url)
+        );
+        let hint = format!(
+            "check the server's URL; if that resource really is this server, confirm it with {RESOURCE}"
+        );
+        return Err(unsafe_metadata(message).with_hint(hint));
+    }
+    Ok(Protected {
+        resource,
+        issuers: list("authorization_servers"),
+        scopes: scopes::split(list("scopes_supported")),
+        reach: found.reach,
+    })
+}
+
+/// Whether `resource` is the server's URL, or a whole-segment prefix of it on the same origin.
+fn covers(resource: &str, server: &Url) -> bool {
+    let Ok(resource) = supplied_url("the resource", resource) else {
+        return false;
+    };
+    let rest = server
+        .path()
+        .strip_prefix(resource.path().trim_end_matches('/'));
+    resource.origin() == server.origin()
+        && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        && (resource.query().is_none() || resource.query() == server.query())
+}

@@ -1,0 +1,38 @@
+//! What is remembered of an authorization server.
+
+use mcpkeep_wire::http::Reach;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+/// An issuer and its validated endpoints. A grant keeps the one that issued it, so that its tokens
+/// never go anywhere that a server names later.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Provider {
+    /// Exactly as its own metadata spells it.
+    pub issuer: String,
+    /// As the resource metadata named it, which may differ when the issuer is pinned.
+    pub named_as: Option<String>,
+    /// Absent when only client credentials are used.
+    pub authorization_endpoint: Option<Url>,
+    /// Where tokens come from.
+    pub token_endpoint: Url,
+    /// Where tokens are revoked.
+    pub revocation_endpoint: Option<Url>,
+    /// Whether every callback must carry `iss`.
+    pub sends_iss: bool,
+    /// The addresses that its endpoints may be at.
+    pub reach: Reach,
+}
+
+impl Provider {
+    /// Whether it is one of the issuers that resource metadata names.
+    pub fn is_among(&self, named: &[String]) -> bool {
+        let mut our_names = self.named_as.iter().chain([&self.issuer]);
+        our_names.any(|ours| named.iter().any(|theirs| same_issuer(ours, theirs)))
+    }
+}
+
+/// Equal but for one final slash, which providers add and drop.
+pub(crate) fn same_issuer(a: &str, b: &str) -> bool {
+    a.strip_suffix('/').unwrap_or(a) == b.strip_suffix('/').unwrap_or(b)
+}

@@ -1,0 +1,190 @@
+//! Dynamic client registration (RFC 7591).
+
+use mcpkeep_core::{
+    Code, Error, OAuthSettings, Result, Secret, Timestamp, TokenAuthMethod, is_loopback, text,
+};
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::client::{SECRET_METHODS, method_named};
+use crate::context::{Reply, post};
+use crate::discovery::nothing_found;
+use crate::document::{Document, describe};
+use crate::setting::{CLIENT_ID, CLIENT_METADATA_URL, OR_A_TOKEN, REDIRECT_URI};
+use crate::{Client, ClientOrigin, Context, Discovered, scopes, select_scopes};
+
+/// A secret that has to be stored beside the tokens protects nothing, so we would rather have none.
+const WANTED_METHODS: &[TokenAuthMethod] = &[
+    TokenAuthMethod::None,
+    TokenAuthMethod::ClientSecretPost,
+    TokenAuthMethod::ClientSecretBasic,
+];
+const REGISTRATION_ERRORS: [&str; 2] = ["invalid_client_metadata", "invalid_redirect_uri"];
+
+/// Registers a new client for one redirect URI.
+///
+/// It fails with `ClientRequired` if the provider has no endpoint for that, `RegistrationRefused`
+/// if it says no, and `OAuthUnavailable` if the endpoint was a guess and turns out not to be one.
+pub async fn register(
+    cx: &Context,
+    discovered: &Discovered,
+    settings: &OAuthSettings,
+    redirect_uri: &str,
+    client_name: &str,
+) -> Result<Client> {
+    let Some(endpoint) = &discovered.metadata.registration_endpoint else {
+        let message = "the provider does not register clients, so a client id or a token is needed";
+        return Err(
+            Error::new(Code::ClientRequired, message).with_hint(by_hand(discovered, redirect_uri))
+        );
+    };
+    let body = application(discovered, settings, redirect_uri, client_name).to_string();
+    let asked = cx
+        .ask(post(
+            endpoint,
+            &discovered.provider.reach,
+            "application/json",
+            body,
+        ))
+        .await;
+    let reply = asked.map_err(|failure| match failure.error.code() {
+        Code::MessageTooLarge => failure
+            .error
+            .with_code(Code::RegistrationRefused)
+            .with_hint(by_hand(discovered, redirect_uri)),
+        _ => failure.error,
+    })?;
+    let document = Document::from_json(&reply.body).unwrap_or_default();
+    match document
+        .text("client_id")
+        .filter(|_| reply.status.is_success())
+    {
+        Some(id) => Ok(registered(id, &document, discovered, settings)),
+        None => Err(refusal(
+            endpoint,
+            &reply,
+            &document,
+            discovered,
+            redirect_uri,
+        )),
+    }
+}
+
+fn application(
+    discovered: &Discovered,
+    settings: &OAuthSettings,
+    redirect_uri: &str,
+    client_name: &str,
+) -> Value {
+    let on_the_web =
+        Url::parse(redirect_uri).is_ok_and(|url| url.scheme() == "https" && !is_loopback(&url));
+    let method = settings
+        .token_auth_method
+        .or(discovered.metadata.first_auth_method(WANTED_METHODS));
+    let mut application = json!({
+        "client_name": client_name,
+        "application_type": if on_the_web { "web" } else { "native" },
+        "redirect_uris": [redirect_uri],
+        "grant_types": ["authorization_code", "refresh_token"],
+        "response_types": ["code"],
+        "token_endpoint_auth_method": method.unwrap_or(TokenAuthMethod::None),
+    });
+    let scopes = scopes_to_register(discovered, settings);
+    if !scopes.is_empty() {
+        application["scope"] = scopes.join(" ").into();
+    }
+    application
+}
+
+/// Some plain OAuth issuers give a client only the scopes that it registered, and refuse to
+/// register any that they do not list. OpenID registration has no such field, and where a provider
+/// honours it anyway, it only stands in the way of asking for more later.
+fn scopes_to_register(discovered: &Discovered, settings: &OAuthSettings) -> Vec<String> {
+    let metadata = &discovered.metadata;
+    if metadata.is_openid {
+        return Vec::new();
+    }
+    let foreseeable = scopes::split(
+        discovered
+            .challenge_scopes
+            .iter()
+            .chain(&discovered.resource_scopes),
+    );
+    let mut scopes = select_scopes(discovered, settings, None, &foreseeable);
+    scopes.retain(|scope| metadata.scopes.is_none() || metadata.lists_scope(scope));
+    scopes
+}
+
+/// The reply governs, whatever was asked for, unless the method is configured.
+fn registered(
+    id: &str,
+    reply: &Document,
+    discovered: &Discovered,
+    settings: &OAuthSettings,
+) -> Client {
+    let public = Client::public(id, ClientOrigin::Registered);
+    let Some(secret) = reply.text("client_secret") else {
+        return public;
+    };
+    let told = reply
+        .text("token_endpoint_auth_method")
+        .and_then(method_named)
+        .filter(|&method| method != TokenAuthMethod::PrivateKeyJwt);
+    let method = settings
+        .token_auth_method
+        .or(told)
+        .or(discovered.metadata.first_auth_method(SECRET_METHODS));
+    Client {
+        secret: Some(Secret::from(secret)),
+        method: method.unwrap_or(TokenAuthMethod::None),
+        secret_expires_at: reply
+            .positive("client_secret_expires_at")
+            .and_then(|second| Timestamp::from_second(second as i64).ok()),
+        ..public
+    }
+}
+
+fn refusal(
+    endpoint: &Url,
+    reply: &Reply,
+    document: &Document,
+    discovered: &Discovered,
+    redirect_uri: &str,
+) -> Error {
+    let (endpoint, status) = (text::display_url(endpoint), reply.status);
+    let error = document.text("error");
+    if let Some(account) = &discovered.metadata.guessed_after
+        && !error.is_some_and(|error| REGISTRATION_ERRORS.contains(&error))
+    {
+        return nothing_found(&format!("{account}, {endpoint} (HTTP {status})"));
+    }
+    let reason = match error {
+        Some(error) => describe(error, document.text("error_description"), &[]),
+        // The body of a success is not shown: it may hold a secret.
+        None if status.is_success() => "the reply has no client id".to_owned(),
+        None => text::excerpt(&String::from_utf8_lossy(&reply.body), 300),
+    };
+    let message = format!("{endpoint} refused to register us with HTTP {status}: {reason}");
+    let mut hint = by_hand(discovered, redirect_uri);
+    if error.is_some_and(|error| REGISTRATION_ERRORS.contains(&error)) {
+        hint = format!(
+            "try another redirect URI with {REDIRECT_URI}, such as one on `localhost`; or {hint}"
+        );
+    }
+    Error::new(
+        Code::RegistrationRefused,
+        message.trim_end_matches([':', ' ']),
+    )
+    .with_hint(hint)
+}
+
+fn by_hand(discovered: &Discovered, redirect_uri: &str) -> String {
+    let document = if discovered.metadata.takes_metadata_documents {
+        format!("publish a client document and name it with {CLIENT_METADATA_URL}, ")
+    } else {
+        String::new()
+    };
+    format!(
+        "register a client with the redirect URI {redirect_uri} and name it with {CLIENT_ID}, {document}{OR_A_TOKEN}"
+    )
+}

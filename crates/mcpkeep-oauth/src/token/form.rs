@@ -1,0 +1,164 @@
+//! A form with the client's proof, and the secrets in it that a reply must not bring back to us.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use http::HeaderValue;
+use http::header::AUTHORIZATION;
+use mcpkeep_core::{Code, Error, Result, Secret, TokenAuthMethod};
+use url::{Url, form_urlencoded};
+
+use super::rejection::{self, TokenError};
+use super::{Party, Purpose, Tokens};
+use crate::Context;
+use crate::context::{Reply, post};
+use crate::document::Document;
+use crate::setting::{CLIENT_SECRET, PRIVATE_KEY, TOKEN_AUTH_METHOD};
+
+const JWT_BEARER: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
+
+pub(super) struct Form<'a> {
+    party: Party<'a>,
+    purpose: Purpose,
+    fields: Vec<(&'a str, Secret)>,
+    /// Each secret in every spelling that was sent.
+    secrets: Vec<Secret>,
+    pub only_if: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+}
+
+impl<'a> Form<'a> {
+    pub fn new(party: Party<'a>, purpose: Purpose) -> Self {
+        Self {
+            party,
+            purpose,
+            fields: Vec::new(),
+            secrets: Vec::new(),
+            only_if: None,
+        }
+    }
+
+    /// Sets a field, in place of any earlier one of that name.
+    pub fn set(&mut self, name: &'a str, value: &str) {
+        self.fields.retain(|&(earlier, _)| earlier != name);
+        self.fields.push((name, value.into()));
+    }
+
+    pub fn set_secret(&mut self, name: &'a str, value: &Secret) {
+        self.set(name, value.expose());
+        self.hide(value.expose());
+    }
+
+    /// Sends the form to the token endpoint.
+    pub async fn redeem(mut self, cx: &Context, grant_type: &str) -> Result<Tokens, TokenError> {
+        self.set("grant_type", grant_type);
+        if let Some(resource) = self.party.resource {
+            self.set("resource", resource);
+        }
+        let endpoint = &self.party.provider.token_endpoint;
+        let document = self.submit(cx, endpoint).await?;
+        Tokens::read(&document, cx.clock.now())
+            .ok_or_else(|| rejection::unclear(endpoint, "with no usable access token"))
+    }
+
+    /// The fields of a successful reply. An `error` is looked for whatever the status.
+    pub async fn submit(mut self, cx: &Context, endpoint: &Url) -> Result<Document, TokenError> {
+        let authorization = self.prove(cx).map_err(TokenError::unsendable)?;
+        let fields = self
+            .fields
+            .iter()
+            .map(|(name, value)| (name, value.expose()));
+        let body = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(fields)
+            .finish();
+        let mut request = post(
+            endpoint,
+            &self.party.provider.reach,
+            "application/x-www-form-urlencoded",
+            body,
+        );
+        request
+            .headers
+            .extend(authorization.map(|value| (AUTHORIZATION, value)));
+        request.only_if = self.only_if.take();
+
+        let Reply { status, body } = cx.ask(request).await?;
+        let document = Document::from_json(&body)
+            .or_else(|| Document::from_form(&body))
+            .unwrap_or_default();
+        if document.text("error").is_some() {
+            let secrets: Vec<_> = self.secrets.iter().map(Secret::expose).collect();
+            return Err(rejection::read(
+                &document,
+                status,
+                &secrets,
+                self.party.client,
+                self.purpose,
+            ));
+        }
+        if !status.is_success() {
+            return Err(rejection::unclear(
+                endpoint,
+                &format!("HTTP {status}, with no OAuth error"),
+            ));
+        }
+        Ok(document)
+    }
+
+    /// Adds the client's proof, and returns the part of it that goes in a header.
+    fn prove(&mut self, cx: &Context) -> Result<Option<HeaderValue>> {
+        let Party {
+            client, provider, ..
+        } = self.party;
+        match (client.method, &client.secret, &client.private_key) {
+            (TokenAuthMethod::None, ..) => {}
+            (TokenAuthMethod::ClientSecretBasic, Some(secret), _) => {
+                return self.basic(secret).map(Some);
+            }
+            (TokenAuthMethod::ClientSecretPost, Some(secret), _) => {
+                self.set_secret("client_secret", secret)
+            }
+            (TokenAuthMethod::PrivateKeyJwt, _, Some(key)) => {
+                self.set("client_assertion_type", JWT_BEARER);
+                self.set_secret(
+                    "client_assertion",
+                    &key.assertion(cx, &client.id, &provider.issuer)?,
+                );
+            }
+            _ => {
+                let hint = format!(
+                    "give it with {CLIENT_SECRET} or {PRIVATE_KEY}, or change {TOKEN_AUTH_METHOD}"
+                );
+                return Err(Error::new(
+                    Code::InvalidSpec,
+                    "the client lacks the secret or key that its method needs",
+                )
+                .with_hint(hint));
+            }
+        }
+        self.set("client_id", &client.id);
+        Ok(None)
+    }
+
+    fn basic(&mut self, secret: &Secret) -> Result<HeaderValue> {
+        let pair = BASE64_STANDARD.encode(format!(
+            "{}:{}",
+            encode(&self.party.client.id),
+            encode(secret.expose())
+        ));
+        self.hide(secret.expose());
+        self.hide(&pair);
+        let mut value = HeaderValue::try_from(format!("Basic {pair}"))
+            .map_err(|cause| Error::new(Code::Internal, cause.to_string()))?;
+        value.set_sensitive(true);
+        Ok(value)
+    }
+
+    fn hide(&mut self, secret: &str) {
+        self.secrets.extend([secret.into(), encode(secret).into()]);
+    }
+}
+
+fn encode(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}

@@ -1,0 +1,27 @@
+//! The refresh token grant.
+
+use std::sync::Arc;
+
+use mcpkeep_core::Secret;
+
+use super::form::Form;
+use super::{Party, Purpose, TokenError, Tokens};
+use crate::Context;
+
+/// Spends a refresh token. If the provider issues no new one, the result holds the old.
+///
+/// `only_if` is asked once the connection stands, just before the first byte is written; on `false`
+/// nothing is sent. Dropping the future after that may lose a rotating grant.
+pub async fn refresh(
+    cx: &Context,
+    party: Party<'_>,
+    refresh_token: &Secret,
+    only_if: Arc<dyn Fn() -> bool + Send + Sync>,
+) -> Result<Tokens, TokenError> {
+    let mut form = Form::new(party, Purpose::Refresh);
+    form.set_secret("refresh_token", refresh_token);
+    form.only_if = Some(only_if);
+    let mut tokens = form.redeem(cx, "refresh_token").await?;
+    tokens.refresh.get_or_insert_with(|| refresh_token.clone());
+    Ok(tokens)
+}

@@ -1,0 +1,40 @@
+//! Token revocation (RFC 7009).
+
+use mcpkeep_core::Secret;
+
+use super::form::Form;
+use super::{Party, Purpose, TokenError, TokenErrorKind};
+use crate::Context;
+
+/// Which of a grant's tokens this is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TokenKind {
+    /// The one that the server sees.
+    Access,
+    /// The one that earns more. Revoking it usually ends the whole grant.
+    Refresh,
+}
+
+/// Ends a token. It also succeeds when the provider has no endpoint for this, or says that the
+/// token is dead already.
+pub async fn revoke(
+    cx: &Context,
+    party: Party<'_>,
+    token: &Secret,
+    kind: TokenKind,
+) -> Result<(), TokenError> {
+    let Some(endpoint) = &party.provider.revocation_endpoint else {
+        return Ok(());
+    };
+    let mut form = Form::new(party, Purpose::Revoke);
+    form.set_secret("token", token);
+    let hint = match kind {
+        TokenKind::Access => "access_token",
+        TokenKind::Refresh => "refresh_token",
+    };
+    form.set("token_type_hint", hint);
+    match form.submit(cx, endpoint).await {
+        Err(failure) if failure.kind != TokenErrorKind::InvalidGrant => Err(failure),
+        _ => Ok(()),
+    }
+}
