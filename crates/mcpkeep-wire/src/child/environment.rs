@@ -1,0 +1,81 @@
+//! The variables that a server gets. Ours may hold keys, so it inherits only those listed here.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+
+use mcpkeep_core::{Code, Error, Result};
+
+use crate::Launch;
+
+/// In upper case. A name in any case matches, since proxy variables come in both.
+const INHERITED: &[&str] = &[
+    // Who and where.
+    "PATH HOME USER LOGNAME SHELL TERM TZ LANG LANGUAGE TMPDIR TMP TEMP",
+    "XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_RUNTIME_DIR",
+    "LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY LC_NUMERIC LC_TIME",
+    // The way out to the network, which a launcher needs for its download.
+    "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY",
+    "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE",
+    // Windows.
+    "SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT OS PROCESSOR_ARCHITECTURE NUMBER_OF_PROCESSORS",
+    "USERNAME USERDOMAIN USERPROFILE HOMEDRIVE HOMEPATH APPDATA LOCALAPPDATA",
+    "PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) PROGRAMW6432",
+];
+
+const PATH: &str = "PATH";
+const PATH_IF_UNSET: &str = if cfg!(unix) {
+    "/usr/local/bin:/usr/bin:/bin"
+} else {
+    ""
+};
+
+pub(super) struct Environment(BTreeMap<String, OsString>);
+
+impl Environment {
+    pub(super) fn new(
+        ours: impl IntoIterator<Item = (OsString, OsString)>,
+        launch: &Launch,
+    ) -> Result<Self> {
+        let mut environment = Self(BTreeMap::new());
+        environment.set_path(PATH_IF_UNSET.into());
+        for (name, value) in ours {
+            if let Some(name) = name.to_str().filter(|name| is_inherited(name)) {
+                environment.set(name, value);
+            }
+        }
+        for (name, value) in &launch.env {
+            if name.is_empty() || name.contains(['=', '\0']) {
+                // Such a name is likely to be a whole assignment, secret included.
+                let message = "the name of an environment variable is empty, or has `=` in it";
+                return Err(Error::new(Code::SpawnFailed, message)
+                    .with_hint("give each variable's name and value separately"));
+            }
+            environment.set(name, value.expose().into());
+        }
+        Ok(environment)
+    }
+
+    pub(super) fn path(&self) -> &OsStr {
+        self.0.get(PATH).map_or(OsStr::new(""), |path| path)
+    }
+
+    pub(super) fn set_path(&mut self, path: OsString) {
+        self.set(PATH, path);
+    }
+
+    pub(super) fn into_variables(self) -> BTreeMap<String, OsString> {
+        self.0
+    }
+
+    /// Windows ignores the case of a name, and spells this one `Path`.
+    fn set(&mut self, name: &str, value: OsString) {
+        let same = |known: &&String| cfg!(windows) && known.eq_ignore_ascii_case(name);
+        let name = self.0.keys().find(same).map_or(name, |known| known);
+        self.0.insert(name.to_owned(), value);
+    }
+}
+
+fn is_inherited(name: &str) -> bool {
+    let mut inherited = INHERITED.iter().flat_map(|names| names.split(' '));
+    inherited.any(|known| known.eq_ignore_ascii_case(name))
+}
