@@ -16,6 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::{Host, Position, Url};
 
 use crate::MemoryNetwork;
+use crate::site::tls;
 
 const PATIENCE: Duration = Duration::from_secs(90);
 const MAX_REDIRECTS: usize = 10;
@@ -66,7 +67,7 @@ impl Page {
     }
 }
 
-/// A plain-HTTP client with no cookies. By default it reaches loopback addresses and no others.
+/// An HTTP client with no cookies. By default it reaches loopback addresses and no others.
 #[derive(Clone, Debug, Default)]
 pub struct Browser {
     network: Option<MemoryNetwork>,
@@ -132,7 +133,11 @@ impl Browser {
         }
         let request = request.body(Full::new(Bytes::from(body.to_owned())))?;
         let exchange = async {
-            let io = TokioIo::new(self.connect(&url).await?);
+            let mut io = self.connect(&url).await?;
+            if let Some(name) = tls::certified_name(&url) {
+                io = Box::new(tls::connector().connect(name.try_into()?, io).await?);
+            }
+            let io = TokioIo::new(io);
             let (mut sender, connection) = hyper::client::conn::http1::handshake(io).await?;
             // Tied to this future, so that abandoning a visit hangs up.
             let _connection = AbortOnDropHandle::new(tokio::spawn(connection));

@@ -231,9 +231,16 @@ impl IssuerBuilder {
         issuer
     }
 
+    /// [`start`](Self::start) with TLS, under [`root_certificate_pem`](crate::root_certificate_pem).
+    pub async fn start_https(self) -> TestIssuer {
+        let issuer = TestIssuer::new(Place::loopback("https"), self.config);
+        issuer.start().await;
+        issuer
+    }
+
     /// Has a loopback URL, and refuses connections until it is started.
     pub fn stopped(self) -> TestIssuer {
-        TestIssuer::new(Place::loopback(), self.config)
+        TestIssuer::new(Place::loopback("http"), self.config)
     }
 
     /// Has no socket: it serves any in-memory network that it is mounted in, as `origin`.

@@ -14,8 +14,8 @@ use crate::{Intercept, Site};
 
 /// A resolver and a set of addresses that a test scripts. Clones are handles to the same network.
 ///
-/// An unknown name does not resolve, and an address where nothing is mounted refuses. Mounted
-/// sites speak plain HTTP; see [`mount_with`](Self::mount_with) for TLS.
+/// An unknown name does not resolve, and an address where nothing is mounted refuses. A site
+/// whose origin is `https` speaks TLS, under [`root_certificate_pem`](crate::root_certificate_pem).
 #[derive(Clone, Default)]
 pub struct MemoryNetwork(Arc<Mutex<World>>);
 

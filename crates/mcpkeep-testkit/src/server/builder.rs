@@ -258,9 +258,16 @@ impl ServerBuilder {
         server
     }
 
+    /// [`start`](Self::start) with TLS, under [`root_certificate_pem`](crate::root_certificate_pem).
+    pub async fn start_https(self) -> TestServer {
+        let server = TestServer::new(Place::loopback("https"), self.config);
+        server.start().await;
+        server
+    }
+
     /// Has a loopback URL, and refuses connections until it is started.
     pub fn stopped(self) -> TestServer {
-        TestServer::new(Place::loopback(), self.config)
+        TestServer::new(Place::loopback("http"), self.config)
     }
 
     /// Has no socket: it serves byte streams, and any in-memory network that it is mounted in,

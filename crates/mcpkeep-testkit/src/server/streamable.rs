@@ -205,5 +205,5 @@ impl State {
 /// A refusal by the transport. As in the official SDKs, it names no request id.
 fn refusal(status: u16, why: &str) -> Reply {
     let code = if status == 404 { -32001 } else { -32000 };
-    Message::error(&Request::default(), status, code, why, Value::Null).into_reply()
+    Message::error(&Request::with_body(b""), status, code, why, Value::Null).into_reply()
 }

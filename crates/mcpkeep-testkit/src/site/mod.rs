@@ -5,6 +5,7 @@ mod intercept;
 mod port;
 mod reply;
 mod request;
+pub(crate) mod tls;
 
 use std::io;
 use std::net::SocketAddr;
@@ -22,6 +23,8 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -53,10 +56,10 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    pub fn loopback() -> Self {
+    pub fn loopback(scheme: &str) -> Self {
         let port = Port::reserve();
         Self {
-            origin: format!("http://{}", port.address),
+            origin: format!("{scheme}://{}", port.address),
             port: Some(port),
         }
     }
@@ -79,6 +82,7 @@ pub struct Site {
 
 pub(crate) struct Core {
     place: Place,
+    tls: Option<TlsAcceptor>,
     service: Arc<dyn Service>,
     requests: Mutex<Vec<Request>>,
     rules: RequestRules,
@@ -99,6 +103,7 @@ impl Site {
     pub(crate) fn new(place: Place, service: Arc<dyn Service>) -> Self {
         let alive = CancellationToken::new();
         let core = Arc::new(Core {
+            tls: tls::acceptor(&place.origin),
             place,
             service,
             requests: Mutex::default(),
@@ -119,7 +124,7 @@ impl Site {
     /// An empty loopback site that answers 404 until it is given intercepts: a bystander that
     /// must receive nothing, or a wholly scripted peer.
     pub async fn blank() -> Self {
-        let site = Self::new(Place::loopback(), Arc::new(NothingHere));
+        let site = Self::new(Place::loopback("http"), Arc::new(NothingHere));
         site.start().await;
         site
     }
@@ -239,7 +244,7 @@ impl Site {
         self.core.connections.load(SeqCst)
     }
 
-    /// Serves HTTP on a connection that the test made, such as one that it wrapped in TLS.
+    /// Serves a connection that the test made, with TLS if its origin is `https`.
     pub fn serve_http(&self, connection: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
         self.core.accept(connection);
     }
@@ -274,7 +279,15 @@ impl Core {
         let Some(uptime) = self.uptime() else { return };
         let (core, number) = (self.clone(), self.number_connection());
         let service = service_fn(move |request| core.clone().respond(number, request));
-        let connection = http1::Builder::new().serve_connection(TokioIo::new(io), service);
+        let tls = self.tls.clone();
+        let connection = async move {
+            let io = match tls {
+                Some(tls) => Either::Left(tls.accept(io).await.ok()?),
+                None => Either::Right(io),
+            };
+            let http = http1::Builder::new().serve_connection(TokioIo::new(io), service);
+            http.await.ok()
+        };
         let connection = uptime.over.run_until_cancelled_owned(connection);
         uptime.sockets.spawn(connection);
     }

@@ -8,11 +8,12 @@ use base64::engine::general_purpose::STANDARD;
 use http::HeaderMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use url::form_urlencoded;
 
 /// One recorded HTTP request, or one line of a byte stream.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Request {
     /// The HTTP method, or `LINE` on a byte stream.
@@ -29,6 +30,8 @@ pub struct Request {
     pub json: Arc<Value>,
     /// Numbers the connection that carried it, from 1, to show whether connections are pooled.
     pub connection: usize,
+    /// When it arrived, by tokio's clock, to show that a client did not come back too soon.
+    pub received: Instant,
     pub(crate) closed: CancellationToken,
 }
 
@@ -37,7 +40,13 @@ impl Request {
         Self {
             body: String::from_utf8_lossy(body).into_owned(),
             json: Arc::new(serde_json::from_slice(body).unwrap_or_default()),
-            ..Self::default()
+            method: String::new(),
+            path: String::new(),
+            raw_query: String::new(),
+            headers: HeaderMap::new(),
+            connection: 0,
+            received: Instant::now(),
+            closed: CancellationToken::new(),
         }
     }
 

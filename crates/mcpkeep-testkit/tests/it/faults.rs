@@ -87,6 +87,15 @@ async fn a_stopped_server_refuses_and_comes_back_on_its_port() {
     }
 }
 
+#[tokio::test]
+async fn an_https_server_speaks_only_tls() {
+    let server = TestServer::builder().start_https().await;
+    let mut client = Http::in_session(&server).await;
+    assert_eq!(client.post(&call("echo")).await.status, 200);
+    client.url = client.url.replace("https:", "http:");
+    assert!(client.send("GET", "").await.is_none());
+}
+
 async fn read_reply(reply: Reply, limit: u64) -> String {
     let site = Site::blank().await;
     site.intercept_path("/").reply(reply);

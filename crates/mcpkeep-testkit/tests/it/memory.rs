@@ -31,7 +31,7 @@ fn a_seed_decides_the_bytes() {
 #[tokio::test(start_paused = true)]
 async fn a_mounted_site_is_reached_by_name_unless_it_is_stopped_refused_or_held() {
     let network = MemoryNetwork::new();
-    let issuer = TestIssuer::builder().in_memory("http://issuer.test");
+    let issuer = TestIssuer::builder().in_memory("https://issuer.test");
     let address = network.mount(&issuer);
     let (status, _) = Browser::on(&network).get(&issuer.metadata_url()).await;
     assert_eq!(status, 200);
