@@ -15,6 +15,7 @@ pub use capabilities::Capabilities;
 pub use json::Json;
 pub use listing::{Item, List, ListKind, Withheld};
 pub use log_level::LogLevel;
+pub(crate) use message::encode_call;
 pub use message::{Frame, Malformed, Message, Notification, RpcError};
 pub use object::Object;
 pub use revision::Revision;

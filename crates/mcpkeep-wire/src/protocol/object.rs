@@ -136,7 +136,7 @@ impl Object {
         Json::composed(text)
     }
 
-    pub(super) fn text_len(&self) -> usize {
+    pub(crate) fn text_len(&self) -> usize {
         let member_len = |member: &Member| member.key.as_str().len() + member.value.as_str().len();
         2 + 2 * self.len() + self.0.iter().map(member_len).sum::<usize>()
     }

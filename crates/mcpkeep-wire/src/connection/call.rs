@@ -1,0 +1,215 @@
+//! Seeing a request through: its deadline, its rounds, and the only cases in which it is repeated.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpkeep_core::Code;
+use tokio::time::sleep;
+
+use super::seat::{Seat, Symptom};
+use super::{Shared, input_required, logging, negotiate};
+use crate::session::{Held, Inbox, Outgoing, Reply};
+use crate::transport::{Delivery, Fault, On401};
+use crate::{Failure, Object, Request, RpcError, mirror};
+
+pub(super) struct Call {
+    request: Request,
+    /// `None` for a request of our own. Those only read, so they can always be repeated.
+    inbox: Option<Arc<Inbox>>,
+    delivery: Delivery,
+    earlier_round_ran: bool,
+}
+
+impl Call {
+    pub fn of_caller(request: Request, inbox: Arc<Inbox>) -> Self {
+        Self {
+            request,
+            inbox: Some(inbox),
+            delivery: Delivery::default(),
+            earlier_round_ran: false,
+        }
+    }
+
+    pub fn of_our_own(method: &str, params: Object, deadline: Duration) -> Self {
+        Self {
+            request: Request::new(method, params, deadline),
+            inbox: None,
+            delivery: Delivery::default(),
+            earlier_round_ran: false,
+        }
+    }
+
+    pub async fn run(mut self, shared: &Shared) -> Result<Reply, Failure> {
+        let (inbox, deadline) = (self.inbox.clone(), self.request.deadline);
+        let expired = async {
+            match &inbox {
+                Some(inbox) => return inbox.expired(deadline).await,
+                None => sleep(deadline).await,
+            }
+            deadline
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = self.rounds(shared) => outcome,
+            waited = expired => Err(timed_out(waited)),
+            () = shared.context.over.cancelled() => Err(shared.context.cause()),
+        };
+        outcome.map_err(|failure| Failure {
+            refused: !self.delivery.withdraw() && !self.earlier_round_ran,
+            ..failure
+        })
+    }
+
+    async fn rounds(&mut self, shared: &Shared) -> Result<Reply, Failure> {
+        refuse_ambiguous_name(&self.request)?;
+        let seat = shared.seat_for(self.request.capabilities)?;
+        let Some(inbox) = self.inbox.clone() else {
+            return self.round(&seat).await;
+        };
+        let _attending = seat.audience.join(shared.context.next_id(), &inbox);
+        let collects_input = shared.is_stateless && !self.request.return_input_required;
+        let mut round = 0;
+        loop {
+            let reply = self.round(&seat).await?;
+            let result = reply.as_ref().ok().filter(|_| collects_input);
+            let Some(wanted) = result.and_then(input_required::recognise) else {
+                return Ok(reply);
+            };
+            self.earlier_round_ran = true;
+            self.delivery = Delivery::default();
+            round += 1;
+            let params = &mut self.request.params;
+            Box::pin(input_required::collect(&wanted, round, &inbox, params)).await?;
+        }
+    }
+
+    async fn round(&self, seat: &Arc<Seat>) -> Result<Reply, Failure> {
+        let session = seat.session().await?;
+        match self.attempt(&session, session.usual_on_401()).await {
+            Ok(Ok(result)) => Ok(Ok(result)),
+            outcome => Box::pin(self.recover(seat, session, outcome)).await,
+        }
+    }
+
+    async fn attempt(&self, session: &Held, on_401: On401) -> Result<Reply, Fault> {
+        let level = self.inbox.as_ref().and_then(|inbox| inbox.log_level);
+        if let Some(level) = level.filter(|&level| logging::is_too_quiet(session, level)) {
+            Box::pin(logging::lower_level(session, level)).await;
+        }
+        let request = &self.request;
+        let outgoing = Outgoing {
+            tool: request.tool.as_ref(),
+            capabilities: request.capabilities,
+            inbox: self.inbox.as_ref(),
+            delivery: self.delivery.clone(),
+            ..Outgoing::new(&request.method, request.params.clone(), on_401)
+        };
+        session.request(outgoing).await
+    }
+
+    /// Repairs what a first attempt ran into, and makes a second one if that is safe.
+    async fn recover(
+        &self,
+        seat: &Arc<Seat>,
+        mut session: Held,
+        mut outcome: Result<Reply, Fault>,
+    ) -> Result<Reply, Failure> {
+        if let Err(fault) = &outcome
+            && let Some(symptom) = Symptom::of(&session, fault)
+        {
+            let may_repeat = self.inbox.is_none() || !self.delivery.may_have_run();
+            let mending = seat.mend(&session, symptom);
+            if may_repeat {
+                let mended = mending.await?;
+                if !Arc::ptr_eq(&mended, &session) {
+                    session = mended;
+                    outcome = self.attempt(&session, On401::Refresh).await;
+                } else if symptom == Symptom::Bare401 {
+                    let on_401 = On401::AlreadyRejected(fault.token.clone());
+                    outcome = self.attempt(&session, on_401).await;
+                }
+            } else {
+                // The next call finds the session repaired. This one keeps its own cause.
+                let _ = mending.await;
+            }
+            return self.conclude(&session, outcome);
+        }
+        let offered = rpc_error(&outcome).and_then(negotiate::supported_revisions);
+        let revision = session.revision();
+        if offered.is_some_and(|offered| revision.is_some_and(|ours| offered.contains(&ours))) {
+            self.delivery.refuse();
+            outcome = self.attempt(&session, session.usual_on_401()).await;
+        }
+        self.conclude(&session, outcome)
+    }
+
+    fn conclude(&self, session: &Held, outcome: Result<Reply, Fault>) -> Result<Reply, Failure> {
+        if has_changed_era(session, &outcome) {
+            let message = "the server no longer speaks the revision agreed on";
+            let failure = Failure::new(Code::ConnectionLost, message);
+            self.delivery.refuse();
+            session.fail(failure.clone());
+            return Err(failure);
+        }
+        outcome.or_else(|fault| {
+            let is_about_request = match fault.status {
+                Some(403 | 429) => {
+                    let needs_scope = fault.failure.error.code() == Code::InsufficientScope;
+                    fault.names_request && self.inbox.is_some() && !needs_scope
+                }
+                Some(404) => fault.names_request || !session.can_be_forgotten(),
+                status => matches!(status, Some(400 | 402..500)),
+            };
+            match fault.rpc {
+                Some(error) if is_about_request => Ok(Err(error)),
+                _ => Err(*fault.failure),
+            }
+        })
+    }
+}
+
+/// The JSON-RPC error, whether it came as a reply or under a 4xx.
+fn rpc_error(outcome: &Result<Reply, Fault>) -> Option<&RpcError> {
+    match outcome {
+        Ok(reply) => reply.as_ref().err(),
+        Err(fault) => fault.rpc.as_ref().filter(|_| fault.status < Some(500)),
+    }
+}
+
+/// Whether the server was replaced by one that has to be detected afresh.
+fn has_changed_era(session: &Held, outcome: &Result<Reply, Fault>) -> bool {
+    let Some(error) = rpc_error(outcome) else {
+        return false;
+    };
+    if let Some(offered) = negotiate::supported_revisions(error) {
+        return session
+            .revision()
+            .is_some_and(|ours| !offered.contains(&ours));
+    }
+    // How a handshake-era server turns away a request with no MCP session.
+    let turned_away = |fault: &Fault| fault.status == Some(400) && !fault.names_request;
+    session.is_stateless()
+        && (-32019..=-32000).contains(&error.code)
+        && outcome.as_ref().is_err_and(turned_away)
+}
+
+/// Go's JSON decoder ignores case, so `Name` could run another tool than the `name` that was checked.
+fn refuse_ambiguous_name(request: &Request) -> Result<(), Failure> {
+    let Some(field) = mirror::name_field(&request.method) else {
+        return Ok(());
+    };
+    let mut keys = request.params.iter().map(|(key, _)| key);
+    match keys.find(|key| *key != field && key.eq_ignore_ascii_case(field)) {
+        Some(key) => {
+            let message = format!("the parameter `{key}` could be mistaken for `{field}`");
+            Err(Failure::new(Code::InvalidArguments, message))
+        }
+        None => Ok(()),
+    }
+}
+
+pub(super) fn timed_out(waited: Duration) -> Failure {
+    let seconds = (waited.as_secs_f64() * 10.0).round() / 10.0;
+    let message = format!("the server did not answer within {seconds} s");
+    Failure::new(Code::Timeout, message)
+}

@@ -1,0 +1,57 @@
+//! What a connection is opened with, what it learns, and what it reports.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpkeep_core::Transport;
+use serde::{Deserialize, Serialize};
+
+use crate::{Capabilities, Failure, Json, ListKind, Notification, Question, Revision};
+
+/// How to open a connection.
+#[derive(Clone)]
+pub struct Options {
+    /// What worked last time. It is tried first, and does no harm if it is wrong.
+    pub remembered: Option<Dialect>,
+    /// Declared for our own requests, and for those that name none.
+    pub capabilities: Capabilities,
+    /// For opening the connection, and for each later MCP session.
+    pub startup_deadline: Duration,
+    /// Must not block. It is called with no lock held, also before opening has finished.
+    pub on_event: Arc<dyn Fn(Event) + Send + Sync>,
+}
+
+/// How a server is spoken to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dialect {
+    /// Never `Auto`.
+    pub transport: Transport,
+    /// The revision agreed on.
+    pub revision: Revision,
+}
+
+/// What a server says about itself.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ServerInfo {
+    /// Always an object.
+    pub capabilities: Json,
+    /// Its name, version and so on.
+    pub info: Option<Json>,
+    /// Its advice to the model.
+    pub instructions: Option<String>,
+}
+
+/// Something that belongs to no call.
+#[derive(Debug)]
+pub enum Event {
+    /// The list has changed, or may have: there is a new MCP session or notification stream.
+    ListChanged(ListKind),
+    /// Such as `notifications/resources/updated`.
+    Notification(Notification),
+    /// A question that cannot be traced to one caller.
+    Question(Question),
+    /// The latest line on a child's stderr while it starts, bounded and escaped.
+    Output(String),
+    /// The connection is dead. This is the last event, and is not sent after a close.
+    Lost(Failure),
+}

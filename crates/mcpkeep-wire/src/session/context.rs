@@ -1,0 +1,126 @@
+//! What the sessions of one connection share: its events, its tasks and its end.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use mcpkeep_core::Code;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::{Event, Failure, Json, Options, Wire};
+
+enum Phase {
+    Opening,
+    Open,
+    Over(Failure),
+}
+
+pub(crate) struct Context {
+    pub wire: Wire,
+    pub client_info: Json,
+    pub startup_deadline: Duration,
+    /// The resources that we are subscribed to.
+    pub subscriptions: Mutex<BTreeSet<String>>,
+    /// Tells the notification streams to start afresh.
+    pub reopen: Notify,
+    pub over: CancellationToken,
+    on_event: Arc<dyn Fn(Event) + Send + Sync>,
+    phase: Mutex<Phase>,
+    next_id: AtomicU64,
+    tasks: TaskTracker,
+    /// Clean-up starts in `Drop`, which may run on any thread.
+    runtime: Handle,
+}
+
+impl Context {
+    pub fn new(wire: &Wire, options: &Options) -> Self {
+        let version = env!("CARGO_PKG_VERSION");
+        Self {
+            wire: wire.clone(),
+            client_info: serde_json::json!({"name": wire.client_name, "version": version}).into(),
+            startup_deadline: options.startup_deadline,
+            subscriptions: Mutex::default(),
+            reopen: Notify::new(),
+            over: CancellationToken::new(),
+            on_event: options.on_event.clone(),
+            phase: Mutex::new(Phase::Opening),
+            next_id: AtomicU64::new(1),
+            tasks: TaskTracker::new(),
+            runtime: Handle::current(),
+        }
+    }
+
+    pub fn next_id(&self) -> u64 {
+        self.next_id.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn jitter(&self) -> u64 {
+        self.wire.random.number()
+    }
+
+    /// The task must end soon after the connection does.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn_on(task, &self.runtime);
+    }
+
+    /// Call it with no lock held.
+    pub fn emit(&self, event: Event) {
+        if !self.over.is_cancelled() {
+            (self.on_event)(event);
+        }
+    }
+
+    pub fn is_opening(&self) -> bool {
+        matches!(*self.phase.lock(), Phase::Opening)
+    }
+
+    /// A loss before this is the failure of opening; one after it is an event.
+    pub fn finish_opening(&self) -> Result<(), Failure> {
+        let mut phase = self.phase.lock();
+        if let Phase::Over(cause) = &*phase {
+            return Err(cause.clone());
+        }
+        *phase = Phase::Open;
+        Ok(())
+    }
+
+    /// The event goes out first, so whoever sees a request fail also sees the status that fits.
+    pub fn lose(&self, cause: Failure) {
+        match self.enter_over(cause.clone()) {
+            Some(Phase::Open) => self.emit(Event::Lost(cause)),
+            Some(_) => {}
+            None => return,
+        }
+        self.over.cancel();
+    }
+
+    fn enter_over(&self, cause: Failure) -> Option<Phase> {
+        let mut phase = self.phase.lock();
+        let is_first = !matches!(*phase, Phase::Over(_));
+        is_first.then(|| std::mem::replace(&mut *phase, Phase::Over(cause)))
+    }
+
+    pub fn cause(&self) -> Failure {
+        match &*self.phase.lock() {
+            Phase::Over(cause) => cause.clone(),
+            _ => closed(),
+        }
+    }
+
+    /// Ends the connection, and waits for its tasks to clean up.
+    pub async fn close(&self) {
+        self.enter_over(closed());
+        self.over.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+fn closed() -> Failure {
+    Failure::new(Code::ConnectionLost, "the connection was closed")
+}

@@ -1,0 +1,190 @@
+//! What has arrived for one call besides its reply, and how long the call has left.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+use crate::{Json, LogLevel, Notification, Question, Request, Step, meta};
+
+const MAX_STEPS: usize = 1024;
+const MAX_BYTES: usize = 4 << 20;
+/// Progress extends a deadline this many times over, or to [`LEAST_HARD_CAP`] if that is longer.
+const HARD_CAP_FACTOR: u32 = 10;
+const LEAST_HARD_CAP: Duration = Duration::from_secs(60 * 60);
+/// Keeps arithmetic on instants from overflowing.
+const LONGEST_DEADLINE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+pub(crate) struct Inbox {
+    caller: u64,
+    pub log_level: Option<LogLevel>,
+    /// Whether to ask the server for progress, even if the caller did not.
+    pub wants_progress: bool,
+    callers_token: Option<Json>,
+    state: Mutex<State>,
+}
+
+struct State {
+    steps: VecDeque<(Step, usize)>,
+    bytes: usize,
+    waker: Option<Waker>,
+    /// When the deadline last began to run.
+    alive_at: Instant,
+    open_questions: usize,
+}
+
+/// The call's deadline does not run while this lives.
+pub(crate) struct Pause(Arc<Inbox>);
+
+impl Drop for Pause {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.open_questions -= 1;
+        state.alive_at = Instant::now();
+    }
+}
+
+impl Inbox {
+    pub fn new(request: &Request) -> Arc<Self> {
+        let token = request.params.object("_meta");
+        let token = token.and_then(|mut fields| fields.remove(meta::PROGRESS_TOKEN));
+        Arc::new(Self {
+            caller: request.caller,
+            log_level: request.log_level.as_deref().and_then(LogLevel::parse),
+            wants_progress: request.method == "tools/call",
+            callers_token: token.filter(|token| !token.is_null()),
+            state: Mutex::new(State {
+                steps: VecDeque::new(),
+                bytes: 0,
+                waker: None,
+                alive_at: Instant::now(),
+                open_questions: 0,
+            }),
+        })
+    }
+
+    /// A level that we do not know passes any filter.
+    pub fn wants_log(&self, level: Option<LogLevel>) -> bool {
+        self.log_level
+            .is_some_and(|least| level.is_none_or(|level| level >= least))
+    }
+
+    pub fn progress(&self, mut notice: Notification, size: usize) {
+        self.state.lock().alive_at = Instant::now();
+        if let Some(token) = &self.callers_token {
+            notice.params.set(meta::PROGRESS_TOKEN, token.clone());
+            self.notify(notice, size);
+        }
+    }
+
+    pub fn notify(&self, notice: Notification, size: usize) {
+        self.push(Step::Notification(notice), size);
+    }
+
+    pub fn ask(self: &Arc<Self>, question: Question) -> Pause {
+        self.state.lock().open_questions += 1;
+        let size = question.params.text_len();
+        self.push(Step::Question(question), size);
+        Pause(self.clone())
+    }
+
+    /// When full, the oldest notifications make room; a question only gives way to other questions,
+    /// and is then refused.
+    fn push(&self, step: Step, size: usize) {
+        let is_notice = |step: &Step| matches!(step, Step::Notification(_));
+        let mut state = self.state.lock();
+        while state.steps.len() >= MAX_STEPS || state.bytes >= MAX_BYTES {
+            let oldest = state.steps.iter().position(|(step, _)| is_notice(step));
+            match oldest.and_then(|oldest| state.steps.remove(oldest)) {
+                Some((_, size)) => state.bytes -= size,
+                None => return,
+            }
+        }
+        state.steps.push_back((step, size));
+        state.bytes += size;
+        let waker = state.waker.take();
+        drop(state);
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+    }
+
+    pub fn has_steps(&self) -> bool {
+        !self.state.lock().steps.is_empty()
+    }
+
+    /// The next step. If there is none, `waker` hears of it.
+    pub fn pop(&self, waker: &Waker) -> Option<Step> {
+        let mut state = self.state.lock();
+        let Some((step, size)) = state.steps.pop_front() else {
+            state.waker = Some(waker.clone());
+            return None;
+        };
+        state.bytes -= size;
+        Some(step)
+    }
+
+    /// The time since `left` was the caller's, and does not count against the server.
+    pub fn resume(&self, left: Instant) {
+        let now = Instant::now();
+        let mut state = self.state.lock();
+        state.alive_at = now.min(state.alive_at + now.duration_since(left));
+    }
+
+    /// Resolves when the server has been silent for `deadline`, or at the hard cap. Says after how
+    /// long.
+    pub async fn expired(&self, deadline: Duration) -> Duration {
+        let deadline = deadline.min(LONGEST_DEADLINE);
+        let cap = (deadline * HARD_CAP_FACTOR).max(LEAST_HARD_CAP);
+        let start = Instant::now();
+        let mut due = start + deadline;
+        loop {
+            sleep_until(due.min(start + cap)).await;
+            let (now, state) = (Instant::now(), self.state.lock());
+            due = match state.open_questions {
+                0 => state.alive_at + deadline,
+                _ => now + deadline.max(Duration::from_millis(10)),
+            };
+            if now >= start + cap {
+                return cap;
+            } else if now >= due {
+                return deadline;
+            }
+        }
+    }
+}
+
+/// The calls that use a session or are waiting for it, oldest first.
+#[derive(Default)]
+pub(crate) struct Audience(Mutex<BTreeMap<u64, Arc<Inbox>>>);
+
+/// Membership of an [`Audience`].
+pub(crate) struct Attending(Arc<Audience>, u64);
+
+impl Drop for Attending {
+    fn drop(&mut self) {
+        self.0.0.lock().remove(&self.1);
+    }
+}
+
+impl Audience {
+    /// `ticket` must be greater than any before it.
+    pub fn join(self: &Arc<Self>, ticket: u64, inbox: &Arc<Inbox>) -> Attending {
+        self.0.lock().insert(ticket, inbox.clone());
+        Attending(self.clone(), ticket)
+    }
+
+    /// If all calls are one caller's: the latest that fits, or failing that the latest.
+    pub fn of_only_caller(&self, fits: impl Fn(&Inbox) -> bool) -> Option<Arc<Inbox>> {
+        let calls = self.0.lock();
+        let latest = calls.values().next_back()?;
+        if calls.values().any(|call| call.caller != latest.caller) {
+            return None;
+        }
+        let fitting = calls.values().rev().find(|call| fits(call));
+        Some(fitting.unwrap_or(latest).clone())
+    }
+}

@@ -1,0 +1,145 @@
+//! Sending one request once, and waiting for its reply.
+
+use std::sync::Arc;
+
+use mcpkeep_core::Code;
+use tokio::sync::oneshot;
+
+use super::{Inbox, Reply, Session, Waiting};
+use crate::protocol::encode_call;
+use crate::transport::{Delivery, Fault, Link, On401};
+use crate::{Capabilities, Failure, Item, Json, Notification, Object, meta};
+
+pub(crate) struct Outgoing<'a> {
+    pub method: &'a str,
+    pub params: Object,
+    pub tool: Option<&'a Item>,
+    /// For a stateless server, in place of the session's.
+    pub capabilities: Option<Capabilities>,
+    /// Where progress, logs and questions go. Our own requests have none.
+    pub inbox: Option<&'a Arc<Inbox>>,
+    pub delivery: Delivery,
+    pub on_401: On401,
+    /// Receives the acknowledgement of a `subscriptions/listen`.
+    pub acknowledged: Option<oneshot::Sender<Object>>,
+}
+
+impl<'a> Outgoing<'a> {
+    pub fn new(method: &'a str, params: Object, on_401: On401) -> Self {
+        Self {
+            method,
+            params,
+            tool: None,
+            capabilities: None,
+            inbox: None,
+            delivery: Delivery::default(),
+            on_401,
+            acknowledged: None,
+        }
+    }
+}
+
+/// Takes a request off the table, and cancels it upstream if it was abandoned.
+struct InFlight<'a> {
+    session: &'a Arc<Session>,
+    id: u64,
+    delivery: &'a Delivery,
+    cancel: bool,
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        let unanswered = self.session.waiting.lock().remove(&self.id);
+        if unanswered.is_some() && self.cancel && self.delivery.withdraw() {
+            let params = Object::new().with("requestId", Json::of(&self.id));
+            let cancelled = Notification::new("notifications/cancelled", params);
+            self.session.notify_later(&cancelled.into());
+        }
+    }
+}
+
+impl Session {
+    /// It has no deadline of its own. Dropping it cancels the request.
+    pub async fn request(self: &Arc<Self>, mut outgoing: Outgoing<'_>) -> Result<Reply, Fault> {
+        let id = self.context.next_id();
+        self.write_meta(id, &mut outgoing);
+        let (reply, mut replied) = oneshot::channel();
+        let waiting = Waiting {
+            reply,
+            inbox: outgoing.inbox.cloned(),
+            acknowledged: outgoing.acknowledged.take(),
+        };
+        self.waiting.lock().insert(id, waiting);
+        // Closing its stream is all that a stateless HTTP server needs to hear.
+        let hangs_up = matches!(self.link, Link::Streamable(_)) && self.is_stateless();
+        let mut in_flight = InFlight {
+            session: self,
+            id,
+            delivery: &outgoing.delivery,
+            cancel: self.terms.get().is_some() && !hangs_up,
+        };
+        let sending = async {
+            match self.send(id, &outgoing).await {
+                Ok(()) => std::future::pending().await,
+                Err(fault) => fault,
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            reply = &mut replied => reply.unwrap_or_else(|_| Err(dropped())).map_err(Fault::from),
+            () = self.ended.cancelled() => Err(self.cause().into()),
+            fault = sending => Err(fault),
+        };
+        in_flight.cancel = false;
+        outcome
+    }
+
+    async fn send(self: &Arc<Self>, id: u64, outgoing: &Outgoing<'_>) -> Result<(), Fault> {
+        let message = encode_call(Some(&Json::of(&id)), outgoing.method, &outgoing.params);
+        match &self.link {
+            Link::Pipe(pipe) => pipe.send(message, &outgoing.delivery).await,
+            Link::Streamable(link) => link.request(self, id, message, outgoing).await?,
+            Link::LegacySse(link) => {
+                let on_401 = outgoing.on_401.clone();
+                link.send(message, on_401, &outgoing.delivery).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_waiting(&self, id: u64) -> bool {
+        self.waiting.lock().contains_key(&id)
+    }
+
+    /// Replaces what the caller's `_meta` said about its own hop with what is true of ours. The
+    /// request's id doubles as its progress token.
+    fn write_meta(&self, id: u64, outgoing: &mut Outgoing<'_>) {
+        let mut fields = outgoing.params.object("_meta").unwrap_or_default();
+        let given = fields.len();
+        fields.retain(|key, _| !key.starts_with(meta::PREFIX));
+        if outgoing.inbox.is_some_and(|inbox| inbox.wants_progress)
+            || fields.get(meta::PROGRESS_TOKEN).is_some()
+        {
+            fields.set(meta::PROGRESS_TOKEN, Json::of(&id));
+        }
+        let revision = self.revision_for(outgoing.method);
+        if let Some(revision) = revision.filter(|revision| revision.is_stateless()) {
+            let capabilities = outgoing.capabilities.unwrap_or(self.capabilities);
+            fields.set(meta::PROTOCOL_VERSION, Json::of(&revision));
+            fields.set(meta::CLIENT_INFO, self.context.client_info.clone());
+            fields.set(meta::CLIENT_CAPABILITIES, capabilities.to_json());
+            if let Some(level) = outgoing.inbox.and_then(|inbox| inbox.log_level) {
+                fields.set(meta::LOG_LEVEL, Json::of(level.as_str()));
+            }
+        }
+        if !fields.is_empty() {
+            outgoing.params.set("_meta", fields.to_json());
+        } else if given > 0 {
+            outgoing.params.remove("_meta");
+        }
+    }
+}
+
+fn dropped() -> Failure {
+    Failure::new(Code::ConnectionLost, "the server ended the request")
+}

@@ -1,0 +1,113 @@
+//! A server's request to us, and the way back for its answer.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use super::{Reply, Session};
+use crate::{Event, Json, Message, Object, RpcError};
+
+/// A person may be filling in a form, or signing in somewhere.
+const ANSWER_DEADLINE: Duration = Duration::from_secs(15 * 60);
+const MAX_OPEN_QUESTIONS: usize = 256;
+
+/// Elicitation, sampling or a request for roots, from a server of either era. Dropping it answers
+/// with an error.
+pub struct Question {
+    /// Such as `elicitation/create`.
+    pub method: String,
+    /// As the server sent them.
+    pub params: Object,
+    answer: oneshot::Sender<Reply>,
+}
+
+impl Question {
+    pub(crate) fn new(method: String, params: Object) -> (Self, oneshot::Receiver<Reply>) {
+        let (answer, answered) = oneshot::channel();
+        let question = Self {
+            method,
+            params,
+            answer,
+        };
+        (question, answered)
+    }
+
+    /// Passes the answer on, if the server still waits for one.
+    pub fn answer(self, answer: Result<Json, RpcError>) {
+        let _ = self.answer.send(answer);
+    }
+
+    /// Resolves once no answer is wanted any more. Cancel-safe.
+    pub async fn withdrawn(&mut self) {
+        self.answer.closed().await;
+    }
+}
+
+impl fmt::Debug for Question {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Question").field(&self.method).finish()
+    }
+}
+
+/// The answer, or the error that stands in for one that never comes.
+pub(crate) async fn await_answer(answered: oneshot::Receiver<Reply>) -> Reply {
+    match timeout(ANSWER_DEADLINE, answered).await {
+        Ok(Ok(answer)) => answer,
+        Ok(Err(_)) => {
+            let message = "nobody can answer this request";
+            Err(RpcError::new(RpcError::METHOD_NOT_FOUND, message))
+        }
+        Err(_) => {
+            let message = "nobody answered in time";
+            Err(RpcError::new(RpcError::INTERNAL_ERROR, message))
+        }
+    }
+}
+
+impl Session {
+    pub(super) fn on_request(
+        self: &Arc<Self>,
+        id: Json,
+        method: String,
+        params: Object,
+        origin: Option<u64>,
+    ) {
+        if method == "ping" {
+            return self.respond(id, Ok(Json::EMPTY_OBJECT));
+        }
+        let wanted = self.ended.child_token();
+        let mut questions = self.questions.lock();
+        if questions.len() >= MAX_OPEN_QUESTIONS || questions.contains_key(&id) {
+            drop(questions);
+            let message = "too many requests are open, or this id is in use";
+            return self.respond(id, Err(RpcError::new(RpcError::INTERNAL_ERROR, message)));
+        }
+        questions.insert(id.clone(), wanted.clone().drop_guard());
+        drop(questions);
+
+        let (question, answered) = Question::new(method, params);
+        let pause = match self.addressee(origin, |_| true) {
+            Some(inbox) => Some(inbox.ask(question)),
+            None => {
+                self.context.emit(Event::Question(question));
+                None
+            }
+        };
+        let session = self.clone();
+        self.context.spawn(async move {
+            if let Some(answer) = wanted.run_until_cancelled(await_answer(answered)).await {
+                session.questions.lock().remove(&id);
+                session.respond(id, answer);
+            }
+            drop(pause);
+        });
+    }
+
+    fn respond(self: &Arc<Self>, id: Json, result: Reply) {
+        let id = Some(id);
+        self.notify_later(&Message::Response { id, result });
+    }
+}

@@ -1,0 +1,73 @@
+//! Where a server is, and what reaching it takes.
+
+use std::io;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::HeaderMap;
+use mcpkeep_core::{Clock, Random, Result, Secret, Transport};
+use url::Url;
+
+use crate::http::{Challenge, HttpClient, Reach};
+use crate::{ByteStream, Launch, Spawner};
+
+/// What all connections share.
+#[derive(Clone)]
+pub struct Wire {
+    /// Reaches servers that have a URL.
+    pub http: HttpClient,
+    /// Starts servers that have a command.
+    pub spawner: Arc<dyn Spawner>,
+    /// For `Retry-After` dates.
+    pub clock: Arc<dyn Clock>,
+    /// For jitter.
+    pub random: Arc<dyn Random>,
+    /// What we call ourselves to servers.
+    pub client_name: String,
+    /// The longest message from a server, enforced while reading.
+    pub max_message_bytes: usize,
+}
+
+/// One server.
+#[derive(Clone)]
+pub enum Target {
+    /// A child process.
+    Command(Launch),
+    /// Lines of JSON over any byte stream.
+    Stream(Arc<dyn InProcessServer>),
+    /// Streamable HTTP or HTTP+SSE.
+    Url {
+        /// The MCP endpoint, or the event stream of HTTP+SSE.
+        url: Url,
+        /// Which of the two, or `Auto`.
+        transport: Transport,
+        /// Sent with every request. A token takes the place of any `Authorization` here.
+        headers: HeaderMap,
+        /// The addresses that it may have.
+        reach: Reach,
+        /// Where bearer tokens come from.
+        tokens: Option<Arc<dyn TokenSource>>,
+    },
+}
+
+/// A server that is reached without a process or a URL.
+#[async_trait]
+pub trait InProcessServer: Send + Sync + 'static {
+    /// A new stream, which is an MCP session of its own.
+    async fn connect(&self) -> io::Result<Box<dyn ByteStream>>;
+}
+
+/// The bearer tokens for one server. Either call may be dropped before it finishes.
+#[async_trait]
+pub trait TokenSource: Send + Sync + 'static {
+    /// Asked before every HTTP request, streams included.
+    async fn token(&self) -> Result<Option<Arc<Secret>>>;
+
+    /// Asked after a 401. The refused request is repeated once with the token returned; with none,
+    /// it fails as needing a sign-in.
+    async fn rejected(
+        &self,
+        token: Option<&Secret>,
+        challenge: Option<&Challenge>,
+    ) -> Result<Option<Arc<Secret>>>;
+}

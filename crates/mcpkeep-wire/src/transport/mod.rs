@@ -1,0 +1,23 @@
+//! Getting bytes to a server and back. What they mean is the session's business.
+
+mod delivery;
+mod endpoint;
+mod events;
+mod fault;
+pub(crate) mod legacy_sse;
+pub(crate) mod pipe;
+pub(crate) mod streamable;
+mod transcript;
+
+pub(crate) use delivery::Delivery;
+pub(crate) use endpoint::{Endpoint, On401};
+pub(crate) use events::{Cursor, Events};
+pub(crate) use fault::Fault;
+pub(crate) use transcript::Transcript;
+
+/// The channel of one MCP session.
+pub(crate) enum Link {
+    Pipe(pipe::Pipe),
+    Streamable(streamable::Streamable),
+    LegacySse(legacy_sse::LegacySse),
+}

@@ -1,0 +1,189 @@
+//! Lines of JSON over a child's standard streams, or over any byte stream.
+
+use std::future::pending;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use mcpkeep_core::{Code, Error};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::{Delivery, Transcript};
+use crate::failure::too_large;
+use crate::session::Session;
+use crate::{ByteStream, Child, Event, Process};
+
+const QUEUED_LINES: usize = 64;
+/// Once one end has gone, how long the rest get: a grandchild may hold the pipes open.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+type Reader = Box<dyn AsyncRead + Send + Unpin>;
+type Writer = Box<dyn AsyncWrite + Send + Unpin>;
+
+pub(crate) struct Pipe {
+    queue: mpsc::Sender<(Bytes, Delivery)>,
+    pub transcript: Arc<Transcript>,
+    /// Cancelled once the process is gone.
+    pub stopped: CancellationToken,
+}
+
+/// The side of a [`Pipe`] that its task owns.
+pub(crate) struct Ends {
+    queue: mpsc::Receiver<(Bytes, Delivery)>,
+    transcript: Arc<Transcript>,
+    stopped: CancellationToken,
+    writer: Writer,
+    reader: Reader,
+    stderr: Reader,
+    process: Option<Box<dyn Process>>,
+}
+
+impl Pipe {
+    pub fn to_child(child: Child, transcript: Arc<Transcript>) -> (Self, Ends) {
+        let (pipe, ends) = Self::new(child.stdin, child.stdout, transcript);
+        let ends = Ends {
+            stderr: child.stderr,
+            process: Some(child.process),
+            ..ends
+        };
+        (pipe, ends)
+    }
+
+    pub fn over(stream: Box<dyn ByteStream>, transcript: Arc<Transcript>) -> (Self, Ends) {
+        let (reader, writer) = tokio::io::split(stream);
+        Self::new(Box::new(writer), Box::new(reader), transcript)
+    }
+
+    fn new(writer: Writer, reader: Reader, transcript: Arc<Transcript>) -> (Self, Ends) {
+        let (sender, queue) = mpsc::channel(QUEUED_LINES);
+        let pipe = Self {
+            queue: sender,
+            transcript: transcript.clone(),
+            stopped: CancellationToken::new(),
+        };
+        let ends = Ends {
+            queue,
+            transcript,
+            stopped: pipe.stopped.clone(),
+            writer,
+            reader,
+            stderr: Box::new(tokio::io::empty()),
+            process: None,
+        };
+        (pipe, ends)
+    }
+
+    /// Queues a message. If the pipe has broken, the session is about to end, and says why.
+    pub async fn send(&self, message: Bytes, delivery: &Delivery) {
+        let _ = self.queue.send((message, delivery.clone())).await;
+    }
+}
+
+/// Serves the session until it ends, then stops the process.
+pub(crate) async fn run(session: Arc<Session>, mut ends: Ends) {
+    let _stopped = ends.stopped.drop_guard();
+    let transcript = &ends.transcript;
+    let mut stderr = pin!(drain(&session, ends.stderr, transcript).shared());
+    let mut reading = pin!(read(&session, &mut ends.reader, transcript).shared());
+    let (writer, queue, process) = (ends.writer, ends.queue, &mut ends.process);
+    let serve = async {
+        let noisy = stderr.clone().then(|()| pending::<()>());
+        tokio::select! {
+            biased;
+            read = reading.as_mut() => read?,
+            _ = exited(process), if process.is_some() => {}
+            () = write(writer, queue) => {}
+            () = noisy => {}
+        }
+        let mut status = None;
+        let exit = async { status = exited(process).await };
+        let rest = async { tokio::join!(reading.as_mut(), stderr.as_mut(), exit) };
+        let _ = timeout(LAST_WORDS, rest).await;
+        Err::<(), _>(match status {
+            Some(status) => {
+                let message = format!("the server's process ended with {status}");
+                Error::new(Code::ProcessExited, message)
+            }
+            None => Error::new(Code::ConnectionLost, "the server closed its stream"),
+        })
+    };
+    if let Some(Err(error)) = session.ended.run_until_cancelled(serve).await {
+        session.fail(transcript.explain(error).into());
+    }
+    if let Some(process) = &mut ends.process {
+        // A child that blocks on a full pipe could not end by itself.
+        let drained = async { tokio::join!(reading, stderr, pending::<()>()) };
+        tokio::select! {
+            biased;
+            () = process.stop() => {}
+            _ = drained => {}
+        }
+    }
+}
+
+async fn exited(process: &mut Option<Box<dyn Process>>) -> Option<String> {
+    Some(process.as_mut()?.exited().await)
+}
+
+async fn read(
+    session: &Arc<Session>,
+    reader: &mut Reader,
+    transcript: &Transcript,
+) -> Result<(), Error> {
+    let limit = session.context.wire.max_message_bytes;
+    let with_line_ending = (limit as u64).saturating_add(2);
+    let mut reader = BufReader::new(reader);
+    loop {
+        tokio::task::consume_budget().await;
+        let mut line = Vec::new();
+        let mut bounded = (&mut reader).take(with_line_ending);
+        if matches!(bounded.read_until(b'\n', &mut line).await, Ok(0) | Err(_)) {
+            return Ok(());
+        }
+        let content = line.strip_suffix(b"\n").unwrap_or(&line);
+        if content.strip_suffix(b"\r").unwrap_or(content).len() > limit {
+            return Err(too_large("a message from the server", limit));
+        }
+        let line = Bytes::from(line);
+        if !session.receive(line.clone(), None) {
+            transcript.record_stdout(&line);
+        }
+    }
+}
+
+/// Returns when the pipe breaks.
+async fn write(mut writer: Writer, mut queue: mpsc::Receiver<(Bytes, Delivery)>) {
+    while let Some((message, delivery)) = queue.recv().await {
+        if !delivery.begin() {
+            continue;
+        }
+        let mut line = Vec::from(message);
+        line.push(b'\n');
+        let Ok(written @ 1..) = writer.write(&line).await else {
+            return delivery.refuse();
+        };
+        if writer.write_all(&line[written..]).await.is_err() || writer.flush().await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn drain(session: &Session, mut stderr: Reader, transcript: &Transcript) {
+    let mut buffer = vec![0; 4096];
+    while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
+        let bytes = &buffer[..length];
+        transcript.record_stderr(bytes);
+        if session.context.is_opening()
+            && memchr::memchr2(b'\n', b'\r', bytes).is_some()
+            && let Some(line) = transcript.latest_line()
+        {
+            session.context.emit(Event::Output(line));
+        }
+        tokio::task::consume_budget().await;
+    }
+}

@@ -1,0 +1,245 @@
+//! Streamable HTTP: a POST for each message, and its reply in the response.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue, Method};
+use mcpkeep_core::{Backoff, Class, Code, Error};
+use tokio::time::{sleep, timeout};
+
+use super::events::Event;
+use super::{Cursor, Delivery, Endpoint, Events, Fault, On401};
+use crate::http::{HttpRequest, HttpResponse};
+use crate::session::{Outgoing, Session};
+use crate::{Failure, Json, mirror};
+
+const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+const RESUME_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
+const MAX_FAILED_RESUMES: u32 = 4;
+/// How long a stream may stay open after its reply, before its connection is given up.
+const LINGER: Duration = Duration::from_secs(1);
+const DELETE_DEADLINE: Duration = Duration::from_secs(2);
+
+pub(crate) struct Streamable {
+    pub endpoint: Arc<Endpoint>,
+    session_id: OnceLock<HeaderValue>,
+}
+
+impl Streamable {
+    pub fn new(endpoint: Arc<Endpoint>) -> Self {
+        Self {
+            endpoint,
+            session_id: OnceLock::new(),
+        }
+    }
+
+    pub fn has_session_id(&self) -> bool {
+        self.session_id.get().is_some()
+    }
+
+    fn stamped(&self, mut request: HttpRequest, session: &Session, method: &str) -> HttpRequest {
+        if let Some(revision) = session.revision_for(method) {
+            let revision = HeaderValue::from_static(revision.as_str());
+            request.headers.insert(mirror::PROTOCOL_VERSION, revision);
+        }
+        if let Some(id) = self.session_id.get() {
+            request.headers.insert(mirror::SESSION_ID, id.clone());
+        }
+        request
+    }
+
+    /// Sends a message that has no reply.
+    pub async fn notify(&self, session: &Session, message: Bytes) -> Result<(), Fault> {
+        let request = self.endpoint.post(&self.endpoint.url, message);
+        let request = self.stamped(request, session, "");
+        let (on_401, delivery) = (session.usual_on_401(), Delivery::default());
+        let sent = self.endpoint.send(request, on_401, &delivery);
+        sent.await.map(drop)
+    }
+
+    /// Sends a request, and hands the session what comes back. `Ok` once the reply is among it.
+    pub async fn request(
+        &self,
+        session: &Arc<Session>,
+        id: u64,
+        message: Bytes,
+        outgoing: &Outgoing<'_>,
+    ) -> Result<(), Fault> {
+        let request = self.endpoint.post(&self.endpoint.url, message);
+        let mut request = self.stamped(request, session, outgoing.method);
+        if session.is_stateless_for(outgoing.method) {
+            mirror_into_headers(outgoing, &mut request);
+        }
+        let on_401 = outgoing.on_401.clone();
+        let sent = self.endpoint.send(request, on_401, &outgoing.delivery);
+        let response = sent.await?;
+        if outgoing.method == "initialize" {
+            self.adopt_session_id(session, &response);
+        }
+        let limit = session.context.wire.max_message_bytes;
+        if Events::offered_by(&response) {
+            let events = Events::new(response, Cursor::default(), limit)?;
+            return self.follow(session, id, events, outgoing).await;
+        }
+        let status = response.status.as_u16();
+        let body = response.bytes(limit).await?;
+        session.receive(body.clone(), Some(id));
+        if !session.is_waiting(id) {
+            return Ok(());
+        }
+        let body = session.quote(&String::from_utf8_lossy(&body), 200);
+        let message = format!("the server answered HTTP {status}, but with no reply: \"{body}\"");
+        Err(Fault::answered(status, Error::new(Code::Protocol, message)))
+    }
+
+    fn adopt_session_id(&self, session: &Arc<Session>, response: &HttpResponse) {
+        let Some(mut id) = response.headers.get(mirror::SESSION_ID).cloned() else {
+            return;
+        };
+        // A copy, since the original shares the connection's whole read buffer.
+        id = HeaderValue::from_bytes(id.as_bytes()).unwrap_or(id);
+        id.set_sensitive(true);
+        if !id.is_empty() && self.session_id.set(id).is_ok() {
+            session.context.spawn(delete_when_ended(session.clone()));
+        }
+    }
+
+    async fn follow(
+        &self,
+        session: &Arc<Session>,
+        id: u64,
+        mut events: Events,
+        outgoing: &Outgoing<'_>,
+    ) -> Result<(), Fault> {
+        let mut fruitless = 0;
+        let mut resumed_at = None;
+        loop {
+            let broken = match events.next().await {
+                Ok(Some(Event::Message(message))) => {
+                    session.receive(message, Some(id));
+                    if !session.is_waiting(id) {
+                        session.context.spawn(linger(session.clone(), events));
+                        return Ok(());
+                    }
+                    // Reading no faster than the caller takes steps is the back-pressure.
+                    if outgoing.inbox.is_some_and(|inbox| inbox.has_steps()) {
+                        tokio::task::yield_now().await;
+                    }
+                    continue;
+                }
+                Ok(Some(Event::Endpoint(_))) => {
+                    let error = Error::new(Code::NotMcp, "the server speaks HTTP+SSE");
+                    return Err(Fault::answered(200, error));
+                }
+                Err(error) if error.code() == Code::MessageTooLarge => return Err(error.into()),
+                Err(error) => Fault::from(error),
+                Ok(None) => {
+                    let message = "the server ended its stream before it replied";
+                    Fault::answered(200, Error::new(Code::ConnectionLost, message))
+                }
+            };
+            let cursor = events.into_cursor();
+            if cursor.last_id.is_none() || session.is_stateless_for(outgoing.method) {
+                return Err(broken);
+            }
+            let advanced = cursor.last_id != resumed_at;
+            fruitless = if advanced { 0 } else { fruitless + 1 };
+            resumed_at.clone_from(&cursor.last_id);
+            let resumed = Box::pin(self.resume(session, cursor, fruitless)).await;
+            events = resumed.map_err(|cause| cannot_resume(broken, &cause))?;
+        }
+    }
+
+    async fn resume(
+        &self,
+        session: &Session,
+        cursor: Cursor,
+        fruitless: u32,
+    ) -> Result<Events, Error> {
+        let mut failures = 0;
+        let mut asked = None;
+        loop {
+            let backoff = RESUME_BACKOFF.wait(fruitless + failures, session.context.jitter());
+            sleep(cursor.retry.max(asked).unwrap_or_default().max(backoff)).await;
+            let opened = self.open_events(session, cursor.clone(), session.usual_on_401());
+            let error = match opened.await {
+                Ok(events) => return Ok(events),
+                Err(fault) => fault.failure.error,
+            };
+            failures += 1;
+            if error.class() != Class::Passing || failures == MAX_FAILED_RESUMES {
+                return Err(error);
+            }
+            asked = error.retry_after();
+        }
+    }
+
+    /// The GET stream, from `cursor` on.
+    pub async fn open_events(
+        &self,
+        session: &Session,
+        cursor: Cursor,
+        on_401: On401,
+    ) -> Result<Events, Fault> {
+        let mut request = self.stamped(self.endpoint.get_events(), session, "");
+        if let Some(id) = &cursor.last_id {
+            request.headers.insert(LAST_EVENT_ID, id.clone());
+        }
+        let delivery = Delivery::default();
+        let response = self.endpoint.send(request, on_401, &delivery).await?;
+        Events::new(response, cursor, session.context.wire.max_message_bytes)
+    }
+}
+
+/// The GET's status is dropped: it says nothing about whether the request ran.
+fn cannot_resume(broken: Fault, cause: &Error) -> Fault {
+    let message = format!("{}, and it cannot be resumed: {cause}", broken.failure);
+    Failure::new(Code::ConnectionLost, message).into()
+}
+
+fn mirror_into_headers(outgoing: &Outgoing<'_>, request: &mut HttpRequest) {
+    let headers = &mut request.headers;
+    headers.insert(mirror::METHOD, mirror::encode(outgoing.method));
+    let name = mirror::name_field(outgoing.method).and_then(|field| outgoing.params.get(field));
+    if let Some(name) = name.and_then(Json::string) {
+        headers.insert(mirror::NAME, mirror::encode(&name));
+    }
+    if let (Some(tool), Some(arguments)) = (outgoing.tool, outgoing.params.get("arguments")) {
+        for (name, value) in tool.mirrored_headers(arguments) {
+            headers.extend(value.map(|value| (name, value)));
+        }
+    }
+}
+
+/// Hands the session every message of a stream that belongs to no request.
+pub(crate) async fn relay(session: &Arc<Session>, events: &mut Events) -> Result<(), Error> {
+    while let Some(event) = events.next().await? {
+        if let Event::Message(message) = event {
+            session.receive(message, None);
+        }
+    }
+    Ok(())
+}
+
+/// A connection goes back to the pool only once its response has been read to the end.
+async fn linger(session: Arc<Session>, mut events: Events) {
+    let rest = timeout(LINGER, relay(&session, &mut events));
+    session.ended.run_until_cancelled(rest).await;
+}
+
+async fn delete_when_ended(session: Arc<Session>) {
+    session.ended.cancelled().await;
+    let super::Link::Streamable(link) = &session.link else {
+        return;
+    };
+    if session.is_forgotten() {
+        return;
+    }
+    let request = link.endpoint.request(Method::DELETE, &link.endpoint.url);
+    let request = link.stamped(request, &session, "");
+    let delivery = Delivery::default();
+    let delete = Box::pin(link.endpoint.send(request, On401::Report, &delivery));
+    // The server forgets it in time anyway.
+    let _ = timeout(DELETE_DEADLINE, delete).await;
+}
