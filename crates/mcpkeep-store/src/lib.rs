@@ -5,6 +5,8 @@
 //! before it is stored.
 
 mod batch;
+#[cfg(feature = "contract")]
+pub mod contract;
 mod crypto;
 mod private;
 mod record;

@@ -8,6 +8,8 @@ mod leases;
 mod row;
 mod schema;
 mod select;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::fmt;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
+use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, SqliteConnection};
 use tokio::time::{Instant, sleep};
 
@@ -17,17 +17,18 @@ const APPLICATION_ID: i64 = 0x6d63_706b;
 const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_records.sql")];
 const FORMAT: i64 = MIGRATIONS.len() as i64;
 const BUSY_PAUSE: Duration = Duration::from_millis(10);
+const WRITER_SETTINGS: &str = "
+    PRAGMA synchronous = FULL;
+    PRAGMA secure_delete = ON;
+    PRAGMA journal_size_limit = 4194304;";
 
-/// None of these settings writes to the file.
+/// None of these reads the file, so a connection to a bad one is still ours to close properly.
 pub(super) fn options(path: &Path, patience: Duration) -> SqliteConnectOptions {
     SqliteConnectOptions::new()
         .filename(path)
         .busy_timeout(patience)
         .page_size(file::PAGE_SIZE)
-        .synchronous(SqliteSynchronous::Full)
-        .pragma("secure_delete", "ON")
         .pragma("temp_store", "MEMORY")
-        .pragma("journal_size_limit", "4194304")
         .disable_statement_logging()
 }
 
@@ -67,6 +68,7 @@ async fn upgrade(connection: &mut SqliteConnection, path: &Path) -> Outcome<()> 
         // The log inherits this mode.
         private::adopt_file(path);
     }
+    connection.execute(WRITER_SETTINGS).await?;
     let mode: String = sqlx::query_scalar("PRAGMA journal_mode = WAL")
         .fetch_one(&mut *connection)
         .await?;

@@ -105,10 +105,16 @@ fn push_after(sql: &mut Sql, keys: &str, fixed: &[Option<&String>], after: &Key)
             Ordering::Greater => return,
             Ordering::Equal => settled += 1,
             Ordering::Less => {
-                sql.push(" AND 0");
+                // A literal would fold away the condition that the partial index depends on.
+                sql.push(" AND ").push_bind(false);
                 return;
             }
         }
+    }
+    if let [_, None, Some(_)] = fixed {
+        // The index by agent has its columns in another order, so it needs a bound of its own.
+        sql.push(format_args!(" AND {keys}.tenant >= "));
+        sql.push_bind(after[1]);
     }
     let columns = KEY_COLUMNS[settled..].join(&format!(", {keys}."));
     sql.push(format_args!(" AND ({keys}.{columns}) > ("));

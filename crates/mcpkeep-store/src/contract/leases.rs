@@ -1,0 +1,73 @@
+//! Leases and fences.
+
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+
+use super::{Subject, key, number};
+use crate::{Commit, Expect, Lease};
+
+const TTL: Duration = Duration::from_secs(30);
+const TICK: Duration = Duration::from_millis(1);
+
+async fn take(it: &Subject, owner: &str) -> Option<Lease> {
+    it.store.acquire("job", owner, TTL).await.unwrap()
+}
+
+pub async fn a_lease_has_one_holder_and_is_not_re_entrant(it: &Subject) {
+    let first = take(it, "me").await.unwrap();
+    assert_eq!((&*first.name, &*first.owner), ("job", "me"));
+    assert_eq!(take(it, "me").await, None);
+    assert_eq!(take(it, "you").await, None);
+    let endless = it.store.acquire("other job", "you", Duration::MAX).await;
+    assert!(endless.unwrap().is_some());
+
+    it.store.release(&first).await.unwrap();
+    assert!(!it.store.renew(&first, TTL).await.unwrap());
+    assert!(take(it, "you").await.unwrap().fence > first.fence);
+}
+
+pub async fn a_lease_lasts_until_its_time_is_up(it: &Subject) {
+    let first = take(it, "me").await.unwrap();
+    it.clock.advance(TTL - TICK);
+    assert!(it.store.renew(&first, TTL).await.unwrap());
+    it.clock.advance(TTL - TICK);
+    assert_eq!(take(it, "you").await, None);
+    it.clock.advance(TICK);
+    assert!(!it.store.renew(&first, TTL).await.unwrap());
+    assert!(take(it, "you").await.unwrap().fence > first.fence);
+}
+
+pub async fn a_former_holder_cannot_disturb_the_next(it: &Subject) {
+    let former = take(it, "me").await.unwrap();
+    it.clock.advance(TTL * 1000);
+    let next = take(it, "me").await.unwrap();
+    assert!(next.fence > former.fence);
+    assert!(!it.store.renew(&former, TTL).await.unwrap());
+    it.store.release(&former).await.unwrap();
+    assert_eq!(take(it, "you").await, None);
+    assert!(it.store.renew(&next, TTL).await.unwrap());
+}
+
+pub async fn a_fence_stops_a_holder_whose_lease_has_ended(it: &Subject) {
+    let writes = async |lease: &Lease, body| {
+        let commit = it.commit(|b| b.put(key("a"), Expect::Any, number(body)).fence(lease));
+        commit.await != Commit::Conflict
+    };
+    let first = take(it, "me").await.unwrap();
+    assert!(writes(&first, 1).await);
+    it.clock.advance(TTL);
+    assert!(!writes(&first, 2).await, "expired");
+    let second = take(it, "me").await.unwrap();
+    assert!(!writes(&first, 3).await, "taken again");
+    it.store.release(&second).await.unwrap();
+    assert!(!writes(&second, 4).await, "released");
+    assert_eq!(it.body("a").await.as_deref(), Some("1"));
+}
+
+pub async fn one_of_many_racers_gets_a_lease(it: &Subject) {
+    let racers = vec![it.clone(); 16].into_iter().enumerate();
+    let racers = racers.map(|(owner, it)| async move { take(&it, &owner.to_string()).await });
+    let leases = racers.collect::<JoinSet<_>>().join_all().await;
+    assert_eq!(leases.iter().flatten().count(), 1);
+}

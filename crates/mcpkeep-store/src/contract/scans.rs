@@ -1,0 +1,133 @@
+//! Selecting records.
+
+use std::collections::BTreeMap;
+
+use mcpkeep_core::Timestamp;
+
+use super::{Subject, key, number, tagged};
+use crate::{Expect, Key, Scan, Value};
+
+const NOON: Timestamp = Timestamp::constant(1_800_000_000, 500);
+
+pub async fn every_shape_of_scan_agrees_with_the_definition(it: &Subject) {
+    let records = varied_records();
+    it.apply(|batch| {
+        let put = |b, (key, value): (&Key, &Value)| {
+            crate::Batch::put(b, key.clone(), Expect::Absent, value.clone())
+        };
+        records.iter().rev().fold(batch, put)
+    })
+    .await;
+
+    let mut found_some = 0;
+    let scans = varied_scans();
+    for scan in &scans {
+        let matching = records
+            .iter()
+            .filter(|(key, value)| scan.matches(key, value));
+        let expected: Vec<_> = matching.take(scan.limit.unwrap_or(usize::MAX)).collect();
+        let found = it.store.scan(scan).await.unwrap();
+        let found: Vec<_> = found.iter().map(|r| (&r.key, &r.value)).collect();
+        assert_eq!(found, expected, "{scan:?}");
+        found_some += usize::from(!found.is_empty());
+    }
+    assert!(found_some > scans.len() / 4);
+}
+
+pub async fn a_scan_forgets_what_a_record_used_to_be(it: &Subject) {
+    let counts = async || {
+        let mut counts = Vec::new();
+        for scan in [
+            Scan::kind("kind").tagged("t"),
+            Scan::kind("kind").due_by(NOON),
+        ] {
+            counts.push(it.store.scan(&scan).await.unwrap().len());
+        }
+        counts
+    };
+    let due_at = Some(NOON);
+    for name in ["a", "b"] {
+        it.put(
+            &key(name),
+            Value {
+                due_at,
+                ..tagged("t")
+            },
+        )
+        .await;
+    }
+    assert_eq!(counts().await, [2, 2]);
+    it.put(&key("a"), number(1)).await;
+    assert_eq!(counts().await, [1, 1]);
+    it.apply(|b| b.delete(key("b"), Expect::Any)).await;
+    it.put(&key("b"), number(1)).await;
+    assert_eq!(counts().await, [0, 0]);
+}
+
+fn varied_records() -> BTreeMap<Key, Value> {
+    let tags: [&[&str]; 4] = [&[], &["x"], &["y", "x", "x"], &["xy"]];
+    let late = Timestamp::constant(1_800_000_000, 501);
+    let due = [
+        None,
+        Some(NOON),
+        Some(late),
+        Some(Timestamp::MIN),
+        Some(NOON),
+    ];
+    let mut records = BTreeMap::new();
+    for kind in ["j", "k", "l"] {
+        for (tenant, agent) in ["", "t", "u"]
+            .iter()
+            .flat_map(|t| ["", "a", "b"].map(|a| (*t, a)))
+        {
+            for name in ["", "N", "n", "n%", "n_1", "né", "n\u{10ffff}z", "o", "Z"] {
+                let index = records.len();
+                let value = Value {
+                    tags: tags[index % 4]
+                        .iter()
+                        .map(|tag| (*tag).to_owned())
+                        .collect(),
+                    due_at: due[index % 5],
+                    ..number(index)
+                };
+                records.insert(Key::new(kind, tenant, agent, name), value);
+            }
+        }
+    }
+    records
+}
+
+/// Every combination of at most one choice from each row.
+fn varied_scans() -> Vec<Scan> {
+    let choices: [&[fn(Scan) -> Scan]; 7] = [
+        &[|s| s.tenant("t"), |s| s.tenant("")],
+        &[|s| s.agent("a")],
+        &[
+            |s| s.name_prefix("n"),
+            |s| s.name_prefix("n_"),
+            |s| s.name_prefix(""),
+        ],
+        &[|s| s.tagged("x")],
+        &[|s| s.due_by(NOON)],
+        &[
+            |s| s.after(Key::new("k", "t", "a", "n%")),
+            |s| s.after(Key::new("k", "t", "", "zz")),
+            |s| s.after(Key::new("k", "s", "b", "n")),
+            |s| s.after(Key::new("j", "u", "b", "o")),
+            |s| s.after(Key::new("l", "", "", "")),
+        ],
+        &[|s| s.limit(2)],
+    ];
+    let mut scans = vec![Scan::kind("k")];
+    for row in choices {
+        let narrow = |scan: &Scan| {
+            row.iter()
+                .map(|choice| choice(scan.clone()))
+                .collect::<Vec<_>>()
+        };
+        let narrowed: Vec<_> = scans.iter().flat_map(narrow).collect();
+        scans.extend(narrowed);
+    }
+    scans.extend([Scan::kind("k").limit(0), Scan::kind("none")]);
+    scans
+}

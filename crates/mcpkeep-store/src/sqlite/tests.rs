@@ -1,0 +1,131 @@
+//! What can be seen only from inside: query plans, settings and time-outs.
+
+use mcpkeep_core::{Code, SystemClock, Timestamp};
+use sqlx::{ConnectOptions, Connection, Executor, QueryBuilder, Row};
+use tempfile::TempDir;
+
+use super::*;
+use crate::{Expect, Value};
+
+async fn open(patience: Duration) -> (SqliteStore, TempDir) {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("store.db");
+    let store = SqliteStore::open_with(&path, Arc::new(SystemClock), patience);
+    (store.await.unwrap(), folder)
+}
+
+async fn put(store: &SqliteStore) -> Result<Commit> {
+    let mut batch = Batch::new();
+    batch.put(Key::new("k", "", "", ""), Expect::Any, Value::new("1"));
+    store.commit(batch).await
+}
+
+/// The plan does not depend on the number of rows, since the store keeps no statistics.
+#[tokio::test]
+async fn every_shape_of_scan_seeks_on_its_conditions() {
+    let (store, _folder) = open(PATIENCE).await;
+    let all = || Scan::kind("k");
+    let agent = || all().tenant("t").agent("a");
+    let last = || Key::new("k", "t", "a", "n");
+    let (sorts, in_order) = (true, false);
+    for (scan, seek, may_sort) in [
+        (all(), "(kind=?)", in_order),
+        (all().after(last()), "(tenant,agent,name)>(?,?,?)", in_order),
+        (all().tenant("t"), "tenant=?", in_order),
+        (
+            all().tenant("t").after(last()),
+            "tenant=? AND (agent,name)>(?,?)",
+            in_order,
+        ),
+        (all().tenant("t").name_prefix("n"), "tenant=?", in_order),
+        (all().agent("a"), "agent=?", in_order),
+        (
+            all().agent("a").after(last()),
+            "agent=? AND tenant>?",
+            in_order,
+        ),
+        (agent(), "tenant=? AND agent=?", in_order),
+        (agent().after(last()), "agent=? AND name>?", in_order),
+        (
+            agent().name_prefix("n"),
+            "agent=? AND name>? AND name<?",
+            in_order,
+        ),
+        (
+            all().name_prefix("n"),
+            "kind=? AND name>? AND name<?",
+            sorts,
+        ),
+        (all().tagged("x"), "tag=? AND kind=?", in_order),
+        (
+            all().tenant("t").tagged("x"),
+            "tag=? AND kind=? AND tenant=?",
+            in_order,
+        ),
+        (
+            all().tagged("x").after(last()),
+            "tag=? AND kind=? AND (tenant",
+            in_order,
+        ),
+        (all().due_by(Timestamp::UNIX_EPOCH), "due_second", sorts),
+    ] {
+        let mut sql = QueryBuilder::new("EXPLAIN QUERY PLAN ");
+        select::push_select(&mut sql, &scan, 10);
+        let steps = sql.build().fetch_all(&store.readers).await.unwrap();
+        let steps: Vec<String> = steps.iter().map(|step| step.get("detail")).collect();
+        let plan = steps.join("\n");
+        assert!(steps[0].contains(seek), "{scan:?}\n{plan}");
+        assert!(!plan.contains("SCAN"), "{scan:?}\n{plan}");
+        assert!(
+            may_sort || !plan.contains("TEMP B-TREE"),
+            "{scan:?}\n{plan}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn writes_are_durable_and_deletes_are_overwritten() {
+    let (store, _folder) = open(PATIENCE).await;
+    let settings = store.writer.transact(|connection| {
+        Box::pin(async move {
+            let sql = "SELECT * FROM pragma_journal_mode, pragma_synchronous, pragma_secure_delete";
+            let row: (String, i64, i64) = sqlx::query_as(sql).fetch_one(connection).await?;
+            Ok((row, writer::Ending::Rollback))
+        })
+    });
+    assert_eq!(settings.await.unwrap(), ("wal".to_owned(), 2, 1));
+}
+
+#[tokio::test]
+async fn a_lock_that_is_never_given_up_is_a_passing_failure() {
+    let (store, _folder) = open(Duration::from_millis(500)).await;
+    let mut other = schema::options(&store.path, PATIENCE)
+        .connect()
+        .await
+        .unwrap();
+    let held = other.begin_with("BEGIN IMMEDIATE").await.unwrap();
+    let error = put(&store).await.unwrap_err();
+    assert_eq!(error.code(), Code::StoreUnavailable);
+    assert!(error.message().contains("locked"), "{error}");
+    held.rollback().await.unwrap();
+    assert_eq!(put(&store).await.unwrap(), Commit::Applied(1));
+}
+
+#[tokio::test]
+async fn a_full_disk_is_a_passing_failure_that_loses_nothing() {
+    let (store, _folder) = open(PATIENCE).await;
+    let cap = store.writer.transact(|connection| {
+        Box::pin(async move {
+            connection.execute("PRAGMA max_page_count = 40").await?;
+            Ok(((), writer::Ending::Commit))
+        })
+    });
+    cap.await.unwrap();
+    let mut batch = Batch::new();
+    let large = Value::new("1".repeat(1 << 20));
+    batch.put(Key::new("k", "", "", "large"), Expect::Any, large);
+    let error = store.commit(batch).await.unwrap_err();
+    assert_eq!(error.code(), Code::StoreUnavailable);
+    assert!(error.message().contains("full"), "{error}");
+    assert_eq!(put(&store).await.unwrap(), Commit::Applied(1));
+}
