@@ -25,6 +25,7 @@ pub enum StoreCall {
     Release(String),
     Head,
     Changes,
+    Compact,
 }
 
 impl StoreCall {
@@ -245,6 +246,10 @@ impl Store for FaultyStore {
     async fn changes(&self, after: Version, wait: Duration) -> Result<Changes> {
         let changes = self.inner.changes(after, wait);
         self.run(StoreCall::Changes, changes).await
+    }
+
+    async fn compact(&self) -> Result<()> {
+        self.run(StoreCall::Compact, self.inner.compact()).await
     }
 
     async fn close(&self) {

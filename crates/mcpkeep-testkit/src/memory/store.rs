@@ -12,7 +12,8 @@ use mcpkeep_store::{
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-const COMMITS_PER_PAGE: usize = 100;
+/// A page ends with the commit that takes it to this many changes.
+const PAGE_CHANGES: usize = 100;
 
 /// A [`Store`] in memory. Share one between managers to make them replicas.
 #[derive(Debug)]
@@ -61,12 +62,13 @@ impl MemoryStore {
         if after < data.forgotten || after > head {
             return Changes::Missed { cursor: head };
         }
-        let commits = data.feed.range(after + 1..).take(COMMITS_PER_PAGE);
-        let changes: Vec<_> = commits
-            .flat_map(|(&version, keys)| {
-                keys.iter().cloned().map(move |key| Change { key, version })
-            })
-            .collect();
+        let mut changes = Vec::new();
+        for (&version, keys) in data.feed.range(after + 1..) {
+            changes.extend(keys.iter().cloned().map(|key| Change { key, version }));
+            if changes.len() >= PAGE_CHANGES {
+                break;
+            }
+        }
         let cursor = changes.last().map_or(after, |change| change.version);
         Changes::Since { changes, cursor }
     }

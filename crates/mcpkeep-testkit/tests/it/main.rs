@@ -11,5 +11,6 @@ mod protection;
 mod signing_in;
 mod stateless;
 mod stdio;
+mod store_contract;
 
 mcpkeep_testkit::stdio_entry!();
