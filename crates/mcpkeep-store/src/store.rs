@@ -74,8 +74,8 @@ pub trait Store: Debug + Send + Sync + 'static {
     /// The latest commit, or 0 if no record has ever been written.
     async fn head(&self) -> Result<Version>;
 
-    /// A bounded page of the changes after a commit. It returns as soon as there are any, or else
-    /// with none once `wait` has passed.
+    /// A page of the changes after a commit: about a thousand at most, rounded up to a whole
+    /// commit. It returns as soon as there are any, or else with none once `wait` has passed.
     async fn changes(&self, after: Version, wait: Duration) -> Result<Changes>;
 
     /// Erases what is left on disk of deleted and replaced records. It may be slow.

@@ -21,8 +21,8 @@ use crate::{Batch, Commit, Expect, Key, Store, Value, Version};
 
 /// Defines one `#[tokio::test]` for each rule of the contract.
 ///
-/// The argument is an async function that takes an `Arc<dyn Clock>` and returns a pair: an empty
-/// store that runs on that clock, and anything that has to outlive the test, such as its folder.
+/// The argument is an async function that takes an `Arc<dyn Clock>` and returns a pair: an `Arc` of
+/// an empty store on that clock, and anything that has to outlive the test, such as its folder.
 #[macro_export]
 macro_rules! contract_tests {
     ($open:path) => {
@@ -54,7 +54,7 @@ macro_rules! contract_tests {
         async fn $rule() {
             let clock = ::std::sync::Arc::new($crate::contract::ManualClock::default());
             let (store, _guard) = $open(clock.clone()).await;
-            let subject = $crate::contract::Subject::new(::std::sync::Arc::new(store), clock);
+            let subject = $crate::contract::Subject::new(store, clock);
             $crate::contract::$group::$rule(&subject).await;
             subject.close().await;
         }

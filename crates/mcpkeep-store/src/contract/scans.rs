@@ -99,7 +99,8 @@ fn varied_records() -> BTreeMap<Key, Value> {
 
 /// Every combination of at most one choice from each row.
 fn varied_scans() -> Vec<Scan> {
-    let choices: [&[fn(Scan) -> Scan]; 7] = [
+    type Choice = fn(Scan) -> Scan;
+    let choices: [&[Choice]; 7] = [
         &[|s| s.tenant("t"), |s| s.tenant("")],
         &[|s| s.agent("a")],
         &[

@@ -28,10 +28,10 @@ mod contract {
 
     use crate::home::Home;
 
-    async fn open(clock: Arc<dyn Clock>) -> (SqliteStore, Home) {
+    async fn open(clock: Arc<dyn Clock>) -> (Arc<SqliteStore>, Home) {
         let home = Home::new();
         let store = SqliteStore::open(&home.database(), clock).await.unwrap();
-        (store, home)
+        (Arc::new(store), home)
     }
 
     mcpkeep_store::contract_tests!(open);
