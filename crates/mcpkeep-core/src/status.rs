@@ -84,6 +84,11 @@ pub enum State {
 }
 
 impl State {
+    #[doc(hidden)]
+    pub fn failed(error: Error) -> Self {
+        Self::Failed { error }
+    }
+
     /// The name in JSON.
     pub fn as_str(&self) -> &'static str {
         match self {

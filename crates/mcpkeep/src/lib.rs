@@ -1,1 +1,89 @@
-//! Keeps an AI agent's MCP servers connected: sign-in, refresh, reconnect and restore.
+//! Keeps an AI agent's MCP servers connected: it signs in, refreshes, reconnects, restores after a
+//! crash, and always tells the truth about each server.
+//!
+//! It runs no model and prints nothing. Open a [`Manager`] on a store, take a [`Tenant`] and one of
+//! its [`Agent`]s, and give that a [`ServerSpec`]. Every outcome is a [`Status`].
+//!
+//! ```no_run
+//! use mcpkeep::{Manager, ServerSpec};
+//!
+//! # async fn run() -> mcpkeep::Result<()> {
+//! let manager = Manager::builder().home("state").build().await?;
+//! let agent = manager.tenant("alice")?.agent("support")?;
+//!
+//! let status = agent.add("linear", ServerSpec::remote("https://mcp.linear.app/mcp")).await?;
+//! if let Some(link) = status.state.link() {
+//!     println!("Open {}", link.url());
+//!     agent.wait_for_sign_in("linear", link).await?;
+//! }
+//!
+//! let result = agent.call("linear_list_issues", serde_json::json!({"limit": 3})).await?;
+//! println!("{}", result.text());
+//! manager.shutdown().await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod advice;
+mod agent;
+mod auth;
+mod builder;
+mod elicitation;
+mod lease;
+mod location;
+mod loopback;
+mod manager;
+mod offer;
+mod records;
+mod relay;
+mod roster;
+mod shared;
+mod supervisor;
+mod upkeep;
+
+pub use async_trait::async_trait;
+pub use mcpkeep_core::{
+    Class, Clock, Code, Error, GrantType, Link, OAuthSettings, OsRandom, Random, Result, Secret,
+    ServerName, ServerSpec, Source, State, Status, SystemClock, Timestamp, TokenAuthMethod,
+    Transport, Withheld, text,
+};
+pub use mcpkeep_store::{MasterKey, SqliteStore, Store};
+pub use mcpkeep_wire::http::{IpNet, Proxy};
+pub use mcpkeep_wire::{
+    ByteStream, Child, InProcessServer, Json, Launch, ListKind, Network, Process, Spawner,
+    SystemNetwork, SystemSpawner,
+};
+
+pub use crate::agent::{Agent, Changes, Login, Removed, ToolResult};
+pub use crate::auth::{
+    Auth, AuthContext, AuthFactory, AuthProvider, DefaultAuthProvider, SavedGrant, SignedIn,
+    TokenSupplier,
+};
+pub use crate::builder::ManagerBuilder;
+pub use crate::elicitation::{Elicitation, ElicitationAnswer, ElicitationHandler};
+pub use crate::location::KeyPlace;
+pub use crate::loopback::CallbackPage;
+pub use crate::manager::{Manager, Tenant};
+pub use crate::offer::{Entry, Offer};
+
+/// The tenant and the agent that are meant when none is named.
+pub const DEFAULT_NAME: &str = "default";
+
+/// What it takes to write a [`Store`].
+pub mod store {
+    pub use mcpkeep_store::{
+        Batch, Change, Changes, Commit, Expect, Key, Lease, Record, Scan, Value, Version, Write,
+    };
+}
+
+/// What it takes to serve an agent as an MCP server: messages that pass through unchanged, and
+/// [`Agent::relay`].
+pub mod protocol {
+    pub use mcpkeep_wire::{
+        Capabilities, Frame, LogLevel, Malformed, Message, Notification, Object, Question,
+        Revision, RpcError, ServerInfo, Step, meta, mirror,
+    };
+
+    pub use crate::agent::{Notifications, Questions, Subscription};
+    pub use crate::relay::{Caller, Relay};
+}

@@ -1,0 +1,183 @@
+//! Calling tools, and relaying any other request.
+
+use std::sync::LazyLock;
+
+use mcpkeep_core::text::excerpt;
+use mcpkeep_core::{Code, Error, Result, server_of_exposed};
+use mcpkeep_wire::{Capabilities, Json, ListKind, Object, Step};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Agent;
+use crate::advice::{self, advise};
+use crate::offer::{Entry, Offer};
+use crate::relay::{Caller, Relay, TOOLS_CALL};
+
+/// The embedding program, whose questions all go to its one handler.
+static PROGRAM: LazyLock<Caller> = LazyLock::new(|| Caller::new(Capabilities::none()));
+
+/// A tool's MCP result, exactly as the server sent it.
+#[derive(Debug, Clone, Serialize)]
+#[serde(transparent)]
+pub struct ToolResult(Json);
+
+impl ToolResult {
+    /// The whole result.
+    pub fn json(&self) -> &Json {
+        &self.0
+    }
+
+    /// Whether the tool ran and reported a failure.
+    pub fn is_error(&self) -> bool {
+        self.field("isError")
+            .is_some_and(|flag| flag.as_str() == "true")
+    }
+
+    /// Its content blocks.
+    pub fn content(&self) -> Vec<Json> {
+        self.field("content")
+            .and_then(|content| content.decode().ok())
+            .unwrap_or_default()
+    }
+
+    /// Its text blocks, a line apart.
+    pub fn text(&self) -> String {
+        let text = |block: &Json| Object::parse(block).ok()?.string("text");
+        self.content()
+            .iter()
+            .filter_map(text)
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
+    fn field(&self, name: &str) -> Option<Json> {
+        Object::parse(&self.0).ok()?.remove(name)
+    }
+}
+
+impl Agent {
+    /// Calls a tool by its exposed name, connecting its server first if need be.
+    ///
+    /// A call that may have reached the server is never sent again: that is
+    /// [`Code::OutcomeUnknown`]. If a sign-in is needed, the error has a live link. Dropping the
+    /// future cancels the call.
+    pub async fn call(&self, tool: &str, arguments: impl Into<Json>) -> Result<ToolResult> {
+        let arguments = arguments.into();
+        let (server, tool) = self.resolve(ListKind::Tools, tool).await?;
+        self.call_tool(&server, &tool, arguments).await
+    }
+
+    /// As [`Agent::call`], by the server's name and its own name for the tool.
+    pub async fn call_tool(
+        &self,
+        server: &str,
+        tool: &str,
+        arguments: impl Into<Json>,
+    ) -> Result<ToolResult> {
+        let arguments = arguments.into();
+        if Object::parse(&arguments).is_err() {
+            return Err(Error::new(
+                Code::InvalidArguments,
+                "a tool's arguments must be a JSON object",
+            )
+            .with_hint(r#"write them like {"name": "value"}"#));
+        }
+        let mut params = Object::new();
+        params.set("name", Value::from(tool).into());
+        params.set("arguments", arguments);
+        let supervisor = self.roster.get(server).await?;
+        let mut relay = Relay::new(supervisor.clone(), TOOLS_CALL, params, &PROGRAM);
+        loop {
+            let Step::Reply(reply) = relay.next().await? else {
+                continue;
+            };
+            return reply.map(ToolResult).map_err(|error| {
+                let message = format!(
+                    "{} answered with error {}: {}",
+                    supervisor.name,
+                    error.code,
+                    excerpt(&error.message, 2000)
+                );
+                advise(Error::new(Code::Rpc, message), &supervisor.key)
+            });
+        }
+    }
+
+    /// Sends any MCP request to a server, under the server's own names. Tool policy applies.
+    pub async fn relay(
+        &self,
+        server: &str,
+        method: &str,
+        params: Object,
+        caller: &Caller,
+    ) -> Result<Relay> {
+        Ok(Relay::new(
+            self.roster.get(server).await?,
+            method,
+            params,
+            caller,
+        ))
+    }
+
+    /// The server that an exposed tool or prompt belongs to, and that server's own name for it.
+    ///
+    /// A name that is not remembered connects the server. If that fails, its reason is the error.
+    pub async fn resolve(&self, kind: ListKind, exposed: &str) -> Result<(String, String)> {
+        let supervisor = match self
+            .roster
+            .get(server_of_exposed(exposed).unwrap_or_default())
+            .await
+        {
+            Err(error) if matches!(error.code(), Code::UnknownServer | Code::InvalidName) => {
+                return Err(self.unknown_exposed(kind, exposed).await);
+            }
+            found => found?,
+        };
+        let find = |offer: &Offer| {
+            offer
+                .find_exposed(kind, exposed)
+                .map(|entry| entry.original_name().to_owned())
+        };
+        let mut name = find(&supervisor.offer());
+        if name.is_none() {
+            // A denied tool is in no offer, and the relay is where it is refused.
+            let plain = exposed
+                .split_once('_')
+                .map(|(_, name)| name)
+                .unwrap_or_default();
+            if kind == ListKind::Tools && supervisor.is_denied(plain) {
+                return Ok((supervisor.name.to_string(), plain.to_owned()));
+            }
+            let was_connected = supervisor.live_now().is_some();
+            let live = supervisor.live().await?;
+            if was_connected {
+                let _ = supervisor.relist(&live, kind).await;
+            }
+            name = find(&supervisor.offer());
+        }
+        match name {
+            Some(name) => Ok((supervisor.name.to_string(), name)),
+            None => Err(self.unknown_exposed(kind, exposed).await),
+        }
+    }
+
+    async fn unknown_exposed(&self, kind: ListKind, exposed: &str) -> Error {
+        let offers = self.offers().await.unwrap_or_default();
+        let known = offers
+            .iter()
+            .flat_map(|offer| offer.entries(kind))
+            .map(Entry::name);
+        let message = if kind == ListKind::Tools {
+            "there is no tool named"
+        } else {
+            "there is no prompt named"
+        };
+        advice::unknown(
+            Code::UnknownTool,
+            message,
+            exposed,
+            known,
+            "list them again: they may have changed".to_owned(),
+        )
+    }
+}

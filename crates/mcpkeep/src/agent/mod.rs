@@ -1,0 +1,56 @@
+//! The public handle on one agent. Its methods are grouped by job in the files here.
+
+mod calls;
+mod hosting;
+mod intent;
+mod sign_in;
+mod views;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use self::calls::ToolResult;
+pub use self::hosting::{Notifications, Questions, Subscription};
+pub use self::intent::Removed;
+pub use self::sign_in::Login;
+pub use self::views::Changes;
+use crate::Manager;
+use crate::roster::Roster;
+
+/// A named set of servers inside a tenant. It exists once it has a server.
+///
+/// A handle is cheap to make and to clone, and all handles on one agent share its connections.
+/// Dropping a future from any method leaves the store whole.
+#[derive(Clone)]
+pub struct Agent {
+    roster: Arc<Roster>,
+    _manager: Manager,
+}
+
+impl Agent {
+    pub(crate) fn new(manager: &Manager, tenant: &str, name: &str) -> Self {
+        Self {
+            roster: Roster::of(manager.shared(), tenant, name),
+            _manager: manager.clone(),
+        }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.roster.agent
+    }
+
+    /// Its tenant's name.
+    pub fn tenant_name(&self) -> &str {
+        &self.roster.tenant
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent")
+            .field("tenant", &self.tenant_name())
+            .field("name", &self.name())
+            .finish()
+    }
+}

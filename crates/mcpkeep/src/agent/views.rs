@@ -1,0 +1,113 @@
+//! Looking at an agent: statuses, lists, and waiting for them to settle or change.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use mcpkeep_core::lifecycle::{Demand, Event};
+use mcpkeep_core::{Result, Status};
+use mcpkeep_wire::ListKind;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::Agent;
+use crate::offer::{Entry, Offer};
+use crate::supervisor::Supervisor;
+
+/// Wakes its holder when an agent's servers, states or lists may have changed.
+#[derive(Debug)]
+pub struct Changes(watch::Receiver<()>, Agent);
+
+impl Changes {
+    /// Waits for a change since this was made or last woke. Changes in between are merged.
+    pub async fn next(&mut self) {
+        // The agent that we hold keeps the sender alive.
+        let _ = self.0.changed().await;
+    }
+
+    /// The agent that it watches.
+    pub fn agent(&self) -> &Agent {
+        &self.1
+    }
+}
+
+impl Agent {
+    /// One server's status. It connects nothing.
+    pub async fn status(&self, name: &str) -> Result<Status> {
+        Ok(self.roster.get(name).await?.status())
+    }
+
+    /// Every server's status, in the order of their names. It connects nothing.
+    pub async fn statuses(&self) -> Result<Vec<Status>> {
+        Ok(self
+            .roster
+            .all()
+            .await?
+            .iter()
+            .map(Supervisor::status)
+            .collect())
+    }
+
+    /// Connects one server now, and returns its status after the attempt or after `wait`.
+    pub async fn check(&self, name: &str, wait: Duration) -> Result<Status> {
+        Ok(check(&self.roster.get(name).await?, wait).await)
+    }
+
+    /// As [`Agent::check`], for all servers in parallel.
+    pub async fn check_all(&self, wait: Duration) -> Result<Vec<Status>> {
+        let servers = self.roster.all().await?;
+        join_all(servers.iter().map(|supervisor| check(supervisor, wait))).await;
+        self.statuses().await
+    }
+
+    /// Keeps all servers connected from now on, those added later too, and waits at most `wait` for
+    /// the first attempts under way. A server that is retrying delays nothing.
+    ///
+    /// Returns whether they all ended in time.
+    pub async fn wait_settled(&self, wait: Duration) -> Result<bool> {
+        let servers = self.roster.keep_connected().await?;
+        Ok(timeout(
+            wait,
+            join_all(servers.iter().map(|supervisor| supervisor.settled())),
+        )
+        .await
+        .is_ok())
+    }
+
+    /// Every tool under its exposed name, remembered ones included. It connects nothing.
+    pub async fn tools(&self) -> Result<Vec<Entry>> {
+        let offers = self.offers().await?;
+        Ok(offers
+            .iter()
+            .flat_map(|offer| offer.entries(ListKind::Tools))
+            .cloned()
+            .collect())
+    }
+
+    /// What each server offers, in the order of their names. It connects nothing.
+    pub async fn offers(&self) -> Result<Vec<Arc<Offer>>> {
+        Ok(self
+            .roster
+            .all()
+            .await?
+            .iter()
+            .map(|supervisor| supervisor.offer())
+            .collect())
+    }
+
+    /// What one server offers. It connects nothing.
+    pub async fn offer(&self, name: &str) -> Result<Arc<Offer>> {
+        Ok(self.roster.get(name).await?.offer())
+    }
+
+    /// Follows changes made by any process. Make it before the first look, so that none is missed.
+    pub fn changes(&self) -> Changes {
+        Changes(self.roster.changed.subscribe(), self.clone())
+    }
+}
+
+async fn check(supervisor: &Arc<Supervisor>, wait: Duration) -> Status {
+    supervisor.step(Event::Demanded(Demand::Now));
+    let _ = timeout(wait, supervisor.attempt_over()).await;
+    supervisor.status()
+}

@@ -1,0 +1,226 @@
+//! This process's copy of an account's row, and the way to change it.
+
+use std::sync::{Arc, Weak};
+
+use mcpkeep_core::lifecycle::SignInProgress;
+use mcpkeep_core::{Code, Error, Result};
+use mcpkeep_store::{Key, Version};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::grant::Vault;
+use super::renewal::Renewal;
+use super::tokens::Cached;
+use super::{Auth, AuthContext, DefaultAuthProvider};
+use crate::lease::Held;
+use crate::records::{AccountRow, SignIn, Stage};
+use crate::shared::Shared;
+use crate::supervisor::Supervisor;
+
+pub(crate) struct Account {
+    pub(super) shared: Arc<Shared>,
+    pub key: Key,
+    row: watch::Sender<Result<Arc<AccountRow>>>,
+    /// The version last read. Locked while reading, so that an older row never replaces a newer.
+    reading: tokio::sync::Mutex<Option<Option<Version>>>,
+    watchers: Mutex<Vec<Weak<Supervisor>>>,
+    auth: Mutex<Option<Auth>>,
+    pub(super) cached: Mutex<Option<Cached>>,
+    pub(super) renewal: Mutex<Renewal>,
+    /// Held while this process does the account's overdue work.
+    pub(super) tending: tokio::sync::Mutex<()>,
+}
+
+impl Account {
+    /// The one copy in this process, freshly read.
+    pub async fn open(shared: &Arc<Shared>, key: Key) -> Result<Arc<Self>> {
+        let account = {
+            let mut accounts = shared.accounts.lock();
+            accounts
+                .get(&key)
+                .and_then(Weak::upgrade)
+                .unwrap_or_else(|| {
+                    let account = Arc::new(Self::unread(shared.clone(), key.clone()));
+                    accounts.insert(key, Arc::downgrade(&account));
+                    account
+                })
+        };
+        account.reload().await?;
+        Ok(account)
+    }
+
+    fn unread(shared: Arc<Shared>, key: Key) -> Self {
+        Self {
+            shared,
+            key,
+            row: watch::Sender::new(Err(removed())),
+            reading: tokio::sync::Mutex::default(),
+            watchers: Mutex::default(),
+            auth: Mutex::default(),
+            cached: Mutex::default(),
+            renewal: Mutex::default(),
+            tending: tokio::sync::Mutex::default(),
+        }
+    }
+
+    /// The row as last read, or why it cannot be.
+    pub fn row(&self) -> Result<Arc<AccountRow>> {
+        self.row.borrow().clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Result<Arc<AccountRow>>> {
+        self.row.subscribe()
+    }
+
+    /// Has this supervisor look again whenever the row changes.
+    pub fn add_watcher(&self, supervisor: &Arc<Supervisor>) {
+        let mut watchers = self.watchers.lock();
+        watchers.retain(|watcher| {
+            watcher.strong_count() > 0 && watcher.as_ptr() != Arc::as_ptr(supervisor)
+        });
+        watchers.push(Arc::downgrade(supervisor));
+    }
+
+    pub async fn reload(&self) -> Result<()> {
+        let mut last_read = self.reading.lock().await;
+        let stored = self.shared.records.get::<AccountRow>(&self.key).await?;
+        let version = Some(stored.as_ref().map(|stored| stored.version));
+        if std::mem::replace(&mut *last_read, version) == version {
+            return Ok(());
+        }
+        let row = stored.map_or_else(|| Err(removed()), |stored| stored.row.map(Arc::new));
+        self.row.send_modify(|current| *current = row);
+        let watchers = self.watchers.lock().clone();
+        watchers
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|supervisor| supervisor.observe());
+        Ok(())
+    }
+
+    /// Reads, edits and writes the row, again from the start if another process came first. An
+    /// error from `edit` writes nothing, and a removed account is never brought back.
+    pub async fn update<T>(&self, mut edit: impl FnMut(&mut AccountRow) -> Result<T>) -> Result<T> {
+        let mut transaction = self.shared.records.transaction();
+        loop {
+            let stored = transaction.read::<AccountRow>(&self.key).await?;
+            let mut row = stored.ok_or_else(removed)?.row?;
+            let before = serde_json::to_vec(&row).ok();
+            let outcome = edit(&mut row)?;
+            if row.removed && row.cleanup.is_none() {
+                transaction.delete(&self.key);
+            } else if serde_json::to_vec(&row).ok() != before {
+                transaction.put(&self.key, &row)?;
+            }
+            if transaction.commit().await? {
+                self.reload().await?;
+                return Ok(outcome);
+            }
+        }
+    }
+
+    /// Takes the lease that covers the grant, and reads the row again under it.
+    pub(super) async fn lease_grant(&self) -> Result<Held> {
+        self.lease("grant").await
+    }
+
+    pub(super) async fn lease(&self, purpose: &str) -> Result<Held> {
+        let name = format!("{purpose}/{}/{}", self.key.name, self.key.tenant);
+        let held = Held::acquire(&self.shared, &name).await?;
+        self.reload().await?;
+        Ok(held)
+    }
+
+    /// Asks the factory anew. Every connection attempt begins with this.
+    pub async fn build_auth(&self, server: &str, redirect_uri: Option<&str>) -> Result<Auth> {
+        let default_provider = DefaultAuthProvider::new(self.shared.records.clone(), &self.key);
+        let auth = match &self.shared.settings.auth_factory {
+            None => Auth::Provider(Arc::new(default_provider)),
+            Some(factory) => factory.create(&AuthContext {
+                tenant: self.key.tenant.clone(),
+                server: server.to_owned(),
+                account: self.row()?.label.clone(),
+                redirect_uri: match redirect_uri {
+                    Some(fixed) => fixed.to_owned(),
+                    None => self.shared.redirect_uri().await?,
+                },
+                grant_key: format!("{}/{}", self.key.tenant, self.key.name),
+                default_provider,
+            })?,
+        };
+        *self.auth.lock() = Some(auth.clone());
+        Ok(auth)
+    }
+
+    pub(super) async fn auth(&self) -> Result<Auth> {
+        if let Some(auth) = self.auth.lock().clone() {
+            return Ok(auth);
+        }
+        let row = self.row()?;
+        let fixed = row
+            .sign_ins
+            .iter()
+            .find(|sign_in| sign_in.redirect_is_fixed);
+        self.build_auth(
+            &row.server,
+            fixed.map(|sign_in| sign_in.redirect_uri.as_str()),
+        )
+        .await
+    }
+
+    pub(super) async fn vault(&self) -> Result<Vault> {
+        match self.auth().await? {
+            Auth::Provider(provider) => Ok(Vault(provider)),
+            Auth::Supplier(_) => Err(Error::new(
+                Code::SignInUnsupported,
+                "the program supplies this server's tokens itself",
+            )),
+        }
+    }
+
+    /// Whether this process may show the sign-in's link.
+    pub fn may_show(&self, sign_in: &SignIn) -> bool {
+        !sign_in.superseded
+            && (sign_in.redirect_is_fixed || self.shared.is_own_redirect(&sign_in.redirect_uri))
+    }
+
+    pub fn progress(&self) -> SignInProgress {
+        let (Ok(row), now) = (self.row(), self.shared.now()) else {
+            return SignInProgress::None;
+        };
+        let progress = |sign_in: &SignIn| match &sign_in.stage {
+            _ if sign_in.expires_at <= now => None,
+            Stage::Agreed { delay: None, .. } => Some(SignInProgress::Exchanging),
+            Stage::Agreed {
+                delay: Some(error),
+                due_at,
+                ..
+            } => Some(SignInProgress::Delayed(error.clone(), *due_at)),
+            _ => sign_in
+                .link(now)
+                .filter(|_| self.may_show(sign_in))
+                .map(SignInProgress::Waiting),
+        };
+        row.sign_ins
+            .iter()
+            .rev()
+            .find_map(progress)
+            .unwrap_or(SignInProgress::None)
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        let mut accounts = self.shared.accounts.lock();
+        if accounts
+            .get(&self.key)
+            .is_some_and(|entry| entry.strong_count() == 0)
+        {
+            accounts.remove(&self.key);
+        }
+    }
+}
+
+pub(super) fn removed() -> Error {
+    Error::new(Code::UnknownServer, "the server has been removed")
+}

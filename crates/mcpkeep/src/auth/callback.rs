@@ -1,0 +1,138 @@
+//! The browser's return: checking it, and storing its code before anything else is done with it.
+
+use std::sync::Arc;
+
+use mcpkeep_core::{Code, Error, Result, ServerName, Status, after};
+use mcpkeep_oauth::{Answer, Callback};
+use mcpkeep_store::Scan;
+use serde::Serialize;
+
+use super::Account;
+use crate::records::{AccountRow, Doubt, Row, SignIn, Stage, state_tag};
+use crate::roster::Roster;
+use crate::shared::{Shared, closed};
+
+/// A sign-in that has just been finished.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct SignedIn {
+    /// Who signed in.
+    pub tenant: String,
+    /// The agent that began it.
+    pub agent: String,
+    /// The server that began it, after an attempt to connect with the new grant. `None` if that
+    /// server is gone, and the grant serves the tenant's other agents.
+    pub status: Option<Status>,
+}
+
+/// Finishes the sign-in that `callback` belongs to, if it is `tenant`'s or no tenant is named.
+pub(crate) async fn complete_sign_in(
+    shared: &Arc<Shared>,
+    tenant: Option<&str>,
+    callback: &str,
+) -> Result<SignedIn> {
+    let callback = Callback::parse(callback)?;
+    let id = state_tag(callback.state());
+    let found = shared
+        .records
+        .store
+        .scan(&Scan::kind(AccountRow::KIND).tagged(&id).limit(1))
+        .await?;
+    let key = found
+        .into_iter()
+        .map(|record| record.key)
+        .find(|key| tenant.is_none_or(|name| name == key.tenant));
+    let account = Account::open(shared, key.ok_or_else(unknown)?).await?;
+    let tenant = account.key.tenant.clone();
+
+    // A browser that goes away must not cut the exchange short.
+    let finishing = shared.tasks.spawn(async move {
+        let sign_in = account
+            .update(|row| account.accept(row, &id, &callback))
+            .await??;
+        account.exchange(&id).await.map(|()| (sign_in, account))
+    });
+    let (sign_in, _account) = finishing.await.map_err(|_| closed())??;
+
+    let roster = Roster::of(shared, &tenant, &sign_in.agent);
+    let status = match roster.fresh(&ServerName::new(&sign_in.server)?).await? {
+        Some(supervisor) => Some(supervisor.check().await),
+        None => None,
+    };
+    Ok(SignedIn {
+        tenant,
+        agent: sign_in.agent,
+        status,
+    })
+}
+
+impl Account {
+    /// The outer error changes nothing. The inner one is the person's or provider's refusal, which
+    /// is stored.
+    fn accept(
+        &self,
+        row: &mut AccountRow,
+        id: &str,
+        callback: &Callback,
+    ) -> Result<Result<SignIn>> {
+        let now = self.shared.now();
+        let sign_in = row.sign_in_mut(id).ok_or_else(unknown)?;
+        let answer = callback.verify(&sign_in.provider)?;
+        match (&sign_in.stage, answer) {
+            (Stage::Ended(error), _) => Err(error.clone()),
+            (Stage::Done, _) => Err(used()),
+            _ if sign_in.expires_at <= now => Err(Error::new(
+                Code::SignInExpired,
+                "the sign-in link has expired",
+            )),
+            // The same redirect again, as when a person reloads a page that said to wait.
+            (
+                Stage::Agreed {
+                    code,
+                    delay: Some(_),
+                    ..
+                },
+                Answer::Code(again),
+            ) if *code == again => Ok(Ok(sign_in.clone())),
+            (Stage::Agreed { .. }, _) => Err(used()),
+            (Stage::Waiting { verifier, .. }, Answer::Code(code)) => {
+                // Other processes step in only if this one has not finished by then.
+                let due_at = after(now, self.shared.settings.lease_ttl / 4);
+                sign_in.stage = Stage::Agreed {
+                    code,
+                    verifier: verifier.clone(),
+                    due_at,
+                    failures: 0,
+                    delay: None,
+                };
+                sign_in.expires_at = after(now, self.shared.settings.sign_in_ttl);
+                Ok(Ok(sign_in.clone()))
+            }
+            (Stage::Waiting { .. }, Answer::Refused(error)) => {
+                let doubt = if error.code() == Code::SignInDeclined {
+                    Doubt::None
+                } else {
+                    Doubt::Slight
+                };
+                row.end_sign_in(id, error.clone(), doubt);
+                Ok(Err(error))
+            }
+        }
+    }
+}
+
+fn unknown() -> Error {
+    Error::new(
+        Code::InvalidCallback,
+        "this redirect belongs to no pending sign-in",
+    )
+    .with_hint("use the newest link, or start the sign-in again")
+}
+
+fn used() -> Error {
+    Error::new(
+        Code::InvalidCallback,
+        "this sign-in link has already been used",
+    )
+    .with_hint("check the server's status; if it still needs a sign-in, start one again")
+}

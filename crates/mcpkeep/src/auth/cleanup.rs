@@ -1,0 +1,124 @@
+//! An account's overdue work: lapsed sign-ins, stored codes, and void grants to revoke and delete.
+
+use std::time::Duration;
+
+use mcpkeep_core::{Backoff, Code, Result, after, until};
+use mcpkeep_oauth::{self as oauth, TokenErrorKind, TokenKind};
+
+use super::grant::Grant;
+use super::{Account, Auth};
+use crate::records::{Cleanup, Stage};
+
+const CLEANUP_BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(3600));
+/// An issuer that has been down this long is not worth keeping a token for.
+const GIVE_UP_REVOKING: Duration = Duration::from_secs(30 * 24 * 3600);
+
+impl Account {
+    /// Does whatever is due, unless this process is at it already.
+    pub async fn tend(&self) -> Result<()> {
+        let Ok(_tending) = self.tending.try_lock() else {
+            return Ok(());
+        };
+        let now = self.shared.now();
+        self.update(|row| {
+            row.expire_sign_ins(now);
+            Ok(())
+        })
+        .await?;
+        let row = self.row()?;
+        for sign_in in &row.sign_ins {
+            if matches!(sign_in.stage, Stage::Agreed { due_at, .. } if due_at <= now)
+                && let Err(error) = self.exchange(&sign_in.id).await
+            {
+                tracing::warn!(%error, "a sign-in was not finished");
+            }
+        }
+        if row
+            .cleanup
+            .as_ref()
+            .is_some_and(|cleanup| cleanup.due_at <= now)
+        {
+            self.shared
+                .closing
+                .run_until_cancelled(self.clean_up())
+                .await
+                .transpose()?;
+        }
+        Ok(())
+    }
+
+    /// Revokes and deletes a void grant. A failure is stored with the time of the next try.
+    pub async fn clean_up(&self) -> Result<()> {
+        let lease = self.lease_grant().await?;
+        let Some((row, cleanup)) = self
+            .row()
+            .ok()
+            .and_then(|row| Some((row.clone(), row.cleanup.clone()?)))
+        else {
+            return Ok(());
+        };
+        let outcome = async {
+            if let Auth::Supplier(_) = self.auth().await? {
+                return Ok(());
+            }
+            let vault = self.vault().await?;
+            let loaded = vault.load_or_clear().await?;
+            let Some((grant, _)) = loaded.filter(|(grant, _)| grant.generation != row.generation)
+            else {
+                return Ok(());
+            };
+            self.revoke(&grant, &cleanup).await?;
+            // After a long pause the slot may hold a new sign-in.
+            if lease.confirm().await? {
+                vault.delete().await
+            } else {
+                Err(super::grant::changed_meanwhile())
+            }
+        };
+        let outcome = outcome.await;
+        let recorded = self.update(|current| {
+            let wait = CLEANUP_BACKOFF.wait(cleanup.failures, self.shared.jitter());
+            let again = Cleanup {
+                due_at: after(self.shared.now(), wait),
+                failures: cleanup.failures + 1,
+                ..cleanup
+            };
+            if current.generation == row.generation {
+                current.cleanup = outcome.is_err().then_some(again);
+            }
+            Ok(())
+        });
+        match recorded.await {
+            Err(error) if error.code() != Code::UnknownServer => Err(error),
+            _ => outcome,
+        }
+    }
+
+    /// Only a passing fault is worth another try: a refusal would come again.
+    async fn revoke(&self, grant: &Grant, cleanup: &Cleanup) -> Result<()> {
+        let worthwhile =
+            cleanup.revoke && until(cleanup.since, self.shared.now()) < GIVE_UP_REVOKING;
+        let Some(origin) = grant.origin.as_ref().filter(|_| worthwhile) else {
+            return Ok(());
+        };
+        let refresh = grant
+            .refresh
+            .as_ref()
+            .map(|token| (token, TokenKind::Refresh));
+        for (token, kind) in refresh
+            .into_iter()
+            .chain([(&*grant.access, TokenKind::Access)])
+        {
+            match oauth::revoke(&self.shared.oauth, origin.party(), token, kind).await {
+                Err(failure) if failure.kind == TokenErrorKind::Passing => {
+                    return Err(failure.error);
+                }
+                Err(failure) => {
+                    tracing::debug!(error = %failure.error, "the issuer would not revoke a token")
+                }
+                Ok(()) => {}
+            }
+        }
+        Ok(())
+    }
+}

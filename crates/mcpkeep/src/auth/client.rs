@@ -1,0 +1,159 @@
+//! Which OAuth client a sign-in uses: a configured one, a metadata document, or a registration.
+
+use std::time::Duration;
+
+use http::Method;
+use mcpkeep_core::text::excerpt;
+use mcpkeep_core::{Class, Code, Error, Result, after};
+use mcpkeep_oauth::{self as oauth, Client, ClientOrigin, Discovered};
+use mcpkeep_wire::http::HttpRequest;
+
+use super::account::removed;
+use super::{Account, Remote};
+use crate::records::{Doubt, Registration};
+
+const PROBE_DEADLINE: Duration = Duration::from_secs(10);
+/// One for each redirect URI in use, such as the command line's and a service's.
+const MOST_REGISTRATIONS: usize = 8;
+
+impl Account {
+    /// The client that the spec brings, if it may be used at this issuer.
+    pub(super) fn given_client(
+        &self,
+        remote: &Remote,
+        discovered: &Discovered,
+    ) -> Result<Option<Client>> {
+        let client = oauth::known_client(discovered, &remote.oauth)?;
+        let configured = client
+            .as_ref()
+            .is_some_and(|client| client.origin == ClientOrigin::Configured);
+        let (row, issuer) = (self.row()?, &discovered.provider.issuer);
+        match &row.client_issuer {
+            Some(own)
+                if configured && own.trim_end_matches('/') != issuer.trim_end_matches('/') =>
+            {
+                Err(issuer_changed(own, issuer))
+            }
+            _ => Ok(client),
+        }
+    }
+
+    /// Called under the link lease, so that processes register once between them.
+    pub(super) async fn client(
+        &self,
+        remote: &Remote,
+        discovered: &Discovered,
+        redirect_uri: &str,
+    ) -> Result<Client> {
+        if let Some(given) = self.given_client(remote, discovered)? {
+            return Ok(given);
+        }
+        let issuer = &discovered.provider.issuer;
+        let same_place =
+            |other: &Registration| other.issuer == *issuer && other.redirect_uri == redirect_uri;
+        let needed_until = after(self.shared.now(), self.shared.settings.sign_in_ttl);
+        let known = self
+            .row()?
+            .registrations
+            .iter()
+            .find(|r| same_place(r))
+            .cloned();
+        let known = known.filter(|known| {
+            known
+                .client
+                .secret_expires_at
+                .is_none_or(|at| needed_until < at)
+        });
+        let usable = match &known {
+            Some(known) if known.doubt == Doubt::None => return Ok(known.client.clone()),
+            Some(known) if known.doubt == Doubt::Slight => {
+                !self.is_forgotten(remote, discovered, known).await
+            }
+            _ => false,
+        };
+        let client = match known {
+            Some(known) if usable => known.client,
+            known => {
+                let name = &self.shared.wire.client_name;
+                let registered = oauth::register(
+                    &self.shared.oauth,
+                    discovered,
+                    &remote.oauth,
+                    redirect_uri,
+                    name,
+                );
+                match (registered.await, known) {
+                    // A doubtful client is better than none.
+                    (Err(error), Some(known)) if error.class() != Class::Passing => known.client,
+                    (registered, _) => registered?,
+                }
+            }
+        };
+        self.update(|row| {
+            if row.removed {
+                return Err(removed());
+            }
+            row.registrations.retain(|other| !same_place(other));
+            let (issuer, redirect_uri) = (issuer.clone(), redirect_uri.to_owned());
+            row.registrations.insert(
+                0,
+                Registration {
+                    issuer,
+                    redirect_uri,
+                    client: client.clone(),
+                    doubt: Doubt::None,
+                },
+            );
+            row.registrations.truncate(MOST_REGISTRATIONS);
+            Ok(())
+        })
+        .await?;
+        Ok(client)
+    }
+
+    /// An issuer answers a client that it does not know with an error page, and anyone else with a
+    /// login or a redirect. The request's `state` is stored nowhere, so nothing can come of it.
+    async fn is_forgotten(
+        &self,
+        remote: &Remote,
+        discovered: &Discovered,
+        known: &Registration,
+    ) -> bool {
+        let cx = &self.shared.oauth;
+        let Ok(trial) = oauth::authorize(
+            cx,
+            discovered,
+            &known.client,
+            &remote.oauth,
+            &known.redirect_uri,
+            &[],
+        ) else {
+            return false;
+        };
+        let mut request =
+            HttpRequest::new(Method::GET, trial.url, discovered.provider.reach.clone());
+        request.follow_redirects = false;
+        let reply = tokio::time::timeout(PROBE_DEADLINE, cx.http.send(request)).await;
+        matches!(reply, Ok(Ok(reply)) if reply.status.is_client_error() && reply.status.as_u16() != 429)
+    }
+
+    pub(super) async fn forget_client(&self, client: &Client) -> Result<()> {
+        self.update(|row| {
+            row.registrations
+                .retain(|registration| registration.client.id != client.id);
+            Ok(())
+        })
+        .await
+    }
+}
+
+pub(super) fn issuer_changed(own: &str, new: &str) -> Error {
+    let (own, new) = (excerpt(own, 200), excerpt(new, 200));
+    Error::new(
+        Code::IssuerChanged,
+        format!("the configured client belongs to {own}, but the server now names {new}"),
+    )
+    .with_hint(
+        "if you expected that, add the server again with --replace, its new client and --issuer",
+    )
+}

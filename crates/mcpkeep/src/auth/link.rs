@@ -1,0 +1,248 @@
+//! Making a sign-in link, or sharing the live one.
+
+use mcpkeep_core::{Class, Code, Error, Link, Result, after, digest, until};
+use mcpkeep_oauth as oauth;
+use mcpkeep_store::Key;
+use mcpkeep_wire::http::Challenge;
+use url::Url;
+
+use super::account::removed;
+use super::{Account, Remote};
+use crate::records::{AccountRow, Doubt, SignIn, Stage, StepUp, state_tag};
+
+const MOST_SIGN_INS: usize = 16;
+const MOST_OFFERS_OF_SAME_SCOPES: u32 = 2;
+const MOST_SCOPES: usize = 200;
+
+/// Who wants a link.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Asker {
+    /// A connection or call that was turned away.
+    Server,
+    /// A person, who gets one however often the same scopes were offered.
+    Person,
+    /// A person who wants a new one, even beside a live one.
+    PersonInsisting,
+}
+
+impl Account {
+    /// A live link for the server with this key. If none can be made for a lasting reason, that
+    /// reason is stored, so that every process gives it.
+    pub async fn link(&self, server: &Key, remote: &Remote, asker: Asker) -> Result<Link> {
+        let made = self.share_or_make(server, remote, asker).await;
+        if let Err(error) = &made
+            && error.class() != Class::Passing
+        {
+            self.update(|row| {
+                row.link_owed = false;
+                if error.class() != Class::Input && !row.removed {
+                    row.setback = Some(error.clone());
+                }
+                Ok(())
+            })
+            .await?;
+        }
+        self.shared.answer_callbacks().await;
+        made
+    }
+
+    async fn share_or_make(&self, server: &Key, remote: &Remote, asker: Asker) -> Result<Link> {
+        if remote.acts_alone() {
+            return Err(Error::new(
+                Code::SignInUnsupported,
+                "this server uses client credentials, not a sign-in",
+            ));
+        }
+        self.vault().await?;
+        let redirect_uri = match &remote.oauth.redirect_uri {
+            Some(fixed) => fixed.clone(),
+            None => self.shared.working_redirect_uri().await?,
+        };
+        let _lease = self.lease("link").await?;
+        let shared = self.update(|row| {
+            let live = self
+                .live_link(row, remote)
+                .filter(|_| asker != Asker::PersonInsisting);
+            row.link_owed &= live.is_none();
+            row.expire_sign_ins(self.shared.now());
+            if asker == Asker::PersonInsisting {
+                row.registrations
+                    .iter_mut()
+                    .for_each(|known| known.doubt = known.doubt.max(Doubt::Slight));
+            }
+            Ok(live)
+        });
+        if let Some(link) = shared.await? {
+            return Ok(link);
+        }
+        let row = self.row()?;
+        let step_up = row.step_up.as_ref().filter(|step_up| step_up.pending);
+        if let Some(step_up) =
+            step_up.filter(|s| asker == Asker::Server && s.offers >= MOST_OFFERS_OF_SAME_SCOPES)
+        {
+            let scopes = mcpkeep_core::text::excerpt(&step_up.scopes.join(" "), 300);
+            let message = format!(
+                "the server still wants more access, though `{scopes}` was asked for twice"
+            );
+            return Err(Error::new(Code::InsufficientScope, message));
+        }
+        let sign_in = self.begin(server, remote, &row, redirect_uri).await?;
+        let link = sign_in.link(self.shared.now());
+        self.update(|current| {
+            if current.removed
+                || current.generation != row.generation && current.sign_ins.is_empty()
+            {
+                return Err(if current.removed {
+                    removed()
+                } else {
+                    super::grant::changed_meanwhile()
+                });
+            }
+            (current.link_owed, current.setback) = (false, None);
+            if let Some(step_up) = current.step_up.as_mut().filter(|step_up| step_up.pending) {
+                step_up.offers += 1;
+            }
+            if current.sign_ins.len() >= MOST_SIGN_INS {
+                current.sign_ins.remove(
+                    current
+                        .sign_ins
+                        .iter()
+                        .position(SignIn::is_over)
+                        .unwrap_or(0),
+                );
+            }
+            current.sign_ins.push(SignIn {
+                superseded: current.epoch != row.epoch,
+                ..sign_in.clone()
+            });
+            Ok(())
+        })
+        .await?;
+        link.ok_or_else(|| {
+            Error::new(
+                Code::Timeout,
+                "the sign-in link expired while it was being made",
+            )
+        })
+    }
+
+    /// One that asks for enough, and that leaves the person time to use it.
+    fn live_link(&self, row: &AccountRow, remote: &Remote) -> Option<Link> {
+        let now = self.shared.now();
+        let wanted = row
+            .step_up
+            .as_ref()
+            .map_or(&[][..], |step_up| &step_up.scopes);
+        let suits = |sign_in: &&SignIn| {
+            self.may_show(sign_in)
+                && sign_in.server_url == remote.url_digest
+                && wanted.iter().all(|scope| sign_in.scopes.contains(scope))
+                && until(now, sign_in.expires_at) > self.shared.settings.shortest_link_life()
+        };
+        row.sign_ins
+            .iter()
+            .rev()
+            .filter(suits)
+            .find_map(|sign_in| sign_in.link(now))
+    }
+
+    async fn begin(
+        &self,
+        server: &Key,
+        remote: &Remote,
+        row: &AccountRow,
+        redirect_uri: String,
+    ) -> Result<SignIn> {
+        let (cx, challenge) = (&self.shared.oauth, row.challenge.as_ref());
+        let discovered = oauth::discover(cx, &remote.target(), challenge, &mut Vec::new()).await?;
+        let client = self.client(remote, &discovered, &redirect_uri).await?;
+        let also = row
+            .step_up
+            .as_ref()
+            .map_or(&[][..], |step_up| &step_up.scopes);
+        let scopes = oauth::select_scopes(&discovered, &remote.oauth, challenge, also);
+        let request = oauth::authorize(
+            cx,
+            &discovered,
+            &client,
+            &remote.oauth,
+            &redirect_uri,
+            &scopes,
+        )?;
+        let redirect_is_fixed = remote.oauth.redirect_uri.is_some();
+        let loopback = match Url::parse(&redirect_uri) {
+            // Only a trusted author may choose a port for us to listen on.
+            Ok(uri) if redirect_is_fixed => {
+                remote.trusted && uri.scheme() == "http" && mcpkeep_core::is_loopback(&uri)
+            }
+            _ => self.shared.settings.redirect_uri.is_none(),
+        };
+        Ok(SignIn {
+            id: state_tag(request.state.expose()),
+            agent: server.agent.clone(),
+            server: server.name.clone(),
+            server_url: remote.url_digest.clone(),
+            provider: discovered.provider,
+            client,
+            resource: discovered.resource,
+            scopes,
+            redirect_uri,
+            redirect_is_fixed,
+            loopback,
+            superseded: false,
+            link_digest: digest([request.url.as_str()]),
+            expires_at: after(self.shared.now(), self.shared.settings.sign_in_ttl),
+            stage: Stage::Waiting {
+                url: request.url.into(),
+                verifier: request.verifier,
+            },
+        })
+    }
+
+    /// Has the next link ask for the challenge's scopes as well as all that was asked for before.
+    pub async fn want_scopes(&self, remote: &Remote, challenge: Option<&Challenge>) -> Result<()> {
+        let grant = self.grant(remote).await?;
+        let held = grant
+            .iter()
+            .flat_map(|grant| &grant.origin)
+            .flat_map(|origin| origin.scopes.iter().cloned());
+        let named = challenge
+            .and_then(|challenge| challenge.scope.as_deref())
+            .unwrap_or_default();
+        let wanted: Vec<String> = held
+            .chain(named.split_whitespace().map(str::to_owned))
+            .collect();
+        self.update(|row| {
+            let step_up = row.step_up.get_or_insert(StepUp {
+                scopes: Vec::new(),
+                offers: 0,
+                pending: true,
+            });
+            step_up.pending = true;
+            for scope in &wanted {
+                if !step_up.scopes.contains(scope) && step_up.scopes.len() < MOST_SCOPES {
+                    step_up.scopes.push(scope.clone());
+                    // Scopes that the grant was already asked with make no new offer.
+                    if named.split_whitespace().any(|name| name == scope) {
+                        step_up.offers = 0;
+                    }
+                }
+            }
+            if row.challenge.is_none() {
+                row.challenge = challenge.cloned();
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Whether there is no grant for this URL, or one that is known to fall short.
+    pub async fn wants_sign_in(&self, remote: &Remote) -> Result<bool> {
+        let more_scope = self
+            .row()?
+            .step_up
+            .as_ref()
+            .is_some_and(|step_up| step_up.pending);
+        Ok(more_scope || self.grant(remote).await?.is_none())
+    }
+}

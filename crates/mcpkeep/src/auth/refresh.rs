@@ -1,0 +1,308 @@
+//! The refresh itself: take the lease, read again, refresh only if still needed, store, then use.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpkeep_core::{Backoff, Code, Error, Result, text};
+use mcpkeep_oauth::{self as oauth, ClientOrigin, TokenError, TokenErrorKind};
+use mcpkeep_wire::http::Challenge;
+
+use super::grant::{Grant, Origin, changed_meanwhile};
+use super::renewal::{Reason, Verdict};
+use super::{Account, Remote};
+use crate::lease::Held;
+
+const SAVE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
+/// A holder that was paused past its lease starts over, and usually finds the work done.
+const MOST_ROUNDS: usize = 3;
+
+enum Round {
+    Finished,
+    LeaseLost,
+}
+
+impl Account {
+    pub(super) async fn refresh(
+        &self,
+        remote: &Remote,
+        reason: &Reason,
+        verdict: &Verdict,
+    ) -> Result<()> {
+        // Most processes come second, and need no lease to find that out.
+        if !matches!(reason, Reason::Missing(_))
+            && self.grant_to_renew(remote, reason).await?.is_none()
+        {
+            return Ok(());
+        }
+        for _ in 0..MOST_ROUNDS {
+            let lease = self
+                .shared
+                .closing
+                .run_until_cancelled(self.lease_grant())
+                .await;
+            let lease = lease.ok_or_else(crate::shared::closed)??;
+            if let Round::Finished = self.refresh_under(&lease, remote, reason, verdict).await? {
+                return Ok(());
+            }
+        }
+        Err(changed_meanwhile())
+    }
+
+    /// Loads and caches the grant, and returns it only if the reason to renew still holds.
+    async fn grant_to_renew(
+        &self,
+        remote: &Remote,
+        reason: &Reason,
+    ) -> Result<Option<(Grant, u64)>> {
+        let epoch = self.row()?.epoch;
+        let loaded = self.load_grant(remote).await?;
+        if loaded.is_none() {
+            self.reload().await?;
+        }
+        self.cache(
+            epoch,
+            loaded.as_ref().map(|(grant, _)| Arc::new(grant.clone())),
+            false,
+        );
+        Ok(loaded
+            .filter(|(grant, _)| is_rejected(grant, reason) || grant.is_due(self.shared.now())))
+    }
+
+    async fn refresh_under(
+        &self,
+        lease: &Held,
+        remote: &Remote,
+        reason: &Reason,
+        verdict: &Verdict,
+    ) -> Result<Round> {
+        let Some((grant, version)) = self.grant_to_renew(remote, reason).await? else {
+            if let Reason::Missing(challenge) = reason
+                && self.grant(remote).await?.is_none()
+            {
+                self.obtain_alone(remote, challenge.as_ref()).await?;
+            }
+            return Ok(Round::Finished);
+        };
+        if let Reason::Rejected {
+            challenge,
+            brand_new,
+            ..
+        } = reason
+            && is_rejected(&grant, reason)
+        {
+            if let Some(moved) = self
+                .moved_issuer(remote, &grant, challenge.as_ref())
+                .await?
+            {
+                return self.end_grant(&grant, moved).await;
+            }
+            if *brand_new {
+                let message = "the server rejected the token that its provider had just issued";
+                return Err(Error::new(Code::NewTokenRejected, message));
+            }
+            if !grant.can_renew() {
+                return Err(Error::new(
+                    Code::TokenRejected,
+                    "the server rejected the token",
+                ));
+            }
+        }
+        let Some(mut origin) = grant.origin.clone().filter(|_| grant.can_renew()) else {
+            let message = "the token has expired, and the provider gave no refresh token";
+            return self
+                .end_grant(&grant, Error::new(Code::TokenExpired, message))
+                .await;
+        };
+        origin.client.update_credentials(&remote.oauth);
+
+        // Recording the attempt first also proves that the reply can be stored.
+        let marked = Grant {
+            refresh_began: Some(self.shared.now()),
+            ..grant.clone()
+        };
+        if !self.vault().await?.save(&marked, Some(version)).await? || !lease.confirm().await? {
+            return Ok(Round::LeaseLost);
+        }
+        let (cx, still_ours) = (&self.shared.oauth, lease.still_ours());
+        let reply = match &grant.refresh {
+            Some(token) if !origin.client_credentials => {
+                oauth::refresh(cx, origin.party(), token, still_ours.clone()).await
+            }
+            _ => oauth::client_credentials(cx, origin.party(), &origin.scopes, &remote.oauth).await,
+        };
+        match reply {
+            Ok(tokens) => {
+                let renewed = Grant {
+                    origin: Some(origin),
+                    ..grant.refreshed(tokens)
+                };
+                self.store_reply(remote, &grant, renewed, verdict)
+                    .await
+                    .map(|()| Round::Finished)
+            }
+            Err(failure) if !failure.sent && !still_ours() => Ok(Round::LeaseLost),
+            Err(failure) => self.refused(remote, &grant, &origin, failure).await,
+        }
+    }
+
+    /// The reason to give up on this issuer, if the server now names another.
+    async fn moved_issuer(
+        &self,
+        remote: &Remote,
+        grant: &Grant,
+        challenge: Option<&Challenge>,
+    ) -> Result<Option<Error>> {
+        let Some(origin) = &grant.origin else {
+            return Ok(None);
+        };
+        // Metadata that cannot be read now proves nothing, and must not stand in a refresh's way.
+        let named = oauth::named_issuers(&self.shared.oauth, &remote.target(), challenge).await;
+        let named = named.ok().filter(|named| !origin.provider.is_among(named));
+        let Some(new) = named.and_then(|named| named.into_iter().next()) else {
+            return Ok(None);
+        };
+        if origin.client.origin == ClientOrigin::Configured {
+            return Err(super::client::issuer_changed(&origin.provider.issuer, &new));
+        }
+        let message = format!(
+            "the server has moved to another provider, {}",
+            text::excerpt(&new, 200)
+        );
+        Ok(Some(Error::new(Code::SignInRequired, message)))
+    }
+
+    /// The old refresh token may be spent, so the reply is held until it can be written.
+    async fn store_reply(
+        &self,
+        remote: &Remote,
+        spent: &Grant,
+        renewed: Grant,
+        verdict: &Verdict,
+    ) -> Result<()> {
+        for failures in 0.. {
+            match self.save_if_unchanged(spent, &renewed).await {
+                Ok(true) => break,
+                Ok(false) => {}
+                Err(error) if error.code() == Code::UnreadableRecord => return Err(error),
+                Err(error) => {
+                    let error = error
+                        .with_code(Code::StoreUnavailable)
+                        .context("a new token is not stored yet");
+                    verdict.send_replace(Some(Err(error)));
+                }
+            }
+            tokio::time::sleep(SAVE_BACKOFF.wait(failures, self.shared.jitter())).await;
+        }
+        tracing::debug!("a token was refreshed");
+        self.grant_to_renew(remote, &Reason::Due).await.map(drop)
+    }
+
+    /// True once there is nothing left to save: it is stored, or the grant has moved on.
+    async fn save_if_unchanged(&self, spent: &Grant, renewed: &Grant) -> Result<bool> {
+        let vault = self.vault().await?;
+        match vault.load().await? {
+            Some((current, version)) if holds_same_tokens(&current, spent) => {
+                vault.save(renewed, Some(version)).await
+            }
+            _ => Ok(true),
+        }
+    }
+
+    async fn refused(
+        &self,
+        remote: &Remote,
+        grant: &Grant,
+        origin: &Origin,
+        failure: TokenError,
+    ) -> Result<Round> {
+        let registered = origin.client.origin == ClientOrigin::Registered;
+        match failure.kind {
+            TokenErrorKind::Passing => return Err(failure.error),
+            _ if origin.client_credentials => {
+                return Err(failure.error.with_code(Code::CredentialRejected));
+            }
+            TokenErrorKind::InvalidClient if !registered => {
+                return Err(failure.error.with_code(Code::CredentialRejected));
+            }
+            TokenErrorKind::InvalidClient => self.forget_client(&origin.client).await?,
+            _ => {}
+        }
+        // After a long pause, another process may have stored a token that works.
+        let current = self.load_grant(remote).await?;
+        if !current.is_some_and(|(current, _)| holds_same_tokens(&current, grant)) {
+            return Ok(Round::LeaseLost);
+        }
+        let context = match grant.refresh_began {
+            Some(_) => "the sign-in has ended, perhaps because an earlier refresh was cut short",
+            None => "the sign-in has ended",
+        };
+        let message = format!("{context}: {}", failure.error);
+        self.end_grant(grant, Error::new(Code::GrantRevoked, message))
+            .await
+    }
+
+    async fn end_grant(&self, grant: &Grant, why: Error) -> Result<Round> {
+        let epoch = self.row()?.epoch;
+        self.update(|row| {
+            if row.generation == grant.generation && row.epoch == epoch {
+                row.void_grant(why.clone(), false, self.shared.now());
+                row.link_owed = true;
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(Round::Finished)
+    }
+
+    /// The first token of a client that acts for itself.
+    async fn obtain_alone(&self, remote: &Remote, challenge: Option<&Challenge>) -> Result<()> {
+        let cx = &self.shared.oauth;
+        let discovered = oauth::discover(cx, &remote.target(), challenge, &mut Vec::new()).await?;
+        let client = self.given_client(remote, &discovered)?;
+        let client =
+            client.ok_or_else(|| Error::new(Code::ClientRequired, "no client is configured"))?;
+        let scopes = oauth::select_scopes(&discovered, &remote.oauth, challenge, &[]);
+        let (provider, resource) = (discovered.provider, discovered.resource);
+        let origin = Origin {
+            provider,
+            client,
+            resource,
+            scopes,
+            client_credentials: true,
+        };
+        let tokens =
+            oauth::client_credentials(cx, origin.party(), &origin.scopes, &remote.oauth).await;
+        let tokens = tokens.map_err(|failure| match failure.kind {
+            TokenErrorKind::Passing => failure.error,
+            _ => failure.error.with_code(Code::CredentialRejected),
+        })?;
+        let (row, issuer) = (self.row()?, origin.provider.issuer.clone());
+        let grant = Grant::new(
+            cx.random.id(),
+            row.generation,
+            remote.url_digest.clone(),
+            tokens,
+            origin,
+        );
+        self.vault().await?.replace(&grant).await?;
+        // The epoch stays: no person did anything, and connections carry on with the new token.
+        self.update(|current| {
+            if current.generation == row.generation {
+                (current.signed_in, current.ended) = (true, None);
+                current.client_issuer = Some(issuer.clone());
+            }
+            Ok(())
+        })
+        .await?;
+        self.cache(row.epoch, Some(Arc::new(grant)), true);
+        Ok(())
+    }
+}
+
+fn is_rejected(grant: &Grant, reason: &Reason) -> bool {
+    matches!(reason, Reason::Rejected { token, .. } if *token == grant.access)
+}
+
+fn holds_same_tokens(a: &Grant, b: &Grant) -> bool {
+    (&a.id, &a.refresh, &a.access) == (&b.id, &b.refresh, &b.access)
+}

@@ -1,0 +1,76 @@
+//! A remote server's spec, resolved for this process.
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use mcpkeep_core::{
+    Code, Error, GrantType, OAuthSettings, Result, ServerSpec, digest, parse_http_url,
+};
+use mcpkeep_oauth::Target;
+use mcpkeep_wire::http::Reach;
+use url::Url;
+
+use crate::shared::Settings;
+
+pub(crate) struct Remote {
+    pub url: Url,
+    /// Grants are bound to this, since a `${VAR}` can lead one stored URL to different servers.
+    pub url_digest: String,
+    pub headers: HeaderMap,
+    pub reach: Reach,
+    pub oauth: OAuthSettings,
+    pub trusted: bool,
+}
+
+impl Remote {
+    /// `None` for a local server. The spec's variables must be resolved already.
+    pub fn of(spec: &ServerSpec, settings: &Settings) -> Result<Option<Self>> {
+        let Some(url) = &spec.url else {
+            return Ok(None);
+        };
+        let url = parse_http_url(url)?;
+        let mut oauth = spec.oauth.clone();
+        if oauth.client_metadata_url.is_none() && oauth.redirect_uri.is_none() {
+            oauth
+                .client_metadata_url
+                .clone_from(&settings.client_metadata_url);
+        }
+        Ok(Some(Self {
+            url_digest: digest([url.as_str()]),
+            url,
+            headers: header_map(spec)?,
+            reach: if spec.trusted {
+                Reach::any()
+            } else {
+                settings.untrusted_reach.clone()
+            },
+            oauth,
+            trusted: spec.trusted,
+        }))
+    }
+
+    pub fn target(&self) -> Target<'_> {
+        Target {
+            url: &self.url,
+            headers: &self.headers,
+            reach: &self.reach,
+            settings: &self.oauth,
+        }
+    }
+
+    /// Whether the client acts for itself, with no person to sign in.
+    pub fn acts_alone(&self) -> bool {
+        self.oauth.grant_type == GrantType::ClientCredentials
+    }
+}
+
+fn header_map(spec: &ServerSpec) -> Result<HeaderMap> {
+    let invalid = || Error::new(Code::InvalidSpec, "a header cannot be sent as it is");
+    let mut headers = HeaderMap::new();
+    for (name, value) in &spec.headers {
+        let mut value = HeaderValue::try_from(value.expose()).map_err(|_| invalid())?;
+        value.set_sensitive(true);
+        headers
+            .try_insert(HeaderName::try_from(name).map_err(|_| invalid())?, value)
+            .map_err(|_| invalid())?;
+    }
+    Ok(headers)
+}

@@ -1,0 +1,358 @@
+//! Opening a manager.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpkeep_core::{
+    Clock, Code, Error, OsRandom, Random, Result, SystemClock, Variables, parse_http_url,
+};
+use mcpkeep_store::{Cipher, KeySource, SqliteStore, Store};
+use mcpkeep_wire::http::{HttpClient, HttpOptions, IpNet, Proxy, Reach};
+use mcpkeep_wire::{InProcessServer, Network, Spawner, SystemNetwork, SystemSpawner, Wire};
+
+use crate::location::{KeyPlace, Location};
+use crate::records::Records;
+use crate::shared::{Settings, Shared};
+use crate::{AuthFactory, ElicitationHandler, Manager, upkeep};
+
+/// Room for the longest server name and a hash.
+const SHORTEST_NAME_LIMIT: usize = 43;
+
+/// Configures a [`Manager`]. With nothing set, it opens the same store as the command line.
+#[must_use]
+pub struct ManagerBuilder {
+    location: Location,
+    store: Option<Arc<dyn Store>>,
+    settings: Settings,
+    private_ranges: Vec<IpNet>,
+    http: HttpOptions,
+    client_name: String,
+    max_message_bytes: usize,
+    network: Arc<dyn Network>,
+    spawner: Arc<dyn Spawner>,
+    clock: Arc<dyn Clock>,
+    random: Arc<dyn Random>,
+}
+
+impl Default for ManagerBuilder {
+    fn default() -> Self {
+        Self {
+            location: Location::default(),
+            store: None,
+            settings: Settings {
+                redirect_uri: None,
+                client_metadata_url: None,
+                answer_callbacks: true,
+                sign_in_ttl: Duration::from_secs(600),
+                lease_ttl: Duration::from_secs(10),
+                max_name_chars: 48,
+                allow_commands: false,
+                untrusted_reach: Reach::public(),
+                variables: Variables::from_environment(),
+                auth_factory: None,
+                elicitation: None,
+                in_process: HashMap::new(),
+            },
+            private_ranges: Vec::new(),
+            http: HttpOptions::default(),
+            client_name: "mcpkeep".to_owned(),
+            max_message_bytes: 32 << 20,
+            network: Arc::new(SystemNetwork),
+            spawner: Arc::new(SystemSpawner),
+            clock: Arc::new(SystemClock),
+            random: Arc::new(OsRandom),
+        }
+    }
+}
+
+/// Where things are stored.
+impl ManagerBuilder {
+    /// The folder of the store and its key. Default: `MCPKEEP_HOME`, else the platform's data folder.
+    pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.location.home = Some(folder.into());
+        self
+    }
+
+    /// A store elsewhere, as `sqlite:PATH`.
+    pub fn database_url(mut self, url: impl Into<String>) -> Self {
+        self.location.database_url = Some(url.into());
+        self
+    }
+
+    /// A store of your own. It must be given its master key.
+    pub fn store(mut self, store: Arc<dyn Store>) -> Self {
+        self.store = Some(store);
+        self
+    }
+
+    /// Where the master key is. Default: `MCPKEEP_MASTER_KEY`, else where this store's key was put,
+    /// which for a new store is a file.
+    pub fn master_key(mut self, place: KeyPlace) -> Self {
+        self.location.key = Some(place);
+        self
+    }
+}
+
+/// Signing in.
+impl ManagerBuilder {
+    /// Your own callback route, which passes its URL to `complete_sign_in`. Without one, sign-ins
+    /// return to a loopback port that the store remembers.
+    pub fn redirect_uri(mut self, uri: impl Into<String>) -> Self {
+        self.settings.redirect_uri = Some(uri.into());
+        self
+    }
+
+    /// Whether to listen on that loopback port while a sign-in is pending. On by default; turn it
+    /// off in a program that exits at once.
+    pub fn answer_callbacks(mut self, answer: bool) -> Self {
+        self.settings.answer_callbacks = answer;
+        self
+    }
+
+    /// Your client ID metadata document, used instead of registering where a provider accepts one.
+    pub fn client_metadata_url(mut self, url: impl Into<String>) -> Self {
+        self.settings.client_metadata_url = Some(url.into());
+        self
+    }
+
+    /// The name that servers and consent pages see. Default: `mcpkeep`.
+    pub fn client_name(mut self, name: impl Into<String>) -> Self {
+        self.client_name = name.into();
+        self
+    }
+
+    /// How long a sign-in link lives. Default: ten minutes.
+    pub fn sign_in_ttl(mut self, ttl: Duration) -> Self {
+        self.settings.sign_in_ttl = ttl;
+        self
+    }
+
+    /// How long others wait for a process that died while refreshing. Default: ten seconds.
+    pub fn lease_ttl(mut self, ttl: Duration) -> Self {
+        self.settings.lease_ttl = ttl;
+        self
+    }
+
+    /// Keeps grants in your own vault, or supplies tokens outright.
+    pub fn auth_factory(mut self, factory: impl AuthFactory) -> Self {
+        self.settings.auth_factory = Some(Arc::new(factory));
+        self
+    }
+}
+
+/// Servers, and what they may do.
+impl ManagerBuilder {
+    /// Lets specs that are not trusted run commands on this machine.
+    pub fn allow_commands(mut self, allow: bool) -> Self {
+        self.settings.allow_commands = allow;
+        self
+    }
+
+    /// Lets specs that are not trusted reach this private range.
+    pub fn allow_private(mut self, range: IpNet) -> Self {
+        self.private_ranges.push(range);
+        self
+    }
+
+    /// Where a trusted spec's `${VAR}` gets its value. Default: the environment.
+    pub fn variables(
+        mut self,
+        lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.variables = Variables::new(lookup);
+        self
+    }
+
+    /// Answers the questions that servers ask the person.
+    pub fn elicitation_handler(mut self, handler: impl ElicitationHandler) -> Self {
+        self.settings.elicitation = Some(Arc::new(handler));
+        self
+    }
+
+    /// A server inside this program, which any spec can name with
+    /// [`ServerSpec::in_process`](crate::ServerSpec::in_process).
+    pub fn in_process_server(
+        mut self,
+        name: impl Into<String>,
+        server: impl InProcessServer,
+    ) -> Self {
+        self.settings
+            .in_process
+            .insert(name.into(), Arc::new(server));
+        self
+    }
+
+    /// The largest message that a server may send. Default: 32 MiB.
+    pub fn max_message_bytes(mut self, bytes: usize) -> Self {
+        self.max_message_bytes = bytes;
+        self
+    }
+
+    /// The longest exposed name, at least 43. Default: 48.
+    pub fn max_name_chars(mut self, chars: usize) -> Self {
+        self.settings.max_name_chars = chars;
+        self
+    }
+
+    /// Trusts these PEM certificates as well as the platform's.
+    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.http.extra_roots_pem.push(pem.into());
+        self
+    }
+
+    /// Default: `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
+    pub fn proxy(mut self, proxy: Proxy) -> Self {
+        self.http.proxy = proxy;
+        self
+    }
+}
+
+/// The outside world, for tests and simulations.
+impl ManagerBuilder {
+    /// Resolves names and opens connections.
+    pub fn network(mut self, network: Arc<dyn Network>) -> Self {
+        self.network = network;
+        self
+    }
+
+    /// Starts local servers.
+    pub fn spawner(mut self, spawner: Arc<dyn Spawner>) -> Self {
+        self.spawner = spawner;
+        self
+    }
+
+    /// Tells the time.
+    pub fn clock(mut self, clock: Arc<dyn Clock>) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Makes keys, verifiers and jitter.
+    pub fn random(mut self, random: Arc<dyn Random>) -> Self {
+        self.random = random;
+        self
+    }
+}
+
+impl ManagerBuilder {
+    /// Opens the store, creating a SQLite one if need be. It connects to no server.
+    pub async fn build(mut self) -> Result<Manager> {
+        self.check()?;
+        self.settings.untrusted_reach = Reach::public_and(&self.private_ranges);
+        let (store, key, database) = self.open_store().await?;
+        let cipher = Cipher::open(&*store, &key, self.random.clone()).await?;
+        // Read before anything else is, so that no later change is missed.
+        let cursor = store.head().await?;
+        let Self {
+            clock,
+            random,
+            spawner,
+            client_name,
+            max_message_bytes,
+            ..
+        } = self;
+        let http = HttpClient::new(self.network, self.http)?;
+        let oauth = mcpkeep_oauth::Context {
+            http: http.clone(),
+            clock: clock.clone(),
+            random: random.clone(),
+        };
+        let records = Records {
+            store,
+            cipher,
+            random: random.clone(),
+        };
+        let wire = Wire {
+            http,
+            spawner,
+            clock,
+            random,
+            client_name,
+            max_message_bytes,
+        };
+        let shared = Arc::new(Shared::new(
+            self.settings,
+            records,
+            database.is_some(),
+            wire,
+            oauth,
+        ));
+        shared.follow_port().await?;
+        upkeep::start(&shared, cursor);
+        Ok(Manager::new(shared))
+    }
+
+    /// Gives the store a new master key, and keeps it in `place`; `None` leaves it where it is.
+    ///
+    /// It is safe to interrupt, and managers that are already open go on working.
+    pub async fn rekey(self, place: Option<KeyPlace>) -> Result<()> {
+        let (store, from, database) = self.open_store().await?;
+        let to = match (&place, &from) {
+            (Some(place), _) => self.location.source_for(place, database.as_deref())?,
+            (None, KeySource::Given(_)) => {
+                return Err(Error::new(
+                    Code::InvalidInput,
+                    "the master key was given, so there is nowhere to put a new one",
+                )
+                .with_hint("give the new key too, or name a file or the keychain as its place"));
+            }
+            (None, _) => self.location.key_source(database.as_deref())?,
+        };
+        let rekeyed = mcpkeep_store::rekey(&*store, &from, &to, self.random).await;
+        if database.is_some() {
+            store.close().await;
+        }
+        rekeyed
+    }
+
+    async fn open_store(&self) -> Result<(Arc<dyn Store>, KeySource, Option<PathBuf>)> {
+        if let Some(store) = &self.store {
+            return Ok((store.clone(), self.location.key_source(None)?, None));
+        }
+        let database = self.location.database()?;
+        let key = self.location.key_source(Some(&database))?;
+        Ok((
+            Arc::new(SqliteStore::open(&database, self.clock.clone()).await?),
+            key,
+            Some(database),
+        ))
+    }
+
+    fn check(&self) -> Result<()> {
+        let settings = &self.settings;
+        for (what, url) in [
+            ("the redirect URI", &settings.redirect_uri),
+            ("the client metadata URL", &settings.client_metadata_url),
+        ] {
+            url.as_deref()
+                .map(parse_http_url)
+                .transpose()
+                .map_err(|error| error.context(what))?;
+        }
+        let sensible = |ttl: Duration| {
+            (Duration::from_millis(100)..=Duration::from_secs(86_400)).contains(&ttl)
+        };
+        let (what, range) = match settings {
+            _ if !sensible(settings.sign_in_ttl) => ("a sign-in's life", "0.1 seconds to a day"),
+            _ if !sensible(settings.lease_ttl) => ("a lease's life", "0.1 seconds to a day"),
+            _ if settings.max_name_chars < SHORTEST_NAME_LIMIT => {
+                ("the limit on names", "at least 43 characters")
+            }
+            _ if self.max_message_bytes < 1024 => ("the limit on messages", "at least 1024 bytes"),
+            _ => return Ok(()),
+        };
+        Err(
+            Error::new(Code::InvalidInput, format!("{what} is out of range"))
+                .with_hint(format!("give {range}")),
+        )
+    }
+}
+
+impl fmt::Debug for ManagerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ManagerBuilder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,120 @@
+//! Where the store and its master key are.
+
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use mcpkeep_core::{Code, Error, Result};
+use mcpkeep_store::{KeySource, MasterKey};
+
+const DATABASE_FILE: &str = "mcpkeep.db";
+
+/// Where a master key is kept.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum KeyPlace {
+    /// A file in the home folder, readable by its owner only.
+    File,
+    /// The operating system's keychain. It needs the `keychain` feature.
+    Keychain,
+    /// Nowhere: whoever opens the store brings it.
+    Given(MasterKey),
+}
+
+#[derive(Default)]
+pub(crate) struct Location {
+    pub home: Option<PathBuf>,
+    pub database_url: Option<String>,
+    pub key: Option<KeyPlace>,
+}
+
+impl Location {
+    fn named_home(&self) -> Option<PathBuf> {
+        self.home.clone().or_else(|| {
+            std::env::var_os("MCPKEEP_HOME")
+                .filter(|home| !home.is_empty())
+                .map(PathBuf::from)
+        })
+    }
+
+    fn home(&self) -> Result<PathBuf> {
+        let platform = || {
+            Some(
+                etcetera::base_strategy::choose_native_strategy()
+                    .ok()?
+                    .data_dir()
+                    .join("mcpkeep"),
+            )
+        };
+        self.named_home().or_else(platform).ok_or_else(|| {
+            Error::new(Code::InvalidInput, "this user has no home folder")
+                .with_hint("name one with --home or MCPKEEP_HOME")
+        })
+    }
+
+    /// The SQLite file. A database URL may hold a password, so errors never repeat it.
+    pub fn database(&self) -> Result<PathBuf> {
+        let Some(url) = self.database_url.as_deref() else {
+            return Ok(self.home()?.join(DATABASE_FILE));
+        };
+        let path = url
+            .strip_prefix("sqlite://")
+            .or_else(|| url.strip_prefix("sqlite:"));
+        match path.map(|path| path.split('?').next().unwrap_or_default()) {
+            Some(path) if !path.is_empty() && path != ":memory:" => Ok(PathBuf::from(path)),
+            _ => Err(Error::new(
+                Code::InvalidInput,
+                "the database URL does not name a SQLite file",
+            )
+            .with_hint("write it like sqlite:///var/lib/mcpkeep/mcpkeep.db")),
+        }
+    }
+
+    /// The key that was chosen, else the environment's, else the one that `database` has had.
+    pub fn key_source(&self, database: Option<&Path>) -> Result<KeySource> {
+        if let Some(place) = &self.key {
+            return self.source_for(place, database);
+        }
+        if let Some(text) = std::env::var_os("MCPKEEP_MASTER_KEY").filter(|text| !text.is_empty()) {
+            let key = MasterKey::parse(&text.to_string_lossy())
+                .map_err(|error| error.context("MCPKEEP_MASTER_KEY"))?;
+            return Ok(KeySource::Given(key));
+        }
+        match self.home_of(database) {
+            Some(home) => Ok(KeySource::for_home(&home)),
+            None => self.source_for(&KeyPlace::File, database),
+        }
+    }
+
+    pub fn source_for(&self, place: &KeyPlace, database: Option<&Path>) -> Result<KeySource> {
+        match (place, self.home_of(database), database) {
+            (KeyPlace::Given(key), ..) => Ok(KeySource::Given(key.clone())),
+            (KeyPlace::File, Some(home), _) => Ok(KeySource::file_for_home(&home)),
+            (KeyPlace::Keychain, Some(home), _) => Ok(KeySource::keychain_for_home(&home)),
+            // A file of its own, or changing one store's key would lock another.
+            (KeyPlace::File, None, Some(database)) => {
+                let mut name = database.file_name().unwrap_or_default().to_owned();
+                name.push(".key");
+                let path = self
+                    .named_home()
+                    .map_or_else(|| database.with_file_name(&name), |home| home.join(&name));
+                Ok(KeySource::File { path, create: true })
+            }
+            _ => Err(Error::new(
+                Code::MasterKeyMissing,
+                "this store must be given its master key",
+            )
+            .with_hint("set MCPKEEP_MASTER_KEY to 64 random hexadecimal digits")),
+        }
+    }
+
+    /// The folder whose key this store uses: the one that it is the `mcpkeep.db` of.
+    fn home_of(&self, database: Option<&Path>) -> Option<PathBuf> {
+        let database = database.filter(|database| database.ends_with(DATABASE_FILE))?;
+        let folder = database.parent()?;
+        let is_named =
+            |home: PathBuf| std::path::absolute(home).ok() == std::path::absolute(folder).ok();
+        self.named_home()
+            .is_none_or(is_named)
+            .then(|| folder.to_owned())
+    }
+}

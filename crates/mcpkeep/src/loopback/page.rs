@@ -1,0 +1,132 @@
+//! The page that a person sees on coming back from their provider.
+
+use maud::{DOCTYPE, PreEscaped, html};
+use mcpkeep_core::{Class, Code, Error, State};
+
+use crate::SignedIn;
+
+const STYLE: &str = "\
+:root{color-scheme:light dark}\
+body{margin:0;min-height:100vh;display:grid;place-items:center;font:16px/1.55 system-ui,sans-serif;\
+background:light-dark(#f6f7f9,#14161a);color:light-dark(#1b1f24,#e8eaed)}\
+main{max-width:28rem;margin:1rem;padding:2rem 2.25rem;border-radius:14px;overflow-wrap:anywhere;\
+background:light-dark(#fff,#1e2127);border-top:4px solid #c2790a;box-shadow:0 2px 16px #0002}\
+main[data-outcome=connected]{border-color:#1a9255}main[data-outcome=failed]{border-color:#d1453b}\
+h1{margin:0 0 .5rem;font-size:1.4rem}p{margin:.5rem 0}small{opacity:.6}";
+
+/// Tells the truth about a sign-in's end, for a program that has its own callback route.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct CallbackPage {
+    /// The HTTP status to answer with.
+    pub status: u16,
+    /// The whole document. It has no script, and loads nothing.
+    pub html: String,
+}
+
+impl CallbackPage {
+    /// The headers to send with it. They keep the code in its URL out of caches and referrers.
+    pub const HEADERS: &[(&str, &str)] = &[
+        ("content-type", "text/html; charset=utf-8"),
+        ("cache-control", "no-store"),
+        ("referrer-policy", "no-referrer"),
+        ("x-content-type-options", "nosniff"),
+        (
+            "content-security-policy",
+            "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
+        ),
+    ];
+
+    /// The page for what `complete_sign_in` returned.
+    pub fn new(outcome: &Result<SignedIn, Error>) -> Self {
+        let error = match outcome.as_ref().map(|signed_in| signed_in.status.as_ref()) {
+            Ok(Some(status)) if status.state.is_ready() => {
+                return Self::saying(
+                    200,
+                    "connected",
+                    "Connected",
+                    &format!("{} is ready. You can close this tab.", status.name),
+                    None,
+                );
+            }
+            Ok(Some(status))
+                if matches!(status.state, State::Failed { .. } | State::NeedsAuth { .. }) =>
+            {
+                let text = format!("You signed in, but {} cannot be used yet.", status.name);
+                return Self::saying(
+                    200,
+                    "failed",
+                    "Connection failed",
+                    &text,
+                    status.state.error(),
+                );
+            }
+            Ok(status) => {
+                let text = "Your sign-in is saved, and is used as soon as the server connects. You can close this tab.";
+                return Self::saying(
+                    200,
+                    "signed-in",
+                    "Signed in",
+                    text,
+                    status.and_then(|status| status.state.error()),
+                );
+            }
+            Err(error) => error,
+        };
+        let again = "Nothing has changed. Ask for a new link to try again.";
+        match (error.code(), error.class()) {
+            (Code::SignInDeclined, _) => {
+                Self::saying(200, "declined", "Sign-in declined", again, None)
+            }
+            (Code::SignInCancelled, _) => {
+                Self::saying(410, "expired", "Sign-in cancelled", again, None)
+            }
+            (Code::SignInExpired, _) => {
+                Self::saying(410, "expired", "This link has expired", again, None)
+            }
+            (_, Class::Passing) => Self::saying(
+                503,
+                "pending",
+                "Not finished yet",
+                "Reload this page in a moment.",
+                Some(error),
+            ),
+            _ => Self::saying(
+                400,
+                "failed",
+                "Sign-in failed",
+                "Nothing has changed.",
+                Some(error),
+            ),
+        }
+    }
+
+    fn saying(status: u16, outcome: &str, title: &str, text: &str, error: Option<&Error>) -> Self {
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (title) " · mcpkeep" }
+                    style { (PreEscaped(STYLE)) }
+                }
+                body {
+                    main data-outcome=(outcome) {
+                        h1 { (title) }
+                        p { (text) }
+                        @if let Some(error) = error {
+                            p { "Reason: " (error.message()) "." }
+                            @if let Some(hint) = error.hint() { p { "Next: " (hint) "." } }
+                        }
+                        small { "mcpkeep" }
+                    }
+                }
+            }
+        };
+        Self {
+            status,
+            html: page.into_string(),
+        }
+    }
+}

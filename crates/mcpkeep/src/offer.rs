@@ -1,0 +1,222 @@
+//! What one server offers an agent: its lists, after tool policy, under their exposed names.
+
+use std::fmt;
+use std::sync::Arc;
+
+use mcpkeep_core::{ServerName, ServerSpec, Withheld, digest, exposed_name};
+use mcpkeep_wire::{Dialect, Item, Json, ListKind, Object, ServerInfo};
+use serde::{Serialize, Serializer};
+
+use crate::records::{Memory, SharedList};
+
+/// What a connection learned.
+#[derive(Clone)]
+pub(crate) struct Listing {
+    pub dialect: Dialect,
+    pub server: ServerInfo,
+    pub lists: [Option<Arc<SharedList>>; 4],
+}
+
+impl Listing {
+    pub fn memory(&self) -> Memory {
+        let lists = self
+            .lists
+            .each_ref()
+            .map(|list| list.as_ref().map(|list| list.hash.clone()));
+        Memory {
+            dialect: self.dialect,
+            server: self.server.clone(),
+            lists,
+        }
+    }
+}
+
+pub(crate) fn slot(kind: ListKind) -> usize {
+    ListKind::ALL
+        .iter()
+        .position(|other| *other == kind)
+        .unwrap_or_default()
+}
+
+/// A snapshot of one server's tools, prompts, resources and templates.
+pub struct Offer {
+    server: ServerName,
+    listing: Option<Arc<Listing>>,
+    entries: [Vec<Entry>; 4],
+    fingerprints: [String; 4],
+}
+
+impl Offer {
+    pub(crate) fn new(
+        server: &ServerName,
+        listing: Option<Arc<Listing>>,
+        spec: &ServerSpec,
+        max_chars: usize,
+    ) -> Self {
+        let list = |kind| {
+            listing
+                .as_ref()
+                .and_then(|listing| listing.lists[slot(kind)].as_ref())
+        };
+        let entries = ListKind::ALL.map(|kind| {
+            let Some(shared) = list(kind) else {
+                return Vec::new();
+            };
+            let items = shared.list.items.iter().enumerate();
+            let allowed =
+                items.filter(|(_, item)| kind != ListKind::Tools || spec.allows_tool(&item.key));
+            let is_named = matches!(kind, ListKind::Tools | ListKind::Prompts);
+            let entry = |(index, item): (usize, &Item)| Entry {
+                server: server.clone(),
+                exposed: is_named.then(|| exposed_name(server, &item.key, max_chars).into()),
+                list: shared.clone(),
+                index,
+            };
+            allowed.map(entry).collect()
+        });
+        let fingerprints = entries.each_ref().map(|entries| match entries.is_empty() {
+            true => String::new(),
+            false => digest(
+                entries
+                    .iter()
+                    .flat_map(|entry| [entry.name(), entry.original().as_str()]),
+            ),
+        });
+        Self {
+            server: server.clone(),
+            listing,
+            entries,
+            fingerprints,
+        }
+    }
+
+    /// Whose offer it is.
+    pub fn server(&self) -> &ServerName {
+        &self.server
+    }
+
+    /// The server's capabilities and instructions, or `None` if it has never been listed.
+    pub fn info(&self) -> Option<&ServerInfo> {
+        self.listing.as_ref().map(|listing| &listing.server)
+    }
+
+    /// One list, in the order of the server's own names.
+    pub fn entries(&self, kind: ListKind) -> &[Entry] {
+        &self.entries[slot(kind)]
+    }
+
+    /// Equal for equal lists, and empty for an empty one.
+    pub fn fingerprint(&self, kind: ListKind) -> &str {
+        &self.fingerprints[slot(kind)]
+    }
+
+    /// The entry that the server itself calls `name`.
+    pub fn find(&self, kind: ListKind, name: &str) -> Option<&Entry> {
+        let entries = self.entries(kind);
+        entries.get(
+            entries
+                .binary_search_by(|entry| entry.original_name().cmp(name))
+                .ok()?,
+        )
+    }
+
+    /// The entry that is exposed as `name`.
+    pub fn find_exposed(&self, kind: ListKind, name: &str) -> Option<&Entry> {
+        let unmended = name
+            .split_once('_')
+            .and_then(|(_, original)| self.find(kind, original));
+        let has_name = |entry: &&Entry| entry.name() == name;
+        unmended
+            .filter(has_name)
+            .or_else(|| self.entries(kind).iter().find(has_name))
+    }
+
+    pub(crate) fn listing(&self) -> Option<&Arc<Listing>> {
+        self.listing.as_ref()
+    }
+
+    pub(crate) fn withheld(&self) -> Vec<Withheld> {
+        let lists = self
+            .listing
+            .iter()
+            .flat_map(|listing| listing.lists.iter().flatten());
+        lists
+            .flat_map(|shared| &shared.list.withheld)
+            .map(|item| Withheld::new(&item.name, &item.reason))
+            .collect()
+    }
+}
+
+impl fmt::Debug for Offer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Offer")
+            .field("server", &self.server)
+            .field("entries", &self.entries)
+            .finish()
+    }
+}
+
+/// A tool, prompt, resource or template. It serialises as its [`Entry::definition`].
+#[derive(Clone)]
+pub struct Entry {
+    server: ServerName,
+    exposed: Option<Arc<str>>,
+    list: Arc<SharedList>,
+    index: usize,
+}
+
+impl Entry {
+    /// The server that has it.
+    pub fn server(&self) -> &ServerName {
+        &self.server
+    }
+
+    /// A tool's or prompt's exposed name, or else the URI or template.
+    pub fn name(&self) -> &str {
+        self.exposed.as_deref().unwrap_or(self.original_name())
+    }
+
+    /// The server's own name for it.
+    pub fn original_name(&self) -> &str {
+        &self.item().key
+    }
+
+    /// The server's own words, to be escaped before they are shown.
+    pub fn description(&self) -> Option<String> {
+        Object::parse(self.original()).ok()?.string("description")
+    }
+
+    /// The MCP definition under the exposed name, and otherwise as the server sent it.
+    pub fn definition(&self) -> Json {
+        match (&self.exposed, Object::parse(self.original())) {
+            (Some(exposed), Ok(mut definition)) => {
+                definition.set("name", serde_json::Value::from(&**exposed).into());
+                definition.to_json()
+            }
+            _ => self.original().clone(),
+        }
+    }
+
+    /// The MCP definition exactly as the server sent it.
+    pub fn original(&self) -> &Json {
+        &self.item().definition
+    }
+
+    /// The definition as the protocol layer holds it, with its mirrored headers.
+    #[doc(hidden)]
+    pub fn item(&self) -> &Item {
+        &self.list.list.items[self.index]
+    }
+}
+
+impl Serialize for Entry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.definition().serialize(serializer)
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Entry").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,313 @@
+//! An account's row: everything about signing in to one server, except the grant itself, which the
+//! auth provider keeps. Being one row, a sign-in and its effect change together.
+
+use std::time::Duration;
+
+use mcpkeep_core::{Code, Error, Link, Secret, Timestamp, after, digest};
+use mcpkeep_oauth::{Client, Provider};
+use mcpkeep_store::Key;
+use mcpkeep_wire::http::Challenge;
+use serde::{Deserialize, Serialize};
+
+use super::{Row, Stored};
+
+/// On every account with a sign-in that returns to a port of ours.
+pub(crate) const CALLBACK_TAG: &str = "callback";
+/// How long an ended sign-in is remembered, so that a late visitor is told what became of it.
+const AFTERLIFE: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct AccountRow {
+    /// For the auth provider, when no server is at hand.
+    pub server: String,
+    pub label: String,
+    /// No server uses it. The row goes once its clean-up is done.
+    pub removed: bool,
+    /// A grant from an earlier generation is void, even while the auth provider still has it.
+    pub generation: u64,
+    /// Raised whenever the credentials change other than by a refresh.
+    pub epoch: u64,
+    pub signed_in: bool,
+    pub ended: Option<Ended>,
+    /// Why the last try to sign in came to nothing.
+    pub setback: Option<Error>,
+    pub link_owed: bool,
+    /// The server's last challenge, which may be the only way to its metadata.
+    pub challenge: Option<Challenge>,
+    pub step_up: Option<StepUp>,
+    /// The issuer that a configured client has worked at, and so belongs to.
+    pub client_issuer: Option<String>,
+    pub registrations: Vec<Registration>,
+    pub sign_ins: Vec<SignIn>,
+    pub cleanup: Option<Cleanup>,
+}
+
+/// Why there is no grant any more.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Ended {
+    pub error: Error,
+    pub at: Timestamp,
+}
+
+/// Scopes beyond the first sign-in's.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct StepUp {
+    pub scopes: Vec<String>,
+    pub offers: u32,
+    pub pending: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Registration {
+    pub issuer: String,
+    pub redirect_uri: String,
+    pub client: Client,
+    pub doubt: Doubt,
+}
+
+/// Whether the issuer may have forgotten a client, in which case it shows an error page that we
+/// never see.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Doubt {
+    None,
+    /// Ask the issuer before the next use.
+    Slight,
+    /// Register afresh.
+    Strong,
+}
+
+/// A void grant is still with the auth provider.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Cleanup {
+    pub revoke: bool,
+    pub since: Timestamp,
+    pub due_at: Timestamp,
+    pub failures: u32,
+}
+
+/// One OAuth attempt, with all that any process needs to finish it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SignIn {
+    /// The lookup tag, made from the `state` parameter.
+    pub id: String,
+    pub agent: String,
+    pub server: String,
+    /// A digest of the URL with its variables resolved, which the grant is bound to.
+    pub server_url: String,
+    pub provider: Provider,
+    pub client: Client,
+    pub resource: Option<String>,
+    pub scopes: Vec<String>,
+    pub redirect_uri: String,
+    /// The redirect URI comes from the spec, so every process shares it.
+    pub redirect_is_fixed: bool,
+    /// A waiting process should listen at the redirect URI.
+    pub loopback: bool,
+    /// Another sign-in has finished since. This one still works, but is no longer shown.
+    pub superseded: bool,
+    /// A digest of the link, by which a waiter finds it again after it has ended.
+    pub link_digest: String,
+    pub expires_at: Timestamp,
+    pub stage: Stage,
+}
+
+/// The verifier and code exist only in the stages that need them.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stage {
+    Waiting {
+        url: String,
+        verifier: Secret,
+    },
+    Agreed {
+        code: Secret,
+        verifier: Secret,
+        due_at: Timestamp,
+        failures: u32,
+        delay: Option<Error>,
+    },
+    Done,
+    Ended(Error),
+}
+
+pub(crate) fn state_tag(state: &str) -> String {
+    format!("state:{}", digest([state]))
+}
+
+impl SignIn {
+    /// The link, while it can be redeemed.
+    pub fn link(&self, now: Timestamp) -> Option<Link> {
+        match &self.stage {
+            Stage::Waiting { url, .. } if now < self.expires_at => {
+                Some(Link::new(url.clone(), self.expires_at, self.loopback))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_over(&self) -> bool {
+        matches!(self.stage, Stage::Done | Stage::Ended(_))
+    }
+
+    fn due_at(&self) -> Timestamp {
+        match self.stage {
+            Stage::Waiting { .. } => self.expires_at,
+            Stage::Agreed { due_at, .. } => due_at.min(self.expires_at),
+            Stage::Done | Stage::Ended(_) => after(self.expires_at, AFTERLIFE),
+        }
+    }
+}
+
+impl AccountRow {
+    pub fn key(tenant: &str, id: &str) -> Key {
+        Key::new(Self::KIND, tenant, "", id)
+    }
+
+    /// The stored row, or a new one. In a damaged row's place its numbers start at that row's
+    /// version, which no earlier grant or challenge can match.
+    pub fn or_anew(stored: Option<Stored<Self>>) -> Self {
+        match stored {
+            Some(Stored { row: Ok(row), .. }) => row,
+            Some(Stored { version, .. }) => Self {
+                generation: version,
+                epoch: version,
+                ..Self::default()
+            },
+            None => Self::default(),
+        }
+    }
+
+    pub fn sign_in(&self, id: &str) -> Option<&SignIn> {
+        self.sign_ins.iter().find(|sign_in| sign_in.id == id)
+    }
+
+    pub fn sign_in_mut(&mut self, id: &str) -> Option<&mut SignIn> {
+        self.sign_ins.iter_mut().find(|sign_in| sign_in.id == id)
+    }
+
+    /// Ends a pending sign-in without a grant.
+    pub fn end_sign_in(&mut self, id: &str, error: Error, doubt: Doubt) {
+        let Some(sign_in) = self.sign_in_mut(id).filter(|sign_in| !sign_in.is_over()) else {
+            return;
+        };
+        sign_in.stage = Stage::Ended(error.clone());
+        let (client, superseded) = (sign_in.client.id.clone(), sign_in.superseded);
+        if superseded {
+            return;
+        }
+        self.setback = Some(error);
+        for registration in self
+            .registrations
+            .iter_mut()
+            .filter(|r| r.client.id == client)
+        {
+            registration.doubt = registration.doubt.max(doubt);
+        }
+    }
+
+    /// Ends the sign-ins whose time is up, and forgets those that ended long ago.
+    pub fn expire_sign_ins(&mut self, now: Timestamp) {
+        let lapsed = self
+            .sign_ins
+            .iter()
+            .filter(|s| !s.is_over() && s.expires_at <= now);
+        for id in lapsed.map(|sign_in| sign_in.id.clone()).collect::<Vec<_>>() {
+            self.end_sign_in(&id, expired(), Doubt::Strong);
+        }
+        self.sign_ins
+            .retain(|sign_in| !sign_in.is_over() || now < sign_in.due_at());
+    }
+
+    /// Records that the auth provider now holds new credentials.
+    pub fn credentials_saved(&mut self) {
+        self.epoch += 1;
+        self.signed_in = true;
+        (self.ended, self.setback, self.link_owed) = (None, None, false);
+        self.sign_ins
+            .iter_mut()
+            .for_each(|sign_in| sign_in.superseded = true);
+    }
+
+    /// Voids the grant at once. Revoking and deleting it come after, and may be repeated.
+    pub fn void_grant(&mut self, why: Error, revoke: bool, now: Timestamp) {
+        self.generation += 1;
+        self.epoch += 1;
+        self.signed_in = false;
+        (self.ended, self.setback) = (
+            Some(Ended {
+                error: why,
+                at: now,
+            }),
+            None,
+        );
+        let revoke = revoke || self.cleanup.as_ref().is_some_and(|cleanup| cleanup.revoke);
+        self.cleanup = Some(Cleanup {
+            revoke,
+            since: now,
+            due_at: now,
+            failures: 0,
+        });
+        for registration in &mut self.registrations {
+            registration.doubt = registration.doubt.max(Doubt::Slight);
+        }
+    }
+
+    /// Voids the grant and every pending sign-in.
+    pub fn sign_out(&mut self, now: Timestamp) {
+        self.void_grant(Error::new(Code::SignedOut, "signed out"), true, now);
+        self.sign_ins.clear();
+        (self.step_up, self.link_owed) = (None, false);
+    }
+
+    /// Leaves only what the clean-up needs.
+    pub fn remove(&mut self, now: Timestamp) {
+        self.sign_out(now);
+        let Self {
+            server,
+            label,
+            generation,
+            epoch,
+            cleanup,
+            ..
+        } = std::mem::take(self);
+        *self = Self {
+            server,
+            label,
+            generation,
+            epoch,
+            cleanup,
+            removed: true,
+            ..Self::default()
+        };
+    }
+}
+
+fn expired() -> Error {
+    Error::new(Code::SignInExpired, "the sign-in link has expired")
+}
+
+impl Row for AccountRow {
+    const KIND: &'static str = "account";
+
+    fn tags(&self) -> Vec<String> {
+        let callback = self
+            .sign_ins
+            .iter()
+            .any(|s| s.loopback)
+            .then(|| CALLBACK_TAG.to_owned());
+        self.sign_ins
+            .iter()
+            .map(|sign_in| sign_in.id.clone())
+            .chain(callback)
+            .collect()
+    }
+
+    fn due_at(&self) -> Option<Timestamp> {
+        self.sign_ins
+            .iter()
+            .map(SignIn::due_at)
+            .chain(self.cleanup.as_ref().map(|c| c.due_at))
+            .min()
+    }
+}

@@ -1,0 +1,128 @@
+//! Remembered lists, stored and held once per content.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use mcpkeep_core::{Result, digest};
+use mcpkeep_store::Key;
+use mcpkeep_wire::{Item, Json, List, ListKind, Withheld};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Records, Row};
+
+const TAG: &str = "list:";
+
+/// Deleted by the transaction that drops the last server's tag for it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ListRow {
+    items: Vec<Json>,
+    withheld: Vec<Withheld>,
+}
+
+impl ListRow {
+    pub fn key(hash: &str) -> Key {
+        Key::new(Self::KIND, "", "", hash)
+    }
+
+    pub fn tag(hash: &str) -> String {
+        format!("{TAG}{hash}")
+    }
+
+    pub fn key_for_tag(tag: &str) -> Option<Key> {
+        tag.strip_prefix(TAG).map(Self::key)
+    }
+
+    pub fn of(list: &List) -> Self {
+        let items = list
+            .items
+            .iter()
+            .map(|item| item.definition.clone())
+            .collect();
+        Self {
+            items,
+            withheld: list.withheld.clone(),
+        }
+    }
+}
+
+impl Row for ListRow {
+    const KIND: &'static str = "list";
+}
+
+pub(crate) struct SharedList {
+    pub hash: String,
+    pub list: List,
+}
+
+#[derive(Default)]
+pub(crate) struct ListCache(Mutex<HashMap<String, Weak<SharedList>>>);
+
+impl ListCache {
+    /// The one copy of this list, or nothing if it is empty. It is sorted, because some servers
+    /// list in a new order each time, and that is no change.
+    pub fn share(&self, kind: ListKind, mut list: List) -> Option<Arc<SharedList>> {
+        if list.items.is_empty() && list.withheld.is_empty() {
+            return None;
+        }
+        list.items.sort_by(|a, b| a.key.cmp(&b.key));
+        list.withheld.sort_by(|a, b| a.name.cmp(&b.name));
+        let items = list.items.iter().map(|item| item.definition.as_str());
+        let withheld = list
+            .withheld
+            .iter()
+            .flat_map(|item| [item.name.as_str(), item.reason.as_str()]);
+        let hash = digest(
+            [kind.method()]
+                .into_iter()
+                .chain(items)
+                .chain([""])
+                .chain(withheld),
+        );
+        Some(self.hold(hash, list))
+    }
+
+    /// A list that is gone or damaged counts as never listed: the next connection stores it again.
+    pub async fn load(
+        &self,
+        records: &Records,
+        kind: ListKind,
+        hash: &str,
+    ) -> Result<Option<Arc<SharedList>>> {
+        if let Some(held) = self.0.lock().get(hash).and_then(Weak::upgrade) {
+            return Ok(Some(held));
+        }
+        let stored = records.get::<ListRow>(&ListRow::key(hash)).await?;
+        Ok(stored.and_then(|stored| stored.row.ok()).map(|row| {
+            let items = row
+                .items
+                .into_iter()
+                .filter_map(|json| Item::new(kind, json).ok())
+                .collect();
+            self.hold(
+                hash.to_owned(),
+                List {
+                    items,
+                    withheld: row.withheld,
+                },
+            )
+        }))
+    }
+
+    fn hold(&self, hash: String, list: List) -> Arc<SharedList> {
+        let mut held = self.0.lock();
+        if let Some(existing) = held.get(&hash).and_then(Weak::upgrade) {
+            return existing;
+        }
+        // Sweeping only when the map is about to grow keeps the cost per insert constant.
+        if held.len() == held.capacity() {
+            held.retain(|_, list| list.strong_count() > 0);
+        }
+        let shared = Arc::new(SharedList {
+            hash: hash.clone(),
+            list,
+        });
+        held.insert(hash, Arc::downgrade(&shared));
+        shared
+    }
+}

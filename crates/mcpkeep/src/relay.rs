@@ -1,0 +1,304 @@
+//! One request on its way to a server and back: sent at most once, and repaired when refused.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures_util::StreamExt;
+use futures_util::stream::{BoxStream, unfold};
+use mcpkeep_core::text::excerpt;
+use mcpkeep_core::{Class, Code, Error, Result};
+use mcpkeep_wire::{Capabilities, Exchange, Failure, ListKind, Object, Request, RpcError, Step};
+
+use crate::advice::{self, advise};
+use crate::elicitation;
+use crate::offer::{Entry, slot};
+use crate::supervisor::{Live, Supervisor};
+
+pub(crate) const TOOLS_CALL: &str = "tools/call";
+
+/// Whom a request is relayed for. A clone is the same caller.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Caller {
+    id: u64,
+    /// The questions that it can answer. Only these, and the elicitation handler's, are declared.
+    pub capabilities: Capabilities,
+    /// The least severe log level that it wants, if it wants logs.
+    pub log_level: Option<String>,
+    /// Whether it takes a stateless server's `input_required` result as it is, and retries by
+    /// itself. Otherwise each of its questions comes as a [`Step::Question`].
+    pub takes_input_required: bool,
+}
+
+impl Caller {
+    /// A new caller, which no other caller's questions reach.
+    pub fn new(capabilities: Capabilities) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self {
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+            capabilities,
+            log_level: None,
+            takes_input_required: false,
+        }
+    }
+}
+
+/// A request in flight. Dropping it before the reply cancels the request.
+pub struct Relay(BoxStream<'static, Result<Step>>);
+
+impl Relay {
+    pub(crate) fn new(
+        supervisor: Arc<Supervisor>,
+        method: &str,
+        params: Object,
+        caller: &Caller,
+    ) -> Self {
+        let (method, caller) = (method.to_owned(), caller.clone());
+        let sending = Sending {
+            supervisor,
+            method,
+            params,
+            caller,
+            sent: None,
+            repeated: false,
+        };
+        let steps = unfold(Some(sending), |sending| async {
+            let mut sending = sending?;
+            let step = sending
+                .next()
+                .await
+                .map_err(|error| advise(error, &sending.supervisor.key));
+            let is_over = matches!(step, Err(_) | Ok(Step::Reply(_)));
+            Some((step, (!is_over).then_some(sending)))
+        });
+        Self(steps.fuse().boxed())
+    }
+
+    /// The next notification or question, and at last the reply. Safe to cancel and call again.
+    ///
+    /// [`Code::OutcomeUnknown`] means that the request may have run. After any other error from
+    /// here but [`Code::MessageTooLarge`] and [`Code::InputRequired`], it has not.
+    pub async fn next(&mut self) -> Result<Step> {
+        self.0.next().await.unwrap_or_else(|| {
+            Err(Error::new(
+                Code::InvalidInput,
+                "the request is already over",
+            ))
+        })
+    }
+}
+
+impl fmt::Debug for Relay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Relay")
+    }
+}
+
+struct Sending {
+    supervisor: Arc<Supervisor>,
+    method: String,
+    params: Object,
+    caller: Caller,
+    sent: Option<Sent>,
+    repeated: bool,
+}
+
+struct Sent {
+    exchange: Exchange,
+    tool: Option<Entry>,
+    live: Arc<Live>,
+    _in_flight: Arc<()>,
+}
+
+impl Sending {
+    async fn next(&mut self) -> Result<Step> {
+        loop {
+            let mut sent = match self.sent.take() {
+                Some(sent) => sent,
+                None => self.send().await?,
+            };
+            match sent.exchange.next().await {
+                Ok(Step::Question(question))
+                    if !self
+                        .caller
+                        .capabilities
+                        .can_answer(&question.method, &question.params) =>
+                {
+                    let Supervisor { roster, name, .. } = &*self.supervisor;
+                    let handler = roster.shared.settings.elicitation.clone();
+                    if let Some(handler) =
+                        handler.filter(|_| question.method == elicitation::METHOD)
+                    {
+                        Box::pin(elicitation::answer(
+                            handler,
+                            &roster.tenant,
+                            &roster.agent,
+                            name,
+                            question,
+                        ))
+                        .await;
+                    }
+                    self.sent = Some(sent);
+                }
+                Ok(Step::Reply(Err(error)))
+                    if error.code == RpcError::HEADER_MISMATCH && !self.repeated =>
+                {
+                    if !Box::pin(self.tool_has_changed(&sent.live, sent.tool.as_ref())).await {
+                        return Ok(Step::Reply(Err(error)));
+                    }
+                    self.repeated = true;
+                }
+                Ok(step) => {
+                    self.sent = Some(sent);
+                    return Ok(step);
+                }
+                Err(failure) => Box::pin(self.repair(sent.live, failure)).await?,
+            }
+        }
+    }
+
+    async fn send(&mut self) -> Result<Sent> {
+        let supervisor = &self.supervisor;
+        let name =
+            (self.method == TOOLS_CALL).then(|| self.params.string("name").unwrap_or_default());
+        let deadline = supervisor.admit(name.as_deref())?;
+        let live = supervisor.live().await?;
+        let tool = match &name {
+            Some(name) => Some(supervisor.tool(&live, name).await?),
+            None => None,
+        };
+        let capabilities = supervisor.roster.with_handler(&self.caller.capabilities);
+        let mut request = Request::new(self.method.clone(), self.params.clone(), deadline);
+        request.tool = tool.as_ref().map(|tool| tool.item().clone());
+        request.caller = self.caller.id;
+        request.log_level.clone_from(&self.caller.log_level);
+        // Questions that only the handler can answer must come to us one by one.
+        request.return_input_required =
+            self.caller.takes_input_required && capabilities == self.caller.capabilities;
+        request.capabilities = Some(capabilities);
+        Ok(Sent {
+            exchange: live.connection.request(request),
+            tool,
+            _in_flight: live.begin_call(),
+            live,
+        })
+    }
+
+    /// A header mismatch is refused before the tool runs, and a new schema may explain it.
+    async fn tool_has_changed(&mut self, live: &Live, tool: Option<&Entry>) -> bool {
+        let Some(old) = tool else { return false };
+        let _ = self.supervisor.relist(live, ListKind::Tools).await;
+        let offer = self.supervisor.offer();
+        offer
+            .find(ListKind::Tools, old.original_name())
+            .is_some_and(|new| new.original() != old.original())
+    }
+
+    /// `Ok` means that the request provably did not run, and may be sent once more.
+    async fn repair(&mut self, live: Arc<Live>, failure: Failure) -> Result<()> {
+        let (supervisor, error) = (&self.supervisor, failure.error.clone());
+        let ends_connection = match error.code() {
+            Code::InsufficientScope if failure.refused => {
+                return Err(supervisor
+                    .step_up(&live, failure)
+                    .await
+                    .context(&supervisor.name));
+            }
+            Code::CredentialRejected
+            | Code::NewTokenRejected
+            | Code::IssuerChanged
+            | Code::AddressBlocked => true,
+            Code::IssuerUnavailable | Code::StoreUnavailable | Code::UnreadableRecord => true,
+            Code::Unreachable | Code::Tls | Code::ProcessExited => true,
+            Code::ConnectionLost => failure.refused,
+            _ => error.class() == Class::SignIn,
+        };
+        let refused = failure.refused;
+        if ends_connection {
+            supervisor.broke(&live, failure).await;
+        } else if !matches!(
+            error.code(),
+            Code::Overloaded | Code::RateLimited | Code::InvalidArguments | Code::InputRequired
+        ) {
+            live.doubt();
+        }
+        if !refused && !matches!(error.code(), Code::MessageTooLarge | Code::InputRequired) {
+            let message = format!(
+                "{}: the request may or may not have run, and was not sent again: {error}",
+                supervisor.name
+            );
+            return Err(Error::new(Code::OutcomeUnknown, message));
+        }
+        let was_replaced = supervisor.live_now().is_none_or(|now| now.run != live.run);
+        if refused && was_replaced && !std::mem::replace(&mut self.repeated, true) {
+            return Ok(());
+        }
+        Err(error.context(&supervisor.name))
+    }
+}
+
+impl Supervisor {
+    /// Applies the tool policy, before anything is connected for the call. Returns its deadline.
+    fn admit(&self, tool: Option<&str>) -> Result<std::time::Duration> {
+        let row = self.row()?;
+        match tool {
+            Some(tool) if !row.spec.allows_tool(tool) => {
+                let message = format!(
+                    "{}: the tool `{}` is switched off by this server's tool policy",
+                    self.name,
+                    excerpt(tool, 128)
+                );
+                Err(Error::new(Code::ToolDenied, message)
+                    .with_hint("see `allow_tools` and `deny_tools` in its spec"))
+            }
+            _ => Ok(row.spec.call_deadline()),
+        }
+    }
+
+    /// Whether the server is known to have this tool, and the policy keeps it out.
+    pub(crate) fn is_denied(&self, tool: &str) -> bool {
+        let offer = self.offer();
+        let listed = offer
+            .listing()
+            .and_then(|listing| listing.lists[slot(ListKind::Tools)].as_ref());
+        listed.is_some_and(|shared| shared.list.items.iter().any(|item| item.key == tool))
+            && self.admit(Some(tool)).is_err()
+    }
+
+    /// The tool that the server calls `name`. Before saying that there is none, it lists again,
+    /// since not every server announces a new tool.
+    pub(crate) async fn tool(&self, live: &Live, name: &str) -> Result<Entry> {
+        if let Some(tool) = self.offer().find(ListKind::Tools, name) {
+            return Ok(tool.clone());
+        }
+        let _ = Box::pin(self.relist(live, ListKind::Tools)).await;
+        let offer = self.offer();
+        offer.find(ListKind::Tools, name).cloned().ok_or_else(|| {
+            if let Some(withheld) = offer
+                .withheld()
+                .into_iter()
+                .find(|withheld| withheld.name == name)
+            {
+                let message = format!(
+                    "{}: the tool `{}` is withheld: {}",
+                    self.name, withheld.name, withheld.reason
+                );
+                return Error::new(Code::UnknownTool, message)
+                    .with_hint("the server's author has to mend its definition");
+            }
+            let known = offer
+                .entries(ListKind::Tools)
+                .iter()
+                .map(Entry::original_name);
+            let otherwise = format!("`{}` shows its tools", advice::command("tools", &self.key));
+            advice::unknown(
+                Code::UnknownTool,
+                &format!("{} has no tool named", self.name),
+                name,
+                known,
+                otherwise,
+            )
+        })
+    }
+}

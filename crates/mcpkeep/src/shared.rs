@@ -1,0 +1,136 @@
+//! What all parts of one manager have in common.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use mcpkeep_core::{Code, Error, Timestamp, Variables, until};
+use mcpkeep_store::Key;
+use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::{InProcessServer, Wire};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::auth::{Account, AuthFactory};
+use crate::elicitation::ElicitationHandler;
+use crate::loopback::Loopback;
+use crate::records::{ListCache, Records};
+use crate::roster::Roster;
+
+pub(crate) struct Shared {
+    pub settings: Settings,
+    pub records: Records,
+    pub owns_store: bool,
+    pub wire: Wire,
+    pub oauth: mcpkeep_oauth::Context,
+    pub process_id: String,
+    pub rosters: Mutex<HashMap<(String, String), Arc<Roster>>>,
+    pub accounts: Mutex<HashMap<Key, Weak<Account>>>,
+    pub lists: ListCache,
+    pub loopback: Loopback,
+    pub clock_jumped: Notify,
+    pub closing: CancellationToken,
+    /// Work that shutdown waits for, such as a refresh or stopping a child.
+    pub tasks: TaskTracker,
+    pub runtime: Handle,
+}
+
+pub(crate) struct Settings {
+    pub redirect_uri: Option<String>,
+    pub client_metadata_url: Option<String>,
+    pub answer_callbacks: bool,
+    pub sign_in_ttl: Duration,
+    pub lease_ttl: Duration,
+    pub max_name_chars: usize,
+    pub allow_commands: bool,
+    pub untrusted_reach: Reach,
+    pub variables: Variables,
+    pub auth_factory: Option<Arc<dyn AuthFactory>>,
+    pub elicitation: Option<Arc<dyn ElicitationHandler>>,
+    pub in_process: HashMap<String, Arc<dyn InProcessServer>>,
+}
+
+impl Settings {
+    /// Somebody who asks gets a new link rather than one with less than this left.
+    pub fn shortest_link_life(&self) -> Duration {
+        self.sign_in_ttl / 20
+    }
+}
+
+impl Shared {
+    pub fn new(
+        settings: Settings,
+        records: Records,
+        owns_store: bool,
+        wire: Wire,
+        oauth: mcpkeep_oauth::Context,
+    ) -> Self {
+        Self {
+            process_id: format!("{}-{}", std::process::id(), wire.random.id()),
+            settings,
+            records,
+            owns_store,
+            wire,
+            oauth,
+            rosters: Mutex::default(),
+            accounts: Mutex::default(),
+            lists: ListCache::default(),
+            loopback: Loopback::default(),
+            clock_jumped: Notify::new(),
+            closing: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            runtime: Handle::current(),
+        }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.wire.clock.now()
+    }
+
+    pub fn jitter(&self) -> u64 {
+        self.wire.random.number()
+    }
+
+    /// Runs work to its end, whatever becomes of the caller. Usable in a destructor.
+    pub fn finish(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn_on(work, &self.runtime);
+    }
+
+    /// Runs work until it ends or the manager closes.
+    pub fn in_background(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let work = self.closing.clone().run_until_cancelled_owned(work);
+        self.finish(async {
+            work.await;
+        });
+    }
+
+    /// Waits until the wall clock reaches `deadline`, also across a jump.
+    pub async fn sleep_until(&self, deadline: Timestamp) {
+        loop {
+            let jumped = self.clock_jumped.notified();
+            let wait = until(self.now(), deadline);
+            if wait.is_zero() {
+                return;
+            }
+            let _ = tokio::time::timeout(wait, jumped).await;
+        }
+    }
+
+    /// A store that the program gave us may be in use elsewhere.
+    pub async fn close_store(&self) {
+        if self.owns_store {
+            self.records.store.close().await;
+        }
+    }
+
+    pub fn loaded_rosters(&self) -> Vec<Arc<Roster>> {
+        self.rosters.lock().values().cloned().collect()
+    }
+}
+
+pub(crate) fn closed() -> Error {
+    Error::new(Code::Closed, "the manager has shut down")
+}

@@ -1,0 +1,139 @@
+//! What follows when a server turns us away: the fact is stored, and a link is made.
+
+use std::sync::Arc;
+
+use mcpkeep_core::lifecycle::Event;
+use mcpkeep_core::{Class, Code, Error, Result};
+use mcpkeep_wire::Failure;
+
+use super::{Live, Plan, Supervisor};
+use crate::auth::Asker;
+use crate::records::{AccountRow, Challenged, ServerRow};
+
+impl Supervisor {
+    /// Stores the need, so that every process says the same, also after a restart.
+    pub(super) async fn record_challenge(
+        &self,
+        plan: &Plan,
+        failure: &Failure,
+        on_call: bool,
+    ) -> Result<()> {
+        let Some(tokens) = &plan.tokens else {
+            return Ok(());
+        };
+        if failure.error.code() == Code::InsufficientScope {
+            tokens
+                .account
+                .want_scopes(&tokens.remote, failure.challenge.as_ref())
+                .await?;
+        }
+        let mut transaction = self.shared().records.transaction();
+        loop {
+            let row = transaction.read_whole::<ServerRow>(&self.key).await?;
+            let account = transaction
+                .read_whole::<AccountRow>(&tokens.account.key)
+                .await?;
+            let (Some(mut row), Some(mut account)) = (row, account) else {
+                break;
+            };
+            if row.identity() != plan.row.identity() || account.epoch != plan.epoch {
+                break;
+            }
+            let known = row
+                .challenged
+                .as_ref()
+                .filter(|known| known.epoch == plan.epoch);
+            let is_new = known.is_none();
+            let is_news = known.is_none_or(|known| {
+                known.error.code() != failure.error.code() || on_call && !known.on_call
+            });
+            let challenge = failure
+                .challenge
+                .clone()
+                .filter(|_| failure.error.code() != Code::InsufficientScope);
+            if is_news {
+                let since = known.map_or_else(|| self.shared().now(), |known| known.since);
+                row.challenged = Some(Challenged {
+                    epoch: plan.epoch,
+                    error: failure.error.clone(),
+                    since,
+                    on_call,
+                });
+                transaction.put(&self.key, &row)?;
+            }
+            if is_new || challenge.is_some() && challenge != account.challenge {
+                account.challenge = challenge.or(account.challenge);
+                // A grant that ended has settled already whether it is owed a link.
+                if is_new && account.ended.is_none() {
+                    (account.link_owed, account.setback) = (true, None);
+                }
+                transaction.put(&tokens.account.key, &account)?;
+            }
+            if transaction.commit().await? {
+                break;
+            }
+        }
+        tokens.account.reload().await?;
+        self.roster.follow(&self.name, None).await
+    }
+
+    /// Makes a link if one is owed or was asked for. Returns the error that ends the attempt.
+    pub(super) async fn offer_link(&self, plan: &Plan, asked: bool, need: Error) -> Error {
+        let Some(tokens) = &plan.tokens else {
+            return need;
+        };
+        if !asked && !tokens.account.row().is_ok_and(|row| row.link_owed) {
+            return need;
+        }
+        match tokens
+            .account
+            .link(&self.key, &tokens.remote, Asker::Server)
+            .await
+        {
+            Err(error) if error.class() == Class::Passing => {
+                error.context("no sign-in link could be made")
+            }
+            // A lasting failure is stored, and the status takes it from there.
+            _ => need,
+        }
+    }
+
+    /// Reports a failure that ends this connection.
+    pub async fn broke(self: &Arc<Self>, live: &Live, failure: Failure) {
+        let is_current = self.inner.lock().lifecycle.is_current(live.run);
+        let mut error = self.in_context(failure.error.clone());
+        if is_current && error.class() == Class::SignIn {
+            error = self
+                .record_challenge(&live.plan, &failure, true)
+                .await
+                .err()
+                .unwrap_or(error);
+        }
+        self.step(Event::Broke(live.run, error));
+    }
+
+    /// One call wants more scope. The server stays ready, and that call's error carries the link.
+    pub async fn step_up(&self, live: &Live, failure: Failure) -> Error {
+        let Some(tokens) = &live.plan.tokens else {
+            return failure.error;
+        };
+        let linking = async {
+            tokens
+                .account
+                .want_scopes(&tokens.remote, failure.challenge.as_ref())
+                .await?;
+            tokens
+                .account
+                .link(&self.key, &tokens.remote, Asker::Server)
+                .await
+        };
+        match linking.await {
+            Ok(link) => failure.error.with_auth_url(link.url()),
+            Err(error) if error.code() == Code::InsufficientScope => error,
+            Err(error) => Error::new(
+                Code::InsufficientScope,
+                format!("{}; no link could be made: {error}", failure.error),
+            ),
+        }
+    }
+}

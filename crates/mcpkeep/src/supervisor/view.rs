@@ -1,0 +1,162 @@
+//! From rows to the machine's facts, and from the machine to a status.
+
+use std::sync::Arc;
+
+use mcpkeep_core::lifecycle::{Facts, Need, SignInProgress};
+use mcpkeep_core::text::excerpt;
+use mcpkeep_core::{Code, Error, ServerName, ServerSpec, State, Status, Transport, digest};
+
+use super::{Inner, Intent, Supervisor};
+use crate::advice::advise;
+use crate::offer::{Listing, Offer};
+use crate::records::{AccountRow, ServerRow, unreadable};
+use crate::shared::Shared;
+
+impl Intent {
+    /// Both rows, or what is wrong with either.
+    pub fn rows(&self) -> Result<(Arc<ServerRow>, Option<Arc<AccountRow>>), Error> {
+        let account = self
+            .account
+            .as_ref()
+            .map(|account| account.row())
+            .transpose();
+        let missing = |error: Error| match error.code() {
+            Code::UnknownServer => unreadable("account", "is missing"),
+            _ => error,
+        };
+        Ok((self.row.clone()?, account.map_err(missing)?))
+    }
+
+    pub(super) fn facts(&self) -> Facts {
+        let Ok((row, account)) = self.rows() else {
+            let enabled = self.row.as_ref().map_or(true, |row| row.is_enabled());
+            return Facts {
+                enabled,
+                identity: format!("damaged {}", self.version),
+                ..Facts::default()
+            };
+        };
+        let account = account.as_deref();
+        let headers = row
+            .spec
+            .headers
+            .iter()
+            .flat_map(|(name, value)| [name.as_str(), value.expose()]);
+        Facts {
+            enabled: row.is_enabled() && !account.is_some_and(|account| account.removed),
+            identity: format!(
+                "{} {}",
+                row.identity(),
+                account.map_or(0, |account| account.epoch)
+            ),
+            headers: digest(headers),
+            attempt: row.attempt,
+            need: account.and_then(|account| need(&row, account)),
+            link_owed: account.is_some_and(|account| account.link_owed),
+        }
+    }
+
+    pub(super) fn offer(
+        &self,
+        name: &ServerName,
+        listing: Option<Arc<Listing>>,
+        shared: &Shared,
+    ) -> Arc<Offer> {
+        let max_chars = shared.settings.max_name_chars;
+        Arc::new(match &self.row {
+            Ok(row) if row.is_enabled() => Offer::new(name, listing, &row.spec, max_chars),
+            _ => Offer::new(name, None, &ServerSpec::default(), max_chars),
+        })
+    }
+}
+
+fn need(row: &ServerRow, account: &AccountRow) -> Option<Need> {
+    let challenged = row
+        .challenged
+        .as_ref()
+        .filter(|challenged| challenged.epoch == account.epoch);
+    let on_call = challenged.is_some_and(|challenged| challenged.on_call);
+    let (error, since, binding) = match (&account.ended, challenged) {
+        (Some(ended), _) => (
+            &ended.error,
+            ended.at,
+            on_call || ended.error.code() != Code::SignedOut,
+        ),
+        (None, Some(challenged)) => (&challenged.error, challenged.since, on_call),
+        (None, None) => return None,
+    };
+    // That a pasted token was rejected says more than why OAuth could not start in its place.
+    let setback = account
+        .setback
+        .as_ref()
+        .filter(|_| error.code() != Code::TokenRejected);
+    Some(Need {
+        error: setback.unwrap_or(error).clone(),
+        since,
+        binding,
+    })
+}
+
+impl Inner {
+    pub(super) fn facts(&self) -> Facts {
+        let facts = self.intent.facts();
+        Facts {
+            enabled: facts.enabled && !self.retired,
+            ..facts
+        }
+    }
+
+    pub(super) fn progress(&self) -> SignInProgress {
+        self.intent
+            .account
+            .as_ref()
+            .map_or(SignInProgress::None, |account| account.progress())
+    }
+}
+
+impl Supervisor {
+    pub fn offer(&self) -> Arc<Offer> {
+        self.inner.lock().offer.clone()
+    }
+
+    /// Every view's source.
+    pub fn status(self: &Arc<Self>) -> Status {
+        let inner = self.inner.lock();
+        let (state, since) = inner.lifecycle.state(inner.progress());
+        let state = match inner.intent.rows() {
+            Err(error) if state != State::Disabled => State::failed(error),
+            _ => state,
+        };
+        let mut status = Status::new(
+            self.name.clone(),
+            state.map_error(|error| advise(error, &self.key)),
+            since,
+        );
+        let dialect = inner.offer.listing().map(|listing| listing.dialect);
+        if let Ok(row) = &inner.intent.row {
+            let declared = if row.spec.url.is_some() {
+                row.spec.transport
+            } else {
+                Transport::Stdio
+            };
+            status.url = row.spec.display_url();
+            status.command = row
+                .spec
+                .command
+                .as_deref()
+                .map(|command| excerpt(command, 500));
+            status.transport = dialect.map_or(declared, |dialect| dialect.transport);
+            status.source = row.source;
+        }
+        status.signed_in = inner
+            .intent
+            .account
+            .iter()
+            .any(|account| account.row().is_ok_and(|row| row.signed_in));
+        status.tool_count = inner.offer.entries(mcpkeep_wire::ListKind::Tools).len();
+        status.protocol_version = dialect.map(|dialect| dialect.revision.as_str());
+        status.withheld = inner.offer.withheld();
+        status.progress = inner.progress.clone();
+        status
+    }
+}

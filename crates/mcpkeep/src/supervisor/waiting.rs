@@ -1,0 +1,118 @@
+//! Demanding a connection, and waiting a bounded time for the outcome.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpkeep_core::lifecycle::{Demand, Event, SignInProgress};
+use mcpkeep_core::{Code, Error, Result, State, Status, until};
+
+use super::{Inner, Live, Supervisor};
+use crate::advice::advise;
+
+/// An attempt's steps each have a deadline. This covers those that follow the handshake.
+const BEYOND_STARTUP: Duration = Duration::from_secs(90);
+
+impl Supervisor {
+    async fn wait_until(&self, is_over: impl Fn(&Inner) -> bool) {
+        let mut changes = self.changed.subscribe();
+        while !is_over(&self.inner.lock()) {
+            // The sender is our own, so it outlives this wait.
+            let _ = changes.changed().await;
+        }
+    }
+
+    /// Unbounded, for callers that bring their own deadline.
+    pub async fn settled(&self) {
+        self.wait_until(|inner| inner.lifecycle.is_settled()).await;
+    }
+
+    /// Unbounded, for callers that bring their own deadline.
+    pub async fn attempt_over(&self) {
+        let is_exchanging =
+            |inner: &Inner| inner.live.is_none() && inner.progress() == SignInProgress::Exchanging;
+        self.wait_until(|inner| {
+            inner.retired || !inner.lifecycle.is_connecting() && !is_exchanging(inner)
+        })
+        .await;
+    }
+
+    /// The status once the attempt under way, if any, has ended.
+    pub async fn outcome(self: &Arc<Self>) -> Status {
+        let startup = self
+            .intent()
+            .row
+            .map(|row| row.spec.startup_deadline())
+            .unwrap_or_default();
+        let _ = tokio::time::timeout(startup + BEYOND_STARTUP, self.attempt_over()).await;
+        self.status()
+    }
+
+    /// Connects now, unless a person has to act first.
+    pub async fn check(self: &Arc<Self>) -> Status {
+        self.step(Event::Demanded(Demand::Now));
+        self.outcome().await
+    }
+
+    /// Makes a real attempt unless it is ready, and a link if one is needed.
+    pub async fn ask(self: &Arc<Self>) -> Status {
+        self.step(Event::Demanded(Demand::Ask));
+        self.outcome().await
+    }
+
+    pub fn live_now(&self) -> Option<Arc<Live>> {
+        self.inner.lock().live.clone()
+    }
+
+    /// The connection for a call, or why there is none, with a link if one would help.
+    pub async fn live(self: &Arc<Self>) -> Result<Arc<Live>> {
+        match self.live_now() {
+            Some(live) => Ok(live),
+            None => Box::pin(self.connect_for_call()).await,
+        }
+    }
+
+    async fn connect_for_call(self: &Arc<Self>) -> Result<Arc<Live>> {
+        // Another process may have finished a sign-in a moment ago.
+        if let Some(account) = self.intent().account {
+            let _ = account.reload().await;
+        }
+        let shared = self.shared();
+        let leaves_time = |status: &Status| {
+            let left = status
+                .state
+                .link()
+                .map(|link| until(shared.now(), link.expires_at()));
+            left.is_some_and(|left| left > shared.settings.shortest_link_life())
+        };
+        let mut status = self.status();
+        if !leaves_time(&status) && !matches!(status.state, State::NeedsAuth { .. }) {
+            status = self.check().await;
+        }
+        if !leaves_time(&status) && matches!(status.state, State::NeedsAuth { .. }) {
+            status = self.ask().await;
+        }
+        self.live_now().ok_or_else(|| self.why_not(&status))
+    }
+
+    /// The error of a call to a server in this state.
+    pub fn why_not(&self, status: &Status) -> Error {
+        if self.inner.lock().retired {
+            let closing = self.shared().closing.is_cancelled();
+            return if closing {
+                crate::shared::closed()
+            } else {
+                self.roster.unknown(self.name.as_str())
+            };
+        }
+        let error = match (&status.state, status.state.error()) {
+            (_, Some(error)) => error.clone(),
+            (State::Disabled, _) => Error::new(Code::Disabled, "it is disabled"),
+            _ => Error::new(Code::NotReady, "it is still connecting"),
+        };
+        let error = advise(error.context(&self.name), &self.key);
+        match status.state.link() {
+            Some(link) => error.with_auth_url(link.url()),
+            None => error,
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! The manager's background loops: following the store, attending to what is due, and noticing
+//! that the machine has slept.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use mcpkeep_core::lifecycle::Event;
+use mcpkeep_core::{Result, ServerName};
+use mcpkeep_store::{Change, Changes, Key, Scan, Version};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+
+use crate::auth::Account;
+use crate::loopback::PortRow;
+use crate::records::{AccountRow, Row, ServerRow};
+use crate::shared::Shared;
+
+const FEED_WAIT: Duration = Duration::from_secs(30);
+const AFTER_STORE_FAULT: Duration = Duration::from_millis(250);
+const BEAT: Duration = Duration::from_secs(1);
+/// A difference between the two clocks that no scheduling delay explains.
+const CLOCK_JUMP: Duration = Duration::from_secs(10);
+const MOST_ACCOUNTS_TENDED: usize = 64;
+
+pub(crate) fn start(shared: &Arc<Shared>, cursor: Version) {
+    shared.in_background(follow_store(shared.clone(), cursor));
+    shared.in_background(tend_accounts(shared.clone()));
+    shared.in_background(watch_clock(shared.clone()));
+    if shared.settings.answer_callbacks {
+        shared.in_background(crate::loopback::keep_answering(shared.clone()));
+    }
+}
+
+/// The cursor moves only past changes that were applied, so a store fault loses none.
+async fn follow_store(shared: Arc<Shared>, mut cursor: Version) {
+    loop {
+        let followed = match shared.records.store.changes(cursor, FEED_WAIT).await {
+            Ok(Changes::Since { changes, cursor }) => {
+                apply(&shared, changes).await.map(|()| cursor)
+            }
+            Ok(Changes::Missed { cursor }) => read_everything_again(&shared).await.map(|()| cursor),
+            Err(error) => Err(error),
+        };
+        match followed {
+            Ok(reached) => cursor = reached,
+            Err(error) => {
+                tracing::debug!(%error, "changes from other processes are delayed");
+                sleep(AFTER_STORE_FAULT).await;
+            }
+        }
+    }
+}
+
+async fn apply(shared: &Arc<Shared>, changes: Vec<Change>) -> Result<()> {
+    let latest: BTreeMap<Key, Version> = changes
+        .into_iter()
+        .map(|change| (change.key, change.version))
+        .collect();
+    // Servers first: one that is gone must not react to the end of its account.
+    for (key, version) in latest.iter().filter(|(key, _)| key.kind == ServerRow::KIND) {
+        let roster = shared
+            .rosters
+            .lock()
+            .get(&(key.tenant.clone(), key.agent.clone()))
+            .cloned();
+        if let (Some(roster), Ok(name)) = (roster, ServerName::new(&key.name)) {
+            roster.follow(&name, Some(*version)).await?;
+        }
+    }
+    if latest.keys().any(|key| key.kind == PortRow::KIND) {
+        shared.follow_port().await?;
+    }
+    for key in latest.keys().filter(|key| key.kind == AccountRow::KIND) {
+        let account = shared.accounts.lock().get(key).and_then(Weak::upgrade);
+        if let Some(account) = account {
+            account.reload().await?;
+        }
+        shared.sign_ins_changed();
+    }
+    Ok(())
+}
+
+async fn read_everything_again(shared: &Arc<Shared>) -> Result<()> {
+    shared.follow_port().await?;
+    for roster in shared.loaded_rosters() {
+        roster.follow_all().await?;
+    }
+    shared.sign_ins_changed();
+    Ok(())
+}
+
+/// Any process does any tenant's overdue work, so none of it depends on the one that began it.
+async fn tend_accounts(shared: Arc<Shared>) {
+    let places = Arc::new(Semaphore::new(MOST_ACCOUNTS_TENDED));
+    let mut resume_after = None;
+    loop {
+        let mut scan = Scan::kind(AccountRow::KIND)
+            .due_by(shared.now())
+            .limit(MOST_ACCOUNTS_TENDED);
+        // Going round keeps rows that stay due, such as damaged ones, from starving the rest.
+        if let Some(key) = resume_after.take() {
+            scan = scan.after(key);
+        }
+        let due = shared.records.store.scan(&scan).await.unwrap_or_default();
+        resume_after = due
+            .last()
+            .filter(|_| due.len() == MOST_ACCOUNTS_TENDED)
+            .map(|record| record.key.clone());
+        for record in due {
+            let Ok(place) = places.clone().acquire_owned().await else {
+                return;
+            };
+            let tending = shared.clone();
+            shared.finish(async move {
+                if let Err(error) =
+                    async { Account::open(&tending, record.key).await?.tend().await }.await
+                {
+                    tracing::debug!(%error, "an account's overdue work is left for later");
+                }
+                drop(place);
+            });
+        }
+        sleep(BEAT).await;
+    }
+}
+
+/// Across sleep, some systems stop the monotonic clock and some do not, so both are compared with
+/// the beat.
+async fn watch_clock(shared: Arc<Shared>) {
+    loop {
+        let (monotonic, wall) = (Instant::now(), shared.now());
+        sleep(BEAT).await;
+        if shared
+            .now()
+            .duration_since(wall)
+            .unsigned_abs()
+            .max(monotonic.elapsed())
+            < BEAT + CLOCK_JUMP
+        {
+            continue;
+        }
+        tracing::info!("the clock jumped, so tokens and connections are checked");
+        shared.wire.http.forget_connections();
+        shared.clock_jumped.notify_waiters();
+        for supervisor in shared
+            .loaded_rosters()
+            .iter()
+            .flat_map(|roster| roster.known())
+        {
+            supervisor.step(Event::ClockJumped);
+        }
+    }
+}
