@@ -13,19 +13,15 @@ const LEADING_LETTER: char = 'S';
 /// shortened.
 pub fn exposed_name(server: &ServerName, name: &str, max_chars: usize) -> String {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
-    let starts_well = server
-        .as_str()
-        .starts_with(|c: char| c.is_ascii_alphabetic());
+    let mut mended = exposed_prefix(server);
     let plain = format!("{server}_{name}");
-    if starts_well && plain.len() <= max_chars && name.chars().all(allowed) && !ends_in_hash(&plain)
+    if plain.starts_with(&mended)
+        && plain.len() <= max_chars
+        && name.chars().all(allowed)
+        && !ends_in_hash(&plain)
     {
         return plain;
     }
-    let mut mended = if starts_well {
-        format!("{server}_")
-    } else {
-        format!("{LEADING_LETTER}{server}_")
-    };
     let room = max_chars.saturating_sub(mended.len() + 1 + HASH_CHARS);
     mended.extend(
         name.chars()
@@ -35,6 +31,17 @@ pub fn exposed_name(server: &ServerName, name: &str, max_chars: usize) -> String
     mended.push('_');
     mended.extend(digest([name]).chars().take(HASH_CHARS));
     mended
+}
+
+/// What all of a server's exposed names start with.
+pub fn exposed_prefix(server: &ServerName) -> String {
+    match server
+        .as_str()
+        .starts_with(|c: char| c.is_ascii_alphabetic())
+    {
+        true => format!("{server}_"),
+        false => format!("{LEADING_LETTER}{server}_"),
+    }
 }
 
 /// Such a name is hashed too, or it could be taken for another tool's mended name.

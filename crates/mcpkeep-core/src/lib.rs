@@ -24,7 +24,7 @@ pub use backoff::Backoff;
 pub use code::{Class, Code};
 pub use digest::digest;
 pub use error::{Error, Result};
-pub use exposed::{exposed_name, server_of_exposed};
+pub use exposed::{exposed_name, exposed_prefix, server_of_exposed};
 pub use jiff::Timestamp;
 pub use names::{ServerName, check_label};
 pub use oauth_settings::{GrantType, OAuthSettings, TokenAuthMethod, is_loopback};

@@ -28,7 +28,9 @@ mod advice;
 mod agent;
 mod auth;
 mod builder;
+mod catalog;
 mod elicitation;
+mod keys;
 mod lease;
 mod location;
 mod loopback;
@@ -37,8 +39,10 @@ mod offer;
 mod records;
 mod relay;
 mod roster;
+mod search;
 mod shared;
 mod supervisor;
+mod toolset;
 mod upkeep;
 
 pub use async_trait::async_trait;
@@ -54,17 +58,21 @@ pub use mcpkeep_wire::{
     SystemNetwork, SystemSpawner,
 };
 
-pub use crate::agent::{Agent, Changes, Login, Removed, ToolResult};
+pub use crate::agent::{Agent, Changes, Check, Diagnosis, Login, Outcome, Removed, ToolResult};
 pub use crate::auth::{
     Auth, AuthContext, AuthFactory, AuthProvider, DefaultAuthProvider, SavedGrant, SignedIn,
     TokenSupplier,
 };
 pub use crate::builder::ManagerBuilder;
+#[allow(unused_imports)]
+pub use crate::catalog::*;
 pub use crate::elicitation::{Elicitation, ElicitationAnswer, ElicitationHandler};
+pub use crate::keys::{ApiKey, KeyScope, NewKey};
 pub use crate::location::KeyPlace;
 pub use crate::loopback::CallbackPage;
 pub use crate::manager::{Manager, Tenant};
 pub use crate::offer::{Entry, Offer};
+pub use crate::toolset::Toolset;
 
 /// The tenant and the agent that are meant when none is named.
 pub const DEFAULT_NAME: &str = "default";
@@ -86,4 +94,5 @@ pub mod protocol {
 
     pub use crate::agent::{Notifications, Questions, Subscription};
     pub use crate::relay::{Caller, Relay};
+    pub use crate::toolset::{Dispatch, SignInPrompt};
 }

@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep_core::{Result, check_label};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use mcpkeep_core::{Result, Timestamp, check_label};
+use mcpkeep_store::Key;
 
 use crate::auth::complete_sign_in;
 use crate::shared::Shared;
@@ -56,6 +58,36 @@ impl Manager {
         complete_sign_in(self.shared(), None, callback_url).await
     }
 
+    /// Encrypts a value that a client holds for us, such as a session id, into URL-safe text. Any
+    /// process on this store can unseal it, for the same `purpose`.
+    pub fn seal(&self, purpose: &str, plain: &[u8]) -> String {
+        BASE64_URL_SAFE_NO_PAD.encode(self.shared().records.cipher.seal(
+            &sealed_key(),
+            purpose,
+            plain,
+        ))
+    }
+
+    /// What [`Manager::seal`] was given, or `None` if the text is forged or for another purpose.
+    pub fn unseal(&self, purpose: &str, sealed: &str) -> Option<Vec<u8>> {
+        let sealed = BASE64_URL_SAFE_NO_PAD.decode(sealed).ok()?;
+        self.shared()
+            .records
+            .cipher
+            .unseal(&sealed_key(), purpose, &sealed)
+            .ok()
+    }
+
+    /// The time on its [`Clock`](crate::Clock).
+    pub fn now(&self) -> Timestamp {
+        self.shared().now()
+    }
+
+    /// 128 bits from its [`Random`](crate::Random), in hexadecimal.
+    pub fn random_id(&self) -> String {
+        self.shared().wire.random.id()
+    }
+
     /// Closes all connections and stops all children, and lets a refresh under way be stored.
     /// Afterwards every call fails with [`Code::Closed`](crate::Code::Closed).
     pub async fn shutdown(&self) {
@@ -71,6 +103,11 @@ impl Manager {
         }
         shared.close_store().await;
     }
+}
+
+/// No row has this key, so a sealed value can never pass for a stored one, or the reverse.
+fn sealed_key() -> Key {
+    Key::new("sealed", "", "", "")
 }
 
 impl Owner {

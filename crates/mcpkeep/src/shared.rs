@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::auth::{Account, AuthFactory};
 use crate::elicitation::ElicitationHandler;
+use crate::keys::KeyCache;
 use crate::loopback::Loopback;
 use crate::records::{ListCache, Records};
 use crate::roster::Roster;
@@ -30,6 +31,7 @@ pub(crate) struct Shared {
     pub rosters: Mutex<HashMap<(String, String), Arc<Roster>>>,
     pub accounts: Mutex<HashMap<Key, Weak<Account>>>,
     pub lists: ListCache,
+    pub keys: KeyCache,
     pub loopback: Loopback,
     pub clock_jumped: Notify,
     pub closing: CancellationToken,
@@ -78,6 +80,7 @@ impl Shared {
             rosters: Mutex::default(),
             accounts: Mutex::default(),
             lists: ListCache::default(),
+            keys: KeyCache::default(),
             loopback: Loopback::default(),
             clock_jumped: Notify::new(),
             closing: CancellationToken::new(),

@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
 use crate::auth::Account;
+use crate::keys::KeyRow;
 use crate::loopback::PortRow;
 use crate::records::{AccountRow, Row, ServerRow};
 use crate::shared::Shared;
@@ -68,6 +69,9 @@ async fn apply(shared: &Arc<Shared>, changes: Vec<Change>) -> Result<()> {
             roster.follow(&name, Some(*version)).await?;
         }
     }
+    for key in latest.keys().filter(|key| key.kind == KeyRow::KIND) {
+        shared.follow_keys(Some(&key.name)).await?;
+    }
     if latest.keys().any(|key| key.kind == PortRow::KIND) {
         shared.follow_port().await?;
     }
@@ -82,6 +86,7 @@ async fn apply(shared: &Arc<Shared>, changes: Vec<Change>) -> Result<()> {
 }
 
 async fn read_everything_again(shared: &Arc<Shared>) -> Result<()> {
+    shared.follow_keys(None).await?;
     shared.follow_port().await?;
     for roster in shared.loaded_rosters() {
         roster.follow_all().await?;

@@ -22,6 +22,10 @@ static PROGRAM: LazyLock<Caller> = LazyLock::new(|| Caller::new(Capabilities::no
 pub struct ToolResult(Json);
 
 impl ToolResult {
+    pub(crate) fn new(json: Json) -> Self {
+        Self(json)
+    }
+
     /// The whole result.
     pub fn json(&self) -> &Json {
         &self.0

@@ -1,6 +1,7 @@
 //! The public handle on one agent. Its methods are grouped by job in the files here.
 
 mod calls;
+mod diagnosis;
 mod hosting;
 mod intent;
 mod sign_in;
@@ -10,6 +11,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use self::calls::ToolResult;
+pub use self::diagnosis::{Check, Diagnosis, Outcome};
 pub use self::hosting::{Notifications, Questions, Subscription};
 pub use self::intent::Removed;
 pub use self::sign_in::Login;
@@ -33,6 +35,10 @@ impl Agent {
             roster: Roster::of(manager.shared(), tenant, name),
             _manager: manager.clone(),
         }
+    }
+
+    pub(crate) fn roster(&self) -> &Arc<Roster> {
+        &self.roster
     }
 
     /// Its name.

@@ -133,10 +133,10 @@ impl Supervisor {
         if let Some(tokens) = &plan.tokens {
             tokens.account.note_accepted().await?;
         }
-        if let Some(need) = self.intent().facts().need.filter(|need| need.binding) {
+        if let Some(need) = self.intent().binding_need() {
             self.adopt(&mut self.inner.lock(), run, listing);
             connection.close().await;
-            return Err(self.offer_link(&plan, make_link, need.error).await);
+            return Err(self.offer_link(&plan, make_link, need).await);
         }
         let revision = connection.dialect().revision.as_str();
         let live = Arc::new(Live::new(run, connection, plan, chores));

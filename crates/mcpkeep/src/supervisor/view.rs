@@ -56,6 +56,14 @@ impl Intent {
         }
     }
 
+    /// Why a person must sign in even though a handshake may succeed.
+    pub fn binding_need(&self) -> Option<Error> {
+        self.facts()
+            .need
+            .filter(|need| need.binding)
+            .map(|need| need.error)
+    }
+
     pub(super) fn offer(
         &self,
         name: &ServerName,

@@ -1,0 +1,359 @@
+//! Walking each step of connecting and signing in, to say which one fails.
+
+use std::sync::Arc;
+
+use mcpkeep_core::lifecycle::SignInProgress;
+use mcpkeep_core::text::{display_url, excerpt};
+use mcpkeep_core::{Class, Code, Error, Result};
+use mcpkeep_oauth::{self as oauth, ClientOrigin, Discovered};
+use mcpkeep_wire::{Connection, Failure, ListKind, Options, TokenSource};
+use serde::Serialize;
+
+use super::Agent;
+use crate::advice::advise;
+use crate::auth::Tokens;
+use crate::supervisor::{Plan, Supervisor};
+
+/// The steps that were taken, in order. It holds no secret.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// The first that failed is the one to mend.
+    pub steps: Vec<Check>,
+}
+
+/// One step of a [`Diagnosis`].
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// `spec`, `command`, `address`, `token`, `connect`, `lists`, `discovery`, `client` or `sign_in`.
+    pub step: &'static str,
+    /// How it went.
+    pub outcome: Outcome,
+    /// Each thing that was tried, with what came back.
+    pub tried: Vec<String>,
+    /// What was learned.
+    pub found: String,
+    /// Why it failed, with the fix as its hint.
+    pub error: Option<Error>,
+}
+
+/// How a [`Check`] went.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// Nothing is wrong here.
+    Passed,
+    /// It does not apply, or needs an earlier step.
+    Skipped,
+    /// This is in the way.
+    Failed,
+}
+
+impl Agent {
+    /// Tries each step on a connection of its own. It refreshes a token that is due, but registers
+    /// no client and makes no link.
+    pub async fn diagnose(&self, name: &str) -> Result<Diagnosis> {
+        let supervisor = self.roster.get_fresh(name).await?;
+        let mut walk = Walk {
+            supervisor,
+            steps: Vec::new(),
+        };
+        let disabled = walk
+            .supervisor
+            .row()
+            .and_then(|row| self.refuse_if_disabled(&walk.supervisor.name, &row));
+        let plan = match disabled {
+            Ok(()) => walk.supervisor.plan().await,
+            Err(error) => Err(error),
+        };
+        if let Some(plan) = walk.note("spec", Vec::new(), plan, |_| {
+            "it is readable, and its variables are set".into()
+        }) {
+            walk.all(&plan).await;
+        }
+        Ok(Diagnosis { steps: walk.steps })
+    }
+}
+
+struct Walk {
+    supervisor: Arc<Supervisor>,
+    steps: Vec<Check>,
+}
+
+impl Walk {
+    async fn all(&mut self, plan: &Plan) -> Option<()> {
+        self.find_target(plan).await?;
+        let mut has_token = false;
+        if let Some(tokens) = &plan.tokens {
+            match tokens.token().await {
+                Ok(None) => self.skip("token", "none is stored"),
+                Err(error) if error.class() == Class::SignIn => self.skip("token", error.message()),
+                token => {
+                    has_token = self
+                        .note("token", Vec::new(), token, |_| {
+                            "one is stored, and in date".into()
+                        })
+                        .is_some()
+                }
+            }
+        }
+        let refusal = match self.connect_and_list(plan).await {
+            Ok(()) => None,
+            Err(failure) if failure.error.class() == Class::SignIn && plan.tokens.is_some() => {
+                Some(failure)
+            }
+            Err(_) => return None,
+        };
+        let tokens = plan.tokens.as_ref()?;
+        // Some servers let anyone list, and turn away only calls.
+        let stored_need = self.supervisor.intent().binding_need();
+        match refusal.or(stored_need.map(Failure::from)) {
+            Some(refusal) => self.sign_in(tokens, refusal).await,
+            None if has_token => self.note("sign_in", Vec::new(), Ok(()), |()| {
+                "the server accepts the token".into()
+            }),
+            None => {
+                self.skip("sign_in", "the server did not ask for one");
+                Some(())
+            }
+        }
+    }
+
+    async fn find_target(&mut self, plan: &Plan) -> Option<()> {
+        let wire = &self.supervisor.shared().wire.clone();
+        if let Some(launch) = Plan::launch(&plan.spec, plan.row.found_at.clone()) {
+            let tried = vec![format!(
+                "look up {}",
+                self.supervisor.status().command.unwrap_or_default()
+            )];
+            self.note("command", tried, wire.spawner.locate(&launch), |path| {
+                path.display().to_string()
+            })?;
+        }
+        if let Some(remote) = &plan.remote {
+            let tried = vec![format!(
+                "resolve {}",
+                remote.url.host_str().unwrap_or_default()
+            )];
+            let reach = wire.http.reach_of(&remote.url, &remote.reach).await;
+            self.note("address", tried, reach, |_| {
+                "it has an address that this server may use".into()
+            })?;
+        }
+        Some(())
+    }
+
+    async fn connect_and_list(&mut self, plan: &Plan) -> Result<(), Failure> {
+        let shared = self.supervisor.shared().clone();
+        let (startup_deadline, capabilities) = (
+            plan.spec.startup_deadline(),
+            self.supervisor.roster.capabilities(),
+        );
+        let options = Options {
+            remembered: None,
+            capabilities,
+            startup_deadline,
+            on_event: Arc::new(drop),
+        };
+        let opened = match plan.target(&shared.settings) {
+            Ok(target) => Connection::open(&shared.wire, target, options).await,
+            Err(error) => Err(error.into()),
+        };
+        let tried = vec![match plan.row.spec.display_url() {
+            Some(url) => format!("a handshake with {url}"),
+            None => "start it, and a handshake".to_owned(),
+        }];
+        let connection = self.note_request(plan, "connect", tried, opened, |connection| {
+            format!(
+                "revision {} over {}",
+                connection.dialect().revision.as_str(),
+                connection.dialect().transport
+            )
+        })?;
+        let (mut tried, mut tools) = (Vec::new(), Ok(0));
+        for kind in ListKind::ALL {
+            let list = connection.list(kind, startup_deadline).await;
+            let answer = list.as_ref().map_or_else(
+                |failure| failure.error.to_string(),
+                |list| list.items.len().to_string(),
+            );
+            tried.push(format!("{}: {answer}", kind.method()));
+            let withheld = list.iter().flat_map(|list| &list.withheld);
+            tried.extend(withheld.map(|item| format!("withheld `{}`: {}", item.name, item.reason)));
+            if kind == ListKind::Tools {
+                tools = list.map(|list| list.items.len());
+            }
+        }
+        connection.close().await;
+        self.note_request(plan, "lists", tried, tools, |count| {
+            format!("{count} tools")
+        })
+        .map(drop)
+    }
+
+    async fn sign_in(&mut self, tokens: &Tokens, refusal: Failure) -> Option<()> {
+        let account = tokens.account.row().ok()?;
+        let (mut tried, challenge) = (
+            Vec::new(),
+            refusal.challenge.as_ref().or(account.challenge.as_ref()),
+        );
+        let discovered = oauth::discover(
+            &self.supervisor.shared().oauth,
+            &tokens.remote.target(),
+            challenge,
+            &mut tried,
+        )
+        .await;
+        let tried = tried
+            .into_iter()
+            .map(|tried| format!("GET {}: {}", tried.url, tried.outcome))
+            .collect();
+        let discovered = self.note("discovery", tried, discovered, |discovered| {
+            let provider = &discovered.provider;
+            format!(
+                "issuer {}, tokens from {}",
+                excerpt(&provider.issuer, 200),
+                display_url(&provider.token_endpoint)
+            )
+        })?;
+        let client = self.client(tokens, &discovered).await;
+        self.note("client", Vec::new(), client, String::clone)?;
+        let tried = match tokens.account.progress() {
+            SignInProgress::None => Vec::new(),
+            SignInProgress::Waiting(link) => vec![format!(
+                "a link is waiting to be used, until {:.0}",
+                link.expires_at()
+            )],
+            _ => vec!["the person has agreed, and the code is being exchanged".to_owned()],
+        };
+        let stored = self
+            .supervisor
+            .status()
+            .state
+            .error()
+            .filter(|error| error.class() == Class::SignIn)
+            .cloned();
+        let lasts =
+            |error: &Error| !matches!(error.code(), Code::ClientRequired | Code::OAuthUnavailable);
+        self.note(
+            "sign_in",
+            tried,
+            Err(stored.filter(lasts).unwrap_or(refusal.error)),
+            |()| String::new(),
+        )
+    }
+
+    async fn client(&self, tokens: &Tokens, discovered: &Discovered) -> Result<String> {
+        let shared = self.supervisor.shared();
+        let redirect_uri = match &tokens.remote.oauth.redirect_uri {
+            Some(fixed) => fixed.clone(),
+            None => shared.redirect_uri().await?,
+        };
+        let account = tokens.account.row()?;
+        let mut registrations = account.registrations.iter();
+        let is_registered = registrations.any(|known| {
+            known.issuer == discovered.provider.issuer && known.redirect_uri == redirect_uri
+        });
+        let refusal = account
+            .setback
+            .as_ref()
+            .filter(|e| matches!(e.code(), Code::ClientRequired | Code::RegistrationRefused));
+        let how = match (
+            oauth::known_client(discovered, &tokens.remote.oauth)?,
+            refusal,
+        ) {
+            (Some(client), _) if client.origin == ClientOrigin::Configured => {
+                "the configured client"
+            }
+            (Some(_), _) => "the client ID metadata document",
+            (None, _) if is_registered => "a stored registration",
+            (None, Some(refusal)) => return Err(refusal.clone()),
+            (None, None) => "one is registered at the next sign-in",
+        };
+        Ok(format!("{how}; sign-ins return to {redirect_uri}"))
+    }
+
+    /// A server that asks for a sign-in has answered properly, and the later steps follow that up.
+    fn note_request<T>(
+        &mut self,
+        plan: &Plan,
+        step: &'static str,
+        tried: Vec<String>,
+        outcome: Result<T, Failure>,
+        found: impl FnOnce(&T) -> String,
+    ) -> Result<T, Failure> {
+        match &outcome {
+            Ok(value) => self.note(step, tried, Ok(()), |()| found(value)),
+            Err(failure) if failure.error.class() == Class::SignIn && plan.tokens.is_some() => self
+                .note(step, tried, Ok(()), |()| {
+                    format!("it answers, and wants a sign-in: {}", failure.error)
+                }),
+            Err(failure) => self.note(step, tried, Err(failure.error.clone()), |()| String::new()),
+        };
+        outcome
+    }
+
+    fn note<T>(
+        &mut self,
+        step: &'static str,
+        tried: Vec<String>,
+        result: Result<T>,
+        found: impl FnOnce(&T) -> String,
+    ) -> Option<T> {
+        let (outcome, found, error) = match &result {
+            Ok(value) => (Outcome::Passed, found(value), None),
+            Err(error) => (
+                Outcome::Failed,
+                error.to_string(),
+                Some(self.with_fix(error.clone())),
+            ),
+        };
+        self.steps.push(Check {
+            step,
+            outcome,
+            tried,
+            found,
+            error,
+        });
+        result.ok()
+    }
+
+    fn skip(&mut self, step: &'static str, why: &str) {
+        self.steps.push(Check {
+            step,
+            outcome: Outcome::Skipped,
+            tried: Vec::new(),
+            found: why.to_owned(),
+            error: None,
+        });
+    }
+
+    /// The usual advice ends in "run the doctor", which is no help here.
+    fn with_fix(&self, error: Error) -> Error {
+        let error = advise(error, &self.supervisor.key);
+        if !error
+            .hint()
+            .is_some_and(|hint| hint.contains("mcpkeep doctor"))
+        {
+            return error;
+        }
+        let fix = match error.code() {
+            Code::Unreachable => {
+                "check the URL, that the server is running, and your network or proxy"
+            }
+            Code::Timeout => {
+                "check that the server is not stuck; if it is only slow, raise --startup-timeout"
+            }
+            Code::ProcessExited => {
+                "run the command by hand to see why it ends, and check its arguments and --env"
+            }
+            Code::IssuerUnavailable => "wait for the provider to return; the sign-in is kept",
+            _ if error.class() == Class::Passing => {
+                "wait, or tell whoever runs the server; mcpkeep keeps trying"
+            }
+            _ => "tell whoever runs the server what came back",
+        };
+        error.with_hint(fix)
+    }
+}

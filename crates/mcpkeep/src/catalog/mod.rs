@@ -1,0 +1,1 @@
+//! Servers that a person or the model can enable by name.

@@ -1,0 +1,1 @@
+//! Ranked search over tools and catalog entries.

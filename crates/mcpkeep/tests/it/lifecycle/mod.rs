@@ -1,0 +1,1 @@
+//! Connecting, recovering and changing servers.
