@@ -24,6 +24,8 @@ mod reach;
 mod redirect;
 mod request;
 mod response;
+#[cfg(test)]
+mod tests;
 mod tls;
 mod zone;
 
