@@ -38,27 +38,20 @@ pub(super) async fn find(
             })
         })
         .collect();
-    let is_pinned = |issuer| pinned.is_some_and(|pinned| same_issuer(pinned, issuer));
-    candidates.sort_by_key(|candidate| !is_pinned(candidate.issuer));
+    candidates.sort_by_key(|candidate| {
+        !pinned.is_some_and(|pinned| same_issuer(pinned, candidate.issuer))
+    });
     candidates.truncate(MOST_ISSUERS);
-    let unnamed = |issuer| Candidate {
-        issuer,
-        reach: target.reach,
-        named: false,
-    };
     if candidates.is_empty() {
-        candidates.push(unnamed(&origin));
-    }
-    if !candidates
-        .iter()
-        .any(|candidate| is_pinned(candidate.issuer))
-    {
         // Some issuers are names and not addresses, and cannot be looked up.
-        candidates.extend(
-            pinned
-                .filter(|pinned| parse_http_url(pinned).is_ok())
-                .map(unnamed),
-        );
+        let elsewhere =
+            pinned.filter(|pinned| parse_http_url(pinned).is_ok() && !same_issuer(pinned, &origin));
+        let unnamed = |issuer| Candidate {
+            issuer,
+            reach: target.reach,
+            named: false,
+        };
+        candidates.extend([origin.as_str()].into_iter().chain(elsewhere).map(unnamed));
     }
 
     let mut first_refusal = None;
