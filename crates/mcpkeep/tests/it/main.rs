@@ -7,5 +7,6 @@
     reason = "fixtures fail like tests"
 )]
 
+mod lifecycle;
 mod oauth;
 mod world;
