@@ -1,5 +1,6 @@
 //! Seeing a request through: its deadline, its rounds, and the only cases in which it is repeated.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -107,38 +108,40 @@ impl Call {
         session.request(outgoing).await
     }
 
-    /// Repairs what a first attempt ran into, and makes a second one if that is safe.
+    /// Repairs what an attempt ran into, and makes another if that is safe. The token, the session
+    /// and the revision get one repair each, since after a long sleep several may be stale.
     async fn recover(
         &self,
         seat: &Arc<Seat>,
         mut session: Held,
         mut outcome: Result<Reply, Fault>,
     ) -> Result<Reply, Failure> {
-        if let Err(fault) = &outcome
+        let mut may_renew_token = true;
+        while let Err(fault) = &outcome
             && let Some(symptom) = Symptom::of(&session, fault)
         {
-            let may_repeat = self.inbox.is_none() || !self.delivery.may_have_run();
-            let mending = seat.mend(&session, symptom);
-            if may_repeat {
-                let mended = mending.await?;
-                if !Arc::ptr_eq(&mended, &session) {
-                    session = mended;
-                    outcome = self.attempt(&session, On401::Refresh).await;
-                } else if symptom == Symptom::Bare401 {
-                    let on_401 = On401::AlreadyRejected(fault.token.clone());
-                    outcome = self.attempt(&session, on_401).await;
-                }
-            } else {
+            let mended = seat.mend(&session, symptom).await;
+            if self.inbox.is_some() && self.delivery.may_have_run() {
                 // The next call finds the session repaired. This one keeps its own cause.
-                let _ = mending.await;
+                break;
             }
-            return self.conclude(&session, outcome);
+            let mended = mended?;
+            if !Arc::ptr_eq(&mended, &session) {
+                session = mended;
+                outcome = self.attempt(&session, On401::Refresh).await;
+                break;
+            }
+            if !fault.wants_new_token() || !mem::take(&mut may_renew_token) {
+                break;
+            }
+            let on_401 = On401::AlreadyRejected(fault.token.clone());
+            outcome = self.attempt(&session, on_401).await;
         }
         let offered = rpc_error(&outcome).and_then(negotiate::supported_revisions);
         let revision = session.revision();
         if offered.is_some_and(|offered| revision.is_some_and(|ours| offered.contains(&ours))) {
             self.delivery.refuse();
-            outcome = self.attempt(&session, session.usual_on_401()).await;
+            outcome = self.attempt(&session, On401::Refresh).await;
         }
         self.conclude(&session, outcome)
     }

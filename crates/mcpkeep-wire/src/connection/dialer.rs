@@ -174,7 +174,7 @@ impl<'a> Dialer<'a> {
         for &way in &ways {
             // A gateway to an older server may never answer the probe, and a GET on the newer
             // transport never names an endpoint.
-            let may_hang = way != Way::Handshake && ways.len() > 1;
+            let may_hang = way != Way::Handshake && ways.last() != Some(&way);
             let patience = if may_hang {
                 self.long_patience()
             } else {
@@ -266,9 +266,7 @@ async fn settled(session: Held, terms: Terms) -> Result<Held, Miss> {
 /// which is what most servers expect.
 fn most_telling(misses: Vec<(Way, Failure)>) -> Failure {
     let rank = |(way, failure): &(Way, Failure)| {
-        let error = &failure.error;
-        let is_silent_get = *way == Way::LegacySse && error.code() == Code::Timeout;
-        let is_passing = error.class() == Class::Passing && !is_silent_get;
+        let is_passing = failure.error.class() == Class::Passing;
         (!is_passing, *way != Way::Handshake)
     };
     let best = misses.into_iter().min_by_key(rank);

@@ -185,7 +185,7 @@ impl Listener {
                 let opened = link.open_events(&session, self.cursor.clone(), on_401);
                 let mut events = opened.await?;
                 async move {
-                    let ended = relay(&session, &mut events).await;
+                    let ended = relay(&session, &mut events, None).await;
                     let mut cursor = events.into_cursor();
                     // Resuming would only bring the same event again.
                     if ended.is_err_and(|error| error.code() == Code::MessageTooLarge) {
@@ -218,32 +218,28 @@ impl Listener {
                 other => other,
             };
             let _ = seat.mend(&self.session, symptom).await;
-            match symptom {
-                Symptom::Bare401 => self.on_401 = On401::AlreadyRejected(fault.token),
-                Symptom::Refusal => self.cursor.last_id = None,
-                _ => {}
+            if symptom == Symptom::Refusal {
+                self.cursor.last_id = None;
+            } else if fault.wants_new_token() {
+                self.on_401 = On401::AlreadyRejected(fault.token);
+                return retry;
             }
-            return retry;
         }
-        let is_gone = matches!(
-            error.code(),
-            Code::Unreachable | Code::Tls | Code::AddressBlocked
-        );
-        let is_locked_out = error.class() == Class::SignIn && fault.status != Some(403)
-            || matches!(
-                error.code(),
-                Code::CredentialRejected | Code::NewTokenRejected
-            );
+        let (is_gone, is_locked_out) = match error.code() {
+            Code::Unreachable | Code::Tls | Code::AddressBlocked => (true, false),
+            Code::CredentialRejected | Code::NewTokenRejected => (false, true),
+            Code::InsufficientScope => (false, false),
+            code => (false, code.class() == Class::SignIn),
+        };
         if is_gone || is_locked_out && !takes_requests(&self.session).await {
             self.session.fail(Failure::from(fault));
             return Next::GiveUp;
         }
         let is_unsupported = fault.status == Some(501) || error.class() != Class::Passing;
-        if is_unsupported && !self.has_worked {
-            Next::GiveUp
-        } else {
-            retry
-        }
+        let gives_up = is_unsupported && !self.has_worked;
+        // Each attempt may cost a refresh, so a stream that alone is locked out gets just one more.
+        self.has_worked &= !is_locked_out;
+        if gives_up { Next::GiveUp } else { retry }
     }
 }
 

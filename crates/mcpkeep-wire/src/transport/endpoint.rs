@@ -130,7 +130,7 @@ impl Endpoint {
     ) -> Result<HttpResponse, Fault> {
         let mut failure = *rejected.failure;
         let renewed = tokens.rejected(rejected.token.as_deref(), failure.challenge.as_ref());
-        // From here on a 401 is about the token, so the fault no longer carries the status.
+        // These faults carry no status: the MCP session is not in question.
         let token = match renewed.await {
             Ok(Some(token)) => token,
             Ok(None) => return Err(failure.into()),
@@ -140,11 +140,10 @@ impl Endpoint {
             }
         };
         match self.attempt(request, Some(token), delivery).await {
-            Err(fault) if fault.status == Some(401) => {
-                let mut failure = *fault.failure;
-                let error = failure.error.with_code(Code::NewTokenRejected);
-                failure.error = error.context("a new token was rejected");
-                Err(failure.into())
+            Err(mut fault) if fault.status == Some(401) => {
+                let error = fault.failure.error.with_code(Code::NewTokenRejected);
+                fault.failure.error = error.context("a new token was rejected");
+                Err(fault)
             }
             outcome => outcome,
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcpkeep_core::{Error, Secret};
+use mcpkeep_core::{Code, Error, Secret};
 
 use crate::{Failure, RpcError};
 
@@ -30,6 +30,11 @@ impl Fault {
     /// Some servers say this about an MCP session that they do not know.
     pub fn is_bare_401(&self) -> bool {
         self.status == Some(401) && self.failure.challenge.is_none()
+    }
+
+    /// Whether this is a 401 that a new token has yet to be tried against.
+    pub fn wants_new_token(&self) -> bool {
+        self.status == Some(401) && self.failure.error.code() == Code::SignInRequired
     }
 
     /// Whether the server turned down this kind of request. Otherwise it is down, busy or guarded,

@@ -1,7 +1,6 @@
 //! Lines of JSON over a child's standard streams, or over any byte stream.
 
 use std::future::pending;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,21 +87,22 @@ impl Pipe {
 pub(crate) async fn run(session: Arc<Session>, mut ends: Ends) {
     let _stopped = ends.stopped.drop_guard();
     let transcript = &ends.transcript;
-    let mut stderr = pin!(drain(&session, ends.stderr, transcript).shared());
-    let mut reading = pin!(read(&session, &mut ends.reader, transcript).shared());
+    let stderr = drain(&session, ends.stderr, transcript).shared();
+    let reading = read(&session, &mut ends.reader, transcript).shared();
     let (writer, queue, process) = (ends.writer, ends.queue, &mut ends.process);
     let serve = async {
         let noisy = stderr.clone().then(|()| pending::<()>());
+        // In this order a flood from the server, which uses up the task's turn, starves nothing.
         tokio::select! {
             biased;
-            read = reading.as_mut() => read?,
-            _ = exited(process), if process.is_some() => {}
             () = write(writer, queue) => {}
+            _ = exited(process), if process.is_some() => {}
+            read = reading.clone() => read?,
             () = noisy => {}
         }
         let mut status = None;
         let exit = async { status = exited(process).await };
-        let rest = async { tokio::join!(reading.as_mut(), stderr.as_mut(), exit) };
+        let rest = async { tokio::join!(exit, reading.clone(), stderr.clone()) };
         let _ = timeout(LAST_WORDS, rest).await;
         Err::<(), _>(match status {
             Some(status) => {

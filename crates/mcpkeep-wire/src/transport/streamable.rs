@@ -119,7 +119,7 @@ impl Streamable {
                 Ok(Some(Event::Message(message))) => {
                     session.receive(message, Some(id));
                     if !session.is_waiting(id) {
-                        session.context.spawn(linger(session.clone(), events));
+                        session.context.spawn(linger(session.clone(), events, id));
                         return Ok(());
                     }
                     // Reading no faster than the caller takes steps is the back-pressure.
@@ -212,19 +212,24 @@ fn mirror_into_headers(outgoing: &Outgoing<'_>, request: &mut HttpRequest) {
     }
 }
 
-/// Hands the session every message of a stream that belongs to no request.
-pub(crate) async fn relay(session: &Arc<Session>, events: &mut Events) -> Result<(), Error> {
+/// Hands the session every message of a stream on which no reply is awaited.
+pub(crate) async fn relay(
+    session: &Arc<Session>,
+    events: &mut Events,
+    origin: Option<u64>,
+) -> Result<(), Error> {
     while let Some(event) = events.next().await? {
         if let Event::Message(message) = event {
-            session.receive(message, None);
+            session.receive(message, origin);
         }
     }
     Ok(())
 }
 
-/// A connection goes back to the pool only once its response has been read to the end.
-async fn linger(session: Arc<Session>, mut events: Events) {
-    let rest = timeout(LINGER, relay(&session, &mut events));
+/// A connection goes back to the pool only once its response has been read to the end. What still
+/// comes keeps its origin, or it could be taken for another caller's.
+async fn linger(session: Arc<Session>, mut events: Events, id: u64) {
+    let rest = timeout(LINGER, relay(&session, &mut events, Some(id)));
     session.ended.run_until_cancelled(rest).await;
 }
 
