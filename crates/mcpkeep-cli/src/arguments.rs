@@ -1,0 +1,158 @@
+//! A call's arguments, from the words on the command line.
+
+use mcpkeep::protocol::Object;
+use mcpkeep::text::{excerpt, nearest};
+use mcpkeep::{Code, Error, Json, Result};
+
+use crate::input;
+use crate::schema::{Accepted, InputSchema};
+
+const FORMS: &str =
+    r#"give one JSON object, as in '{"name": "value"}', or pairs, as in name=value"#;
+const MOST_BYTES: usize = 64 << 20;
+
+/// What was given, checked as far as it can be without the tool's schema.
+pub enum Arguments {
+    Whole(Json),
+    Pairs(Vec<(String, String)>),
+}
+
+impl Arguments {
+    pub async fn read(words: &[String]) -> Result<Self> {
+        match words {
+            [dash] if dash == "-" => Self::whole(&input::all(MOST_BYTES).await?),
+            words => Self::parse(words),
+        }
+    }
+
+    fn parse(words: &[String]) -> Result<Self> {
+        let is_json = |word: &str| {
+            word.trim_start_matches(is_padding)
+                .starts_with(['{', '[', '"'])
+        };
+        if let [word] = words
+            && is_json(word)
+        {
+            return Self::whole(word);
+        }
+        let mut pairs: Vec<(String, String)> = Vec::new();
+        for (index, word) in words.iter().enumerate() {
+            let pair = word
+                .split_once('=')
+                .filter(|(key, _)| !key.is_empty() && !is_json(key));
+            let Some((key, value)) = pair else {
+                let message = format!(
+                    "argument {} is neither key=value nor the only JSON object",
+                    index + 1
+                );
+                return Err(invalid(message, FORMS));
+            };
+            if pairs.iter().any(|(earlier, _)| earlier == key) {
+                let message = format!("`{}` is given twice", excerpt(key, 100));
+                return Err(invalid(
+                    message,
+                    r#"write a list as JSON, as in tags='["a", "b"]'"#,
+                ));
+            }
+            pairs.push((key.to_owned(), value.to_owned()));
+        }
+        Ok(Self::Pairs(pairs))
+    }
+
+    fn whole(text: &str) -> Result<Self> {
+        match text.trim_matches(is_padding).parse::<Json>() {
+            Ok(json) if json.is_object() => Ok(Self::Whole(json)),
+            Ok(_) => Err(invalid("the arguments are not a JSON object", FORMS)),
+            Err(error) => Err(invalid(format!("the arguments are {error}"), FORMS)),
+        }
+    }
+
+    pub fn into_json(self, schema: &InputSchema) -> Result<Json> {
+        let pairs = match self {
+            Self::Whole(json) => return Ok(json),
+            Self::Pairs(pairs) => pairs,
+        };
+        let mut object = Object::new();
+        for (key, text) in pairs {
+            let shown = excerpt(&key, 100);
+            if schema.forbids(&key) {
+                let hint = match nearest(&key, schema.keys()) {
+                    Some(near) => format!("did you mean `{}`?", excerpt(near, 100)),
+                    None => "`mcpkeep tools NAME` lists each tool's arguments".to_owned(),
+                };
+                return Err(invalid(format!("the tool has no argument `{shown}`"), hint));
+            }
+            let accepted = schema.accepts(&key);
+            let value = typed(&text, &accepted).ok_or_else(|| {
+                let message = format!(
+                    "`{shown}` must be {}",
+                    excerpt(&accepted.to_string().replace('|', " or "), 300)
+                );
+                invalid(
+                    message,
+                    format!("write it like {shown}={}", example(&accepted)),
+                )
+            })?;
+            object.set(&key, value);
+        }
+        Ok(object.into())
+    }
+}
+
+fn is_padding(c: char) -> bool {
+    c.is_whitespace() || c == '\u{feff}'
+}
+
+/// Where a string and another type both fit, the other wins: nothing else could ask for it.
+fn typed(text: &str, accepted: &Accepted) -> Option<Json> {
+    let takes =
+        |name: &str| accepted.is_anything() || accepted.types.iter().any(|taken| taken == name);
+    if let Some(listed) = accepted
+        .values
+        .iter()
+        .find(|value| value.string().as_deref() == Some(text))
+    {
+        return Some(listed.clone());
+    }
+    let fits = |json: &Json| match type_of(json) {
+        "string" => false,
+        name => {
+            takes(name) || name == "integer" && takes("number") || accepted.values.contains(json)
+        }
+    };
+    text.parse()
+        .ok()
+        .filter(fits)
+        .or_else(|| takes("string").then(|| Json::of(text)))
+}
+
+fn type_of(json: &Json) -> &'static str {
+    match json.as_str() {
+        "true" | "false" => "boolean",
+        "null" => "null",
+        _ if json.is_object() => "object",
+        _ if json.is_array() => "array",
+        _ if json.is_string() => "string",
+        number if number.contains(['.', 'e', 'E']) => "number",
+        _ => "integer",
+    }
+}
+
+fn example(accepted: &Accepted) -> String {
+    if let Some(value) = accepted.values.first() {
+        return excerpt(&value.string().unwrap_or(value.as_str().into()), 100);
+    }
+    match accepted.types.first().map(String::as_str) {
+        Some("integer") => "3",
+        Some("number") => "2.5",
+        Some("boolean") => "true",
+        Some("array") => r#"'["a", "b"]'"#,
+        Some("object") => r#"'{"name": "value"}'"#,
+        _ => "null",
+    }
+    .to_owned()
+}
+
+fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Error {
+    Error::new(Code::InvalidArguments, message).with_hint(hint)
+}

@@ -1,0 +1,57 @@
+//! The commands, one to a file.
+
+use mcpkeep::Result;
+
+use crate::context::Context;
+use crate::exit::Exit;
+
+mod add;
+mod call;
+mod disable;
+mod enable;
+mod list;
+mod login;
+mod logout;
+mod reconnect;
+mod rekey;
+mod remove;
+mod status;
+mod tools;
+
+/// In the order that the help lists them. Each takes its description from its `Args`.
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Add(Box<add::Args>),
+    Login(login::Args),
+    Logout(logout::Args),
+    #[command(alias = "ls")]
+    List(list::Args),
+    Status(status::Args),
+    Tools(tools::Args),
+    Call(call::Args),
+    Enable(enable::Args),
+    Disable(disable::Args),
+    Reconnect(reconnect::Args),
+    #[command(alias = "rm")]
+    Remove(remove::Args),
+    Rekey(rekey::Args),
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Add(args) => add::run(*args, context).await,
+            Self::Login(args) => login::run(args, context).await,
+            Self::Logout(args) => logout::run(args, context).await,
+            Self::List(args) => list::run(args, context).await,
+            Self::Status(args) => status::run(args, context).await,
+            Self::Tools(args) => tools::run(args, context).await,
+            Self::Call(args) => call::run(args, context).await,
+            Self::Enable(args) => enable::run(args, context).await,
+            Self::Disable(args) => disable::run(args, context).await,
+            Self::Reconnect(args) => reconnect::run(args, context).await,
+            Self::Remove(args) => remove::run(args, context).await,
+            Self::Rekey(args) => rekey::run(args, context).await,
+        }
+    }
+}

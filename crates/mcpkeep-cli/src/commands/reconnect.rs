@@ -1,0 +1,28 @@
+//! `mcpkeep reconnect`
+
+use mcpkeep::Result;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::output::spinner::spin;
+use crate::output::status;
+
+/// Make a new connection to a server, in every process that uses it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcpkeep reconnect linear")]
+pub struct Args {
+    /// The server's name
+    name: String,
+}
+
+pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
+    let agent = context.agent().await?;
+    let status = spin(
+        &agent,
+        &format!("Reconnecting to {name}"),
+        agent.reconnect(&name),
+    )
+    .await?;
+    status::show(context, status);
+    Ok(Exit::Done)
+}

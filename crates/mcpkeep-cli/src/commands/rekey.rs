@@ -1,0 +1,76 @@
+//! `mcpkeep rekey`
+
+use mcpkeep::{Code, KeyPlace, MasterKey, Result};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::options::secret_in_variable;
+
+/// Change the master key that encrypts the store
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  mcpkeep rekey
+  mcpkeep rekey --to keychain
+  mcpkeep rekey --new-key-env NEW_KEY
+
+It is safe to interrupt, and processes that are running go on working.")]
+pub struct Args {
+    /// Where to keep the new key [default: where the old one is]
+    #[arg(long, value_name = "PLACE")]
+    to: Option<Place>,
+    /// Take the new key from this variable, and keep it nowhere: it becomes MCPKEEP_MASTER_KEY
+    #[arg(long, value_name = "VAR", conflicts_with = "to")]
+    new_key_env: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Place {
+    File,
+    Keychain,
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let was_given = std::env::var_os("MCPKEEP_MASTER_KEY").is_some_and(|key| !key.is_empty());
+    let (place, next_step) = match (args.to, args.new_key_env) {
+        (_, Some(variable)) => {
+            let key = secret_in_variable("--new-key-env", &variable)?;
+            let key = MasterKey::parse(key.expose()).map_err(|error| error.context(variable))?;
+            (
+                Some(KeyPlace::Given(key)),
+                " From now on, set MCPKEEP_MASTER_KEY to the new one.",
+            )
+        }
+        (place, None) => {
+            let place = place.map(|place| match place {
+                Place::File => KeyPlace::File,
+                Place::Keychain => KeyPlace::Keychain,
+            });
+            (
+                place,
+                if was_given {
+                    " From now on, leave MCPKEEP_MASTER_KEY unset."
+                } else {
+                    ""
+                },
+            )
+        }
+    };
+    let has_nowhere = was_given && place.is_none();
+    context
+        .builder()?
+        .rekey(place)
+        .await
+        .map_err(|error| match error.code() {
+            Code::InvalidInput if has_nowhere => {
+                error.with_hint("pass --new-key-env VAR, --to file or --to keychain")
+            }
+            _ => error,
+        })?;
+    context.output.confirm(
+        &json!({"rekeyed": true}),
+        format!("Changed the master key.{next_step}"),
+    );
+    Ok(Exit::Done)
+}

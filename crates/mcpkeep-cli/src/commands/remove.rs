@@ -1,0 +1,30 @@
+//! `mcpkeep remove`
+
+use mcpkeep::Result;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::output::spinner::spin;
+
+/// Remove a server, and revoke its sign-in unless another server shares it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcpkeep remove linear")]
+pub struct Args {
+    /// The server's name
+    name: String,
+}
+
+pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
+    let agent = context.agent().await?;
+    let removed = spin(&agent, &format!("Removing {name}"), agent.remove(&name)).await?;
+    context
+        .output
+        .confirm(&removed, format!("Removed {}.", removed.name));
+    if let Some(error) = removed.cleanup_pending {
+        let error = error.context("its sign-in is not revoked yet");
+        context
+            .output
+            .warn_of(&error.with_hint("nothing can use it, and any running mcpkeep tries again"));
+    }
+    Ok(Exit::Done)
+}

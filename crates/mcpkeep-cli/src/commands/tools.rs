@@ -1,0 +1,95 @@
+//! `mcpkeep tools`
+
+use mcpkeep::{Entry, ListKind, Result, State, Status};
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::options::Patience;
+use crate::output::spinner::spin;
+use crate::output::status::require_ready;
+use crate::output::{counted, tools};
+
+/// List the tools of all servers, or those of one with their arguments
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  mcpkeep tools\n  mcpkeep tools linear --search 'create issue'"
+)]
+pub struct Args {
+    /// The server's name
+    name: Option<String>,
+    /// Keep the tools whose name or description has all these words
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+    #[command(flatten)]
+    patience: Patience,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    tools: &'a [Entry],
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let agent = context.agent().await?;
+    let connecting = async {
+        match (&args.name, args.patience.wait()) {
+            (Some(name), Some(wait)) => Ok(vec![agent.check(name, wait).await?]),
+            (Some(name), None) => Ok(vec![agent.status(name).await?]),
+            (None, Some(wait)) => agent.check_all(wait).await,
+            (None, None) => agent.statuses().await,
+        }
+    };
+    let statuses = spin(&agent, "Connecting", connecting).await?;
+    let mut found = match &args.name {
+        Some(name) => agent.offer(name).await?.entries(ListKind::Tools).to_vec(),
+        None => agent.tools().await?,
+    };
+    for status in &statuses {
+        if args.name.is_some() && found.is_empty() && status.state != State::Idle {
+            require_ready(context, status)?;
+        }
+        note_gaps(context, status);
+    }
+    if let Some(search) = &args.search {
+        found.retain(|tool| has_all_words(tool, search));
+    }
+    let document = Document { tools: &found };
+    match (found.is_empty(), args.search, args.name) {
+        (true, Some(_), _) => context.output.confirm(&document, "No tool matches."),
+        (true, None, _) => context.output.confirm(&document, "No tools."),
+        (false, _, Some(_)) => context.output.data(&document, || tools::in_full(&found)),
+        (false, _, None) => context.output.data(&document, || tools::overview(&found)),
+    }
+    Ok(Exit::Done)
+}
+
+fn note_gaps(context: &Context, status: &Status) {
+    let Status { name, state, .. } = status;
+    let see = format!("see {}", context.suggest(&format!("status {name}")));
+    let shown = match (state, status.tool_count) {
+        (State::Ready { .. } | State::Disabled, _) | (State::Idle, 1..) => None,
+        (_, 0) => Some("its tools are not known"),
+        _ => Some("its tools are shown as remembered"),
+    };
+    if let Some(shown) = shown {
+        context
+            .output
+            .warn(format!("{name} is not ready ({state}), so {shown}; {see}"));
+    }
+    if !status.withheld.is_empty() {
+        let withheld = counted(status.withheld.len(), "definition");
+        context.output.warn(format!(
+            "{name} lists {withheld} that cannot be used; {see}"
+        ));
+    }
+}
+
+fn has_all_words(tool: &Entry, search: &str) -> bool {
+    let description = tool.description().unwrap_or_default();
+    let text = format!("{} {} {description}", tool.name(), tool.original_name()).to_lowercase();
+    search
+        .to_lowercase()
+        .split_whitespace()
+        .all(|word| text.contains(word))
+}

@@ -1,0 +1,59 @@
+//! Exit codes.
+
+use std::process::ExitCode;
+
+use mcpkeep::{Class, Code};
+
+use crate::signals::Signal;
+
+/// How a command ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    Failed = 1,
+    BadInput = 2,
+    SignInNeeded = 3,
+    Unavailable = 4,
+    Interrupted = 130,
+    Terminated = 143,
+}
+
+impl From<Code> for Exit {
+    fn from(code: Code) -> Self {
+        match (code, code.class()) {
+            // After these the tool may have run, so a script must not take them for an outage and
+            // call again.
+            (Code::Rpc | Code::InputRequired | Code::OutcomeUnknown | Code::MessageTooLarge, _) => {
+                Self::Failed
+            }
+            (
+                Code::StoreUnavailable
+                | Code::StoreReadOnly
+                | Code::StoreCorrupt
+                | Code::StoreTooNew
+                | Code::UnreadableRecord
+                | Code::Closed
+                | Code::Internal,
+                _,
+            ) => Self::Failed,
+            (_, Class::Input) => Self::BadInput,
+            (_, Class::SignIn) => Self::SignInNeeded,
+            _ => Self::Unavailable,
+        }
+    }
+}
+
+impl From<Signal> for Exit {
+    fn from(signal: Signal) -> Self {
+        match signal {
+            Signal::Interrupt => Self::Interrupted,
+            Signal::Terminate => Self::Terminated,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}

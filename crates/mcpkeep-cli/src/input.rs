@@ -1,0 +1,155 @@
+//! Reading standard input. A read cannot be cancelled, so each has a thread of its own.
+
+use std::io::{self, BufRead, IsTerminal, Read};
+
+use mcpkeep::{Code, Error, Result};
+use tokio::sync::oneshot;
+
+const LONGEST_LINE: usize = 64 << 10;
+
+/// Whether a person can type to us and read the answer.
+pub fn is_attended() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal() && is_in_foreground()
+}
+
+/// A job in the background would be stopped for reading its terminal.
+#[cfg(unix)]
+fn is_in_foreground() -> bool {
+    rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
+}
+
+#[cfg(not(unix))]
+fn is_in_foreground() -> bool {
+    true
+}
+
+/// All of it, as text.
+pub async fn all(most_bytes: usize) -> Result<String> {
+    let bytes = in_thread(move || {
+        let mut bytes = Vec::new();
+        io::stdin()
+            .take(most_bytes as u64 + 1)
+            .read_to_end(&mut bytes)
+            .map(|_| bytes)
+    });
+    match bytes.await? {
+        bytes if bytes.len() > most_bytes => {
+            Err(unreadable(format!("it is longer than {most_bytes} bytes")))
+        }
+        bytes => decode(bytes),
+    }
+}
+
+/// The next line, or `None` at the end.
+pub async fn line() -> Option<String> {
+    let bytes = in_thread(|| {
+        let mut bytes = Vec::new();
+        io::stdin()
+            .lock()
+            .take(LONGEST_LINE as u64)
+            .read_until(b'\n', &mut bytes)
+            .map(|_| bytes)
+    });
+    let bytes = bytes.await.ok().filter(|bytes| !bytes.is_empty())?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// All of a pipe, or one line that a terminal does not show as it is typed.
+pub async fn secret(prompt: &str) -> Result<String> {
+    if !io::stdin().is_terminal() {
+        return all(LONGEST_LINE).await;
+    }
+    #[cfg(unix)]
+    let _unseen = unseen::Unseen::begin().map_err(unreadable)?;
+    let stderr = console::Term::stderr();
+    let _ = stderr.write_str(prompt);
+    #[cfg(unix)]
+    let line = decode(in_thread(unseen::line).await?).inspect(|_| drop(stderr.write_line("")));
+    #[cfg(not(unix))]
+    let line = in_thread(move || stderr.read_secure_line()).await;
+    line
+}
+
+async fn in_thread<T: Send + 'static>(
+    read: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    let (done, outcome) = oneshot::channel();
+    std::thread::Builder::new()
+        .spawn(move || drop(done.send(read())))
+        .map_err(unreadable)?;
+    outcome.await.map_err(unreadable)?.map_err(unreadable)
+}
+
+/// Windows PowerShell and Notepad write a byte order mark, and often UTF-16.
+fn decode(bytes: Vec<u8>) -> Result<String> {
+    let wide = |unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
+        (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit))
+            .collect::<Result<String, _>>()
+            .ok(),
+        _ => None,
+    };
+    let text = match bytes[..] {
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => wide(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => wide(u16::from_be_bytes),
+        _ => String::from_utf8(bytes).ok(),
+    };
+    let text = text.ok_or_else(|| unreadable("it is not UTF-8 text"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+fn unreadable(why: impl std::fmt::Display) -> Error {
+    Error::new(
+        Code::InvalidInput,
+        format!("cannot read standard input: {why}"),
+    )
+    .with_hint("check what is piped to mcpkeep")
+}
+
+#[cfg(unix)]
+mod unseen {
+    use std::io::{self, Read};
+
+    use rustix::termios::{
+        LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr,
+    };
+
+    /// Keeps the terminal's echo off until dropped, so that Ctrl-C also puts it back.
+    pub struct Unseen(Termios);
+
+    impl Unseen {
+        pub fn begin() -> io::Result<Self> {
+            let before = tcgetattr(io::stdin())?;
+            let mut modes = before.clone();
+            // The terminal's own line editing holds fewer bytes than some tokens have.
+            modes
+                .local_modes
+                .remove(LocalModes::ECHO | LocalModes::ICANON);
+            modes.special_codes[SpecialCodeIndex::VMIN] = 1;
+            modes.special_codes[SpecialCodeIndex::VTIME] = 0;
+            tcsetattr(io::stdin(), OptionalActions::Now, &modes)?;
+            Ok(Self(before))
+        }
+    }
+
+    impl Drop for Unseen {
+        fn drop(&mut self) {
+            // Whatever else was pasted must not reach the shell.
+            let _ = tcsetattr(io::stdin(), OptionalActions::Flush, &self.0);
+        }
+    }
+
+    pub fn line() -> io::Result<Vec<u8>> {
+        const CTRL_D: u8 = 0x04;
+        const CTRL_U: u8 = 0x15;
+        let mut line = Vec::new();
+        for byte in io::stdin().lock().take(super::LONGEST_LINE as u64).bytes() {
+            match byte? {
+                b'\n' | b'\r' | CTRL_D => break,
+                0x08 | 0x7f => drop(line.pop()),
+                CTRL_U => line.clear(),
+                byte => line.push(byte),
+            }
+        }
+        Ok(line)
+    }
+}

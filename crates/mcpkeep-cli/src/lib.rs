@@ -1,1 +1,0 @@
-//! The mcpkeep command: keeps an AI agent's MCP servers connected.

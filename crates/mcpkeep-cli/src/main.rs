@@ -1,0 +1,69 @@
+//! The `mcpkeep` command: arguments in, text or JSON out.
+//!
+//! It knows only the library's public API. Each file in [`commands`] is one command, which gets its
+//! manager and its output from a [`Context`] and returns an [`Exit`].
+
+mod arguments;
+mod browser;
+mod commands;
+mod context;
+mod exit;
+mod input;
+mod logging;
+mod options;
+mod output;
+mod schema;
+mod sign_in;
+mod signals;
+mod spec;
+mod usage;
+
+use std::process::ExitCode;
+
+use mcpkeep::{Code, Error, Result};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::output::Output;
+use crate::signals::Signals;
+use crate::usage::Cli;
+
+fn main() -> ExitCode {
+    let cli = match usage::parse() {
+        Ok(cli) => cli,
+        Err(exit) => return exit.into(),
+    };
+    let output = Output::new(cli.options.json);
+    logging::start(&output);
+    let exit = start(cli, &output).unwrap_or_else(|error| output.fail(&error));
+    output.finish(exit).into()
+}
+
+fn start(cli: Cli, output: &Output) -> Result<Exit> {
+    let cannot_start = |error| Error::new(Code::Internal, format!("cannot start: {error}"));
+    let runtime = tokio::runtime::Runtime::new().map_err(cannot_start)?;
+    let exit = runtime.block_on(async {
+        let signals = Signals::listen().map_err(cannot_start)?;
+        let context = Context::new(cli.options, output.clone(), signals);
+        Ok(run(cli.command, &context).await)
+    });
+    // A thread may still be reading standard input, and nothing can interrupt that.
+    runtime.shutdown_background();
+    exit
+}
+
+async fn run(command: commands::Command, context: &Context) -> Exit {
+    let output = &context.output;
+    let exit = tokio::select! {
+        biased;
+        outcome = Box::pin(command.run(context)) => outcome.unwrap_or_else(|error| output.fail(&error)),
+        signal = context.signals.unclaimed() => {
+            output.stopped(signal, &Error::new(Code::Closed, "interrupted"))
+        }
+    };
+    tokio::select! {
+        () = context.shutdown() => {}
+        _ = context.signals.second() => {}
+    }
+    exit
+}

@@ -1,0 +1,51 @@
+//! A tool's result, as a person reads it.
+
+use mcpkeep::protocol::Object;
+use mcpkeep::text::{excerpt, printable};
+use mcpkeep::{Json, ToolResult};
+
+use super::counted;
+
+/// Its text as it is, and a line about each block that is not text.
+pub fn describe(result: &ToolResult) -> String {
+    let mut blocks: Vec<_> = result.content().iter().map(block).collect();
+    if blocks.is_empty() {
+        let structured = Object::parse(result.json())
+            .ok()
+            .and_then(|mut all| all.remove("structuredContent"));
+        blocks.extend(structured.map(|value| printable(value.as_str())));
+    }
+    let line = |text: String| {
+        if text.ends_with('\n') {
+            text
+        } else {
+            text + "\n"
+        }
+    };
+    blocks.into_iter().map(line).collect()
+}
+
+fn block(block: &Json) -> String {
+    let block = Object::parse(block).unwrap_or_default();
+    let kind = block.string("type").unwrap_or_else(|| "unknown".to_owned());
+    let body = block.object("resource").unwrap_or(block);
+    let text = body.get("text").and_then(Json::lossy_string);
+    if let ("text", Some(text)) = (kind.as_str(), &text) {
+        return printable(text);
+    }
+    let encoded = body.string("data").or_else(|| body.string("blob"));
+    let size = encoded.map(|base64| base64.trim_end_matches('=').len() * 3 / 4);
+    let size = size
+        .or(text.map(|text| text.len()))
+        .map(|bytes| counted(bytes, "byte"));
+    let facts: Vec<_> = [
+        Some(kind),
+        body.string("uri"),
+        body.string("mimeType"),
+        size,
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
+    format!("[{}]", excerpt(&facts.join(", "), 500))
+}

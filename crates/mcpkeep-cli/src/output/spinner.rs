@@ -1,0 +1,45 @@
+//! Showing a person at a terminal that we are waiting, and for what.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use mcpkeep::text::excerpt;
+use mcpkeep::{Agent, State};
+use tokio::time::sleep;
+
+/// Work that is over by then shows no flicker.
+const DELAY: Duration = Duration::from_millis(200);
+const FRAME: Duration = Duration::from_millis(80);
+
+/// Awaits `work`. Meanwhile it shows `doing`, or what a server that is starting last printed.
+pub async fn spin<T>(agent: &Agent, doing: &str, work: impl Future<Output = T>) -> T {
+    if !console::user_attended_stderr() {
+        return work.await;
+    }
+    let turning = async {
+        sleep(DELAY).await;
+        let style = ProgressStyle::with_template("{spinner:.cyan} {wide_msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_spinner());
+        let spinner = ProgressBar::new_spinner()
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear);
+        loop {
+            let message = progress(agent).await.unwrap_or_else(|| doing.to_owned());
+            spinner.set_message(excerpt(&message, 300));
+            spinner.tick();
+            sleep(FRAME).await;
+        }
+    };
+    tokio::select! {
+        outcome = work => outcome,
+        never = turning => never,
+    }
+}
+
+async fn progress(agent: &Agent) -> Option<String> {
+    let statuses = agent.statuses().await.ok()?;
+    let mut starting = statuses
+        .into_iter()
+        .filter(|status| status.state == State::Connecting);
+    starting.find_map(|status| Some(format!("Starting {}: {}", status.name, status.progress?)))
+}

@@ -1,0 +1,56 @@
+//! Tools, as a person reads them: under the names that `call` takes.
+
+use mcpkeep::Entry;
+use mcpkeep::text::excerpt;
+
+use super::bold;
+use super::table::{table, terminal_width};
+use crate::schema::InputSchema;
+
+const MOST_ARGUMENTS: usize = 50;
+
+/// A line for each tool.
+pub fn overview(tools: &[Entry]) -> String {
+    let row = |tool: &Entry| {
+        [
+            tool.server().to_string(),
+            name(tool),
+            description(tool, 200),
+        ]
+    };
+    table(
+        ["SERVER", "TOOL", "DESCRIPTION"],
+        tools.iter().map(row),
+        terminal_width(),
+    )
+}
+
+/// Each tool with its arguments and its description.
+pub fn in_full(tools: &[Entry]) -> String {
+    let describe = |tool: &Entry| {
+        let schema = InputSchema::of(tool);
+        let argument = |key: &str| {
+            let pair = excerpt(&format!("{key}=<{}>", schema.accepts(key)), 100);
+            if schema.requires(key) {
+                format!(" {pair}")
+            } else {
+                format!(" [{pair}]")
+            }
+        };
+        let arguments: String = schema.keys().take(MOST_ARGUMENTS).map(argument).collect();
+        let description = match description(tool, 1000) {
+            text if text.is_empty() => text,
+            text => format!("    {text}\n"),
+        };
+        format!("{}{arguments}\n{description}", bold(name(tool)))
+    };
+    tools.iter().map(describe).collect()
+}
+
+fn name(tool: &Entry) -> String {
+    excerpt(tool.original_name(), 200)
+}
+
+fn description(tool: &Entry, max_chars: usize) -> String {
+    excerpt(&tool.description().unwrap_or_default(), max_chars)
+}

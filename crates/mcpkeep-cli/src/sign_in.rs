@@ -1,0 +1,134 @@
+//! Seeing a person through a sign-in: the link, the browser, and the wait for their return.
+
+use std::convert::Infallible;
+
+use mcpkeep::{Agent, Class, Code, Error, Link, Result, Status, Tenant};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::output::spinner::spin;
+use crate::signals::Signal;
+use crate::{browser, input};
+
+/// How the wait ended, when it was not with an error.
+pub enum Waited {
+    SignedIn(Box<Status>),
+    /// By a signal, which has been reported.
+    Stopped(Exit),
+}
+
+/// What goes with a link that this process will not stay to answer.
+pub fn how_to_finish(context: &Context, name: &str) -> String {
+    format!(
+        "run {} to sign in; if the browser is on another machine, give the address that it ends at to {}",
+        context.suggest(&format!("login {name}")),
+        context.suggest(&format!("login {name} --callback URL")),
+    )
+}
+
+/// Shows the link and waits until it has been used. The manager must answer callbacks.
+pub async fn wait(
+    context: &Context,
+    name: &str,
+    mut link: Link,
+    open_browser: bool,
+) -> Result<Waited> {
+    let (tenant, agent) = (context.tenant().await?, context.agent().await?);
+    let signal = context.signals.claim();
+    let pastes = take_pastes(context, &tenant, name);
+    tokio::pin!(signal, pastes);
+    loop {
+        show(context, name, &link);
+        if open_browser {
+            browser::open(link.url());
+        }
+        let login = tokio::select! {
+            biased;
+            login = agent.wait_for_sign_in(name, &link) => login?,
+            signal = &mut signal => return stop(context, &agent, name, &link, signal).await,
+            never = &mut pastes => match never {},
+        };
+        match login.link {
+            Some(next) => link = next,
+            None => return Ok(Waited::SignedIn(login.status.into())),
+        }
+        context.output.note("\nThat link no longer serves.");
+    }
+}
+
+fn show(context: &Context, name: &str, link: &Link) {
+    let output = &context.output;
+    output.note(format!("To sign in to {name}, open:\n\n  {}\n", link.url()));
+    let callback = context.suggest(&format!("login {name} --callback URL"));
+    output.note(match (link.returns_to_loopback(), input::is_attended()) {
+        (true, true) => format!(
+            "If the browser is on another machine, paste the address that it ends at here, or give it to {callback}."
+        ),
+        (true, false) => format!("If the browser is on another machine, give the address that it ends at to {callback}."),
+        (false, true) => "Then paste the address that the browser ends at here.".to_owned(),
+        (false, false) => format!("Then give the address that the browser ends at to {callback}."),
+    });
+    // A spinner would wipe out a paste as it is typed.
+    output.note("Waiting…");
+}
+
+/// A good paste ends the sign-in, and the wait for that sees it.
+async fn take_pastes(context: &Context, tenant: &Tenant, name: &str) -> Infallible {
+    while input::is_attended()
+        && let Some(line) = input::line().await
+    {
+        if line.trim().is_empty() {
+            continue;
+        }
+        match tenant.complete_sign_in(line.trim()).await {
+            Ok(done) => match done.status {
+                Some(status) if status.name.as_str() != name => {
+                    context
+                        .output
+                        .note(format!("That signed in to {}.", status.name));
+                }
+                _ => continue,
+            },
+            Err(error) if will_finish(&error) => context.output.warn_of(&delayed(error)),
+            Err(error) => context.output.warn_of(&error),
+        }
+        context.output.note("Still waiting…");
+    }
+    std::future::pending().await
+}
+
+/// Whether a redirect that met this error is stored, to be tried again.
+pub fn will_finish(error: &Error) -> bool {
+    error.class() == Class::Passing && error.code() != Code::StoreUnavailable
+}
+
+pub fn delayed(error: Error) -> Error {
+    error.with_hint(
+        "the redirect is stored, and the sign-in will finish by itself once the provider answers",
+    )
+}
+
+async fn stop(
+    context: &Context,
+    agent: &Agent,
+    name: &str,
+    link: &Link,
+    signal: Signal,
+) -> Result<Waited> {
+    let login = context.suggest(&format!("login {name}"));
+    let consequence = match signal {
+        Signal::Interrupt => {
+            spin(agent, "Cancelling", agent.cancel_sign_in(name, link)).await?;
+            Error::new(Code::SignInCancelled, "the sign-in was cancelled")
+                .with_hint(format!("run {login} to start again"))
+        }
+        Signal::Terminate => Error::new(
+            Code::SignInRequired,
+            "stopped with the sign-in still pending",
+        )
+        .with_hint(format!("run {login} to go on with the same link")),
+    };
+    Ok(Waited::Stopped(
+        context.output.stopped(signal, &consequence),
+    ))
+}

@@ -1,0 +1,198 @@
+//! From the options of `add` to a spec.
+
+mod oauth;
+
+use std::path::Path;
+use std::time::Duration;
+
+use mcpkeep::{Code, Error, Result, ServerSpec, Transport};
+
+use self::oauth::OAuthOptions;
+use crate::options::seconds;
+
+/// A server, as the command line describes it.
+#[derive(clap::Args)]
+pub struct SpecOptions {
+    /// Where a remote server is
+    url: Option<String>,
+    /// The program and arguments of a local server
+    #[arg(last = true)]
+    command: Vec<String>,
+    /// Offer only the tools that match (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    allow_tool: Vec<String>,
+    /// Never offer or call the tools that match (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    deny_tool: Vec<String>,
+    /// How long a call may take without reporting progress [default: 120]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// How long connecting may take [default: 30, or 180 for a local server]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    startup_timeout: Option<Duration>,
+
+    /// Set a variable for the program (repeatable); '${VAR}' is read each time it starts
+    #[arg(short, long, value_name = "K=V", help_heading = "Local servers")]
+    env: Vec<String>,
+    /// The program's working directory [default: that of whichever mcpkeep starts it]
+    #[arg(long, value_name = "DIR", help_heading = "Local servers")]
+    cwd: Option<String>,
+
+    /// Send a header (repeatable); '${VAR}' is read at each connection
+    #[arg(
+        short = 'H',
+        long,
+        value_name = "K: V",
+        help_heading = "Remote servers"
+    )]
+    header: Vec<String>,
+    /// Which transport to use [default: auto]
+    #[arg(long, help_heading = "Remote servers")]
+    transport: Option<RemoteTransport>,
+    /// Servers with the same URL and label share a sign-in [default: the server's name]
+    #[arg(long, value_name = "LABEL", help_heading = "Remote servers")]
+    account: Option<String>,
+
+    #[command(flatten)]
+    oauth: OAuthOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum RemoteTransport {
+    Auto,
+    Http,
+    Sse,
+}
+
+impl SpecOptions {
+    /// The spec that these options describe. If `stored` has the same URL or command, they are laid
+    /// over it, so that repeating `add` loses nothing.
+    pub fn over(&self, stored: Option<ServerSpec>) -> Result<ServerSpec> {
+        let fresh = self.target()?;
+        let mut spec = stored
+            .filter(|stored| is_same_target(stored, &fresh))
+            .unwrap_or(fresh)
+            .trusted();
+        spec.disabled = false;
+        for header in &self.header {
+            let (name, value) = split_header(header)?;
+            spec.headers
+                .retain(|earlier, _| !earlier.eq_ignore_ascii_case(name));
+            spec.headers.insert(name.to_owned(), value.into());
+        }
+        for variable in &self.env {
+            let (name, value) = split_pair("--env", variable)?;
+            spec.env.insert(name.to_owned(), value.into());
+        }
+        spec.transport = match self.transport {
+            Some(RemoteTransport::Auto) => Transport::Auto,
+            Some(RemoteTransport::Http) => Transport::Http,
+            Some(RemoteTransport::Sse) => Transport::Sse,
+            None => spec.transport,
+        };
+        lay(
+            &mut spec.cwd,
+            self.cwd.as_deref().map(absolute).transpose()?,
+        );
+        lay(&mut spec.account, self.account.clone());
+        lay(
+            &mut spec.timeout,
+            self.timeout.map(|time| time.as_secs_f64()),
+        );
+        lay(
+            &mut spec.startup_timeout,
+            self.startup_timeout.map(|time| time.as_secs_f64()),
+        );
+        unite(&mut spec.allow_tools, &self.allow_tool);
+        unite(&mut spec.deny_tools, &self.deny_tool);
+        self.oauth.lay_over(&mut spec.oauth)?;
+        Ok(spec)
+    }
+
+    fn target(&self) -> Result<ServerSpec> {
+        let forms = "write `mcpkeep add NAME URL`, or `mcpkeep add NAME -- COMMAND ARGS…`";
+        match (&self.url, &self.command[..]) {
+            (Some(url), []) => Ok(ServerSpec::remote(
+                url.trim().split('#').next().unwrap_or_default(),
+            )),
+            (None, [program, args @ ..]) => Ok(ServerSpec::local(self.locate(program)?, args)),
+            (None, []) => Err(invalid("the server has no URL or command", forms)),
+            (Some(_), _) => Err(invalid("the server has both a URL and a command", forms)),
+        }
+    }
+
+    /// Other processes start the server from other folders, so a relative path will not do. It is
+    /// taken from here, as a shell would, unless only the server's own folder has it.
+    fn locate(&self, program: &str) -> Result<String> {
+        if !program.contains(std::path::is_separator) || program.starts_with("${") {
+            return Ok(program.to_owned());
+        }
+        let in_cwd = self.cwd.as_ref().map(|cwd| Path::new(cwd).join(program));
+        match in_cwd.filter(|path| path.exists() && !Path::new(program).exists()) {
+            Some(path) => absolute(&path.to_string_lossy()),
+            None => absolute(program),
+        }
+    }
+}
+
+fn is_same_target(a: &ServerSpec, b: &ServerSpec) -> bool {
+    (&a.url, &a.command, &a.args) == (&b.url, &b.command, &b.args)
+}
+
+/// Links are not followed: a virtual environment's `python` works only under its own path.
+fn absolute(path: &str) -> Result<String> {
+    if path.starts_with("${") {
+        return Ok(path.to_owned());
+    }
+    let absolute = std::path::absolute(path)
+        .ok()
+        .and_then(|path| path.into_os_string().into_string().ok());
+    absolute.ok_or_else(|| {
+        invalid(
+            format!("`{path}` cannot be made an absolute path"),
+            "give the whole path",
+        )
+    })
+}
+
+fn split_header(header: &str) -> Result<(&str, &str)> {
+    match header
+        .split_once(':')
+        .map(|(name, value)| (name.trim(), value.trim()))
+    {
+        Some((name, value)) if !value.is_empty() => Ok((name, value)),
+        _ => Err(invalid(
+            "a --header has no value",
+            "write it in quotes, as in --header 'Name: value'",
+        )),
+    }
+}
+
+fn split_pair<'a>(option: &str, pair: &'a str) -> Result<(&'a str, &'a str)> {
+    pair.split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .ok_or_else(|| {
+            invalid(
+                format!("{option} needs a name and a value"),
+                format!("write it as {option} NAME=value"),
+            )
+        })
+}
+
+fn lay<T>(stored: &mut Option<T>, given: Option<T>) {
+    if given.is_some() {
+        *stored = given;
+    }
+}
+
+fn unite(stored: &mut Vec<String>, given: impl IntoIterator<Item = impl AsRef<str>>) {
+    for item in given {
+        if !stored.iter().any(|earlier| earlier == item.as_ref()) {
+            stored.push(item.as_ref().to_owned());
+        }
+    }
+}
+
+fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Error {
+    Error::new(Code::InvalidSpec, message).with_hint(hint)
+}

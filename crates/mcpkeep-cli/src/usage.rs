@@ -1,0 +1,112 @@
+//! Reading the command line, and saying what is wrong with it.
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{Command, CommandFactory, FromArgMatches, Parser};
+use mcpkeep::{Code, Error, text};
+
+use crate::exit::Exit;
+use crate::options::Options;
+use crate::output::Output;
+
+/// Keeps an AI agent's MCP servers connected
+#[derive(Parser)]
+#[command(
+    name = "mcpkeep",
+    bin_name = "mcpkeep",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  mcpkeep add linear https://mcp.linear.app/mcp
+  mcpkeep list
+  mcpkeep call linear list_issues limit=3
+
+Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 sign-in needed, 4 server unavailable"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: crate::commands::Command,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+/// On `Err`, the help or the mistake has been printed.
+pub fn parse() -> Result<Cli, Exit> {
+    let command = without_empty_variables(Cli::command());
+    let matches = command.try_get_matches();
+    matches
+        .and_then(|matches| Cli::from_arg_matches(&matches))
+        .map_err(|error| report(&error))
+}
+
+fn without_empty_variables(command: Command) -> Command {
+    command
+        .mut_subcommands(without_empty_variables)
+        .mut_args(|arg| match arg.get_env().and_then(std::env::var_os) {
+            Some(value) if value.is_empty() => arg.env(None),
+            _ => arg,
+        })
+}
+
+fn report(error: &clap::Error) -> Exit {
+    let wants_json = own_words().any(|word| word == "--json");
+    let is_bare = error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
+    if !error.use_stderr() || is_bare && !wants_json {
+        let _ = error.print();
+        return if is_bare { Exit::BadInput } else { Exit::Done };
+    }
+    Output::new(wants_json).fail(&reword(error))
+}
+
+/// The arguments that are not a local server's.
+fn own_words() -> impl Iterator<Item = std::ffi::OsString> {
+    std::env::args_os().skip(1).take_while(|word| word != "--")
+}
+
+fn reword(error: &clap::Error) -> Error {
+    let context = |kind| {
+        error
+            .get(kind)
+            .map(ToString::to_string)
+            .filter(|text| !text.is_empty())
+    };
+    let root = Cli::command();
+    let verb = own_words().find_map(|word| Some(root.find_subcommand(word)?.get_name()));
+    let help = format!(
+        "see `mcpkeep {}--help`",
+        verb.map(|verb| format!("{verb} ")).unwrap_or_default()
+    );
+    let is_option = |word: String| word.starts_with('-');
+    let (message, hint) = match error.kind() {
+        // It may be the value of a header or variable that was not quoted.
+        ErrorKind::UnknownArgument if !context(ContextKind::InvalidArg).is_some_and(is_option) => (
+            "there are too many arguments".to_owned(),
+            format!("quote a value that has spaces; {help}"),
+        ),
+        ErrorKind::MissingSubcommand | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            ("no command was given".to_owned(), help)
+        }
+        _ => {
+            let rendered = error.render().to_string();
+            let headline = rendered.split("\n\n").next().unwrap_or_default();
+            let near = [
+                ContextKind::SuggestedSubcommand,
+                ContextKind::SuggestedArg,
+                ContextKind::SuggestedValue,
+            ];
+            let near = near.into_iter().find_map(context);
+            // The likeliest comes last.
+            let near = near.as_deref().and_then(|near| near.rsplit(", ").next());
+            (
+                text::excerpt(headline.trim_start_matches("error: "), 300),
+                near.map_or(help, |near| format!("did you mean `{near}`?")),
+            )
+        }
+    };
+    Error::new(Code::InvalidInput, message).with_hint(hint)
+}
+
+#[test]
+fn the_options_of_all_commands_fit_together() {
+    Cli::command().debug_assert();
+}
