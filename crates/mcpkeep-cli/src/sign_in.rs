@@ -104,7 +104,7 @@ pub fn will_finish(error: &Error) -> bool {
 
 pub fn delayed(error: Error) -> Error {
     error.with_hint(
-        "the redirect is stored, and the sign-in will finish by itself once the provider answers",
+        "the redirect is stored, and the sign-in will finish by itself: any running mcpkeep tries again",
     )
 }
 

@@ -50,12 +50,16 @@ fn without_empty_variables(command: Command) -> Command {
 
 fn report(error: &clap::Error) -> Exit {
     let wants_json = own_words().any(|word| word == "--json");
-    let is_bare = error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
-    if !error.use_stderr() || is_bare && !wants_json {
+    if !error.use_stderr() {
         let _ = error.print();
-        return if is_bare { Exit::BadInput } else { Exit::Done };
+        return Exit::Done;
     }
-    Output::new(wants_json).fail(&reword(error))
+    let output = Output::new(wants_json);
+    if std::env::args_os().len() == 1 {
+        output.note(Cli::command().render_help().to_string().trim_end());
+        return Exit::BadInput;
+    }
+    output.fail(&reword(error))
 }
 
 /// The arguments that are not a local server's.

@@ -8,6 +8,7 @@ use crate::exit::Exit;
 mod add;
 mod call;
 mod disable;
+mod doctor;
 mod enable;
 mod list;
 mod login;
@@ -34,6 +35,7 @@ pub enum Command {
     Reconnect(reconnect::Args),
     #[command(alias = "rm")]
     Remove(remove::Args),
+    Doctor(doctor::Args),
     Rekey(rekey::Args),
 }
 
@@ -51,6 +53,7 @@ impl Command {
             Self::Disable(args) => disable::run(args, context).await,
             Self::Reconnect(args) => reconnect::run(args, context).await,
             Self::Remove(args) => remove::run(args, context).await,
+            Self::Doctor(args) => doctor::run(args, context).await,
             Self::Rekey(args) => rekey::run(args, context).await,
         }
     }
