@@ -1,0 +1,146 @@
+//! An inverted index, ranked by BM25F: BM25 over fields of different weight.
+
+use std::collections::HashMap;
+
+use super::query::interpret;
+use super::vocabulary::{Term, Vocabulary};
+use super::words::for_each_word;
+
+/// How soon repeating a word stops helping: BM25's `k1`.
+const SATURATION: f32 = 1.2;
+/// How much a long field is marked down: BM25's `b`.
+const LENGTH_PENALTY: f32 = 0.75;
+const FIELDS: usize = 5;
+/// In the order of [`Document::fields`].
+const FIELD_WEIGHTS: [f32; FIELDS] = [3.0, 1.5, 2.0, 1.0, 0.3];
+const LONGEST_TEXT_BYTES: usize = 4096;
+
+/// Something to be found.
+#[derive(Default)]
+pub(crate) struct Document {
+    /// Typing one of these finds it ahead of all else. An earlier one is the stronger claim.
+    pub exact_names: Vec<String>,
+    pub name: String,
+    pub title: String,
+    /// What it belongs to: a tool's server, an entry's tags.
+    pub group: String,
+    pub description: String,
+    pub details: String,
+    /// The share of its score that it forfeits.
+    pub handicap: f32,
+}
+
+impl Document {
+    fn fields(&self) -> [&str; FIELDS] {
+        [
+            &self.name,
+            &self.title,
+            &self.group,
+            &self.description,
+            &self.details,
+        ]
+        .map(|text| bounded(text))
+    }
+}
+
+fn bounded(text: &str) -> &str {
+    &text[..text.floor_char_boundary(LONGEST_TEXT_BYTES)]
+}
+
+/// Documents are known by their position in the sequence that it was built from.
+pub(crate) struct Index {
+    vocabulary: Vocabulary,
+    /// For each term, the documents that have it, with its weighted frequency there.
+    postings: Vec<Vec<(usize, f32)>>,
+    /// For each lowercased name, the strength of each claim to it (0 is best) and the document.
+    exact_names: HashMap<String, Vec<(usize, usize)>>,
+    handicaps: Vec<f32>,
+}
+
+impl Index {
+    pub fn new(documents: impl IntoIterator<Item = Document>) -> Self {
+        let mut vocabulary = Vocabulary::default();
+        let mut exact_names: HashMap<_, Vec<_>> = HashMap::new();
+        let mut handicaps = Vec::new();
+        let mut texts = Vec::new();
+        for (position, document) in documents.into_iter().enumerate() {
+            for (claim, name) in document.exact_names.iter().enumerate() {
+                let claims = exact_names.entry(name.to_lowercase()).or_default();
+                claims.push((claim, position));
+            }
+            handicaps.push(document.handicap);
+            texts.push(document.fields().map(|field| {
+                let mut terms = Vec::new();
+                for_each_word(field, |word| terms.push(vocabulary.learn(word)));
+                terms
+            }));
+        }
+        Self {
+            postings: invert(&texts, vocabulary.len()),
+            vocabulary,
+            exact_names,
+            handicaps,
+        }
+    }
+
+    /// Every document that matches, best first. Equals keep their order.
+    pub fn search(&self, query: &str) -> Vec<usize> {
+        let query = bounded(query);
+        let scores = self.scores(query);
+        let mut claims = vec![usize::MAX; scores.len()];
+        let name = query.trim().trim_matches(['`', '"', '\'']).to_lowercase();
+        for (claim, document) in self.exact_names.get(&name).into_iter().flatten() {
+            claims[*document] = claims[*document].min(*claim);
+        }
+        let matches = |document: &usize| scores[*document] > 0.0 || claims[*document] < usize::MAX;
+        let mut found: Vec<usize> = (0..scores.len()).filter(matches).collect();
+        found.sort_by(|&a, &b| (claims[a].cmp(&claims[b])).then(scores[b].total_cmp(&scores[a])));
+        found
+    }
+
+    fn scores(&self, query: &str) -> Vec<f32> {
+        let mut scores = vec![0.0; self.handicaps.len()];
+        for readings in interpret(query, &self.vocabulary) {
+            // A word counts once, by its best reading, however many synonyms a document has.
+            let mut best = vec![0.0_f32; scores.len()];
+            for (term, share) in readings {
+                let worth = share * self.rarity(term);
+                for &(document, frequency) in &self.postings[term] {
+                    let score = worth * frequency / (SATURATION + frequency);
+                    best[document] = best[document].max(score);
+                }
+            }
+            for ((score, best), handicap) in scores.iter_mut().zip(best).zip(&self.handicaps) {
+                *score += best * (1.0 - handicap);
+            }
+        }
+        scores
+    }
+
+    fn rarity(&self, term: Term) -> f32 {
+        let (all, having) = (self.handicaps.len(), self.postings[term].len());
+        (((all - having) as f32 + 0.5) / (having as f32 + 0.5)).ln_1p()
+    }
+}
+
+fn invert(texts: &[[Vec<Term>; FIELDS]], terms: usize) -> Vec<Vec<(usize, f32)>> {
+    let mut postings: Vec<Vec<(usize, f32)>> = vec![Vec::new(); terms];
+    let usual_lengths: [f32; FIELDS] = std::array::from_fn(|field| {
+        let lengths = texts.iter().map(|text| text[field].len());
+        let filled = lengths.clone().filter(|length| *length > 0).count();
+        lengths.sum::<usize>().max(1) as f32 / filled.max(1) as f32
+    });
+    for (document, text) in texts.iter().enumerate() {
+        for ((terms, weight), usual) in text.iter().zip(FIELD_WEIGHTS).zip(usual_lengths) {
+            let length = terms.len() as f32 / usual;
+            let each = weight / (1.0 - LENGTH_PENALTY + LENGTH_PENALTY * length);
+            for term in terms {
+                match postings[*term].last_mut() {
+                    Some((last, frequency)) if *last == document => *frequency += each,
+                    _ => postings[*term].push((document, each)),
+                }
+            }
+        }
+    }
+    postings
+}

@@ -1,0 +1,65 @@
+//! The words of an index, and which of them a typed word may have meant.
+
+use std::collections::HashMap;
+
+use super::words::stem;
+
+/// The number of a stem.
+pub(super) type Term = usize;
+
+const SHORTEST_PREFIX: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Vocabulary {
+    /// Typos are measured against whole words: a misspelt word has an unpredictable stem.
+    words: HashMap<Box<str>, Term>,
+    stems: HashMap<String, Term>,
+}
+
+impl Vocabulary {
+    pub fn learn(&mut self, word: &str) -> Term {
+        if let Some(term) = self.words.get(word) {
+            return *term;
+        }
+        let next = self.stems.len();
+        let term = *self.stems.entry(stem(word)).or_insert(next);
+        self.words.insert(word.into(), term);
+        term
+    }
+
+    pub fn len(&self) -> usize {
+        self.stems.len()
+    }
+
+    pub fn term(&self, stem: &str) -> Option<Term> {
+        self.stems.get(stem).copied()
+    }
+
+    /// Words within a typo of `typed`, or within two if it is long, and words that it begins.
+    pub fn near<'a>(&'a self, typed: &'a str) -> impl Iterator<Item = Term> + 'a {
+        let letters = typed.chars().count();
+        let typos = match letters {
+            0..=3 => 0,
+            4..=8 => 1,
+            _ => 2,
+        };
+        let is_near = move |word: &str| {
+            (letters >= SHORTEST_PREFIX && word.starts_with(typed))
+                || (typos > 0
+                    && word.chars().count().abs_diff(letters) <= typos
+                    && strsim::osa_distance(word, typed) <= typos)
+        };
+        let words = self.words.iter();
+        words.filter_map(move |(word, term)| is_near(word).then_some(*term))
+    }
+
+    /// The two known words that `typed` runs together, as `huggingface` does.
+    pub fn halves(&self, typed: &str) -> Option<[Term; 2]> {
+        let known = |half: &str| {
+            let term = self.words.get(half).copied();
+            term.filter(|_| half.len() >= SHORTEST_PREFIX)
+        };
+        let mut cuts = typed.char_indices().map(|(at, _)| typed.split_at(at));
+        cuts.find_map(|(first, second)| Some([known(first)?, known(second)?]))
+    }
+}
