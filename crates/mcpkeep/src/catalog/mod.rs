@@ -1,1 +1,205 @@
 //! Servers that a person or the model can enable by name.
+
+mod entry;
+mod file;
+mod json_file;
+mod listing;
+mod registry;
+mod shelf;
+mod stored;
+mod sync;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use mcpkeep_core::{Code, Error, Result, ServerName, text};
+use wildmatch::WildMatch;
+
+pub use self::entry::CatalogEntry;
+pub use self::json_file::read_json_file;
+use self::shelf::{Shelf, ShelfCache};
+use self::stored::{EntryRow, SYNCED_PREFIX};
+pub use self::sync::{SyncProgress, Synced};
+use crate::Manager;
+
+/// Remote servers that can be enabled by id: built in, from an operator's files, and whatever
+/// [`Catalog::sync`] has put in the store.
+///
+/// Clones are cheap and share a search index, so keep one rather than making one for each search.
+#[derive(Clone)]
+pub struct Catalog {
+    vetted: Arc<BTreeMap<ServerName, CatalogEntry>>,
+    allowed: Arc<Vec<WildMatch>>,
+    blocked: Arc<Vec<WildMatch>>,
+    allow_unvetted: bool,
+    share_grants: bool,
+    shelf: Arc<ShelfCache>,
+}
+
+impl Catalog {
+    /// The official MCP registry.
+    pub const DEFAULT_REGISTRY: &str = "https://registry.modelcontextprotocol.io";
+
+    /// The entries that come with mcpkeep.
+    pub fn builtin() -> Self {
+        static ENTRIES: LazyLock<Vec<CatalogEntry>> = LazyLock::new(|| {
+            // A test makes sure that it parses.
+            file::parse(include_str!("../../data/catalog.json")).unwrap_or_default()
+        });
+        Self::empty().with_entries(ENTRIES.clone())
+    }
+
+    /// No entries but the synced ones.
+    pub fn empty() -> Self {
+        Self {
+            vetted: Arc::default(),
+            allowed: Arc::default(),
+            blocked: Arc::default(),
+            allow_unvetted: false,
+            share_grants: false,
+            shelf: Arc::default(),
+        }
+    }
+
+    /// Adds the entries of a file, as [`Catalog::with_json`] does.
+    pub fn with_file(self, path: &Path) -> Result<Self> {
+        self.with_json(&read_json_file(path)?)
+            .map_err(|error| error.context(path.display()))
+    }
+
+    /// Adds `{"servers": [{"id", "title", "description", "url", …}]}`, replacing any entry with the
+    /// same id. The author is trusted. An error names each bad entry.
+    pub fn with_json(self, text: &str) -> Result<Self> {
+        Ok(self.with_entries(file::parse(text)?))
+    }
+
+    fn with_entries(mut self, entries: Vec<CatalogEntry>) -> Self {
+        let by_id = entries.into_iter().map(|entry| (entry.id.clone(), entry));
+        Arc::make_mut(&mut self.vetted).extend(by_id);
+        self.shelf = Arc::default();
+        self
+    }
+
+    /// Keeps only entries that match this or another allowed pattern. A pattern (`*`, `?`) is
+    /// compared with the id, and with a synced entry's name in its registry.
+    #[must_use]
+    pub fn allow(mut self, glob: impl AsRef<str>) -> Self {
+        Arc::make_mut(&mut self.allowed).push(pattern(glob.as_ref()));
+        self
+    }
+
+    /// Hides the entries that match, even allowed ones, and synced entries on the same host as a
+    /// vetted one that matches.
+    #[must_use]
+    pub fn block(mut self, glob: impl AsRef<str>) -> Self {
+        Arc::make_mut(&mut self.blocked).push(pattern(glob.as_ref()));
+        self
+    }
+
+    /// Whether the model may enable synced entries. By default it may not.
+    #[must_use]
+    pub fn allow_unvetted(mut self, allow: bool) -> Self {
+        self.allow_unvetted = allow;
+        self
+    }
+
+    /// Whether a server that the model enables may use the tenant's sign-in. By default it has one
+    /// of its own.
+    #[must_use]
+    pub fn share_grants(mut self, share: bool) -> Self {
+        self.share_grants = share;
+        self
+    }
+
+    pub(crate) fn allows_unvetted(&self) -> bool {
+        self.allow_unvetted
+    }
+
+    pub(crate) fn shares_grants(&self) -> bool {
+        self.share_grants
+    }
+
+    /// The entry with this id. A blocked one is as unknown as one that does not exist.
+    pub async fn get(&self, manager: &Manager, id: &str) -> Result<CatalogEntry> {
+        let found = match ServerName::new(id) {
+            Ok(id) if id.as_str().starts_with(SYNCED_PREFIX) => {
+                EntryRow::find(manager.shared(), &id).await?
+            }
+            Ok(id) => self.vetted.get(&id).cloned(),
+            Err(_) => None,
+        };
+        match found.filter(self.policy()) {
+            Some(entry) => Ok(entry),
+            None => Err(self.unknown(manager, id).await?),
+        }
+    }
+
+    /// The best matches first. An empty query lists the vetted entries by id.
+    pub async fn search(
+        &self,
+        manager: &Manager,
+        query: &str,
+        limit: usize,
+    ) -> Result<Vec<CatalogEntry>> {
+        if query.trim().is_empty() {
+            let vetted = self.vetted.values().cloned();
+            return Ok(vetted.filter(self.policy()).take(limit).collect());
+        }
+        let shelf = self.shelf(manager).await?;
+        let found = shelf.search(query).cloned();
+        Ok(found.filter(self.policy()).take(limit).collect())
+    }
+
+    async fn shelf(&self, manager: &Manager) -> Result<Arc<Shelf>> {
+        self.shelf.get(manager.shared(), self.vetted.values()).await
+    }
+
+    fn policy(&self) -> impl Fn(&CatalogEntry) -> bool + Send + Sync {
+        let blocked = self.vetted.values();
+        let blocked = blocked.filter(|entry| entry.matches_any(&self.blocked));
+        let blocked_hosts: Vec<String> = blocked.filter_map(CatalogEntry::host).collect();
+        move |entry| {
+            let on_blocked_host = || entry.host().is_some_and(|h| blocked_hosts.contains(&h));
+            (self.allowed.is_empty() || entry.matches_any(&self.allowed))
+                && !entry.matches_any(&self.blocked)
+                && (entry.vetted || !on_blocked_host())
+        }
+    }
+
+    /// A slip in a vetted id is never steered to an unvetted one.
+    async fn unknown(&self, manager: &Manager, id: &str) -> Result<Error> {
+        let shelf;
+        let candidates: Vec<&CatalogEntry> = if id.starts_with(SYNCED_PREFIX) {
+            shelf = self.shelf(manager).await?;
+            shelf.search(id).collect()
+        } else {
+            self.vetted.values().collect()
+        };
+        let admits = self.policy();
+        let candidates = candidates.into_iter().filter(|entry| admits(entry));
+        let hint = match text::nearest(id, candidates.map(|entry| entry.id.as_str())) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => "search the catalog for its id".to_owned(),
+        };
+        // What was typed may be a URL with a key in it.
+        let shown = text::excerpt(id.split('?').next().unwrap_or_default(), 60);
+        let message = format!("the catalog has no server `{shown}`");
+        Ok(Error::new(Code::UnknownServer, message).with_hint(hint))
+    }
+}
+
+fn pattern(glob: &str) -> WildMatch {
+    WildMatch::new_case_insensitive(glob.trim())
+}
+
+impl fmt::Debug for Catalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Catalog")
+            .field("vetted", &self.vetted.keys())
+            .field("allow_unvetted", &self.allow_unvetted)
+            .field("share_grants", &self.share_grants)
+            .finish_non_exhaustive()
+    }
+}

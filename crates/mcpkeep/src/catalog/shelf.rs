@@ -1,0 +1,89 @@
+//! All entries with their search index, built again only after a sync has changed something.
+
+use std::sync::Arc;
+
+use mcpkeep_core::Result;
+use mcpkeep_store::{Scan, Version};
+use tokio::sync::Mutex;
+
+use super::CatalogEntry;
+use super::stored::{EntryRow, SyncRow};
+use crate::records::Row;
+use crate::search::{Document, Index};
+use crate::shared::{Shared, closed};
+
+/// Anyone can publish to a registry, and can pack an entry with a better-known one's words.
+const UNVETTED_HANDICAP: f32 = 0.4;
+
+pub(super) struct Shelf {
+    entries: Vec<CatalogEntry>,
+    index: Index,
+}
+
+impl Shelf {
+    fn new(entries: Vec<CatalogEntry>) -> Self {
+        let index = Index::new(entries.iter().map(document));
+        Self { entries, index }
+    }
+
+    pub fn search(&self, query: &str) -> impl Iterator<Item = &CatalogEntry> {
+        let found = self.index.search(query).into_iter();
+        found.map(|position| &self.entries[position])
+    }
+}
+
+fn document(entry: &CatalogEntry) -> Document {
+    let id = entry.id.to_string();
+    let shared = Document {
+        title: entry.title.clone(),
+        group: entry.tags.join(" "),
+        description: entry.description.clone(),
+        details: entry.host().unwrap_or_default(),
+        ..Document::default()
+    };
+    match &entry.registry_name {
+        None => Document {
+            exact_names: vec![id.clone(), entry.title.clone()],
+            name: id,
+            ..shared
+        },
+        Some(name) => Document {
+            exact_names: vec![id, name.clone()],
+            // Publishing through GitHub does not make a server about GitHub.
+            name: name.trim_start_matches("io.github.").to_owned(),
+            handicap: UNVETTED_HANDICAP,
+            ..shared
+        },
+    }
+}
+
+/// Which manager's store, and as of which commit. `None` for any store that was never synced.
+type Edition = Option<(String, Version)>;
+
+#[derive(Default)]
+pub(super) struct ShelfCache(Mutex<Option<(Edition, Arc<Shelf>)>>);
+
+impl ShelfCache {
+    pub async fn get(
+        &self,
+        shared: &Shared,
+        vetted: impl Iterator<Item = &CatalogEntry>,
+    ) -> Result<Arc<Shelf>> {
+        // Held throughout, so that searches that arrive together build one index.
+        let mut cached = self.0.lock().await;
+        let sync = shared.records.store.get(&SyncRow::key()).await?;
+        let edition = sync.map(|record| (shared.process_id.clone(), record.version));
+        if let Some((_, shelf)) = cached.as_ref().filter(|(held, _)| *held == edition) {
+            return Ok(shelf.clone());
+        }
+        let mut entries: Vec<CatalogEntry> = vetted.cloned().collect();
+        let synced = shared.records.all(Scan::kind(EntryRow::KIND)).await?;
+        let building = tokio::task::spawn_blocking(move || {
+            entries.extend(synced.into_iter().filter_map(EntryRow::entry));
+            Arc::new(Shelf::new(entries))
+        });
+        let shelf = building.await.map_err(|_| closed())?;
+        *cached = Some((edition, shelf.clone()));
+        Ok(shelf)
+    }
+}
