@@ -7,7 +7,7 @@ use mcpkeep_core::{Code, Error, text};
 use url::Url;
 
 use super::events::Event;
-use super::{Cursor, Delivery, Endpoint, Events, Fault, On401};
+use super::{Cursor, Delivery, Endpoint, Events, Fault, Link, On401};
 use crate::Failure;
 use crate::session::Session;
 
@@ -70,7 +70,7 @@ fn resolve(stream: &Url, named: &[u8]) -> Result<Url, Error> {
 
 /// Reads the stream for as long as the session lasts, and ends the session with it.
 pub(crate) async fn run(session: Arc<Session>, mut events: Events) {
-    let super::Link::LegacySse(link) = &session.link else {
+    let Link::LegacySse(link) = &session.link else {
         return;
     };
     let lost = |message| Error::new(Code::ConnectionLost, message);

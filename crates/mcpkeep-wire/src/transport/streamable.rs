@@ -9,7 +9,7 @@ use mcpkeep_core::{Backoff, Class, Code, Error};
 use tokio::time::{sleep, timeout};
 
 use super::events::Event;
-use super::{Cursor, Delivery, Endpoint, Events, Fault, On401};
+use super::{Cursor, Delivery, Endpoint, Events, Fault, Link, On401};
 use crate::http::{HttpRequest, HttpResponse};
 use crate::session::{Outgoing, Session};
 use crate::{Failure, Json, mirror};
@@ -235,7 +235,7 @@ async fn linger(session: Arc<Session>, mut events: Events, id: u64) {
 
 async fn delete_when_ended(session: Arc<Session>) {
     session.ended.cancelled().await;
-    let super::Link::Streamable(link) = &session.link else {
+    let Link::Streamable(link) = &session.link else {
         return;
     };
     if session.is_forgotten() {
