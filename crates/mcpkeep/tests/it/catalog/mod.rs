@@ -1,0 +1,1 @@
+//! The catalog, its sync, and tool search.
