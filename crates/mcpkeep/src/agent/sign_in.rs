@@ -75,7 +75,11 @@ impl Agent {
                 return fail(Code::SignInCancelled, "the sign-in was called off");
             };
             match &sign_in.stage {
-                _ if sign_in.superseded => return Ok(supervisor.check().await.into()),
+                _ if sign_in.superseded => {
+                    // Another thread may have read this row and not yet shown it to the supervisor.
+                    supervisor.observe();
+                    return Ok(supervisor.check().await.into());
+                }
                 Stage::Ended(error) => return Err(advise(error.clone(), &supervisor.key)),
                 _ if sign_in.expires_at <= shared.now() => {
                     return fail(Code::SignInExpired, "the sign-in link has expired");
