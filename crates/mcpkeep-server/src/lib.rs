@@ -1,1 +1,21 @@
-//! The MCP endpoint of mcpkeep, over stdio and HTTP.
+//! An agent as one MCP server, for hosts of either protocol era, over stdio and HTTP.
+//!
+//! This crate faces hosts. It knows nothing of stores, OAuth or how servers are reached, and uses
+//! only the public API of [`mcpkeep`].
+//!
+//! Start with [`Endpoint`]. [`Endpoint::serve_stream`] serves one host on a byte stream.
+
+mod bridge;
+mod digest;
+mod endpoint;
+mod feed;
+mod first_listing;
+mod in_flight;
+mod outbox;
+mod request;
+mod resources;
+mod route;
+mod session;
+mod stream;
+
+pub use crate::endpoint::Endpoint;

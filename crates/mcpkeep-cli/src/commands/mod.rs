@@ -17,6 +17,7 @@ mod reconnect;
 mod rekey;
 mod remove;
 mod status;
+mod stdio;
 mod tools;
 
 /// In the order that the help lists them. Each takes its description from its `Args`.
@@ -36,6 +37,7 @@ pub enum Command {
     #[command(alias = "rm")]
     Remove(remove::Args),
     Doctor(doctor::Args),
+    Stdio(stdio::Args),
     Rekey(rekey::Args),
 }
 
@@ -54,6 +56,7 @@ impl Command {
             Self::Reconnect(args) => reconnect::run(args, context).await,
             Self::Remove(args) => remove::run(args, context).await,
             Self::Doctor(args) => doctor::run(args, context).await,
+            Self::Stdio(args) => stdio::run(args, context).await,
             Self::Rekey(args) => rekey::run(args, context).await,
         }
     }

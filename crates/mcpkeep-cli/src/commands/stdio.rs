@@ -1,0 +1,47 @@
+//! `mcpkeep stdio`
+
+use std::io::IsTerminal;
+
+use mcpkeep::{Manager, Result};
+use mcpkeep_server::Endpoint;
+use tokio::io::{stdin, stdout};
+
+use crate::context::Context;
+use crate::exit::Exit;
+
+/// Serve the agent to a host, as one MCP server on standard input and output
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  mcpkeep stdio\n  mcpkeep stdio --only linear")]
+pub struct Args {
+    /// Relay this one server under its own names, with no tools of ours
+    #[arg(long, value_name = "NAME")]
+    only: Option<String>,
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let stopped = context.signals.claim();
+    let serving = async {
+        let builder = context.builder()?.answer_callbacks(true);
+        let endpoint = endpoint(context, context.open(builder).await?);
+        let (agent, only) = (context.agent().await?, args.only.as_deref());
+        if std::io::stdin().is_terminal() {
+            let note = "Waiting for MCP messages. An agent host runs this command; Ctrl-C ends it.";
+            context.output.note(note);
+        }
+        endpoint.serve_stream(agent, only, stdin(), stdout()).await
+    };
+    tokio::select! {
+        outcome = serving => outcome?,
+        _ = stopped => {}
+    }
+    Ok(Exit::Done)
+}
+
+/// The endpoint that the global options ask for.
+pub fn endpoint(context: &Context, manager: &Manager) -> Endpoint {
+    let endpoint = Endpoint::new(manager.clone());
+    match context.options.max_message_bytes {
+        Some(bytes) => endpoint.max_message_bytes(bytes),
+        None => endpoint,
+    }
+}

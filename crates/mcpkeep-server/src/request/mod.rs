@@ -1,0 +1,193 @@
+//! Answering one request of a host, in either era and whatever carried it.
+
+mod call;
+mod envelope;
+mod following;
+mod listen;
+mod lists;
+mod parked;
+mod rounds;
+mod sign_in;
+
+use std::sync::Arc;
+
+use mcpkeep::protocol::{Caller, LogLevel, Message, Object, Revision, RpcError};
+use mcpkeep::{Json, ListKind};
+
+use self::call::Call;
+pub(crate) use self::envelope::{Envelope, named_version};
+pub(crate) use self::parked::ParkedCalls;
+use crate::bridge::{
+    COMPLETE, DISCOVER, Draft, INITIALIZE, PROMPTS_GET, RESOURCES_READ, TOOLS_CALL, errors, older,
+    results,
+};
+use crate::in_flight::InFlight;
+use crate::outbox::Outbox;
+use crate::route::Route;
+use crate::session::Session;
+
+type Reply = Result<Draft, RpcError>;
+
+pub(crate) struct Request {
+    route: Arc<Route>,
+    id: Json,
+    revision: Revision,
+    caller: Caller,
+    /// `None` in the stateless era.
+    session: Option<Arc<Session>>,
+    out: Outbox,
+}
+
+impl Request {
+    pub fn in_session(session: &Arc<Session>, id: Json, out: Outbox) -> Self {
+        Self {
+            route: session.route.clone(),
+            id,
+            revision: session.revision,
+            caller: session.caller(),
+            session: Some(session.clone()),
+            out,
+        }
+    }
+
+    /// `caller` says only who asks. What it can answer is in the envelope.
+    pub fn stateless(
+        route: Arc<Route>,
+        id: Json,
+        envelope: Envelope,
+        mut caller: Caller,
+        out: Outbox,
+    ) -> Self {
+        caller.capabilities = envelope.capabilities;
+        caller.log_level = envelope.log_level.map(|level| level.as_str().to_owned());
+        caller.takes_input_required = true;
+        Self {
+            route,
+            id,
+            revision: envelope.revision,
+            caller,
+            session: None,
+            out,
+        }
+    }
+
+    /// The response. Dropping the future cancels the request upstream.
+    pub async fn answer(self, method: String, params: Object) -> Message {
+        let reply = self.dispatch(&method, params).await;
+        let result = match (reply, &self.session) {
+            (Ok(mut result), Some(_)) => {
+                results::for_handshake_host(&method, &mut result);
+                older::make_readable(self.revision, &method, &mut result);
+                Ok(result.finish())
+            }
+            (Ok(mut result), None) => {
+                results::for_stateless_host(&method, &mut result, self.route.identity().await);
+                Ok(result.finish())
+            }
+            (Err(error), Some(_)) => Err(error),
+            (Err(error), None) => Err(errors::for_stateless_host(error)),
+        };
+        let id = Some(self.id);
+        Message::Response { id, result }
+    }
+
+    /// As [`Request::answer`]. The host can cancel it as soon as this returns, and then gets nothing.
+    pub fn answer_unless_cancelled(
+        self,
+        in_flight: &InFlight,
+        method: String,
+        params: Object,
+    ) -> impl Future<Output = Option<Message>> + use<> {
+        let ticket = in_flight.admit(&self.id);
+        async move {
+            let mut ticket = match ticket {
+                Ok(ticket) => ticket,
+                Err(error) => return Some(refusal(Some(self.id), error)),
+            };
+            tokio::select! {
+                biased;
+                () = ticket.cancelled() => None,
+                response = self.answer(method, params) => Some(response),
+            }
+        }
+    }
+
+    async fn dispatch(&self, method: &str, params: Object) -> Reply {
+        match method {
+            TOOLS_CALL | PROMPTS_GET | RESOURCES_READ | COMPLETE => {
+                Call::new(self, method, params).run().await
+            }
+            // Boxed, to keep the future of a call small.
+            _ => Box::pin(self.answer_here(method, &params)).await,
+        }
+    }
+
+    /// The requests that no server sees as they are.
+    async fn answer_here(&self, method: &str, params: &Object) -> Reply {
+        if let Some(&kind) = ListKind::ALL.iter().find(|kind| kind.method() == method) {
+            return self.list(kind, params).await;
+        }
+        match (method, &self.session) {
+            (DISCOVER, None) => return discovery(&self.route).await,
+            ("subscriptions/listen", None) => return self.listen(params).await,
+            (INITIALIZE, Some(_)) => {
+                return Err(errors::invalid_request(
+                    "`initialize` comes once, and alone",
+                ));
+            }
+            ("ping", Some(_)) => {}
+            ("logging/setLevel", Some(session)) => {
+                session.set_log_level(envelope::log_level(params.get("level"))?);
+            }
+            ("resources/subscribe", Some(session)) => {
+                let uri = required(params, "uri")?;
+                session.subscriptions.add(&self.route, &uri).await?;
+            }
+            ("resources/unsubscribe", Some(session)) => {
+                session.subscriptions.remove(&required(params, "uri")?);
+            }
+            _ => return Err(errors::method_not_found(method)),
+        }
+        Ok(Draft::default())
+    }
+}
+
+pub(crate) fn refusal(id: Option<Json>, error: RpcError) -> Message {
+    let result = Err(error);
+    Message::Response { id, result }
+}
+
+/// The result of `initialize`.
+pub(crate) async fn welcome(route: &Route, revision: Revision) -> Result<Json, RpcError> {
+    let result = Object::new().with("protocolVersion", Json::of(&revision));
+    let result = introduce(route, result).await?;
+    Ok(result.with("serverInfo", route.identity().await).into())
+}
+
+async fn discovery(route: &Route) -> Reply {
+    let versions = Json::of(&errors::supported_revisions());
+    let result = Object::new().with("supportedVersions", versions);
+    Ok(introduce(route, result).await?.into())
+}
+
+async fn introduce(route: &Route, mut result: Object) -> Result<Object, RpcError> {
+    let introduction = route.introduction().await.map_err(errors::ours)?;
+    result.set("capabilities", introduction.capabilities);
+    if let Some(instructions) = introduction.instructions {
+        result.set("instructions", Json::of(&instructions));
+    }
+    Ok(result)
+}
+
+fn required(params: &Object, name: &str) -> Result<String, RpcError> {
+    let missing = || errors::invalid_params(format!("`{name}` must be a string"));
+    params.string(name).ok_or_else(missing)
+}
+
+/// Whether a log message reaches a host that asked for `least`. An unknown level does.
+pub(crate) fn is_loud_enough(message: &Object, least: Option<&str>) -> bool {
+    let level = message.string("level");
+    let level = level.as_deref().and_then(LogLevel::parse);
+    let least = least.and_then(LogLevel::parse);
+    least.is_some_and(|least| level.is_none_or(|level| level >= least))
+}

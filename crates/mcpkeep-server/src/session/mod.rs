@@ -1,0 +1,153 @@
+//! What we keep for a host of the handshake era.
+
+mod asking;
+mod batch;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use mcpkeep::protocol::{
+    Caller, Capabilities, LogLevel, Notification, Notifications, Object, Revision, RpcError,
+};
+use mcpkeep::{Json, ListKind};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use self::asking::OpenQuestions;
+pub(crate) use self::batch::batch_refused;
+use crate::bridge::{errors, questions};
+use crate::digest::digest;
+use crate::feed::{Feed, Subscriptions, Told};
+use crate::in_flight::InFlight;
+use crate::outbox::Outbox;
+use crate::route::{Fingerprints, Route};
+
+/// Many hosts show logs and never set a level.
+const FIRST_LOG_LEVEL: &str = "info";
+const MOST_REMEMBERED_VISITS: usize = 64;
+
+/// What a handshake settled. It is enough to take the MCP session up again in another process.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Terms {
+    pub revision: Revision,
+    pub capabilities: Capabilities,
+    pub lists: Fingerprints,
+}
+
+impl Terms {
+    /// Reads the parameters of `initialize`.
+    pub async fn settle(route: &Route, params: &Object) -> Result<Self, RpcError> {
+        let Some(wanted) = params.string("protocolVersion") else {
+            return Err(errors::invalid_params("`protocolVersion` must be a string"));
+        };
+        let known = Revision::parse(&wanted).filter(|revision| !revision.is_stateless());
+        let declared = params.get("capabilities");
+        Ok(Self {
+            revision: known.unwrap_or(Revision::LATEST_HANDSHAKE),
+            capabilities: declared.map(Capabilities::relayable).unwrap_or_default(),
+            lists: route.fingerprints().await.map_err(errors::ours)?,
+        })
+    }
+}
+
+pub(crate) struct Session {
+    pub route: Arc<Route>,
+    pub revision: Revision,
+    pub in_flight: InFlight,
+    pub told: Told,
+    pub subscriptions: Subscriptions,
+    /// Cancelled when the host ends the session, or the endpoint closes.
+    pub ended: CancellationToken,
+    caller: Mutex<Caller>,
+    questions: OpenQuestions,
+    /// The latest URL elicitations that this host was sent, whose completion is its business alone.
+    visits: Mutex<VecDeque<u128>>,
+}
+
+impl Session {
+    pub fn new(route: Arc<Route>, terms: Terms, in_flight: InFlight) -> Arc<Self> {
+        let mut caller = Caller::new(terms.capabilities);
+        caller.log_level = Some(FIRST_LOG_LEVEL.to_owned());
+        Arc::new(Self {
+            revision: terms.revision,
+            in_flight,
+            told: Told::new(terms.lists),
+            subscriptions: Subscriptions::default(),
+            ended: route.service.closing.child_token(),
+            caller: Mutex::new(caller),
+            questions: OpenQuestions::new(route.manager().random_id()),
+            visits: Mutex::default(),
+            route,
+        })
+    }
+
+    pub fn caller(&self) -> Caller {
+        self.caller.lock().clone()
+    }
+
+    pub fn set_log_level(&self, level: LogLevel) {
+        self.caller.lock().log_level = Some(level.as_str().to_owned());
+    }
+
+    /// Only this revision has batches.
+    pub fn takes_batches(&self) -> bool {
+        self.revision == Revision::V2025_03_26
+    }
+
+    pub async fn on_notification(&self, notification: Notification) {
+        match notification.method.as_str() {
+            "notifications/cancelled" => self.in_flight.cancel(&notification.params),
+            "notifications/roots/list_changed" => self.route.agent.roots_changed().await,
+            _ => {}
+        }
+    }
+
+    /// Sends what belongs to no call, until the session ends.
+    pub async fn feed(&self, heard: Notifications, out: &Outbox) {
+        let feed = Feed {
+            route: &self.route,
+            out,
+            told: &self.told,
+            kinds: &ListKind::ALL,
+            subscriptions: &self.subscriptions,
+            subscription_id: None,
+        };
+        let feeding = feed.run(heard, |notification| self.wants(notification));
+        self.ended.run_until_cancelled(feeding).await;
+    }
+
+    fn wants(&self, Notification { method, params }: &Notification) -> bool {
+        match method.as_str() {
+            "notifications/message" => {
+                let least = self.caller.lock().log_level.clone();
+                crate::request::is_loud_enough(params, least.as_deref())
+            }
+            "notifications/elicitation/complete" => {
+                visit_key(params).is_some_and(|visit| self.visits.lock().contains(&visit))
+            }
+            _ => false,
+        }
+    }
+
+    pub fn remember_visit(&self, params: &Object) {
+        let mut visits = self.visits.lock();
+        visits.extend(visit_key(params));
+        if visits.len() > MOST_REMEMBERED_VISITS {
+            visits.pop_front();
+        }
+    }
+
+    /// Gives a URL elicitation the id that this era demands.
+    fn name_visit(&self, params: &mut Object) {
+        if params.get(questions::VISIT_ID).is_none() {
+            let id = self.route.manager().random_id();
+            params.set(questions::VISIT_ID, Json::of(&id));
+        }
+        self.remember_visit(params);
+    }
+}
+
+fn visit_key(params: &Object) -> Option<u128> {
+    Some(digest([params.string(questions::VISIT_ID)?.as_str()]))
+}
