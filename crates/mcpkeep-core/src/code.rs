@@ -152,6 +152,8 @@ codes! {
         SpawnFailed = "spawn_failed",
         /// The spec refers to an environment variable that is not set.
         VariableUnset = "variable_unset",
+        /// The operator or the owner does not let this caller do that.
+        NotAllowed = "not_allowed",
         /// The spec has a command, and its author is not trusted.
         NotTrusted = "not_trusted",
         /// The server answered a request with a JSON-RPC error.

@@ -13,6 +13,7 @@ mod exposed;
 pub mod lifecycle;
 mod names;
 mod oauth_settings;
+pub mod reconcile;
 mod secret;
 mod spec;
 mod status;

@@ -99,6 +99,9 @@ pub struct ServerSpec {
     /// Tools that match one of these patterns are never offered or called.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub deny_tools: Vec<String>,
+    /// Withhold tools that are new or changed since the first listing, until a person approves them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pin_tools: bool,
     /// Seconds that a call may take without reporting progress.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<f64>,

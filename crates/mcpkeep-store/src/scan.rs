@@ -2,7 +2,7 @@
 
 use mcpkeep_core::Timestamp;
 
-use crate::{Key, Value};
+use crate::{Key, Record, Version};
 
 /// The records of one kind that meet every condition that is set, in the order of their keys.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -22,6 +22,9 @@ pub struct Scan {
     pub due_by: Option<Timestamp>,
     /// Only keys greater than this one, for paging.
     pub after: Option<Key>,
+    /// Only records from later commits. They come in the order of their commits, and then of their
+    /// keys, which makes a log of records that are never rewritten.
+    pub written_after: Option<Version>,
     /// At most this many.
     pub limit: Option<usize>,
 }
@@ -77,6 +80,13 @@ impl Scan {
         self
     }
 
+    /// Goes on from a commit, in the order of commits.
+    #[must_use]
+    pub fn written_after(mut self, version: Version) -> Self {
+        self.written_after = Some(version);
+        self
+    }
+
     /// Sets the size of a page.
     #[must_use]
     pub fn limit(mut self, records: usize) -> Self {
@@ -85,7 +95,12 @@ impl Scan {
     }
 
     /// Whether a record meets every condition. This is the definition that each store follows.
-    pub fn matches(&self, key: &Key, value: &Value) -> bool {
+    pub fn matches(&self, record: &Record) -> bool {
+        let Record {
+            key,
+            version,
+            value,
+        } = record;
         key.kind == self.kind
             && self.tenant.as_ref().is_none_or(|t| *t == key.tenant)
             && self.agent.as_ref().is_none_or(|a| *a == key.agent)
@@ -93,5 +108,20 @@ impl Scan {
             && self.tagged.as_ref().is_none_or(|t| value.tags.contains(t))
             && (self.due_by).is_none_or(|by| value.due_at.is_some_and(|due| due <= by))
             && self.after.as_ref().is_none_or(|after| key > after)
+            && self.written_after.is_none_or(|after| *version > after)
+    }
+
+    /// What the scan gives from all of a store's records, for a store that has them in memory.
+    pub fn select<'a>(&self, records: impl IntoIterator<Item = &'a Record>) -> Vec<Record> {
+        let mut found: Vec<_> = records
+            .into_iter()
+            .filter(|record| self.matches(record))
+            .collect();
+        found.sort_by_key(|record| (self.written_after.map(|_| record.version), &record.key));
+        found
+            .into_iter()
+            .take(self.limit.unwrap_or(usize::MAX))
+            .cloned()
+            .collect()
     }
 }

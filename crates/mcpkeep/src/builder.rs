@@ -263,6 +263,7 @@ impl ManagerBuilder {
         let records = Records {
             store,
             cipher,
+            clock: clock.clone(),
             random: random.clone(),
         };
         let wire = Wire {

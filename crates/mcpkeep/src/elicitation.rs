@@ -9,6 +9,7 @@ use mcpkeep_wire::{Capabilities, Json, Object, Question};
 use serde_json::json;
 
 pub(crate) const METHOD: &str = "elicitation/create";
+pub(crate) const MOST_OPEN_QUESTIONS: usize = 16;
 const ANSWER_DEADLINE: Duration = Duration::from_secs(600);
 
 /// Puts a server's question to the person.

@@ -188,8 +188,12 @@ impl Manager {
             return Ok(None);
         };
         let shared = self.shared();
+        if shared.closing.is_cancelled() {
+            return Err(crate::shared::closed());
+        }
         let mut key = shared.keys.seen.read().get(id).cloned();
-        if key.is_none() {
+        // Looked for first without the lock, which made-up keys could otherwise keep busy.
+        if key.is_none() && shared.records.store.get(&KeyRow::key(id)).await?.is_some() {
             let _reading = shared.keys.reading.lock().await;
             if let Some(row) = shared
                 .records

@@ -33,15 +33,19 @@ mod elicitation;
 mod keys;
 mod lease;
 mod location;
+mod log;
 mod loopback;
 mod manager;
 mod offer;
 mod records;
 mod relay;
 mod roster;
+mod roster_edit;
 mod search;
+mod server_set;
 mod shared;
 mod supervisor;
+mod tool_changes;
 mod toolset;
 mod upkeep;
 
@@ -58,20 +62,25 @@ pub use mcpkeep_wire::{
     SystemNetwork, SystemSpawner,
 };
 
-pub use crate::agent::{Agent, Changes, Check, Diagnosis, Login, Outcome, Removed, ToolResult};
+pub use crate::agent::{
+    Agent, Changes, Check, Diagnosis, Login, Outcome, PendingTools, ReconcileOptions, Reconciled,
+    Removed, ToolResult, Update, Watch,
+};
 pub use crate::auth::{
     Auth, AuthContext, AuthFactory, AuthProvider, DefaultAuthProvider, SavedGrant, SignedIn,
     TokenSupplier,
 };
 pub use crate::builder::ManagerBuilder;
-#[allow(unused_imports)]
-pub use crate::catalog::*;
+pub use crate::catalog::{Catalog, CatalogEntry, SyncProgress, Synced};
 pub use crate::elicitation::{Elicitation, ElicitationAnswer, ElicitationHandler};
 pub use crate::keys::{ApiKey, KeyScope, NewKey};
 pub use crate::location::KeyPlace;
+pub use crate::log::{Event, EventKind, Notice, NoticeKind};
 pub use crate::loopback::CallbackPage;
 pub use crate::manager::{Manager, Tenant};
 pub use crate::offer::{Entry, Offer};
+pub use crate::server_set::ServerSet;
+pub use crate::tool_changes::ToolChange;
 pub use crate::toolset::Toolset;
 
 /// The tenant and the agent that are meant when none is named.

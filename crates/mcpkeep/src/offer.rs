@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use mcpkeep_core::{ServerName, ServerSpec, Withheld, digest, exposed_name};
+use mcpkeep_core::text::excerpt;
+use mcpkeep_core::{ServerName, Withheld, digest, exposed_name};
 use mcpkeep_wire::{Dialect, Item, Json, ListKind, Object, ServerInfo};
 use serde::{Serialize, Serializer};
 
-use crate::records::{Memory, SharedList};
+use crate::records::{Memory, ServerRow, SharedList};
+use crate::tool_changes::has_same;
 
 /// What a connection learned.
 #[derive(Clone)]
@@ -44,15 +46,39 @@ pub struct Offer {
     listing: Option<Arc<Listing>>,
     entries: [Vec<Entry>; 4],
     fingerprints: [String; 4],
+    /// Pinned tools that are new or changed.
+    unapproved: Vec<String>,
+}
+
+/// Changes exactly when the tools of these offers do.
+pub(crate) fn tools_fingerprint(offers: &[Arc<Offer>]) -> String {
+    digest(
+        offers
+            .iter()
+            .map(|offer| offer.fingerprint(ListKind::Tools))
+            .filter(|print| !print.is_empty()),
+    )
 }
 
 impl Offer {
+    pub(crate) fn empty(server: &ServerName) -> Self {
+        Self {
+            server: server.clone(),
+            listing: None,
+            entries: Default::default(),
+            fingerprints: Default::default(),
+            unapproved: Vec::new(),
+        }
+    }
+
     pub(crate) fn new(
         server: &ServerName,
         listing: Option<Arc<Listing>>,
-        spec: &ServerSpec,
+        row: &ServerRow,
+        approved: Option<&SharedList>,
         max_chars: usize,
     ) -> Self {
+        let is_approved = |tool: &Item| !row.is_pinned() || has_same(approved, tool);
         let list = |kind| {
             listing
                 .as_ref()
@@ -63,8 +89,9 @@ impl Offer {
                 return Vec::new();
             };
             let items = shared.list.items.iter().enumerate();
-            let allowed =
-                items.filter(|(_, item)| kind != ListKind::Tools || spec.allows_tool(&item.key));
+            let allowed = items.filter(|(_, item)| {
+                kind != ListKind::Tools || row.allows_tool(&item.key) && is_approved(item)
+            });
             let is_named = matches!(kind, ListKind::Tools | ListKind::Prompts);
             let entry = |(index, item): (usize, &Item)| Entry {
                 server: server.clone(),
@@ -82,11 +109,19 @@ impl Offer {
                     .flat_map(|entry| [entry.name(), entry.original().as_str()]),
             ),
         });
+        let tools = list(ListKind::Tools)
+            .into_iter()
+            .flat_map(|shared| &shared.list.items);
+        let unapproved = tools
+            .filter(|tool| row.allows_tool(&tool.key) && !is_approved(tool))
+            .map(|tool| tool.key.clone())
+            .collect();
         Self {
             server: server.clone(),
             listing,
             entries,
             fingerprints,
+            unapproved,
         }
     }
 
@@ -135,6 +170,15 @@ impl Offer {
         self.listing.as_ref()
     }
 
+    /// One list as the server gave it, before any policy.
+    pub(crate) fn listed(&self, kind: ListKind) -> Option<&Arc<SharedList>> {
+        self.listing.as_ref()?.lists[slot(kind)].as_ref()
+    }
+
+    pub(crate) fn awaits_approval(&self, tool: &str) -> bool {
+        self.unapproved.iter().any(|name| name == tool)
+    }
+
     pub(crate) fn withheld(&self) -> Vec<Withheld> {
         let lists = self
             .listing
@@ -143,6 +187,12 @@ impl Offer {
         lists
             .flat_map(|shared| &shared.list.withheld)
             .map(|item| Withheld::new(&item.name, &item.reason))
+            .chain(self.unapproved.iter().map(|name| {
+                Withheld::new(
+                    excerpt(name, 128),
+                    "it is new or changed, and waits for approval",
+                )
+            }))
             .collect()
     }
 }

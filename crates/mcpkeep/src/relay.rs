@@ -8,11 +8,15 @@ use futures_util::StreamExt;
 use futures_util::stream::{BoxStream, unfold};
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Class, Code, Error, Result};
-use mcpkeep_wire::{Capabilities, Exchange, Failure, ListKind, Object, Request, RpcError, Step};
+use mcpkeep_wire::{
+    Capabilities, Exchange, Failure, ListKind, Object, Question, Request, RpcError, Step,
+};
+
+use tokio::task::JoinSet;
 
 use crate::advice::{self, advise};
 use crate::elicitation;
-use crate::offer::{Entry, slot};
+use crate::offer::Entry;
 use crate::supervisor::{Live, Supervisor};
 
 pub(crate) const TOOLS_CALL: &str = "tools/call";
@@ -109,6 +113,8 @@ struct Sent {
     tool: Option<Entry>,
     live: Arc<Live>,
     _in_flight: Arc<()>,
+    /// The handler runs beside the exchange, which can so end while a question is open.
+    answering: JoinSet<()>,
 }
 
 impl Sending {
@@ -125,20 +131,7 @@ impl Sending {
                         .capabilities
                         .can_answer(&question.method, &question.params) =>
                 {
-                    let Supervisor { roster, name, .. } = &*self.supervisor;
-                    let handler = roster.shared.settings.elicitation.clone();
-                    if let Some(handler) =
-                        handler.filter(|_| question.method == elicitation::METHOD)
-                    {
-                        Box::pin(elicitation::answer(
-                            handler,
-                            &roster.tenant,
-                            &roster.agent,
-                            name,
-                            question,
-                        ))
-                        .await;
-                    }
+                    self.ask_handler(&mut sent, question);
                     self.sent = Some(sent);
                 }
                 Ok(Step::Reply(Err(error)))
@@ -181,8 +174,25 @@ impl Sending {
             exchange: live.connection.request(request),
             tool,
             _in_flight: live.begin_call(),
+            answering: JoinSet::new(),
             live,
         })
+    }
+
+    /// Dropping the question refuses it.
+    fn ask_handler(&self, sent: &mut Sent, question: Question) {
+        while sent.answering.try_join_next().is_some() {}
+        let handler = self.supervisor.shared().settings.elicitation.clone();
+        let has_room = sent.answering.len() < elicitation::MOST_OPEN_QUESTIONS;
+        if let Some(handler) =
+            handler.filter(|_| has_room && question.method == elicitation::METHOD)
+        {
+            let supervisor = self.supervisor.clone();
+            sent.answering.spawn(async move {
+                let Supervisor { roster, name, .. } = &*supervisor;
+                elicitation::answer(handler, &roster.tenant, &roster.agent, name, question).await;
+            });
+        }
     }
 
     /// A header mismatch is refused before the tool runs, and a new schema may explain it.
@@ -243,27 +253,35 @@ impl Supervisor {
     fn admit(&self, tool: Option<&str>) -> Result<std::time::Duration> {
         let row = self.row()?;
         match tool {
-            Some(tool) if !row.spec.allows_tool(tool) => {
+            Some(tool) if !row.allows_tool(tool) => {
                 let message = format!(
-                    "{}: the tool `{}` is switched off by this server's tool policy",
+                    "{}: the tool `{}` is switched off",
                     self.name,
                     excerpt(tool, 128)
                 );
                 Err(Error::new(Code::ToolDenied, message)
-                    .with_hint("see `allow_tools` and `deny_tools` in its spec"))
+                    .with_hint("see the server's `allow_tools`, `deny_tools` and tool switches"))
             }
             _ => Ok(row.spec.call_deadline()),
         }
     }
 
-    /// Whether the server is known to have this tool, and the policy keeps it out.
+    /// Whether the server is known to have this tool, and a policy or a pin keeps it out.
     pub(crate) fn is_denied(&self, tool: &str) -> bool {
         let offer = self.offer();
-        let listed = offer
-            .listing()
-            .and_then(|listing| listing.lists[slot(ListKind::Tools)].as_ref());
-        listed.is_some_and(|shared| shared.list.items.iter().any(|item| item.key == tool))
-            && self.admit(Some(tool)).is_err()
+        offer
+            .listed(ListKind::Tools)
+            .is_some_and(|list| list.find(tool).is_some())
+            && offer.find(ListKind::Tools, tool).is_none()
+    }
+
+    /// A name cannot be called unknown if the server could not be asked.
+    pub(crate) async fn relist_for_call(&self, live: &Live, kind: ListKind) -> Result<()> {
+        let listed = Box::pin(self.relist(live, kind)).await;
+        listed.map_err(|failure| {
+            live.doubt();
+            advise(failure.error.context(&self.name), &self.key)
+        })
     }
 
     /// The tool that the server calls `name`. Before saying that there is none, it lists again,
@@ -272,9 +290,20 @@ impl Supervisor {
         if let Some(tool) = self.offer().find(ListKind::Tools, name) {
             return Ok(tool.clone());
         }
-        let _ = Box::pin(self.relist(live, ListKind::Tools)).await;
+        self.relist_for_call(live, ListKind::Tools).await?;
         let offer = self.offer();
         offer.find(ListKind::Tools, name).cloned().ok_or_else(|| {
+            if offer.awaits_approval(name) {
+                let message = format!(
+                    "{}: the tool `{}` is new or changed, and waits for approval",
+                    self.name,
+                    excerpt(name, 128)
+                );
+                return Error::new(Code::ToolDenied, message).with_hint(format!(
+                    "`{}` shows the difference",
+                    advice::command("approve", &self.key)
+                ));
+            }
             if let Some(withheld) = offer
                 .withheld()
                 .into_iter()

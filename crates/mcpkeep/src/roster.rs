@@ -14,11 +14,10 @@ use tokio::sync::{Semaphore, broadcast, mpsc, watch};
 use crate::auth::Account;
 use crate::offer::{Listing, slot};
 use crate::records::{AccountRow, Memory, Row, ServerRow, Stored};
+use crate::search::ToolIndex;
 use crate::shared::{Shared, closed};
 use crate::supervisor::{Intent, Supervisor};
 use crate::{advice, elicitation};
-
-const MOST_OPEN_QUESTIONS: usize = 16;
 
 pub(crate) struct Roster {
     pub shared: Arc<Shared>,
@@ -32,6 +31,8 @@ pub(crate) struct Roster {
     pub changed: watch::Sender<()>,
     pub notifications: OnceLock<broadcast::Sender<(ServerName, Notification)>>,
     pub host: Mutex<Option<Host>>,
+    /// With the fingerprint of the tools that it was built from.
+    pub tool_index: Mutex<Option<Arc<(String, ToolIndex)>>>,
     open_questions: Arc<Semaphore>,
 }
 
@@ -56,7 +57,8 @@ impl Roster {
                 changed: watch::Sender::new(()),
                 notifications: OnceLock::new(),
                 host: Mutex::default(),
-                open_questions: Arc::new(Semaphore::new(MOST_OPEN_QUESTIONS)),
+                tool_index: Mutex::default(),
+                open_questions: Arc::new(Semaphore::new(elicitation::MOST_OPEN_QUESTIONS)),
             })
         };
         shared
@@ -83,7 +85,9 @@ impl Roster {
 
     /// The server of this name. Only a miss reads the store.
     pub async fn get(self: &Arc<Self>, typed: &str) -> Result<Arc<Supervisor>> {
-        if let Some(supervisor) = self.servers.read().get(typed) {
+        if self.loaded.load(Ordering::Acquire)
+            && let Some(supervisor) = self.servers.read().get(typed)
+        {
             return Ok(supervisor.clone());
         }
         self.get_fresh(typed).await
@@ -159,6 +163,27 @@ impl Roster {
         Ok(())
     }
 
+    /// Reads again whichever servers are not at these versions, the caller's view of the store.
+    pub async fn catch_up<'a>(
+        self: &Arc<Self>,
+        versions: impl Iterator<Item = (&'a ServerName, Version)>,
+    ) -> Result<()> {
+        let mut unlisted = self.servers.read().clone();
+        let is_behind = |(name, version): &(&ServerName, Version)| {
+            unlisted
+                .remove(*name)
+                .is_none_or(|known| known.version() < *version)
+        };
+        let behind: Vec<ServerName> = versions
+            .filter(is_behind)
+            .map(|(name, _)| name.clone())
+            .collect();
+        for name in behind.iter().chain(unlisted.keys()) {
+            self.follow(name, None).await?;
+        }
+        Ok(())
+    }
+
     /// Reads every row again, if any were loaded.
     pub async fn follow_all(self: &Arc<Self>) -> Result<()> {
         let _reading = self.reading.lock().await;
@@ -190,7 +215,7 @@ impl Roster {
             .row
             .map(Arc::new)
             .map_err(|error| advice::damaged_server(error, &stored.key));
-        let (mut account, mut remembered) = (None, None);
+        let (mut account, mut remembered, mut approved) = (None, None, None);
         if let Ok(row) = &row {
             if let Some(id) = &row.account {
                 account =
@@ -199,12 +224,22 @@ impl Roster {
             if let Some(memory) = &row.memory {
                 remembered = self.recall(memory).await?;
             }
+            let hash = row
+                .approved
+                .as_ref()
+                .and_then(|approved| approved.list.as_deref());
+            approved = self
+                .shared
+                .lists
+                .load(&self.shared.records, ListKind::Tools, hash)
+                .await?;
         }
         let intent = Intent {
             version: stored.version,
             row,
             account,
             remembered,
+            approved,
         };
         let existing = self.servers.read().get(name).cloned();
         if let Some(supervisor) = existing {
@@ -239,7 +274,7 @@ impl Roster {
             let Some(list) = self
                 .shared
                 .lists
-                .load(&self.shared.records, kind, hash)
+                .load(&self.shared.records, kind, Some(hash))
                 .await?
             else {
                 return Ok(None);
@@ -287,6 +322,7 @@ impl Roster {
     /// Finds someone for a question that belongs to no call. Dropping it refuses it.
     pub fn route_question(self: &Arc<Self>, server: &ServerName, question: Question) {
         if let Some(host) = &*self.host.lock()
+            && !host.questions.is_closed()
             && host
                 .capabilities
                 .can_answer(&question.method, &question.params)

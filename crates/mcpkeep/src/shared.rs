@@ -17,6 +17,7 @@ use tokio_util::task::TaskTracker;
 use crate::auth::{Account, AuthFactory};
 use crate::elicitation::ElicitationHandler;
 use crate::keys::KeyCache;
+use crate::log::EventQueue;
 use crate::loopback::Loopback;
 use crate::records::{ListCache, Records};
 use crate::roster::Roster;
@@ -32,6 +33,7 @@ pub(crate) struct Shared {
     pub accounts: Mutex<HashMap<Key, Weak<Account>>>,
     pub lists: ListCache,
     pub keys: KeyCache,
+    pub events: EventQueue,
     pub loopback: Loopback,
     pub clock_jumped: Notify,
     pub closing: CancellationToken,
@@ -71,7 +73,7 @@ impl Shared {
         oauth: mcpkeep_oauth::Context,
     ) -> Self {
         Self {
-            process_id: format!("{}-{}", std::process::id(), wire.random.id()),
+            process_id: format!("{}-{:.12}", std::process::id(), wire.random.id()),
             settings,
             records,
             owns_store,
@@ -81,6 +83,7 @@ impl Shared {
             accounts: Mutex::default(),
             lists: ListCache::default(),
             keys: KeyCache::default(),
+            events: EventQueue::default(),
             loopback: Loopback::default(),
             clock_jumped: Notify::new(),
             closing: CancellationToken::new(),

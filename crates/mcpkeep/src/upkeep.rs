@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::auth::Account;
 use crate::keys::KeyRow;
+use crate::log::{self, Logged};
 use crate::loopback::PortRow;
 use crate::records::{AccountRow, Row, ServerRow};
 use crate::shared::Shared;
@@ -22,12 +23,14 @@ const AFTER_STORE_FAULT: Duration = Duration::from_millis(250);
 const BEAT: Duration = Duration::from_secs(1);
 /// A difference between the two clocks that no scheduling delay explains.
 const CLOCK_JUMP: Duration = Duration::from_secs(10);
+const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 const MOST_ACCOUNTS_TENDED: usize = 64;
 
 pub(crate) fn start(shared: &Arc<Shared>, cursor: Version) {
     shared.in_background(follow_store(shared.clone(), cursor));
     shared.in_background(tend_accounts(shared.clone()));
     shared.in_background(watch_clock(shared.clone()));
+    shared.in_background(tidy(shared.clone()));
     if shared.settings.answer_callbacks {
         shared.in_background(crate::loopback::keep_answering(shared.clone()));
     }
@@ -71,6 +74,9 @@ async fn apply(shared: &Arc<Shared>, changes: Vec<Change>) -> Result<()> {
     }
     for key in latest.keys().filter(|key| key.kind == KeyRow::KIND) {
         shared.follow_keys(Some(&key.name)).await?;
+    }
+    if latest.keys().any(|key| key.kind == log::Event::KIND) {
+        shared.events.written.send_replace(());
     }
     if latest.keys().any(|key| key.kind == PortRow::KIND) {
         shared.follow_port().await?;
@@ -127,6 +133,20 @@ async fn tend_accounts(shared: Arc<Shared>) {
             });
         }
         sleep(BEAT).await;
+    }
+}
+
+async fn tidy(shared: Arc<Shared>) {
+    loop {
+        if let Err(error) = log::prune(&shared).await {
+            tracing::debug!(%error, "old events and notices are left for later");
+        }
+        // An agent with no server and no handle holds nothing but its name.
+        shared
+            .rosters
+            .lock()
+            .retain(|_, roster| Arc::strong_count(roster) > 1);
+        sleep(TIDY_INTERVAL).await;
     }
 }
 

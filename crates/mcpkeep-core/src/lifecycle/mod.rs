@@ -101,11 +101,24 @@ pub enum Effect {
 #[derive(Debug, Clone, PartialEq)]
 enum Phase {
     Idle,
-    Connecting { make_link: bool, is_retry: bool },
-    Ready { protocol_version: &'static str },
-    NeedsAuth { error: Error },
-    Retrying { error: Error, at: Timestamp },
-    Failed { error: Error },
+    Connecting {
+        make_link: bool,
+        is_retry: bool,
+        old_headers: bool,
+    },
+    Ready {
+        protocol_version: &'static str,
+    },
+    NeedsAuth {
+        error: Error,
+    },
+    Retrying {
+        error: Error,
+        at: Timestamp,
+    },
+    Failed {
+        error: Error,
+    },
     Disabled,
 }
 
@@ -145,7 +158,7 @@ impl Lifecycle {
         match (event, &self.phase) {
             (Event::Observed(facts), _) => self.observe(facts, now),
             (Event::Demanded(demand), _) => self.demand(demand, now),
-            (Event::Connected(run, protocol_version), Phase::Connecting { .. })
+            (Event::Connected(run, protocol_version), &Phase::Connecting { old_headers, .. })
                 if run == self.run =>
             {
                 if self.is_bound_to_sign_in() {
@@ -153,7 +166,7 @@ impl Lifecycle {
                 }
                 self.link_asked = false;
                 self.enter(Phase::Ready { protocol_version }, now);
-                None
+                old_headers.then_some(Effect::Update)
             }
             (Event::Broke(run, error), _) if self.is_current(run) => self.broke(error, now, jitter),
             (Event::Tick, Phase::Retrying { at, .. }) if *at <= now => self.connect(now),
@@ -203,10 +216,9 @@ impl Lifecycle {
             self.link_asked = false;
             return (self.phase != Phase::Disabled).then(|| self.stop(Phase::Disabled, now));
         }
-        let is_ready = matches!(self.phase, Phase::Ready { .. });
         let new_headers = before.headers != self.facts.headers;
         let asked = self.in_use && before.attempt != self.facts.attempt;
-        if !before.enabled || before.identity != self.facts.identity || (new_headers && !is_ready) {
+        if !before.enabled || before.identity != self.facts.identity {
             self.failures = 0;
             self.link_asked = asked;
             self.phase = Phase::Idle;
@@ -216,12 +228,17 @@ impl Lifecycle {
                 Some(self.stop(Phase::Idle, now))
             };
         }
+        // Headers may change on every turn, so they neither cut an attempt short nor end a backoff.
+        if let Phase::Connecting { old_headers, .. } = &mut self.phase {
+            *old_headers |= new_headers;
+        }
         let newly_owed = self.owes_link() && !(before.link_owed && before.need.is_some());
         match self.phase {
             Phase::Ready { .. } if self.is_bound_to_sign_in() => self.connect(now),
             Phase::Ready { .. } => new_headers.then_some(Effect::Update),
             _ if asked => self.demand(Demand::Ask, now),
-            Phase::NeedsAuth { .. } if newly_owed => self.connect(now),
+            Phase::NeedsAuth { .. } if newly_owed || new_headers => self.connect(now),
+            Phase::Failed { .. } if new_headers => self.connect(now),
             _ => None,
         }
     }
@@ -253,6 +270,15 @@ impl Lifecycle {
             self.failures = self.failures.saturating_add(1);
             return Some(self.stop(Phase::Retrying { error, at }, now));
         }
+        if matches!(
+            self.phase,
+            Phase::Connecting {
+                old_headers: true,
+                ..
+            }
+        ) {
+            return self.connect(now);
+        }
         if error.class() != Class::SignIn {
             self.link_asked = false;
             return Some(self.stop(Phase::Failed { error }, now));
@@ -281,6 +307,7 @@ impl Lifecycle {
             Phase::Connecting {
                 make_link,
                 is_retry,
+                old_headers: false,
             },
             now,
         );

@@ -176,14 +176,28 @@ fn asking_for_a_ready_server_does_nothing() {
 }
 
 #[test]
-fn new_headers_keep_a_live_connection_and_restart_any_other() {
+fn new_headers_keep_a_connection_an_attempt_and_a_backoff() {
     assert_eq!(
         Driver::ready().change(|facts| facts.headers.push('x')),
         Some(Effect::Update)
     );
+    assert_eq!(
+        Driver::after_failing(Code::Timeout).change(|facts| facts.headers.push('x')),
+        None
+    );
+    let mut driver = Driver::connecting();
+    assert_eq!(driver.change(|facts| facts.headers.push('x')), None);
+    assert_eq!(driver.succeed(), Some(Effect::Update));
+}
+
+#[test]
+fn new_headers_get_their_own_try_when_the_old_ones_are_rejected() {
     assert!(connects(
-        Driver::connecting().change(|facts| facts.headers.push('x'))
+        Driver::after_failing(Code::CredentialRejected).change(|facts| facts.headers.push('x'))
     ));
+    let mut driver = Driver::connecting();
+    driver.change(|facts| facts.headers.push('x'));
+    assert!(connects(driver.fail(Code::CredentialRejected)));
 }
 
 #[test]

@@ -38,6 +38,7 @@ macro_rules! contract_tests {
             batches::racing_writers_lose_no_update
             scans::every_shape_of_scan_agrees_with_the_definition
             scans::a_scan_forgets_what_a_record_used_to_be
+            scans::a_log_is_read_in_the_order_of_its_commits
             leases::a_lease_has_one_holder_and_is_not_re_entrant
             leases::a_lease_lasts_until_its_time_is_up
             leases::a_former_holder_cannot_disturb_the_next

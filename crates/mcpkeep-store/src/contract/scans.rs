@@ -5,33 +5,63 @@ use std::collections::BTreeMap;
 use mcpkeep_core::Timestamp;
 
 use super::{Subject, key, number, tagged};
-use crate::{Expect, Key, Scan, Value};
+use crate::{Expect, Key, Record, Scan, Value};
 
 const NOON: Timestamp = Timestamp::constant(1_800_000_000, 500);
 
 pub async fn every_shape_of_scan_agrees_with_the_definition(it: &Subject) {
     let records = varied_records();
-    it.apply(|batch| {
-        let put = |b, (key, value): (&Key, &Value)| {
-            crate::Batch::put(b, key.clone(), Expect::Absent, value.clone())
-        };
-        records.iter().rev().fold(batch, put)
-    })
-    .await;
+    let version = it
+        .apply(|batch| {
+            let put = |b, (key, value): (&Key, &Value)| {
+                crate::Batch::put(b, key.clone(), Expect::Absent, value.clone())
+            };
+            records.iter().rev().fold(batch, put)
+        })
+        .await;
 
+    let records: Vec<_> = records
+        .into_iter()
+        .map(|(key, value)| Record {
+            key,
+            version,
+            value,
+        })
+        .collect();
     let mut found_some = 0;
     let scans = varied_scans();
     for scan in &scans {
-        let matching = records
-            .iter()
-            .filter(|(key, value)| scan.matches(key, value));
-        let expected: Vec<_> = matching.take(scan.limit.unwrap_or(usize::MAX)).collect();
         let found = it.store.scan(scan).await.unwrap();
-        let found: Vec<_> = found.iter().map(|r| (&r.key, &r.value)).collect();
-        assert_eq!(found, expected, "{scan:?}");
+        assert_eq!(found, scan.select(&records), "{scan:?}");
         found_some += usize::from(!found.is_empty());
     }
     assert!(found_some > scans.len() / 4);
+}
+
+pub async fn a_log_is_read_in_the_order_of_its_commits(it: &Subject) {
+    let first = it.put(&key("z"), number(1)).await;
+    it.put(&key("y"), number(2)).await;
+    it.put(&Key::new("kind", "another", "agent", "x"), number(3))
+        .await;
+    it.put(&key("w"), number(4)).await;
+    let names = async |scan: Scan| {
+        let found = it.store.scan(&scan).await.unwrap();
+        found
+            .into_iter()
+            .map(|record| record.key.name)
+            .collect::<String>()
+    };
+    let log = Scan::kind("kind");
+    assert_eq!(names(log.clone().written_after(0).limit(3)).await, "zyx");
+    assert_eq!(names(log.clone().written_after(u64::MAX)).await, "");
+    assert_eq!(
+        names(log.clone().tenant("tenant").written_after(0)).await,
+        "zyw"
+    );
+    assert_eq!(
+        names(log.tenant("tenant").agent("agent").written_after(first)).await,
+        "yw"
+    );
 }
 
 pub async fn a_scan_forgets_what_a_record_used_to_be(it: &Subject) {

@@ -51,6 +51,16 @@ pub(super) fn push_select(sql: &mut Sql, scan: &Scan, limit: usize) {
             due_by: Some(_), ..
         } => ("records r INDEXED BY records_by_due", "r"),
         Scan {
+            written_after: Some(_),
+            tenant: Some(_),
+            agent: Some(_),
+            ..
+        } => ("records r INDEXED BY agent_log", "r"),
+        Scan {
+            written_after: Some(_),
+            ..
+        } => ("records r INDEXED BY whole_log", "r"),
+        Scan {
             tenant: Some(_), ..
         } => ("records r INDEXED BY records_by_key", "r"),
         Scan { agent: Some(_), .. } => ("records r INDEXED BY records_by_agent", "r"),
@@ -90,8 +100,15 @@ pub(super) fn push_select(sql: &mut Sql, scan: &Scan, limit: usize) {
         sql.push(format_args!(" AND {keys}.name < CAST("));
         sql.push_bind(end).push(" AS TEXT)");
     }
+    match scan.written_after {
+        Some(version) => sql
+            .push(" AND r.version > ")
+            .push_bind(number(version))
+            .push(" ORDER BY r.version,"),
+        None => sql.push(" ORDER BY"),
+    };
     sql.push(format_args!(
-        " ORDER BY {keys}.tenant, {keys}.agent, {keys}.name LIMIT "
+        " {keys}.tenant, {keys}.agent, {keys}.name LIMIT "
     ));
     sql.push_bind(number(limit));
 }

@@ -68,6 +68,8 @@ async fn every_shape_of_scan_seeks_on_its_conditions() {
             in_order,
         ),
         (all().due_by(Timestamp::UNIX_EPOCH), "due_second", sorts),
+        (all().written_after(1), "kind=? AND version>?", in_order),
+        (agent().written_after(1), "agent=? AND version>?", in_order),
     ] {
         let mut sql = QueryBuilder::new("EXPLAIN QUERY PLAN ");
         select::push_select(&mut sql, &scan, 10);

@@ -128,10 +128,7 @@ impl Store for MemoryStore {
 
     async fn scan(&self, scan: &Scan) -> Result<Vec<Record>> {
         interleave().await;
-        let data = self.data.lock();
-        let found = (data.records.values()).filter(|it| scan.matches(&it.key, &it.value));
-        let limit = scan.limit.unwrap_or(usize::MAX);
-        Ok(found.take(limit).cloned().collect())
+        Ok(scan.select(self.data.lock().records.values()))
     }
 
     async fn commit(&self, batch: Batch) -> Result<Commit> {

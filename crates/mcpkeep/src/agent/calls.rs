@@ -155,7 +155,7 @@ impl Agent {
             let was_connected = supervisor.live_now().is_some();
             let live = supervisor.live().await?;
             if was_connected {
-                let _ = supervisor.relist(&live, kind).await;
+                supervisor.relist_for_call(&live, kind).await?;
             }
             name = find(&supervisor.offer());
         }

@@ -187,7 +187,7 @@ impl Walk {
         }
         connection.close().await;
         self.note_request(plan, "lists", tried, tools, |count| {
-            format!("{count} tools")
+            format!("{count} {}", if *count == 1 { "tool" } else { "tools" })
         })
         .map(drop)
     }

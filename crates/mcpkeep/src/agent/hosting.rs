@@ -1,7 +1,6 @@
 //! What an MCP endpoint needs beyond calls: messages that servers send of their own accord.
 
 use std::fmt;
-use std::sync::Arc;
 
 use futures_util::future::join_all;
 use mcpkeep_core::{Result, ServerName};
@@ -11,7 +10,7 @@ use tokio::sync::{broadcast, mpsc};
 use super::Agent;
 use crate::advice::advise;
 use crate::roster::Host;
-use crate::supervisor::Supervisor;
+use crate::supervisor::Follower;
 
 const NOTIFICATION_BACKLOG: usize = 256;
 const QUESTION_BACKLOG: usize = 32;
@@ -49,22 +48,13 @@ impl fmt::Debug for Questions {
 }
 
 /// Keeps a resource's updates coming, across reconnects, until it is dropped.
-pub struct Subscription {
-    supervisor: Arc<Supervisor>,
-    uri: String,
-}
-
-impl Drop for Subscription {
-    fn drop(&mut self) {
-        self.supervisor.unsubscribe(std::mem::take(&mut self.uri));
-    }
-}
+pub struct Subscription(Follower);
 
 impl fmt::Debug for Subscription {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Subscription")
-            .field("server", &self.supervisor.name)
-            .field("uri", &self.uri)
+            .field("server", &self.0.supervisor.name)
+            .field("uri", &self.0.uri)
             .finish()
     }
 }
@@ -105,10 +95,7 @@ impl Agent {
             .subscribe(uri)
             .await
             .map_err(|error| advise(error, &supervisor.key))?;
-        Ok(accepted.map(|()| Subscription {
-            supervisor,
-            uri: uri.to_owned(),
-        }))
+        Ok(accepted.map(Subscription))
     }
 
     /// Tells the connected servers that were offered roots that these have changed.

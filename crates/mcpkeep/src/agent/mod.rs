@@ -1,19 +1,25 @@
 //! The public handle on one agent. Its methods are grouped by job in the files here.
 
+mod approval;
 mod calls;
 mod diagnosis;
+mod history;
 mod hosting;
 mod intent;
+mod reconcile;
 mod sign_in;
 mod views;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use self::approval::PendingTools;
 pub use self::calls::ToolResult;
 pub use self::diagnosis::{Check, Diagnosis, Outcome};
+pub use self::history::{Update, Watch};
 pub use self::hosting::{Notifications, Questions, Subscription};
 pub use self::intent::Removed;
+pub use self::reconcile::{ReconcileOptions, Reconciled};
 pub use self::sign_in::Login;
 pub use self::views::Changes;
 use crate::Manager;
@@ -26,19 +32,24 @@ use crate::roster::Roster;
 #[derive(Clone)]
 pub struct Agent {
     roster: Arc<Roster>,
-    _manager: Manager,
+    manager: Manager,
 }
 
 impl Agent {
     pub(crate) fn new(manager: &Manager, tenant: &str, name: &str) -> Self {
         Self {
             roster: Roster::of(manager.shared(), tenant, name),
-            _manager: manager.clone(),
+            manager: manager.clone(),
         }
     }
 
     pub(crate) fn roster(&self) -> &Arc<Roster> {
         &self.roster
+    }
+
+    /// The manager that it belongs to.
+    pub fn manager(&self) -> &Manager {
+        &self.manager
     }
 
     /// Its name.

@@ -11,7 +11,8 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::Agent;
-use crate::offer::{Entry, Offer};
+use crate::offer::{Entry, Offer, tools_fingerprint};
+use crate::search::ToolIndex;
 use crate::supervisor::Supervisor;
 
 /// Wakes its holder when an agent's servers, states or lists may have changed.
@@ -50,7 +51,8 @@ impl Agent {
 
     /// Connects one server now, and returns its status after the attempt or after `wait`.
     pub async fn check(&self, name: &str, wait: Duration) -> Result<Status> {
-        Ok(check(&self.roster.get(name).await?, wait).await)
+        let supervisor = self.roster.get(name).await?;
+        supervisor.unless_retired(check(&supervisor, wait).await)
     }
 
     /// As [`Agent::check`], for all servers in parallel.
@@ -82,6 +84,29 @@ impl Agent {
             .flat_map(|offer| offer.entries(ListKind::Tools))
             .cloned()
             .collect())
+    }
+
+    /// The tools that best match a few words or an exact name, best first. It connects nothing.
+    pub async fn search_tools(&self, query: &str, limit: usize) -> Result<Vec<Entry>> {
+        let offers = self.offers().await?;
+        let fingerprint = tools_fingerprint(&offers);
+        let cached = self
+            .roster
+            .tool_index
+            .lock()
+            .clone()
+            .filter(|cached| cached.0 == fingerprint);
+        let index = cached.unwrap_or_else(|| {
+            let tools = offers
+                .iter()
+                .flat_map(|offer| offer.entries(ListKind::Tools))
+                .cloned()
+                .collect();
+            let index = Arc::new((fingerprint, ToolIndex::new(tools)));
+            *self.roster.tool_index.lock() = Some(index.clone());
+            index
+        });
+        Ok(index.1.search(query, limit))
     }
 
     /// What each server offers, in the order of their names. It connects nothing.

@@ -23,6 +23,8 @@ pub(crate) struct AccountRow {
     pub label: String,
     /// No server uses it. The row goes once its clean-up is done.
     pub removed: bool,
+    /// No server uses it, but its grant waits until then for one to be attached again.
+    pub kept_until: Option<Timestamp>,
     /// A grant from an earlier generation is void, even while the auth provider still has it.
     pub generation: u64,
     /// Raised whenever the credentials change other than by a refresh.
@@ -308,6 +310,7 @@ impl Row for AccountRow {
             .iter()
             .map(SignIn::due_at)
             .chain(self.cleanup.as_ref().map(|c| c.due_at))
+            .chain(self.kept_until)
             .min()
     }
 }

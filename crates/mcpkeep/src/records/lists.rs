@@ -9,7 +9,7 @@ use mcpkeep_wire::{Item, Json, List, ListKind, Withheld};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Records, Row};
+use super::{Records, Row, Transaction};
 
 const TAG: &str = "list:";
 
@@ -33,16 +33,30 @@ impl ListRow {
         tag.strip_prefix(TAG).map(Self::key)
     }
 
-    pub fn of(list: &List) -> Self {
-        let items = list
-            .items
-            .iter()
-            .map(|item| item.definition.clone())
-            .collect();
-        Self {
-            items,
-            withheld: list.withheld.clone(),
+    /// Has the list stored by the time that this transaction's rows point at it.
+    pub async fn ensure(
+        transaction: &mut Transaction<'_>,
+        shared: Option<&SharedList>,
+    ) -> Result<()> {
+        let Some(SharedList { hash, list }) = shared else {
+            return Ok(());
+        };
+        let key = Self::key(hash);
+        if transaction.read_whole::<Self>(&key).await?.is_none() {
+            let items = list
+                .items
+                .iter()
+                .map(|item| item.definition.clone())
+                .collect();
+            transaction.put(
+                &key,
+                &Self {
+                    items,
+                    withheld: list.withheld.clone(),
+                },
+            )?;
         }
+        Ok(())
     }
 }
 
@@ -53,6 +67,17 @@ impl Row for ListRow {
 pub(crate) struct SharedList {
     pub hash: String,
     pub list: List,
+}
+
+impl SharedList {
+    pub fn find(&self, key: &str) -> Option<&Item> {
+        let items = &self.list.items;
+        items.get(
+            items
+                .binary_search_by(|item| item.key.as_str().cmp(key))
+                .ok()?,
+        )
+    }
 }
 
 #[derive(Default)]
@@ -87,8 +112,9 @@ impl ListCache {
         &self,
         records: &Records,
         kind: ListKind,
-        hash: &str,
+        hash: Option<&str>,
     ) -> Result<Option<Arc<SharedList>>> {
+        let Some(hash) = hash else { return Ok(None) };
         if let Some(held) = self.0.lock().get(hash).and_then(Weak::upgrade) {
             return Ok(Some(held));
         }

@@ -8,7 +8,7 @@ mod transaction;
 
 use std::sync::Arc;
 
-use mcpkeep_core::{Code, Error, Random, Result, Timestamp};
+use mcpkeep_core::{Clock, Code, Error, Random, Result, Timestamp};
 use mcpkeep_store::{Cipher, Key, Record, Scan, Store, Value, Version};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -17,7 +17,9 @@ pub(crate) use self::account::{
     AccountRow, CALLBACK_TAG, Cleanup, Doubt, Registration, SignIn, Stage, StepUp, state_tag,
 };
 pub(crate) use self::lists::{ListCache, ListRow, SharedList};
-pub(crate) use self::server::{Challenged, Memory, ServerRow, account_tag, accounts_in};
+pub(crate) use self::server::{
+    Approved, Challenged, Memory, ServerRow, Told, account_tag, accounts_in,
+};
 pub(crate) use self::transaction::Transaction;
 
 /// The readable part of every row. A later layout gets a later number.
@@ -50,6 +52,7 @@ pub(crate) struct Stored<R> {
 pub(crate) struct Records {
     pub store: Arc<dyn Store>,
     pub cipher: Cipher,
+    pub clock: Arc<dyn Clock>,
     pub random: Arc<dyn Random>,
 }
 
@@ -58,17 +61,27 @@ impl Records {
         Ok(self.store.get(key).await?.map(|record| self.decode(record)))
     }
 
+    pub async fn page<R: Row>(&self, scan: &Scan) -> Result<Vec<Stored<R>>> {
+        Ok(self
+            .store
+            .scan(scan)
+            .await?
+            .into_iter()
+            .map(|record| self.decode(record))
+            .collect())
+    }
+
     /// Every match, read in pages.
     pub async fn all<R: Row>(&self, scan: Scan) -> Result<Vec<Stored<R>>> {
         let mut rows: Vec<Stored<R>> = Vec::new();
         let mut scan = scan.limit(PAGE);
         loop {
-            let page = self.store.scan(&scan).await?;
+            let page = self.page(&scan).await?;
             let last = page
                 .last()
                 .filter(|_| page.len() == PAGE)
                 .map(|record| record.key.clone());
-            rows.extend(page.into_iter().map(|record| self.decode(record)));
+            rows.extend(page);
             match last {
                 Some(key) => scan = scan.after(key),
                 None => return Ok(rows),

@@ -1,16 +1,21 @@
 //! A server's row: what is wanted of it, and what its connections have learned.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use mcpkeep_core::{Code, Error, ServerName, ServerSpec, Source, Timestamp, digest};
 use mcpkeep_store::Key;
-use mcpkeep_wire::{Dialect, ServerInfo};
+use mcpkeep_wire::{Dialect, ListKind, ServerInfo};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{ListRow, Row};
+use crate::offer::slot;
 
 const ACCOUNT_TAG: &str = "account:";
+/// Tags, so that a reconcile knows whose a damaged row is.
+const SOURCE_TAGS: [(Source, &str); 2] =
+    [(Source::Applied, "applied"), (Source::Catalog, "catalog")];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ServerRow {
@@ -21,6 +26,10 @@ pub(crate) struct ServerRow {
     pub source: Source,
     /// A person's enable or disable, which outranks the spec's.
     pub switch: Option<bool>,
+    /// The tools that a person has switched off.
+    pub tools_off: BTreeSet<String>,
+    /// With `pin_tools`, only these tools are offered.
+    pub approved: Option<Approved>,
     /// Raised by asking again. A ready connection ignores it.
     pub attempt: u64,
     /// Raised by a reconnect. A ready connection is replaced.
@@ -32,7 +41,21 @@ pub(crate) struct ServerRow {
     /// The sign-in that it shares with the tenant's other servers of this URL, label and settings.
     pub account: Option<String>,
     pub challenged: Option<Challenged>,
+    pub told: Option<Told>,
     pub memory: Option<Memory>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Approved {
+    /// The hash of a stored list of tools. An empty list has none.
+    pub list: Option<String>,
+}
+
+/// When the model last heard that a sign-in is needed.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Told {
+    pub epoch: u64,
+    pub attempt: u64,
 }
 
 /// The server turned us away. It stops counting when the account's credentials change.
@@ -65,6 +88,9 @@ impl ServerRow {
             trusted: false,
             source,
             switch: None,
+            tools_off: BTreeSet::new(),
+            approved: None,
+            told: None,
             attempt: 0,
             restart: 0,
             list_generation: 0,
@@ -73,6 +99,36 @@ impl ServerRow {
             challenged: None,
             memory: None,
         }
+    }
+
+    pub fn source_in(tags: &[String]) -> Source {
+        let found = SOURCE_TAGS
+            .iter()
+            .find(|(_, tag)| tags.iter().any(|other| other == tag));
+        found.map_or(Source::Manual, |(source, _)| *source)
+    }
+
+    pub fn allows_tool(&self, name: &str) -> bool {
+        self.spec.allows_tool(name) && !self.tools_off.contains(name)
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.spec.pin_tools && self.approved.is_some()
+    }
+
+    /// The tools that a pinned server first lists count as approved. Says whether that was now.
+    pub fn pin_first_listing(&mut self) -> bool {
+        let Some(memory) = self
+            .memory
+            .as_ref()
+            .filter(|_| self.spec.pin_tools && self.approved.is_none())
+        else {
+            return false;
+        };
+        self.approved = Some(Approved {
+            list: memory.lists[slot(ListKind::Tools)].clone(),
+        });
+        true
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -96,9 +152,22 @@ impl ServerRow {
         self.trusted = std::mem::take(&mut spec.trusted);
         self.spec = spec;
         self.account = account;
-        if moved || !self.is_enabled() {
+        if moved || !self.is_enabled() && self.memory.is_some() {
             self.forget_lists();
         }
+        self.pin_first_listing();
+    }
+
+    /// Header values may rotate on every turn, which is not worth an event.
+    pub fn differs_beyond_header_values(&self, other: &Self) -> bool {
+        let without_values = |row: &Self| {
+            let mut spec = row.spec();
+            spec.headers
+                .values_mut()
+                .for_each(|value| *value = Default::default());
+            spec
+        };
+        without_values(self) != without_values(other)
     }
 
     pub fn has_target_of(&self, other: &ServerSpec) -> bool {
@@ -124,13 +193,23 @@ impl ServerRow {
         }
     }
 
-    /// Covers all that a live connection cannot take over.
+    /// Changes with whatever calls for a new connection.
     pub fn identity(&self) -> String {
+        format!(
+            "{} {} {} {}",
+            self.id,
+            self.target(),
+            self.restart,
+            self.list_generation
+        )
+    }
+
+    /// Covers all of the spec that a live connection cannot take over.
+    pub fn target(&self) -> String {
         let spec = &self.spec;
         let remote = json!([spec.url, spec.transport, spec.oauth, self.account]);
         let local = json!([spec.command, spec.args, spec.env, spec.cwd, spec.in_process]);
-        let row = json!([self.id, self.trusted, self.restart, self.list_generation]);
-        digest([remote, local, row].map(|part| part.to_string()))
+        digest([remote, local, json!(self.trusted)].map(|part| part.to_string()))
     }
 }
 
@@ -142,9 +221,16 @@ impl Row for ServerRow {
             .memory
             .iter()
             .flat_map(|memory| memory.lists.iter().flatten());
+        let lists = lists
+            .chain(self.approved.iter().flat_map(|approved| &approved.list))
+            .map(|hash| ListRow::tag(hash));
+        let source = SOURCE_TAGS
+            .iter()
+            .filter(|(source, _)| *source == self.source)
+            .map(|(_, tag)| (*tag).to_owned());
         lists
-            .map(|hash| ListRow::tag(hash))
             .chain(self.account.as_deref().map(account_tag))
+            .chain(source)
             .collect()
     }
 }

@@ -7,6 +7,7 @@ use mcpkeep_core::{Backoff, Code, Error, Result};
 use mcpkeep_store::{Batch, Commit, Expect, Key, Value, Version};
 
 use super::{ListRow, Records, Row, Stored};
+use crate::log::{Event, LogRow, Logged, NoticeEntry, NoticeKind};
 
 const CONFLICT_BACKOFF: Backoff =
     Backoff::new(Duration::from_millis(4), Duration::from_millis(250));
@@ -17,6 +18,8 @@ pub(crate) struct Transaction<'a> {
     records: &'a Records,
     seen: BTreeMap<Key, Seen>,
     writes: BTreeMap<Key, Option<Value>>,
+    events: Vec<Event>,
+    notices: BTreeMap<(String, String), Vec<NoticeEntry>>,
     conflicts: u32,
 }
 
@@ -32,6 +35,8 @@ impl<'a> Transaction<'a> {
             records,
             seen: BTreeMap::new(),
             writes: BTreeMap::new(),
+            events: Vec::new(),
+            notices: BTreeMap::new(),
             conflicts: 0,
         }
     }
@@ -70,8 +75,39 @@ impl<'a> Transaction<'a> {
         self.writes.insert(key.clone(), None);
     }
 
+    /// All of a transaction's events must be one tenant's.
+    pub fn log(&mut self, event: Event) {
+        self.events.push(event);
+    }
+
+    /// Tells the agent of the server with this key.
+    pub fn notify(&mut self, server: &Key, kind: NoticeKind, code: Option<Code>) {
+        let notice = NoticeEntry {
+            at: self.records.clock.now(),
+            kind,
+            server: server.name.clone(),
+            code,
+        };
+        self.notices
+            .entry((server.tenant.clone(), server.agent.clone()))
+            .or_default()
+            .push(notice);
+    }
+
+    fn append<T: Logged>(&mut self, tenant: &str, agent: &str, entries: Vec<T>) -> Result<()> {
+        let key = LogRow::<T>::key(tenant, agent, self.records.random.id());
+        self.put(&key, &LogRow::new(entries, self.records.clock.now()))
+    }
+
     /// False means that someone else came first: read and decide again.
     pub async fn commit(&mut self) -> Result<bool> {
+        let events = std::mem::take(&mut self.events);
+        if let Some(tenant) = events.first().map(|event| event.tenant.clone()) {
+            self.append(&tenant, "", events)?;
+        }
+        for ((tenant, agent), notices) in std::mem::take(&mut self.notices) {
+            self.append(&tenant, &agent, notices)?;
+        }
         let batch = self.take_batch();
         if batch.is_empty() || matches!(self.records.store.commit(batch).await?, Commit::Applied(_))
         {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use mcpkeep_core::lifecycle::{Event, Run};
 use mcpkeep_core::{Class, Code, Error, Result, ServerSpec};
-use mcpkeep_wire::{Connection, Dialect, Failure, Launch, Options, Target, TokenSource};
+use mcpkeep_wire::{Connection, Dialect, Failure, Launch, Options, Target, TokenSource, Wire};
 
+use super::children::CountingSpawner;
 use super::live::{Chores, Live};
 use super::{Intent, Supervisor};
 use crate::auth::{Remote, Tokens};
@@ -125,25 +126,25 @@ impl Supervisor {
             Ok(connected) => connected,
             Err(failure) if failure.error.class() == Class::SignIn => {
                 self.record_challenge(&plan, &failure, false).await?;
-                return Err(self.offer_link(&plan, make_link, failure.error).await);
+                return Err(self.await_sign_in(&plan, make_link, failure.error).await);
             }
             Err(failure) => return Err(self.in_context(failure.error)),
         };
-        self.remember(&plan, &listing, true).await;
+        self.remember(&plan, &listing, &chores).await;
         if let Some(tokens) = &plan.tokens {
             tokens.account.note_accepted().await?;
         }
         if let Some(need) = self.intent().binding_need() {
             self.adopt(&mut self.inner.lock(), run, listing);
             connection.close().await;
-            return Err(self.offer_link(&plan, make_link, need).await);
+            return Err(self.await_sign_in(&plan, make_link, need).await);
         }
         let revision = connection.dialect().revision.as_str();
         let live = Arc::new(Live::new(run, connection, plan, chores));
         let mut inner = self.inner.lock();
         if self.adopt(&mut inner, run, listing) {
             (inner.live, inner.progress) = (Some(live.clone()), None);
-            tracing::info!(server = %self.name, revision, "connected");
+
             self.step_locked(&mut inner, Event::Connected(run, revision));
         }
         Ok(live)
@@ -162,8 +163,16 @@ impl Supervisor {
             startup_deadline: plan.spec.startup_deadline(),
             on_event: self.listener(run, chores.clone()),
         };
-        let connection =
-            Connection::open(&shared.wire, plan.target(&shared.settings)?, options).await?;
+        let counts = [self.children.clone(), shared.tasks.clone()];
+        let spawner = Arc::new(CountingSpawner {
+            spawner: shared.wire.spawner.clone(),
+            counts,
+        });
+        let wire = Wire {
+            spawner,
+            ..shared.wire.clone()
+        };
+        let connection = Connection::open(&wire, plan.target(&shared.settings)?, options).await?;
         match self.list_all(&connection, plan, chores).await {
             Ok(listing) => Ok((connection, listing)),
             Err(failure) => {
@@ -171,6 +180,18 @@ impl Supervisor {
                 Err(failure)
             }
         }
+    }
+
+    /// Makes the link first, so that the notice finds it. Returns the error that ends the attempt.
+    async fn await_sign_in(&self, plan: &Plan, make_link: bool, need: Error) -> Error {
+        let error = self.offer_link(plan, make_link, need).await;
+        if error.class() != Class::SignIn {
+            return error;
+        }
+        self.tell_of_need(plan, error.code())
+            .await
+            .err()
+            .unwrap_or(error)
     }
 
     fn remembered_dialect(&self) -> Option<Dialect> {

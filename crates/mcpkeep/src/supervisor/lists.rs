@@ -10,10 +10,13 @@ use mcpkeep_wire::{Connection, Failure, List, ListKind, Withheld};
 
 use super::live::Chores;
 use super::{Inner, Live, Plan, Supervisor};
+use crate::log::EventKind;
 use crate::offer::{Listing, slot};
-use crate::records::{ListRow, ServerRow, SharedList};
+use crate::records::{ListRow, Memory, ServerRow, SharedList};
+use crate::tool_changes::{summary, tool_changes};
 
-/// Prompts and resources may hold up a server's tools this long. Then they follow when they can.
+/// Prompts, resources and the store may each hold up a server's tools this long. Then they follow
+/// when they can.
 const SECONDARY_PATIENCE: Duration = Duration::from_secs(5);
 
 impl Supervisor {
@@ -35,7 +38,7 @@ impl Supervisor {
                 .as_ref()
                 .is_err_and(|failure| failure.error.class() == Class::Passing)
             {
-                chores.ask(|chores| chores.stale[slot(kind)] = true);
+                chores.stale[slot(kind)].notify_one();
             }
             lists[slot(kind)] = self.list_from(kind, answer)?;
         }
@@ -56,12 +59,8 @@ impl Supervisor {
             Ok(list) => list,
             Err(failure) if kind == ListKind::Tools => return Err(failure),
             Err(failure) => {
-                if let Some(last) = self
-                    .offer()
-                    .listing()
-                    .and_then(|listing| listing.lists[slot(kind)].clone())
-                {
-                    return Ok(Some(last));
+                if let Some(last) = self.offer().listed(kind) {
+                    return Ok(Some(last.clone()));
                 }
                 let withheld = vec![Withheld {
                     name: kind.method().to_owned(),
@@ -78,7 +77,7 @@ impl Supervisor {
 
     /// Lists one kind again on a live connection.
     pub async fn relist(&self, live: &Live, kind: ListKind) -> Result<(), Failure> {
-        let _one_at_a_time = live.listing.lock().await;
+        let _in_order = live.listing[slot(kind)].lock().await;
         let list = match live
             .connection
             .list(kind, live.plan.spec.startup_deadline())
@@ -87,22 +86,21 @@ impl Supervisor {
             Err(failure) if failure.error.class() == Class::Passing => return Err(failure),
             answer => self.list_from(kind, answer)?,
         };
-        let Some(mut listing) = self
-            .offer()
-            .listing()
-            .map(|listing| Listing::clone(listing))
-        else {
+        let server = live.connection.server();
+        let mut inner = self.inner.lock();
+        let Some(before) = inner.offer.listing().cloned() else {
             return Ok(());
         };
-        let before = listing.memory();
+        let mut listing = Listing {
+            server,
+            ..Listing::clone(&before)
+        };
         listing.lists[slot(kind)] = list;
-        listing.server = live.connection.server();
-        let listing = Arc::new(listing);
-        if listing.memory() != before
-            && self.adopt(&mut self.inner.lock(), live.run, listing.clone())
+        if listing.memory() != before.memory()
+            && self.adopt(&mut inner, live.run, Arc::new(listing))
         {
             self.announce();
-            self.remember(&live.plan, &listing, false).await;
+            live.chores.unsaved.notify_one();
         }
         Ok(())
     }
@@ -117,41 +115,64 @@ impl Supervisor {
         is_current
     }
 
-    /// Stores what was learned. A store that cannot be written does not cost the connection.
-    pub(super) async fn remember(&self, plan: &Plan, listing: &Listing, after_handshake: bool) {
-        let intent = self.intent();
-        let is_stored = |row: &ServerRow| {
-            let disproved = after_handshake && row.challenged.as_ref().is_some_and(|c| !c.on_call);
-            !disproved && row.memory.as_ref() == Some(&listing.memory())
-        };
-        if intent.remembered.is_some() && intent.row.is_ok_and(|row| is_stored(&row)) {
-            return;
+    /// Stores what was learned, or leaves that as a chore: the store must not cost the connection.
+    pub(super) async fn remember(&self, plan: &Plan, listing: &Listing, chores: &Chores) -> bool {
+        let (intent, memory) = (self.intent(), listing.memory());
+        if intent.remembered.is_some()
+            && intent
+                .row
+                .is_ok_and(|row| !learn(&mut ServerRow::clone(&row), &memory))
+        {
+            return true;
         }
-        if let Err(error) = self.write_memory(plan, listing, after_handshake).await {
-            tracing::warn!(server = %self.name, %error, "its lists are not remembered");
+        let written = tokio::time::timeout(
+            SECONDARY_PATIENCE,
+            self.write_memory(plan, listing, &memory),
+        )
+        .await;
+        if let Ok(Err(error)) = &written {
+            tracing::debug!(server = %self.name, %error, "its lists are not stored yet");
         }
+        let is_written = matches!(written, Ok(Ok(())));
+        if !is_written {
+            chores.unsaved.notify_one();
+        }
+        is_written
     }
 
-    async fn write_memory(
-        &self,
-        plan: &Plan,
-        listing: &Listing,
-        after_handshake: bool,
-    ) -> Result<()> {
-        let mut transaction = self.shared().records.transaction();
+    async fn write_memory(&self, plan: &Plan, listing: &Listing, memory: &Memory) -> Result<()> {
+        let (shared, tools) = (self.shared(), slot(ListKind::Tools));
+        let mut transaction = shared.records.transaction();
         loop {
             let row = transaction.read_whole::<ServerRow>(&self.key).await?;
             let Some(mut row) = row.filter(|row| row.identity() == plan.row.identity()) else {
                 return Ok(());
             };
-            row.challenged
-                .take_if(|challenged| after_handshake && !challenged.on_call);
-            row.memory = Some(listing.memory());
-            for shared in listing.lists.iter().flatten() {
-                let key = ListRow::key(&shared.hash);
-                if transaction.read_whole::<ListRow>(&key).await?.is_none() {
-                    transaction.put(&key, &ListRow::of(&shared.list))?;
+            if let Some(before) = row
+                .memory
+                .as_ref()
+                .filter(|before| before.lists[tools] != memory.lists[tools])
+            {
+                let before = shared
+                    .lists
+                    .load(
+                        &shared.records,
+                        ListKind::Tools,
+                        before.lists[tools].as_deref(),
+                    )
+                    .await?;
+                let changes = tool_changes(before.as_deref(), listing.lists[tools].as_deref());
+                if !changes.is_empty() {
+                    transaction.log(shared.event(
+                        EventKind::ToolsChanged,
+                        &self.key,
+                        summary(&changes),
+                    ));
                 }
+            }
+            learn(&mut row, memory);
+            for list in &listing.lists {
+                ListRow::ensure(&mut transaction, list.as_deref()).await?;
             }
             transaction.put(&self.key, &row)?;
             if transaction.commit().await? {
@@ -159,4 +180,14 @@ impl Supervisor {
             }
         }
     }
+}
+
+/// Puts a good connection's findings in the row, and says whether any was news.
+fn learn(row: &mut ServerRow, memory: &Memory) -> bool {
+    let disproved = row
+        .challenged
+        .take_if(|challenged| !challenged.on_call)
+        .is_some();
+    let is_different = row.memory.replace(memory.clone()).as_ref() != Some(memory);
+    row.pin_first_listing() || disproved || is_different
 }

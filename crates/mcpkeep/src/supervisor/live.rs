@@ -3,55 +3,40 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::select_all;
 use mcpkeep_core::lifecycle::Run;
 use mcpkeep_core::{Backoff, Class, Result};
-use mcpkeep_wire::{Connection, Event, Failure, ListKind, RpcError};
-use parking_lot::Mutex;
+use mcpkeep_wire::{Connection, Event, Failure, ListKind};
 use tokio::sync::{Notify, watch};
+use tokio::time::sleep;
 
 use super::{Plan, Supervisor};
 use crate::auth::Remote;
 use crate::offer::slot;
+use crate::records::ServerRow;
 
 /// The first wait also spaces out the listings of a server that announces changes without pause.
-const RELIST_BACKOFF: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(300));
+pub(super) const CHORE_BACKOFF: Backoff =
+    Backoff::new(Duration::from_millis(200), Duration::from_secs(300));
 
 pub(crate) struct Live {
     pub run: Run,
     pub connection: Connection,
     pub plan: Plan,
-    pub(super) listing: tokio::sync::Mutex<()>,
-    chores: Arc<Chores>,
+    /// One listing of each kind at a time, so that an older one never replaces a newer.
+    pub(super) listing: [tokio::sync::Mutex<()>; 4],
+    pub(super) chores: Arc<Chores>,
     calls: Arc<()>,
 }
 
-/// What has been asked of the watching task. Asking twice is asking once, so nothing queues.
+/// What has been asked of the watching task. Asking twice is asking once, so nothing queues, and
+/// each chore has its own loop, so none waits for another.
 #[derive(Default)]
 pub(super) struct Chores {
-    due: Mutex<Due>,
-    asked: Notify,
+    pub stale: [Notify; 4],
+    pub unsaved: Notify,
+    doubted: Notify,
     lost: watch::Sender<Option<Failure>>,
-}
-
-#[derive(Default)]
-pub(super) struct Due {
-    pub stale: [bool; 4],
-    pub new_headers: bool,
-    pub check: bool,
-    pub woke: bool,
-}
-
-impl Chores {
-    pub fn ask(&self, mark: impl FnOnce(&mut Due)) {
-        mark(&mut self.due.lock());
-        self.asked.notify_one();
-    }
-
-    async fn wait_for(&self, is_due: impl Fn(&Due) -> bool) {
-        while !is_due(&self.due.lock()) {
-            self.asked.notified().await;
-        }
-    }
 }
 
 impl Live {
@@ -60,19 +45,15 @@ impl Live {
             run,
             connection,
             plan,
-            listing: tokio::sync::Mutex::default(),
+            listing: Default::default(),
             chores,
             calls: Arc::default(),
         }
     }
 
-    pub(super) fn ask(&self, mark: impl FnOnce(&mut Due)) {
-        self.chores.ask(mark);
-    }
-
     /// Has the connection checked, after a failure that may or may not have been its own.
     pub fn doubt(&self) {
-        self.ask(|due| due.check = true);
+        self.chores.doubted.notify_one();
     }
 
     /// Counts as a call in flight for as long as it is held.
@@ -97,7 +78,7 @@ impl Supervisor {
                 return;
             };
             match event {
-                Event::ListChanged(kind) => chores.ask(|due| due.stale[slot(kind)] = true),
+                Event::ListChanged(kind) => chores.stale[slot(kind)].notify_one(),
                 Event::Lost(failure) => drop(chores.lost.send_replace(Some(failure))),
                 Event::Question(question) => {
                     supervisor.roster.route_question(&supervisor.name, question)
@@ -117,6 +98,21 @@ impl Supervisor {
         })
     }
 
+    /// Done at once and not as a chore, so that the very next call has them.
+    pub(super) fn take_headers(&self, live: &Live, row: Result<Arc<ServerRow>>) {
+        let settings = &self.shared().settings;
+        let remote = row
+            .and_then(|row| Plan::resolve(row.spec(), settings))
+            .and_then(|spec| Remote::of(&spec, settings));
+        match remote {
+            Ok(remote) => live
+                .connection
+                .set_headers(remote.map(|remote| remote.headers).unwrap_or_default()),
+            Err(error) => drop(live.chores.lost.send_replace(Some(error.into()))),
+        }
+        live.chores.stale.iter().for_each(Notify::notify_one);
+    }
+
     /// Runs until the connection fails, or the machine drops this task.
     pub(super) async fn watch_over(self: &Arc<Self>, live: &Live) {
         let mut lost = live.chores.lost.subscribe();
@@ -128,109 +124,60 @@ impl Supervisor {
         };
         let tokenless =
             async { Some(Failure::from(live.plan.tokens.as_ref()?.keep_fresh().await)) };
+        let relisting =
+            select_all(ListKind::ALL.map(|kind| Box::pin(self.keep_listed(live, kind))));
+        let endless = async {
+            tokio::join!(self.keep_saved(live), self.restore_subscriptions(live));
+            None
+        };
         let failure = tokio::select! {
             Some(failure) = lost => failure,
             Some(failure) = tokenless => failure,
-            failure = self.do_chores(live) => failure,
+            Some(failure) = endless => failure,
+            (failure, ..) = relisting => failure,
+            failure = keep_checked(live) => failure,
         };
         Box::pin(self.broke(live, failure)).await;
     }
 
-    async fn do_chores(&self, live: &Live) -> Failure {
-        let followed: Vec<String> = self.inner.lock().subscriptions.keys().cloned().collect();
-        for uri in followed {
-            if let Err(failure) = Box::pin(live.connection.subscribe(&uri)).await {
-                tracing::debug!(server = %self.name, error = %failure.error, "a subscription was not restored");
-            }
-        }
-        let mut failures = 0;
+    async fn keep_listed(&self, live: &Live, kind: ListKind) -> Failure {
+        let (stale, mut failures) = (&live.chores.stale[slot(kind)], 0);
         loop {
-            live.chores.wait_for(Due::is_any).await;
-            let due = std::mem::take(&mut *live.chores.due.lock());
-            match Box::pin(self.do_due(live, due)).await {
-                Ok(true) => failures = 0,
-                Ok(false) => failures += 1,
+            stale.notified().await;
+            match Box::pin(self.relist(live, kind)).await {
+                Ok(()) => failures = 0,
+                Err(failure) if failure.error.class() == Class::Passing => {
+                    failures += 1;
+                    stale.notify_one();
+                }
                 Err(failure) => return failure,
             }
-            // A failing list backs off, but the other chores do not wait for it.
-            let rest = RELIST_BACKOFF.wait(failures, self.shared().jitter());
-            let _ = tokio::time::timeout(
-                rest,
-                live.chores.wait_for(|due| due.check || due.new_headers),
-            )
-            .await;
+            sleep(CHORE_BACKOFF.wait(failures, self.shared().jitter())).await;
         }
     }
 
-    /// False if a list could not be had for now.
-    async fn do_due(&self, live: &Live, mut due: Due) -> Result<bool, Failure> {
-        if due.new_headers {
-            let settings = &self.shared().settings;
-            let spec = Plan::resolve(self.intent().row?.spec(), settings)?;
-            if let Some(remote) = Remote::of(&spec, settings)? {
-                live.connection.set_headers(remote.headers);
-            }
-            due.stale = [true; 4];
-        }
-        if due.woke {
-            live.connection.reopen_streams();
-        }
-        if due.check {
-            live.connection.check().await?;
-        }
-        let mut listed = true;
-        for kind in ListKind::ALL
-            .into_iter()
-            .filter(|kind| due.stale[slot(*kind)])
-        {
-            match self.relist(live, kind).await {
-                Err(failure) if failure.error.class() == Class::Passing => {
-                    live.ask(|due| due.stale[slot(kind)] = true);
-                    listed = false;
-                }
-                other => other?,
-            }
-        }
-        Ok(listed)
-    }
-
-    /// Follows a resource until [`Supervisor::unsubscribe`], across reconnects.
-    pub async fn subscribe(self: &Arc<Self>, uri: &str) -> Result<Result<(), RpcError>> {
-        let live = self.live().await?;
-        let accepted = live
-            .connection
-            .subscribe(uri)
-            .await
-            .map_err(|failure| failure.error)?;
-        if accepted.is_ok() {
-            *self
-                .inner
-                .lock()
-                .subscriptions
-                .entry(uri.to_owned())
-                .or_default() += 1;
-        }
-        Ok(accepted)
-    }
-
-    pub fn unsubscribe(&self, uri: String) {
-        let mut inner = self.inner.lock();
-        let Some(followers) = inner.subscriptions.get_mut(&uri) else {
-            return;
-        };
-        *followers -= 1;
-        if *followers == 0 {
-            inner.subscriptions.remove(&uri);
-            if let Some(live) = inner.live.clone() {
-                self.shared()
-                    .in_background(async move { live.connection.unsubscribe(&uri).await });
+    async fn keep_saved(&self, live: &Live) {
+        let mut failures = 0;
+        loop {
+            live.chores.unsaved.notified().await;
+            let Some(listing) = self.offer().listing().cloned() else {
+                continue;
+            };
+            if Box::pin(self.remember(&live.plan, &listing, &live.chores)).await {
+                failures = 0;
+            } else {
+                sleep(CHORE_BACKOFF.wait(failures, self.shared().jitter())).await;
+                failures += 1;
             }
         }
     }
 }
 
-impl Due {
-    fn is_any(&self) -> bool {
-        self.stale.contains(&true) || self.new_headers || self.check
+async fn keep_checked(live: &Live) -> Failure {
+    loop {
+        live.chores.doubted.notified().await;
+        if let Err(failure) = Box::pin(live.connection.check()).await {
+            return failure;
+        }
     }
 }

@@ -4,16 +4,19 @@
 
 mod attempt;
 mod challenge;
+mod children;
 mod lists;
 mod live;
+mod subscriptions;
+mod telling;
 mod view;
 mod waiting;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use mcpkeep_core::lifecycle::{Effect, Event, Lifecycle, Run};
-use mcpkeep_core::{Result, ServerName, Timestamp};
+use mcpkeep_core::{Code, Result, ServerName, Timestamp};
 use mcpkeep_store::{Key, Version};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -21,9 +24,10 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub(crate) use self::attempt::Plan;
 pub(crate) use self::live::Live;
+pub(crate) use self::subscriptions::Follower;
 use crate::auth::Account;
 use crate::offer::{Listing, Offer};
-use crate::records::ServerRow;
+use crate::records::{ServerRow, SharedList};
 use crate::roster::Roster;
 use crate::shared::Shared;
 
@@ -33,8 +37,10 @@ pub(crate) struct Supervisor {
     pub key: Key,
     inner: Mutex<Inner>,
     changed: watch::Sender<()>,
-    /// Children that are being stopped. The next one starts only when they are gone.
-    stopping: TaskTracker,
+    /// The next attempt starts a child only when these are gone.
+    children: TaskTracker,
+    /// Keeps a subscribe and an unsubscribe in the order in which they were asked for.
+    subscribing: tokio::sync::Mutex<()>,
 }
 
 /// A server's row, with what it points at.
@@ -44,6 +50,7 @@ pub(crate) struct Intent {
     pub row: Result<Arc<ServerRow>>,
     pub account: Option<Arc<Account>>,
     pub remembered: Option<Arc<Listing>>,
+    pub approved: Option<Arc<SharedList>>,
 }
 
 struct Inner {
@@ -54,10 +61,14 @@ struct Inner {
     task: Option<AbortOnDropHandle<()>>,
     timer: Option<(Timestamp, AbortOnDropHandle<()>)>,
     live: Option<Arc<Live>>,
+    /// Replaced connections whose calls are still running.
+    draining: Vec<Weak<Live>>,
     offer: Arc<Offer>,
     /// Our own listing outranks one that another process stored.
     listed_here: bool,
     progress: Option<String>,
+    /// The state and error last logged as an event.
+    logged: Option<(&'static str, Option<Code>)>,
     /// How many callers follow each resource.
     subscriptions: HashMap<String, usize>,
 }
@@ -65,8 +76,8 @@ struct Inner {
 impl Supervisor {
     pub fn new(roster: &Arc<Roster>, name: ServerName, intent: Intent) -> Arc<Self> {
         let shared = &roster.shared;
-        let stopping = TaskTracker::new();
-        stopping.close();
+        let children = TaskTracker::new();
+        children.close();
         let inner = Inner {
             lifecycle: Lifecycle::new(intent.facts(), shared.now()),
             offer: intent.offer(&name, intent.remembered.clone(), shared),
@@ -75,6 +86,8 @@ impl Supervisor {
             task: None,
             timer: None,
             live: None,
+            draining: Vec::new(),
+            logged: None,
             listed_here: false,
             progress: None,
             subscriptions: HashMap::new(),
@@ -87,7 +100,8 @@ impl Supervisor {
             key,
             inner: Mutex::new(inner),
             changed,
-            stopping,
+            children,
+            subscribing: tokio::sync::Mutex::default(),
         });
         supervisor.watch(intent.account.as_ref());
         supervisor
@@ -167,22 +181,34 @@ impl Supervisor {
     fn step_locked(self: &Arc<Self>, inner: &mut Inner, event: Event) {
         let shared = self.shared();
         let is_demand = matches!(event, Event::Demanded(_));
-        if let Event::Broke(run, error) = &event
-            && inner.lifecycle.is_current(*run)
-        {
-            tracing::info!(server = %self.name, code = %error.code(), %error, "not connected");
-        }
+        let is_outcome = matches!(&event, Event::Broke(run, _) | Event::Connected(run, _) if inner.lifecycle.is_current(*run));
         let effect = inner.lifecycle.step(event, shared.now(), shared.jitter());
         match (effect, &inner.live) {
             (Some(Effect::Connect { run, make_link }), _) => self.connect(inner, run, make_link),
             (Some(Effect::Disconnect), _) => self.disconnect(inner),
-            (Some(Effect::Update), Some(live)) => live.ask(|chores| chores.new_headers = true),
+            (Some(Effect::Update), Some(live)) => self.take_headers(live, inner.intent.row.clone()),
             (Some(Effect::Check), Some(live)) => {
-                live.ask(|chores| (chores.check, chores.woke) = (true, true))
+                live.connection.reopen_streams();
+                live.doubt();
             }
             // Every turn and call demands, and nearly always to no effect.
             (None, _) if is_demand => return,
             _ => {}
+        }
+        if is_outcome {
+            self.log_state(inner);
+            // Our own attempt brought no lists, so another process's are better than older ones.
+            if !inner.listed_here {
+                inner.offer =
+                    inner
+                        .intent
+                        .offer(&self.name, inner.intent.remembered.clone(), shared);
+            }
+        } else if effect.is_some()
+            && !is_demand
+            && inner.logged.is_some_and(|(state, _)| state != "retrying")
+        {
+            inner.logged = None;
         }
         self.set_timer(inner);
         self.announce();
@@ -204,19 +230,19 @@ impl Supervisor {
 
     fn disconnect(&self, inner: &mut Inner) {
         (inner.task, inner.progress) = (None, None);
-        let Some(live) = inner.live.take() else {
-            return;
-        };
-        // A remote connection that is only being replaced may finish its calls. It closes when the
-        // last of them lets go of it.
-        let drains =
-            live.plan.remote.is_some() && inner.lifecycle.facts().enabled && live.has_calls();
-        if !drains {
-            let stopping = live.plan.remote.is_none().then(|| self.stopping.token());
-            self.shared().finish(async move {
-                live.connection.close().await;
-                drop(stopping);
-            });
+        inner.draining.retain(|live| live.strong_count() > 0);
+        let mut closing: Vec<_> = inner.live.take().into_iter().collect();
+        if inner.lifecycle.facts().enabled {
+            // A remote connection that is only being replaced may finish its calls. It closes when
+            // the last of them lets go of it.
+            let drains = closing.pop_if(|live| live.plan.remote.is_some() && live.has_calls());
+            inner.draining.extend(drains.as_ref().map(Arc::downgrade));
+        } else {
+            closing.extend(inner.draining.drain(..).filter_map(|live| live.upgrade()));
+        }
+        for live in closing {
+            self.shared()
+                .finish(async move { live.connection.close().await });
         }
     }
 
@@ -240,6 +266,6 @@ impl Supervisor {
 
     /// Waits until its child, if it had one, is gone. Stopping one is bounded.
     pub async fn stopped(&self) {
-        self.stopping.wait().await;
+        self.children.wait().await;
     }
 }

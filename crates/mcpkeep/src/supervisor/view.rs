@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mcpkeep_core::lifecycle::{Facts, Need, SignInProgress};
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Code, Error, ServerName, ServerSpec, State, Status, Transport, digest};
+use mcpkeep_core::{Code, Error, ServerName, State, Status, Transport, digest};
 
 use super::{Inner, Intent, Supervisor};
 use crate::advice::advise;
@@ -72,8 +72,10 @@ impl Intent {
     ) -> Arc<Offer> {
         let max_chars = shared.settings.max_name_chars;
         Arc::new(match &self.row {
-            Ok(row) if row.is_enabled() => Offer::new(name, listing, &row.spec, max_chars),
-            _ => Offer::new(name, None, &ServerSpec::default(), max_chars),
+            Ok(row) if row.is_enabled() => {
+                Offer::new(name, listing, row, self.approved.as_deref(), max_chars)
+            }
+            _ => Offer::empty(name),
         })
     }
 }

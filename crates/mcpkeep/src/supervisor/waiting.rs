@@ -12,6 +12,8 @@ use crate::advice::advise;
 /// An attempt's steps each have a deadline. This covers those that follow the handshake.
 const BEYOND_STARTUP: Duration = Duration::from_secs(90);
 
+const STORE_PATIENCE: Duration = Duration::from_secs(2);
+
 impl Supervisor {
     async fn wait_until(&self, is_over: impl Fn(&Inner) -> bool) {
         let mut changes = self.changed.subscribe();
@@ -74,7 +76,7 @@ impl Supervisor {
     async fn connect_for_call(self: &Arc<Self>) -> Result<Arc<Live>> {
         // Another process may have finished a sign-in a moment ago.
         if let Some(account) = self.intent().account {
-            let _ = account.reload().await;
+            let _ = tokio::time::timeout(STORE_PATIENCE, account.reload()).await;
         }
         let shared = self.shared();
         let leaves_time = |status: &Status| {
@@ -92,6 +94,16 @@ impl Supervisor {
             status = self.ask().await;
         }
         self.live_now().ok_or_else(|| self.why_not(&status))
+    }
+
+    /// The status, unless a removal or shutdown has overtaken whoever asked for it.
+    pub fn unless_retired(&self, status: Status) -> Result<Status> {
+        let is_retired = self.inner.lock().retired;
+        if is_retired {
+            Err(self.why_not(&status))
+        } else {
+            Ok(status)
+        }
     }
 
     /// The error of a call to a server in this state.

@@ -1,16 +1,21 @@
 //! An agent's tools as a model sees them: its servers' tools, and a few of our own.
 
+mod catalog;
 mod own;
 mod prompt;
 mod wording;
 
+use std::time::Duration;
+
 use mcpkeep_core::text::printable;
-use mcpkeep_core::{Code, Error, Result, digest};
+use mcpkeep_core::{Code, Error, Result};
 use mcpkeep_wire::{Json, ListKind};
 
 use self::own::OwnTool;
 pub use self::prompt::SignInPrompt;
-use crate::{Agent, ToolResult, advice};
+pub(crate) use self::wording::sign_in as sign_in_text;
+use crate::offer::tools_fingerprint;
+use crate::{Agent, Catalog, ToolResult, advice};
 
 const LONGEST_INSTRUCTIONS: usize = 16_000;
 
@@ -20,6 +25,9 @@ const LONGEST_INSTRUCTIONS: usize = 16_000;
 #[derive(Debug, Clone)]
 pub struct Toolset {
     agent: Agent,
+    search_only: bool,
+    catalog: Option<Catalog>,
+    sign_in_wait: Duration,
 }
 
 /// What a call by a model comes to, for an MCP endpoint that relays and asks by itself.
@@ -45,14 +53,43 @@ impl Agent {
     pub fn toolset(&self) -> Toolset {
         Toolset {
             agent: self.clone(),
+            search_only: false,
+            catalog: None,
+            sign_in_wait: own::CONNECT_PATIENCE,
         }
     }
 }
 
 impl Toolset {
+    /// Offers `mcp_search_tools` and `mcp_call_tool` in place of the servers' own tools.
+    #[must_use]
+    pub fn with_search(mut self) -> Self {
+        self.search_only = true;
+        self
+    }
+
+    /// Lets the model find, enable and disable the servers of this catalog.
+    #[must_use]
+    pub fn with_catalog(mut self, catalog: Catalog) -> Self {
+        self.catalog = Some(catalog);
+        self
+    }
+
+    /// How long `mcp_enable_server` waits for a sign-in that the person agreed to. Default: 45
+    /// seconds, since hosts give up on a call after a minute.
+    #[must_use]
+    pub fn with_sign_in_wait(mut self, wait: Duration) -> Self {
+        self.sign_in_wait = wait;
+        self
+    }
+
     /// MCP tool definitions: ours first, then each server's, in a stable order. It connects nothing.
     pub async fn definitions(&self) -> Result<Vec<Json>> {
-        let tools = self.agent.tools().await?;
+        let tools = if self.search_only {
+            Vec::new()
+        } else {
+            self.agent.tools().await?
+        };
         Ok(self
             .own_tools()
             .map(OwnTool::definition)
@@ -62,18 +99,17 @@ impl Toolset {
 
     /// Changes exactly when [`Toolset::definitions`] does.
     pub async fn fingerprint(&self) -> Result<String> {
-        let offers = self.agent.offers().await?;
-        Ok(digest(
-            offers
-                .iter()
-                .map(|offer| offer.fingerprint(ListKind::Tools))
-                .filter(|print| !print.is_empty()),
-        ))
+        let offers = if self.search_only {
+            Vec::new()
+        } else {
+            self.agent.offers().await?
+        };
+        Ok(tools_fingerprint(&offers))
     }
 
     /// Text for the system prompt: ours, then each server's own, marked as that server's.
     pub async fn instructions(&self) -> Result<String> {
-        let mut text = wording::INSTRUCTIONS.to_owned();
+        let mut text = wording::instructions(self.search_only, self.catalog.is_some());
         for offer in self.agent.offers().await? {
             let Some(own) = offer.info().and_then(|info| info.instructions.as_deref()) else {
                 continue;
@@ -150,6 +186,16 @@ impl Toolset {
     }
 
     fn own_tools(&self) -> impl Iterator<Item = OwnTool> {
-        [OwnTool::ListServers, OwnTool::ForceReconnect].into_iter()
+        use OwnTool::*;
+        let has_catalog = self.catalog.is_some();
+        let catalog = [SearchServers, EnableServer, DisableServer, ResetAuth]
+            .into_iter()
+            .filter(move |_| has_catalog);
+        // A host that never lists again could not otherwise reach what the model has enabled.
+        let search = (self.search_only || has_catalog).then_some([SearchTools, CallTool]);
+        [ListServers, ForceReconnect]
+            .into_iter()
+            .chain(catalog)
+            .chain(search.into_iter().flatten())
     }
 }

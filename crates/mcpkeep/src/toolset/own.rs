@@ -1,52 +1,126 @@
-//! Our own tools: their definitions, and what each does.
+//! Our own tools: their definitions, and which code runs each.
 
 use std::time::Duration;
 
 use mcpkeep_core::{Code, Error, Result};
 use mcpkeep_wire::{Json, Object};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::{Dispatch, SignInPrompt, Toolset, wording};
 use crate::ToolResult;
 
-/// How long a list of servers waits for first attempts, so that it says more than `connecting`.
-const LIST_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a list or search waits for first attempts, so that it has something to say.
+const LIST_PATIENCE: Duration = Duration::from_secs(3);
 /// Less than the minute after which hosts give up on a call.
 pub(super) const CONNECT_PATIENCE: Duration = Duration::from_secs(45);
+const TOOLS_FOUND: usize = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum OwnTool {
     ListServers,
     ForceReconnect,
+    SearchServers,
+    EnableServer,
+    DisableServer,
+    ResetAuth,
+    SearchTools,
+    CallTool,
 }
 
 impl OwnTool {
-    pub fn name(self) -> &'static str {
+    /// Its name, its description, and its one required string with that string's description.
+    fn text(
+        self,
+    ) -> (
+        &'static str,
+        &'static str,
+        Option<(&'static str, &'static str)>,
+    ) {
+        let server = Some(("server", "The server's name, as mcp_list_servers gives it."));
         match self {
-            Self::ListServers => "mcp_list_servers",
-            Self::ForceReconnect => "mcp_force_reconnect",
+            Self::ListServers => (
+                "mcp_list_servers",
+                "List the MCP servers behind these tools, each with its state, its number of tools, and what is \
+                 in the way if it is not ready. Use it when a tool is missing or keeps failing.",
+                None,
+            ),
+            Self::ForceReconnect => (
+                "mcp_force_reconnect",
+                "Connect to one MCP server afresh. If the user has to sign in, the result has a link to show them.",
+                server,
+            ),
+            Self::SearchServers => (
+                "mcp_search_servers",
+                "Search the catalog of MCP servers that can be enabled. Use it when the user's request needs a \
+                 service that you have no tools for.",
+                Some((
+                    "query",
+                    "A product's name, or a few words for what it should do.",
+                )),
+            ),
+            Self::EnableServer => (
+                "mcp_enable_server",
+                "Enable a server from the catalog and connect to it. The result says whether its tools are ready, \
+                 or has a sign-in link to show the user. It is safe to repeat.",
+                Some(("server", "The id that mcp_search_servers gave.")),
+            ),
+            Self::DisableServer => (
+                "mcp_disable_server",
+                "Disable a server that you enabled, when its tools are no longer needed.",
+                server,
+            ),
+            Self::ResetAuth => (
+                "mcp_reset_auth",
+                "Forget the sign-in of a server that you enabled, and start a new one. Use it only when the user \
+                 wants another account, or the sign-in keeps being refused.",
+                server,
+            ),
+            Self::SearchTools => (
+                "mcp_search_tools",
+                "Find tools of the connected servers. Gives the best matches with their full schemas, to be called \
+                 with mcp_call_tool.",
+                Some((
+                    "query",
+                    "A few words for what the tool should do, or its exact name.",
+                )),
+            ),
+            Self::CallTool => (
+                "mcp_call_tool",
+                "Call a tool that mcp_search_tools found, also one that is not in your list of tools.",
+                Some(("name", "The tool's name, exactly as it was found.")),
+            ),
         }
     }
 
+    pub fn name(self) -> &'static str {
+        self.text().0
+    }
+
     pub fn definition(self) -> Json {
-        let text = |description: &str| json!({"type": "string", "description": description});
-        let (description, properties, required) = match self {
-            Self::ListServers => (
-                "List the MCP servers behind these tools, each with its state, its number of tools, and \
-                 what is in the way if it is not ready. Use it when a tool is missing or keeps failing.",
-                json!({}),
-                json!([]),
-            ),
-            Self::ForceReconnect => (
-                "Connect to one MCP server afresh. If the user has to sign in, the result has a link to show them.",
-                json!({"server": text("The server's name, as mcp_list_servers gives it.")}),
-                json!(["server"]),
-            ),
+        let (name, description, required) = self.text();
+        let string = |(name, description): (&str, &str)| {
+            (
+                name.to_owned(),
+                json!({"type": "string", "description": description}),
+            )
         };
-        let annotations =
-            json!({"readOnlyHint": self == Self::ListServers, "destructiveHint": false});
-        let schema = json!({"type": "object", "properties": properties, "required": required});
-        json!({"name": self.name(), "description": description, "inputSchema": schema, "annotations": annotations}).into()
+        let mut properties: Map<String, Value> = required.map(string).into_iter().collect();
+        let mut definition = json!({"name": name, "description": description});
+        match self {
+            // It does whatever the tool that it calls does, so it promises nothing.
+            Self::CallTool => {
+                let description = "The arguments, as the tool's input schema describes them.";
+                properties.insert("arguments".into(), json!({"type": "object", "description": description, "additionalProperties": true}));
+            }
+            Self::ListServers | Self::SearchServers | Self::SearchTools => {
+                definition["annotations"] = json!({"readOnlyHint": true})
+            }
+            _ => definition["annotations"] = json!({"destructiveHint": self == Self::ResetAuth}),
+        }
+        let required: Vec<_> = required.iter().map(|(name, _)| name).collect();
+        definition["inputSchema"] =
+            json!({"type": "object", "properties": properties, "required": required});
+        definition.into()
     }
 }
 
@@ -55,27 +129,37 @@ impl Toolset {
         let arguments = arguments
             .and_then(|arguments| Object::parse(arguments).ok())
             .unwrap_or_default();
-        let text = |name: &str| {
-            let missing = || {
+        let text = match tool.text() {
+            (tool, _, Some((name, _))) => arguments.string(name).ok_or_else(|| {
                 Error::new(
                     Code::InvalidArguments,
-                    format!("{} needs the string `{name}`", tool.name()),
+                    format!("{tool} needs the string `{name}`"),
                 )
-            };
-            arguments
-                .string(name)
-                .ok_or_else(|| missing().with_hint("call it again with that argument"))
+            })?,
+            _ => String::new(),
         };
-        match tool {
-            OwnTool::ListServers => self.list_servers().await.map(Dispatch::Done),
-            OwnTool::ForceReconnect => self.force_reconnect(&text("server")?).await,
+        match (tool, &self.catalog) {
+            (OwnTool::ListServers, _) => self.list_servers().await.map(Dispatch::Done),
+            (OwnTool::ForceReconnect, _) => self.force_reconnect(&text).await,
+            (OwnTool::SearchTools, _) => self.search_tools(&text).await.map(Dispatch::Done),
+            (OwnTool::CallTool, _) => self.call_found(&text, arguments.get("arguments")).await,
+            (OwnTool::SearchServers, Some(catalog)) => self
+                .search_servers(catalog, &text)
+                .await
+                .map(Dispatch::Done),
+            (OwnTool::EnableServer, Some(catalog)) => self.enable_server(catalog, &text).await,
+            (OwnTool::DisableServer, Some(_)) => {
+                self.disable_server(&text).await.map(Dispatch::Done)
+            }
+            (OwnTool::ResetAuth, Some(_)) => self.reset_auth(&text).await,
+            (_, None) => Err(Error::new(Code::UnknownTool, "there is no catalog")),
         }
     }
 
     async fn list_servers(&self) -> Result<ToolResult> {
         self.agent.wait_settled(LIST_PATIENCE).await?;
         Ok(ToolResult::of_data(
-            &json!({"servers": self.agent.statuses().await?}),
+            &json!({"servers": self.agent.statuses().await?}).into(),
         ))
     }
 
@@ -86,8 +170,51 @@ impl Toolset {
                 Err(_) => self.agent.status(server).await?,
             };
         Ok(match status.state.link() {
-            Some(link) => Dispatch::SignIn(SignInPrompt::new(self, &status, link)),
+            Some(link) => Dispatch::SignIn(SignInPrompt::new(self, &status, link, None)),
             None => Dispatch::Done(wording::outcome(&status)),
         })
+    }
+
+    async fn search_tools(&self, query: &str) -> Result<ToolResult> {
+        let all_listed = self
+            .agent
+            .offers()
+            .await?
+            .iter()
+            .all(|offer| offer.info().is_some());
+        self.agent
+            .wait_settled(if all_listed {
+                Duration::ZERO
+            } else {
+                LIST_PATIENCE
+            })
+            .await?;
+        let mut found = Object::new();
+        found.set(
+            "tools",
+            Json::of(&self.agent.search_tools(query, TOOLS_FOUND).await?),
+        );
+        Ok(ToolResult::of_data(&found.to_json()))
+    }
+
+    async fn call_found(&self, name: &str, arguments: Option<&Json>) -> Result<Dispatch> {
+        // Models often send an object inside a string.
+        let unwrapped = arguments
+            .and_then(|arguments| arguments.decode::<String>().ok())
+            .and_then(|text| text.parse().ok());
+        let arguments = unwrapped
+            .or_else(|| arguments.cloned())
+            .filter(|arguments| arguments.as_str() != "null");
+        if name == OwnTool::CallTool.name()
+            || arguments
+                .as_ref()
+                .is_some_and(|arguments| Object::parse(arguments).is_err())
+        {
+            return Err(Error::new(
+                Code::InvalidArguments,
+                "mcp_call_tool takes another tool's `name`, and an object as `arguments`",
+            ));
+        }
+        Box::pin(self.dispatch(name, arguments.as_ref())).await
     }
 }

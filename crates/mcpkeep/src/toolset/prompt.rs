@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use mcpkeep_core::{Link, Result, ServerName, Status};
+use mcpkeep_core::{Code, Link, Result, ServerName, Status};
+use tokio::time::timeout;
 
+use super::catalog::{Enabling, overtaken};
 use super::{Toolset, wording};
 use crate::{Elicitation, ElicitationAnswer, ToolResult};
 
@@ -17,14 +19,22 @@ pub struct SignInPrompt {
     toolset: Toolset,
     server: ServerName,
     link: Link,
+    /// Set when the model is enabling the server, in which case the answer decides whether it stays.
+    enabling: Option<Enabling>,
 }
 
 impl SignInPrompt {
-    pub(super) fn new(toolset: &Toolset, status: &Status, link: &Link) -> Self {
+    pub(super) fn new(
+        toolset: &Toolset,
+        status: &Status,
+        link: &Link,
+        enabling: Option<Enabling>,
+    ) -> Self {
         Self {
             toolset: toolset.clone(),
             server: status.name.clone(),
             link: link.clone(),
+            enabling,
         }
     }
 
@@ -38,31 +48,74 @@ impl SignInPrompt {
         format!("Sign in to {} so that its tools can be used.", self.server)
     }
 
-    /// The tool's result, given what the person answered, or `None` if they could not be asked.
+    /// The tool's result, given what the person answered, or `None` if they could not be asked. If
+    /// they accepted an enable, it first waits a bounded time for the sign-in.
     pub async fn finish(self, answer: Option<ElicitationAnswer>) -> ToolResult {
-        self.outcome(answer)
-            .await
-            .unwrap_or_else(|error| ToolResult::for_error(&error))
+        let result = match &self.enabling {
+            Some(enabling) => self.finish_enabling(enabling, answer).await,
+            None => self
+                .status_now()
+                .await
+                .map(|status| wording::outcome(&status)),
+        };
+        let overtaken = |error: crate::Error| {
+            if error.code() == Code::UnknownServer {
+                overtaken(&self.server)
+            } else {
+                error
+            }
+        };
+        result.unwrap_or_else(|error| ToolResult::for_error(&overtaken(error)))
     }
 
-    async fn outcome(&self, _answer: Option<ElicitationAnswer>) -> Result<ToolResult> {
-        // The person may have signed in while the question was open.
-        let supervisor = self
-            .toolset
-            .agent
+    async fn finish_enabling(
+        &self,
+        enabling: &Enabling,
+        answer: Option<ElicitationAnswer>,
+    ) -> Result<ToolResult> {
+        let (agent, name) = (&self.toolset.agent, self.server.as_str());
+        let setback = match answer {
+            Some(ElicitationAnswer::Accept(_)) => timeout(
+                self.toolset.sign_in_wait,
+                agent.wait_for_sign_in(name, &self.link),
+            )
+            .await
+            .ok()
+            .and_then(Result::err),
+            _ => None,
+        };
+        let status = self.status_now().await?;
+        match (answer, setback.as_ref().map(|error| (error.code(), error))) {
+            // However they answered, they have signed in.
+            _ if status.state.is_ready() => Ok(wording::outcome(&status)),
+            (Some(ElicitationAnswer::Decline), _) | (_, Some((Code::SignInDeclined, _))) => {
+                self.toolset.drop_entry(enabling).await?;
+                Ok(wording::declined(&self.server))
+            }
+            (Some(ElicitationAnswer::Cancel), _) | (_, Some((Code::SignInCancelled, _))) => {
+                agent.cancel_sign_in(name, &self.link).await?;
+                Ok(wording::cancelled(&self.server))
+            }
+            (_, Some((Code::SignInFailed, error))) if self.toolset.drop_entry(enabling).await? => {
+                Ok(wording::not_enabled(&self.server, error))
+            }
+            _ => self.toolset.enabled(enabling, &status).await,
+        }
+    }
+
+    /// The person may have signed in, in another process, while the question was open.
+    async fn status_now(&self) -> Result<Status> {
+        let agent = &self.toolset.agent;
+        if let Some(account) = agent
             .roster()
             .get_fresh(self.server.as_str())
-            .await?;
-        if let Some(account) = supervisor.intent().account {
+            .await?
+            .intent()
+            .account
+        {
             account.reload().await?;
         }
-        Ok(wording::outcome(
-            &self
-                .toolset
-                .agent
-                .check(self.server.as_str(), RECHECK_PATIENCE)
-                .await?,
-        ))
+        agent.check(self.server.as_str(), RECHECK_PATIENCE).await
     }
 
     pub(super) async fn ask_handler(self) -> ToolResult {
@@ -78,7 +131,7 @@ impl SignInPrompt {
             schema: None,
             url: Some(self.url().to_owned()),
         });
-        let answer = tokio::time::timeout(ANSWER_PATIENCE, asking)
+        let answer = timeout(ANSWER_PATIENCE, asking)
             .await
             .unwrap_or(ElicitationAnswer::Cancel);
         self.finish(Some(answer)).await

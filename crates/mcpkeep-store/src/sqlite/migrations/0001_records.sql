@@ -22,6 +22,8 @@ CREATE TABLE records (
 CREATE UNIQUE INDEX records_by_key ON records (kind, tenant, agent, name);
 CREATE INDEX records_by_agent ON records (kind, agent, tenant, name);
 CREATE INDEX records_by_name ON records (kind, name);
+CREATE INDEX agent_log ON records (kind, tenant, agent, version, name);
+CREATE INDEX whole_log ON records (kind, version, tenant, agent, name);
 CREATE INDEX records_by_due ON records (kind, due_second, due_nanosecond)
     WHERE due_second IS NOT NULL;
 

@@ -1,0 +1,173 @@
+//! What changed, for the model. A notice's text is made when it is read, from our own words and the
+//! server's normalised name, so it holds nothing that a server wrote and no link that has died.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpkeep_core::{Code, Result, ServerName, State, Timestamp, exposed_prefix};
+use mcpkeep_store::Scan;
+use serde::{Deserialize, Serialize};
+
+use super::Logged;
+use crate::roster::Roster;
+use crate::toolset::sign_in_text;
+
+/// The kinds of [`Notice`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum NoticeKind {
+    /// A server was added or switched on.
+    Attached,
+    /// A server now has another target or sign-in.
+    Replaced,
+    /// A server was removed or switched off.
+    Detached,
+    /// A server needs the person to sign in. It is not said again until someone asks again.
+    SignInNeeded,
+    /// The person signed in.
+    SignInFinished,
+    /// A sign-in came to nothing.
+    SignInFailed,
+    /// A kind from a newer version.
+    #[serde(other)]
+    Other,
+}
+
+/// A message for the model, kept for thirty days.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Notice {
+    /// Rises with each notice. Pass the last one seen to read on.
+    pub id: u64,
+    /// When it happened.
+    #[serde(serialize_with = "super::to_the_second")]
+    pub at: Timestamp,
+    /// What sort of change.
+    pub kind: NoticeKind,
+    /// Which server.
+    pub server: ServerName,
+    /// Why a sign-in is needed or failed.
+    pub code: Option<Code>,
+    /// A link that can be redeemed now.
+    pub auth_url: Option<String>,
+    /// What to put before the model.
+    pub text: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct NoticeEntry {
+    pub at: Timestamp,
+    pub kind: NoticeKind,
+    pub server: String,
+    pub code: Option<Code>,
+}
+
+impl Logged for NoticeEntry {
+    const KIND: &'static str = "notice";
+    const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+}
+
+pub(crate) async fn read_notices(roster: &Arc<Roster>, after: u64) -> Result<Vec<Notice>> {
+    let scope = Scan::kind(NoticeEntry::KIND)
+        .tenant(&roster.tenant)
+        .agent(&roster.agent);
+    let wanted = |entry: &NoticeEntry| {
+        entry.kind != NoticeKind::Other && ServerName::new(&entry.server).is_ok()
+    };
+    let mut notices = Vec::new();
+    for (
+        id,
+        NoticeEntry {
+            at,
+            kind,
+            server,
+            code,
+        },
+    ) in super::read(&roster.shared.records, scope, after, wanted).await?
+    {
+        let server = ServerName::new(&server)?;
+        let state = match kind {
+            NoticeKind::SignInNeeded => state_now(roster, &server).await?,
+            _ => None,
+        };
+        let auth_url = state
+            .as_ref()
+            .and_then(State::link)
+            .map(|link| link.url().to_owned());
+        notices.push(Notice {
+            id,
+            at,
+            kind,
+            text: text(kind, &server, code, state),
+            server,
+            code,
+            auth_url,
+        });
+    }
+    Ok(notices)
+}
+
+/// From the store, since the notice may have arrived ahead of the change feed.
+async fn state_now(roster: &Arc<Roster>, server: &ServerName) -> Result<Option<State>> {
+    let Some(supervisor) = roster.fresh(server).await? else {
+        return Ok(None);
+    };
+    if let Some(account) = supervisor.intent().account {
+        account.reload().await?;
+    }
+    Ok(Some(supervisor.status().state))
+}
+
+fn text(kind: NoticeKind, server: &ServerName, code: Option<Code>, now: Option<State>) -> String {
+    let prefix = exposed_prefix(server);
+    let ask = format!(r#"call mcp_force_reconnect with {{"server": "{server}"}}"#);
+    match (kind, now) {
+        (NoticeKind::Attached, _) => {
+            format!("The server {server} was attached. Its tools start with `{prefix}`.")
+        }
+        (NoticeKind::Replaced, _) => format!(
+            "The server {server} was replaced. Its tools start with `{prefix}`, and may differ."
+        ),
+        (NoticeKind::Detached, _) => {
+            format!("The server {server} was detached. Its tools are gone: do not call them.")
+        }
+        (NoticeKind::SignInFinished, _) => {
+            format!("The user has signed in to {server}. Its tools can be used.")
+        }
+        (NoticeKind::SignInFailed, _) => {
+            let how = match code {
+                Some(Code::SignInDeclined) => "was declined",
+                Some(Code::SignInCancelled) => "was cancelled",
+                Some(Code::SignInExpired) => "expired",
+                _ => "failed",
+            };
+            format!("The sign-in to {server} {how}. Only if the user wants to try again, {ask}.")
+        }
+        (
+            _,
+            Some(State::NeedsAuth {
+                link: Some(link), ..
+            }),
+        ) => {
+            format!(
+                "{server} needs the user to sign in. {}",
+                sign_in_text(link.url(), server.as_str(), "use its tools")
+            )
+        }
+        (
+            _,
+            Some(
+                State::NeedsAuth { .. }
+                | State::Retrying { .. }
+                | State::Connecting
+                | State::Failed { .. },
+            ),
+        ) => {
+            format!(
+                "{server} needs the user to sign in, and there is no live link. To get one, {ask}."
+            )
+        }
+        _ => format!("{server} needed a sign-in, but no longer does."),
+    }
+}

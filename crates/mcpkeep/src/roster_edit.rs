@@ -1,0 +1,210 @@
+//! Attaching and detaching servers: the one transaction behind add, remove, reconcile and the
+//! catalog. It keeps their accounts, events and notices in step.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpkeep_core::{Result, ServerName, after};
+use mcpkeep_store::{Key, Scan};
+
+use crate::log::{EventKind, NoticeKind};
+use crate::records::{AccountRow, Row, ServerRow, Stored, Transaction, account_tag, accounts_in};
+use crate::roster::Roster;
+
+const GRANT_KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// What becomes of a grant that no server uses any more.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum UnusedGrant {
+    Revoke,
+    Keep,
+}
+
+/// Used in a loop that ends when [`RosterEdit::commit`] gives something.
+pub(crate) struct RosterEdit<'a> {
+    roster: &'a Arc<Roster>,
+    pub transaction: Transaction<'a>,
+    unused_grant: UnusedGrant,
+    touched: Vec<ServerName>,
+    /// Each account that gains a server, with that server's name and the account's label.
+    joined: BTreeMap<String, (String, String)>,
+    /// Each account that loses servers, with their keys.
+    left: BTreeMap<String, BTreeSet<Key>>,
+}
+
+impl<'a> RosterEdit<'a> {
+    pub fn new(roster: &'a Arc<Roster>, unused_grant: UnusedGrant) -> Self {
+        let transaction = roster.shared.records.transaction();
+        Self {
+            roster,
+            transaction,
+            unused_grant,
+            touched: Vec::new(),
+            joined: BTreeMap::new(),
+            left: BTreeMap::new(),
+        }
+    }
+
+    pub async fn read(&mut self, name: &ServerName) -> Result<Option<Stored<ServerRow>>> {
+        self.transaction.read(&self.roster.key(name)).await
+    }
+
+    pub async fn account(&mut self, id: Option<&str>) -> Result<Option<AccountRow>> {
+        let Some(id) = id else { return Ok(None) };
+        self.transaction
+            .read_whole(&AccountRow::key(&self.roster.tenant, id))
+            .await
+    }
+
+    /// Writes `row` in place of `old`, which must have been read in this transaction.
+    pub fn put(
+        &mut self,
+        name: &ServerName,
+        old: Option<&Stored<ServerRow>>,
+        row: &ServerRow,
+    ) -> Result<()> {
+        let key = self.roster.key(name);
+        let before = old.and_then(|old| old.row.as_ref().ok());
+        if before == Some(row) {
+            return Ok(());
+        }
+        let old_account = old.and_then(|old| accounts_in(&old.tags).next());
+        if old_account != row.account.as_deref() {
+            self.leave(old_account, &key);
+            let label = row.spec.account.clone().unwrap_or_else(|| name.to_string());
+            self.joined.extend(
+                row.account
+                    .clone()
+                    .map(|id| (id, (name.to_string(), label))),
+            );
+        }
+        let (was_on, is_on) = (before.is_some_and(ServerRow::is_enabled), row.is_enabled());
+        let event = match before {
+            None => Some((EventKind::Added, "added")),
+            Some(_) if is_on && !was_on => Some((EventKind::Enabled, "enabled")),
+            Some(_) if was_on && !is_on => Some((EventKind::Disabled, "disabled")),
+            Some(before) => before
+                .differs_beyond_header_values(row)
+                .then_some((EventKind::Changed, "its spec changed")),
+        };
+        let notice = match (was_on, is_on) {
+            (false, true) => Some(NoticeKind::Attached),
+            (true, false) => Some(NoticeKind::Detached),
+            (true, true) if before.is_some_and(|before| before.target() != row.target()) => {
+                Some(NoticeKind::Replaced)
+            }
+            _ => None,
+        };
+        self.record(name, event, notice);
+        self.transaction.put(&key, row)
+    }
+
+    pub fn delete(&mut self, name: &ServerName, old: &Stored<ServerRow>) {
+        self.leave(accounts_in(&old.tags).next(), &old.key);
+        let was_on = old.row.as_ref().map_or(true, ServerRow::is_enabled);
+        self.record(
+            name,
+            Some((EventKind::Removed, "removed")),
+            was_on.then_some(NoticeKind::Detached),
+        );
+        self.transaction.delete(&old.key);
+    }
+
+    fn leave(&mut self, account: Option<&str>, server: &Key) {
+        if let Some(id) = account {
+            self.left
+                .entry(id.to_owned())
+                .or_default()
+                .insert(server.clone());
+        }
+    }
+
+    fn record(
+        &mut self,
+        name: &ServerName,
+        event: Option<(EventKind, &str)>,
+        notice: Option<NoticeKind>,
+    ) {
+        let key = self.roster.key(name);
+        if let Some((kind, message)) = event {
+            self.transaction
+                .log(self.roster.shared.event(kind, &key, message));
+        }
+        if let Some(kind) = notice {
+            self.transaction.notify(&key, kind, None);
+        }
+        self.touched.push(name.clone());
+    }
+
+    /// Writes it all, and shows the result to the supervisors. Gives the accounts whose clean-up is
+    /// now due, or `None` if another process came first.
+    pub async fn commit(&mut self) -> Result<Option<Vec<Key>>> {
+        let (joined, left) = (
+            std::mem::take(&mut self.joined),
+            std::mem::take(&mut self.left),
+        );
+        let (touched, mut removed) = (std::mem::take(&mut self.touched), Vec::new());
+        // An account's row is written whenever a server comes or goes, so that two such changes at
+        // the same moment cannot each overlook the other.
+        for (id, leaving) in left.iter().filter(|(id, _)| !joined.contains_key(*id)) {
+            removed.extend(self.release(id, leaving).await?);
+        }
+        for (id, (server, label)) in joined {
+            let key = AccountRow::key(&self.roster.tenant, &id);
+            let mut row = AccountRow::or_anew(self.transaction.read(&key).await?);
+            // The thirty days count even if no process was running when they ended.
+            if row
+                .kept_until
+                .is_some_and(|until| until <= self.roster.shared.now())
+            {
+                row.remove(self.roster.shared.now());
+                row.ended = None;
+            }
+            self.transaction.put(
+                &key,
+                &AccountRow {
+                    server,
+                    label,
+                    removed: false,
+                    kept_until: None,
+                    ..row
+                },
+            )?;
+        }
+        if !self.transaction.commit().await? {
+            return Ok(None);
+        }
+        for name in touched {
+            self.roster.follow(&name, None).await?;
+        }
+        Ok(Some(removed))
+    }
+
+    async fn release(&mut self, id: &str, leaving: &BTreeSet<Key>) -> Result<Option<Key>> {
+        let (shared, key) = (
+            &self.roster.shared,
+            AccountRow::key(&self.roster.tenant, id),
+        );
+        let mut row = AccountRow::or_anew(self.transaction.read(&key).await?);
+        let users = Scan::kind(ServerRow::KIND)
+            .tenant(&self.roster.tenant)
+            .tagged(account_tag(id))
+            .limit(leaving.len() + 1);
+        let is_unused = shared
+            .records
+            .store
+            .scan(&users)
+            .await?
+            .iter()
+            .all(|user| leaving.contains(&user.key));
+        if is_unused && row.signed_in && self.unused_grant == UnusedGrant::Keep {
+            row.kept_until = Some(after(shared.now(), GRANT_KEPT_FOR));
+            row.sign_ins.clear();
+        } else if is_unused {
+            row.remove(shared.now());
+        }
+        self.transaction.put(&key, &row)?;
+        Ok(row.removed.then_some(key))
+    }
+}
