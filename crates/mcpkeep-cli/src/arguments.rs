@@ -20,7 +20,13 @@ pub enum Arguments {
 impl Arguments {
     pub async fn read(words: &[String]) -> Result<Self> {
         match words {
-            [dash] if dash == "-" => Self::whole(&input::all(MOST_BYTES).await?),
+            [dash] if dash == "-" => match input::all(MOST_BYTES).await? {
+                text if text.trim().is_empty() => Err(invalid(
+                    "standard input is empty",
+                    "pipe one JSON object to it",
+                )),
+                text => Self::whole(&text),
+            },
             words => Self::parse(words),
         }
     }
@@ -84,10 +90,7 @@ impl Arguments {
             }
             let accepted = schema.accepts(&key);
             let value = typed(&text, &accepted).ok_or_else(|| {
-                let message = format!(
-                    "`{shown}` must be {}",
-                    excerpt(&accepted.to_string().replace('|', " or "), 300)
-                );
+                let message = format!("`{shown}` must be {}", excerpt(&in_words(&accepted), 300));
                 invalid(
                     message,
                     format!("write it like {shown}={}", example(&accepted)),
@@ -136,6 +139,21 @@ fn type_of(json: &Json) -> &'static str {
         number if number.contains(['.', 'e', 'E']) => "number",
         _ => "integer",
     }
+}
+
+fn in_words(accepted: &Accepted) -> String {
+    let types = accepted.types.iter().map(|name| match name.as_str() {
+        "null" => name.clone(),
+        "array" | "integer" | "object" => format!("an {name}"),
+        _ => format!("a {name}"),
+    });
+    let choices: Vec<_> = accepted
+        .values
+        .iter()
+        .map(Json::to_string)
+        .chain(types)
+        .collect();
+    choices.join(" or ")
 }
 
 fn example(accepted: &Accepted) -> String {

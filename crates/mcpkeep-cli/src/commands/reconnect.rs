@@ -1,6 +1,6 @@
 //! `mcpkeep reconnect`
 
-use mcpkeep::Result;
+use mcpkeep::{Code, Result};
 
 use crate::context::Context;
 use crate::exit::Exit;
@@ -17,12 +17,12 @@ pub struct Args {
 
 pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
     let agent = context.agent().await?;
-    let status = spin(
-        &agent,
-        &format!("Reconnecting to {name}"),
-        agent.reconnect(&name),
-    )
-    .await?;
+    let doing = format!("Reconnecting to {name}");
+    let status = match spin(&agent, &doing, agent.reconnect(&name)).await {
+        // The status says so, and what to do about it.
+        Err(error) if error.code() == Code::Disabled => agent.status(&name).await?,
+        status => status?,
+    };
     status::show(context, status);
     Ok(Exit::Done)
 }

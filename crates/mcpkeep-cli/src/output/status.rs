@@ -17,8 +17,17 @@ pub fn show(context: &Context, login: impl Into<Login>) {
     let login = login.into();
     let status = &login.status;
     context.output.data(&login, || {
-        let lines = fields(facts(status)) + &fields(remarks(context, status, login.link.as_ref()));
-        format!("{}: {}\n{lines}", bold(&status.name), state(status))
+        let mut lines = facts(status);
+        lines.extend(remarks(context, status, login.link.as_ref()));
+        if status.state == State::Disabled {
+            lines.push(("hint", how_to_enable(context, status)));
+        }
+        format!(
+            "{}: {}\n{}",
+            bold(&status.name),
+            state(status),
+            fields(lines)
+        )
     });
 }
 
@@ -56,10 +65,7 @@ pub fn require_ready(context: &Context, status: &Status) -> Result<(), Error> {
         (State::Ready { .. }, _) => return Ok(()),
         (_, Some(error)) => error.clone().context(name),
         (State::Disabled, _) => Error::new(Code::Disabled, format!("{name} is disabled"))
-            .with_hint(format!(
-                "run {}",
-                context.suggest(&format!("enable {name}"))
-            )),
+            .with_hint(how_to_enable(context, status)),
         (state, _) => {
             Error::new(Code::NotReady, format!("{name} is still {state}")).with_hint(format!(
                 "give it longer with {}",
@@ -73,6 +79,13 @@ pub fn require_ready(context: &Context, status: &Status) -> Result<(), Error> {
             .with_hint(how_to_finish(context, name.as_str())),
         _ => error,
     })
+}
+
+fn how_to_enable(context: &Context, status: &Status) -> String {
+    format!(
+        "run {}",
+        context.suggest(&format!("enable {}", status.name))
+    )
 }
 
 fn state(status: &Status) -> String {
@@ -150,7 +163,7 @@ fn remarks(context: &Context, status: &Status, link: Option<&Link>) -> Vec<(&'st
 }
 
 /// Labelled values, one under another.
-pub fn fields(fields: impl IntoIterator<Item = (&'static str, String)>) -> String {
+fn fields(fields: impl IntoIterator<Item = (&'static str, String)>) -> String {
     let line = |(label, value): (&str, String)| {
         let label = style(format!("{label:LABEL_WIDTH$}")).dim();
         format!("  {label}{}\n", indented(&value, LABEL_WIDTH + 2))

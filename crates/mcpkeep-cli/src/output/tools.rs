@@ -7,7 +7,7 @@ use super::bold;
 use super::table::{table, terminal_width};
 use crate::schema::InputSchema;
 
-const MOST_ARGUMENTS: usize = 50;
+const MOST_ARGUMENTS: usize = 200;
 
 /// A line for each tool.
 pub fn overview(tools: &[Entry]) -> String {
@@ -37,7 +37,9 @@ pub fn in_full(tools: &[Entry]) -> String {
                 format!(" [{pair}]")
             }
         };
-        let arguments: String = schema.keys().take(MOST_ARGUMENTS).map(argument).collect();
+        let mut keys: Vec<_> = schema.keys().take(MOST_ARGUMENTS).collect();
+        keys.sort_by_cached_key(|key| !schema.requires(key));
+        let arguments: String = keys.into_iter().map(argument).collect();
         let description = match description(tool, 1000) {
             text if text.is_empty() => text,
             text => format!("    {text}\n"),

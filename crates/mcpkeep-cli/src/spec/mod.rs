@@ -68,20 +68,29 @@ impl SpecOptions {
     /// The spec that these options describe. If `stored` has the same URL or command, they are laid
     /// over it, so that repeating `add` loses nothing.
     pub fn over(&self, stored: Option<ServerSpec>) -> Result<ServerSpec> {
-        let fresh = self.target()?;
+        // First, because a value that was not quoted lands in the URL's place, and must not be shown.
+        let headers: Result<Vec<_>> = self
+            .header
+            .iter()
+            .map(|header| split_header(header))
+            .collect();
+        let env: Result<Vec<_>> = self
+            .env
+            .iter()
+            .map(|pair| split_pair("--env", pair))
+            .collect();
+        let (headers, env, fresh) = (headers?, env?, self.target()?);
         let mut spec = stored
             .filter(|stored| is_same_target(stored, &fresh))
             .unwrap_or(fresh)
             .trusted();
         spec.disabled = false;
-        for header in &self.header {
-            let (name, value) = split_header(header)?;
+        for (name, value) in headers {
             spec.headers
                 .retain(|earlier, _| !earlier.eq_ignore_ascii_case(name));
             spec.headers.insert(name.to_owned(), value.into());
         }
-        for variable in &self.env {
-            let (name, value) = split_pair("--env", variable)?;
+        for (name, value) in env {
             spec.env.insert(name.to_owned(), value.into());
         }
         spec.transport = match self.transport {
