@@ -9,11 +9,18 @@ import { signIn } from "../../harness/sign-in.ts";
 import { storedSecrets, storedServers } from "../../harness/store.ts";
 import { until } from "../../harness/wait.ts";
 
+/** History is sealed too, and outlives a server, but holds no credential. */
+const HISTORY = ["agent", "event", "notice"];
+
+function secrets(mcpkeep: Mcpkeep): string[] {
+  return storedSecrets(mcpkeep.home).filter((kind) => !HISTORY.includes(kind));
+}
+
 async function removeLeavingNothing(mcpkeep: Mcpkeep): Promise<void> {
-  assert.notDeepEqual(storedSecrets(mcpkeep.home), []);
+  assert.notDeepEqual(secrets(mcpkeep), []);
   assertExit(await mcpkeep.run("remove", "box"), EXIT.done);
   assert.deepEqual(await mcpkeep.list(), []);
-  await until("no secret is stored", () => storedSecrets(mcpkeep.home).length === 0);
+  await until("no secret is stored", () => secrets(mcpkeep).length === 0);
   await until("no server is stored", () => storedServers(mcpkeep.home).length === 0);
 }
 

@@ -1,0 +1,22 @@
+//! The real binary, against scripted servers.
+
+#![allow(
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a panic fails the test"
+)]
+
+mod adding;
+mod bad_input;
+mod bad_store;
+mod calling;
+mod doctor;
+mod home;
+mod listing;
+mod options;
+mod processes;
+mod rekey;
+mod signing_in;
+
+mcpkeep_testkit::stdio_entry!();

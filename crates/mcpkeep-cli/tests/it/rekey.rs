@@ -1,0 +1,41 @@
+use crate::home::Home;
+
+#[tokio::test]
+async fn the_key_changes_and_moves_and_the_sign_in_stays() {
+    let (mut home, _server) = Home::with_protected_server().await;
+    home.sign_in().await;
+    let key_file = |home: &Home| std::fs::read_to_string(home.path("home/master.key")).ok();
+    let state = async |home: &Home| {
+        let status = home.start("--json status box").finish().await.json();
+        status
+            .get("state")
+            .unwrap_or(&status["error"]["code"])
+            .clone()
+    };
+    let first = key_file(&home).unwrap();
+
+    home.run("rekey").await.exits(0);
+    assert_eq!(state(&home).await, "ready");
+    home.env.insert("MCPKEEP_MASTER_KEY", first);
+    assert_eq!(state(&home).await, "master_key_wrong");
+    home.env.remove("MCPKEEP_MASTER_KEY");
+
+    home.env
+        .extend([("NEW", "cd".repeat(32)), ("BAD", "xyz".into())]);
+    home.run("rekey --new-key-env UNSET").await.exits(2);
+    home.run("rekey --new-key-env BAD").await.exits(2);
+    home.run("rekey --new-key-env NEW").await.exits(0);
+    assert_eq!(
+        (key_file(&home), state(&home).await),
+        (None, "master_key_missing".into())
+    );
+    home.env.insert("MCPKEEP_MASTER_KEY", "cd".repeat(32));
+    assert_eq!(state(&home).await, "ready");
+
+    home.run("rekey").await.exits(2);
+    home.run("rekey --to file").await.exits(0);
+    home.env.remove("MCPKEEP_MASTER_KEY");
+    home.run("rekey --json").await.exits(0);
+    assert_eq!(state(&home).await, "ready");
+    home.assert_transcript("rekey");
+}
