@@ -57,3 +57,21 @@ impl From<Exit> for ExitCode {
         Self::from(exit as u8)
     }
 }
+
+#[test]
+fn the_docs_give_every_code_with_its_exit_code() {
+    let page = include_str!("../../../docs/errors.md");
+    let rows = page
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `")?.split_once("` | "));
+    let mut documented: Vec<_> = rows
+        .map(|(code, rest)| (code, rest[..1].parse().unwrap()))
+        .collect();
+    let mut real: Vec<_> = Code::ALL
+        .iter()
+        .map(|code| (code.as_str(), Exit::from(*code) as u8))
+        .collect();
+    documented.sort_unstable();
+    real.sort_unstable();
+    assert_eq!(documented, real, "docs/errors.md is out of date");
+}
