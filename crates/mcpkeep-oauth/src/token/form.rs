@@ -9,7 +9,7 @@ use http::header::AUTHORIZATION;
 use mcpkeep_core::{Code, Error, Result, Secret, TokenAuthMethod};
 use url::{Url, form_urlencoded};
 
-use super::rejection::{self, TokenError};
+use super::rejection::{self, TokenError, TokenErrorKind};
 use super::{Party, Purpose, Tokens};
 use crate::Context;
 use crate::context::{Reply, post};
@@ -97,10 +97,16 @@ impl<'a> Form<'a> {
             ));
         }
         if !status.is_success() {
-            return Err(rejection::unclear(
-                endpoint,
-                &format!("HTTP {status}, with no OAuth error"),
-            ));
+            let how = format!("HTTP {status}, with no OAuth error");
+            let mut failure = rejection::unclear(endpoint, &how);
+            // Some providers list a revocation endpoint that they do not have.
+            if matches!(
+                (self.purpose, status.as_u16()),
+                (Purpose::Revoke, 404 | 405 | 501)
+            ) {
+                failure.kind = TokenErrorKind::Refused;
+            }
+            return Err(failure);
         }
         Ok(document)
     }

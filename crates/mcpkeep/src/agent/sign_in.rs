@@ -124,6 +124,9 @@ impl Agent {
     pub async fn set_token(&self, name: &str, token: impl Into<Secret>) -> Result<Status> {
         let token = token.into();
         let supervisor = self.roster.get_fresh(name).await?;
+        if is_damaged(&supervisor.status()) {
+            self.sign_out(&supervisor).await?;
+        }
         let tokens = tokens_of(&supervisor).await?;
         tokens.account.set_token(&tokens.remote, &token).await?;
         Ok(supervisor.check().await)
@@ -191,11 +194,7 @@ impl Agent {
             .map(|s| s.link_digest.clone())
             .collect();
         let mut status = self.ask_again(&supervisor).await?;
-        if status
-            .state
-            .error()
-            .is_some_and(|error| error.code() == Code::UnreadableRecord)
-        {
+        if is_damaged(&status) {
             self.sign_out(&supervisor).await?;
             status = self.ask_again(&supervisor).await?;
         }
@@ -255,6 +254,11 @@ impl Agent {
         }
         Ok(supervisor.ask().await)
     }
+}
+
+fn is_damaged(status: &Status) -> bool {
+    let error = status.state.error();
+    error.is_some_and(|error| error.code() == Code::UnreadableRecord)
 }
 
 fn is_behind(sign_in: &SignIn, link: &Link) -> bool {

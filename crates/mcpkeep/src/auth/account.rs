@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use mcpkeep_core::lifecycle::SignInProgress;
-use mcpkeep_core::{Code, Error, Result};
+use mcpkeep_core::{Code, Error, Result, Secret};
 use mcpkeep_store::{Key, Version};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -26,6 +26,8 @@ pub(crate) struct Account {
     watchers: Mutex<Vec<Weak<Supervisor>>>,
     auth: Mutex<Option<Auth>>,
     pub(super) cached: Mutex<Option<Cached>>,
+    /// An access token that this process obtained, and that no server has accepted yet.
+    pub(super) untried: Mutex<Option<Arc<Secret>>>,
     pub(super) renewal: Mutex<Renewal>,
     /// Held while this process does the account's overdue work.
     pub(super) tending: tokio::sync::Mutex<()>,
@@ -58,6 +60,7 @@ impl Account {
             watchers: Mutex::default(),
             auth: Mutex::default(),
             cached: Mutex::default(),
+            untried: Mutex::default(),
             renewal: Mutex::default(),
             tending: tokio::sync::Mutex::default(),
         }
@@ -117,6 +120,14 @@ impl Account {
                 return Ok(outcome);
             }
         }
+    }
+
+    /// Records that the auth provider holds new credentials.
+    pub(super) fn note_saved(&self, row: &mut AccountRow) {
+        row.credentials_saved();
+        // An account that is removed and made again counts from zero. A random stride keeps it
+        // from reaching an epoch under which a sleeping process has the old grant cached.
+        row.epoch += self.shared.jitter() >> 32;
     }
 
     /// Takes the lease that covers the grant, and reads the row again under it.

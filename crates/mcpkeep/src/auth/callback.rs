@@ -1,6 +1,7 @@
 //! The browser's return: checking it, and storing its code before anything else is done with it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use mcpkeep_core::{Code, Error, Result, ServerName, Status, after};
 use mcpkeep_oauth::{Answer, Callback};
@@ -11,6 +12,9 @@ use super::Account;
 use crate::records::{AccountRow, Doubt, Row, SignIn, Stage, state_tag};
 use crate::roster::Roster;
 use crate::shared::{Shared, closed};
+
+/// Outlasts a token request. The exchange goes on without its caller.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A sign-in that has just been finished.
 #[derive(Debug, Clone, Serialize)]
@@ -52,7 +56,10 @@ pub(crate) async fn complete_sign_in(
             .await??;
         account.exchange(&id).await.map(|()| (sign_in, account))
     });
-    let (sign_in, _account) = finishing.await.map_err(|_| closed())??;
+    let finished = tokio::time::timeout(PATIENCE, finishing).await;
+    let finished =
+        finished.map_err(|_| Error::new(Code::Timeout, "the sign-in is not stored yet"))?;
+    let (sign_in, _account) = finished.map_err(|_| closed())??;
 
     let roster = Roster::of(shared, &tenant, &sign_in.agent);
     let status = match roster.fresh(&ServerName::new(&sign_in.server)?).await? {
@@ -80,7 +87,7 @@ impl Account {
         let answer = callback.verify(&sign_in.provider)?;
         match (&sign_in.stage, answer) {
             (Stage::Ended(error), _) => Err(error.clone()),
-            (Stage::Done, _) => Err(used()),
+            (Stage::Done, _) => Err(already_used()),
             _ if sign_in.expires_at <= now => Err(Error::new(
                 Code::SignInExpired,
                 "the sign-in link has expired",
@@ -94,7 +101,7 @@ impl Account {
                 },
                 Answer::Code(again),
             ) if *code == again => Ok(Ok(sign_in.clone())),
-            (Stage::Agreed { .. }, _) => Err(used()),
+            (Stage::Agreed { .. }, _) => Err(already_used()),
             (Stage::Waiting { verifier, .. }, Answer::Code(code)) => {
                 // Other processes step in only if this one has not finished by then.
                 let due_at = after(now, self.shared.settings.lease_ttl / 4);
@@ -129,7 +136,7 @@ fn unknown() -> Error {
     .with_hint("use the newest link, or start the sign-in again")
 }
 
-fn used() -> Error {
+pub(crate) fn already_used() -> Error {
     Error::new(
         Code::InvalidCallback,
         "this sign-in link has already been used",

@@ -28,7 +28,7 @@ impl Account {
         let row = self.row()?;
         for sign_in in &row.sign_ins {
             if matches!(sign_in.stage, Stage::Agreed { due_at, .. } if due_at <= now)
-                && let Err(error) = self.exchange(&sign_in.id).await
+                && let Err(error) = self.resume_exchange(&sign_in.id).await
             {
                 tracing::warn!(%error, "a sign-in was not finished");
             }
@@ -67,7 +67,9 @@ impl Account {
             else {
                 return Ok(());
             };
-            self.revoke(&grant, &cleanup).await?;
+            if cleanup.revoke && until(cleanup.since, self.shared.now()) < GIVE_UP_REVOKING {
+                self.revoke(&grant).await?;
+            }
             // After a long pause the slot may hold a new sign-in.
             if lease.confirm().await? {
                 vault.delete().await
@@ -95,10 +97,8 @@ impl Account {
     }
 
     /// Only a passing fault is worth another try: a refusal would come again.
-    async fn revoke(&self, grant: &Grant, cleanup: &Cleanup) -> Result<()> {
-        let worthwhile =
-            cleanup.revoke && until(cleanup.since, self.shared.now()) < GIVE_UP_REVOKING;
-        let Some(origin) = grant.origin.as_ref().filter(|_| worthwhile) else {
+    pub(super) async fn revoke(&self, grant: &Grant) -> Result<()> {
+        let Some(origin) = &grant.origin else {
             return Ok(());
         };
         let refresh = grant

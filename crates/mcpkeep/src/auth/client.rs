@@ -5,8 +5,9 @@ use std::time::Duration;
 use http::Method;
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Class, Code, Error, Result, after};
-use mcpkeep_oauth::{self as oauth, Client, ClientOrigin, Discovered};
+use mcpkeep_oauth::{self as oauth, Client, ClientOrigin, Discovered, Provider};
 use mcpkeep_wire::http::HttpRequest;
+use url::Url;
 
 use super::account::removed;
 use super::{Account, Remote};
@@ -27,13 +28,9 @@ impl Account {
         let configured = client
             .as_ref()
             .is_some_and(|client| client.origin == ClientOrigin::Configured);
-        let (row, issuer) = (self.row()?, &discovered.provider.issuer);
+        let (row, home) = (self.row()?, home_of(&discovered.provider));
         match &row.client_issuer {
-            Some(own)
-                if configured && own.trim_end_matches('/') != issuer.trim_end_matches('/') =>
-            {
-                Err(issuer_changed(own, issuer))
-            }
+            Some(own) if configured && *own != home => Err(issuer_changed(own, &home)),
             _ => Ok(client),
         }
     }
@@ -48,7 +45,7 @@ impl Account {
         if let Some(given) = self.given_client(remote, discovered)? {
             return Ok(given);
         }
-        let issuer = &discovered.provider.issuer;
+        let issuer = &home_of(&discovered.provider);
         let same_place =
             |other: &Registration| other.issuer == *issuer && other.redirect_uri == redirect_uri;
         let needed_until = after(self.shared.now(), self.shared.settings.sign_in_ttl);
@@ -147,6 +144,18 @@ impl Account {
     }
 }
 
+/// Where a client belongs. Any metadata may claim an issuer that the spec pins, so the name alone
+/// does not say who would receive the client's secret.
+pub(super) fn home_of(provider: &Provider) -> String {
+    let issuer = provider.issuer.trim_end_matches('/');
+    let origin = provider.token_endpoint.origin();
+    if Url::parse(issuer).is_ok_and(|url| url.origin() == origin) {
+        issuer.to_owned()
+    } else {
+        format!("{issuer} at {}", origin.ascii_serialization())
+    }
+}
+
 pub(super) fn issuer_changed(own: &str, new: &str) -> Error {
     let (own, new) = (excerpt(own, 200), excerpt(new, 200));
     Error::new(
@@ -154,6 +163,6 @@ pub(super) fn issuer_changed(own: &str, new: &str) -> Error {
         format!("the configured client belongs to {own}, but the server now names {new}"),
     )
     .with_hint(
-        "if you expected that, add the server again with --replace, its new client and --issuer",
+        "if you expected that, remove the server, and add it again with the client that it has there",
     )
 }

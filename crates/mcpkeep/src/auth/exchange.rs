@@ -1,28 +1,42 @@
-//! Turning a stored code, or a pasted token, into the account's grant.
+//! Turning a stored code into the account's grant.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use http::HeaderValue;
-use mcpkeep_core::{Backoff, Class, Code, Error, Result, Secret, after};
+use mcpkeep_core::{Backoff, Class, Code, Error, Result, after};
 use mcpkeep_oauth::{self as oauth, ClientOrigin, TokenError, TokenErrorKind};
+use tokio::time::sleep;
 
-use super::account::removed;
-use super::grant::{Grant, Origin, Vault};
-use super::{Account, Remote};
+use super::Account;
+use super::client::home_of;
+use super::grant::{Grant, Origin, SAVE_BACKOFF, SAVE_GRACE, Vault, changed_meanwhile};
+use crate::lease::Held;
 use crate::records::{AccountRow, Doubt, SignIn, Stage};
 
 /// Codes often live only a minute, so the waits stay short.
 const EXCHANGE_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(8));
-const SAVE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
-const MOST_SAVE_FAILURES: u32 = 20;
-const LONGEST_TOKEN: usize = 16 * 1024;
 
 impl Account {
-    /// Any process may call this, any number of times. A passing failure leaves the code stored,
-    /// and due for another try.
+    /// For the process that has just stored the code. A passing failure leaves it stored, and due
+    /// for another try.
     pub(super) async fn exchange(&self, id: &str) -> Result<()> {
+        self.exchange_under(&self.lease_grant().await?, id).await
+    }
+
+    /// For any process that finds a stored code overdue.
+    pub(super) async fn resume_exchange(&self, id: &str) -> Result<()> {
         let lease = self.lease_grant().await?;
+        match self.row()?.sign_in(id).map(|sign_in| &sign_in.stage) {
+            // Another process may have tried while we waited for the lease.
+            Some(Stage::Agreed { due_at, .. }) if *due_at <= self.shared.now() => {
+                sleep(SAVE_GRACE).await;
+                self.reload().await?;
+                self.exchange_under(&lease, id).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn exchange_under(&self, lease: &Held, id: &str) -> Result<()> {
         let row = self.row()?;
         let sign_in = row.sign_in(id).ok_or_else(called_off)?;
         let (code, verifier) = match &sign_in.stage {
@@ -31,25 +45,14 @@ impl Account {
             Stage::Waiting { .. } | Stage::Done => return Ok(()),
         };
         let vault = self.vault().await?;
-        // A process that died after saving has spent the code.
-        let grant = match vault
-            .load_or_clear()
-            .await?
-            .filter(|(grant, _)| grant.id == id)
-        {
-            Some((grant, _)) => grant,
-            None => {
-                if !lease.confirm().await? {
-                    return Err(super::grant::changed_meanwhile());
-                }
-                let origin = origin_of(sign_in);
-                let reply = oauth::exchange(
-                    &self.shared.oauth,
-                    origin.party(),
-                    code,
-                    verifier,
-                    &sign_in.redirect_uri,
-                );
+        let grant = match vault.load_or_clear().await? {
+            // A process that died after saving has spent the code.
+            Some((grant, _)) if grant.id == id => grant,
+            _ if !lease.confirm().await? => return Err(changed_meanwhile()),
+            _ => {
+                let (cx, origin) = (&self.shared.oauth, origin_of(sign_in));
+                let reply =
+                    oauth::exchange(cx, origin.party(), code, verifier, &sign_in.redirect_uri);
                 let tokens = match reply.await {
                     Ok(tokens) => tokens,
                     Err(failure) => {
@@ -58,40 +61,89 @@ impl Account {
                             .await?;
                     }
                 };
-                let grant = Grant::new(
-                    id.to_owned(),
-                    row.generation,
-                    sign_in.server_url.clone(),
-                    tokens,
-                    origin,
-                );
+                let url = sign_in.server_url.clone();
+                let grant = Grant::new(id.to_owned(), row.generation, url, tokens, origin);
                 self.save_patiently(&vault, &grant).await?;
                 grant
             }
         };
-        // Cached ahead of the write, which wakes the connections that will use it.
-        self.cache(row.epoch + 1, Some(Arc::new(grant.clone())), true);
+        *self.untried.lock() = Some(grant.access.clone());
         let finished = self
-            .update(|row| finish(row, sign_in, grant.generation))
+            .update(|row| self.finish(row, sign_in, grant.generation))
             .await;
-        if finished.is_err() {
-            *self.cached.lock() = None;
+        let is_void = finished.as_ref().is_err_and(|error| {
+            matches!(error.code(), Code::SignInCancelled | Code::UnknownServer)
+        });
+        // The clean-up of a logout or removal waits for our lease, unless we were paused past it.
+        if is_void && !lease.confirm().await? {
+            self.discard(&vault, &grant).await?;
         }
         finished
     }
 
-    /// The code is spent, so what it bought is worth waiting for the store.
+    /// The code is spent, so what it bought is held until the store takes it.
     async fn save_patiently(&self, vault: &Vault, grant: &Grant) -> Result<()> {
-        let mut failures = 0;
         loop {
-            match vault.replace(grant).await {
-                Err(error) if error.class() == Class::Passing && failures < MOST_SAVE_FAILURES => {
-                    failures += 1
+            match self.save_if_wanted(vault, grant).await {
+                Ok(true) => return Ok(()),
+                Err(error) if error.code() == Code::SignInCancelled => {
+                    return self.discard(vault, grant).await.and(Err(error));
                 }
-                saved => return saved,
+                Err(error) if error.class() != Class::Passing => return Err(error),
+                _ => sleep(SAVE_BACKOFF.wait(u32::MAX, self.shared.jitter())).await,
             }
-            tokio::time::sleep(SAVE_BACKOFF.wait(failures, self.shared.jitter())).await;
         }
+    }
+
+    /// The version is read first, so a grant that is saved after the row was checked is safe.
+    async fn save_if_wanted(&self, vault: &Vault, grant: &Grant) -> Result<bool> {
+        let version = match vault.load_or_clear().await? {
+            // An earlier try was stored and not acknowledged, and may have been refreshed since.
+            Some((saved, _)) if saved.id == grant.id => return Ok(true),
+            saved => saved.map(|(_, version)| version),
+        };
+        self.reload().await?;
+        let is_wanted = |row: &AccountRow| {
+            row.generation == grant.generation && row.sign_in(&grant.id).is_some()
+        };
+        if !self.row().is_ok_and(|row| is_wanted(&row)) {
+            return Err(called_off());
+        }
+        vault.save(grant, version).await
+    }
+
+    /// Undoes a grant that arrived after a logout or removal.
+    async fn discard(&self, vault: &Vault, grant: &Grant) -> Result<()> {
+        if matches!(vault.load().await?, Some((saved, _)) if saved.id == grant.id) {
+            vault.delete().await?;
+        }
+        if let Err(error) = self.revoke(grant).await {
+            tracing::warn!(%error, "a grant that came too late is forgotten, but not revoked");
+        }
+        Ok(())
+    }
+
+    /// A grant from before a logout or removal is void.
+    fn finish(&self, row: &mut AccountRow, sign_in: &SignIn, generation: u64) -> Result<()> {
+        let is_current = row.generation == generation;
+        let stored = row.sign_in_mut(&sign_in.id).filter(|_| is_current);
+        stored.ok_or_else(called_off)?.stage = Stage::Done;
+        self.note_saved(row);
+        if let Some(step_up) = &mut row.step_up {
+            step_up.pending = !step_up
+                .scopes
+                .iter()
+                .all(|scope| sign_in.scopes.contains(scope));
+        }
+        if sign_in.client.origin == ClientOrigin::Configured {
+            row.client_issuer = Some(home_of(&sign_in.provider));
+        }
+        for registration in &mut row.registrations {
+            if registration.client.id == sign_in.client.id {
+                registration.doubt = Doubt::None;
+            }
+        }
+        Ok(())
     }
 
     fn setback(&self, row: &mut AccountRow, sign_in: &SignIn, failure: &TokenError) -> Result<()> {
@@ -128,45 +180,6 @@ impl Account {
         }
         Err(error)
     }
-
-    /// Stores a bearer token in place of any grant.
-    pub async fn set_token(self: &Arc<Self>, remote: &Remote, pasted: &Secret) -> Result<()> {
-        let (account, access, server_url) =
-            (self.clone(), bare_token(pasted)?, remote.url_digest.clone());
-        let saving = self.shared.tasks.spawn(async move {
-            let _lease = account.lease_grant().await?;
-            let generation = account.row().and_then(|row| {
-                if row.removed {
-                    Err(removed())
-                } else {
-                    Ok(row.generation)
-                }
-            })?;
-            let grant = Grant {
-                id: account.shared.wire.random.id(),
-                generation,
-                server_url,
-                access: Arc::new(access),
-                refresh: None,
-                obtained_at: account.shared.now(),
-                expires_at: None,
-                origin: None,
-                refresh_began: None,
-            };
-            account.vault().await?.replace(&grant).await?;
-            account
-                .update(|row| {
-                    if row.generation != generation {
-                        return Err(called_off());
-                    }
-                    row.credentials_saved();
-                    row.step_up = None;
-                    Ok(())
-                })
-                .await
-        });
-        saving.await.map_err(|_| crate::shared::closed())?
-    }
 }
 
 fn origin_of(sign_in: &SignIn) -> Origin {
@@ -186,62 +199,9 @@ fn origin_of(sign_in: &SignIn) -> Origin {
     }
 }
 
-/// If a logout or removal came first, the saved grant is void, and its clean-up is waiting.
-fn finish(row: &mut AccountRow, sign_in: &SignIn, generation: u64) -> Result<()> {
-    let current = row.generation;
-    let stored = row
-        .sign_in_mut(&sign_in.id)
-        .filter(|_| current == generation)
-        .ok_or_else(called_off)?;
-    stored.stage = Stage::Done;
-    row.credentials_saved();
-    if let Some(step_up) = &mut row.step_up {
-        step_up.pending = !step_up
-            .scopes
-            .iter()
-            .all(|scope| sign_in.scopes.contains(scope));
-    }
-    if sign_in.client.origin == ClientOrigin::Configured {
-        row.client_issuer = Some(sign_in.provider.issuer.clone());
-    }
-    for registration in row
-        .registrations
-        .iter_mut()
-        .filter(|r| r.client.id == sign_in.client.id)
-    {
-        registration.doubt = Doubt::None;
-    }
-    Ok(())
-}
-
-fn called_off() -> Error {
+pub(super) fn called_off() -> Error {
     Error::new(
         Code::SignInCancelled,
         "the server was signed out or removed in the meantime",
     )
-}
-
-/// People paste tokens with their scheme, quotes or a line break.
-fn bare_token(pasted: &Secret) -> Result<Secret> {
-    let text = pasted
-        .expose()
-        .trim_start_matches('\u{feff}')
-        .trim()
-        .trim_matches(['"', '\'']);
-    let token = match text.split_once(' ') {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim(),
-        _ => text,
-    };
-    let why = match token.len() {
-        0 => "the token is empty",
-        1..=LONGEST_TOKEN if token.contains(char::is_whitespace) => {
-            "the token has a space or line break inside"
-        }
-        1..=LONGEST_TOKEN if token.is_ascii() && HeaderValue::try_from(token).is_ok() => {
-            return Ok(token.into());
-        }
-        1..=LONGEST_TOKEN => "the token has characters that no header can carry",
-        _ => "the token is longer than 16 KiB",
-    };
-    Err(Error::new(Code::InvalidInput, why).with_hint("give the token alone, on one line"))
 }

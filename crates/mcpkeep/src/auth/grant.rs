@@ -3,13 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep_core::{Code, Error, Result, Secret, Timestamp, after, until};
+use mcpkeep_core::{Backoff, Code, Error, Result, Secret, Timestamp, after, until};
 use mcpkeep_oauth::{Client, Party, Provider, Tokens};
 use serde::{Deserialize, Serialize};
 
 use super::AuthProvider;
 use crate::records::unreadable;
 
+/// Between tries to store tokens that exist nowhere else.
+pub(super) const SAVE_BACKOFF: Backoff =
+    Backoff::new(Duration::from_millis(50), Duration::from_millis(400));
+/// After a store outage the lease is free, while its last holder may still have a reply to store.
+/// The next holder leaves it this long to do so, before sending what that reply has spent.
+pub(super) const SAVE_GRACE: Duration = Duration::from_millis(1500);
 const LONGEST_HEAD_START: Duration = Duration::from_secs(300);
 const PROVIDER_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -25,8 +31,25 @@ pub(super) struct Grant {
     pub expires_at: Option<Timestamp>,
     /// `None` for a pasted token.
     pub origin: Option<Origin>,
-    /// A refresh was begun, and its reply is not stored.
-    pub refresh_began: Option<Timestamp>,
+    #[serde(default)]
+    pub attempts: Attempts,
+}
+
+/// What has become of the tries to refresh these tokens.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Attempts {
+    /// One was begun, and its end is not stored.
+    pub is_open: bool,
+    /// An earlier one may have spent the refresh token.
+    pub cut_short: bool,
+    /// The issuer's `Retry-After`, which holds for every process.
+    pub barred_until: Option<Timestamp>,
+}
+
+impl Attempts {
+    pub fn may_have_spent(self) -> bool {
+        self.is_open || self.cut_short
+    }
 }
 
 /// The only endpoints and client that the grant is ever used with.
@@ -66,7 +89,7 @@ impl Grant {
             obtained_at: tokens.obtained_at,
             expires_at: tokens.expires_at,
             origin: Some(origin),
-            refresh_began: None,
+            attempts: Attempts::default(),
         }
     }
 
@@ -77,7 +100,7 @@ impl Grant {
             refresh: tokens.refresh.or_else(|| self.refresh.clone()),
             obtained_at: tokens.obtained_at,
             expires_at: tokens.expires_at,
-            refresh_began: None,
+            attempts: Attempts::default(),
             ..self.clone()
         }
     }

@@ -11,6 +11,7 @@ mod client;
 mod exchange;
 mod grant;
 mod link;
+mod pasted;
 mod provider;
 mod refresh;
 mod remote;
@@ -19,7 +20,7 @@ mod tokens;
 
 pub(crate) use self::account::Account;
 pub use self::callback::SignedIn;
-pub(crate) use self::callback::complete_sign_in;
+pub(crate) use self::callback::{already_used, complete_sign_in};
 pub(crate) use self::link::Asker;
 pub use self::provider::{
     Auth, AuthContext, AuthFactory, AuthProvider, DefaultAuthProvider, SavedGrant, TokenSupplier,

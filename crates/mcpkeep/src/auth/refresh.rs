@@ -1,18 +1,16 @@
 //! The refresh itself: take the lease, read again, refresh only if still needed, store, then use.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use mcpkeep_core::{Backoff, Code, Error, Result, text};
+use mcpkeep_core::{Code, Error, Result, after, text, until};
 use mcpkeep_oauth::{self as oauth, ClientOrigin, TokenError, TokenErrorKind};
 use mcpkeep_wire::http::Challenge;
 
-use super::grant::{Grant, Origin, changed_meanwhile};
-use super::renewal::{Reason, Verdict};
+use super::grant::{Attempts, Grant, Origin, SAVE_BACKOFF, SAVE_GRACE, changed_meanwhile};
+use super::renewal::{LONGEST_RETRY_AFTER, Reason, Verdict};
 use super::{Account, Remote};
 use crate::lease::Held;
 
-const SAVE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
 /// A holder that was paused past its lease starts over, and usually finds the work done.
 const MOST_ROUNDS: usize = 3;
 
@@ -62,7 +60,6 @@ impl Account {
         self.cache(
             epoch,
             loaded.as_ref().map(|(grant, _)| Arc::new(grant.clone())),
-            false,
         );
         Ok(loaded
             .filter(|(grant, _)| is_rejected(grant, reason) || grant.is_due(self.shared.now())))
@@ -75,7 +72,12 @@ impl Account {
         reason: &Reason,
         verdict: &Verdict,
     ) -> Result<Round> {
-        let Some((grant, version)) = self.grant_to_renew(remote, reason).await? else {
+        let mut found = self.grant_to_renew(remote, reason).await?;
+        if matches!(&found, Some((grant, _)) if grant.attempts.is_open) {
+            tokio::time::sleep(SAVE_GRACE).await;
+            found = self.grant_to_renew(remote, reason).await?;
+        }
+        let Some((grant, version)) = found else {
             if let Reason::Missing(challenge) = reason
                 && self.grant(remote).await?.is_none()
             {
@@ -114,10 +116,15 @@ impl Account {
                 .await;
         };
         origin.client.update_credentials(&remote.oauth);
+        self.refuse_if_barred(&grant)?;
 
         // Recording the attempt first also proves that the reply can be stored.
         let marked = Grant {
-            refresh_began: Some(self.shared.now()),
+            attempts: Attempts {
+                is_open: true,
+                cut_short: grant.attempts.may_have_spent(),
+                barred_until: None,
+            },
             ..grant.clone()
         };
         if !self.vault().await?.save(&marked, Some(version)).await? || !lease.confirm().await? {
@@ -141,7 +148,43 @@ impl Account {
                     .map(|()| Round::Finished)
             }
             Err(failure) if !failure.sent && !still_ours() => Ok(Round::LeaseLost),
-            Err(failure) => self.refused(remote, &grant, &origin, failure).await,
+            Err(failure) => {
+                self.close_attempt(&grant, &failure).await;
+                self.refused(remote, &grant, &origin, failure).await
+            }
+        }
+    }
+
+    fn refuse_if_barred(&self, grant: &Grant) -> Result<()> {
+        let rest = grant
+            .attempts
+            .barred_until
+            .map(|end| until(self.shared.now(), end));
+        // Only a clock that was set back leaves more than the longest rest.
+        match rest.filter(|rest| !rest.is_zero() && *rest <= LONGEST_RETRY_AFTER) {
+            Some(_) => {
+                let message = "the provider has asked us to wait before the next refresh";
+                Err(Error::new(Code::IssuerUnavailable, message).with_retry_after(rest))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Tells other processes that no reply is on its way to the store.
+    async fn close_attempt(&self, grant: &Grant, failure: &TokenError) {
+        let rest = failure.error.retry_after();
+        let is_unclear = failure.sent && failure.kind == TokenErrorKind::Passing;
+        let closed = Grant {
+            attempts: Attempts {
+                is_open: false,
+                cut_short: grant.attempts.may_have_spent() || is_unclear,
+                barred_until: rest
+                    .map(|rest| after(self.shared.now(), rest.min(LONGEST_RETRY_AFTER))),
+            },
+            ..grant.clone()
+        };
+        if let Err(error) = self.save_if_unchanged(grant, &closed).await {
+            tracing::debug!(%error, "a failed refresh was not recorded");
         }
     }
 
@@ -232,9 +275,10 @@ impl Account {
         if !current.is_some_and(|(current, _)| holds_same_tokens(&current, grant)) {
             return Ok(Round::LeaseLost);
         }
-        let context = match grant.refresh_began {
-            Some(_) => "the sign-in has ended, perhaps because an earlier refresh was cut short",
-            None => "the sign-in has ended",
+        let context = if grant.attempts.may_have_spent() {
+            "the sign-in has ended, perhaps because an earlier refresh was cut short"
+        } else {
+            "the sign-in has ended"
         };
         let message = format!("{context}: {}", failure.error);
         self.end_grant(grant, Error::new(Code::GrantRevoked, message))
@@ -276,7 +320,7 @@ impl Account {
             TokenErrorKind::Passing => failure.error,
             _ => failure.error.with_code(Code::CredentialRejected),
         })?;
-        let (row, issuer) = (self.row()?, origin.provider.issuer.clone());
+        let (row, issuer) = (self.row()?, super::client::home_of(&origin.provider));
         let grant = Grant::new(
             cx.random.id(),
             row.generation,
@@ -294,7 +338,8 @@ impl Account {
             Ok(())
         })
         .await?;
-        self.cache(row.epoch, Some(Arc::new(grant)), true);
+        *self.untried.lock() = Some(grant.access.clone());
+        self.cache(row.epoch, Some(Arc::new(grant)));
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use crate::shared::closed;
 /// How long a refresh may hold up callers whose token still works.
 const PATIENCE: Duration = Duration::from_secs(2);
 const EARLY_BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(60));
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(900);
+pub(super) const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(900);
 
 /// Why a new token is wanted.
 #[derive(Clone)]
@@ -41,6 +41,7 @@ pub(super) struct Renewal {
 #[derive(Clone)]
 struct Running {
     began: Instant,
+    remote: Arc<Remote>,
     rejected: Option<Arc<Secret>>,
     verdict: watch::Receiver<Option<Result<()>>>,
 }
@@ -64,11 +65,12 @@ impl Account {
         let running = self.start_or_join(remote, &reason)?;
         // A renewal that began before the 401 may have found the rejected token good enough.
         let knew = !matches!(&reason, Reason::Rejected { token, .. } if running.rejected.as_ref() != Some(token));
-        running.verdict().await?;
-        if knew {
-            Ok(())
-        } else {
-            self.start_or_join(remote, &reason)?.verdict().await
+        // One that a replaced connection began may have sent a client secret that was changed since.
+        let same_client = running.remote.oauth == remote.oauth;
+        match running.verdict().await {
+            Ok(()) if knew => Ok(()),
+            Err(error) if same_client => Err(error),
+            _ => self.start_or_join(remote, &reason)?.verdict().await,
         }
     }
 
@@ -115,6 +117,7 @@ impl Account {
         };
         let running = Running {
             began: Instant::now(),
+            remote: remote.clone(),
             rejected,
             verdict: receiver,
         };

@@ -11,6 +11,7 @@ use mcpkeep_wire::http::Challenge;
 use super::grant::{Grant, bounded};
 use super::renewal::Reason;
 use super::{Account, Auth, Remote};
+use crate::records::AccountRow;
 
 /// Bounds the background refreshes of a token that lives only a moment.
 const SHORTEST_REST: Duration = Duration::from_secs(5);
@@ -20,8 +21,6 @@ const BRAND_NEW: Duration = Duration::from_secs(10);
 pub(super) struct Cached {
     epoch: u64,
     grant: Option<Arc<Grant>>,
-    /// This process made it, and no server has accepted it yet.
-    untried: bool,
 }
 
 /// One connection's way to its account's tokens.
@@ -32,12 +31,8 @@ pub(crate) struct Tokens {
 }
 
 impl Account {
-    pub(super) fn cache(&self, epoch: u64, grant: Option<Arc<Grant>>, untried: bool) {
-        *self.cached.lock() = Some(Cached {
-            epoch,
-            grant,
-            untried,
-        });
+    pub(super) fn cache(&self, epoch: u64, grant: Option<Arc<Grant>>) {
+        *self.cached.lock() = Some(Cached { epoch, grant });
     }
 
     /// The grant in force and its version, from the auth provider.
@@ -69,16 +64,14 @@ impl Account {
             .map(|(grant, _)| Arc::new(grant));
         // A refresh that ended while we were loading has cached something newer.
         Ok(cached().unwrap_or_else(|| {
-            self.cache(epoch, loaded.clone(), false);
+            self.cache(epoch, loaded.clone());
             loaded
         }))
     }
 
     /// Notes that a handshake succeeded, with a token or with none.
     pub async fn note_accepted(&self) -> Result<()> {
-        if let Some(cached) = &mut *self.cached.lock() {
-            cached.untried = false;
-        }
+        *self.untried.lock() = None;
         let row = self.row()?;
         if row
             .ended
@@ -98,16 +91,28 @@ impl Account {
         let new_for = grant
             .life()
             .map_or(BRAND_NEW, |life| BRAND_NEW.min(life / 4));
-        let untried = self
-            .cached
-            .lock()
-            .as_ref()
-            .is_some_and(|cached| cached.untried);
+        let untried = self.untried.lock().as_ref() == Some(&grant.access);
         untried && until(grant.obtained_at, self.shared.now()) < new_for
     }
 }
 
 impl Tokens {
+    /// Stops saying that the account is signed in if the auth provider has lost its grant.
+    pub async fn note_if_lost(&self) -> Result<()> {
+        let row = self.account.row()?;
+        let Auth::Provider(provider) = &self.auth else {
+            return Ok(());
+        };
+        if !row.signed_in || bounded(provider.load()).await?.is_some() {
+            return Ok(());
+        }
+        let correct = |current: &mut AccountRow| {
+            current.signed_in &= current.epoch != row.epoch;
+            Ok(())
+        };
+        self.account.update(correct).await
+    }
+
     /// Refreshes ahead of expiry while a connection lives. Returns once there is no usable token.
     pub async fn keep_fresh(&self) -> Error {
         let shared = &self.account.shared;

@@ -4,6 +4,7 @@ use maud::{DOCTYPE, PreEscaped, html};
 use mcpkeep_core::{Class, Code, Error, State};
 
 use crate::SignedIn;
+use crate::auth::already_used;
 
 const STYLE: &str = "\
 :root{color-scheme:light dark}\
@@ -75,6 +76,11 @@ impl CallbackPage {
         };
         let again = "Nothing has changed. Ask for a new link to try again.";
         match (error.code(), error.class()) {
+            // Most often a reload, so it must not read as if the sign-in had failed.
+            _ if *error == already_used() => {
+                let text = "The sign-in that it began has been received. You can close this tab.";
+                Self::saying(409, "used", "This link has been used", text, None)
+            }
             (Code::SignInDeclined, _) => {
                 Self::saying(200, "declined", "Sign-in declined", again, None)
             }

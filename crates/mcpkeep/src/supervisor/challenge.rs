@@ -21,6 +21,7 @@ impl Supervisor {
         let Some(tokens) = &plan.tokens else {
             return Ok(());
         };
+        tokens.note_if_lost().await?;
         if failure.error.code() == Code::InsufficientScope {
             tokens
                 .account

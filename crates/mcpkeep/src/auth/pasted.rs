@@ -1,0 +1,79 @@
+//! A bearer token that a person gives instead of signing in.
+
+use std::sync::Arc;
+
+use http::HeaderValue;
+use mcpkeep_core::{Code, Error, Result, Secret};
+
+use super::account::removed;
+use super::exchange::called_off;
+use super::grant::{Attempts, Grant};
+use super::{Account, Remote};
+
+const LONGEST_TOKEN: usize = 16 * 1024;
+
+impl Account {
+    /// Stores a bearer token in place of any grant.
+    pub async fn set_token(self: &Arc<Self>, remote: &Remote, pasted: &Secret) -> Result<()> {
+        let (account, access, server_url) =
+            (self.clone(), bare_token(pasted)?, remote.url_digest.clone());
+        let saving = self.shared.tasks.spawn(async move {
+            let _lease = account.lease_grant().await?;
+            let generation = account.row().and_then(|row| {
+                if row.removed {
+                    Err(removed())
+                } else {
+                    Ok(row.generation)
+                }
+            })?;
+            let grant = Grant {
+                id: account.shared.wire.random.id(),
+                generation,
+                server_url,
+                access: Arc::new(access),
+                refresh: None,
+                obtained_at: account.shared.now(),
+                expires_at: None,
+                origin: None,
+                attempts: Attempts::default(),
+            };
+            account.vault().await?.replace(&grant).await?;
+            account
+                .update(|row| {
+                    if row.generation != generation {
+                        return Err(called_off());
+                    }
+                    account.note_saved(row);
+                    row.step_up = None;
+                    Ok(())
+                })
+                .await
+        });
+        saving.await.map_err(|_| crate::shared::closed())?
+    }
+}
+
+/// People paste tokens with their scheme, quotes or a line break.
+fn bare_token(pasted: &Secret) -> Result<Secret> {
+    let text = pasted
+        .expose()
+        .trim_start_matches('\u{feff}')
+        .trim()
+        .trim_matches(['"', '\'']);
+    let token = match text.split_once(' ') {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim(),
+        _ => text,
+    };
+    let why = match token.len() {
+        0 => "the token is empty",
+        1..=LONGEST_TOKEN if token.contains(char::is_whitespace) => {
+            "the token has a space or line break inside"
+        }
+        1..=LONGEST_TOKEN if token.is_ascii() && HeaderValue::try_from(token).is_ok() => {
+            return Ok(token.into());
+        }
+        1..=LONGEST_TOKEN => "the token has characters that no header can carry",
+        _ => "the token is longer than 16 KiB",
+    };
+    Err(Error::new(Code::InvalidInput, why).with_hint("give the token alone, on one line"))
+}
