@@ -20,6 +20,11 @@ pub fn root_certificate_pem() -> String {
     AUTHORITY.pem()
 }
 
+/// A new P-256 key, for a client that signs its assertions.
+pub fn private_key_pem() -> String {
+    new_key().serialize_pem()
+}
+
 /// The host as a certificate names it, if `url` is one for TLS.
 pub(crate) fn certified_name(url: &Url) -> Option<String> {
     let host = url.host_str().filter(|_| url.scheme() == "https")?;

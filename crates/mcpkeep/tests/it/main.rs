@@ -7,6 +7,7 @@
     reason = "fixtures fail like tests"
 )]
 
+mod catalog;
 mod lifecycle;
 mod oauth;
 mod world;

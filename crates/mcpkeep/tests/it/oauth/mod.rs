@@ -1,4 +1,23 @@
 //! Signing in, and staying signed in.
 
+mod address_guard;
+mod asking_again;
+mod callback_port;
+mod callbacks;
+mod clients;
+mod damage;
+mod discovery;
 mod journey;
+mod links;
+mod outages;
+mod providers;
+mod refresh;
+mod removal;
 mod scene;
+mod scopes;
+mod secrets;
+mod sharing;
+#[cfg(unix)]
+mod sigstop;
+mod stopped_holder;
+mod tokens;

@@ -11,8 +11,10 @@ use crate::world::{Process, World, spec};
 
 /// The server's name.
 pub const NAME: &str = "docs";
-/// How long the issuer's tokens and our links live by default.
+/// How long the issuer's tokens live by default.
 pub const TOKEN_LIFE: Duration = Duration::from_secs(3600);
+/// How long our links live by default.
+pub const LINK_LIFE: Duration = Duration::from_secs(600);
 
 pub struct Scene {
     pub world: World,
@@ -121,4 +123,34 @@ pub fn parameter(url: &str, name: &str) -> Option<String> {
     let url = Url::parse(url).unwrap();
     let mut pairs = url.query_pairs();
     pairs.find(|(key, _)| key == name).map(|pair| pair.1.into())
+}
+
+/// The URL with one parameter changed, or left out.
+pub fn with_parameter(url: &str, name: &str, value: Option<&str>) -> String {
+    let mut url = Url::parse(url).unwrap();
+    let mut pairs: Vec<_> = url.query_pairs().into_owned().collect();
+    pairs.retain(|(key, _)| key != name);
+    pairs.extend(value.map(|value| (name.to_owned(), value.to_owned())));
+    url.query_pairs_mut().clear().extend_pairs(pairs);
+    url.into()
+}
+
+/// Asserts that the error's message or hint has these words.
+#[track_caller]
+pub fn assert_says(error: &Error, words: &str) {
+    let all = format!("{error} {}", error.hint().unwrap_or_default());
+    assert!(all.contains(words), "{words:?} is not in {all:?}");
+}
+
+/// The link of a `login` that must give one.
+pub async fn login(agent: &mcpkeep::Agent) -> Link {
+    let login = agent.login(NAME).await.unwrap();
+    login.link.unwrap_or_else(|| link_of(&login.status))
+}
+
+/// The link in the error of a call that must fail with this code.
+pub async fn link_from_call(agent: &mcpkeep::Agent, code: Code) -> String {
+    let error = echo(agent).await.unwrap_err();
+    assert_eq!(error.code(), code, "{error:?}");
+    error.auth_url().expect("a link").to_owned()
 }

@@ -1,0 +1,185 @@
+//! A process that dies or stands still while it holds the lease.
+
+use std::time::Duration;
+
+use mcpkeep_testkit::{Intercept, MemoryNetwork, Request, StoreCall};
+use tokio::time::sleep;
+
+use super::scene::*;
+use crate::world::Process;
+
+const LEASE: Duration = Duration::from_secs(2);
+
+/// From now on the process cannot keep a lease.
+fn stop_renewals(process: &Process) -> Intercept {
+    process
+        .store
+        .intercept(|call| matches!(call, StoreCall::Renew(_)))
+        .hold()
+}
+
+/// While `stop` holds the first process, another refreshes. Then both go on with that token.
+async fn overtake(scene: &Scene, holder: &Process, stop: Intercept) {
+    let other = scene.world.open().await;
+    let (resumed, ()) = tokio::join!(echo(holder), async {
+        stop.wait_for_hits(1).await;
+        stop_renewals(holder);
+        echo(&other).await.unwrap();
+        stop.release();
+        sleep(Duration::from_millis(100)).await;
+        holder.store.heal();
+    });
+    resumed.unwrap();
+    assert_eq!(scene.issuer.requests_where(Request::is_refresh).len(), 1);
+    scene.expire_token();
+    echo(&other).await.unwrap();
+    assert_eq!(scene.issuer.counters().reuses, 0);
+}
+
+async fn expired_scene() -> Scene {
+    let scene = Scene::new().await;
+    scene.signed_in().await.kill();
+    scene.expire_token();
+    scene
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_refresh_when_the_holder_stops_at_any_store_call_before_it_sends() {
+    for step in ["acquire", "before mark", "after mark", "confirm"] {
+        let scene = expired_scene().await;
+        let holder = scene.world.open_with(|b| b.lease_ttl(LEASE)).await;
+        let at = holder.store.intercept(move |call| match step {
+            "acquire" => matches!(call, StoreCall::Acquire(_)),
+            "confirm" => matches!(call, StoreCall::Renew(_)),
+            _ => call.writes("grant"),
+        });
+        let stop = if step == "before mark" {
+            at.once().hold()
+        } else {
+            at.once().hold_after()
+        };
+        overtake(&scene, &holder, stop).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_refresh_when_the_holder_stops_while_it_dials() {
+    let scene = expired_scene().await;
+    let own = MemoryNetwork::new();
+    own.mount(&scene.server);
+    let stop = own.hold(own.mount(&scene.issuer));
+    let holder = scene
+        .world
+        .open_with(|b| b.lease_ttl(LEASE).network(own))
+        .await;
+    overtake(&scene, &holder, stop).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_refresh_when_the_holder_is_killed_before_it_sends() {
+    let scene = expired_scene().await;
+    let holder = scene.world.open().await;
+    let stop = holder
+        .store
+        .intercept(|call| call.writes("grant"))
+        .hold_after();
+    tokio::select! {
+        _ = echo(&holder) => panic!("it was held"),
+        () = stop.wait_for_hits(1) => {}
+    }
+    holder.kill();
+    echo(&*scene.world.open().await).await.unwrap();
+    assert_eq!(scene.issuer.requests_where(Request::is_refresh).len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_refresh_whose_reply_comes_late_does_not_overwrite_a_new_sign_in() {
+    let scene = expired_scene().await;
+    let holder = scene.world.open_with(|b| b.lease_ttl(LEASE)).await;
+    let other = scene.world.open().await;
+    let late = scene.issuer.intercept(Request::is_refresh).hold_reply();
+    let _ = tokio::join!(echo(&holder), async {
+        late.wait_for_hits(1).await;
+        stop_renewals(&holder);
+        other
+            .set_token(NAME, scene.issuer.grant("new", &[]).access_token)
+            .await
+            .unwrap();
+        late.release();
+    });
+    sleep(LEASE).await;
+    let (stored, grants) = (scene.world.unsealed().await, scene.issuer.grants());
+    assert!(!stored.contains(&grants[0].access_token));
+    assert!(stored.contains(&grants[1].access_token));
+}
+
+/// The holder's exchange is answered only after it has lost its lease and `meanwhile` is done.
+async fn late_exchange(scene: &Scene, meanwhile: impl AsyncFn(&Process)) {
+    let holder = scene.world.open_with(|b| b.lease_ttl(LEASE)).await;
+    let link = link_of(&scene.add(&holder).await);
+    let late = scene
+        .issuer
+        .intercept(Request::is_exchange)
+        .once()
+        .hold_reply();
+    let (outcome, ()) = tokio::join!(scene.complete(&holder, link.url()), async {
+        late.wait_for_hits(1).await;
+        stop_renewals(&holder);
+        meanwhile(&scene.world.open().await).await;
+        holder.store.heal();
+        late.release();
+    });
+    outcome.unwrap_err();
+    sleep(LEASE).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn removed_stays_removed_when_a_stopped_process_finishes_its_exchange() {
+    let scene = Scene::new().await;
+    late_exchange(&scene, async |other| {
+        drop(other.remove(NAME).await.unwrap())
+    })
+    .await;
+    assert_eq!(scene.world.unsealed().await, "");
+    assert!(!scene.issuer.grants()[0].alive);
+}
+
+#[tokio::test(start_paused = true)]
+async fn removed_stays_removed_when_a_process_stops_as_it_saves_a_new_grant() {
+    let scene = Scene::new().await;
+    let (holder, link) = scene.pending().await;
+    let stop = holder
+        .store
+        .intercept(|call| call.writes("grant"))
+        .once()
+        .hold();
+    let (outcome, ()) = tokio::join!(scene.complete(&holder, link.url()), async {
+        stop.wait_for_hits(1).await;
+        stop_renewals(&holder);
+        scene.world.open().await.remove(NAME).await.unwrap();
+        sleep(Duration::from_secs(5)).await;
+        holder.store.heal();
+    });
+    outcome.unwrap_err();
+    sleep(LEASE).await;
+    assert_eq!(scene.world.unsealed().await, "");
+    assert!(!scene.issuer.grants()[0].alive);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_exchange_does_not_overwrite_the_sign_in_that_followed_a_logout() {
+    let scene = Scene::new().await;
+    late_exchange(&scene, async |other| {
+        other.logout(NAME).await.unwrap();
+        scene.sign_in(other, login(other).await.url()).await;
+    })
+    .await;
+    echo(&*scene.world.open().await).await.unwrap();
+    assert!(
+        scene
+            .world
+            .unsealed()
+            .await
+            .contains(&scene.issuer.grants()[1].access_token)
+    );
+}
