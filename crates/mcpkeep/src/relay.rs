@@ -157,11 +157,11 @@ impl Sending {
             (self.method == TOOLS_CALL).then(|| self.params.string("name").unwrap_or_default());
         let deadline = supervisor.admit(name.as_deref())?;
         let live = supervisor.live().await?;
+        let capabilities = supervisor.roster.with_handler(&self.caller.capabilities);
         let tool = match &name {
-            Some(name) => Some(supervisor.tool(&live, name).await?),
+            Some(name) => Some(supervisor.tool(&live, name, capabilities).await?),
             None => None,
         };
-        let capabilities = supervisor.roster.with_handler(&self.caller.capabilities);
         let mut request = Request::new(self.method.clone(), self.params.clone(), deadline);
         request.tool = tool.as_ref().map(|tool| tool.item().clone());
         request.caller = self.caller.id;
@@ -285,10 +285,18 @@ impl Supervisor {
     }
 
     /// The tool that the server calls `name`. Before saying that there is none, it lists again,
-    /// since not every server announces a new tool.
-    pub(crate) async fn tool(&self, live: &Live, name: &str) -> Result<Entry> {
+    /// since not every server announces a new tool, or shows it to every kind of client.
+    pub(crate) async fn tool(
+        &self,
+        live: &Live,
+        name: &str,
+        capabilities: Capabilities,
+    ) -> Result<Entry> {
         if let Some(tool) = self.offer().find(ListKind::Tools, name) {
             return Ok(tool.clone());
+        }
+        if capabilities != Capabilities::none() {
+            live.connection.list_as(capabilities);
         }
         self.relist_for_call(live, ListKind::Tools).await?;
         let offer = self.offer();

@@ -31,6 +31,8 @@ pub(crate) struct Roster {
     pub changed: watch::Sender<()>,
     pub notifications: OnceLock<broadcast::Sender<(ServerName, Notification)>>,
     pub host: Mutex<Option<Host>>,
+    /// What the latest of several hosts can answer.
+    pub expected: Mutex<Capabilities>,
     /// With the fingerprint of the tools that it was built from.
     pub tool_index: Mutex<Option<Arc<(String, ToolIndex)>>>,
     open_questions: Arc<Semaphore>,
@@ -57,6 +59,7 @@ impl Roster {
                 changed: watch::Sender::new(()),
                 notifications: OnceLock::new(),
                 host: Mutex::default(),
+                expected: Mutex::default(),
                 tool_index: Mutex::default(),
                 open_questions: Arc::new(Semaphore::new(elicitation::MOST_OPEN_QUESTIONS)),
             })
@@ -309,7 +312,7 @@ impl Roster {
     /// What a connection declares when no caller says otherwise.
     pub fn capabilities(&self) -> Capabilities {
         let host = self.host.lock().as_ref().map(|host| host.capabilities);
-        self.with_handler(&host.unwrap_or_default())
+        self.with_handler(&host.unwrap_or_else(|| *self.expected.lock()))
     }
 
     pub fn with_handler(&self, callers: &Capabilities) -> Capabilities {

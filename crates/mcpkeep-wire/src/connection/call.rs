@@ -40,6 +40,12 @@ impl Call {
         }
     }
 
+    /// Sends it in the MCP session that has these capabilities.
+    pub fn declaring(mut self, capabilities: crate::Capabilities) -> Self {
+        self.request.capabilities = Some(capabilities);
+        self
+    }
+
     pub async fn run(mut self, shared: &Shared) -> Result<Reply, Failure> {
         let (inbox, deadline) = (self.inbox.clone(), self.request.deadline);
         let expired = async {

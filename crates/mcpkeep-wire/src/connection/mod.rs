@@ -114,6 +114,15 @@ impl Connection {
         Box::pin(paging::fetch(&self.0, kind, deadline)).await
     }
 
+    /// Has lists come from the MCP session with these capabilities, which is opened if need be: some
+    /// servers offer a tool only to a client that can answer its questions. They otherwise come from
+    /// the session that last announced a change.
+    pub fn list_as(&self, capabilities: Capabilities) {
+        if self.0.seat_for(Some(capabilities)).is_ok() {
+            *self.0.context.lister.lock() = Some(capabilities);
+        }
+    }
+
     /// Prepares a request. It runs at most once: it is repeated only when the server provably
     /// refused it, over its token, its MCP session or its revision.
     pub fn request(&self, request: Request) -> Exchange {
@@ -180,6 +189,19 @@ impl Connection {
 }
 
 impl Shared {
+    /// The extra session whose lists count, while it lasts.
+    fn lister(&self) -> Option<Arc<Seat>> {
+        let wanted = (*self.context.lister.lock())?;
+        let seat = self
+            .extras
+            .lock()
+            .iter()
+            .find(|seat| seat.capabilities == wanted)
+            .cloned()?;
+        seat.current()
+            .is_none_or(|session| !session.ended.is_cancelled())
+            .then_some(seat)
+    }
     /// A handshake-era server learns a client's capabilities once, so each set needs a session.
     fn seat_for(&self, capabilities: Option<Capabilities>) -> Result<Arc<Seat>, Failure> {
         let differs = |wanted: &Capabilities| *wanted != self.main.capabilities;

@@ -1,6 +1,7 @@
 //! Fetching all pages of a list, from a server that may never stop.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep_core::Code;
@@ -8,6 +9,7 @@ use tokio::time::Instant;
 
 use super::Shared;
 use super::call::{Call, timed_out};
+use super::seat::Seat;
 use crate::{Failure, Item, Json, List, ListKind, Object, RpcError, Withheld};
 
 const MAX_PAGES: usize = 1000;
@@ -21,7 +23,23 @@ pub(super) async fn fetch(
     kind: ListKind,
     deadline: Duration,
 ) -> Result<List, Failure> {
-    let session = shared.main.session().await?;
+    if let Some(seat) = shared.lister() {
+        match fetch_from(shared, &seat, kind, deadline).await {
+            Ok(list) => return Ok(list),
+            // An extra session's trouble is not the connection's.
+            Err(_) => *shared.context.lister.lock() = None,
+        }
+    }
+    fetch_from(shared, &shared.main, kind, deadline).await
+}
+
+async fn fetch_from(
+    shared: &Shared,
+    seat: &Arc<Seat>,
+    kind: ListKind,
+    deadline: Duration,
+) -> Result<List, Failure> {
+    let session = seat.session().await?;
     let is_declared = session.declared(kind.capability()).is_some();
     // Servers forget to declare their tools more often than they have none.
     if !is_declared && kind != ListKind::Tools {
@@ -33,7 +51,8 @@ pub(super) async fn fetch(
     let start = Instant::now();
     loop {
         let left = deadline.saturating_sub(start.elapsed());
-        let call = Call::of_our_own(kind.method(), params.clone(), left);
+        let call =
+            Call::of_our_own(kind.method(), params.clone(), left).declaring(seat.capabilities);
         let page = match call.run(shared).await {
             Ok(Ok(page)) => page,
             Ok(Err(error)) if error.code == RpcError::METHOD_NOT_FOUND || !is_declared => break,

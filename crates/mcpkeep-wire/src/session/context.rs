@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::{Event, Failure, Json, Options, Wire};
+use crate::{Capabilities, Event, Failure, Json, Options, Wire};
 
 enum Phase {
     Opening,
@@ -26,6 +26,8 @@ pub(crate) struct Context {
     pub startup_deadline: Duration,
     /// The resources that we are subscribed to.
     pub subscriptions: Mutex<BTreeSet<String>>,
+    /// The capabilities of the MCP session whose lists count, if not the connection's own.
+    pub lister: Mutex<Option<Capabilities>>,
     /// Tells the notification streams to start afresh.
     pub reopen: Notify,
     pub over: CancellationToken,
@@ -45,6 +47,7 @@ impl Context {
             client_info: serde_json::json!({"name": wire.client_name, "version": version}).into(),
             startup_deadline: options.startup_deadline,
             subscriptions: Mutex::default(),
+            lister: Mutex::default(),
             reopen: Notify::new(),
             over: CancellationToken::new(),
             on_event: options.on_event.clone(),

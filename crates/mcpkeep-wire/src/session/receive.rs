@@ -95,6 +95,8 @@ impl Session {
             }
             "notifications/resources/updated" => None,
             method if ListKind::ALL.iter().any(|k| k.changed_method() == method) => {
+                // Sessions need not share their lists, least of all when each is a process.
+                *self.context.lister.lock() = Some(self.capabilities);
                 let changed = |kind: &ListKind| kind.changed_method() == method;
                 for kind in ListKind::ALL.into_iter().filter(changed) {
                     self.context.emit(Event::ListChanged(kind));

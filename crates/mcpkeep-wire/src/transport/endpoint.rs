@@ -121,6 +121,13 @@ impl Endpoint {
         Box::pin(self.repeat(request, &**tokens, rejected, delivery)).await
     }
 
+    /// Sends it with the token last used, for when the token source may be gone. One that has expired
+    /// is not worth a refresh.
+    pub async fn send_parting(&self, request: HttpRequest) -> Result<HttpResponse, Fault> {
+        let token = self.latest_token.lock().clone();
+        self.attempt(request, token, &Delivery::default()).await
+    }
+
     async fn repeat(
         &self,
         request: HttpRequest,

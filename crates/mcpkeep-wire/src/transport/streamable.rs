@@ -20,6 +20,9 @@ const MAX_FAILED_RESUMES: u32 = 4;
 /// How long a stream may stay open after its reply, before its connection is given up.
 const LINGER: Duration = Duration::from_secs(1);
 const DELETE_DEADLINE: Duration = Duration::from_secs(2);
+const DELETE_BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(120));
+/// By then the server has dropped an unused session by itself.
+const DELETE_RETRIED_FOR: Duration = Duration::from_secs(6 * 3600);
 
 pub(crate) struct Streamable {
     pub endpoint: Arc<Endpoint>,
@@ -243,8 +246,33 @@ async fn delete_when_ended(session: Arc<Session>) {
     }
     let request = link.endpoint.request(Method::DELETE, &link.endpoint.url);
     let request = link.stamped(request, &session, "");
-    let delivery = Delivery::default();
-    let delete = Box::pin(link.endpoint.send(request, On401::Report, &delivery));
-    // The server forgets it in time anyway.
-    let _ = timeout(DELETE_DEADLINE, delete).await;
+    let (endpoint, random) = (link.endpoint.clone(), session.context.wire.random.clone());
+    if is_deleted(&endpoint, &request).await {
+        return;
+    }
+    // Closing waits for the first try only.
+    tokio::spawn(timeout(DELETE_RETRIED_FOR, async move {
+        for failures in 0.. {
+            sleep(DELETE_BACKOFF.wait(failures, random.number())).await;
+            if is_deleted(&endpoint, &request).await {
+                return;
+            }
+        }
+    }));
+}
+
+/// Any answer but a passing fault settles it.
+async fn is_deleted(endpoint: &Endpoint, request: &HttpRequest) -> bool {
+    match timeout(
+        DELETE_DEADLINE,
+        Box::pin(endpoint.send_parting(request.clone())),
+    )
+    .await
+    {
+        Ok(Ok(_)) => true,
+        Ok(Err(fault)) => {
+            fault.status == Some(501) || fault.failure.error.class() != Class::Passing
+        }
+        Err(_) => false,
+    }
 }

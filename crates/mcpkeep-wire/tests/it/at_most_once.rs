@@ -115,6 +115,24 @@ async fn closing_fails_calls_in_flight_and_cleans_up_without_an_event() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_session_that_could_not_be_ended_is_ended_later() {
+    let client = Kind::Http.open().await;
+    let outage = mcpkeep_testkit::Reply::status(503);
+    client
+        .server
+        .intercept(|r| r.method == "DELETE")
+        .times(3)
+        .reply(outage);
+    client.close().await;
+    assert_eq!(client.server.sessions(), 1);
+    mcpkeep_testkit::wait_until("the session to end", || client.server.sessions() == 0).await;
+    assert_eq!(
+        client.server.requests_where(|r| r.method == "DELETE").len(),
+        4
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn nothing_is_sent_before_the_first_step() {
     let client = Kind::Pipe.open().await;
     drop(client.request(call("count", json!({}))));

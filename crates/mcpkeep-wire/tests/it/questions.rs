@@ -146,6 +146,30 @@ async fn each_set_of_capabilities_gets_one_session_unless_the_server_is_stateles
 }
 
 #[tokio::test(start_paused = true)]
+async fn lists_can_come_from_a_callers_own_session() {
+    let client = Kind::Http.open().await;
+    let roots = mcpkeep_wire::Capabilities::relayable(&json!({"roots": {}}).into());
+    let list = || {
+        client.list(
+            mcpkeep_wire::ListKind::Tools,
+            std::time::Duration::from_secs(30),
+        )
+    };
+    list().await.unwrap();
+    client.list_as(roots);
+    list().await.unwrap();
+    let lists = client.server.rpcs("tools/list");
+    assert_ne!(
+        lists[0].header("mcp-session-id"),
+        lists[1].header("mcp-session-id")
+    );
+    assert_eq!(
+        client.server.rpcs("initialize")[1].params()["capabilities"],
+        json!({"roots": {}})
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn extra_sessions_are_bounded_and_their_loss_is_not_the_connections() {
     let client = Kind::Pipe.open().await;
     for elicitation in [json!(null), json!({}), json!({"url": {}})] {

@@ -73,6 +73,14 @@ impl Agent {
         Questions(receiver)
     }
 
+    /// Says that a client with these capabilities has arrived, where there may be several.
+    ///
+    /// Connections made from now on declare them, so that they list the tools that this client would
+    /// see, and its calls need no second MCP session or child.
+    pub fn expect_callers(&self, capabilities: Capabilities) {
+        *self.roster.expected.lock() = capabilities;
+    }
+
     /// Listens to all of the agent's servers from now on.
     pub fn notifications(&self) -> Notifications {
         Notifications(
