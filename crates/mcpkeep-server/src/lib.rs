@@ -3,13 +3,15 @@
 //! This crate faces hosts. It knows nothing of stores, OAuth or how servers are reached, and uses
 //! only the public API of [`mcpkeep`].
 //!
-//! Start with [`Endpoint`]. [`Endpoint::serve_stream`] serves one host on a byte stream.
+//! Start with [`Endpoint`]. [`Endpoint::serve_stream`] serves one host on a byte stream, and
+//! [`HttpServer`] serves every agent over HTTP.
 
 mod bridge;
 mod digest;
 mod endpoint;
 mod feed;
 mod first_listing;
+mod http;
 mod in_flight;
 mod outbox;
 mod request;
@@ -19,3 +21,4 @@ mod session;
 mod stream;
 
 pub use crate::endpoint::Endpoint;
+pub use crate::http::{HttpOptions, HttpServer};

@@ -10,12 +10,14 @@ mod call;
 mod disable;
 mod doctor;
 mod enable;
+mod key;
 mod list;
 mod login;
 mod logout;
 mod reconnect;
 mod rekey;
 mod remove;
+mod serve;
 mod status;
 mod stdio;
 mod tools;
@@ -38,6 +40,8 @@ pub enum Command {
     Remove(remove::Args),
     Doctor(doctor::Args),
     Stdio(stdio::Args),
+    Serve(serve::Args),
+    Key(key::Args),
     Rekey(rekey::Args),
 }
 
@@ -57,6 +61,8 @@ impl Command {
             Self::Remove(args) => remove::run(args, context).await,
             Self::Doctor(args) => doctor::run(args, context).await,
             Self::Stdio(args) => stdio::run(args, context).await,
+            Self::Serve(args) => serve::run(args, context).await,
+            Self::Key(args) => key::run(args, context).await,
             Self::Rekey(args) => rekey::run(args, context).await,
         }
     }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use self::asking::OpenQuestions;
-pub(crate) use self::batch::batch_refused;
+pub(crate) use self::batch::{Batch, batch_refused};
 use crate::bridge::{errors, questions};
 use crate::digest::digest;
 use crate::feed::{Feed, Subscriptions, Told};

@@ -1,0 +1,104 @@
+//! `mcpkeep key`
+
+use mcpkeep::text::excerpt;
+use mcpkeep::{ApiKey, Code, DEFAULT_NAME, Error, KeyScope, Result};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::output::table::{table, terminal_width};
+
+/// Create, list and revoke the API keys that `serve` asks for
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  mcpkeep key create
+  mcpkeep key create --for-agent support
+  mcpkeep key list")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Make a key for the tenant. It is shown once, and stored hashed
+    Create {
+        /// Reach every tenant, named in the header Mcpkeep-Tenant
+        #[arg(long)]
+        admin: bool,
+        /// Reach only this agent
+        #[arg(long, value_name = "NAME", conflicts_with = "admin")]
+        for_agent: Option<String>,
+    },
+    /// Show the keys of all tenants, without their secrets
+    #[command(alias = "ls")]
+    List,
+    /// End a key, and the streams that were opened with it
+    Revoke {
+        /// Its id, as `key list` shows it
+        id: String,
+    },
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let (manager, output) = (context.manager().await?, &context.output);
+    match args.action {
+        Action::Create { admin, for_agent } => {
+            let new = manager
+                .create_key(scope(context, admin, for_agent)?)
+                .await?;
+            output.data(&new, || new.key.expose().to_owned());
+            if !output.is_json() {
+                output.note(format!("Created key {}. It is not shown again.", new.id));
+            }
+        }
+        Action::List => {
+            let keys = manager.keys().await?;
+            let document = json!({"keys": keys});
+            if keys.is_empty() {
+                output.confirm(
+                    &document,
+                    "No keys yet. Make one with `mcpkeep key create`.",
+                );
+            } else {
+                let heads = ["ID", "CREATED", "REACHES"];
+                output.data(&document, || {
+                    table(heads, keys.iter().map(row), terminal_width())
+                });
+            }
+        }
+        Action::Revoke { id } => {
+            // Not echoed, since it may be the whole key.
+            manager.revoke_key(&id).await?;
+            output.confirm(&json!({"revoked": true}), "Revoked.");
+        }
+    }
+    Ok(Exit::Done)
+}
+
+fn scope(context: &Context, admin: bool, agent: Option<String>) -> Result<KeyScope> {
+    let tenant = context.options.tenant.clone();
+    match agent {
+        Some(agent) => Ok(KeyScope::Agent { tenant, agent }),
+        None if admin => Ok(KeyScope::Admin),
+        None if context.options.agent == DEFAULT_NAME => Ok(KeyScope::Tenant { tenant }),
+        None => {
+            let message = "--agent does not narrow a key, which would reach the whole tenant";
+            Err(Error::new(Code::InvalidInput, message)
+                .with_hint("use --for-agent NAME, or leave out --agent and MCPKEEP_AGENT"))
+        }
+    }
+}
+
+fn row(key: &ApiKey) -> [String; 3] {
+    let shown = |name| excerpt(name, 200);
+    let reach = match &key.scope {
+        KeyScope::Admin => "every tenant".to_owned(),
+        KeyScope::Tenant { tenant } => format!("tenant {}", shown(tenant)),
+        KeyScope::Agent { tenant, agent } => {
+            format!("agent {} of tenant {}", shown(agent), shown(tenant))
+        }
+        _ => "unknown".to_owned(),
+    };
+    [key.id.clone(), key.created_at.to_string(), reach]
+}

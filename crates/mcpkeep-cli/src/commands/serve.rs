@@ -1,0 +1,80 @@
+//! `mcpkeep serve`
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use mcpkeep::Result;
+use mcpkeep_server::{HttpOptions, HttpServer};
+use serde_json::json;
+
+use super::stdio::endpoint;
+use crate::context::Context;
+use crate::exit::Exit;
+
+/// Serve every agent over HTTP, to callers with an API key
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  mcpkeep serve
+  mcpkeep serve --listen 0.0.0.0:7420 --public-url https://mcp.example.com")]
+pub struct Args {
+    /// The address and port to listen on
+    #[arg(long, value_name = "ADDR", env = "MCPKEEP_LISTEN", value_parser = address)]
+    #[arg(default_value_t = HttpOptions::default().listen)]
+    listen: SocketAddr,
+    /// The URL by which browsers and hosts reach it, if a proxy stands in front
+    #[arg(long, value_name = "URL", env = "MCPKEEP_PUBLIC_URL")]
+    public_url: Option<String>,
+    /// Another name that callers may know it by (repeatable)
+    #[arg(
+        long,
+        value_name = "NAME",
+        env = "MCPKEEP_ALLOW_HOST",
+        value_delimiter = ','
+    )]
+    allow_host: Vec<String>,
+    /// Let any program on this machine use the tenant's MCP routes with no key
+    #[arg(long, env = "MCPKEEP_NO_AUTH", value_parser = boolean)]
+    no_auth: bool,
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let mut options = HttpOptions::default();
+    options.listen = args.listen;
+    options.public_url = args.public_url.filter(|url| !url.is_empty());
+    options.allowed_hosts = args.allow_host;
+    options.allowed_hosts.retain(|name| !name.is_empty());
+    options.keyless_tenant = args.no_auth.then(|| context.options.tenant.clone());
+    let server = HttpServer::bind(options).await?;
+    let builder = context.builder()?.redirect_uri(server.redirect_uri());
+    let endpoint = endpoint(context, context.open(builder).await?);
+
+    let stopped = context.signals.claim();
+    let (url, address) = (server.url(), server.address());
+    context.output.data(&json!({"url": url}), || {
+        format!("Listening on {address}. The MCP endpoint is {url}/mcp")
+    });
+    if args.no_auth {
+        let warning = "any program on this machine can call your servers, since no key is needed";
+        context.output.warn(warning);
+    }
+    server.run(&endpoint, async { _ = stopped.await }).await;
+    Ok(Exit::Done)
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.strip_prefix("localhost:").unwrap_or(text);
+    let on_loopback = port
+        .parse()
+        .map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback
+        .or_else(|_| text.parse())
+        .map_err(|_| "expected a port, or an address and port such as 127.0.0.1:7420")
+}
+
+/// A value that is neither must not be taken for a yes.
+fn boolean(text: &str) -> Result<bool, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" => Ok(true),
+        "" | "0" | "false" | "no" => Ok(false),
+        _ => Err("expected true or false"),
+    }
+}

@@ -1,0 +1,105 @@
+//! Who is calling, and which tenant and agents their key reaches.
+
+use std::sync::Arc;
+
+use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, HeaderName, StatusCode};
+use mcpkeep::{ApiKey, Code, DEFAULT_NAME, Error, KeyScope, Manager};
+
+use super::problem::Problem;
+
+const TENANT: HeaderName = HeaderName::from_static("mcpkeep-tenant");
+
+/// A caller, acting for one tenant.
+pub(super) struct Principal {
+    pub tenant: String,
+    /// `None` for a caller that needs no key.
+    pub key: Option<Arc<ApiKey>>,
+}
+
+impl Principal {
+    /// The caller whose key is in `headers`.
+    pub async fn authenticate(manager: &Manager, headers: &HeaderMap) -> Result<Self, Problem> {
+        let key = match bearer(headers) {
+            Some(presented) => manager.authenticate(presented).await?,
+            None => return Err(unauthorized("this needs an API key")),
+        };
+        let key = key.ok_or_else(|| unauthorized("the API key is unknown, or was revoked"))?;
+        let tenant = match &key.scope {
+            KeyScope::Admin => named_tenant(headers)?.ok_or_else(|| {
+                Error::new(Code::InvalidInput, "an admin key has no tenant of its own")
+                    .with_hint("name one in the header Mcpkeep-Tenant")
+            })?,
+            KeyScope::Tenant { tenant } | KeyScope::Agent { tenant, .. } => {
+                confine(tenant, headers)?
+            }
+            _ => {
+                return Err(unauthorized(
+                    "the API key is of a kind that has no use here",
+                ));
+            }
+        };
+        Ok(Self {
+            tenant: tenant.to_owned(),
+            key: Some(key),
+        })
+    }
+
+    pub fn keyless(tenant: &str, headers: &HeaderMap) -> Result<Self, Problem> {
+        Ok(Self {
+            tenant: confine(tenant, headers)?.to_owned(),
+            key: None,
+        })
+    }
+
+    /// The agent that a path names, if this caller may reach it, or else the caller's own.
+    pub fn agent<'a>(&'a self, named: Option<&'a str>) -> Result<&'a str, Problem> {
+        let Some(KeyScope::Agent { agent, .. }) = self.key.as_ref().map(|key| &key.scope) else {
+            return Ok(named.unwrap_or(DEFAULT_NAME));
+        };
+        match named.is_none_or(|named| named == agent) {
+            true => Ok(agent),
+            false => Err(Problem::forbidden(
+                "this key is for another agent",
+                "use /mcp, which leads to the key's own agent",
+            )),
+        }
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
+}
+
+fn unauthorized(message: &str) -> Problem {
+    let error = Error::new(Code::CredentialRejected, message)
+        .with_hint("make one with `mcpkeep key create`, and send `Authorization: Bearer KEY`");
+    Problem(StatusCode::UNAUTHORIZED, error)
+}
+
+/// Two of these headers could mean one tenant to a proxy and another to us.
+fn named_tenant(headers: &HeaderMap) -> Result<Option<&str>, Error> {
+    let mut named = headers.get_all(TENANT).iter();
+    match (
+        named.next().map(|name| str::from_utf8(name.as_bytes())),
+        named.next(),
+    ) {
+        (None, _) => Ok(None),
+        (Some(Ok(name)), None) => Ok(Some(name)),
+        _ => Err(Error::new(
+            Code::InvalidInput,
+            "Mcpkeep-Tenant must come once, in UTF-8",
+        )),
+    }
+}
+
+fn confine<'a>(tenant: &'a str, headers: &HeaderMap) -> Result<&'a str, Problem> {
+    match named_tenant(headers)?.is_none_or(|named| named == tenant) {
+        true => Ok(tenant),
+        false => Err(Problem::forbidden(
+            "only an admin key can name another tenant",
+            "leave out the header Mcpkeep-Tenant",
+        )),
+    }
+}

@@ -1,0 +1,95 @@
+//! Accepting connections, and letting them finish.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower_service::Service;
+
+use super::stall::Impatient;
+
+const MOST_CONNECTIONS: usize = 32_768;
+/// Also how long a connection may be idle, so it outlasts the idle time of common load balancers.
+const HEAD_PATIENCE: Duration = Duration::from_secs(120);
+/// How long a caller may read nothing while we have something for it.
+const READER_PATIENCE: Duration = Duration::from_secs(120);
+/// Out of file descriptors, accepting fails at once and would spin.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(super) struct Connections {
+    tasks: TaskTracker,
+    draining: CancellationToken,
+}
+
+impl Connections {
+    /// Closes idle connections now, and the others after their replies.
+    pub async fn drain(self) {
+        self.draining.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+/// Accepts until `stop`, and returns the connections that are still open.
+pub(super) async fn accept(
+    listener: TcpListener,
+    router: Router,
+    stop: impl Future<Output = ()>,
+) -> Connections {
+    let open = Connections::default();
+    let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    let accepting = async {
+        while let Ok(place) = room.clone().acquire_owned().await {
+            match listener.accept().await {
+                Ok((socket, _)) => {
+                    let draining = open.draining.child_token();
+                    open.tasks
+                        .spawn(serve(socket, router.clone(), draining, place));
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+                }
+            }
+        }
+    };
+    tokio::select! {
+        () = accepting => {}
+        () = stop => {}
+    }
+    open
+}
+
+async fn serve(
+    socket: TcpStream,
+    router: Router,
+    draining: CancellationToken,
+    _place: OwnedSemaphorePermit,
+) {
+    let _ = socket.set_nodelay(true);
+    let socket = TokioIo::new(Impatient::new(socket, READER_PATIENCE));
+    let service = service_fn(move |request| router.clone().call(request));
+    let mut connection = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_PATIENCE)
+            .serve_connection(socket, service)
+    );
+    if draining
+        .run_until_cancelled(&mut connection)
+        .await
+        .is_none()
+    {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}

@@ -1,0 +1,166 @@
+//! Streamable HTTP, in both eras on the same routes.
+
+mod headers;
+mod post;
+mod reply;
+mod sessions;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Path, Request, State};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodFilter, on};
+use mcpkeep::protocol::{Revision, RpcError, mirror};
+use mcpkeep::{ApiKey, Json};
+use serde::Deserialize;
+
+use self::headers::Accept;
+use self::reply::Running;
+use self::sessions::Held;
+pub(super) use self::sessions::Sessions;
+use super::auth::Principal;
+use super::problem::Problem;
+use super::router::App;
+use crate::bridge::errors;
+use crate::request::refusal;
+use crate::route::Route;
+
+pub(super) fn routes() -> Router<Arc<App>> {
+    let methods = MethodFilter::POST
+        .or(MethodFilter::GET)
+        .or(MethodFilter::DELETE);
+    let paths = ["/mcp", "/mcp/", "/mcp/{agent}", "/mcp/{agent}/{server}"];
+    let add = |router: Router<_>, path| router.route(path, on(methods, handle));
+    paths.into_iter().fold(Router::new(), add)
+}
+
+#[derive(Deserialize)]
+struct Names {
+    agent: Option<String>,
+    server: Option<String>,
+}
+
+/// One HTTP request whose caller is known, and may use its route.
+struct Visit<'a> {
+    app: &'a App,
+    route: Arc<Route>,
+    key: Option<Arc<ApiKey>>,
+    headers: &'a HeaderMap,
+    accept: Accept,
+}
+
+/// A message that is turned away before it runs.
+struct Refusal(StatusCode, RpcError);
+
+impl Refusal {
+    fn bad_request(error: RpcError) -> Self {
+        Self(StatusCode::BAD_REQUEST, error)
+    }
+
+    fn saying(status: StatusCode, message: &str) -> Self {
+        Self(status, errors::invalid_request(message))
+    }
+
+    fn of(self, id: Option<Json>) -> Response {
+        reply::json(self.0, refusal(id, self.1).encode())
+    }
+}
+
+async fn handle(
+    State(app): State<Arc<App>>,
+    Path(names): Path<Names>,
+    request: Request,
+) -> Result<Response, Problem> {
+    let (head, body) = request.into_parts();
+    let visit = Visit::admit(&app, &names, &head.headers).await?;
+    let outcome = match head.method {
+        Method::POST => visit.post(body).await,
+        // Without an MCP session there is nothing to stream or to end.
+        _ if !head.headers.contains_key(mirror::SESSION_ID) => Ok(only_post()),
+        Method::GET => visit.open_stream().await,
+        Method::DELETE => visit.end_session(),
+        _ => Ok(only_post()),
+    };
+    Ok(outcome.unwrap_or_else(|refusal| refusal.of(None)))
+}
+
+fn only_post() -> Response {
+    (StatusCode::METHOD_NOT_ALLOWED, [("allow", "POST")]).into_response()
+}
+
+impl<'a> Visit<'a> {
+    async fn admit(app: &'a App, names: &Names, headers: &'a HeaderMap) -> Result<Self, Problem> {
+        let principal = match &app.keyless_tenant {
+            Some(tenant) => Principal::keyless(tenant, headers)?,
+            None => Principal::authenticate(app.manager(), headers).await?,
+        };
+        let agent = principal.agent(names.agent.as_deref())?;
+        let agent = app.manager().tenant(&principal.tenant)?.agent(agent)?;
+        let only = match &names.server {
+            Some(server) => Some(agent.offer(server).await?.server().clone()),
+            None => None,
+        };
+        let service = app.service.clone();
+        Ok(Self {
+            app,
+            route: Arc::new(Route {
+                service,
+                agent,
+                only,
+            }),
+            key: principal.key,
+            headers,
+            accept: Accept::read(headers),
+        })
+    }
+
+    fn version_header(&self) -> Option<&'a str> {
+        let version = self.headers.get(mirror::PROTOCOL_VERSION)?;
+        Some(version.to_str().unwrap_or_default())
+    }
+
+    fn session(&self) -> Result<Arc<Held>, Refusal> {
+        if let Some(version) = self.version_header()
+            && Revision::parse(version).is_none()
+        {
+            return Err(Refusal::bad_request(errors::unsupported_version(version)));
+        }
+        let Some(id) = self.headers.get(mirror::SESSION_ID) else {
+            let message = "this needs an Mcp-Session-Id, which `initialize` gives";
+            return Err(Refusal::saying(StatusCode::BAD_REQUEST, message));
+        };
+        let held = id.to_str().ok();
+        let held = held.and_then(|id| self.app.sessions.find(id, &self.route));
+        held.ok_or_else(|| {
+            let message = "this MCP session is unknown or over: `initialize` begins a new one";
+            Refusal::saying(StatusCode::NOT_FOUND, message)
+        })
+    }
+
+    async fn open_stream(self) -> Result<Response, Refusal> {
+        if !self.accept.events {
+            let message = "GET needs `Accept: text/event-stream`";
+            return Err(Refusal::saying(StatusCode::NOT_ACCEPTABLE, message));
+        }
+        let held = self.session()?;
+        // After a restart, this may be the first that we hear of the agent.
+        let connecting = self.route.connect().await;
+        connecting
+            .map_err(|error| Refusal(StatusCode::SERVICE_UNAVAILABLE, errors::ours(error)))?;
+        let (heard, replaced) = (self.route.agent.notifications(), held.claim_stream());
+        let running = Running::start(|out| async move {
+            replaced
+                .run_until_cancelled(held.session.feed(heard, &out))
+                .await;
+            None
+        });
+        Ok(running.stream(self.key))
+    }
+
+    fn end_session(&self) -> Result<Response, Refusal> {
+        self.app.sessions.end(&*self.session()?);
+        Ok(StatusCode::OK.into_response())
+    }
+}

@@ -1,0 +1,194 @@
+//! A POST: reading its body, telling its era, and starting the work.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use mcpkeep::Json;
+use mcpkeep::protocol::{Caller, Frame, Message, Object, Revision, RpcError, mirror};
+use tokio::time::timeout;
+
+use super::reply::{Last, Running};
+use super::{Refusal, Visit, headers};
+use crate::bridge::{INITIALIZE, TOOLS_CALL, errors};
+use crate::request::{Envelope, Request, named_version, welcome};
+use crate::session::{Batch, Terms, batch_refused};
+
+const BODY_PATIENCE: Duration = Duration::from_secs(120);
+
+impl Visit<'_> {
+    pub(super) async fn post(self, body: Body) -> Result<Response, Refusal> {
+        if !headers::is_json(self.headers) {
+            let message = "the Content-Type must be application/json";
+            return Err(Refusal::saying(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+        }
+        if !self.accept.json && !self.accept.events {
+            let message = "Accept must name application/json and text/event-stream";
+            return Err(Refusal::saying(StatusCode::NOT_ACCEPTABLE, message));
+        }
+        match Frame::parse(self.read(body).await?) {
+            Ok(Frame::Single(Message::Request { id, method, params })) => {
+                let answering = self.request(id.clone(), method, params).await;
+                return Ok(answering.unwrap_or_else(|refusal| refusal.of(Some(id))));
+            }
+            Ok(Frame::Batch(batch)) => return Box::pin(self.batch(batch)).await,
+            // A stateless host cancels by hanging up, and has nothing else to tell.
+            Ok(Frame::Single(Message::Notification(_))) if self.names_stateless_revision() => {}
+            Ok(Frame::Single(Message::Notification(notification))) => {
+                Box::pin(self.session()?.session.on_notification(notification)).await;
+            }
+            Ok(Frame::Single(Message::Response { id, result })) => {
+                self.session()?.session.on_answer(id.as_ref(), result);
+            }
+            Err(malformed) => {
+                if malformed.is_response
+                    && let Ok(held) = self.session()
+                {
+                    held.session.on_malformed_answer(&malformed);
+                }
+                return Ok(Refusal::bad_request(malformed.error).of(malformed.id));
+            }
+        }
+        Ok(StatusCode::ACCEPTED.into_response())
+    }
+
+    async fn read(&self, body: Body) -> Result<Bytes, Refusal> {
+        let limit = self.app.service.endpoint.max_message_bytes;
+        let too_large = || Refusal(StatusCode::PAYLOAD_TOO_LARGE, errors::too_large(limit));
+        if body.size_hint().lower() > limit as u64 {
+            return Err(too_large());
+        }
+        match timeout(BODY_PATIENCE, Limited::new(body, limit).collect()).await {
+            Ok(Ok(body)) => Ok(body.to_bytes()),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+            Ok(Err(_)) => Err(Refusal::saying(
+                StatusCode::BAD_REQUEST,
+                "the body broke off",
+            )),
+            Err(_) => Err(Refusal::saying(
+                StatusCode::REQUEST_TIMEOUT,
+                "the body took too long",
+            )),
+        }
+    }
+
+    fn names_stateless_revision(&self) -> bool {
+        let revision = self.version_header().and_then(Revision::parse);
+        revision.is_some_and(Revision::is_stateless)
+    }
+
+    async fn request(self, id: Json, method: String, params: Object) -> Result<Response, Refusal> {
+        let version = named_version(&params);
+        if version.is_none() && method == INITIALIZE {
+            return Box::pin(self.initialize(id, &params)).await;
+        }
+        let has_session = self.headers.contains_key(mirror::SESSION_ID);
+        if self.names_stateless_revision() || version.is_some() && !has_session {
+            return self.stateless(id, method, params, version).await;
+        }
+        let held = self.session()?;
+        let running = Running::start(|out| {
+            let request = Request::in_session(&held.session, id, out);
+            let answering =
+                request.answer_unless_cancelled(&held.session.in_flight, method, params);
+            answering.map(|response| Some(Last::ok(response?.encode())))
+        });
+        Ok(running
+            .outliving_caller()
+            .respond(self.accept, self.key)
+            .await)
+    }
+
+    async fn stateless(
+        self,
+        id: Json,
+        method: String,
+        params: Object,
+        version: Option<String>,
+    ) -> Result<Response, Refusal> {
+        let envelope = self.check_stateless(&method, &params, version).await;
+        let envelope = envelope.map_err(Refusal::bad_request)?;
+        if method == "subscriptions/listen" && !self.accept.events {
+            let message = "this needs `Accept: text/event-stream`";
+            return Err(Refusal::saying(StatusCode::NOT_ACCEPTABLE, message));
+        }
+        let caller = Caller::new(envelope.capabilities);
+        let running = Running::start(|out| {
+            let request = Request::stateless(self.route, id, envelope, caller, out);
+            request.answer(method, params).map(|response| {
+                Some(Last {
+                    status: stateless_status(&response),
+                    text: response.encode(),
+                })
+            })
+        });
+        Ok(running.respond(self.accept, self.key).await)
+    }
+
+    async fn check_stateless(
+        &self,
+        method: &str,
+        params: &Object,
+        version: Option<String>,
+    ) -> Result<Envelope, RpcError> {
+        if let Some(version) = version {
+            headers::check_version(self.headers, &version)?;
+        }
+        let envelope = Envelope::read(params)?;
+        let name = mirror::name_field(method).and_then(|field| params.string(field));
+        headers::check_standard(self.headers, method, name.as_deref())?;
+        if let Some(name) = name.filter(|_| method == TOOLS_CALL)
+            && let Some(tool) = self.route.remembered_tool(&name).await
+        {
+            headers::check_parameters(self.headers, &tool, params.get("arguments"))?;
+        }
+        Ok(envelope)
+    }
+
+    async fn initialize(self, id: Json, params: &Object) -> Result<Response, Refusal> {
+        let refuse = |error: RpcError| match error.code {
+            RpcError::INVALID_PARAMS => Refusal::bad_request(error),
+            _ => Refusal(StatusCode::SERVICE_UNAVAILABLE, error),
+        };
+        let terms = Terms::settle(&self.route, params).await.map_err(refuse)?;
+        let result = welcome(&self.route, terms.revision).await.map_err(refuse)?;
+        let (id, result) = (Some(id), Ok(result));
+        let mut response = Last::ok(Message::Response { id, result }.encode()).alone(self.accept);
+        if let Ok(id) = HeaderValue::try_from(super::sessions::issue(&self.route, terms)) {
+            response.headers_mut().insert(mirror::SESSION_ID, id);
+        }
+        Ok(response)
+    }
+
+    async fn batch(self, batch: Batch) -> Result<Response, Refusal> {
+        let has_session = self.headers.contains_key(mirror::SESSION_ID);
+        let held = has_session.then(|| self.session()).transpose()?;
+        let Some(held) = held.filter(|held| held.session.takes_batches()) else {
+            return Err(Refusal::bad_request(batch_refused()));
+        };
+        let is_request = |part: &_| matches!(part, Ok(Message::Request { .. }));
+        let accept = self.accept.with_events_if(batch.iter().any(is_request));
+        let running = Running::start(|out| {
+            let answering = held.session.clone().answer_batch(batch, out);
+            answering.map(|replies| replies.map(Last::ok))
+        });
+        Ok(running.outliving_caller().respond(accept, self.key).await)
+    }
+}
+
+fn stateless_status(response: &Message) -> StatusCode {
+    match response {
+        Message::Response {
+            result: Err(error), ..
+        } => match error.code {
+            RpcError::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
+            RpcError::MISSING_CAPABILITY => StatusCode::BAD_REQUEST,
+            _ => StatusCode::OK,
+        },
+        _ => StatusCode::OK,
+    }
+}

@@ -1,0 +1,147 @@
+//! Serving every agent of a manager over HTTP.
+
+mod auth;
+mod connections;
+mod guard;
+mod mcp;
+mod problem;
+mod router;
+mod stall;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpkeep::{Code, Error, Result};
+use tokio::net::TcpListener;
+use url::Url;
+
+use self::guard::Guard;
+use self::router::{App, CALLBACK_PATH};
+use crate::Endpoint;
+
+/// Where and to whom an [`HttpServer`] is open.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct HttpOptions {
+    /// The default is `127.0.0.1:7420`.
+    pub listen: SocketAddr,
+    /// The address by which browsers and hosts reach us, if a proxy stands in front.
+    pub public_url: Option<String>,
+    /// More names to accept in `Host`, besides `localhost`, IP addresses and the public URL's.
+    pub allowed_hosts: Vec<String>,
+    /// Opens this tenant's MCP routes to callers with no key. Only on loopback, with no other name.
+    pub keyless_tenant: Option<String>,
+    /// How long calls under way may go on once we are told to stop. The default is 25 s.
+    pub drain: Duration,
+}
+
+impl Default for HttpOptions {
+    fn default() -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 7420).into(),
+            public_url: None,
+            allowed_hosts: Vec::new(),
+            keyless_tenant: None,
+            drain: Duration::from_secs(25),
+        }
+    }
+}
+
+/// A bound socket. Bind it first, since the manager has to be given its
+/// [`redirect_uri`](Self::redirect_uri).
+#[derive(Debug)]
+pub struct HttpServer {
+    listener: TcpListener,
+    address: SocketAddr,
+    public_url: Option<Url>,
+    options: HttpOptions,
+}
+
+impl HttpServer {
+    /// Checks the options, and listens.
+    pub async fn bind(options: HttpOptions) -> Result<Self> {
+        let public_url = options.public_url.as_deref().map(public_url).transpose()?;
+        let is_local = options.listen.ip().is_loopback()
+            && public_url.is_none()
+            && options.allowed_hosts.is_empty();
+        if options.keyless_tenant.is_some() && !is_local {
+            let message = "--no-auth needs a loopback address, with no public URL or allowed host";
+            return Err(Error::new(Code::InvalidInput, message)
+                .with_hint("leave it out, and make a key with `mcpkeep key create`"));
+        }
+        let cannot_listen = |error| {
+            let message = format!("cannot listen on {}: {error}", options.listen);
+            Error::new(Code::InvalidInput, message).with_hint("give another address with --listen")
+        };
+        let listener = TcpListener::bind(options.listen).await;
+        let listener = listener.map_err(cannot_listen)?;
+        Ok(Self {
+            address: listener.local_addr().map_err(cannot_listen)?,
+            listener,
+            public_url,
+            options,
+        })
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The public URL, or else its own, with no final slash.
+    pub fn url(&self) -> String {
+        if let Some(url) = &self.public_url {
+            return url.as_str().trim_end_matches('/').to_owned();
+        }
+        let ip = match self.address.ip() {
+            IpAddr::V4(ip) if ip.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
+            IpAddr::V6(ip) if ip.is_unspecified() => Ipv6Addr::LOCALHOST.into(),
+            ip => ip,
+        };
+        format!("http://{}", SocketAddr::new(ip, self.address.port()))
+    }
+
+    /// Where it answers the end of a sign-in.
+    pub fn redirect_uri(&self) -> String {
+        self.url() + CALLBACK_PATH
+    }
+
+    /// Serves until `stop`. Then it ends notification streams in good order, and returns once the
+    /// calls under way are answered or [`HttpOptions::drain`] has passed. Shut the manager down next.
+    pub async fn run(self, endpoint: &Endpoint, stop: impl Future<Output = ()>) {
+        let service = endpoint.start();
+        let closing = service.closing.clone().drop_guard();
+        let router = router::router(Arc::new(App {
+            redirect_uri: self.redirect_uri(),
+            guard: Guard::new(self.public_url.as_ref(), &self.options),
+            keyless_tenant: self.options.keyless_tenant,
+            sessions: mcp::Sessions::default(),
+            service: service.clone(),
+        }));
+        let open = connections::accept(self.listener, router, stop).await;
+        drop(closing);
+        service.parked.cancel_all();
+        if tokio::time::timeout(self.options.drain, open.drain())
+            .await
+            .is_err()
+        {
+            tracing::warn!("stopping with requests unanswered");
+        }
+    }
+}
+
+fn public_url(text: &str) -> Result<Url> {
+    let is_plain = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && url.password().is_none()
+            && url.query().is_none()
+            && url.fragment().is_none()
+    };
+    Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
+        let message =
+            "the public URL must be http or https, with no credentials, query or fragment";
+        Error::new(Code::InvalidInput, message).with_hint("write it like https://mcp.example.com")
+    })
+}
