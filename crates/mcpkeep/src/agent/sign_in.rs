@@ -10,6 +10,7 @@ use serde::{Serialize, Serializer};
 use super::Agent;
 use crate::advice::advise;
 use crate::auth::{Account, Asker, Tokens};
+use crate::log::account_changed;
 use crate::records::{AccountRow, Doubt, Row, ServerRow, SignIn, Stage, account_tag};
 use crate::supervisor::Supervisor;
 
@@ -78,7 +79,9 @@ impl Agent {
                 _ if sign_in.superseded => {
                     // Another thread may have read this row and not yet shown it to the supervisor.
                     supervisor.observe();
-                    return Ok(supervisor.check().await.into());
+                    return supervisor
+                        .unless_retired(supervisor.check().await)
+                        .map(Login::from);
                 }
                 Stage::Ended(error) => return Err(advise(error.clone(), &supervisor.key)),
                 _ if sign_in.expires_at <= shared.now() => {
@@ -129,7 +132,7 @@ impl Agent {
         }
         let tokens = tokens_of(&supervisor).await?;
         tokens.account.set_token(&tokens.remote, &token).await?;
-        Ok(supervisor.check().await)
+        supervisor.unless_retired(supervisor.check().await)
     }
 
     /// Revokes and forgets the grant, for all of the tenant's servers that share it, along with
@@ -156,7 +159,9 @@ impl Agent {
                     .clone()
                     .unwrap_or_else(|| row.server.clone());
             }
-            row.sign_out(self.roster.shared.now());
+            let (shared, before) = (&self.roster.shared, row.clone());
+            row.sign_out(shared.now());
+            account_changed(shared, &mut transaction, &account.key, &before, &row).await?;
             transaction.put(&account.key, &row)?;
             let users = Scan::kind(ServerRow::KIND)
                 .tenant(&self.roster.tenant)
@@ -252,7 +257,7 @@ impl Agent {
             })
             .await?;
         }
-        Ok(supervisor.ask().await)
+        supervisor.unless_retired(supervisor.ask().await)
     }
 }
 

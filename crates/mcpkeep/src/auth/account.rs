@@ -13,6 +13,7 @@ use super::renewal::Renewal;
 use super::tokens::Cached;
 use super::{Auth, AuthContext, DefaultAuthProvider};
 use crate::lease::Held;
+use crate::log::account_changed;
 use crate::records::{AccountRow, SignIn, Stage};
 use crate::shared::Shared;
 use crate::supervisor::Supervisor;
@@ -108,11 +109,12 @@ impl Account {
         loop {
             let stored = transaction.read::<AccountRow>(&self.key).await?;
             let mut row = stored.ok_or_else(removed)?.row?;
-            let before = serde_json::to_vec(&row).ok();
+            let before = row.clone();
             let outcome = edit(&mut row)?;
             if row.removed && row.cleanup.is_none() {
                 transaction.delete(&self.key);
-            } else if serde_json::to_vec(&row).ok() != before {
+            } else if serde_json::to_vec(&row).ok() != serde_json::to_vec(&before).ok() {
+                account_changed(&self.shared, &mut transaction, &self.key, &before, &row).await?;
                 transaction.put(&self.key, &row)?;
             }
             if transaction.commit().await? {

@@ -63,7 +63,7 @@ pub(crate) async fn complete_sign_in(
 
     let roster = Roster::of(shared, &tenant, &sign_in.agent);
     let status = match roster.fresh(&ServerName::new(&sign_in.server)?).await? {
-        Some(supervisor) => Some(supervisor.check().await),
+        Some(supervisor) => supervisor.unless_retired(supervisor.check().await).ok(),
         None => None,
     };
     Ok(SignedIn {

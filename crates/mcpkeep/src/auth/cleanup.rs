@@ -22,6 +22,9 @@ impl Account {
         let now = self.shared.now();
         self.update(|row| {
             row.expire_sign_ins(now);
+            if row.kept_until.is_some_and(|end| end <= now) {
+                row.remove(now);
+            }
             Ok(())
         })
         .await?;

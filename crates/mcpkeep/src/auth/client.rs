@@ -87,7 +87,7 @@ impl Account {
             }
         };
         self.update(|row| {
-            if row.removed {
+            if row.is_unused() {
                 return Err(removed());
             }
             row.registrations.retain(|other| !same_place(other));

@@ -35,7 +35,7 @@ impl Account {
         {
             self.update(|row| {
                 row.link_owed = false;
-                if error.class() != Class::Input && !row.removed {
+                if error.class() != Class::Input && !row.is_unused() {
                     row.setback = Some(error.clone());
                 }
                 Ok(())
@@ -89,14 +89,12 @@ impl Account {
         let sign_in = self.begin(server, remote, &row, redirect_uri).await?;
         let link = sign_in.link(self.shared.now());
         self.update(|current| {
-            if current.removed
-                || current.generation != row.generation && current.sign_ins.is_empty()
-            {
-                return Err(if current.removed {
-                    removed()
-                } else {
-                    super::grant::changed_meanwhile()
-                });
+            if current.is_unused() {
+                return Err(removed());
+            }
+            // A logout came between.
+            if current.generation != row.generation && current.sign_ins.is_empty() {
+                return Err(super::grant::changed_meanwhile());
             }
             (current.link_owed, current.setback) = (false, None);
             if let Some(step_up) = current.step_up.as_mut().filter(|step_up| step_up.pending) {

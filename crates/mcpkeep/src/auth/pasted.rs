@@ -20,7 +20,7 @@ impl Account {
         let saving = self.shared.tasks.spawn(async move {
             let _lease = account.lease_grant().await?;
             let generation = account.row().and_then(|row| {
-                if row.removed {
+                if row.is_unused() {
                     Err(removed())
                 } else {
                     Ok(row.generation)

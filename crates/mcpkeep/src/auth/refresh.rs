@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use mcpkeep_core::{Code, Error, Result, after, text, until};
 use mcpkeep_oauth::{self as oauth, ClientOrigin, TokenError, TokenErrorKind};
+use mcpkeep_store::Key;
 use mcpkeep_wire::http::Challenge;
 
 use super::grant::{Attempts, Grant, Origin, SAVE_BACKOFF, SAVE_GRACE, changed_meanwhile};
 use super::renewal::{LONGEST_RETRY_AFTER, Reason, Verdict};
 use super::{Account, Remote};
 use crate::lease::Held;
+use crate::log::EventKind;
 
 /// A holder that was paused past its lease starts over, and usually finds the work done.
 const MOST_ROUNDS: usize = 3;
@@ -236,7 +238,13 @@ impl Account {
             }
             tokio::time::sleep(SAVE_BACKOFF.wait(failures, self.shared.jitter())).await;
         }
-        tracing::debug!("a token was refreshed");
+        if let Ok(row) = self.row() {
+            let about = Key::new("", &self.key.tenant, "", &row.server);
+            let event = self
+                .shared
+                .event(EventKind::Refreshed, &about, "the token was refreshed");
+            self.shared.log(event);
+        }
         self.grant_to_renew(remote, &Reason::Due).await.map(drop)
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep_core::{Backoff, Error, Result, Secret, Timestamp, after};
+use mcpkeep_core::{Backoff, Class, Error, Result, Secret, Timestamp, after};
 use mcpkeep_wire::http::Challenge;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
@@ -140,7 +140,12 @@ impl Account {
         let now = self.shared.now();
         renewal.running = None;
         renewal.last_failure = outcome.clone().err().map(|error| {
-            tracing::warn!(%error, "a token was not renewed");
+            // The old token may hide an outage for a while; anything else is in the status at once.
+            if error.class() == Class::Passing {
+                tracing::warn!(%error, "a token was not renewed");
+            } else {
+                tracing::info!(%error, "a token was not renewed");
+            }
             Failure {
                 in_a_row: in_a_row.saturating_add(1),
                 barred_until: after(

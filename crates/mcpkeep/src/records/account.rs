@@ -180,6 +180,11 @@ impl AccountRow {
         }
     }
 
+    /// No server uses it, so nothing may be begun for it.
+    pub fn is_unused(&self) -> bool {
+        self.removed || self.kept_until.is_some()
+    }
+
     pub fn sign_in(&self, id: &str) -> Option<&SignIn> {
         self.sign_ins.iter().find(|sign_in| sign_in.id == id)
     }

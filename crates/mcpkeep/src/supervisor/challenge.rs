@@ -28,6 +28,11 @@ impl Supervisor {
                 .want_scopes(&tokens.remote, failure.challenge.as_ref())
                 .await?;
         }
+        let reason = match failure.error.code() {
+            // The words of a plain 401 tell a person nothing.
+            Code::SignInRequired => Error::new(Code::SignInRequired, "it needs a sign-in"),
+            _ => failure.error.clone(),
+        };
         let mut transaction = self.shared().records.transaction();
         loop {
             let row = transaction.read_whole::<ServerRow>(&self.key).await?;
@@ -56,7 +61,7 @@ impl Supervisor {
                 let since = known.map_or_else(|| self.shared().now(), |known| known.since);
                 row.challenged = Some(Challenged {
                     epoch: plan.epoch,
-                    error: failure.error.clone(),
+                    error: reason.clone(),
                     since,
                     on_call,
                 });

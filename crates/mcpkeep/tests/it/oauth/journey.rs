@@ -1,6 +1,11 @@
 //! The whole way from a link to a call, and on through a restart.
 
-use super::scene::{Scene, echo};
+use std::time::Duration;
+
+use mcpkeep::EventKind::{Refreshed, SignInFinished, SignInStarted, SignedOut};
+use tokio::time::sleep;
+
+use super::scene::*;
 
 async fn sign_in_restart_and_call(scene: Scene) {
     let first = scene.signed_in().await;
@@ -25,4 +30,19 @@ async fn one_path_a_sign_in_outlives_a_restart_and_an_expiry_in_memory() {
 #[tokio::test]
 async fn one_path_a_sign_in_outlives_a_restart_and_an_expiry_on_sqlite() {
     sign_in_restart_and_call(Scene::on_disk().await).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_turn_of_a_grants_life_is_an_event() {
+    let scene = Scene::new().await;
+    let process = scene.signed_in().await;
+    scene.expire_token();
+    echo(&process).await.unwrap();
+    sleep(Duration::from_secs(1)).await;
+    process.logout(NAME).await.unwrap();
+
+    let events = process.events(0).await.unwrap();
+    let of_grant = events.iter().filter(|event| event.agent.is_none());
+    let kinds: Vec<_> = of_grant.map(|event| event.kind).collect();
+    assert_eq!(kinds, [SignInStarted, SignInFinished, Refreshed, SignedOut]);
 }

@@ -133,7 +133,7 @@ async fn removed_stays_removed_when_a_token_or_client_is_on_its_way() {
         let held = scene.issuer.intercept(request).hold_reply();
         let (first, second) = (scene.world.open().await, scene.world.open().await);
         let journey = async {
-            let link = scene.add(&first).await.state.link()?.clone();
+            let link = link_of(&first.add(NAME, scene.spec.clone()).await.ok()?);
             scene.complete(&first, link.url()).await.ok()?;
             scene.expire_token();
             echo(&first).await.ok()
@@ -182,4 +182,26 @@ async fn removed_stays_removed_for_a_process_that_slept_until_after_the_next_sig
         call.bearer().unwrap(),
         scene.issuer.grants()[1].access_token
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn removed_stays_removed_once_a_detached_servers_grant_has_been_kept_thirty_days() {
+    let scene = Scene::new().await;
+    let process = scene.world.open().await;
+    process
+        .reconcile([(NAME, scene.spec.clone())])
+        .await
+        .unwrap();
+    scene.sign_in(&process, login(&process).await.url()).await;
+    let pending = process.force_login(NAME).await.unwrap().link.unwrap();
+    process.reconcile(Vec::<(String, _)>::new()).await.unwrap();
+    let late = scene.complete(&process, pending.url()).await.unwrap_err();
+    assert_eq!(late.code(), Code::InvalidCallback);
+
+    scene.world.clock.advance(TOKEN_LIFE * 24 * 29);
+    sleep(Duration::from_secs(5)).await;
+    assert!(scene.issuer.grants()[0].alive);
+    scene.world.clock.advance(TOKEN_LIFE * 24);
+    wait_until_purged(&scene).await;
+    assert_eq!(scene.world.unsealed().await, "");
 }
