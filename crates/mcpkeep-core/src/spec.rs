@@ -108,6 +108,9 @@ pub struct ServerSpec {
     /// Seconds that connecting may take.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub startup_timeout: Option<f64>,
+    /// Callers of the service may sign in to it, but only an admin may edit, disable or remove it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub managed: bool,
     /// Stored, but switched off.
     #[serde(skip_serializing_if = "is_default")]
     pub disabled: bool,
@@ -115,6 +118,10 @@ pub struct ServerSpec {
     /// cannot set this.
     #[serde(skip)]
     pub trusted: bool,
+    /// Whether its author, though not trusted, is someone at this machine.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub by_local_user: bool,
 }
 
 impl ServerSpec {

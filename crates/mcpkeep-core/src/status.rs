@@ -200,10 +200,14 @@ pub struct Status {
     pub transport: Transport,
     /// Who put it there.
     pub source: Source,
+    /// Whether only the operator may change it.
+    pub managed: bool,
     /// Where it stands.
     pub state: State,
     /// When it entered that state.
     pub since: Timestamp,
+    /// When this process last finished an attempt or a check.
+    pub checked_at: Option<Timestamp>,
     /// Whether it has a grant or a pasted token.
     pub signed_in: bool,
     /// How many tools it offers, remembered ones included.
@@ -227,6 +231,8 @@ impl Status {
             source: Source::Manual,
             state,
             since,
+            managed: false,
+            checked_at: None,
             signed_in: false,
             tool_count: 0,
             protocol_version: None,
@@ -247,14 +253,16 @@ impl Status {
             State::Retrying { at, .. } => Some(seconds(at)),
             _ => None,
         };
-        let mut json = serializer.serialize_struct("Status", 16)?;
+        let mut json = serializer.serialize_struct("Status", 18)?;
         json.serialize_field("name", &self.name)?;
         json.serialize_field("url", &self.url)?;
         json.serialize_field("command", &self.command)?;
         json.serialize_field("transport", &self.transport)?;
         json.serialize_field("source", &self.source)?;
+        json.serialize_field("managed", &self.managed)?;
         json.serialize_field("state", self.state.as_str())?;
         json.serialize_field("since", &seconds(self.since))?;
+        json.serialize_field("checked_at", &self.checked_at.map(seconds))?;
         json.serialize_field("signed_in", &self.signed_in)?;
         json.serialize_field("auth_url", &link.map(Link::url))?;
         json.serialize_field(

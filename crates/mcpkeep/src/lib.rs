@@ -27,6 +27,7 @@
 mod advice;
 mod agent;
 mod auth;
+mod author;
 mod builder;
 mod catalog;
 mod elicitation;
@@ -43,6 +44,7 @@ mod roster;
 mod roster_edit;
 mod search;
 mod server_set;
+mod service;
 mod shared;
 mod supervisor;
 mod tool_changes;
@@ -63,13 +65,14 @@ pub use mcpkeep_wire::{
 };
 
 pub use crate::agent::{
-    Agent, Changes, Check, Diagnosis, Login, Outcome, PendingTools, ReconcileOptions, Reconciled,
-    Removed, ToolResult, Update, Watch,
+    Agent, Availability, Changes, Check, Diagnosis, Login, Outcome, PendingTools, ReconcileOptions,
+    Reconciled, Removed, ToolResult, ToolState, Update, Watch,
 };
 pub use crate::auth::{
     Auth, AuthContext, AuthFactory, AuthProvider, DefaultAuthProvider, SavedGrant, SignedIn,
     TokenSupplier,
 };
+pub use crate::author::Author;
 pub use crate::builder::ManagerBuilder;
 pub use crate::catalog::{Catalog, CatalogEntry, SyncProgress, Synced};
 pub use crate::elicitation::{Elicitation, ElicitationAnswer, ElicitationHandler};

@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use mcpkeep_core::{Result, Timestamp, check_label};
-use mcpkeep_store::Key;
+use mcpkeep_core::{Result, check_label};
+use mcpkeep_store::{Key, Scan};
 
 use crate::auth::complete_sign_in;
+use crate::log::{Event, read_events};
+use crate::records::{Row, ServerRow};
 use crate::shared::Shared;
 use crate::{Agent, ManagerBuilder, SignedIn};
 
@@ -58,34 +59,9 @@ impl Manager {
         complete_sign_in(self.shared(), None, callback_url).await
     }
 
-    /// Encrypts a value that a client holds for us, such as a session id, into URL-safe text. Any
-    /// process on this store can unseal it, for the same `purpose`.
-    pub fn seal(&self, purpose: &str, plain: &[u8]) -> String {
-        BASE64_URL_SAFE_NO_PAD.encode(self.shared().records.cipher.seal(
-            &sealed_key(),
-            purpose,
-            plain,
-        ))
-    }
-
-    /// What [`Manager::seal`] was given, or `None` if the text is forged or for another purpose.
-    pub fn unseal(&self, purpose: &str, sealed: &str) -> Option<Vec<u8>> {
-        let sealed = BASE64_URL_SAFE_NO_PAD.decode(sealed).ok()?;
-        self.shared()
-            .records
-            .cipher
-            .unseal(&sealed_key(), purpose, &sealed)
-            .ok()
-    }
-
-    /// The time on its [`Clock`](crate::Clock).
-    pub fn now(&self) -> Timestamp {
-        self.shared().now()
-    }
-
-    /// 128 bits from its [`Random`](crate::Random), in hexadecimal.
-    pub fn random_id(&self) -> String {
-        self.shared().wire.random.id()
+    /// A page of all tenants' events after the one with this id, oldest first.
+    pub async fn events(&self, after: u64) -> Result<Vec<Event>> {
+        read_events(self.shared(), None, None, after).await
     }
 
     /// Closes all connections and stops all children, and lets a refresh under way be stored.
@@ -103,11 +79,6 @@ impl Manager {
         }
         shared.close_store().await;
     }
-}
-
-/// No row has this key, so a sealed value can never pass for a stored one, or the reverse.
-fn sealed_key() -> Key {
-    Key::new("sealed", "", "", "")
 }
 
 impl Owner {
@@ -149,6 +120,38 @@ impl Tenant {
     pub fn agent(&self, name: &str) -> Result<Agent> {
         check_label("agent", name)?;
         Ok(Agent::new(&self.manager, &self.name, name))
+    }
+
+    /// The names of up to `limit` of its agents that have a server, in order, from after `after`.
+    pub async fn agents(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+        let mut agents: Vec<String> = Vec::new();
+        while agents.len() < limit {
+            // No server's name sorts after this, so each read skips a whole agent.
+            let past = Key::new(
+                ServerRow::KIND,
+                &self.name,
+                agents
+                    .last()
+                    .map(String::as_str)
+                    .or(after)
+                    .unwrap_or_default(),
+                "~",
+            );
+            let next = Scan::kind(ServerRow::KIND)
+                .tenant(&self.name)
+                .after(past)
+                .limit(1);
+            let Some(record) = self.manager.shared().records.store.scan(&next).await?.pop() else {
+                break;
+            };
+            agents.push(record.key.agent);
+        }
+        Ok(agents)
+    }
+
+    /// A page of all its agents' events after the one with this id, oldest first.
+    pub async fn events(&self, after: u64) -> Result<Vec<Event>> {
+        read_events(self.manager.shared(), Some(&self.name), None, after).await
     }
 
     /// Finishes a sign-in of this tenant's from the URL that the browser was sent back to, in any

@@ -16,6 +16,7 @@ use crate::keys::KeyRow;
 use crate::log::{self, Logged};
 use crate::loopback::PortRow;
 use crate::records::{AccountRow, Row, ServerRow};
+use crate::service::TicketRow;
 use crate::shared::Shared;
 
 const FEED_WAIT: Duration = Duration::from_secs(30);
@@ -136,10 +137,23 @@ async fn tend_accounts(shared: Arc<Shared>) {
     }
 }
 
+async fn prune_tickets(shared: &Shared) -> Result<()> {
+    let mut transaction = shared.records.transaction();
+    for ticket in shared
+        .records
+        .all::<TicketRow>(Scan::kind(TicketRow::KIND).due_by(shared.now()))
+        .await?
+    {
+        transaction.rely_on(&ticket);
+        transaction.delete(&ticket.key);
+    }
+    transaction.commit().await.map(drop)
+}
+
 async fn tidy(shared: Arc<Shared>) {
     loop {
-        if let Err(error) = log::prune(&shared).await {
-            tracing::debug!(%error, "old events and notices are left for later");
+        if let Err(error) = log::prune(&shared).await.and(prune_tickets(&shared).await) {
+            tracing::debug!(%error, "old events, notices and tickets are left for later");
         }
         // An agent with no server and no handle holds nothing but its name.
         shared

@@ -55,6 +55,9 @@ impl Agent {
         let supervisor = self.roster.get_fresh(name).await?;
         if !supervisor.status().state.is_ready() {
             self.edit(&supervisor.name, |row| {
+                if !row.is_enabled() {
+                    self.refuse_if_managed(&supervisor.name, row)?;
+                }
                 row.switch = row.spec.disabled.then_some(true);
                 row.ask_again();
                 Ok(())
@@ -68,6 +71,7 @@ impl Agent {
     pub async fn disable(&self, name: &str) -> Result<Status> {
         let supervisor = self.roster.get_fresh(name).await?;
         self.edit(&supervisor.name, |row| {
+            self.refuse_if_managed(&supervisor.name, row)?;
             if row.is_enabled() {
                 row.forget_lists();
             }
@@ -102,6 +106,10 @@ impl Agent {
                 .read(&supervisor.name)
                 .await?
                 .ok_or_else(|| self.roster.unknown(name))?;
+            stored
+                .row
+                .iter()
+                .try_for_each(|row| self.refuse_if_managed(&supervisor.name, row))?;
             edit.delete(&supervisor.name, &stored);
             if let Some(released) = edit.commit().await? {
                 break (stored, released);
@@ -141,6 +149,8 @@ impl Agent {
                 }
                 old => old.and_then(|row| row.as_ref().ok()),
             };
+            old.iter()
+                .try_for_each(|old| self.refuse_if_managed(&name, old))?;
             let mut row = old.cloned().unwrap_or_else(|| self.new_row(Source::Manual));
             if old.is_some() && !row.has_target_of(&spec) {
                 if !replace {
@@ -179,6 +189,7 @@ impl Agent {
 
     /// Checks and tidies a spec before it is stored.
     pub(crate) fn admit(&self, spec: &mut ServerSpec) -> Result<()> {
+        self.stamp(spec)?;
         spec.validate()?;
         if let Some(url) = spec
             .url

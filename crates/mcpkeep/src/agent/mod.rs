@@ -8,6 +8,7 @@ mod hosting;
 mod intent;
 mod reconcile;
 mod sign_in;
+mod tool_states;
 mod views;
 
 use std::fmt;
@@ -21,9 +22,10 @@ pub use self::hosting::{Notifications, Questions, Subscription};
 pub use self::intent::Removed;
 pub use self::reconcile::{ReconcileOptions, Reconciled};
 pub use self::sign_in::Login;
+pub use self::tool_states::{Availability, ToolState};
 pub use self::views::Changes;
-use crate::Manager;
 use crate::roster::Roster;
+use crate::{Author, Manager};
 
 /// A named set of servers inside a tenant. It exists once it has a server.
 ///
@@ -31,8 +33,10 @@ use crate::roster::Roster;
 /// Dropping a future from any method leaves the store whole.
 #[derive(Clone)]
 pub struct Agent {
-    roster: Arc<Roster>,
-    manager: Manager,
+    pub(crate) roster: Arc<Roster>,
+    pub(crate) manager: Manager,
+    /// `None` for the embedding program itself.
+    pub(crate) author: Option<Author>,
 }
 
 impl Agent {
@@ -40,6 +44,7 @@ impl Agent {
         Self {
             roster: Roster::of(manager.shared(), tenant, name),
             manager: manager.clone(),
+            author: None,
         }
     }
 

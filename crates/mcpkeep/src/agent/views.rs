@@ -55,6 +55,17 @@ impl Agent {
         supervisor.unless_retired(check(&supervisor, wait).await)
     }
 
+    /// As [`Agent::check`], but a server that is ready also has to show that it still answers.
+    pub async fn recheck(&self, name: &str, wait: Duration) -> Result<Status> {
+        let supervisor = self.roster.get(name).await?;
+        let checking = async {
+            supervisor.probe().await;
+            supervisor.check().await
+        };
+        let _ = timeout(wait, checking).await;
+        supervisor.unless_retired(supervisor.status())
+    }
+
     /// As [`Agent::check`], for all servers in parallel.
     pub async fn check_all(&self, wait: Duration) -> Result<Vec<Status>> {
         let servers = self.roster.all().await?;

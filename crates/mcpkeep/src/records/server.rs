@@ -23,6 +23,7 @@ pub(crate) struct ServerRow {
     pub id: String,
     pub spec: ServerSpec,
     pub trusted: bool,
+    pub by_local_user: bool,
     pub source: Source,
     /// A person's enable or disable, which outranks the spec's.
     pub switch: Option<bool>,
@@ -86,6 +87,7 @@ impl ServerRow {
             id,
             spec: ServerSpec::default(),
             trusted: false,
+            by_local_user: false,
             source,
             switch: None,
             tools_off: BTreeSet::new(),
@@ -138,7 +140,7 @@ impl ServerRow {
     /// The spec with its trust, which is stored beside it.
     pub fn spec(&self) -> ServerSpec {
         let mut spec = self.spec.clone();
-        spec.trusted = self.trusted;
+        (spec.trusted, spec.by_local_user) = (self.trusted, self.by_local_user);
         spec
     }
 
@@ -150,6 +152,7 @@ impl ServerRow {
             self.challenged = None;
         }
         self.trusted = std::mem::take(&mut spec.trusted);
+        self.by_local_user = std::mem::take(&mut spec.by_local_user);
         self.spec = spec;
         self.account = account;
         if moved || !self.is_enabled() && self.memory.is_some() {
@@ -209,7 +212,9 @@ impl ServerRow {
         let spec = &self.spec;
         let remote = json!([spec.url, spec.transport, spec.oauth, self.account]);
         let local = json!([spec.command, spec.args, spec.env, spec.cwd, spec.in_process]);
-        digest([remote, local, json!(self.trusted)].map(|part| part.to_string()))
+        digest(
+            [remote, local, json!([self.trusted, self.by_local_user])].map(|part| part.to_string()),
+        )
     }
 }
 

@@ -67,6 +67,7 @@ struct Inner {
     /// Our own listing outranks one that another process stored.
     listed_here: bool,
     progress: Option<String>,
+    checked_at: Option<Timestamp>,
     /// The state and error last logged as an event.
     logged: Option<(&'static str, Option<Code>)>,
     /// How many callers follow each resource.
@@ -90,6 +91,7 @@ impl Supervisor {
             logged: None,
             listed_here: false,
             progress: None,
+            checked_at: None,
             subscriptions: HashMap::new(),
         };
         let (roster, key) = (roster.clone(), roster.key(&name));
@@ -196,6 +198,7 @@ impl Supervisor {
             _ => {}
         }
         if is_outcome {
+            inner.checked_at = Some(shared.now());
             self.log_state(inner);
             // Our own attempt brought no lists, so another process's are better than older ones.
             if !inner.listed_here {

@@ -157,6 +157,7 @@ impl Supervisor {
                 .map(|command| excerpt(command, 500));
             status.transport = dialect.map_or(declared, |dialect| dialect.transport);
             status.source = row.source;
+            status.managed = row.spec.managed;
         }
         status.signed_in = inner
             .intent
@@ -166,6 +167,7 @@ impl Supervisor {
         status.tool_count = inner.offer.entries(mcpkeep_wire::ListKind::Tools).len();
         status.protocol_version = dialect.map(|dialect| dialect.revision.as_str());
         status.withheld = inner.offer.withheld();
+        status.checked_at = inner.checked_at;
         status.progress = inner.progress.clone();
         status
     }

@@ -55,6 +55,18 @@ impl Supervisor {
         self.outcome().await
     }
 
+    /// Asks the live connection, if there is one, whether it still works.
+    pub async fn probe(self: &Arc<Self>) {
+        let Some(live) = self.live_now() else { return };
+        match live.connection.check().await {
+            Ok(()) => {
+                self.inner.lock().checked_at = Some(self.shared().now());
+                self.announce();
+            }
+            Err(failure) => self.broke(&live, failure).await,
+        }
+    }
+
     /// Makes a real attempt unless it is ready, and a link if one is needed.
     pub async fn ask(self: &Arc<Self>) -> Status {
         self.step(Event::Demanded(Demand::Ask));
