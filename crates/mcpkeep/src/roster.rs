@@ -309,6 +309,19 @@ impl Roster {
         Ok(servers)
     }
 
+    pub fn has_listeners(&self) -> bool {
+        let has_host = self
+            .host
+            .lock()
+            .as_ref()
+            .is_some_and(|host| !host.questions.is_closed());
+        has_host
+            || self
+                .notifications
+                .get()
+                .is_some_and(|listeners| listeners.receiver_count() > 0)
+    }
+
     /// What a connection declares when no caller says otherwise.
     pub fn capabilities(&self) -> Capabilities {
         let host = self.host.lock().as_ref().map(|host| host.capabilities);

@@ -159,7 +159,7 @@ async fn tidy(shared: Arc<Shared>) {
         shared
             .rosters
             .lock()
-            .retain(|_, roster| Arc::strong_count(roster) > 1);
+            .retain(|_, roster| Arc::strong_count(roster) > 1 || roster.has_listeners());
         sleep(TIDY_INTERVAL).await;
     }
 }

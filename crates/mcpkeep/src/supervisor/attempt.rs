@@ -120,7 +120,7 @@ impl Supervisor {
     }
 
     pub(super) async fn run(self: Arc<Self>, run: Run, make_link: bool) {
-        self.stopped().await;
+        self.children.wait().await;
         // Boxed, so that a connected server does not carry the attempt's state for the rest of its life.
         match Box::pin(self.attempt(run, make_link)).await {
             Ok(live) => self.watch_over(&live).await,

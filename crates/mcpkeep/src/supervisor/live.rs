@@ -149,6 +149,7 @@ impl Supervisor {
                 Err(failure) if failure.error.class() == Class::Passing => {
                     failures += 1;
                     stale.notify_one();
+                    live.doubt();
                 }
                 Err(failure) => return failure,
             }

@@ -266,9 +266,4 @@ impl Supervisor {
             (at, AbortOnDropHandle::new(timer))
         });
     }
-
-    /// Waits until its child, if it had one, is gone. Stopping one is bounded.
-    pub async fn stopped(&self) {
-        self.children.wait().await;
-    }
 }

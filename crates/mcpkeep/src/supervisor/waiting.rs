@@ -38,6 +38,14 @@ impl Supervisor {
         .await;
     }
 
+    /// Waits until its children are gone, which is bounded, or until it is wanted again.
+    pub async fn stopped(&self) {
+        tokio::select! {
+            () = self.children.wait() => {}
+            () = self.wait_until(|inner| inner.lifecycle.facts().enabled) => {}
+        }
+    }
+
     /// The status once the attempt under way, if any, has ended.
     pub async fn outcome(self: &Arc<Self>) -> Status {
         let startup = self
