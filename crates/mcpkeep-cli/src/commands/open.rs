@@ -1,0 +1,54 @@
+//! `mcpkeep open`
+
+use mcpkeep::{Code, Error, Result};
+use mcpkeep_server::page_link;
+use serde_json::json;
+
+use crate::browser;
+use crate::context::Context;
+use crate::exit::Exit;
+
+/// Open the Connect page of `serve`, with a new one-time link
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  mcpkeep open
+  mcpkeep open --no-browser --url http://localhost:8000")]
+pub struct Args {
+    /// Only print the link
+    #[arg(long)]
+    no_browser: bool,
+    /// Where your browser reaches `serve`, if not at the address that it last printed
+    #[arg(long, value_name = "URL", value_parser = base_url)]
+    url: Option<String>,
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let (manager, output) = (context.manager().await?, &context.output);
+    let base_url = match args.url {
+        Some(url) => url,
+        None => manager.setting("serve-url").await?.ok_or_else(|| {
+            let message = "there is no page to open, since `serve` has never run on this store";
+            Error::new(Code::InvalidInput, message)
+                .with_hint("run `mcpkeep serve`, which prints a link")
+        })?,
+    };
+    let link = page_link(manager, &base_url, &context.options.tenant).await?;
+    output.data(&json!({"url": link}), || link.clone());
+    if !output.is_json() {
+        output.note("This link works once, within an hour, while `mcpkeep serve` is running.");
+        if !args.no_browser {
+            browser::open(&link);
+        }
+    }
+    Ok(Exit::Done)
+}
+
+fn base_url(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    let is_odd = |c: char| c.is_whitespace() || c.is_control() || "?#@".contains(c);
+    let rest = text.strip_prefix("http://");
+    rest.or(text.strip_prefix("https://"))
+        .filter(|rest| !rest.is_empty() && !rest.starts_with('/') && !rest.contains(is_odd))
+        .map(|_| text.to_owned())
+        .ok_or("expected an http or https URL with no query, such as http://127.0.0.1:7420")
+}

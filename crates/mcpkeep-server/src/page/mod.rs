@@ -1,0 +1,78 @@
+//! The Connect page: its files, its login, and the end of a sign-in. All its data comes from the
+//! REST API.
+
+mod assets;
+mod callback;
+mod login;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::response::Response;
+use axum::routing::{get, post};
+use mcpkeep::Manager;
+
+use self::login::Cookie;
+pub use self::login::page_link;
+
+const CALLBACK_PATH: &str = "/oauth/callback";
+
+const HEADERS: [(&str, &str); 6] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+         connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'",
+    ),
+    ("x-frame-options", "DENY"),
+    ("x-content-type-options", "nosniff"),
+    ("cross-origin-resource-policy", "same-origin"),
+    // The callback's URL holds a code.
+    ("referrer-policy", "no-referrer"),
+    ("cache-control", "no-store"),
+];
+
+/// What the page's handlers are given.
+pub(crate) struct Page {
+    manager: Manager,
+    base_url: String,
+    cookie: Cookie,
+}
+
+impl Page {
+    /// `base_url` is where browsers reach us. If it has a path, the proxy in front strips that.
+    pub fn new(manager: Manager, base_url: String) -> Self {
+        let base_url = base_url.trim_end_matches('/').to_owned();
+        Self {
+            manager,
+            cookie: Cookie::at(&base_url),
+            base_url,
+        }
+    }
+
+    /// The tenant that the browser is logged in as, if it sent both its cookie and its token.
+    pub fn tenant_of(&self, headers: &HeaderMap) -> Option<String> {
+        login::tenant_of(self, headers)
+    }
+}
+
+pub(crate) fn router(page: Arc<Page>) -> Router {
+    // A link checker's HEAD must not spend the code.
+    let callback = get(callback::finish).head(StatusCode::METHOD_NOT_ALLOWED);
+    assets::routes()
+        .route("/page/login", post(login::log_in))
+        .route("/page/logout", post(login::log_out))
+        .route(CALLBACK_PATH, callback)
+        .layer(axum::extract::DefaultBodyLimit::max(1024))
+        .layer(axum::middleware::map_response(harden))
+        .with_state(page)
+}
+
+async fn harden(mut response: Response) -> Response {
+    for (name, value) in HEADERS {
+        let value = HeaderValue::from_static(value);
+        response.headers_mut().insert(name, value);
+    }
+    response
+}
