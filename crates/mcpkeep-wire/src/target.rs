@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::HeaderMap;
 use mcpkeep_core::{Clock, Random, Result, Secret, Transport};
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::http::{Challenge, HttpClient, Reach};
@@ -26,6 +27,8 @@ pub struct Wire {
     pub client_name: String,
     /// The longest message from a server, enforced while reading.
     pub max_message_bytes: usize,
+    /// Ends the clean-up that connections leave running after they are closed.
+    pub closing: CancellationToken,
 }
 
 /// One server.

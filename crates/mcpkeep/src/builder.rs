@@ -273,6 +273,7 @@ impl ManagerBuilder {
             random,
             client_name,
             max_message_bytes,
+            closing: Default::default(),
         };
         let shared = Arc::new(Shared::new(
             self.settings,

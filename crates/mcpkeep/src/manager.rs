@@ -77,6 +77,7 @@ impl Manager {
         {
             tracing::warn!("shutting down with work unfinished");
         }
+        shared.wire.http.forget_connections();
         shared.close_store().await;
     }
 }

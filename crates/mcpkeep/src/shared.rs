@@ -74,6 +74,7 @@ impl Shared {
     ) -> Self {
         Self {
             process_id: format!("{}-{:.12}", std::process::id(), wire.random.id()),
+            closing: wire.closing.clone(),
             settings,
             records,
             owns_store,
@@ -86,7 +87,7 @@ impl Shared {
             events: EventQueue::default(),
             loopback: Loopback::default(),
             clock_jumped: Notify::new(),
-            closing: CancellationToken::new(),
+
             tasks: TaskTracker::new(),
             runtime: Handle::current(),
         }

@@ -251,14 +251,22 @@ async fn delete_when_ended(session: Arc<Session>) {
         return;
     }
     // Closing waits for the first try only.
-    tokio::spawn(timeout(DELETE_RETRIED_FOR, async move {
+    let retries = timeout(DELETE_RETRIED_FOR, async move {
         for failures in 0.. {
             sleep(DELETE_BACKOFF.wait(failures, random.number())).await;
             if is_deleted(&endpoint, &request).await {
                 return;
             }
         }
-    }));
+    });
+    tokio::spawn(
+        session
+            .context
+            .wire
+            .closing
+            .clone()
+            .run_until_cancelled_owned(retries),
+    );
 }
 
 /// Any answer but a passing fault settles it.
