@@ -2,17 +2,21 @@
 
 use std::collections::HashMap;
 
-use super::query::interpret;
+use super::query::{Wanted, interpret};
 use super::vocabulary::{Term, Vocabulary};
 use super::words::for_each_word;
 
 /// How soon repeating a word stops helping: BM25's `k1`.
-const SATURATION: f32 = 1.2;
+const SATURATION: f32 = 1.6;
 /// How much a long field is marked down: BM25's `b`.
-const LENGTH_PENALTY: f32 = 0.75;
+const LENGTH_PENALTY: f32 = 0.6;
+/// How much a document gains from the mean score of its family.
+const FAMILY_WEIGHT: f32 = 1.5;
+/// Imagined members that match nothing, so that a family of one does not count double.
+const FAMILY_PRIOR: f32 = 5.0;
 const FIELDS: usize = 5;
 /// In the order of [`Document::fields`].
-const FIELD_WEIGHTS: [f32; FIELDS] = [3.0, 1.5, 2.0, 1.0, 0.3];
+const FIELD_WEIGHTS: [f32; FIELDS] = [2.5, 1.0, 2.0, 1.0, 0.2];
 const LONGEST_TEXT_BYTES: usize = 4096;
 
 /// Something to be found.
@@ -26,6 +30,8 @@ pub(crate) struct Document {
     pub group: String,
     pub description: String,
     pub details: String,
+    /// Documents on one subject, as a server's tools are. Words that fit many of them lift each.
+    pub family: Option<String>,
     /// The share of its score that it forfeits.
     pub handicap: f32,
 }
@@ -55,6 +61,8 @@ pub(crate) struct Index {
     /// For each lowercased name, the strength of each claim to it (0 is best) and the document.
     exact_names: HashMap<String, Vec<(usize, usize)>>,
     handicaps: Vec<f32>,
+    families: Vec<Option<usize>>,
+    family_sizes: Vec<usize>,
 }
 
 impl Index {
@@ -63,12 +71,20 @@ impl Index {
         let mut exact_names: HashMap<_, Vec<_>> = HashMap::new();
         let mut handicaps = Vec::new();
         let mut texts = Vec::new();
+        let (mut families, mut family_sizes, mut numbers) =
+            (Vec::new(), Vec::new(), HashMap::new());
         for (position, document) in documents.into_iter().enumerate() {
             for (claim, name) in document.exact_names.iter().enumerate() {
                 let claims = exact_names.entry(name.to_lowercase()).or_default();
                 claims.push((claim, position));
             }
             handicaps.push(document.handicap);
+            families.push(document.family.clone().map(|family| {
+                let number = *numbers.entry(family).or_insert(family_sizes.len());
+                family_sizes.resize(numbers.len(), 0);
+                family_sizes[number] += 1;
+                number
+            }));
             texts.push(document.fields().map(|field| {
                 let mut terms = Vec::new();
                 for_each_word(field, |word| terms.push(vocabulary.learn(word)));
@@ -80,6 +96,8 @@ impl Index {
             vocabulary,
             exact_names,
             handicaps,
+            families,
+            family_sizes,
         }
     }
 
@@ -100,21 +118,43 @@ impl Index {
 
     fn scores(&self, query: &str) -> Vec<f32> {
         let mut scores = vec![0.0; self.handicaps.len()];
-        for readings in interpret(query, &self.vocabulary) {
-            // A word counts once, by its best reading, however many synonyms a document has.
-            let mut best = vec![0.0_f32; scores.len()];
-            for (term, share) in readings {
-                let worth = share * self.rarity(term);
-                for &(document, frequency) in &self.postings[term] {
-                    let score = worth * frequency / (SATURATION + frequency);
-                    best[document] = best[document].max(score);
+        let mut topicality = vec![0.0; self.family_sizes.len()];
+        for wanted in interpret(query, &self.vocabulary) {
+            let word_scores = self.word_scores(&wanted);
+            let mut shares = vec![0.0; topicality.len()];
+            for (document, score) in word_scores.into_iter().enumerate() {
+                scores[document] += score;
+                if let Some(family) = self.families[document] {
+                    shares[family] += score / (self.family_sizes[family] as f32 + FAMILY_PRIOR);
                 }
             }
-            for ((score, best), handicap) in scores.iter_mut().zip(best).zip(&self.handicaps) {
-                *score += best * (1.0 - handicap);
+            for (sum, share) in topicality.iter_mut().zip(shares) {
+                *sum += share;
             }
         }
+        for (document, score) in scores.iter_mut().enumerate() {
+            if let Some(family) = self.families[document].filter(|_| *score > 0.0) {
+                *score += FAMILY_WEIGHT * topicality[family];
+            }
+            *score *= 1.0 - self.handicaps[document];
+        }
         scores
+    }
+
+    /// A word counts once, by its best reading, however many of its synonyms a document has.
+    fn word_scores(&self, wanted: &Wanted) -> Vec<f32> {
+        let mut best = vec![0.0_f32; self.handicaps.len()];
+        // A rare synonym says no more about what is wanted than the common word that was typed.
+        let ceiling = wanted.term.map_or(f32::MAX, |term| self.rarity(term));
+        let itself = wanted.term.map(|term| (term, 1.0));
+        for &(term, share) in itself.iter().chain(&wanted.others) {
+            let worth = wanted.weight * share * self.rarity(term).min(ceiling);
+            for &(document, frequency) in &self.postings[term] {
+                let score = worth * frequency / (SATURATION + frequency);
+                best[document] = best[document].max(score);
+            }
+        }
+        best
     }
 
     fn rarity(&self, term: Term) -> f32 {

@@ -9,3 +9,4 @@ mod words;
 
 pub(crate) use self::index::{Document, Index};
 pub(crate) use self::tools::ToolIndex;
+pub(crate) use self::vocabulary::is_typo;

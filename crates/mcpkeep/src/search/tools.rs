@@ -42,6 +42,7 @@ fn document(tool: &Entry) -> Document {
         group: tool.server().to_string(),
         description: tool.description().unwrap_or_default(),
         details,
+        family: Some(tool.server().to_string()),
         ..Document::default()
     }
 }

@@ -35,19 +35,10 @@ impl Vocabulary {
         self.stems.get(stem).copied()
     }
 
-    /// Words within a typo of `typed`, or within two if it is long, and words that it begins.
+    /// The words that `typed` misspells or begins.
     pub fn near<'a>(&'a self, typed: &'a str) -> impl Iterator<Item = Term> + 'a {
-        let letters = typed.chars().count();
-        let typos = match letters {
-            0..=3 => 0,
-            4..=8 => 1,
-            _ => 2,
-        };
         let is_near = move |word: &str| {
-            (letters >= SHORTEST_PREFIX && word.starts_with(typed))
-                || (typos > 0
-                    && word.chars().count().abs_diff(letters) <= typos
-                    && strsim::osa_distance(word, typed) <= typos)
+            (typed.len() >= SHORTEST_PREFIX && word.starts_with(typed)) || is_typo(typed, word)
         };
         let words = self.words.iter();
         words.filter_map(move |(word, term)| is_near(word).then_some(*term))
@@ -62,4 +53,15 @@ impl Vocabulary {
         let mut cuts = typed.char_indices().map(|(at, _)| typed.split_at(at));
         cuts.find_map(|(first, second)| Some([known(first)?, known(second)?]))
     }
+}
+
+/// Whether `typed` is within one slip of `word`, or within two if it is long.
+pub(crate) fn is_typo(typed: &str, word: &str) -> bool {
+    let letters = typed.chars().count();
+    let slips = match letters {
+        0..=3 => return false,
+        4..=8 => 1,
+        _ => 2,
+    };
+    word.chars().count().abs_diff(letters) <= slips && strsim::osa_distance(word, typed) <= slips
 }

@@ -49,7 +49,14 @@ fn stands_alone(c: char) -> bool {
 }
 
 pub(super) fn stem(word: &str) -> String {
-    Stemmer::create(Algorithm::English).stem(word).into_owned()
+    let has_vowel = word.contains(['a', 'e', 'i', 'o', 'u', 'y']);
+    match word.strip_suffix('s') {
+        // The stemmer would make one thing of a manual and a file.
+        _ if matches!(word, "docs" | "documentation") => "docs".to_owned(),
+        // It leaves the plural on an abbreviation such as `PRs`.
+        Some(singular) if !has_vowel && singular.len() > 1 => singular.to_owned(),
+        _ => Stemmer::create(Algorithm::English).stem(word).into_owned(),
+    }
 }
 
 /// Whether the word only holds an English sentence together.
