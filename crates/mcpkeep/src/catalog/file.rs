@@ -108,7 +108,15 @@ fn spec(fields: Map<String, Value>) -> Result<ServerSpec> {
     let read = |fields: Value| serde_json::from_value::<ServerSpec>(fields).ok();
     let is_bad = |(name, value): &(&String, &Value)| read(json!({ *name: value })).is_none();
     if let Some((name, _)) = fields.iter().find(is_bad) {
-        return Err(invalid(format!("the value of `{name}` is not valid")));
+        let expected = match name.as_str() {
+            "url" => "text",
+            "headers" => "an object whose values are text",
+            "transport" | "type" => "`auto`, `http` or `sse`",
+            "oauth" => "an object of OAuth settings",
+            "allow_tools" | "deny_tools" => "a list of patterns",
+            _ => "a number of seconds, without quotes",
+        };
+        return Err(invalid(format!("`{name}` must be {expected}")));
     }
     let mut spec =
         read(fields.into()).ok_or_else(|| invalid("give `type` or `transport`, not both"))?;

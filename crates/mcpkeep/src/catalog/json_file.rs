@@ -16,7 +16,7 @@ const LARGEST_MIB: u64 = 16;
 /// The file may be UTF-8 or UTF-16, with a byte order mark, comments, trailing commas, single
 /// quotes and bare keys. A key that appears twice in one object is an error. Errors give the path,
 /// line and column, and never a value.
-pub fn read_json_file(path: &Path) -> Result<String> {
+pub(crate) fn read_json_file(path: &Path) -> Result<String> {
     let json = read(path).and_then(|bytes| plain_json(&decode(&bytes)?));
     json.map_err(|error| error.context(path.display()))
 }
@@ -76,8 +76,11 @@ pub(super) fn plain_json(text: &str) -> Result<String> {
         ..ParseOptions::default()
     };
     let parsed = parse_to_ast(text, &CollectOptions::default(), &options).map_err(|error| {
-        let why = error.kind().to_string().to_lowercase();
-        malformed(text, error.range().start, &why)
+        let at = error.range().start;
+        match text.get(at..).is_some_and(|rest| rest.starts_with("```")) {
+            true => malformed(text, at, "a Markdown code fence was pasted in"),
+            false => malformed(text, at, &error.kind().to_string().to_lowercase()),
+        }
     })?;
     let empty = || invalid("it is empty", "check that this is the right file");
     let mut json = String::new();
@@ -132,4 +135,73 @@ fn place_after(before: &str) -> String {
 
 fn invalid(message: impl Into<String>, hint: &str) -> Error {
     Error::new(Code::InvalidInput, message).with_hint(hint)
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::NamedTempFile;
+
+    use super::*;
+
+    fn read_back(bytes: impl AsRef<[u8]>) -> Result<String> {
+        let file = NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        read_json_file(file.path())
+    }
+
+    #[test]
+    fn a_file_reads_the_same_in_each_encoding() {
+        let plain = r#"{"a":"é😀"}"#;
+        for text in [plain.to_owned(), format!("\u{feff}{plain}")] {
+            let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+            let utf8 = text.clone().into_bytes();
+            for bytes in [utf8, utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+                assert_eq!(read_back(bytes).unwrap(), plain);
+            }
+        }
+    }
+
+    #[test]
+    fn comments_and_loose_punctuation_go_while_order_and_digits_stay() {
+        let text =
+            "// mine\r\n{z: 'a//b', /* c */ \"a\": [123456789012345678901234567890, null,],}";
+        let plain = r#"{"z":"a//b","a":[123456789012345678901234567890,null]}"#;
+        assert_eq!(read_back(text).unwrap(), plain);
+    }
+
+    #[test]
+    fn a_broken_file_is_refused_with_the_place_and_without_its_values() {
+        let deep = "[".repeat(100_000);
+        let cases: [(&[u8], &str); 8] = [
+            (
+                b"```json\n{}\n```",
+                "line 1, column 1: a Markdown code fence",
+            ),
+            (
+                b"{\n \"a\": \"SECRET\"\n \"b\": 1}",
+                "line 2, column 15: expected comma",
+            ),
+            (
+                b"{\"a\": 1,\n \"a\": \"SECRET\"}",
+                "line 2, column 2: the key `a` appears twice",
+            ),
+            (
+                b"{\n\"a\": \"SECRET\xe9\"}",
+                "line 2, column 13: the text is not UTF-8",
+            ),
+            (
+                br#"{"a": "C:\SECRET"}"#,
+                "line 1, column 10: invalid escape",
+            ),
+            (b"{\"a\": SECRET}", "line 1, column 7"),
+            (b" // nothing\n", "it is empty"),
+            (deep.as_bytes(), "nesting"),
+        ];
+        for (bytes, expected) in cases {
+            let error = read_back(bytes).unwrap_err();
+            assert_eq!(error.code(), Code::InvalidInput);
+            assert!(error.message().contains(expected), "{expected}: {error}");
+            assert!(!error.message().contains("SECRET"), "{error}");
+        }
+    }
 }

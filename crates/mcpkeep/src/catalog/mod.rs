@@ -18,7 +18,7 @@ use mcpkeep_core::{Code, Error, Result, ServerName, text};
 use wildmatch::WildMatch;
 
 pub use self::entry::CatalogEntry;
-pub use self::json_file::read_json_file;
+pub(crate) use self::json_file::read_json_file;
 use self::shelf::{Shelf, ShelfCache};
 use self::stored::{EntryRow, SYNCED_PREFIX};
 pub use self::sync::{SyncProgress, Synced};

@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use super::CatalogEntry;
 use super::stored::{EntryRow, SyncRow};
 use crate::records::Row;
-use crate::search::{Document, Index};
+use crate::search::{Document, Index, is_typo};
 use crate::shared::{Shared, closed};
 
 /// Anyone can publish to a registry, and can pack an entry with a better-known one's words.
@@ -26,9 +26,19 @@ impl Shelf {
         Self { entries, index }
     }
 
+    /// A slip in a vetted id finds that entry first, even if a stranger has published the slip.
     pub fn search(&self, query: &str) -> impl Iterator<Item = &CatalogEntry> {
+        let typed = query.trim().to_lowercase();
+        let meant = self.entries.iter().enumerate().filter(|(_, entry)| {
+            let id = entry.id.as_str();
+            entry.vetted && (id == typed || is_typo(&typed, id))
+        });
+        let meant = meant.min_by_key(|(_, entry)| entry.id.as_str() != typed);
+        let meant = meant.map(|(position, _)| position);
         let found = self.index.search(query).into_iter();
-        found.map(|position| &self.entries[position])
+        let others = found.filter(move |position| Some(*position) != meant);
+        let positions = meant.into_iter().chain(others);
+        positions.map(|position| &self.entries[position])
     }
 }
 
