@@ -1,1 +1,33 @@
 //! Connecting, recovering and changing servers.
+
+mod asking_again;
+mod at_most_once;
+mod backoff;
+mod clock_jump;
+mod contention;
+mod deadlines;
+mod diagnosis;
+mod dialects;
+mod elicitation;
+mod headers;
+mod in_process;
+mod keys;
+mod list_changes;
+mod on_demand;
+#[cfg(unix)]
+mod real_children;
+mod relay;
+mod remembered_lists;
+mod removal;
+mod replicas;
+mod scene;
+mod secrets;
+mod shutdown;
+mod store_faults;
+mod subscriptions;
+mod tenants;
+mod tool_names;
+mod tool_policy;
+mod trust;
+
+mcpkeep_testkit::stdio_entry!();

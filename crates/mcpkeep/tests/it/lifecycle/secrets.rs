@@ -1,0 +1,65 @@
+//! A spec's secrets reach their server and nothing else.
+
+use mcpkeep_testkit::Reply;
+
+use super::scene::*;
+
+const MARKER: &str = "hush-7d1f";
+
+#[tokio::test(start_paused = true)]
+async fn secrets_stay_put_no_view_error_or_stored_byte_shows_one() {
+    for shape in [Shape::Http, Shape::Child] {
+        let mut scene = Scene::new(shape).await;
+        if let Some(url) = &mut scene.spec.url {
+            url.push_str(&format!("?key={MARKER}"));
+            scene.spec = scene.spec.with_header("X-Key", MARKER);
+        } else {
+            scene.spec.args.push(format!("--key={MARKER}"));
+            scene.spec = scene.spec.with_env("KEY", MARKER);
+        }
+        let process = scene.ready().await;
+        let mut shown = format!("{:?} {:?}", process.manager, process.spec(NAME).await);
+        let mut look = async || {
+            let status = process.reconnect(NAME).await.unwrap();
+            let (called, steps) = (call(&process, "echo").await, process.diagnose(NAME).await);
+            let json = serde_json::to_string(&status).unwrap();
+            shown += &format!("{status:?} {json} {called:?} {steps:?}");
+        };
+
+        look().await;
+        // Error pages and usage messages tend to repeat what they were given.
+        let everything = scene.server.intercept(|_| true);
+        everything.reply(Reply::text(500, format!("bad key {MARKER}")));
+        let complaint = format!("bad key {MARKER}\n");
+        scene.world.spawner.install_crashing(NAME, &complaint);
+        look().await;
+        scene.server.stop().await;
+        look().await;
+
+        assert!(!shown.contains(MARKER), "{shown}");
+        assert!(scene.world.unsealed().await.contains(MARKER));
+        for kind in ["server", "account", "list"] {
+            for row in scene.world.rows(kind).await {
+                let sealed = String::from_utf8_lossy(row.value.secret.as_ref().unwrap());
+                assert!(!format!("{row:?} {sealed}").contains(MARKER));
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn secrets_stay_put_a_redirect_to_another_origin_is_not_followed() {
+    let mut scene = Scene::new(Shape::Http).await;
+    scene.spec = scene.spec.with_header("X-Key", MARKER);
+    let process = scene.world.open().await;
+    let bystander = scene.add_other(&process, "bystander").await;
+    let moved = Reply::redirect(307, bystander.url());
+    scene.server.intercept(|_| true).reply(moved);
+
+    let status = scene.add(&process).await;
+
+    let refused = Some(mcpkeep::Code::RedirectRefused);
+    assert_eq!(standing(&status), ("failed", refused));
+    let leaked = bystander.requests_where(|it| it.header("x-key").is_some());
+    assert!(leaked.is_empty());
+}
