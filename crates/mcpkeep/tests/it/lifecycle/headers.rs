@@ -79,3 +79,15 @@ async fn a_changed_environment_replaces_the_child() {
     assert_eq!(spawner.launches()[1].env["LEVEL"].expose(), "debug");
     assert_eq!(spawner.running(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn truthful_status_a_server_found_down_while_listing_again_is_not_ready() {
+    let mut scene = Scene::with(Shape::Http, |server| server.without_get_stream()).await;
+    let process = scene.ready().await;
+    scene.server.stop().await;
+
+    scene.spec = scene.spec.with_header("X-Team", "b");
+    scene.add(&process).await;
+
+    within(MINUTE, process.wait_for_state(NAME, "retrying")).await;
+}

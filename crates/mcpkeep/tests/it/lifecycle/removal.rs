@@ -211,3 +211,23 @@ async fn removed_stays_removed_whatever_is_asked_of_its_name_until_it_is_added_a
     assert_ready(&scene.add(&process).await);
     assert_eq!(scene.server.rpcs("server/discover").len(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_dead_ends_a_remove_or_disable_that_is_undone_at_once_still_returns() {
+    for end in End::BOTH {
+        let scene = Scene::new(Shape::Child).await;
+        let (process, rival) = (scene.watcher().await, scene.world.open().await);
+        scene.add(&process).await;
+        let writes = process.store.intercept(|it| it.writes("server"));
+        let slow_answer = writes.once().hold_after();
+
+        tokio::join!(end.apply(&process), async {
+            slow_answer.wait_for_hits(1).await;
+            scene.add(&rival).await;
+            pass(SECOND).await;
+            slow_answer.release();
+        });
+
+        assert_echoes(&process).await;
+    }
+}
