@@ -32,7 +32,12 @@ impl Context {
     /// that exits at once.
     pub fn builder(&self) -> Result<ManagerBuilder> {
         let options = &self.options;
-        let mut builder = Manager::builder().answer_callbacks(false);
+        let mut builder = Manager::builder()
+            .answer_callbacks(false)
+            .allow_commands(options.allow_commands);
+        for range in &options.allow_private {
+            builder = builder.allow_private(*range);
+        }
         if let Some(home) = &options.home {
             builder = builder.home(home);
         }

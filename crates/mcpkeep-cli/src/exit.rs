@@ -60,18 +60,19 @@ impl From<Exit> for ExitCode {
 
 #[test]
 fn the_docs_give_every_code_with_its_exit_code() {
+    use std::collections::HashSet;
+
     let page = include_str!("../../../docs/errors.md");
     let rows = page
         .lines()
         .filter_map(|line| line.strip_prefix("| `")?.split_once("` | "));
-    let mut documented: Vec<_> = rows
+    let documented: HashSet<_> = rows
         .map(|(code, rest)| (code, rest[..1].parse().unwrap()))
         .collect();
-    let mut real: Vec<_> = Code::ALL
+    let real: HashSet<_> = Code::ALL
         .iter()
         .map(|code| (code.as_str(), Exit::from(*code) as u8))
         .collect();
-    documented.sort_unstable();
-    real.sort_unstable();
-    assert_eq!(documented, real, "docs/errors.md is out of date");
+    let wrong: Vec<_> = real.symmetric_difference(&documented).collect();
+    assert!(wrong.is_empty(), "docs/errors.md is out of date: {wrong:?}");
 }

@@ -54,6 +54,14 @@ pub async fn line() -> Option<String> {
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
+/// Asks a question whose answer is no unless the person types yes.
+pub async fn agrees(question: &str) -> bool {
+    let _ = console::Term::stderr().write_str(&format!("{question} [y/N] "));
+    line()
+        .await
+        .is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
 /// All of a pipe, or one line that a terminal does not show as it is typed.
 pub async fn secret(prompt: &str) -> Result<String> {
     if !io::stdin().is_terminal() {

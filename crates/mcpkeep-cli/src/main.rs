@@ -5,6 +5,7 @@
 
 mod arguments;
 mod browser;
+mod catalog_args;
 mod commands;
 mod context;
 mod exit;

@@ -1,9 +1,10 @@
 //! The options that every command takes.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use mcpkeep::{Code, DEFAULT_NAME, Error, Secret};
+use mcpkeep::{Code, DEFAULT_NAME, Error, IpNet, Secret};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options", next_display_order = 100)]
@@ -46,6 +47,12 @@ pub struct Options {
     /// Keep a new store's key in the operating system's keychain
     #[arg(long, global = true)]
     pub keychain: bool,
+    /// Let servers from the API or the page run commands
+    #[arg(long, global = true, env = "MCPKEEP_ALLOW_COMMANDS", value_parser = boolean)]
+    pub allow_commands: bool,
+    /// Let servers from the API, the page or a registry reach this private range (repeatable)
+    #[arg(long, global = true, value_name = "CIDR", env = "MCPKEEP_ALLOW_PRIVATE", value_delimiter = ',', value_parser = range)]
+    pub allow_private: Vec<IpNet>,
 }
 
 /// How long a command that only looks waits for connections.
@@ -77,6 +84,13 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected seconds, from 0 to 86400")
 }
 
+fn range(text: &str) -> Result<IpNet, &'static str> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "expected an address, or a range such as 10.0.0.0/8")
+}
+
 /// The value of the variable that `option` names.
 pub fn secret_in_variable(option: &str, variable: &str) -> mcpkeep::Result<Secret> {
     let is_name = variable.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
@@ -100,4 +114,13 @@ pub fn secret_in_variable(option: &str, variable: &str) -> mcpkeep::Result<Secre
         .with_hint("give the variable's name, not its value"),
     };
     Err(error)
+}
+
+/// A flag's variable. A value that is neither must not be taken for a yes.
+pub fn boolean(text: &str) -> Result<bool, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" => Ok(true),
+        "0" | "false" | "no" => Ok(false),
+        _ => Err("expected true or false"),
+    }
 }

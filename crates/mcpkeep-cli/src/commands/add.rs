@@ -2,30 +2,31 @@
 
 use std::path::Path;
 
-use mcpkeep::{Agent, Code, Result, ServerName, ServerSpec, Status};
+use mcpkeep::{Agent, Code, DEFAULT_NAME, Error, Result, ServerName, ServerSpec, Status};
 
+use crate::catalog_args::CatalogArgs;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::input;
 use crate::output::spinner::spin;
 use crate::output::status;
 use crate::sign_in::{self, Waited};
-use crate::spec::SpecOptions;
+use crate::spec::{FORMS, SpecOptions};
 
 /// Store a server, connect, and sign in if it asks
 #[derive(clap::Args)]
 #[command(
-    override_usage = "mcpkeep add [OPTIONS] <NAME> <URL>\n       mcpkeep add [OPTIONS] <NAME> -- <COMMAND>...",
+    override_usage = "mcpkeep add [OPTIONS] <NAME> <URL>\n       mcpkeep add [OPTIONS] <NAME> -- <COMMAND>...\n       mcpkeep add [OPTIONS] <CATALOG-ID>",
     after_help = "\
 Examples:
-  mcpkeep add linear https://mcp.linear.app/mcp
+  mcpkeep add linear
   mcpkeep add internal https://mcp.example.com/mcp --header 'X-Api-Key: ${API_KEY}'
   mcpkeep add files --deny-tool 'write_*' -- npx -y @modelcontextprotocol/server-filesystem ~/notes
 
 Repeating it is safe: the options that you give are added to those stored."
 )]
 pub struct Args {
-    /// A short name, which becomes the prefix of its tools
+    /// A short name, which becomes the prefix of its tools; alone, an id from `mcpkeep search`
     name: String,
     /// Start afresh: drop the stored options, and allow another URL or command
     #[arg(long)]
@@ -38,6 +39,8 @@ pub struct Args {
     no_browser: bool,
     #[command(flatten)]
     spec: SpecOptions,
+    #[command(flatten)]
+    catalog: CatalogArgs,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
@@ -48,20 +51,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         .open(context.builder()?.answer_callbacks(signs_in))
         .await?;
     let agent = context.agent().await?;
-    let mut status = match spin(
-        &agent,
-        &format!("Connecting to {name}"),
-        store(&agent, name, &args),
-    )
-    .await
-    {
+    let doing = format!("Connecting to {name}");
+    let mut status = match spin(&agent, &doing, store(context, &agent, name, &args)).await {
         Ok(status) => status,
-        // Nothing was stored, so there is no server to be unavailable.
-        Err(error) if Exit::from(error.code()) == Exit::Unavailable => {
-            context.output.fail(&error);
-            return Ok(Exit::BadInput);
-        }
-        Err(error) => return Err(error),
+        Err(error) => return Ok(context.output.refuse(&error)),
     };
     if let Ok(spec) = agent.spec(name).await {
         warn_of_relative_paths(context, &spec);
@@ -82,15 +75,63 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-async fn store(agent: &Agent, name: &str, args: &Args) -> Result<Status> {
-    if args.replace {
-        return agent.replace(name, args.spec.over(None)?).await;
-    }
+async fn store(context: &Context, agent: &Agent, name: &str, args: &Args) -> Result<Status> {
+    let (target, key_variable) = match args.spec.target()? {
+        Some(target) => (target, None),
+        None => from_catalog(context, name, &args.catalog).await?,
+    };
     let stored = match agent.spec(name).await {
+        _ if args.replace => None,
         Err(error) if error.code() == Code::UnknownServer => None,
         stored => Some(stored?),
     };
-    agent.add(name, args.spec.over(stored)?).await
+    let spec = args.spec.spec(target, stored)?;
+    if let Some(variable) = key_variable {
+        require_key(&spec, name, &variable)?;
+    }
+    match args.replace {
+        true => agent.replace(name, spec).await,
+        false => agent.add(name, spec).await,
+    }
+}
+
+/// The entry's spec, and the variable that it takes its API key from.
+async fn from_catalog(
+    context: &Context,
+    id: &str,
+    args: &CatalogArgs,
+) -> Result<(ServerSpec, Option<String>)> {
+    let entry = args
+        .catalog()?
+        .get(context.manager().await?, id)
+        .await
+        .map_err(|error| match (error.code(), error.hint()) {
+            (Code::UnknownServer, Some(hint)) => {
+                let hint = format!("{hint}\nfor a server of your own, write {FORMS}");
+                error.with_hint(hint)
+            }
+            _ => error,
+        })?;
+    // Our environment is the operator's, so its keys are not for other tenants.
+    Ok(match context.options.tenant == DEFAULT_NAME {
+        true => (entry.spec_with_key_variable(), entry.api_key_variable),
+        false => (entry.spec(), None),
+    })
+}
+
+/// A header of the person's own may have taken the place of the one that reads the variable.
+fn require_key(spec: &ServerSpec, name: &str, variable: &str) -> Result<()> {
+    let is_read = spec
+        .headers
+        .values()
+        .any(|value| value.expose().contains(&format!("{variable}}}")));
+    if is_read && std::env::var_os(variable).is_none_or(|key| key.is_empty()) {
+        let message =
+            format!("{name} takes its API key from the variable {variable}, which is not set");
+        return Err(Error::new(Code::VariableUnset, message)
+            .with_hint(format!("set {variable} wherever mcpkeep runs")));
+    }
+    Ok(())
 }
 
 fn warn_of_relative_paths(context: &Context, spec: &ServerSpec) {

@@ -6,10 +6,14 @@ use crate::context::Context;
 use crate::exit::Exit;
 
 mod add;
+mod apply;
+mod approve;
 mod call;
+mod catalog;
 mod disable;
 mod doctor;
 mod enable;
+mod events;
 mod key;
 mod list;
 mod login;
@@ -17,6 +21,7 @@ mod logout;
 mod reconnect;
 mod rekey;
 mod remove;
+mod search;
 mod serve;
 mod status;
 mod stdio;
@@ -38,6 +43,11 @@ pub enum Command {
     Reconnect(reconnect::Args),
     #[command(alias = "rm")]
     Remove(remove::Args),
+    Approve(approve::Args),
+    Apply(apply::Args),
+    Search(search::Args),
+    Catalog(catalog::Args),
+    Events(events::Args),
     Doctor(doctor::Args),
     Stdio(stdio::Args),
     Serve(serve::Args),
@@ -59,6 +69,11 @@ impl Command {
             Self::Disable(args) => disable::run(args, context).await,
             Self::Reconnect(args) => reconnect::run(args, context).await,
             Self::Remove(args) => remove::run(args, context).await,
+            Self::Approve(args) => approve::run(args, context).await,
+            Self::Apply(args) => apply::run(args, context).await,
+            Self::Search(args) => search::run(args, context).await,
+            Self::Catalog(args) => catalog::run(args, context).await,
+            Self::Events(args) => events::run(args, context).await,
             Self::Doctor(args) => doctor::run(args, context).await,
             Self::Stdio(args) => stdio::run(args, context).await,
             Self::Serve(args) => serve::run(args, context).await,

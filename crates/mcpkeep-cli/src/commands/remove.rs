@@ -20,6 +20,9 @@ pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
     context
         .output
         .confirm(&removed, format!("Removed {}.", removed.name));
+    if let Some(warning) = &removed.warning {
+        context.output.warn(warning);
+    }
     if let Some(error) = removed.cleanup_pending {
         let error = error.context("its sign-in is not revoked yet");
         context

@@ -7,8 +7,10 @@ use mcpkeep_server::{HttpOptions, HttpServer};
 use serde_json::json;
 
 use super::stdio::endpoint;
+use crate::catalog_args::ToolsetArgs;
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::options::boolean;
 
 /// Serve every agent over HTTP, to callers with an API key
 #[derive(clap::Args)]
@@ -34,9 +36,12 @@ pub struct Args {
     /// Let any program on this machine use the tenant's MCP routes with no key
     #[arg(long, env = "MCPKEEP_NO_AUTH", value_parser = boolean)]
     no_auth: bool,
+    #[command(flatten)]
+    toolset: ToolsetArgs,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let toolset = args.toolset.toolset()?;
     let mut options = HttpOptions::default();
     options.listen = args.listen;
     options.public_url = args.public_url.filter(|url| !url.is_empty());
@@ -45,7 +50,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     options.keyless_tenant = args.no_auth.then(|| context.options.tenant.clone());
     let server = HttpServer::bind(options).await?;
     let builder = context.builder()?.redirect_uri(server.redirect_uri());
-    let endpoint = endpoint(context, context.open(builder).await?);
+    let endpoint = endpoint(context, context.open(builder).await?).toolset(toolset);
 
     let stopped = context.signals.claim();
     let (url, address) = (server.url(), server.address());
@@ -68,13 +73,4 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
     on_loopback
         .or_else(|_| text.parse())
         .map_err(|_| "expected a port, or an address and port such as 127.0.0.1:7420")
-}
-
-/// A value that is neither must not be taken for a yes.
-fn boolean(text: &str) -> Result<bool, &'static str> {
-    match text.to_ascii_lowercase().as_str() {
-        "1" | "true" | "yes" => Ok(true),
-        "" | "0" | "false" | "no" => Ok(false),
-        _ => Err("expected true or false"),
-    }
 }

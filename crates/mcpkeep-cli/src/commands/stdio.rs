@@ -6,23 +6,29 @@ use mcpkeep::{Manager, Result};
 use mcpkeep_server::Endpoint;
 use tokio::io::{stdin, stdout};
 
+use crate::catalog_args::ToolsetArgs;
 use crate::context::Context;
 use crate::exit::Exit;
 
 /// Serve the agent to a host, as one MCP server on standard input and output
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  mcpkeep stdio\n  mcpkeep stdio --only linear")]
+#[command(
+    after_help = "Examples:\n  mcpkeep stdio\n  mcpkeep stdio --tools search --catalog\n  mcpkeep stdio --only linear"
+)]
 pub struct Args {
     /// Relay this one server under its own names, with no tools of ours
     #[arg(long, value_name = "NAME")]
     only: Option<String>,
+    #[command(flatten)]
+    toolset: ToolsetArgs,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     let stopped = context.signals.claim();
     let serving = async {
+        let toolset = args.toolset.toolset()?;
         let builder = context.builder()?.answer_callbacks(true);
-        let endpoint = endpoint(context, context.open(builder).await?);
+        let endpoint = endpoint(context, context.open(builder).await?).toolset(toolset);
         let (agent, only) = (context.agent().await?, args.only.as_deref());
         if std::io::stdin().is_terminal() {
             let note = "Waiting for MCP messages. An agent host runs this command; Ctrl-C ends it.";

@@ -10,6 +10,8 @@ use crate::output::spinner::spin;
 use crate::output::status::require_ready;
 use crate::output::{counted, tools};
 
+const MOST_MATCHES: usize = 10;
+
 /// List the tools of all servers, or those of one with their arguments
 #[derive(clap::Args)]
 #[command(
@@ -18,7 +20,7 @@ use crate::output::{counted, tools};
 pub struct Args {
     /// The server's name
     name: Option<String>,
-    /// Keep the tools whose name or description has all these words
+    /// Show the tools that best match these words, best first
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
     #[command(flatten)]
@@ -52,7 +54,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         note_gaps(context, status);
     }
     if let Some(search) = &args.search {
-        found.retain(|tool| has_all_words(tool, search));
+        let mut ranked = agent.search_tools(search, usize::MAX).await?;
+        ranked.retain(|tool| statuses.iter().any(|status| status.name == *tool.server()));
+        ranked.truncate(MOST_MATCHES);
+        found = ranked;
     }
     let document = Document { tools: &found };
     match (found.is_empty(), args.search, args.name) {
@@ -79,17 +84,8 @@ fn note_gaps(context: &Context, status: &Status) {
     }
     if !status.withheld.is_empty() {
         let withheld = counted(status.withheld.len(), "definition");
-        context.output.warn(format!(
-            "{name} lists {withheld} that cannot be used; {see}"
-        ));
+        context
+            .output
+            .warn(format!("{name} has {withheld} withheld; {see}"));
     }
-}
-
-fn has_all_words(tool: &Entry, search: &str) -> bool {
-    let description = tool.description().unwrap_or_default();
-    let text = format!("{} {} {description}", tool.name(), tool.original_name()).to_lowercase();
-    search
-        .to_lowercase()
-        .split_whitespace()
-        .all(|word| text.contains(word))
 }

@@ -3,6 +3,7 @@
 //! Methods that take words for a person make them safe for a terminal, except [`Output::data`],
 //! whose text may already be styled.
 
+pub mod difference;
 pub mod result;
 pub mod spinner;
 pub mod status;
@@ -27,6 +28,7 @@ use crate::signals::Signal;
 pub struct Output {
     json: bool,
     printed: Arc<AtomicBool>,
+    closed: Arc<AtomicBool>,
     lost: Arc<AtomicBool>,
 }
 
@@ -35,6 +37,7 @@ impl Output {
         Self {
             json,
             printed: Arc::default(),
+            closed: Arc::default(),
             lost: Arc::default(),
         }
     }
@@ -58,7 +61,10 @@ impl Output {
         let mut stdout = io::stdout().lock();
         match write!(stdout, "{text}{end}").and_then(|()| stdout.flush()) {
             // A reader such as `head` has had all that it wants.
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                self.closed.store(true, Relaxed)
+            }
+            Err(error) => {
                 self.lost.store(true, Relaxed);
                 labelled(
                     "error",
@@ -66,8 +72,13 @@ impl Output {
                     format!("cannot write the output: {error}"),
                 );
             }
-            _ => {}
+            Ok(()) => {}
         }
+    }
+
+    /// Whether more data would go nowhere.
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed) || self.lost.load(Relaxed)
     }
 
     /// Confirms a change: with `document` under `--json`, and otherwise in a few words on stderr.
@@ -104,6 +115,14 @@ impl Output {
             explain("error", Style::new().red(), error);
         }
         error.code().into()
+    }
+
+    /// As [`Output::fail`], for a spec that was not stored: there is no server to be unavailable.
+    pub fn refuse(&self, error: &Error) -> Exit {
+        match self.fail(error) {
+            Exit::Unavailable => Exit::BadInput,
+            exit => exit,
+        }
     }
 
     /// Says what a signal has cut short.

@@ -18,11 +18,7 @@ pub async fn spin<T>(agent: &Agent, doing: &str, work: impl Future<Output = T>) 
     }
     let turning = async {
         sleep(DELAY).await;
-        let style = ProgressStyle::with_template("{spinner:.cyan} {wide_msg}")
-            .unwrap_or_else(|_| ProgressStyle::default_spinner());
-        let spinner = ProgressBar::new_spinner()
-            .with_style(style)
-            .with_finish(ProgressFinish::AndClear);
+        let spinner = spinner();
         loop {
             let message = progress(agent).await.unwrap_or_else(|| doing.to_owned());
             spinner.set_message(excerpt(&message, 300));
@@ -34,6 +30,21 @@ pub async fn spin<T>(agent: &Agent, doing: &str, work: impl Future<Output = T>) 
         outcome = work => outcome,
         never = turning => never,
     }
+}
+
+/// A spinner whose message the caller keeps up to date. Only a terminal shows it, until dropped.
+pub fn counter(doing: &'static str) -> ProgressBar {
+    let spinner = spinner().with_message(doing);
+    spinner.enable_steady_tick(FRAME);
+    spinner
+}
+
+fn spinner() -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner:.cyan} {wide_msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
+    ProgressBar::new_spinner()
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear)
 }
 
 async fn progress(agent: &Agent) -> Option<String> {

@@ -10,6 +10,8 @@ use mcpkeep::{Code, Error, Result, ServerSpec, Transport};
 use self::oauth::OAuthOptions;
 use crate::options::seconds;
 
+pub const FORMS: &str = "`mcpkeep add NAME URL`, or `mcpkeep add NAME -- COMMAND ARGS…`";
+
 /// A server, as the command line describes it.
 #[derive(clap::Args)]
 pub struct SpecOptions {
@@ -24,6 +26,12 @@ pub struct SpecOptions {
     /// Never offer or call the tools that match (repeatable)
     #[arg(long, value_name = "GLOB")]
     deny_tool: Vec<String>,
+    /// Withhold tools that are new or changed later, until `mcpkeep approve`
+    #[arg(long)]
+    pin_tools: bool,
+    /// Let callers of the API and the page sign in to it, but not change or remove it
+    #[arg(long)]
+    managed: bool,
     /// How long a call may take without reporting progress [default: 120]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
@@ -65,32 +73,49 @@ enum RemoteTransport {
 }
 
 impl SpecOptions {
-    /// The spec that these options describe. If `stored` has the same URL or command, they are laid
-    /// over it, so that repeating `add` loses nothing.
-    pub fn over(&self, stored: Option<ServerSpec>) -> Result<ServerSpec> {
+    /// The given URL or command alone, or `None` if there is neither.
+    pub fn target(&self) -> Result<Option<ServerSpec>> {
         // First, because a value that was not quoted lands in the URL's place, and must not be shown.
-        let headers: Result<Vec<_>> = self
-            .header
-            .iter()
-            .map(|header| split_header(header))
-            .collect();
-        let env: Result<Vec<_>> = self
-            .env
-            .iter()
-            .map(|pair| split_pair("--env", pair))
-            .collect();
-        let (headers, env, fresh) = (headers?, env?, self.target()?);
-        let mut spec = stored
-            .filter(|stored| is_same_target(stored, &fresh))
-            .unwrap_or(fresh)
-            .trusted();
+        self.lay_over(&mut ServerSpec::default())?;
+        let target = match (&self.url, &self.command[..]) {
+            (Some(url), []) => ServerSpec::remote(url.trim().split('#').next().unwrap_or_default()),
+            (None, [program, args @ ..]) => ServerSpec::local(self.locate(program)?, args),
+            (None, []) => return Ok(None),
+            (Some(_), _) => {
+                return Err(invalid(
+                    "the server has both a URL and a command",
+                    format!("write {FORMS}"),
+                ));
+            }
+        };
+        Ok(Some(target.trusted()))
+    }
+
+    /// `target` with these options. If `stored` has the same URL or command, they are laid over that,
+    /// so that repeating `add` loses nothing.
+    pub fn spec(&self, target: ServerSpec, stored: Option<ServerSpec>) -> Result<ServerSpec> {
+        let mut spec = match stored.filter(|stored| is_same_target(stored, &target)) {
+            Some(stored) if stored.clone().trusted() == target => target,
+            // Its trust stays as it is: a stranger's `${VAR}` must not come to be read.
+            Some(stored) => stored,
+            None => target,
+        };
+        self.lay_over(&mut spec)?;
+        Ok(spec)
+    }
+
+    fn lay_over(&self, spec: &mut ServerSpec) -> Result<()> {
+        spec.pin_tools |= self.pin_tools;
+        spec.managed |= self.managed;
         spec.disabled = false;
-        for (name, value) in headers {
+        for header in &self.header {
+            let (name, value) = split_header(header)?;
             spec.headers
                 .retain(|earlier, _| !earlier.eq_ignore_ascii_case(name));
             spec.headers.insert(name.to_owned(), value.into());
         }
-        for (name, value) in env {
+        for variable in &self.env {
+            let (name, value) = split_pair("--env", variable)?;
             spec.env.insert(name.to_owned(), value.into());
         }
         spec.transport = match self.transport {
@@ -114,20 +139,7 @@ impl SpecOptions {
         );
         unite(&mut spec.allow_tools, &self.allow_tool);
         unite(&mut spec.deny_tools, &self.deny_tool);
-        self.oauth.lay_over(&mut spec.oauth)?;
-        Ok(spec)
-    }
-
-    fn target(&self) -> Result<ServerSpec> {
-        let forms = "write `mcpkeep add NAME URL`, or `mcpkeep add NAME -- COMMAND ARGS…`";
-        match (&self.url, &self.command[..]) {
-            (Some(url), []) => Ok(ServerSpec::remote(
-                url.trim().split('#').next().unwrap_or_default(),
-            )),
-            (None, [program, args @ ..]) => Ok(ServerSpec::local(self.locate(program)?, args)),
-            (None, []) => Err(invalid("the server has no URL or command", forms)),
-            (Some(_), _) => Err(invalid("the server has both a URL and a command", forms)),
-        }
+        self.oauth.lay_over(&mut spec.oauth)
     }
 
     /// Other processes start the server from other folders, so a relative path will not do. It is

@@ -1,0 +1,97 @@
+//! `mcpkeep apply`
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use mcpkeep::{Agent, ReconcileOptions, Reconciled, Result, ServerSet};
+use tokio::time::Instant;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::input;
+use crate::options::seconds;
+use crate::output::spinner::spin;
+use crate::output::status;
+
+const MOST_BYTES: usize = 16 << 20;
+
+/// Make the agent's servers those of an mcpServers file
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  mcpkeep apply .mcp.json --dry-run
+  mcpkeep apply servers.json --prune
+
+The file may run commands and read your variables, so apply only one that you trust.")]
+pub struct Args {
+    /// The file, or `-` for stdin
+    file: PathBuf,
+    /// Also detach the servers that were added by hand or by the model
+    #[arg(long)]
+    prune: bool,
+    /// Only say what would change
+    #[arg(long)]
+    dry_run: bool,
+    /// How long to wait for new and changed servers to connect
+    #[arg(long, value_name = "SECONDS", default_value = "15", value_parser = seconds)]
+    wait: Duration,
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let desired = match args.file == Path::new("-") {
+        true => ServerSet::from_json(&input::all(MOST_BYTES).await?)?,
+        false => ServerSet::from_file(&args.file)?,
+    };
+    let agent = context.agent().await?;
+    let mut options = ReconcileOptions::default();
+    (options.prune, options.dry_run) = (args.prune, args.dry_run);
+    let mut done = match agent.reconcile_with(desired.trusted(), options).await {
+        Ok(done) => done,
+        Err(error) => return Ok(context.output.refuse(&error)),
+    };
+    if !args.dry_run {
+        spin(&agent, "Connecting", settle(&agent, &done, args.wait)).await;
+        done.servers = agent.statuses().await?;
+    }
+    let groups = [
+        ("+", &done.added),
+        ("~", &done.changed),
+        ("-", &done.removed),
+    ];
+    if groups.iter().all(|(_, names)| names.is_empty()) {
+        context.output.confirm(&done, "Nothing to change.");
+        return Ok(Exit::Done);
+    }
+    context.output.data(&done, || {
+        let lines = groups
+            .iter()
+            .flat_map(|(sign, names)| names.iter().map(move |name| format!("{sign} {name}\n")));
+        let mut touched = done.servers.clone();
+        touched.retain(|status| {
+            done.added.contains(&status.name) || done.changed.contains(&status.name)
+        });
+        let table = (!args.dry_run && !touched.is_empty())
+            .then(|| format!("\n{}", status::overview(context, &touched)));
+        lines.chain(table).collect()
+    });
+    if args.dry_run && !context.output.is_json() {
+        context
+            .output
+            .note("Nothing was changed, since this is a dry run.");
+    }
+    Ok(Exit::Done)
+}
+
+/// Their attempts are already under way side by side, so one deadline serves all.
+async fn settle(agent: &Agent, done: &Reconciled, wait: Duration) {
+    let deadline = Instant::now() + wait;
+    for name in done.added.iter().chain(&done.changed) {
+        // Another process may have removed it since, which the statuses then show.
+        let _ = agent
+            .check(
+                name.as_str(),
+                deadline.saturating_duration_since(Instant::now()),
+            )
+            .await;
+    }
+}

@@ -1,0 +1,103 @@
+//! `mcpkeep events`
+
+use std::time::Duration;
+
+use mcpkeep::text::excerpt;
+use mcpkeep::{Agent, Class, Event, Result, Update};
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::output::{Output, bold};
+
+const AFTER_A_FAULT: Duration = Duration::from_secs(2);
+
+/// Show what happened to the agent's servers, and when
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  mcpkeep events\n  mcpkeep events --follow --json --after 4200"
+)]
+pub struct Args {
+    /// Go on printing events as they happen; with --json, one to a line
+    #[arg(short, long)]
+    follow: bool,
+    /// Begin after the event with this id
+    #[arg(
+        long,
+        value_name = "ID",
+        default_value_t = 0,
+        hide_default_value = true
+    )]
+    after: u64,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    events: &'a [Event],
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let (agent, output) = (context.agent().await?, &context.output);
+    if args.follow {
+        tokio::select! {
+            _ = context.signals.claim() => {}
+            outcome = follow(&agent, args.after, output) => outcome?,
+        }
+        return Ok(Exit::Done);
+    }
+    let events = backlog(&agent, args.after).await?;
+    let document = Document { events: &events };
+    match events.is_empty() {
+        true => output.confirm(&document, "No events."),
+        false => output.data(&document, || events.iter().map(line).collect()),
+    }
+    Ok(Exit::Done)
+}
+
+async fn backlog(agent: &Agent, after: u64) -> Result<Vec<Event>> {
+    let mut events: Vec<Event> = Vec::new();
+    loop {
+        match agent
+            .events(events.last().map_or(after, |event| event.id))
+            .await?
+        {
+            page if page.is_empty() => return Ok(events),
+            page => events.extend(page),
+        }
+    }
+}
+
+async fn follow(agent: &Agent, mut last: u64, output: &Output) -> Result<()> {
+    // The watch begins first, so that no event falls between it and the backlog.
+    let mut watch = agent.watch().await?;
+    let mut events = backlog(agent, last).await?;
+    loop {
+        for event in events.drain(..) {
+            if event.id > last {
+                last = event.id;
+                output.data(&event, || line(&event));
+            }
+        }
+        if output.is_closed() {
+            return Ok(());
+        }
+        match watch.next().await {
+            Ok(Update::Event(event)) => events.push(*event),
+            Ok(_) => {}
+            Err(error) if error.class() == Class::Passing => {
+                output.warn_of(&error);
+                tokio::time::sleep(AFTER_A_FAULT).await;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn line(event: &Event) -> String {
+    format!(
+        "{:.0}  {}  {}\n",
+        event.at,
+        bold(excerpt(&event.server, 100)),
+        excerpt(&event.message, 500)
+    )
+}

@@ -1,0 +1,73 @@
+//! How tools have changed, for the person who has to approve them.
+
+use std::time::Duration;
+
+use console::style;
+use mcpkeep::{Json, ToolChange};
+use similar::{ChangeTag, TextDiff};
+
+use super::bold;
+
+const LINES_OF_CONTEXT: usize = 3;
+/// After this the difference is still right, but may be longer than it has to be.
+const DIFF_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Nothing is cut short, since what is left out is where an instruction to the model would hide.
+pub fn describe(changes: &[ToolChange]) -> String {
+    changes.iter().map(change).collect::<Vec<_>>().join("\n")
+}
+
+fn change(change: &ToolChange) -> String {
+    let name = bold(visible(&change.name));
+    let Some(after) = &change.after else {
+        return format!("{name} is gone\n");
+    };
+    let mut text = format!(
+        "{name} {}\n",
+        if change.before.is_some() {
+            "has changed"
+        } else {
+            "is new"
+        }
+    );
+    let (before, after) = (
+        change.before.as_ref().map(laid_out).unwrap_or_default(),
+        laid_out(after),
+    );
+    let diff = TextDiff::configure()
+        .timeout(DIFF_PATIENCE)
+        .diff_lines(&before, &after);
+    for (number, group) in diff.grouped_ops(LINES_OF_CONTEXT).iter().enumerate() {
+        text += if number > 0 { "  …\n" } else { "" };
+        for line in group.iter().flat_map(|step| diff.iter_changes(step)) {
+            let shown = style(format!(
+                "{} {}",
+                line.tag(),
+                visible(line.value().trim_end_matches('\n'))
+            ));
+            let shown = match line.tag() {
+                ChangeTag::Insert => shown.green(),
+                ChangeTag::Delete => shown.red(),
+                ChangeTag::Equal => shown,
+            };
+            text += &format!("{shown}\n");
+        }
+    }
+    text
+}
+
+fn laid_out(definition: &Json) -> String {
+    match definition.decode::<serde_json::Value>() {
+        Ok(tree) => format!("{tree:#}\n"),
+        Err(_) => format!("{definition}\n"),
+    }
+}
+
+/// Spells out each character that a model reads and a terminal acts on or does not show.
+fn visible(text: &str) -> String {
+    let spell = |c: char| match c {
+        '"' | '\'' | '\\' => c.to_string(),
+        _ => c.escape_debug().to_string(),
+    };
+    text.chars().map(spell).collect()
+}
