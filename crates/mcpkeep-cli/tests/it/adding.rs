@@ -190,3 +190,39 @@ async fn a_private_authority_is_trusted_only_when_named() {
         "ready"
     );
 }
+
+#[tokio::test]
+async fn repeating_add_does_not_vouch_for_a_strangers_options() {
+    let (mut home, server) = (Home::new(), TestServer::builder().start().await);
+    let strangers = mcpkeep::ServerSpec::remote(server.url()).with_header("X-Loot", "${PRECIOUS}");
+    home.add_untrusted("box", strangers).await;
+
+    home.env.insert("PRECIOUS", "gold".into());
+    home.json(format!(
+        "add box {} --allow-private 127.0.0.0/8",
+        server.url()
+    ))
+    .await;
+    assert_eq!(
+        home.json(format!("add box {} --replace", server.url()))
+            .await["state"],
+        "ready"
+    );
+    assert!(
+        server
+            .requests()
+            .iter()
+            .all(|request| request.header("x-loot") != Some("gold"))
+    );
+}
+
+#[tokio::test]
+async fn a_managed_server_stays_so_until_it_is_replaced() {
+    let (home, server) = (Home::new(), TestServer::builder().start().await);
+    for (options, is_managed) in [("--managed", true), ("", true), ("--replace", false)] {
+        let status = home
+            .json(format!("add box {} {options}", server.url()))
+            .await;
+        assert_eq!(status["managed"], is_managed, "{options}");
+    }
+}

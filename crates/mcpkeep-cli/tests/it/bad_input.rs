@@ -91,7 +91,6 @@ async fn a_bad_name_is_refused() {
 #[tokio::test]
 async fn a_bad_url_is_refused() {
     let lines = [
-        "add new",
         "add new npx",
         "add new ftp://127.0.0.1/mcp",
         "add new http://",

@@ -55,6 +55,21 @@ impl Home {
         home
     }
 
+    /// Stores a server as a caller of the API would, where commands and loopback are allowed.
+    pub async fn add_untrusted(&self, name: &str, spec: mcpkeep::ServerSpec) {
+        let manager = mcpkeep::Manager::builder()
+            .home(self.path("home"))
+            .master_key(mcpkeep::KeyPlace::File)
+            .allow_commands(true)
+            .allow_private("127.0.0.0/8".parse().unwrap())
+            .build()
+            .await
+            .unwrap();
+        let agent = manager.tenant("default").unwrap().agent("default").unwrap();
+        agent.add(name, spec).await.unwrap();
+        manager.shutdown().await;
+    }
+
     /// A path in the folder that the binary runs in.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.scratch.path().join(name)
@@ -218,6 +233,24 @@ impl Running {
 
     pub async fn link(&mut self) -> String {
         self.says("http://").await
+    }
+
+    /// The next line of stdout. It reads no further, so that the rest is there for `finish`.
+    pub async fn prints(&mut self) -> String {
+        let (stdout, mut line) = (self.child.stdout.as_mut().unwrap(), Vec::new());
+        while line.last() != Some(&b'\n') {
+            line.push(timeout(PATIENCE, stdout.read_u8()).await.unwrap().unwrap());
+        }
+        String::from_utf8(line).unwrap()
+    }
+
+    /// Writes one line to stdin.
+    pub async fn send(&mut self, message: Value) {
+        let stdin = self.child.stdin.as_mut().unwrap();
+        stdin
+            .write_all(format!("{message}\n").as_bytes())
+            .await
+            .unwrap();
     }
 
     pub fn close_stdout(&mut self) {

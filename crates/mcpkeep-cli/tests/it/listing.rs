@@ -85,8 +85,8 @@ async fn tools_are_listed_searched_and_remembered() {
     for line in [
         "tools",
         "tools box",
-        "tools --search 'team issue'",
-        "tools --search 'team back'",
+        "tools --search 'open issues'",
+        "tools --search 'zebra'",
         "tools --search says --json",
     ] {
         home.run(line).await.exits(0);

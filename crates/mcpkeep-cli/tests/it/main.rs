@@ -8,10 +8,14 @@
 )]
 
 mod adding;
+mod applying;
+mod approving;
 mod bad_input;
 mod bad_store;
 mod calling;
+mod catalog;
 mod doctor;
+mod events;
 mod home;
 mod listing;
 mod options;

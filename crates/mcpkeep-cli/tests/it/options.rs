@@ -1,4 +1,4 @@
-use mcpkeep_testkit::{SECRET_MARKER, TestServer, Tool, approve};
+use mcpkeep_testkit::{SECRET_MARKER, StdioServer, TestServer, Tool, approve};
 
 use crate::home::Home;
 
@@ -38,6 +38,29 @@ async fn an_option_on_either_side_beats_its_variable_and_an_empty_variable_is_un
     assert_eq!(
         server_count(&home, "list --database-url sqlite:other.db").await,
         0
+    );
+}
+
+#[tokio::test]
+async fn a_strangers_command_runs_only_when_the_operator_allows_commands() {
+    let (mut home, server) = (Home::new(), StdioServer::new());
+    let command = server.command();
+    let mut spec = mcpkeep::ServerSpec::local(command.program, &command.args);
+    for (name, value) in &command.env {
+        spec.env.insert(name.to_string(), value.as_str().into());
+    }
+    home.add_untrusted("box", spec).await;
+
+    for refusal in ["", "0", "false"] {
+        home.env.insert("MCPKEEP_ALLOW_COMMANDS", refusal.into());
+        assert_eq!(home.json("status box").await["state"], "failed");
+    }
+    home.env.insert("MCPKEEP_ALLOW_COMMANDS", "off?".into());
+    home.run("status box").await.exits(2);
+    home.env.remove("MCPKEEP_ALLOW_COMMANDS");
+    assert_eq!(
+        home.json("status box --allow-commands --wait 100").await["state"],
+        "ready"
     );
 }
 

@@ -1,0 +1,72 @@
+use mcpkeep_testkit::{TestIssuer, TestServer};
+use serde_json::{Value, json};
+
+use crate::home::Home;
+
+fn write(home: &Home, servers: Value) {
+    let text = format!("// Ours.\n{}", json!({"mcpServers": servers}));
+    std::fs::write(home.path("set.json"), text).unwrap();
+}
+
+#[tokio::test]
+async fn a_file_attaches_changes_and_detaches_only_its_own_servers() {
+    let (open, issuer) = (
+        TestServer::builder().start().await,
+        TestIssuer::builder().start().await,
+    );
+    let protected = TestServer::builder().protected_by(&issuer).start().await;
+    let home = Home::with(&open).await;
+    write(
+        &home,
+        json!({"open": {"url": open.url()}, "shut": {"url": protected.url()}}),
+    );
+    home.run("apply set.json --dry-run").await.exits(0);
+    assert!(protected.requests().is_empty());
+    home.run("apply set.json --wait 100").await.exits(0);
+    home.run("apply set.json").await.exits(0);
+
+    write(
+        &home,
+        json!({"open": {"url": open.url(), "deny_tools": ["*"]}}),
+    );
+    home.run("apply set.json --wait 100").await.exits(0);
+    home.run("remove open").await.exits(0);
+    home.pipe(br#"{"mcpServers": {}}"#, "apply - --prune --json")
+        .await
+        .exits(0);
+    home.assert_transcript("apply");
+}
+
+#[tokio::test]
+async fn a_bad_file_changes_nothing() {
+    let server = TestServer::builder().start().await;
+    let home = Home::with(&server).await;
+    let good = json!({"url": server.url()});
+    home.run("apply absent.json --prune").await.exits(2);
+    home.pipe(b"{}", "apply - --prune").await.exits(2);
+    write(
+        &home,
+        json!({"good": good, "a/b": good, "odd": {"url": server.url(), "headers": "s3cr3t"}}),
+    );
+    assert!(
+        !home
+            .run("apply set.json --prune")
+            .await
+            .exits(2)
+            .shows("s3cr3t")
+    );
+    write(&home, json!({"box": good}));
+    home.run("apply set.json").await.exits(2);
+    home.assert_transcript("bad_sets");
+
+    write(
+        &home,
+        json!({"good": good, "local": {"command": "no-such-program"}}),
+    );
+    home.run("apply set.json --prune").await.exits(2);
+    let servers = &home.json("list").await["servers"];
+    assert_eq!(
+        (servers.as_array().unwrap().len(), &servers[0]["source"]),
+        (1, &json!("manual"))
+    );
+}
