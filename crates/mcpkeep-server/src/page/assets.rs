@@ -10,7 +10,46 @@ macro_rules! embedded {
     };
 }
 
-const FILES: &[(&str, &str)] = embedded!["index.html",];
+const FILES: &[(&str, &str)] = embedded![
+    "callback.js",
+    "detail/approval.js",
+    "detail/arguments.js",
+    "detail/drawer.js",
+    "detail/timeline.js",
+    "detail/tools.js",
+    "detail/trial.js",
+    "header.js",
+    "index.html",
+    "logo.svg",
+    "main.js",
+    "servers/actions.js",
+    "servers/add.js",
+    "servers/catalog.js",
+    "servers/credentials.js",
+    "servers/list.js",
+    "servers/row.js",
+    "servers/sign-ins.js",
+    "servers/standing.js",
+    "service/api.js",
+    "service/board.js",
+    "service/feed.js",
+    "service/login.js",
+    "styles/base.css",
+    "styles/controls.css",
+    "styles/detail.css",
+    "styles/dialogs.css",
+    "styles/labels.css",
+    "styles/servers.css",
+    "ui/dialog.js",
+    "ui/dom.js",
+    "ui/form.js",
+    "ui/icons.js",
+    "ui/menu.js",
+    "ui/tabs.js",
+    "ui/toast.js",
+    "use-it.js",
+    "words.js",
+];
 
 pub(super) fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     FILES.iter().fold(Router::new(), |router, &(name, text)| {

@@ -1,0 +1,106 @@
+// A server's tools, each with its switch.
+
+import { arrange, button, fill, h, setBusy, setText } from "../ui/dom.js";
+import { textInput } from "../ui/form.js";
+import { toastFailure } from "../ui/toast.js";
+import { openTrial } from "./trial.js";
+
+/** @import { Server } from "../service/api.js" */
+/** @import { Status, Tool } from "../service/shapes.js" */
+
+const FILTER_FROM = 9;
+
+/** @type {Record<string, string>} */
+const KEPT_OUT = { denied: "Denied by policy", awaiting_approval: "Needs approval" };
+
+/**
+ * @param {Server} server
+ * @param {() => Promise<void>} reload
+ */
+export function toolList(server, reload) {
+  /** @type {Map<string, ReturnType<typeof toolRow>>} */
+  let rows = new Map();
+  const label = "Filter tools";
+  const filter = textInput("filter", { type: "search", placeholder: label, "aria-label": label });
+  const list = h("ul", { class: "tools", "aria-label": "Tools" });
+  const nothing = h("p", { class: "nothing" }, "Loading…");
+  const withheld = h("div", { class: "note", "data-tone": "quiet" });
+  let whyNone = "";
+
+  const show = () => {
+    const words = filter.value.trim().toLowerCase();
+    const shown = [...rows.values()].filter((row) => row.matches(words));
+    arrange(
+      list,
+      shown.map((row) => row.element),
+    );
+    setText(nothing, shown.length ? "" : rows.size ? "No tool matches." : whyNone);
+  };
+  filter.hidden = true;
+  filter.addEventListener("input", show);
+  return {
+    element: h("div", { class: "stack tight" }, filter, list, nothing, withheld),
+    /**
+     * @param {Tool[]} tools
+     * @param {Status} status
+     */
+    draw(tools, status) {
+      const before = rows;
+      rows = new Map();
+      for (const tool of tools) {
+        const row = before.get(tool.name) ?? toolRow(server, tool, reload);
+        rows.set(tool.name, row);
+        row.draw(tool, status);
+      }
+      filter.hidden = tools.length < FILTER_FROM && !filter.value;
+      whyNone =
+        status.state === "ready" ? "It has no tools." : "Its tools appear once it connects.";
+      const reasons = status.withheld.map(({ name, reason }) => `${name} is left out: ${reason}`);
+      fill(withheld, ...reasons.map((reason) => h("p", {}, reason)));
+      show();
+    },
+  };
+}
+
+/**
+ * @param {Server} server
+ * @param {Tool} tool
+ * @param {() => Promise<void>} reload
+ */
+function toolRow(server, tool, reload) {
+  const toggle = h("button", { type: "button", role: "switch", "aria-label": tool.name });
+  const description = h("p", { class: "hint" });
+  const tag = h("span", { class: "tag" });
+  const attempt = button("Try", () => openTrial(server, tool), "small");
+  attempt.ariaLabel = `Try ${tool.name}`;
+  toggle.addEventListener("click", async () => {
+    if (toggle.ariaBusy) return;
+    setBusy(toggle, true);
+    await server.switchTool(tool.name, tool.availability !== "enabled").catch(toastFailure);
+    await reload();
+    setBusy(toggle, false);
+  });
+  const title = h("p", { class: "title" }, h("code", {}, tool.name), tag);
+  return {
+    element: h("li", {}, h("div", {}, title, description), attempt, toggle),
+    /** @param {string} words */
+    matches: (words) => `${tool.name} ${description.textContent}`.toLowerCase().includes(words),
+    /**
+     * @param {Tool} latest
+     * @param {Status} status
+     */
+    draw(latest, status) {
+      tool = latest;
+      const { availability, definition } = tool;
+      const isReadOnly = definition.annotations?.readOnlyHint === true;
+      setText(
+        description,
+        typeof definition.description === "string" ? definition.description : "",
+      );
+      setText(tag, KEPT_OUT[availability] ?? (isReadOnly ? "Read-only" : ""));
+      toggle.ariaChecked = String(availability === "enabled");
+      toggle.disabled = status.managed || availability in KEPT_OUT;
+      attempt.disabled = availability !== "enabled";
+    },
+  };
+}

@@ -1,0 +1,55 @@
+// The Connect page. `service/` talks to mcpkeep, `servers/` and `detail/` draw, and `ui/` has the
+// parts that they draw with.
+
+import { chooseAgent, header } from "./header.js";
+import { serverList } from "./servers/list.js";
+import { ApiError, listAgents, readInfo } from "./service/api.js";
+import { Board } from "./service/board.js";
+import { hasLinkInAddress, hasToken, onLoginEnded, redeemLink } from "./service/login.js";
+import { button, code, h } from "./ui/dom.js";
+import { describeFailure } from "./words.js";
+
+/**
+ * @param {string} title
+ * @param {...import("./ui/dom.js").Child} body
+ */
+function showCard(title, ...body) {
+  const logo = h("img", { src: "assets/logo.svg", alt: "", width: 40, height: 40 });
+  document.body.replaceChildren(h("main", { class: "lone" }, logo, h("h1", {}, title), ...body));
+}
+
+/** @param {string} title */
+function askForLink(title) {
+  showCard(
+    title,
+    h("p", {}, "For a new one-time link, run this where mcpkeep is installed."),
+    code("mcpkeep open", "command"),
+  );
+}
+
+async function start() {
+  const wasRefused = hasLinkInAddress() && !(await redeemLink());
+  const locked = wasRefused ? "This link was used, or has expired" : "Log in with a link";
+  if (!hasToken()) return askForLink(locked);
+  try {
+    const [info, agents] = await Promise.all([readInfo(), listAgents()]);
+    const board = new Board(chooseAgent(agents), info);
+    document.body.replaceChildren(header(board, agents), serverList(board));
+    onLoginEnded(() => location.reload());
+    board.follow();
+  } catch (error) {
+    if (!(error instanceof ApiError && error.status === 401)) throw error;
+    askForLink(locked);
+  }
+}
+
+// A new link, or another agent, changes only the fragment.
+addEventListener("hashchange", () => location.reload());
+
+start().catch((error) =>
+  showCard(
+    "The page could not be loaded",
+    h("p", {}, describeFailure(error)),
+    button("Try again", () => location.reload(), "primary"),
+  ),
+);

@@ -1,0 +1,101 @@
+// The way in when OAuth cannot start: a token, or a client that the person registers themselves.
+
+import { openDialog } from "../ui/dialog.js";
+import { code, h } from "../ui/dom.js";
+import { FieldError, field, form, textInput } from "../ui/form.js";
+import { tabs } from "../ui/tabs.js";
+import { faultWords } from "../words.js";
+
+/** @import { Server } from "../service/api.js" */
+/** @import { Board } from "../service/board.js" */
+/** @import { Fault, Status } from "../service/shapes.js" */
+/** @import { SignIns } from "./sign-ins.js" */
+
+const CLIENT_WOULD_HELP = ["client_required", "registration_refused"];
+const OAUTH_CANNOT_START = [...CLIENT_WOULD_HELP, "oauth_unavailable", "unsafe_metadata"];
+
+/** @param {Fault | null} fault */
+export function needsCredentials(fault) {
+  return fault !== null && OAUTH_CANNOT_START.includes(fault.code);
+}
+
+/**
+ * @param {Board} board
+ * @param {SignIns} signIns
+ * @param {Status} status
+ * @param {Fault} [reason] Why OAuth cannot start.
+ */
+export function openCredentials(board, signIns, { name, managed }, reason) {
+  const server = board.server(name);
+  const done = () => dialog.close();
+  const token = tokenForm(server, done);
+  const why = reason && faultWords(reason);
+  const takesClient = reason && !managed && CLIENT_WOULD_HELP.includes(reason.code);
+  const dialog = openDialog(
+    { title: `Connect ${name}` },
+    why &&
+      h(
+        "div",
+        { class: "note", "data-tone": "warn" },
+        h("p", {}, why.plain),
+        h("p", { class: "particulars" }, why.particulars),
+      ),
+    takesClient
+      ? tabs("Way to connect", [
+          ["Use a token", token],
+          ["Use a client ID", clientForm(server, signIns, board.info.redirect_uri, done)],
+        ])
+      : token,
+  );
+}
+
+/**
+ * @param {Server} server
+ * @param {() => void} done
+ */
+function tokenForm(server, done) {
+  const token = textInput("token", { type: "password", autofocus: true });
+  const run = async () => {
+    if (!token.value.trim()) throw new FieldError("token", "Paste a token first.");
+    const { state, error } = await server.post("token", { token: token.value });
+    if (state === "needs_auth" || error?.code === "forbidden") {
+      throw new FieldError("token", "The server rejected this token. Check it, and try again.");
+    }
+    done();
+  };
+  const hint =
+    "An API key or personal access token. It is stored encrypted, and sent only to this server.";
+  return form({ submit: "Save and connect", run }, field("Token", token, hint));
+}
+
+/**
+ * @param {Server} server
+ * @param {SignIns} signIns
+ * @param {string} redirectUri
+ * @param {() => void} done
+ */
+function clientForm(server, signIns, redirectUri, done) {
+  const id = textInput("client_id");
+  const secret = textInput("client_secret", { type: "password" });
+  const run = async () => {
+    const client = { client_id: id.value.trim(), client_secret: secret.value.trim() || undefined };
+    if (!client.client_id) throw new FieldError("client_id", "Enter the client's ID.");
+    await signIns.begin(server.name, true, async () => {
+      await server.post("client", client);
+      return server.post("login");
+    });
+    done();
+  };
+  const how = "Create an OAuth app with the provider, and give it this redirect URI.";
+  return form(
+    { submit: "Save and sign in", run },
+    h(
+      "div",
+      { class: "stack tight" },
+      h("p", { class: "hint" }, how),
+      code(redirectUri, "redirect URI"),
+    ),
+    field("Client ID", id),
+    field("Client secret", secret, "Only if the provider gave you one."),
+  );
+}

@@ -1,0 +1,87 @@
+// The main view: every server of the agent, or what to do when there is none.
+
+import { arrange, button, h, setText } from "../ui/dom.js";
+import { counted, stateWords } from "../words.js";
+import { openAdd } from "./add.js";
+import { serverRow } from "./row.js";
+import { SignIns } from "./sign-ins.js";
+
+/** @import { Board } from "../service/board.js" */
+/** @import { Status } from "../service/shapes.js" */
+
+const LOST = "mcpkeep is not answering, so what you see may be out of date. Reconnecting…";
+
+/** @param {Board} board */
+export function serverList(board) {
+  const signIns = new SignIns(board);
+  /** @type {Map<string, ReturnType<typeof serverRow>>} */
+  const rows = new Map();
+  const list = h("ul", { class: "servers card", "aria-label": "Servers" });
+  const summary = h("p", { class: "muted" });
+  const banner = h("p", { class: "note banner", "data-tone": "warn", role: "status" });
+  const spoken = h("p", { class: "unseen", role: "status" });
+  const add = button("Add server", () => openAdd(board), "primary", "plus");
+  const empty = welcome(board);
+
+  const draw = () => {
+    const statuses = [...board.statuses.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+    const hadFocus = list.contains(document.activeElement);
+    for (const name of rows.keys()) if (!board.statuses.has(name)) rows.delete(name);
+    const elements = statuses.map((status) => {
+      const row = rows.get(status.name) ?? serverRow(board, signIns, status);
+      rows.set(status.name, row);
+      const before = row.element.dataset.state;
+      if (before && before !== status.state && status.state !== "connecting") {
+        setText(spoken, `${status.name}: ${stateWords(status.state).label}`);
+      }
+      row.draw(status);
+      return row.element;
+    });
+    arrange(list, elements);
+    if (hadFocus && !list.contains(document.activeElement)) add.focus();
+    list.hidden = statuses.length === 0;
+    list.classList.toggle("stale", board.feed === "lost");
+    empty.hidden = statuses.length > 0 || board.feed !== "live";
+    setText(banner, board.feed === "lost" ? LOST : "");
+    setText(summary, board.feed === "loading" ? "Loading…" : summarise(statuses));
+  };
+  board.listen(draw);
+  // Times are shown relative to now.
+  setInterval(draw, 1000);
+  draw();
+
+  const heading = h(
+    "div",
+    { class: "heading" },
+    h("div", {}, h("h1", {}, "Servers"), summary),
+    add,
+  );
+  const footer = h("p", { class: "version" }, `mcpkeep ${board.info.version}`);
+  return h("main", { class: "content" }, banner, heading, list, empty, footer, spoken);
+}
+
+/** @param {Status[]} statuses */
+function summarise(statuses) {
+  if (statuses.length === 0) return "None yet";
+  const ready = statuses.filter(({ state }) => state === "ready");
+  const tools = ready.reduce((sum, status) => sum + status.tool_count, 0);
+  return `${ready.length} of ${statuses.length} connected · ${counted(tools, "tool")} ready`;
+}
+
+/** @param {Board} board */
+function welcome(board) {
+  const steps = [
+    ["Add a server", "Pick one from the catalog, or paste the URL of any MCP server."],
+    ["Press Connect", "Sign in once. mcpkeep keeps the connection alive from then on."],
+    ["Use it", "Paste one address into Claude Code, Cursor or any other host."],
+  ];
+  return h(
+    "section",
+    { class: "welcome card" },
+    h("img", { src: "assets/logo.svg", alt: "", width: 44, height: 44 }),
+    h("h2", {}, "Give your agent its tools"),
+    h("p", { class: "muted" }, "Connect each MCP server here, and every host can use it."),
+    h("ol", {}, ...steps.map(([name, how]) => h("li", {}, h("strong", {}, name), h("p", {}, how)))),
+    button("Add your first server", () => openAdd(board), "primary"),
+  );
+}

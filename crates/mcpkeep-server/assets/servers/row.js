@@ -1,0 +1,49 @@
+// One server in the list. It is drawn in place, so that the focus stays where it is.
+
+import { openDetail } from "../detail/drawer.js";
+import { h, monogram } from "../ui/dom.js";
+import { menuButton } from "../ui/menu.js";
+import { furtherActions } from "./actions.js";
+import { standing } from "./standing.js";
+
+/** @import { Board } from "../service/board.js" */
+/** @import { Status } from "../service/shapes.js" */
+/** @import { SignIns } from "./sign-ins.js" */
+
+/**
+ * @param {Board} board
+ * @param {SignIns} signIns
+ * @param {Status} status
+ */
+export function serverRow(board, signIns, status) {
+  const showDetail = () => openDetail(board, signIns, status);
+  const name = h("button", { type: "button", class: "name" }, status.name);
+  name.ariaHasPopup = "dialog";
+  name.addEventListener("click", showDetail);
+  const managed = h("span", { class: "tag", title: "Only the operator can change it" }, "Managed");
+  const parts = standing(board, signIns, status);
+  const more = menuButton(`More for ${status.name}`, () => [
+    { label: "Tools and history", run: showDetail },
+    ...furtherActions(board, signIns, status),
+  ]);
+  const element = h(
+    "li",
+    { class: "server", "aria-label": status.name },
+    monogram(status.name),
+    h("div", { class: "who" }, h("h2", {}, name, managed), parts.address),
+    h("div", { class: "how" }, parts.badge, parts.facts),
+    parts.action,
+    more,
+    parts.note,
+  );
+  return {
+    element,
+    /** @param {Status} latest */
+    draw(latest) {
+      status = latest;
+      element.dataset.state = status.state;
+      managed.hidden = !status.managed;
+      parts.draw(status);
+    },
+  };
+}

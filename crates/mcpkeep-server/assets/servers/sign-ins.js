@@ -1,0 +1,134 @@
+// Sign-ins that were begun on this page, and their popups. A popup is only a convenience: how a
+// sign-in ended is learnt from the server's status.
+
+import { ApiError } from "../service/api.js";
+import { webUrl } from "../ui/dom.js";
+import { toastFailure } from "../ui/toast.js";
+import { needsCredentials, openCredentials } from "./credentials.js";
+
+/** @import { Board } from "../service/board.js" */
+/** @import { Status } from "../service/shapes.js" */
+
+/**
+ * @typedef {object} Attempt
+ * @property {string} url
+ * @property {number} expiresAt
+ * @property {Window | null} popup
+ * @property {boolean} byChoice The server works without it, so no status shows its link.
+ * @property {boolean} wasListed A status has shown its link.
+ */
+
+const POPUP = { width: 520, height: 720 };
+
+export class SignIns {
+  /** @type {Map<string, Attempt>} */
+  #attempts = new Map();
+  #board;
+
+  /** @param {Board} board */
+  constructor(board) {
+    this.#board = board;
+    board.listen(() => this.#dropEnded());
+    addEventListener("message", ({ origin, source, data }) => {
+      if (origin !== location.origin || data?.type !== "mcpkeep:sign-in") return;
+      for (const [name, { popup }] of this.#attempts) {
+        if (popup === source && data.outcome !== "pending") this.#attempts.delete(name);
+      }
+      board.changed();
+    });
+  }
+
+  /**
+   * @param {string} name
+   * @returns {{url: string, phase: "open" | "blocked" | "closed"} | undefined}
+   */
+  attemptOf(name) {
+    const attempt = this.#attempts.get(name);
+    if (!attempt || (attempt.byChoice && attempt.expiresAt < Date.now())) return undefined;
+    const { url, popup } = attempt;
+    return { url, phase: popup ? (popup.closed ? "closed" : "open") : "blocked" };
+  }
+
+  /**
+   * Call it within a click, or the browser blocks the popup.
+   * @param {Status} status
+   */
+  async connect(status) {
+    const { name, error } = status;
+    // A popup that is likely to close again at once is worse than a link.
+    const wantsPopup = !needsCredentials(error) && error?.code !== "token_rejected";
+    try {
+      await this.begin(name, wantsPopup, () => this.#board.server(name).post("login"));
+    } catch (failure) {
+      const fault = failure instanceof ApiError ? failure.fault : null;
+      if (fault && needsCredentials(fault)) openCredentials(this.#board, this, status, fault);
+      else toastFailure(failure);
+    }
+  }
+
+  /**
+   * Sends the person to the link that `ask` gives. Throws if they need one and there is none.
+   * @param {string} name
+   * @param {boolean} wantsPopup
+   * @param {() => Promise<Status>} ask
+   */
+  async begin(name, wantsPopup, ask) {
+    this.#attempts.get(name)?.popup?.close();
+    let popup = wantsPopup ? openPopup() : null;
+    const status = await ask().catch((error) => {
+      popup?.close();
+      throw error;
+    });
+    const url = webUrl(status.auth_url);
+    if (!url) {
+      popup?.close();
+      if (status.error) throw new ApiError(409, status.error);
+      return;
+    }
+    if (!wantsPopup) popup = openPopup();
+    if (popup && !popup.closed) popup.location.replace(url);
+    const expiresAt = Date.parse(status.auth_url_expires_at ?? "");
+    const byChoice = status.state === "ready";
+    this.#attempts.set(name, { url, expiresAt, popup, byChoice, wasListed: false });
+    this.#board.changed();
+  }
+
+  /** @param {string} name */
+  async cancel(name) {
+    this.#attempts.get(name)?.popup?.close();
+    this.#attempts.delete(name);
+    this.#board.changed();
+    await this.#board.server(name).post("cancel").catch(toastFailure);
+  }
+
+  #dropEnded() {
+    for (const [name, attempt] of this.#attempts) {
+      const status = this.#board.statuses.get(name);
+      const isListed = status?.auth_url === attempt.url;
+      const isOver =
+        !status ||
+        status.state === "disabled" ||
+        (status.state === "ready" && status.signed_in) ||
+        (status.state === "needs_auth" && attempt.wasListed && !isListed) ||
+        (!attempt.byChoice &&
+          ["ready", "retrying", "failed"].includes(status.state) &&
+          attempt.wasListed);
+      attempt.wasListed ||= isListed;
+      if (isOver) this.#attempts.delete(name);
+    }
+  }
+}
+
+function openPopup() {
+  const { width, height } = POPUP;
+  const left = Math.round(screenX + (outerWidth - width) / 2);
+  const top = Math.round(screenY + (outerHeight - height) / 3);
+  const popup = open("", "_blank", `popup,width=${width},height=${height},left=${left},top=${top}`);
+  if (popup) {
+    const { documentElement, body } = popup.document;
+    documentElement.style.colorScheme = "light dark";
+    body.style.cssText = "margin-top: 40vh; text-align: center; font: 15px system-ui; color: gray";
+    body.textContent = "Opening the sign-in page…";
+  }
+  return popup;
+}

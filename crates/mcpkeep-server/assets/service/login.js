@@ -1,0 +1,58 @@
+// The page's half of a login: a token in this origin's storage, beside the browser's cookie.
+
+const STORAGE_KEY = `mcpkeep-token:${location.pathname}`;
+const PATIENCE_MS = 30_000;
+const ended = new EventTarget();
+
+const ticketInAddress = () => new URLSearchParams(location.hash.slice(1)).get("login");
+
+export const hasLinkInAddress = () => ticketInAddress() !== null;
+export const hasToken = () => localStorage.getItem(STORAGE_KEY) !== null;
+
+export function tokenHeader() {
+  return { "Mcpkeep-Page-Token": localStorage.getItem(STORAGE_KEY) ?? "" };
+}
+
+/** Whether the link was good. While mcpkeep cannot say, it stays in the address for a reload. */
+export async function redeemLink() {
+  const response = await post("page/login", { ticket: ticketInAddress() });
+  history.replaceState(null, "", location.pathname);
+  if (response.ok) localStorage.setItem(STORAGE_KEY, (await response.json()).token);
+  return response.ok;
+}
+
+export async function logOut() {
+  await post("page/logout", {});
+  localStorage.removeItem(STORAGE_KEY);
+  endLogin();
+}
+
+export function endLogin() {
+  ended.dispatchEvent(new Event("ended"));
+}
+
+/**
+ * Another tab's login ends this one too, since it may be another tenant's.
+ * @param {() => void} listener
+ */
+export function onLoginEnded(listener) {
+  ended.addEventListener("ended", listener, { once: true });
+  addEventListener("storage", ({ key }) => {
+    if (key === STORAGE_KEY || key === null) endLogin();
+  });
+}
+
+/**
+ * @param {string} path
+ * @param {object} body
+ */
+async function post(path, body) {
+  const response = await fetch(path, {
+    method: "POST",
+    headers: { ...tokenHeader(), "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  }).catch(() => undefined);
+  if (!response || response.status >= 500) throw new Error("mcpkeep is not answering.");
+  return response;
+}

@@ -1,0 +1,141 @@
+// Builds elements. A string always becomes a text node, so nothing from outside can become markup.
+
+import { icon } from "./icons.js";
+
+/** @import { IconName } from "./icons.js" */
+/** @typedef {Node | string | false | null | undefined} Child */
+
+let lastId = 0;
+
+export function newId() {
+  lastId += 1;
+  return `id-${lastId}`;
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, string | number | boolean | undefined>} [attributes]
+ * @param {...Child} children
+ */
+export function h(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value === false || value === undefined) continue;
+    element.setAttribute(name, value === true ? "" : String(value));
+  }
+  fill(element, ...children);
+  return element;
+}
+
+/**
+ * @param {Element} element
+ * @param {...Child} children
+ */
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flatMap((child) => (child ? [child] : [])));
+}
+
+/**
+ * Leaves the same text alone, so that a selection lasts and a screen reader stays quiet.
+ * @param {Element} element
+ * @param {string} text
+ */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/**
+ * Gives `parent` these children, moving as few as it can, since a move loses the focus.
+ * @param {Element} parent
+ * @param {Element[]} children
+ */
+export function arrange(parent, children) {
+  const wanted = new Set(children);
+  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
+  let next = parent.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = child.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
+}
+
+/**
+ * Unlike `disabled`, this keeps the focus where it is.
+ * @param {Element} element
+ * @param {boolean} busy
+ */
+export function setBusy(element, busy) {
+  element.ariaBusy = element.ariaDisabled = busy ? "true" : null;
+}
+
+/**
+ * It shows itself busy, and ignores presses, until what `onPress` returns has settled.
+ * @param {string} label
+ * @param {() => unknown} onPress
+ * @param {string} [kind]
+ * @param {IconName} [picture]
+ */
+export function button(label, onPress, kind = "", picture = undefined) {
+  const attributes = { type: "button", class: `button ${kind}` };
+  const element = h("button", attributes, picture && icon(picture), label);
+  element.addEventListener("click", () => {
+    if (element.ariaBusy) return;
+    const work = onPress();
+    if (!(work instanceof Promise)) return;
+    setBusy(element, true);
+    work.finally(() => setBusy(element, false));
+  });
+  return element;
+}
+
+/**
+ * @param {string} label
+ * @param {IconName} picture
+ * @param {() => unknown} onPress
+ */
+export function iconButton(label, picture, onPress) {
+  const element = button("", onPress, "ghost square", picture);
+  element.ariaLabel = element.title = label;
+  return element;
+}
+
+/**
+ * Text to copy, with a button that does.
+ * @param {string} text
+ * @param {string} what
+ */
+export function code(text, what) {
+  const block = h("pre", {}, text);
+  const copy = iconButton(`Copy the ${what}`, "copy", async () => {
+    try {
+      await navigator.clipboard.writeText(text);
+      fill(copy, icon("check"));
+      setTimeout(() => fill(copy, icon("copy")), 1500);
+    } catch {
+      // Plain HTTP has no clipboard, away from loopback.
+      getSelection()?.selectAllChildren(block);
+    }
+  });
+  return h("div", { class: "code" }, block, copy);
+}
+
+/**
+ * The URL, if it is safe to send a browser to.
+ * @param {string | null | undefined} url
+ */
+export function webUrl(url) {
+  return url && /^https?:\/\//i.test(url) ? url : undefined;
+}
+
+/**
+ * A tile with a name's first letter, in a colour of its own.
+ * @param {string} name
+ */
+export function monogram(name) {
+  const letters = [...name];
+  const tile = h("span", { class: "monogram", "aria-hidden": "true" }, letters[0]);
+  const hue = letters.reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 360, 7);
+  tile.style.setProperty("--hue", String(hue));
+  return tile;
+}
