@@ -54,6 +54,7 @@ impl Context {
 
         let exchange = async {
             let response = self.http.send(request).await?;
+            tracing::debug!(%url, status = response.status.as_u16(), "an OAuth request was answered");
             self.read(response).await.map_err(|error| HttpError {
                 error: error.context(&url),
                 sent: true,
