@@ -65,8 +65,8 @@ pub use mcpkeep_wire::{
 };
 
 pub use crate::agent::{
-    Agent, Availability, Changes, Check, Diagnosis, Login, Outcome, PendingTools, ReconcileOptions,
-    Reconciled, Removed, ToolResult, ToolState, Update, Watch,
+    Agent, Availability, Changes, Check, Diagnosis, Login, LoginOptions, Outcome, PendingTools,
+    ReconcileOptions, Reconciled, Removed, ToolResult, ToolState, Update, Watch,
 };
 pub use crate::auth::{
     Auth, AuthContext, AuthFactory, AuthProvider, DefaultAuthProvider, SavedGrant, SignedIn,

@@ -21,7 +21,7 @@ pub use self::history::{Update, Watch};
 pub use self::hosting::{Notifications, Questions, Subscription};
 pub use self::intent::Removed;
 pub use self::reconcile::{ReconcileOptions, Reconciled};
-pub use self::sign_in::Login;
+pub use self::sign_in::{Login, LoginOptions};
 pub use self::tool_states::{Availability, ToolState};
 pub use self::views::Changes;
 use crate::roster::Roster;

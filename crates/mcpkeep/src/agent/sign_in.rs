@@ -45,16 +45,40 @@ impl Serialize for Login {
     }
 }
 
+/// How [`Agent::login_with`] differs from [`Agent::login`].
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct LoginOptions {
+    /// Always make a new link. A grant works on until that one is used.
+    pub force: bool,
+    /// Where the provider is to send the browser, in place of the manager's own redirect URI.
+    ///
+    /// The link is then the provider's own URL, and no status shows it. Pass what arrives to
+    /// [`Tenant::complete_sign_in`](crate::Tenant::complete_sign_in). Never take this from a tenant
+    /// unchecked: whoever owns it receives the code.
+    pub redirect_uri: Option<String>,
+}
+
 impl Agent {
     /// Asks again, and gives a link if the server has no grant or needs more scope. A live link is
     /// shared. If none can be made, the error says why.
     pub async fn login(&self, name: &str) -> Result<Login> {
-        self.begin_sign_in(name, Asker::Person).await
+        self.begin_sign_in(name, Asker::Person, None).await
     }
 
     /// As [`Agent::login`], but always with a new link. A grant works on until that one is used.
     pub async fn force_login(&self, name: &str) -> Result<Login> {
-        self.begin_sign_in(name, Asker::PersonInsisting).await
+        self.begin_sign_in(name, Asker::PersonInsisting, None).await
+    }
+
+    /// As [`Agent::login`], with options.
+    pub async fn login_with(&self, name: &str, options: LoginOptions) -> Result<Login> {
+        let asker = match options.force {
+            true => Asker::PersonInsisting,
+            false => Asker::Person,
+        };
+        self.begin_sign_in(name, asker, options.redirect_uri.as_deref())
+            .await
     }
 
     /// Waits until this link's sign-in ends, in whichever process, and then connects.
@@ -87,7 +111,7 @@ impl Agent {
                 _ if sign_in.expires_at <= shared.now() => {
                     return fail(Code::SignInExpired, "the sign-in link has expired");
                 }
-                Stage::Waiting { .. } if !account.may_show(sign_in) => {
+                Stage::Waiting { .. } if sign_in.loopback && !account.may_show(sign_in) => {
                     return self.login(name).await;
                 }
                 _ => {}
@@ -188,7 +212,12 @@ impl Agent {
         Ok(())
     }
 
-    async fn begin_sign_in(&self, name: &str, asker: Asker) -> Result<Login> {
+    async fn begin_sign_in(
+        &self,
+        name: &str,
+        asker: Asker,
+        elsewhere: Option<&str>,
+    ) -> Result<Login> {
         let supervisor = self.roster.get_fresh(name).await?;
         self.refuse_if_disabled(&supervisor.name, &*supervisor.row()?)?;
         let account = account_of(&supervisor)?;
@@ -207,7 +236,8 @@ impl Agent {
             .state
             .link()
             .is_some_and(|link| !earlier.contains(&digest([link.url()])));
-        if is_new || asker == Asker::Person && status.state.link().is_some() {
+        let will_do = is_new || asker == Asker::Person && status.state.link().is_some();
+        if will_do && elsewhere.is_none() {
             return Ok(status.into());
         }
         let tokens = tokens_of(&supervisor).await?;
@@ -224,18 +254,20 @@ impl Agent {
             Code::OAuthUnavailable,
             Code::UnsafeMetadata,
         ];
-        if status
-            .state
-            .error()
-            .is_some_and(|error| cannot_start.contains(&error.code()))
+        if elsewhere.is_none()
+            && status
+                .state
+                .error()
+                .is_some_and(|error| cannot_start.contains(&error.code()))
         {
             return Err(supervisor.why_not(&status));
         }
-        match tokens
-            .account
-            .link(&supervisor.key, &tokens.remote, asker)
-            .await
-        {
+        let (key, remote) = (&supervisor.key, &tokens.remote);
+        let made = match elsewhere {
+            Some(uri) => account.link_returning_to(key, remote, asker, uri).await,
+            None => account.link(key, remote, asker).await,
+        };
+        match made {
             Ok(link) => Ok(Login {
                 status: supervisor.status(),
                 link: Some(link),

@@ -29,7 +29,7 @@ impl Account {
     /// A live link for the server with this key. If none can be made for a lasting reason, that
     /// reason is stored, so that every process gives it.
     pub async fn link(&self, server: &Key, remote: &Remote, asker: Asker) -> Result<Link> {
-        let made = self.share_or_make(server, remote, asker).await;
+        let made = self.share_or_make(server, remote, asker, None).await;
         if let Err(error) = &made
             && error.class() != Class::Passing
         {
@@ -46,7 +46,32 @@ impl Account {
         made
     }
 
-    async fn share_or_make(&self, server: &Key, remote: &Remote, asker: Asker) -> Result<Link> {
+    /// A link for a program that receives the redirect itself. No status shows it, or its failure.
+    pub async fn link_returning_to(
+        &self,
+        server: &Key,
+        remote: &Remote,
+        asker: Asker,
+        redirect_uri: &str,
+    ) -> Result<Link> {
+        mcpkeep_core::parse_http_url(redirect_uri)
+            .map_err(|error| error.with_code(Code::InvalidInput).context("redirect_uri"))?;
+        let fixed = remote.oauth.redirect_uri.as_deref();
+        if fixed.is_some_and(|fixed| fixed != redirect_uri) {
+            let message = "this server's spec names another redirect URI";
+            return Err(Error::new(Code::InvalidInput, message).with_hint("leave one of them out"));
+        }
+        self.share_or_make(server, remote, asker, Some(redirect_uri))
+            .await
+    }
+
+    async fn share_or_make(
+        &self,
+        server: &Key,
+        remote: &Remote,
+        asker: Asker,
+        elsewhere: Option<&str>,
+    ) -> Result<Link> {
         if remote.acts_alone() {
             return Err(Error::new(
                 Code::SignInUnsupported,
@@ -54,14 +79,14 @@ impl Account {
             ));
         }
         self.vault().await?;
-        let redirect_uri = match &remote.oauth.redirect_uri {
-            Some(fixed) => fixed.clone(),
+        let redirect_uri = match elsewhere.or(remote.oauth.redirect_uri.as_deref()) {
+            Some(named) => named.to_owned(),
             None => self.shared.working_redirect_uri().await?,
         };
         let _lease = self.lease("link").await?;
         let shared = self.update(|row| {
             let live = self
-                .live_link(row, remote)
+                .live_link(row, remote, &redirect_uri)
                 .filter(|_| asker != Asker::PersonInsisting);
             row.link_owed &= live.is_none();
             row.expire_sign_ins(self.shared.now());
@@ -125,14 +150,15 @@ impl Account {
     }
 
     /// One that asks for enough, and that leaves the person time to use it.
-    fn live_link(&self, row: &AccountRow, remote: &Remote) -> Option<Link> {
+    fn live_link(&self, row: &AccountRow, remote: &Remote, redirect_uri: &str) -> Option<Link> {
         let now = self.shared.now();
         let wanted = row
             .step_up
             .as_ref()
             .map_or(&[][..], |step_up| &step_up.scopes);
         let suits = |sign_in: &&SignIn| {
-            self.may_show(sign_in)
+            !sign_in.superseded
+                && sign_in.redirect_uri == redirect_uri
                 && sign_in.server_url == remote.url_digest
                 && wanted.iter().all(|scope| sign_in.scopes.contains(scope))
                 && until(now, sign_in.expires_at) > self.shared.settings.shortest_link_life()
@@ -173,7 +199,10 @@ impl Account {
             Ok(uri) if redirect_is_fixed => {
                 remote.trusted && uri.scheme() == "http" && mcpkeep_core::is_loopback(&uri)
             }
-            _ => self.shared.settings.redirect_uri.is_none(),
+            _ => {
+                self.shared.settings.redirect_uri.is_none()
+                    && self.shared.is_own_redirect(&redirect_uri)
+            }
         };
         Ok(SignIn {
             id: state_tag(request.state.expose()),

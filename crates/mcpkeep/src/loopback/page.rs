@@ -23,6 +23,14 @@ pub struct CallbackPage {
     pub status: u16,
     /// The whole document. It has no script, and loads nothing.
     pub html: String,
+    /// `connected`, `signed-in`, `used`, `declined`, `expired`, `pending` or `failed`.
+    pub outcome: &'static str,
+    /// The heading, for a program that draws the page itself.
+    pub title: String,
+    /// What happened, as plain text. It may hold a server's name, so escape it.
+    pub text: String,
+    /// The reason to show below the text. It may quote a provider, so escape it.
+    pub error: Option<Error>,
 }
 
 impl CallbackPage {
@@ -107,7 +115,13 @@ impl CallbackPage {
         }
     }
 
-    fn saying(status: u16, outcome: &str, title: &str, text: &str, error: Option<&Error>) -> Self {
+    fn saying(
+        status: u16,
+        outcome: &'static str,
+        title: &str,
+        text: &str,
+        error: Option<&Error>,
+    ) -> Self {
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -133,6 +147,10 @@ impl CallbackPage {
         Self {
             status,
             html: page.into_string(),
+            outcome,
+            title: title.to_owned(),
+            text: text.to_owned(),
+            error: error.cloned(),
         }
     }
 }

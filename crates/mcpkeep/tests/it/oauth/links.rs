@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use mcpkeep::Code;
+use mcpkeep::{Code, LoginOptions};
 use mcpkeep_testkit::Request;
 use tokio::time::sleep;
 
@@ -122,6 +122,33 @@ async fn live_links_are_shown_only_by_processes_with_their_redirect_uri() {
     assert_eq!(scene.issuer.counters().registrations, 2);
     assert_eq!(login(&first).await, link);
     scene.sign_in(&first, own.url()).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_login_may_name_a_redirect_uri_and_no_status_shows_that_link() {
+    let mut scene = Scene::new().await;
+    let (process, own) = scene.pending().await;
+    let elsewhere = "https://platform.test/return";
+    let mut options = LoginOptions::default();
+    options.redirect_uri = Some(elsewhere.to_owned());
+    let ask = async |options: &LoginOptions| process.login_with(NAME, options.clone()).await;
+
+    let link = ask(&options).await.unwrap().link.unwrap();
+    assert_eq!(parameter(link.url(), "redirect_uri").unwrap(), elsewhere);
+    assert_eq!(link_of(&process.status(NAME).await.unwrap()), own);
+    assert_eq!(ask(&options).await.unwrap().link.unwrap(), link);
+    let (waited, ()) = tokio::join!(
+        process.wait_for_sign_in(NAME, &link),
+        scene.sign_in(&process, link.url())
+    );
+    assert!(waited.unwrap().status.state.is_ready());
+    assert_eq!(ask(&options).await.unwrap().link, None);
+    options.force = true;
+    assert_ne!(ask(&options).await.unwrap().link.unwrap(), link);
+
+    scene.configure(serde_json::json!({"redirect_uri": "https://fixed.test/return"}));
+    scene.add(&process).await;
+    assert_eq!(ask(&options).await.unwrap_err().code(), Code::InvalidInput);
 }
 
 #[tokio::test(start_paused = true)]
