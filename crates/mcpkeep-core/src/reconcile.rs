@@ -66,6 +66,13 @@ pub fn diff(
 /// One error that names each bad entry and what is wrong with it, if there are any.
 pub fn refusal(code: Code, entries: &[(String, String)]) -> Option<Error> {
     let line = |(name, why): &(String, String)| {
+        // A URL that stands in a name's place may have a key in it.
+        let name = name.split(['?', '#']).next().unwrap_or_default();
+        let name = name
+            .rsplit('@')
+            .next()
+            .filter(|_| name.contains("://"))
+            .unwrap_or(name);
         format!("\n  `{}`: {}", excerpt(name, 60), excerpt(why, 400))
     };
     let mut message: String = entries.iter().take(MOST_ENTRIES_NAMED).map(line).collect();
