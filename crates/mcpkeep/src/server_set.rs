@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::path::Path;
 
+use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Code, Error, Result, ServerSpec};
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
@@ -75,6 +76,24 @@ impl ServerSet {
     pub fn from_file(path: &Path) -> Result<Self> {
         Self::from_json(&crate::catalog::read_json_file(path)?)
             .map_err(|error| error.context(path.display()))
+    }
+
+    /// Reads one entry by itself. Unlike serde's, the error quotes no value, which may be a secret.
+    pub fn spec_from_json(text: &str) -> Result<ServerSpec> {
+        let entry = serde_json::from_str(text).map_err(|why| {
+            format!(
+                "it is not JSON (line {}, column {})",
+                why.line(),
+                why.column()
+            )
+        });
+        entry.and_then(|entry| read_spec(&entry)).map_err(|why| {
+            Error::new(
+                Code::InvalidSpec,
+                format!("the spec is not valid: {}", excerpt(&why, 400)),
+            )
+            .with_hint(r#"write it like {"url": "https://mcp.example.com/mcp"}"#)
+        })
     }
 
     /// Vouches for the author of every spec, as [`ServerSpec::trusted`] does.
