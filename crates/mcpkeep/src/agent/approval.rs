@@ -46,6 +46,7 @@ impl Agent {
     pub async fn approve(&self, name: &str, fingerprint: &str) -> Result<Status> {
         let pending = self.pending_tools(name).await?;
         let supervisor = self.roster.get(name).await?;
+        self.refuse_if_managed(&supervisor.name, &*supervisor.row()?)?;
         let listed = supervisor.offer().listed(ListKind::Tools).cloned();
         let hash = listed.as_ref().map(|list| list.hash.clone());
         if pending.fingerprint != fingerprint || hash.as_deref().unwrap_or_default() != fingerprint
@@ -63,6 +64,7 @@ impl Agent {
                 .read_whole::<ServerRow>(&supervisor.key)
                 .await?
                 .ok_or_else(|| self.roster.unknown(name))?;
+            self.refuse_if_managed(&supervisor.name, &row)?;
             row.approved = Some(Approved { list: hash.clone() });
             ListRow::ensure(&mut transaction, listed.as_deref()).await?;
             transaction.put(&supervisor.key, &row)?;
@@ -92,6 +94,7 @@ impl Agent {
                 .map(|item| item.key.as_str())
         };
         self.edit(&supervisor.name, |row| {
+            self.refuse_if_managed(&supervisor.name, row)?;
             if !row.tools_off.contains(tool) && !listed().any(|known| known == tool) {
                 let otherwise = format!(
                     "`{}` shows its tools",

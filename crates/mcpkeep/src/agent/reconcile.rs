@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Agent;
 use crate::ServerSet;
-use crate::records::{Row, ServerRow, Stored};
+use crate::records::{Challenged, Row, ServerRow, Stored};
 use crate::roster_edit::{RosterEdit, UnusedGrant};
 
 const MOST_SERVERS: usize = 10_000;
@@ -68,17 +68,42 @@ impl Agent {
         options: ReconcileOptions,
     ) -> Result<Reconciled> {
         let desired = self.admit_all(desired.into())?;
+        self.make_equal(&desired, options, |name| desired.contains_key(name))
+            .await
+    }
+
+    /// Detaches every server, whoever added it, in one transaction. Grants are kept for thirty
+    /// days. If a server is managed and the author is no admin, nothing changes.
+    pub async fn delete(&self) -> Result<Reconciled> {
+        let options = ReconcileOptions {
+            prune: true,
+            dry_run: false,
+        };
+        self.make_equal(&BTreeMap::new(), options, |_| true).await
+    }
+
+    /// A server that this author may not change is left alone, or is an error if it `is_at_stake`.
+    async fn make_equal(
+        &self,
+        desired: &BTreeMap<ServerName, ServerSpec>,
+        options: ReconcileOptions,
+        is_at_stake: impl Fn(&ServerName) -> bool,
+    ) -> Result<Reconciled> {
         self.roster.load().await?;
         let guard = Key::new(AgentRow::KIND, &self.roster.tenant, &self.roster.agent, "");
         let mut edit = RosterEdit::new(&self.roster, UnusedGrant::Keep);
         let (changes, rows) = loop {
             edit.transaction.read::<AgentRow>(&guard).await?;
             let rows = self.stored_rows().await?;
-            let changes = diff(&present(&rows), &desired, options.prune)?;
+            let changes = diff(
+                &self.changeable(&rows, &is_at_stake)?,
+                desired,
+                options.prune,
+            )?;
             if options.dry_run || changes == Diff::default() {
                 break (changes, rows);
             }
-            self.stage(&mut edit, &changes, &rows, &desired)?;
+            self.stage(&mut edit, &changes, &rows, desired)?;
             match desired.is_empty() {
                 true => edit.transaction.delete(&guard),
                 false => edit.transaction.put(&guard, &AgentRow {})?,
@@ -160,6 +185,30 @@ impl Agent {
             .collect())
     }
 
+    fn changeable(
+        &self,
+        rows: &Rows,
+        is_at_stake: impl Fn(&ServerName) -> bool,
+    ) -> Result<BTreeMap<ServerName, Present>> {
+        let (mut present, mut clashes) = (BTreeMap::new(), Vec::new());
+        for (name, stored) in rows {
+            let spec = stored.row.as_ref().ok().map(ServerRow::spec);
+            if self.may_manage() || !spec.as_ref().is_some_and(|spec| spec.managed) {
+                let source = ServerRow::source_in(&stored.tags);
+                present.insert(name.clone(), Present { source, spec });
+            } else if is_at_stake(name) {
+                clashes.push((
+                    name.to_string(),
+                    "it is managed, so only an admin can change it".to_owned(),
+                ));
+            }
+        }
+        match refusal(Code::NotAllowed, &clashes) {
+            Some(error) => Err(error.with_hint("leave those servers out, or ask the operator")),
+            None => Ok(present),
+        }
+    }
+
     fn stage(
         &self,
         edit: &mut RosterEdit<'_>,
@@ -194,19 +243,17 @@ impl Agent {
                 // A missing command is that server's failure, not the whole set's.
                 row.found_at = self.locate(spec).ok().flatten();
                 row.ask_again();
+            } else if row.challenged.is_none() {
+                // New headers get to disprove a need by connecting. Were it forgotten instead, a
+                // header that rotates would find it anew on every turn, and make a link each time.
+                let known = old.and_then(|old| old.challenged.clone());
+                row.challenged = known.map(|known| Challenged {
+                    on_call: false,
+                    ..known
+                });
             }
             edit.put(name, stored, &row)?;
         }
         Ok(())
     }
-}
-
-fn present(rows: &Rows) -> BTreeMap<ServerName, Present> {
-    let of = |stored: &Stored<ServerRow>| Present {
-        source: ServerRow::source_in(&stored.tags),
-        spec: stored.row.as_ref().ok().map(ServerRow::spec),
-    };
-    rows.iter()
-        .map(|(name, stored)| (name.clone(), of(stored)))
-        .collect()
 }
