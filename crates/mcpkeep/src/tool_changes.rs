@@ -27,8 +27,16 @@ pub(crate) fn has_same(list: Option<&SharedList>, tool: &Item) -> bool {
         return false;
     };
     let tree = |item: &Item| item.definition.decode::<Value>().ok();
+    // A tree forgets a repeated member and the last digits of a long number, which are relayed.
+    let bytes = |item: &Item| {
+        let mut bytes = item.definition.as_str().as_bytes().to_vec();
+        bytes.retain(|byte| !byte.is_ascii_whitespace());
+        bytes.sort_unstable();
+        bytes
+    };
     other.definition == tool.definition
-        || tree(other).is_some_and(|other| Some(other) == tree(tool))
+        || tree(other).is_some_and(|tree_of_other| Some(tree_of_other) == tree(tool))
+            && bytes(other) == bytes(tool)
 }
 
 pub(crate) fn tool_changes(
