@@ -94,7 +94,13 @@ impl Watch {
             self.statuses_changed.mark_unchanged();
             self.events_written.mark_unchanged();
             self.compare().await?;
-            for event in self.agent.events(self.last_event).await? {
+            let head = self.agent.roster.shared.records.store.head().await?;
+            let events = self.agent.events(self.last_event).await?;
+            // Otherwise the events of the tenant's other agents would be read again on every wake.
+            if events.is_empty() {
+                self.last_event = self.last_event.max(last_id_of(head));
+            }
+            for event in events {
                 self.last_event = event.id;
                 self.ready.push_back(Update::Event(Box::new(event)));
             }
