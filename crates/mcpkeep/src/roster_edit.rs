@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep_core::{Result, ServerName, after};
+use mcpkeep_core::{Error, Result, ServerName, Source, after};
 use mcpkeep_store::{Key, Scan};
 
-use crate::log::{EventKind, NoticeKind};
+use crate::log::{Event, EventKind, NoticeKind};
 use crate::records::{AccountRow, Row, ServerRow, Stored, Transaction, account_tag, accounts_in};
 use crate::roster::Roster;
 
@@ -96,16 +96,37 @@ impl<'a> RosterEdit<'a> {
             }
             _ => None,
         };
+        let event = event.map(|(kind, message)| self.roster.shared.event(kind, &key, message));
         self.record(name, event, notice);
-        self.transaction.put(&key, row)
+        // A model never edits a spec. Whoever did now owns the server, or the model could shed
+        // their tool policy by dropping it and enabling it again.
+        let mut row = row.clone();
+        if row.source == Source::Catalog && before.is_some_and(|before| before.spec != row.spec) {
+            row.source = Source::Manual;
+        }
+        self.transaction.put(&key, &row)
     }
 
     pub fn delete(&mut self, name: &ServerName, old: &Stored<ServerRow>) {
+        self.delete_because(name, old, None);
+    }
+
+    pub fn delete_because(
+        &mut self,
+        name: &ServerName,
+        old: &Stored<ServerRow>,
+        cause: Option<&Error>,
+    ) {
         self.leave(accounts_in(&old.tags).next(), &old.key);
         let was_on = old.row.as_ref().map_or(true, ServerRow::is_enabled);
+        let message = cause.map_or("removed".to_owned(), |cause| format!("dropped: {cause}"));
+        let event = self
+            .roster
+            .shared
+            .event(EventKind::Removed, &old.key, message);
         self.record(
             name,
-            Some((EventKind::Removed, "removed")),
+            Some(event.with_error(cause)),
             was_on.then_some(NoticeKind::Detached),
         );
         self.transaction.delete(&old.key);
@@ -120,16 +141,10 @@ impl<'a> RosterEdit<'a> {
         }
     }
 
-    fn record(
-        &mut self,
-        name: &ServerName,
-        event: Option<(EventKind, &str)>,
-        notice: Option<NoticeKind>,
-    ) {
+    fn record(&mut self, name: &ServerName, event: Option<Event>, notice: Option<NoticeKind>) {
         let key = self.roster.key(name);
-        if let Some((kind, message)) = event {
-            self.transaction
-                .log(self.roster.shared.event(kind, &key, message));
+        if let Some(event) = event {
+            self.transaction.log(event);
         }
         if let Some(kind) = notice {
             self.transaction.notify(&key, kind, None);

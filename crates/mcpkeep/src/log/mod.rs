@@ -18,7 +18,7 @@ pub use self::events::{Event, EventKind};
 pub(crate) use self::events::{EventQueue, read_events};
 pub use self::notices::{Notice, NoticeKind};
 pub(crate) use self::notices::{NoticeEntry, read_notices};
-pub(crate) use self::sign_ins::account_changed;
+pub(crate) use self::sign_ins::{account_changed, needs_token};
 use crate::records::{Records, Row};
 use crate::shared::Shared;
 

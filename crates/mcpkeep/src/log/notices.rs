@@ -8,7 +8,8 @@ use mcpkeep_core::{Code, Result, ServerName, State, Timestamp, exposed_prefix};
 use mcpkeep_store::Scan;
 use serde::{Deserialize, Serialize};
 
-use super::Logged;
+use super::{Logged, needs_token};
+use crate::advice;
 use crate::roster::Roster;
 use crate::toolset::sign_in_text;
 
@@ -99,7 +100,10 @@ pub(crate) async fn read_notices(roster: &Arc<Roster>, after: u64) -> Result<Vec
             id,
             at,
             kind,
-            text: text(kind, &server, code, state),
+            text: match kind {
+                NoticeKind::SignInNeeded => need_text(roster, &server, state),
+                _ => text(kind, &server, code),
+            },
             server,
             code,
             auth_url,
@@ -119,55 +123,71 @@ async fn state_now(roster: &Arc<Roster>, server: &ServerName) -> Result<Option<S
     Ok(Some(supervisor.status().state))
 }
 
-fn text(kind: NoticeKind, server: &ServerName, code: Option<Code>, now: Option<State>) -> String {
+fn text(kind: NoticeKind, server: &ServerName, code: Option<Code>) -> String {
     let prefix = exposed_prefix(server);
-    let ask = format!(r#"call mcp_force_reconnect with {{"server": "{server}"}}"#);
-    match (kind, now) {
-        (NoticeKind::Attached, _) => {
+    match kind {
+        NoticeKind::Attached => {
             format!("The server {server} was attached. Its tools start with `{prefix}`.")
         }
-        (NoticeKind::Replaced, _) => format!(
+        NoticeKind::Replaced => format!(
             "The server {server} was replaced. Its tools start with `{prefix}`, and may differ."
         ),
-        (NoticeKind::Detached, _) => {
+        NoticeKind::Detached => {
             format!("The server {server} was detached. Its tools are gone: do not call them.")
         }
-        (NoticeKind::SignInFinished, _) => {
-            format!("The user has signed in to {server}. Its tools can be used.")
+        NoticeKind::SignInFinished => {
+            format!("The user has signed in to {server}. Go on with whatever waited for that.")
         }
-        (NoticeKind::SignInFailed, _) => {
+        _ => {
             let how = match code {
                 Some(Code::SignInDeclined) => "was declined",
                 Some(Code::SignInCancelled) => "was cancelled",
                 Some(Code::SignInExpired) => "expired",
                 _ => "failed",
             };
-            format!("The sign-in to {server} {how}. Only if the user wants to try again, {ask}.")
-        }
-        (
-            _,
-            Some(State::NeedsAuth {
-                link: Some(link), ..
-            }),
-        ) => {
             format!(
-                "{server} needs the user to sign in. {}",
-                sign_in_text(link.url(), server.as_str(), "use its tools")
+                "The sign-in to {server} {how}. Only if the user wants to try again, {}.",
+                ask(server)
             )
         }
-        (
-            _,
-            Some(
-                State::NeedsAuth { .. }
-                | State::Retrying { .. }
-                | State::Connecting
-                | State::Failed { .. },
-            ),
-        ) => {
-            format!(
-                "{server} needs the user to sign in, and there is no live link. To get one, {ask}."
-            )
-        }
-        _ => format!("{server} needed a sign-in, but no longer does."),
     }
+}
+
+/// Says what has become of the need by now.
+fn need_text(roster: &Roster, server: &ServerName, now: Option<State>) -> String {
+    let login = advice::command("login", &roster.key(server));
+    let code = now
+        .as_ref()
+        .and_then(State::error)
+        .map(|error| error.code());
+    match now {
+        Some(State::NeedsAuth {
+            link: Some(link), ..
+        }) => {
+            let how = sign_in_text(link.url(), &login, "use its tools");
+            format!("{server} needs the user to sign in. {how}")
+        }
+        // Sending the model for a link would only bring this notice again.
+        _ if code.is_some_and(|code| needs_token(code) || code == Code::TokenRejected) => format!(
+            "{server} needs a token from the user. They can give one with `{login} --token-stdin`."
+        ),
+        Some(State::NeedsAuth { .. }) => format!(
+            "{server} needs the user to sign in, and there is no live link. When they want one, {}.",
+            ask(server)
+        ),
+        Some(State::Ready { .. } | State::Idle) => {
+            format!("{server} needed a sign-in, but no longer does.")
+        }
+        None | Some(State::Disabled) => {
+            format!("{server} needed a sign-in, but has been detached since.")
+        }
+        Some(state) => format!(
+            "{server} needed a sign-in, and its state is now `{state}`. If it still needs one, {} for a link.",
+            ask(server)
+        ),
+    }
+}
+
+fn ask(server: &ServerName) -> String {
+    format!(r#"call mcp_force_reconnect with {{"server": "{server}"}}"#)
 }

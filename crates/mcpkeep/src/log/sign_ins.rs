@@ -7,6 +7,15 @@ use super::{EventKind, NoticeKind};
 use crate::records::{AccountRow, Row, ServerRow, SignIn, Stage, Transaction, account_tag};
 use crate::shared::Shared;
 
+/// Whether this says that OAuth cannot start, so that asking again gives no link.
+pub(crate) fn needs_token(code: Code) -> bool {
+    use Code::*;
+    matches!(
+        code,
+        ClientRequired | RegistrationRefused | OAuthUnavailable | UnsafeMetadata
+    )
+}
+
 pub(crate) async fn account_changed(
     shared: &Shared,
     transaction: &mut Transaction<'_>,
@@ -78,16 +87,10 @@ pub(crate) async fn account_changed(
             outcomes.push((NoticeKind::SignInFinished, None, None));
         }
     }
-    let needs_token = [
-        Code::ClientRequired,
-        Code::RegistrationRefused,
-        Code::OAuthUnavailable,
-        Code::UnsafeMetadata,
-    ];
     if let Some(error) = after
         .setback
         .as_ref()
-        .filter(|error| needs_token.contains(&error.code()) && before.setback != after.setback)
+        .filter(|error| needs_token(error.code()) && before.setback != after.setback)
     {
         let message = format!("OAuth cannot start, so a token is needed: {error}");
         transaction.log(

@@ -1,23 +1,16 @@
 //! The tools by which a model finds, enables and disables servers. It can name only a catalog's id:
 //! never a URL or a command.
 
-use mcpkeep_core::{Code, Error, Result, ServerName, ServerSpec, Source, State, Status, digest};
+use mcpkeep_core::{Code, Result, ServerName, ServerSpec, Source, State, Status, digest};
 use serde_json::json;
 
+use super::entry::{Enabling, not_allowed, owner_disabled};
 use super::own::CONNECT_PATIENCE;
 use super::{Dispatch, SignInPrompt, Toolset, wording};
-use crate::records::{ServerRow, Told};
-use crate::roster_edit::{RosterEdit, UnusedGrant};
-use crate::{Catalog, DEFAULT_NAME, ToolResult};
+use crate::records::ServerRow;
+use crate::{Agent, Catalog, DEFAULT_NAME, ToolResult};
 
 const RESULTS: usize = 10;
-
-/// One server row that the model is enabling. Its id tells it from a later one of that name.
-#[derive(Debug, Clone)]
-pub(super) struct Enabling {
-    pub name: ServerName,
-    id: String,
-}
 
 impl Toolset {
     pub(super) async fn search_servers(
@@ -46,40 +39,49 @@ impl Toolset {
     }
 
     pub(super) async fn enable_server(&self, catalog: &Catalog, typed: &str) -> Result<Dispatch> {
-        let name = ServerName::new(typed)?;
+        let name = match ServerName::new(typed) {
+            Ok(name) => name,
+            // The catalog's refusal, unlike the name's, does not advise adding a URL.
+            Err(_) => catalog.get(self.agent.manager(), typed).await?.id,
+        };
         let existing = self.agent.roster().fresh(&name).await?;
         if let Some(status) = existing
             .as_ref()
             .map(|supervisor| supervisor.status())
             .filter(|status| status.state.is_ready())
         {
-            return Ok(Dispatch::Done(wording::outcome(&status)));
+            return Ok(Dispatch::Done(wording::enabling(&self.agent, &status)));
         }
         let spec = match existing.filter(|supervisor| supervisor.status().source != Source::Catalog)
         {
             Some(_) => None,
-            None => Some(self.spec_from(catalog, &name).await?),
+            None => match self.spec_from(catalog, &name).await {
+                Err(error) if error.code() == Code::VariableUnset => {
+                    return Ok(Dispatch::Done(wording::variable_unset(&name, &error)));
+                }
+                spec => Some(spec?),
+            },
         };
         let enabling = self.write_entry(name, spec).await?;
         self.connect(enabling).await
     }
 
     pub(super) async fn disable_server(&self, typed: &str) -> Result<ToolResult> {
-        let enabling = self.own_entry(typed).await?;
-        if !self.drop_entry(&enabling).await? {
-            return Err(owner_disabled(&enabling.name));
+        loop {
+            let enabling = self.own_entry(typed).await?;
+            // Otherwise the row has changed since, and the next look says how.
+            if self.drop_entry(&enabling, None).await? {
+                let text = format!("{} is disabled, and its tools are gone.", enabling.name);
+                return Ok(wording::plain(&text));
+            }
         }
-        Ok(wording::plain(&format!(
-            "{} is disabled, and its tools are gone.",
-            enabling.name
-        )))
     }
 
     pub(super) async fn reset_auth(&self, typed: &str) -> Result<Dispatch> {
         let Enabling { name, .. } = self.own_entry(typed).await?;
         if self.agent.spec(name.as_str()).await?.account != Some(self.own_account(&name)) {
             return Err(not_allowed(format!(
-                "{name} shares the user's own sign-in, which only they can reset"
+                "{name} uses the user's own sign-in or key, which only they can reset"
             )));
         }
         self.agent.logout(name.as_str()).await?;
@@ -87,22 +89,27 @@ impl Toolset {
         let login = self.agent.login(name.as_str()).await?;
         Ok(match &login.link {
             Some(link) => Dispatch::SignIn(SignInPrompt::new(self, &login.status, link, None)),
-            None => Dispatch::Done(wording::outcome(&login.status)),
+            None => Dispatch::Done(wording::outcome(&self.agent, &login.status)),
         })
     }
 
     /// Makes or joins an attempt, and says what came of it.
     async fn connect(&self, enabling: Enabling) -> Result<Dispatch> {
-        let supervisor = self
-            .agent
-            .roster()
-            .fresh(&enabling.name)
-            .await?
-            .ok_or_else(|| overtaken(&enabling.name))?;
-        let _ = tokio::time::timeout(CONNECT_PATIENCE, supervisor.ask()).await;
-        let status = supervisor
-            .unless_retired(supervisor.status())
-            .map_err(|_| overtaken(&enabling.name))?;
+        let attempt = async {
+            let supervisor = self
+                .agent
+                .roster()
+                .get_fresh(enabling.name.as_str())
+                .await?;
+            let _ = tokio::time::timeout(CONNECT_PATIENCE, supervisor.ask()).await;
+            supervisor.unless_retired(supervisor.status())
+        };
+        let status = match attempt.await {
+            Err(error) if error.code() == Code::UnknownServer => {
+                return self.overtaken(&enabling).await.map(Dispatch::Done);
+            }
+            status => status?,
+        };
         Ok(match status.state.link() {
             Some(link) => Dispatch::SignIn(SignInPrompt::new(self, &status, link, Some(enabling))),
             None => Dispatch::Done(self.enabled(&enabling, &status).await?),
@@ -114,11 +121,11 @@ impl Toolset {
         match (&status.state, status.state.error()) {
             (State::Disabled, _) => Err(owner_disabled(&enabling.name)),
             (State::Retrying { .. } | State::Failed { .. }, Some(error))
-                if self.drop_entry(enabling).await? =>
+                if self.drop_entry(enabling, Some(error)).await? =>
             {
                 Ok(wording::not_enabled(&enabling.name, error))
             }
-            _ => Ok(wording::enabling(status)),
+            _ => Ok(wording::enabling(&self.agent, status)),
         }
     }
 
@@ -129,17 +136,20 @@ impl Toolset {
                 "{name} is an unvetted entry, and the operator does not allow those"
             )));
         }
-        let mut spec = entry.spec();
         // Our environment is the operator's, so its keys are not for other tenants.
-        if entry.api_key_variable.is_some() && self.agent.tenant_name() == DEFAULT_NAME {
-            spec = entry.spec_with_key_variable();
+        let mut spec = match self.agent.tenant_name() {
+            DEFAULT_NAME => entry.spec_with_key_variable(),
+            _ => entry.spec(),
+        };
+        if spec.trusted {
             self.agent
                 .roster()
                 .shared
                 .settings
                 .variables
                 .expand_spec(&spec)?;
-        } else if !catalog.shares_grants() {
+        }
+        if !catalog.shares_grants() && !spec.has_authorization_header() {
             spec.account = Some(self.own_account(name));
         }
         let is_disabled_twin = |row: &ServerRow| !row.is_enabled() && row.spec.url == spec.url;
@@ -151,7 +161,12 @@ impl Toolset {
             .find(|other| other.row().is_ok_and(|row| is_disabled_twin(&row)))
         {
             Some(twin) => Err(owner_disabled(&twin.name)),
-            None => self.agent.admit(&mut spec).map(|()| spec),
+            None => {
+                // The catalog's author is the operator, on whoever's behalf the model runs.
+                let agent = &self.agent;
+                Agent::new(agent.manager(), agent.tenant_name(), agent.name()).admit(&mut spec)?;
+                Ok(spec)
+            }
         }
     }
 
@@ -159,91 +174,4 @@ impl Toolset {
     fn own_account(&self, name: &ServerName) -> String {
         format!("{name} for agent {:.16}", digest([self.agent.name()]))
     }
-
-    /// Stores the entry if it is new, and asks again.
-    async fn write_entry(&self, name: ServerName, spec: Option<ServerSpec>) -> Result<Enabling> {
-        let mut edit = RosterEdit::new(self.agent.roster(), UnusedGrant::Keep);
-        loop {
-            let stored = edit.read(&name).await?;
-            let mut row = match (&stored, &spec) {
-                (Some(stored), _) => stored.row.clone()?,
-                (None, Some(spec)) => {
-                    let mut row = self.agent.new_row(Source::Catalog);
-                    row.set_spec(&name, spec.clone());
-                    row
-                }
-                (None, None) => return Err(overtaken(&name)),
-            };
-            if !row.is_enabled() {
-                return Err(owner_disabled(&name));
-            }
-            row.ask_again();
-            // This call's result tells the model of any sign-in, so no notice need.
-            let epoch = edit
-                .account(row.account.as_deref())
-                .await?
-                .map_or(0, |account| account.epoch);
-            row.told = Some(Told {
-                epoch,
-                attempt: row.attempt,
-            });
-            edit.put(&name, stored.as_ref(), &row)?;
-            if edit.commit().await?.is_some() {
-                return Ok(Enabling { name, id: row.id });
-            }
-        }
-    }
-
-    async fn own_entry(&self, typed: &str) -> Result<Enabling> {
-        let supervisor = self.agent.roster().get_fresh(typed).await?;
-        let (name, row) = (supervisor.name.clone(), supervisor.row()?);
-        match row.source {
-            Source::Catalog if row.is_enabled() => Ok(Enabling {
-                name,
-                id: row.id.clone(),
-            }),
-            Source::Catalog => Err(owner_disabled(&name)),
-            _ => Err(not_allowed(format!(
-                "{name} was set up by its owner, and only they can change it"
-            ))),
-        }
-    }
-
-    /// Drops an entry of the model's own, keeping its grant. False if it is not the model's to drop:
-    /// an owner's disable must not vanish with it.
-    pub(super) async fn drop_entry(&self, enabling: &Enabling) -> Result<bool> {
-        let mut edit = RosterEdit::new(self.agent.roster(), UnusedGrant::Keep);
-        loop {
-            let Some(stored) = edit.read(&enabling.name).await? else {
-                return Ok(true);
-            };
-            let is_ours = |row: &ServerRow| {
-                row.id == enabling.id && row.source == Source::Catalog && row.is_enabled()
-            };
-            if !stored.row.as_ref().is_ok_and(is_ours) {
-                return Ok(false);
-            }
-            edit.delete(&enabling.name, &stored);
-            if edit.commit().await?.is_some() {
-                return Ok(true);
-            }
-        }
-    }
-}
-
-fn not_allowed(message: String) -> Error {
-    Error::new(Code::NotAllowed, message)
-}
-
-fn owner_disabled(name: &ServerName) -> Error {
-    not_allowed(format!(
-        "the owner has disabled {name}, and only they can change that"
-    ))
-}
-
-pub(super) fn overtaken(name: &ServerName) -> Error {
-    Error::new(
-        Code::Disabled,
-        format!("{name} was disabled while it was connecting, so nothing is connected"),
-    )
 }

@@ -1,6 +1,7 @@
 //! An agent's tools as a model sees them: its servers' tools, and a few of our own.
 
 mod catalog;
+mod entry;
 mod own;
 mod prompt;
 mod wording;

@@ -158,9 +158,9 @@ impl Toolset {
 
     async fn list_servers(&self) -> Result<ToolResult> {
         self.agent.wait_settled(LIST_PATIENCE).await?;
-        Ok(ToolResult::of_data(
-            &json!({"servers": self.agent.statuses().await?}).into(),
-        ))
+        let statuses = self.agent.statuses().await?;
+        let servers: Vec<_> = statuses.into_iter().map(wording::bounded).collect();
+        Ok(ToolResult::of_data(&json!({"servers": servers}).into()))
     }
 
     async fn force_reconnect(&self, server: &str) -> Result<Dispatch> {
@@ -171,7 +171,7 @@ impl Toolset {
             };
         Ok(match status.state.link() {
             Some(link) => Dispatch::SignIn(SignInPrompt::new(self, &status, link, None)),
-            None => Dispatch::Done(wording::outcome(&status)),
+            None => Dispatch::Done(wording::outcome(&self.agent, &status)),
         })
     }
 

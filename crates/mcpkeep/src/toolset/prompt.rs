@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use mcpkeep_core::{Code, Link, Result, ServerName, Status};
+use mcpkeep_core::lifecycle::SignInProgress;
+use mcpkeep_core::{Code, Error, Link, Result, ServerName, State, Status};
 use tokio::time::timeout;
 
-use super::catalog::{Enabling, overtaken};
+use super::entry::Enabling;
 use super::{Toolset, wording};
 use crate::{Elicitation, ElicitationAnswer, ToolResult};
 
@@ -52,20 +53,35 @@ impl SignInPrompt {
     /// they accepted an enable, it first waits a bounded time for the sign-in.
     pub async fn finish(self, answer: Option<ElicitationAnswer>) -> ToolResult {
         let result = match &self.enabling {
-            Some(enabling) => self.finish_enabling(enabling, answer).await,
-            None => self
-                .status_now()
-                .await
-                .map(|status| wording::outcome(&status)),
+            Some(enabling) => match self.finish_enabling(enabling, answer).await {
+                Err(error) if error.code() == Code::UnknownServer => {
+                    self.toolset.overtaken(enabling).await
+                }
+                result => result,
+            },
+            None => self.report(answer).await,
         };
-        let overtaken = |error: crate::Error| {
-            if error.code() == Code::UnknownServer {
-                overtaken(&self.server)
-            } else {
-                error
+        result.unwrap_or_else(|error| ToolResult::for_error(&error))
+    }
+
+    async fn report(&self, answer: Option<ElicitationAnswer>) -> Result<ToolResult> {
+        let (agent, status) = (&self.toolset.agent, self.status_now().await?);
+        let account = agent
+            .roster()
+            .get(self.server.as_str())
+            .await?
+            .intent()
+            .account;
+        let is_live = account.is_some_and(|account| {
+            account.progress() == SignInProgress::Waiting(self.link.clone())
+        });
+        Ok(match answer {
+            _ if !is_live || status.state == State::Disabled => wording::outcome(agent, &status),
+            Some(ElicitationAnswer::Decline) => {
+                wording::declined_for_now(agent, &status, &self.link)
             }
-        };
-        result.unwrap_or_else(|error| ToolResult::for_error(&overtaken(error)))
+            _ => wording::sign_in_needed(agent, &status, &self.link, "try again"),
+        })
     }
 
     async fn finish_enabling(
@@ -86,17 +102,25 @@ impl SignInPrompt {
         };
         let status = self.status_now().await?;
         match (answer, setback.as_ref().map(|error| (error.code(), error))) {
-            // However they answered, they have signed in.
-            _ if status.state.is_ready() => Ok(wording::outcome(&status)),
+            // However they answered, they have signed in, or the owner has had the last word.
+            _ if status.state.is_ready() || status.state == State::Disabled => {
+                self.toolset.enabled(enabling, &status).await
+            }
             (Some(ElicitationAnswer::Decline), _) | (_, Some((Code::SignInDeclined, _))) => {
-                self.toolset.drop_entry(enabling).await?;
+                let cause = Error::new(Code::SignInDeclined, "the sign-in was declined");
+                if !self.toolset.drop_entry(enabling, Some(&cause)).await? {
+                    // The server stays, but nothing should go on offering its link.
+                    agent.cancel_sign_in(name, &self.link).await?;
+                }
                 Ok(wording::declined(&self.server))
             }
             (Some(ElicitationAnswer::Cancel), _) | (_, Some((Code::SignInCancelled, _))) => {
                 agent.cancel_sign_in(name, &self.link).await?;
                 Ok(wording::cancelled(&self.server))
             }
-            (_, Some((Code::SignInFailed, error))) if self.toolset.drop_entry(enabling).await? => {
+            (_, Some((Code::SignInFailed, error)))
+                if self.toolset.drop_entry(enabling, Some(error)).await? =>
+            {
                 Ok(wording::not_enabled(&self.server, error))
             }
             _ => self.toolset.enabled(enabling, &status).await,

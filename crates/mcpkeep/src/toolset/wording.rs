@@ -2,12 +2,18 @@
 //! so that it cannot pose as an instruction of ours.
 
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Class, Code, Error, ServerName, State, Status, exposed_prefix, is_loopback};
+use mcpkeep_core::{
+    Class, Code, Error, Link, ServerName, State, Status, exposed_prefix, is_loopback,
+};
 use mcpkeep_wire::{Json, Object};
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::ToolResult;
+use crate::log::needs_token;
+use crate::{Agent, ToolResult, advice};
+
+/// A server can list any number of malformed tools.
+const MOST_WITHHELD_NAMED: usize = 10;
 
 pub(super) fn instructions(search_only: bool, has_catalog: bool) -> String {
     let always = "These tools come from several MCP servers, and each is named {server}_{tool}. If a result has a \
@@ -32,71 +38,123 @@ pub(super) fn plain(text: &str) -> ToolResult {
     ToolResult::new(json!({"content": [{"type": "text", "text": text}]}).into())
 }
 
+/// A status as the model gets it.
+pub(super) fn bounded(mut status: Status) -> Status {
+    status.withheld.truncate(MOST_WITHHELD_NAMED);
+    status
+}
+
 /// A result whose `outcome` a program can read, beside the text for the model.
 fn with_outcome(outcome: &str, text: &str, status: Option<&Status>) -> ToolResult {
-    let mut data = status.map_or_else(|| json!({}), |status| json!(status));
+    let data = status.map_or_else(|| json!({}), |status| json!(bounded(status.clone())));
+    with_data(outcome, text, data)
+}
+
+fn with_data(outcome: &str, text: &str, mut data: Value) -> ToolResult {
     (data["outcome"], data["message"]) = (outcome.into(), text.into());
-    let is_error = outcome == "failed";
+    let is_error = matches!(outcome, "failed" | "variable_unset");
     ToolResult::new(json!({"content": [{"type": "text", "text": text}], "structuredContent": data, "isError": is_error}).into())
 }
 
 /// Where a server stands after an attempt, and what to do next.
-pub(super) fn outcome(status: &Status) -> ToolResult {
-    standing(status, "try again")
+pub(super) fn outcome(agent: &Agent, status: &Status) -> ToolResult {
+    standing(agent, status, "try again")
 }
 
-pub(super) fn enabling(status: &Status) -> ToolResult {
-    standing(status, "call mcp_enable_server again")
+pub(super) fn enabling(agent: &Agent, status: &Status) -> ToolResult {
+    standing(agent, status, "call mcp_enable_server again")
 }
 
-fn standing(status: &Status, again: &str) -> ToolResult {
+fn standing(agent: &Agent, status: &Status, again: &str) -> ToolResult {
     let name = &status.name;
-    let (outcome, text) = match (&status.state, status.state.error()) {
-        (State::Ready { .. }, _) => {
+    let (outcome, text) = match &status.state {
+        State::Ready { .. } => {
             let (count, prefix) = (status.tool_count, exposed_prefix(name));
-            let tools = if count == 1 {
-                "tool whose name starts"
-            } else {
-                "tools whose names start"
+            let tools = match count {
+                1 => "tool whose name starts",
+                _ => "tools whose names start",
             };
-            (
-                "connected",
-                format!("{name} is connected, with {count} {tools} with `{prefix}`. Carry on."),
-            )
+            let text =
+                format!("{name} is connected, with {count} {tools} with `{prefix}`. Carry on.");
+            ("connected", text)
         }
-        (
-            State::NeedsAuth {
-                link: Some(link), ..
-            },
-            _,
-        ) => (
-            "sign_in_needed",
-            format!(
-                "{name} needs the user to sign in. {}",
-                sign_in(link.url(), name.as_str(), again)
+        State::NeedsAuth {
+            link: Some(link), ..
+        } => {
+            return sign_in_needed(agent, status, link, again);
+        }
+        State::NeedsAuth { error, .. } if needs_token(error.code()) => {
+            let facts = facts(error);
+            let text = format!(
+                "{name} needs a token or a client from the user, so there is no link. {facts} Tell them, \
+                 and {again} afterwards."
+            );
+            ("sign_in_needed", text)
+        }
+        State::NeedsAuth { error, .. } => {
+            let facts = facts(error);
+            let text = format!(
+                "{name} needs the user to sign in, and there is no live link. {facts} For a new one, \
+                 {again} when they are ready."
+            );
+            ("sign_in_needed", text)
+        }
+        state => match state.error() {
+            Some(error) => (
+                "failed",
+                format!("{name} is not connected ({state}). {}", explain(error)),
             ),
-        ),
-        (State::NeedsAuth { .. }, Some(error)) => (
-            "sign_in_needed",
-            format!(
-                "{name} needs the user to act, and there is no link. {} Tell them, and {again} afterwards.",
-                facts(error)
+            None => (
+                "pending",
+                format!("{name} is {state}. Wait a moment, and {again}."),
             ),
-        ),
-        (_, Some(error)) => (
-            "failed",
-            format!(
-                "{name} is not connected ({}). {}",
-                status.state,
-                explain(error)
-            ),
-        ),
-        (state, None) => (
-            "pending",
-            format!("{name} is {state}. Wait a moment, and {again}."),
-        ),
+        },
     };
     with_outcome(outcome, &text, Some(status))
+}
+
+/// The link is given apart from the status, which has none if the server lists its tools to anyone.
+pub(super) fn sign_in_needed(
+    agent: &Agent,
+    status: &Status,
+    link: &Link,
+    again: &str,
+) -> ToolResult {
+    let text = format!("{} needs the user to sign in.", status.name);
+    with_link("sign_in_needed", &text, agent, status, link, again)
+}
+
+/// For a server that stays, whatever the person said.
+pub(super) fn declined_for_now(agent: &Agent, status: &Status, link: &Link) -> ToolResult {
+    let text = format!(
+        "The user declined to sign in to {}. The rest applies only if they change their mind.",
+        status.name
+    );
+    with_link("declined", &text, agent, status, link, "try again")
+}
+
+fn with_link(
+    outcome: &str,
+    lead: &str,
+    agent: &Agent,
+    status: &Status,
+    link: &Link,
+    again: &str,
+) -> ToolResult {
+    let login = advice::command("login", &agent.roster().key(&status.name));
+    let text = format!("{lead} {}", sign_in(link.url(), &login, again));
+    let mut data = json!(bounded(status.clone()));
+    data["auth_url"] = link.url().into();
+    data["auth_url_expires_at"] = format!("{:.0}", link.expires_at()).into();
+    with_data(outcome, &text, data)
+}
+
+pub(super) fn variable_unset(name: &ServerName, cause: &Error) -> ToolResult {
+    let text = format!(
+        "{name} is not enabled, because {cause}. Ask the user to set it where mcpkeep runs, and to \
+         start that again."
+    );
+    with_outcome("variable_unset", &text, None)
 }
 
 pub(super) fn not_enabled(name: &ServerName, cause: &Error) -> ToolResult {
@@ -126,7 +184,8 @@ pub(super) fn cancelled(name: &ServerName) -> ToolResult {
     with_outcome("cancelled", &text, None)
 }
 
-pub(crate) fn sign_in(url: &str, server: &str, afterwards: &str) -> String {
+/// `login` is the command that reaches this server.
+pub(crate) fn sign_in(url: &str, login: &str, afterwards: &str) -> String {
     let mut text =
         format!("Show them this link, and {afterwards} once they have signed in:\n\n{url}");
     let redirect = Url::parse(url).ok().and_then(|url| {
@@ -136,7 +195,7 @@ pub(crate) fn sign_in(url: &str, server: &str, afterwards: &str) -> String {
     if redirect.is_some_and(|redirect| is_loopback(&redirect)) {
         text += &format!(
             "\n\nIf their browser is on another machine, its last page will not load. They then copy that \
-             page's address, and run `mcpkeep login {server} --callback 'ADDRESS'` here."
+             page's address, and run `{login} --callback 'ADDRESS'` here."
         );
     }
     text
@@ -146,6 +205,7 @@ fn explain(error: &Error) -> String {
     let next = match (error.code(), error.class()) {
         (Code::OutcomeUnknown, _) => "Find out whether it took effect before you call it again.",
         (Code::UnknownServer, _) => "mcp_list_servers shows the servers that there are.",
+        (Code::ToolDenied, _) => "Only the user can allow it: tell them.",
         (_, Class::Passing) => "This may pass: try again shortly.",
         (_, Class::Input) | (Code::Rpc, _) => "Correct the call.",
         _ => "Trying again will not help: tell the user.",
@@ -161,20 +221,26 @@ fn facts(error: &Error) -> String {
     format!("Error {}: {}.{hint}", error.code(), quoted(error.message()))
 }
 
+/// The command in our own advice, which knows the tenant and agent. The message would not do: a
+/// server has a hand in it.
+fn login_command(error: &Error) -> &str {
+    let advised = error
+        .hint()
+        .and_then(|hint| hint.strip_prefix("run `")?.strip_suffix('`'));
+    advised
+        .filter(|command| command.starts_with("mcpkeep login "))
+        .unwrap_or("mcpkeep login NAME")
+}
+
 impl ToolResult {
     /// An error result that tells a model what happened and what to do, with any sign-in link.
     pub fn for_error(error: &Error) -> Self {
         let text = match error.auth_url() {
             Some(url) => {
                 let (code, reason) = (error.code(), quoted(error.message()));
-                // An error that carries a link begins with its server's name.
-                let server = error
-                    .message()
-                    .split_once(':')
-                    .map_or("NAME", |(server, _)| server);
                 format!(
                     "The user needs to sign in ({code}: {reason}). {}",
-                    sign_in(url, server, "repeat the call")
+                    sign_in(url, login_command(error), "repeat the call")
                 )
             }
             None => explain(error),
