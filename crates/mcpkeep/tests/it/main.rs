@@ -10,4 +10,5 @@
 mod catalog;
 mod lifecycle;
 mod oauth;
+mod turns;
 mod world;
