@@ -4,8 +4,9 @@
 //! only the public API of [`mcpkeep`].
 //!
 //! Start with [`Endpoint`]. [`Endpoint::serve_stream`] serves one host on a byte stream, and
-//! [`HttpServer`] serves every agent over HTTP.
+//! [`HttpServer`] serves every agent over HTTP, along with the REST API and the Connect page.
 
+mod api;
 mod bridge;
 mod digest;
 mod endpoint;
@@ -14,6 +15,7 @@ mod first_listing;
 mod http;
 mod in_flight;
 mod outbox;
+mod page;
 mod request;
 mod resources;
 mod route;
@@ -22,3 +24,4 @@ mod stream;
 
 pub use crate::endpoint::Endpoint;
 pub use crate::http::{HttpOptions, HttpServer};
+pub use crate::page::page_link;

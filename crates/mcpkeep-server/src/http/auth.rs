@@ -20,25 +20,8 @@ pub(super) struct Principal {
 impl Principal {
     /// The caller whose key is in `headers`.
     pub async fn authenticate(manager: &Manager, headers: &HeaderMap) -> Result<Self, Problem> {
-        let key = match bearer(headers) {
-            Some(presented) => manager.authenticate(presented).await?,
-            None => return Err(unauthorized("this needs an API key")),
-        };
-        let key = key.ok_or_else(|| unauthorized("the API key is unknown, or was revoked"))?;
-        let tenant = match &key.scope {
-            KeyScope::Admin => named_tenant(headers)?.ok_or_else(|| {
-                Error::new(Code::InvalidInput, "an admin key has no tenant of its own")
-                    .with_hint("name one in the header Mcpkeep-Tenant")
-            })?,
-            KeyScope::Tenant { tenant } | KeyScope::Agent { tenant, .. } => {
-                confine(tenant, headers)?
-            }
-            _ => {
-                return Err(unauthorized(
-                    "the API key is of a kind that has no use here",
-                ));
-            }
-        };
+        let key = key_in(manager, headers).await?;
+        let tenant = tenant_for(&key, headers)?.ok_or_else(no_tenant)?;
         Ok(Self {
             tenant: tenant.to_owned(),
             key: Some(key),
@@ -67,6 +50,36 @@ impl Principal {
     }
 }
 
+/// The valid key that the request presents.
+pub(crate) async fn key_in(manager: &Manager, headers: &HeaderMap) -> Result<Arc<ApiKey>, Problem> {
+    let presented = bearer(headers).ok_or_else(|| unauthorized("this needs an API key"))?;
+    let key = manager.authenticate(presented).await?;
+    key.ok_or_else(|| unauthorized("the API key is unknown, or was revoked"))
+}
+
+/// The tenant that the key acts for, or `None` for an admin key that names none.
+pub(crate) fn tenant_for<'a>(
+    key: &'a ApiKey,
+    headers: &'a HeaderMap,
+) -> Result<Option<&'a str>, Problem> {
+    match &key.scope {
+        KeyScope::Admin => Ok(named_tenant(headers)?),
+        KeyScope::Tenant { tenant } | KeyScope::Agent { tenant, .. } => {
+            confine(tenant, headers).map(Some)
+        }
+        _ => Err(unauthorized(
+            "the API key is of a kind that has no use here",
+        )),
+    }
+}
+
+pub(crate) fn no_tenant() -> Problem {
+    Problem::invalid(
+        "an admin key has no tenant of its own",
+        "name one in the header Mcpkeep-Tenant",
+    )
+}
+
 fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
@@ -75,7 +88,7 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
 fn unauthorized(message: &str) -> Problem {
     let error = Error::new(Code::CredentialRejected, message)
         .with_hint("make one with `mcpkeep key create`, and send `Authorization: Bearer KEY`");
-    Problem(StatusCode::UNAUTHORIZED, error)
+    Problem::from(error).with_status(StatusCode::UNAUTHORIZED)
 }
 
 /// Two of these headers could mean one tenant to a proxy and another to us.
@@ -94,7 +107,7 @@ fn named_tenant(headers: &HeaderMap) -> Result<Option<&str>, Error> {
     }
 }
 
-fn confine<'a>(tenant: &'a str, headers: &HeaderMap) -> Result<&'a str, Problem> {
+pub(crate) fn confine<'a>(tenant: &'a str, headers: &HeaderMap) -> Result<&'a str, Problem> {
     match named_tenant(headers)?.is_none_or(|named| named == tenant) {
         true => Ok(tenant),
         false => Err(Problem::forbidden(

@@ -1,10 +1,10 @@
 //! Serving every agent of a manager over HTTP.
 
-mod auth;
+pub(crate) mod auth;
 mod connections;
 mod guard;
 mod mcp;
-mod problem;
+pub(crate) mod problem;
 mod router;
 mod stall;
 
@@ -12,13 +12,15 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep::{Code, Error, Result};
+use mcpkeep::{Catalog, Code, Error, Result};
 use tokio::net::TcpListener;
 use url::Url;
 
 use self::guard::Guard;
 use self::router::{App, CALLBACK_PATH};
 use crate::Endpoint;
+use crate::api::Api;
+use crate::page::Page;
 
 /// Where and to whom an [`HttpServer`] is open.
 #[derive(Debug, Clone)]
@@ -34,6 +36,19 @@ pub struct HttpOptions {
     pub keyless_tenant: Option<String>,
     /// How long calls under way may go on once we are told to stop. The default is 25 s.
     pub drain: Duration,
+    /// What the API and the page offer to add. The default is the built-in catalog.
+    pub catalog: Catalog,
+    /// Where an API caller may have a sign-in end instead, to receive the redirect itself.
+    pub allowed_redirect_uris: Vec<String>,
+    /// How long an API request waits for the attempt that it starts. The default is 15 s.
+    pub attempt_wait: Duration,
+}
+
+impl HttpOptions {
+    /// Whether every caller has to be on this machine.
+    fn is_local(&self) -> bool {
+        self.listen.ip().is_loopback() && self.public_url.is_none() && self.allowed_hosts.is_empty()
+    }
 }
 
 impl Default for HttpOptions {
@@ -44,6 +59,9 @@ impl Default for HttpOptions {
             allowed_hosts: Vec::new(),
             keyless_tenant: None,
             drain: Duration::from_secs(25),
+            catalog: Catalog::builtin(),
+            allowed_redirect_uris: Vec::new(),
+            attempt_wait: Duration::from_secs(15),
         }
     }
 }
@@ -62,10 +80,7 @@ impl HttpServer {
     /// Checks the options, and listens.
     pub async fn bind(options: HttpOptions) -> Result<Self> {
         let public_url = options.public_url.as_deref().map(public_url).transpose()?;
-        let is_local = options.listen.ip().is_loopback()
-            && public_url.is_none()
-            && options.allowed_hosts.is_empty();
-        if options.keyless_tenant.is_some() && !is_local {
+        if options.keyless_tenant.is_some() && !options.is_local() {
             let message = "--no-auth needs a loopback address, with no public URL or allowed host";
             return Err(Error::new(Code::InvalidInput, message)
                 .with_hint("leave it out, and make a key with `mcpkeep key create`"));
@@ -112,13 +127,21 @@ impl HttpServer {
     pub async fn run(self, endpoint: &Endpoint, stop: impl Future<Output = ()>) {
         let service = endpoint.start();
         let closing = service.closing.clone().drop_guard();
-        let router = router::router(Arc::new(App {
+        let api = Api {
+            service: service.clone(),
+            page: Arc::new(Page::new(endpoint.manager.clone(), self.url())),
+            url: self.url(),
             redirect_uri: self.redirect_uri(),
+            is_local: self.options.is_local(),
+            options: self.options.clone(),
+        };
+        let app = App {
             guard: Guard::new(self.public_url.as_ref(), &self.options),
             keyless_tenant: self.options.keyless_tenant,
             sessions: mcp::Sessions::default(),
             service: service.clone(),
-        }));
+        };
+        let router = router::router(Arc::new(app), api);
         let open = connections::accept(self.listener, router, stop).await;
         drop(closing);
         service.parked.cancel_all();

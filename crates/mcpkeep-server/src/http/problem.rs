@@ -1,40 +1,87 @@
 //! An error of ours as an HTTP response.
 
-use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::header::{CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use mcpkeep::{Class, Code, Error};
 use serde_json::json;
 
-/// Its body is `{"error": {"code", "message", "hint"}}`.
-pub(super) struct Problem(pub StatusCode, pub Error);
+/// Its body is `{"error": {"code", "message", "hint"}}`, with `field` if one input is at fault.
+#[derive(Debug)]
+pub(crate) struct Problem {
+    status: StatusCode,
+    error: Error,
+    field: Option<String>,
+}
 
 impl Problem {
+    pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Error::new(Code::InvalidInput, message)
+            .with_hint(hint)
+            .into()
+    }
+
     pub fn forbidden(message: &str, hint: &str) -> Self {
         let error = Error::new(Code::Forbidden, message).with_hint(hint);
-        Self(StatusCode::FORBIDDEN, error)
+        Self::from(error).with_status(StatusCode::FORBIDDEN)
+    }
+
+    /// For a fault in the HTTP request itself, where the code is less exact than HTTP can be.
+    pub fn with_status(mut self, status: StatusCode) -> Self {
+        self.status = status;
+        self
+    }
+
+    pub fn about(mut self, field: impl Into<String>) -> Self {
+        self.field = Some(field.into());
+        self
+    }
+}
+
+/// A 5xx always means mcpkeep itself. What an MCP server or its provider got wrong is 424, since
+/// proxies and client libraries repeat a request after a 502 or 504, and a call may have run.
+fn status_of(code: Code) -> StatusCode {
+    use Code::*;
+    match (code, code.class()) {
+        (NotAllowed | NotTrusted | ToolDenied | AddressBlocked, _) => StatusCode::FORBIDDEN,
+        (UnknownServer | UnknownTool, _) => StatusCode::NOT_FOUND,
+        (ServerExists | Disabled | SignInUnsupported | InputRequired, _) | (_, Class::SignIn) => {
+            StatusCode::CONFLICT
+        }
+        (Overloaded, _) => StatusCode::TOO_MANY_REQUESTS,
+        (Closed | StoreUnavailable | StoreReadOnly, _) => StatusCode::SERVICE_UNAVAILABLE,
+        (Internal | UnreadableRecord | StoreCorrupt | StoreTooNew, _)
+        | (MasterKeyMissing | MasterKeyWrong, _) => StatusCode::INTERNAL_SERVER_ERROR,
+        (_, Class::Input) => StatusCode::BAD_REQUEST,
+        _ => StatusCode::FAILED_DEPENDENCY,
     }
 }
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let status = match (error.code(), error.class()) {
-            (Code::UnknownServer | Code::UnknownTool, _) => StatusCode::NOT_FOUND,
-            (_, Class::Input) => StatusCode::BAD_REQUEST,
-            (Code::Closed, _) | (_, Class::Passing) => StatusCode::SERVICE_UNAVAILABLE,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        Self(status, error)
+        Self {
+            status: status_of(error.code()),
+            field: (error.code() == Code::ServerExists).then(|| "name".to_owned()),
+            error,
+        }
     }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let Self(status, error) = self;
-        let mut response = (status, axum::Json(json!({"error": error}))).into_response();
-        if status == StatusCode::UNAUTHORIZED {
+        let mut body = json!({"error": self.error});
+        if let Some(field) = self.field {
+            body["error"]["field"] = field.into();
+        }
+        let no_store = [(CACHE_CONTROL, "no-store")];
+        let mut response = (self.status, no_store, axum::Json(body)).into_response();
+        let headers = response.headers_mut();
+        if self.status == StatusCode::UNAUTHORIZED {
             let challenge = HeaderValue::from_static(r#"Bearer realm="mcpkeep""#);
-            response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+            headers.insert(WWW_AUTHENTICATE, challenge);
+        }
+        if let Some(wait) = self.error.retry_after() {
+            headers.insert(RETRY_AFTER, wait.as_secs().max(1).into());
         }
         response
     }

@@ -2,26 +2,25 @@
 
 use std::sync::Arc;
 
-use axum::extract::{RawQuery, State};
 use axum::http::StatusCode;
-use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
-use mcpkeep::{CallbackPage, Code, Error, Manager};
+use mcpkeep::Manager;
 
 use super::guard::{self, Guard};
 use super::mcp;
 use super::problem::Problem;
+use crate::api::{self, Api};
 use crate::endpoint::Service;
+use crate::page;
 
 pub(super) const CALLBACK_PATH: &str = "/oauth/callback";
 
-/// What every handler is given.
+/// What the MCP routes and the guard are given.
 pub(super) struct App {
     pub service: Arc<Service>,
     pub guard: Guard,
     pub sessions: mcp::Sessions,
-    pub redirect_uri: String,
     /// Opens the MCP routes, and nothing else.
     pub keyless_tenant: Option<String>,
 }
@@ -32,30 +31,25 @@ impl App {
     }
 }
 
-pub(super) fn router(app: Arc<App>) -> Router {
-    Router::new()
-        .merge(mcp::routes())
-        .route(
-            CALLBACK_PATH,
-            get(callback).head(StatusCode::METHOD_NOT_ALLOWED),
-        )
+pub(super) fn router(app: Arc<App>, api: Api) -> Router {
+    mcp::routes()
+        .with_state(app.clone())
+        .merge(page::router(api.page.clone()))
+        .merge(api::router(api))
         .fallback(nothing_here)
-        .layer(middleware::from_fn_with_state(app.clone(), guard::layer))
+        .layer(middleware::from_fn_with_state(app, guard::layer))
         // A probe may call us by any name, and learns nothing.
         .route("/healthz", get("ok\n"))
-        .with_state(app)
-}
-
-async fn callback(State(app): State<Arc<App>>, RawQuery(query): RawQuery) -> Response {
-    let url = format!("{}?{}", app.redirect_uri, query.unwrap_or_default());
-    let page = CallbackPage::new(&app.manager().complete_sign_in(&url).await);
-    let status = StatusCode::from_u16(page.status).unwrap_or_default();
-    let headers = AppendHeaders(CallbackPage::HEADERS.iter().copied());
-    (status, headers, axum::body::Body::from(page.html)).into_response()
+        .method_not_allowed_fallback(wrong_method)
 }
 
 async fn nothing_here() -> Problem {
-    let error = Error::new(Code::InvalidInput, "there is nothing at this path")
-        .with_hint("MCP is served at /mcp, /mcp/AGENT and /mcp/AGENT/SERVER");
-    Problem(StatusCode::NOT_FOUND, error)
+    let hint = "MCP is served at /mcp, and /openapi.json describes the REST API";
+    Problem::invalid("there is nothing at this path", hint).with_status(StatusCode::NOT_FOUND)
+}
+
+async fn wrong_method() -> Problem {
+    let hint = "the header Allow lists those that it takes";
+    Problem::invalid("this path does not take that method", hint)
+        .with_status(StatusCode::METHOD_NOT_ALLOWED)
 }

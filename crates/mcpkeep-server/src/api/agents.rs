@@ -1,0 +1,143 @@
+//! A tenant's agents, and an agent's servers as a whole.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Request, State};
+use futures_util::future::join_all;
+use mcpkeep::{ReconcileOptions, Reconciled, Status};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::caller::{AgentPath, OwnedAgent, Owner};
+use super::input::{InBody, InQuery, Nothing, read_object};
+use super::paging::{ByName, Limit};
+use super::{Api, Reply, Routes, schema, spec};
+use crate::http::problem::Problem;
+
+const MOST_SET_BYTES: usize = 8 << 20;
+const LONGEST_WAIT_SECONDS: f64 = 300.0;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_agents))
+        .routes(routes!(list_servers, reconcile))
+        .routes(routes!(check_servers))
+}
+
+#[derive(Serialize, ToSchema)]
+struct AgentList {
+    agents: Vec<AgentName>,
+    /// The `after` for the next page, if there is one.
+    #[schema(required)]
+    next: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct AgentName {
+    name: String,
+}
+
+/// List the agents that have a server
+#[utoipa::path(get, path = "/v1/agents", tag = "agents", params(ByName),
+    responses((status = 200, description = "In the order of their names", body = AgentList)))]
+async fn list_agents(owner: Owner, InQuery(page): InQuery<ByName>) -> Reply<AgentList> {
+    let one_more = Limit::for_list(page.limit) + 1;
+    let names = owner.tenant()?.agents(page.after.as_deref(), one_more);
+    let (names, next) = page.cut(names.await?, String::as_str);
+    let agents = names.into_iter().map(|name| AgentName { name }).collect();
+    Ok(Json(AgentList { agents, next }))
+}
+
+#[derive(Serialize, ToSchema)]
+struct ServerList {
+    #[schema(value_type = Vec<schema::Status>)]
+    servers: Vec<Status>,
+    /// The `after` for the next page, if there is one.
+    #[schema(required)]
+    next: Option<String>,
+}
+
+/// List an agent's servers
+///
+/// It connects nothing.
+#[utoipa::path(get, path = "/v1/agents/{agent}/servers", tag = "agents", params(AgentPath, ByName),
+    responses((status = 200, description = "In the order of their names", body = ServerList)))]
+async fn list_servers(
+    OwnedAgent(agent): OwnedAgent,
+    InQuery(page): InQuery<ByName>,
+) -> Reply<ServerList> {
+    let (servers, next) = page.cut(agent.statuses().await?, |status| status.name.as_str());
+    Ok(Json(ServerList { servers, next }))
+}
+
+/// Check all of an agent's servers
+///
+/// They are checked in parallel, each as by its own `check`.
+#[utoipa::path(post, path = "/v1/agents/{agent}/check", tag = "agents", params(AgentPath),
+    responses((status = 200, description = "All of them, on one page", body = ServerList)))]
+async fn check_servers(
+    State(api): State<Arc<Api>>,
+    OwnedAgent(agent): OwnedAgent,
+    _: InBody<Nothing>,
+) -> Reply<ServerList> {
+    let (before, wait) = (agent.statuses().await?, api.options.attempt_wait);
+    let checks = before
+        .iter()
+        .map(|status| agent.recheck(status.name.as_str(), wait));
+    // One that was removed meanwhile fails its check, and is simply not in the reply.
+    join_all(checks).await;
+    let servers = agent.statuses().await?;
+    Ok(Json(ServerList {
+        servers,
+        next: None,
+    }))
+}
+
+/// A misspelt `dry_run` must not be taken for a real one.
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ReconcileQuery {
+    /// Connect all the servers, and wait up to this many seconds for their first attempts.
+    #[param(minimum = 0, maximum = 300)]
+    wait: Option<f64>,
+    /// Also detach, or take over by name, the servers that no reconcile added.
+    prune: bool,
+    /// Only say what would change.
+    dry_run: bool,
+}
+
+/// Reconcile an agent's servers
+///
+/// Makes the applied servers equal to the set, in one transaction. Call it on every turn: an
+/// unchanged set writes nothing. If any entry is bad, nothing changes.
+#[utoipa::path(put, path = "/v1/agents/{agent}/servers", tag = "agents",
+    params(AgentPath, ReconcileQuery), request_body = spec::DesiredSet,
+    responses((status = 200, description = "What changed", body = schema::Reconciled)))]
+async fn reconcile(
+    OwnedAgent(agent): OwnedAgent,
+    InQuery(query): InQuery<ReconcileQuery>,
+    request: Request,
+) -> Reply<Reconciled> {
+    let wait = query.wait.map(seconds).transpose()?;
+    let desired = spec::read_set(&read_object(request, MOST_SET_BYTES).await?)?;
+    let mut options = ReconcileOptions::default();
+    (options.prune, options.dry_run) = (query.prune, query.dry_run);
+    let mut reconciled = agent.reconcile_with(desired, options).await?;
+    if let Some(wait) = wait.filter(|_| !query.dry_run) {
+        agent.wait_settled(wait).await?;
+        reconciled.servers = agent.statuses().await?;
+    }
+    Ok(Json(reconciled))
+}
+
+fn seconds(wait: f64) -> Result<Duration, Problem> {
+    let hint = format!("give seconds, from 0 to {LONGEST_WAIT_SECONDS}");
+    Duration::try_from_secs_f64(wait)
+        .ok()
+        .filter(|_| wait <= LONGEST_WAIT_SECONDS)
+        .ok_or_else(|| Problem::invalid("`wait` is out of range", hint).about("wait"))
+}

@@ -1,0 +1,216 @@
+//! Who is calling, and what they reach. Handlers get tenants and agents only from here.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::FromRequestParts;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use mcpkeep::{Agent, ApiKey, Author, Code, Error, KeyScope, ServerName, State, Status, Tenant};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::Api;
+use super::input::InPath;
+use crate::http::auth;
+use crate::http::problem::Problem;
+
+/// An admin key, a tenant's key, or a browser that is logged in to the page. Never an agent key.
+pub(super) struct Owner(Caller);
+
+/// An agent that the caller may use, which an agent key may too.
+pub(super) struct UsedAgent(pub Agent);
+
+/// An agent that the caller may change.
+pub(super) struct OwnedAgent(pub Agent);
+
+/// One name in an [`OwnedAgent`]. There need not be such a server.
+pub(super) struct Server {
+    pub agent: Agent,
+    name: ServerName,
+    owner: Owner,
+    attempt_wait: Duration,
+}
+
+struct Caller {
+    /// `None` for an admin key that names none.
+    tenant: Option<Tenant>,
+    /// `None` for the page.
+    key: Option<Arc<ApiKey>>,
+    author: Author,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct AgentPath {
+    /// Up to 200 bytes of printable text. An agent exists once it has a server.
+    #[param(example = "default", min_length = 1, max_length = 200)]
+    agent: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct ServerPath {
+    /// The server's name. It is normalised to lowercase letters, digits and hyphens.
+    #[param(example = "linear", min_length = 1)]
+    name: String,
+}
+
+impl Caller {
+    async fn identify(parts: &Parts, api: &Api) -> Result<Self, Problem> {
+        let (manager, headers) = (api.manager(), &parts.headers);
+        let mut author = Author::default();
+        author.is_local = api.is_local;
+        // A key that is presented decides alone, even a bad one.
+        if !headers.contains_key(AUTHORIZATION)
+            && let Some(tenant) = api.page.tenant_of(headers)
+        {
+            let tenant = Some(manager.tenant(auth::confine(&tenant, headers)?)?);
+            return Ok(Self {
+                tenant,
+                key: None,
+                author,
+            });
+        }
+        let key = auth::key_in(manager, headers).await?;
+        author.is_admin = key.scope == KeyScope::Admin;
+        let tenant = auth::tenant_for(&key, headers)?.map(|name| manager.tenant(name));
+        Ok(Self {
+            tenant: tenant.transpose()?,
+            key: Some(key),
+            author,
+        })
+    }
+
+    fn only_agent(&self) -> Option<&str> {
+        match &self.key.as_ref()?.scope {
+            KeyScope::Agent { agent, .. } => Some(agent),
+            _ => None,
+        }
+    }
+
+    async fn agent_in(&self, parts: &mut Parts) -> Result<Agent, Problem> {
+        let InPath(AgentPath { agent }) = InPath::from_request_parts(parts, &()).await?;
+        if self.only_agent().is_some_and(|only| only != agent) {
+            return Err(Problem::forbidden(
+                "this key is for another agent",
+                "name the key's own agent, or use a key for the whole tenant",
+            ));
+        }
+        let tenant = self.tenant.as_ref().ok_or_else(auth::no_tenant)?;
+        Ok(tenant.agent(&agent)?.on_behalf_of(self.author))
+    }
+}
+
+impl Owner {
+    pub fn tenant(&self) -> Result<&Tenant, Problem> {
+        self.named_tenant().ok_or_else(auth::no_tenant)
+    }
+
+    /// `None` for an admin key that names no tenant, and so means all of them.
+    pub fn named_tenant(&self) -> Option<&Tenant> {
+        self.0.tenant.as_ref()
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.0.author.is_admin
+    }
+
+    pub fn is_page(&self) -> bool {
+        self.0.key.is_none()
+    }
+
+    /// Ends when the caller's key is revoked.
+    pub async fn revoked(self) {
+        match self.0.key {
+            Some(key) => key.revoked().await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
+impl Server {
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    pub fn attempt_wait(&self) -> Duration {
+        self.attempt_wait
+    }
+
+    /// The outcome of a change that goes on to connect, or the status as it stands if connecting
+    /// takes long. The attempt goes on either way.
+    pub async fn after<T: From<Status>>(
+        &self,
+        change: impl Future<Output = mcpkeep::Result<T>>,
+    ) -> mcpkeep::Result<T> {
+        if let Ok(outcome) = tokio::time::timeout(self.attempt_wait, Box::pin(change)).await {
+            return outcome;
+        }
+        match self.agent.status(self.name()).await {
+            Ok(status) if status.state == State::Connecting => Ok(status.into()),
+            // It is held up by something else, so the change may not even be stored.
+            _ => Err(Error::new(Code::Timeout, "this did not finish in time")
+                .with_hint("look at the server's status, and ask again")),
+        }
+    }
+
+    /// For the changes that are stored beside a spec, which the library leaves to anyone.
+    pub async fn refuse_if_managed(&self) -> mcpkeep::Result<()> {
+        if self.owner.is_admin() || !self.agent.spec(self.name()).await?.managed {
+            return Ok(());
+        }
+        let message = format!("{} is managed, so it cannot be changed here", self.name);
+        Err(Error::new(Code::NotAllowed, message).with_hint("ask the operator"))
+    }
+}
+
+impl FromRequestParts<Arc<Api>> for Owner {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let caller = Caller::identify(parts, api).await?;
+        match caller.only_agent() {
+            None => Ok(Self(caller)),
+            Some(_) => Err(Problem::forbidden(
+                "an agent key reaches only its agent's MCP endpoint, tools and notices",
+                "use a key for the whole tenant",
+            )),
+        }
+    }
+}
+
+impl FromRequestParts<Arc<Api>> for UsedAgent {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let caller = Caller::identify(parts, api).await?;
+        caller.agent_in(parts).await.map(Self)
+    }
+}
+
+impl FromRequestParts<Arc<Api>> for OwnedAgent {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let Owner(caller) = Owner::from_request_parts(parts, api).await?;
+        caller.agent_in(parts).await.map(Self)
+    }
+}
+
+impl FromRequestParts<Arc<Api>> for Server {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let owner = Owner::from_request_parts(parts, api).await?;
+        let agent = owner.0.agent_in(parts).await?;
+        let InPath(ServerPath { name }) = InPath::from_request_parts(parts, api).await?;
+        Ok(Self {
+            agent,
+            name: ServerName::new(name.trim())
+                .map_err(|error| Problem::from(error).about("name"))?,
+            owner,
+            attempt_wait: api.options.attempt_wait,
+        })
+    }
+}

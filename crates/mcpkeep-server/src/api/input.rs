@@ -1,0 +1,136 @@
+//! Paths, queries and bodies, refused in our own error shape.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::HttpBody;
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use mcpkeep::Json;
+use mcpkeep::text::excerpt;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::Api;
+use crate::http::problem::Problem;
+
+const MOST_BYTES: usize = 1 << 20;
+const BODY_PATIENCE: Duration = Duration::from_secs(120);
+const SEE_DOCUMENT: &str = "/openapi.json describes each request";
+
+pub(super) struct InPath<T>(pub T);
+
+pub(super) struct InQuery<T>(pub T);
+
+/// A JSON object of up to 1 MiB. No body at all counts as `{}`.
+pub(super) struct InBody<T>(pub T);
+
+/// The body of a request that takes none.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Nothing {}
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for InPath<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        let read = Path::from_request_parts(parts, state).await;
+        read.map(|Path(names)| Self(names)).map_err(|_| {
+            Problem::invalid(
+                "a name in the path is not UTF-8",
+                "percent-encode it as UTF-8",
+            )
+        })
+    }
+}
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for InQuery<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let read = Query::try_from_uri(&parts.uri);
+        read.map(|Query(query)| Self(query)).map_err(|rejection| {
+            let said = rejection.body_text();
+            let why = said.split_once(": ").map_or(&*said, |(_, why)| why);
+            Problem::invalid(
+                format!("the query is not valid: {}", excerpt(why, 200)),
+                SEE_DOCUMENT,
+            )
+        })
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<Arc<Api>> for InBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &Arc<Api>) -> Result<Self, Problem> {
+        decode(&read_object(request, MOST_BYTES).await?).map(Self)
+    }
+}
+
+/// The body as it was sent, if that is a JSON object.
+pub(super) async fn read_object(request: Request, limit: usize) -> Result<Json, Problem> {
+    let too_large = || {
+        Problem::invalid(
+            format!("the body is larger than {limit} bytes"),
+            "send less",
+        )
+        .with_status(StatusCode::PAYLOAD_TOO_LARGE)
+    };
+    let (parts, body) = request.into_parts();
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let reading = tokio::time::timeout(BODY_PATIENCE, Limited::new(body, limit).collect());
+    let bytes = match reading.await {
+        Ok(Ok(body)) => body.to_bytes(),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),
+        Ok(Err(_)) => return Err(Problem::invalid("the body broke off", "send it again")),
+        Err(_) => {
+            let problem = Problem::invalid("the body took too long", "send it again");
+            return Err(problem.with_status(StatusCode::REQUEST_TIMEOUT));
+        }
+    };
+    if bytes.is_empty() {
+        return Ok(serde_json::json!({}).into());
+    }
+    if !says_json(&parts) {
+        let hint = "send `Content-Type: application/json`";
+        let problem = Problem::invalid("the body is not marked as JSON", hint);
+        return Err(problem.with_status(StatusCode::UNSUPPORTED_MEDIA_TYPE));
+    }
+    match Json::parse(bytes) {
+        Ok(json) if json.is_object() => Ok(json),
+        Ok(_) => Err(Problem::invalid(
+            "the body is not a JSON object",
+            SEE_DOCUMENT,
+        )),
+        Err(error) => Err(error.context("the body").with_hint(SEE_DOCUMENT).into()),
+    }
+}
+
+fn says_json(parts: &Parts) -> bool {
+    let value = parts.headers.get(CONTENT_TYPE);
+    let media_type = value.and_then(|value| value.to_str().ok()?.split(';').next());
+    media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case("application/json"))
+}
+
+/// Names the member at fault, and never quotes its value, which may be a secret.
+pub(super) fn decode<T: DeserializeOwned>(object: &Json) -> Result<T, Problem> {
+    let mut text = serde_json::Deserializer::from_str(object.as_str());
+    serde_path_to_error::deserialize(&mut text).map_err(|error| {
+        let (said, path) = (error.inner().to_string(), error.path().to_string());
+        let named = |start| said.strip_prefix(start)?.split('`').next();
+        let (field, why) = match (named("missing field `"), named("duplicate field `")) {
+            (Some(field), _) => (field, "is missing"),
+            (_, Some(field)) => (field, "is given twice"),
+            _ if said.starts_with("unknown field") => (&*path, "has no meaning here"),
+            _ => (&*path, "has a value of the wrong kind"),
+        };
+        let field = excerpt(field, 60);
+        Problem::invalid(format!("`{field}` {why}"), SEE_DOCUMENT).about(field)
+    })
+}

@@ -1,0 +1,74 @@
+//! Where this service is, and the way in to its page.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::caller::Owner;
+use super::input::{InBody, Nothing};
+use super::{Api, Reply, Routes};
+use crate::http::problem::Problem;
+use crate::page::page_link;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(get_info))
+        .routes(routes!(create_page_link))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Info {
+    /// Whom the caller acts for. Null for an admin key that names no tenant.
+    #[schema(required)]
+    tenant: Option<String>,
+    /// Where this service is, with no final slash.
+    url: String,
+    /// What to register with a provider, for a client of your own.
+    redirect_uri: String,
+    /// The version of mcpkeep.
+    version: &'static str,
+}
+
+/// Describe the service and the caller
+#[utoipa::path(get, path = "/v1/info", tag = "access",
+    responses((status = 200, description = "The facts", body = Info)))]
+async fn get_info(State(api): State<Arc<Api>>, owner: Owner) -> Json<Info> {
+    Json(Info {
+        tenant: owner.named_tenant().map(|tenant| tenant.name().to_owned()),
+        url: api.url.clone(),
+        redirect_uri: api.redirect_uri.clone(),
+        version: env!("CARGO_PKG_VERSION"),
+    })
+}
+
+#[derive(Serialize, ToSchema)]
+struct PageLink {
+    /// It logs one browser in as the tenant, within an hour.
+    url: String,
+}
+
+/// Make a one-time link to the Connect page
+///
+/// With `--public-url` this takes an admin key: a tenant could otherwise log a stranger's browser in
+/// as itself, and be given that person's sign-ins.
+#[utoipa::path(post, path = "/v1/page-links", tag = "access",
+    responses((status = 200, description = "The link", body = PageLink)))]
+async fn create_page_link(
+    State(api): State<Arc<Api>>,
+    owner: Owner,
+    _: InBody<Nothing>,
+) -> Reply<PageLink> {
+    if owner.is_page() || api.options.public_url.is_some() && !owner.is_admin() {
+        return Err(Problem::forbidden(
+            "this caller cannot make a link to the page",
+            "use an admin key, or run `mcpkeep open`",
+        ));
+    }
+    Ok(Json(PageLink {
+        url: page_link(api.manager(), &api.url, owner.tenant()?.name()).await?,
+    }))
+}

@@ -1,0 +1,82 @@
+//! Reading a long list in parts.
+
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+const MOST: usize = 1000;
+
+/// How many items a reply may hold.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "usize")]
+pub(super) struct Limit(usize);
+
+impl TryFrom<usize> for Limit {
+    type Error = String;
+
+    fn try_from(limit: usize) -> Result<Self, String> {
+        match limit {
+            1..=MOST => Ok(Self(limit)),
+            _ => Err(format!("expected from 1 to {MOST}")),
+        }
+    }
+}
+
+impl Limit {
+    /// The best matches of a search are few, unless more are asked for.
+    pub fn for_search(asked: Option<Self>) -> usize {
+        asked.map_or(20, |limit| limit.0)
+    }
+
+    pub fn for_list(asked: Option<Self>) -> usize {
+        asked.map_or(MOST, |limit| limit.0)
+    }
+}
+
+/// A place in a list that is ordered by name.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct ByName {
+    /// The `next` of the page before.
+    pub after: Option<String>,
+    /// The most items to return.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
+    pub limit: Option<Limit>,
+}
+
+impl ByName {
+    /// The page that is asked for, and its `next` unless it is the last.
+    pub fn cut<T>(&self, mut items: Vec<T>, name: fn(&T) -> &str) -> (Vec<T>, Option<String>) {
+        items.retain(|item| Some(name(item)) > self.after.as_deref());
+        items.sort_by(|one, other| name(one).cmp(name(other)));
+        let limit = Limit::for_list(self.limit);
+        let has_more = items.len() > limit;
+        items.truncate(limit);
+        let next = items
+            .last()
+            .filter(|_| has_more)
+            .map(name)
+            .map(str::to_owned);
+        (items, next)
+    }
+}
+
+/// A place in a feed, which has no last page.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct ById {
+    /// The id of the last item seen. Without it, the feed is read from its start.
+    #[serde(default)]
+    pub after: u64,
+    /// The most items to return.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
+    limit: Option<Limit>,
+}
+
+impl ById {
+    /// The page, and the `after` that reads on from it.
+    pub fn cut<T>(&self, mut items: Vec<T>, id: fn(&T) -> u64) -> (Vec<T>, u64) {
+        items.truncate(Limit::for_list(self.limit));
+        let next = items.last().map_or(self.after, id);
+        (items, next)
+    }
+}

@@ -1,0 +1,139 @@
+//! Specs as API callers write them.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use mcpkeep::protocol::Object;
+use mcpkeep::{Code, Error, Json, ServerSet, ServerSpec};
+use serde::Deserialize;
+use serde_json::Value;
+use url::Url;
+use utoipa::ToSchema;
+
+use super::input::decode;
+use super::{Api, schema};
+use crate::http::problem::Problem;
+
+/// Servers by name.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct DesiredSet {
+    #[serde(alias = "mcpServers")]
+    #[schema(value_type = BTreeMap<String, schema::Spec>)]
+    servers: BTreeMap<String, Value>,
+}
+
+/// An entry of the catalog, in place of a spec.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FromCatalog {
+    /// The entry's id.
+    catalog: String,
+}
+
+pub(super) fn read_set(body: &Json) -> Result<ServerSet, Problem> {
+    let DesiredSet { servers } = decode(body)?;
+    if servers
+        .values()
+        .any(|spec| spec.get("in_process").is_some())
+    {
+        return Err(in_process_refused());
+    }
+    // Read again from the text, in which a name that comes twice can still be seen.
+    Ok(ServerSet::from_json(body.as_str())?)
+}
+
+/// A spec with its URL mended, or that of a catalog entry.
+pub(super) async fn read_one(api: &Api, body: &Json) -> Result<ServerSpec, Problem> {
+    if Object::parse(body)?.get("catalog").is_some() {
+        let FromCatalog { catalog } = decode(body)?;
+        let entry = api.options.catalog.get(api.manager(), &catalog).await;
+        return Ok(entry
+            .map_err(|error| Problem::from(error).about("catalog"))?
+            .spec());
+    }
+    let mut spec: ServerSpec = decode(body)?;
+    if spec.in_process.is_some() {
+        return Err(in_process_refused());
+    }
+    spec.url = spec.url.as_deref().map(mend_url);
+    if spec.command.is_none() {
+        check_url(spec.url.as_deref()).map_err(|error| Problem::from(error).about("url"))?;
+    }
+    Ok(spec)
+}
+
+/// Those servers act with the powers of the embedding program.
+fn in_process_refused() -> Problem {
+    Error::new(
+        Code::NotAllowed,
+        "an API caller cannot name an in-process server",
+    )
+    .with_hint("leave `in_process` out")
+    .into()
+}
+
+fn check_url(url: Option<&str>) -> mcpkeep::Result<()> {
+    let example = "write it like https://mcp.example.com/mcp";
+    match url.filter(|url| !url.is_empty()) {
+        None => Err(Error::new(Code::InvalidSpec, "the server has no URL").with_hint(example)),
+        // The library's hints speak of the command line.
+        Some(url) => ServerSpec::remote(url)
+            .validate()
+            .map_err(|error| error.with_hint(example)),
+    }
+}
+
+/// Drops the spaces round a URL and its fragment, and supplies a scheme before what is plainly a host.
+fn mend_url(typed: &str) -> String {
+    let typed = typed.trim().split('#').next().unwrap_or_default();
+    let before_query = typed.split('?').next().unwrap_or_default();
+    let host = Url::parse(&format!("https://{typed}")).ok();
+    let host = host.as_ref().and_then(Url::host_str).unwrap_or_default();
+    // Also false for a path, and for a bare number, which the parser would read as an address.
+    let begins_with_host = typed.to_ascii_lowercase().starts_with(host);
+    if before_query.contains("://") || !begins_with_host {
+        return typed.to_owned();
+    }
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) if address.is_loopback() => format!("http://{typed}"),
+        _ if host == "localhost" => format!("http://{typed}"),
+        _ if host.trim_matches('.').contains(['.', ':']) => format!("https://{typed}"),
+        _ => typed.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_is_mended_only_where_its_meaning_is_clear() {
+        for (typed, mended) in [
+            (" https://a.example/mcp\n", "https://a.example/mcp"),
+            ("http://a.example/mcp#top", "http://a.example/mcp"),
+            ("Mcp.Example.com/mcp", "https://Mcp.Example.com/mcp"),
+            (
+                "a.example:8443?to=https://b",
+                "https://a.example:8443?to=https://b",
+            ),
+            ("localhost:3000/mcp", "http://localhost:3000/mcp"),
+            ("127.0.0.1:3000", "http://127.0.0.1:3000"),
+            ("[::1]:3000/mcp", "http://[::1]:3000/mcp"),
+            ("localhost.example/mcp", "https://localhost.example/mcp"),
+        ] {
+            assert_eq!(mend_url(typed), mended);
+        }
+        for unclear in [
+            "linear",
+            "3000",
+            "./server.js",
+            "/a.b",
+            "me@a.example",
+            "javascript:a.b",
+            "",
+        ] {
+            assert_eq!(mend_url(unclear), unclear);
+        }
+    }
+}
