@@ -18,6 +18,7 @@ mod key;
 mod list;
 mod login;
 mod logout;
+mod open;
 mod reconnect;
 mod rekey;
 mod remove;
@@ -51,6 +52,7 @@ pub enum Command {
     Doctor(doctor::Args),
     Stdio(stdio::Args),
     Serve(serve::Args),
+    Open(open::Args),
     Key(key::Args),
     Rekey(rekey::Args),
 }
@@ -77,6 +79,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(args, context).await,
             Self::Stdio(args) => stdio::run(args, context).await,
             Self::Serve(args) => serve::run(args, context).await,
+            Self::Open(args) => open::run(args, context).await,
             Self::Key(args) => key::run(args, context).await,
             Self::Rekey(args) => rekey::run(args, context).await,
         }

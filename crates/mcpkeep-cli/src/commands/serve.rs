@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use mcpkeep::Result;
-use mcpkeep_server::{HttpOptions, HttpServer};
+use mcpkeep_server::{HttpOptions, HttpServer, page_link};
 use serde_json::json;
 
 use super::stdio::endpoint;
@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::exit::Exit;
 use crate::options::boolean;
 
-/// Serve every agent over HTTP, to callers with an API key
+/// Serve the Connect page, the REST API and every agent's MCP endpoint
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcpkeep serve
@@ -33,6 +33,14 @@ pub struct Args {
         value_delimiter = ','
     )]
     allow_host: Vec<String>,
+    /// A URI at which API callers may receive a sign-in's redirect themselves (repeatable)
+    #[arg(
+        long,
+        value_name = "URI",
+        env = "MCPKEEP_ALLOW_REDIRECT_URI",
+        value_delimiter = ','
+    )]
+    allow_redirect_uri: Vec<String>,
     /// Let any program on this machine use the tenant's MCP routes with no key
     #[arg(long, env = "MCPKEEP_NO_AUTH", value_parser = boolean)]
     no_auth: bool,
@@ -48,15 +56,29 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     options.allowed_hosts = args.allow_host;
     options.allowed_hosts.retain(|name| !name.is_empty());
     options.keyless_tenant = args.no_auth.then(|| context.options.tenant.clone());
+    options.allowed_redirect_uris = args.allow_redirect_uri;
+    options.allowed_redirect_uris.retain(|uri| !uri.is_empty());
+    options.catalog = args.toolset.catalog()?;
     let server = HttpServer::bind(options).await?;
     let builder = context.builder()?.redirect_uri(server.redirect_uri());
-    let endpoint = endpoint(context, context.open(builder).await?).toolset(toolset);
+    let manager = context.open(builder).await?;
+    let endpoint = endpoint(context, manager).toolset(toolset);
 
-    let stopped = context.signals.claim();
     let (url, address) = (server.url(), server.address());
-    context.output.data(&json!({"url": url}), || {
-        format!("Listening on {address}. The MCP endpoint is {url}/mcp")
-    });
+    // `mcpkeep open` reads it.
+    manager.set_setting("serve-url", &url).await?;
+    let link = page_link(manager, &url, &context.options.tenant).await?;
+    let stopped = context.signals.claim();
+    context
+        .output
+        .data(&json!({"url": url, "page_link": link}), || {
+            format!(
+                "Listening on {address}. The MCP endpoint is {url}/mcp\n\n\
+             Open the Connect page with this link:\n\n  {link}\n\n\
+             It works once, within an hour. {} makes another.",
+                context.suggest("open")
+            )
+        });
     if args.no_auth {
         let warning = "any program on this machine can call your servers, since no key is needed";
         context.output.warn(warning);

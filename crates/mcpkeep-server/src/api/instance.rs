@@ -12,7 +12,7 @@ use super::caller::Owner;
 use super::input::{InBody, Nothing};
 use super::{Api, Reply, Routes};
 use crate::http::problem::Problem;
-use crate::page::page_link;
+use crate::page::{LINK_LIFE, page_link};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -47,8 +47,10 @@ async fn get_info(State(api): State<Arc<Api>>, owner: Owner) -> Json<Info> {
 
 #[derive(Serialize, ToSchema)]
 struct PageLink {
-    /// It logs one browser in as the tenant, within an hour.
+    /// It logs one browser in as the tenant.
     url: String,
+    #[schema(format = DateTime)]
+    expires_at: String,
 }
 
 /// Make a one-time link to the Connect page
@@ -68,7 +70,9 @@ async fn create_page_link(
             "use an admin key, or run `mcpkeep open`",
         ));
     }
+    let now = api.manager().now();
     Ok(Json(PageLink {
         url: page_link(api.manager(), &api.url, owner.tenant()?.name()).await?,
+        expires_at: format!("{:.0}", now.checked_add(LINK_LIFE).unwrap_or(now)),
     }))
 }

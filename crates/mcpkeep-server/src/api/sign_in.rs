@@ -50,12 +50,23 @@ async fn login(
     options.force = request.force;
     options.redirect_uri = request.redirect_uri.filter(|uri| *uri != api.redirect_uri);
     let allowed = &api.options.allowed_redirect_uris;
-    if options.redirect_uri.as_ref().is_some_and(|uri| !allowed.contains(uri)) {
-        let error = Error::new(Code::NotAllowed, "the operator has not allowed that redirect URI")
-            .with_hint("start `mcpkeep serve` with --allow-redirect-uri and that very URI");
+    if options
+        .redirect_uri
+        .as_ref()
+        .is_some_and(|uri| !allowed.contains(uri))
+    {
+        let error = Error::new(
+            Code::NotAllowed,
+            "the operator has not allowed that redirect URI",
+        )
+        .with_hint("start `mcpkeep serve` with --allow-redirect-uri and that very URI");
         return Err(Problem::from(error).about("redirect_uri"));
     }
-    Ok(Json(server.after(server.agent.login_with(server.name(), options)).await?))
+    Ok(Json(
+        server
+            .after(server.agent.login_with(server.name(), options))
+            .await?,
+    ))
 }
 
 /// Call off a sign-in
@@ -97,13 +108,18 @@ struct TokenRequest {
         (status = 422, description = "The server rejected the token", body = schema::Failure)))]
 async fn set_token(server: Server, InBody(request): InBody<TokenRequest>) -> Reply<Status> {
     let setting = server.agent.set_token(server.name(), request.token);
-    let status = server.after(setting).await.map_err(|error| match error.code() {
-        Code::InvalidInput => Problem::from(error).about("token"),
-        _ => error.into(),
-    })?;
+    let status = server
+        .after(setting)
+        .await
+        .map_err(|error| match error.code() {
+            Code::InvalidInput => Problem::from(error).about("token"),
+            _ => error.into(),
+        })?;
     match status.state.error() {
         Some(error) if error.code() == Code::TokenRejected => {
-            let error = error.clone().with_hint("check that it is whole, current and for this server");
+            let error = error
+                .clone()
+                .with_hint("check that it is whole, current and for this server");
             let problem = Problem::from(error).about("token");
             Err(problem.with_status(StatusCode::UNPROCESSABLE_ENTITY))
         }
@@ -134,8 +150,11 @@ async fn set_client(
     let name = server.name();
     let id = credential("client_id", &request.client_id)?;
     let id = id.ok_or_else(|| {
-        Problem::invalid("the client id is empty", "copy it from the provider's settings")
-            .about("client_id")
+        Problem::invalid(
+            "the client id is empty",
+            "copy it from the provider's settings",
+        )
+        .about("client_id")
     })?;
     let secret = request.client_secret.unwrap_or_default();
     let secret = credential("client_secret", secret.expose())?;
@@ -143,7 +162,10 @@ async fn set_client(
     server.refuse_if_managed().await?;
     let mut spec = server.agent.spec(name).await?;
     if spec.url.is_none() || spec.has_authorization_header() {
-        let error = Error::new(Code::SignInUnsupported, format!("{name} does not use OAuth"));
+        let error = Error::new(
+            Code::SignInUnsupported,
+            format!("{name} does not use OAuth"),
+        );
         return Err(error.with_hint("replace its whole spec instead").into());
     }
     if server.agent.status(name).await?.state == mcpkeep::State::Disabled {
@@ -156,7 +178,10 @@ async fn set_client(
     (oauth.private_key, oauth.key_id, oauth.signing_algorithm) = (None, None, None);
     // The operator's spec keeps its standing: the caller wrote only the two texts checked above.
     let agent = match spec.trusted {
-        true => api.manager().tenant(server.agent.tenant_name())?.agent(server.agent.name())?,
+        true => api
+            .manager()
+            .tenant(server.agent.tenant_name())?
+            .agent(server.agent.name())?,
         false => server.agent.clone(),
     };
     Ok(Json(server.after(agent.replace(name, spec)).await?))
@@ -186,6 +211,8 @@ struct Callback {
 #[utoipa::path(post, path = "/v1/oauth/complete", tag = "sign-in", request_body = Callback,
     responses((status = 200, description = "The grant is stored", body = schema::SignedIn)))]
 async fn complete_sign_in(owner: Owner, InBody(callback): InBody<Callback>) -> Reply<SignedIn> {
-    let completing = owner.tenant()?.complete_sign_in(callback.callback_url.expose());
+    let completing = owner
+        .tenant()?
+        .complete_sign_in(callback.callback_url.expose());
     Ok(Json(completing.await?))
 }

@@ -12,6 +12,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcpkeep::text::excerpt;
 use mcpkeep::{Catalog, Code, Error, Result};
 use tokio::net::TcpListener;
 use url::Url;
@@ -49,6 +50,27 @@ impl HttpOptions {
     fn is_local(&self) -> bool {
         self.listen.ip().is_loopback() && self.public_url.is_none() && self.allowed_hosts.is_empty()
     }
+
+    fn check_keyless(&self) -> Result<()> {
+        if self.keyless_tenant.is_some() && !self.is_local() {
+            let message = "--no-auth needs a loopback address, with no public URL or allowed host";
+            return Err(Error::new(Code::InvalidInput, message)
+                .with_hint("leave it out, and make a key with `mcpkeep key create`"));
+        }
+        Ok(())
+    }
+
+    fn check_redirect_uris(&self) -> Result<()> {
+        let is_whole = |url: Url| url.has_host() && url.fragment().is_none();
+        let is_bad = |uri: &&String| uri.contains('*') || !Url::parse(uri).is_ok_and(is_whole);
+        let Some(uri) = self.allowed_redirect_uris.iter().find(is_bad) else {
+            return Ok(());
+        };
+        let message = format!("`{}` cannot be a redirect URI", excerpt(uri, 200));
+        Err(Error::new(Code::InvalidInput, message).with_hint(
+            "give the exact URI with no fragment, like https://app.example.com/callback",
+        ))
+    }
 }
 
 impl Default for HttpOptions {
@@ -80,11 +102,8 @@ impl HttpServer {
     /// Checks the options, and listens.
     pub async fn bind(options: HttpOptions) -> Result<Self> {
         let public_url = options.public_url.as_deref().map(public_url).transpose()?;
-        if options.keyless_tenant.is_some() && !options.is_local() {
-            let message = "--no-auth needs a loopback address, with no public URL or allowed host";
-            return Err(Error::new(Code::InvalidInput, message)
-                .with_hint("leave it out, and make a key with `mcpkeep key create`"));
-        }
+        options.check_keyless()?;
+        options.check_redirect_uris()?;
         let cannot_listen = |error| {
             let message = format!("cannot listen on {}: {error}", options.listen);
             Error::new(Code::InvalidInput, message).with_hint("give another address with --listen")
@@ -167,4 +186,43 @@ fn public_url(text: &str) -> Result<Url> {
             "the public URL must be http or https, with no credentials, query or fragment";
         Error::new(Code::InvalidInput, message).with_hint("write it like https://mcp.example.com")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn serving_without_keys_is_refused_unless_it_is_local() {
+        let changes: [fn(&mut HttpOptions); 3] = [
+            |options| options.listen.set_ip(Ipv4Addr::UNSPECIFIED.into()),
+            |options| options.public_url = Some("https://mcp.test".into()),
+            |options| options.allowed_hosts = vec!["inside".into()],
+        ];
+        for change in changes {
+            let mut options = HttpOptions {
+                keyless_tenant: Some("default".into()),
+                ..HttpOptions::default()
+            };
+            options.check_keyless().unwrap();
+            change(&mut options);
+            assert_eq!(
+                options.check_keyless().unwrap_err().code(),
+                Code::InvalidInput
+            );
+        }
+    }
+
+    #[test]
+    fn a_public_url_is_a_plain_web_address() {
+        public_url("https://mcp.test/keep").unwrap();
+        for odd in [
+            "mcp.test",
+            "ftp://mcp.test",
+            "https://a:b@mcp.test",
+            "https://mcp.test?a",
+        ] {
+            assert!(public_url(odd).is_err(), "{odd}");
+        }
+    }
 }

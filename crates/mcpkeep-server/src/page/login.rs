@@ -24,7 +24,7 @@ use crate::digest::digest;
 const TOKEN_HEADER: &str = "mcpkeep-page-token";
 const LINK_PURPOSE: &str = "page-link";
 const LOGIN_PURPOSE: &str = "page-login";
-const LINK_LIFE: Duration = Duration::from_secs(3600);
+pub(crate) const LINK_LIFE: Duration = Duration::from_secs(3600);
 const LOGIN_SECONDS: i64 = 30 * 24 * 3600;
 
 /// A link that logs one browser in to the Connect page at `base_url` as `tenant`, within an hour.

@@ -14,6 +14,7 @@ use axum::routing::{get, post};
 use mcpkeep::Manager;
 
 use self::login::Cookie;
+pub(crate) use self::login::LINK_LIFE;
 pub use self::login::page_link;
 
 const CALLBACK_PATH: &str = "/oauth/callback";
