@@ -18,9 +18,19 @@ export function storedServers(home: string): string[] {
   return labels(home, "name", "kind = 'server'");
 }
 
-/** The kinds of the rows that hold a tenant's secret. The store's own rows have no tenant. */
+/** History is sealed too, and outlives a server. The store's own rows have no tenant. */
+const HOLDS_SECRET =
+  "secret IS NOT NULL AND tenant <> '' AND kind NOT IN ('agent', 'event', 'notice')";
+
+/** The kinds of the rows that hold a tenant's secret. */
 export function storedSecrets(home: string): string[] {
-  return labels(home, "kind", "secret IS NOT NULL AND tenant <> ''");
+  return labels(home, "kind", HOLDS_SECRET);
+}
+
+/** How each of those secrets begins once it is sealed, as Latin-1 text. */
+export function sealedSecrets(home: string): string[] {
+  const starts = labels(home, "hex(substr(secret, 1, 32))", HOLDS_SECRET);
+  return starts.map((hex) => Buffer.from(hex, "hex").toString("latin1"));
 }
 
 /** The bytes of every file in the home, the write-ahead log included, as Latin-1 text. */

@@ -24,7 +24,7 @@ for (const ending of ["cancelled", "declined"]) {
       assert.equal(between.auth_url, null);
 
       const more = { add: [endpoint.url], login: ["--no-wait"], enable: [], reconnect: [] };
-      await mcpkeep.run("--json", verb, "box", ...more[verb]);
+      assertExit(await mcpkeep.run("--json", verb, "box", ...more[verb]), EXIT.done);
       const link = linkOf(await mcpkeep.status("box"));
       assert.notEqual(link, ended);
 

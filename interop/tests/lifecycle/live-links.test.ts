@@ -44,6 +44,26 @@ test("after kill -9, the link completes once stdio is running", async (t) => {
   assertState(await mcpkeep.status("box"), "ready");
 });
 
+test("a call through stdio that needs a sign-in is answered with the live link", async (t) => {
+  const { mcpkeep, issuer, link: used } = await killedWhileWaiting(t);
+  await signIn(mcpkeep, "box", used);
+  const host = await connectHost(t, "handshake", mcpkeep.command("stdio"));
+  assert.equal(textOf(await host.call("box_count")), "1");
+
+  issuer.revokeGrants();
+  const refused = await host.call("box_count");
+  const link = linkOf(await mcpkeep.status("box"));
+  assert.ok(refused.isError);
+  assert.ok(
+    refused.content.some(({ text }) => text?.includes(link)),
+    JSON.stringify(refused),
+  );
+
+  await openLink(link);
+  await until("the call is served", async () => !(await host.call("box_count")).isError);
+  assert.equal(issuer.counts.grants, 2);
+});
+
 test("a running stdio takes the callback port over when its holder is killed", async (t) => {
   const { endpoint } = await protectedServer(t);
   const mcpkeep = new Mcpkeep(t);

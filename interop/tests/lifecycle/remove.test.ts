@@ -6,22 +6,28 @@ import { connectHost, ERAS, textOf } from "../../harness/host.ts";
 import { assertExit, assertState, EXIT, linkOf, Mcpkeep } from "../../harness/mcpkeep.ts";
 import { isRunning } from "../../harness/process.ts";
 import { signIn } from "../../harness/sign-in.ts";
-import { storedSecrets, storedServers } from "../../harness/store.ts";
+import { sealedSecrets, storedBytes, storedSecrets, storedServers } from "../../harness/store.ts";
 import { until } from "../../harness/wait.ts";
 
-/** History is sealed too, and outlives a server, but holds no credential. */
-const HISTORY = ["agent", "event", "notice"];
+/** Looks for the secrets both as they were sealed and, since history stays, as they were given. */
+async function removeLeavingNothing(mcpkeep: Mcpkeep, ...given: string[]): Promise<void> {
+  const { home } = mcpkeep;
+  const sealed = sealedSecrets(home);
+  const inFiles = (): string[] => sealed.filter((secret) => storedBytes(home).includes(secret));
+  assert.notEqual(inFiles().length, 0);
 
-function secrets(mcpkeep: Mcpkeep): string[] {
-  return storedSecrets(mcpkeep.home).filter((kind) => !HISTORY.includes(kind));
-}
-
-async function removeLeavingNothing(mcpkeep: Mcpkeep): Promise<void> {
-  assert.notDeepEqual(secrets(mcpkeep), []);
   assertExit(await mcpkeep.run("remove", "box"), EXIT.done);
   assert.deepEqual(await mcpkeep.list(), []);
-  await until("no secret is stored", () => secrets(mcpkeep).length === 0);
-  await until("no server is stored", () => storedServers(mcpkeep.home).length === 0);
+  await until("no row holds a secret", () => storedSecrets(home).length === 0);
+  await until("no server is stored", () => storedServers(home).length === 0);
+  await until("no file holds a sealed secret", () => inFiles().length === 0);
+
+  const history = JSON.stringify(await mcpkeep.json("events"));
+  assert.match(history, /"box"/);
+  for (const secret of given) {
+    assert.ok(!storedBytes(home).includes(secret), `the store's files hold ${secret}`);
+    assert.ok(!history.includes(secret), `the events hold ${secret}`);
+  }
 }
 
 for (const era of ERAS) {
@@ -34,7 +40,7 @@ for (const era of ERAS) {
     assert.equal(textOf(await host.call("box_count")), "1");
     assert.ok(journal.pids("counted").every(isRunning));
 
-    await removeLeavingNothing(mcpkeep);
+    await removeLeavingNothing(mcpkeep, "a-secret");
     const children = journal.pids("started");
     await until("every child has ended", () => !children.some(isRunning));
     await until("the tools are gone", async () => !(await host.toolNames()).includes("box_count"));
@@ -53,7 +59,8 @@ test("remove revokes and purges the grant, so the same name signs in afresh", as
   await signIn(mcpkeep, "box");
   assert.equal(issuer.liveGrants, 1);
 
-  await removeLeavingNothing(mcpkeep);
+  const { accessTokens, forIssuerOnly } = issuer.secrets;
+  await removeLeavingNothing(mcpkeep, "a-secret", ...accessTokens, ...forIssuerOnly);
   await until("the issuer has revoked the grant", () => issuer.liveGrants === 0);
 
   await signIn(mcpkeep, "box", linkOf(await mcpkeep.add("box", endpoint)));
@@ -65,7 +72,9 @@ test("remove purges a pending sign-in, so the same name gets a new link", async 
   const { endpoint } = await protectedServer(t);
   const mcpkeep = new Mcpkeep(t);
   const link = linkOf(await mcpkeep.add("box", endpoint));
+  const state = new URL(link).searchParams.get("state");
+  assert.ok(state);
 
-  await removeLeavingNothing(mcpkeep);
+  await removeLeavingNothing(mcpkeep, state);
   assert.notEqual(linkOf(await mcpkeep.add("box", endpoint)), link);
 });
