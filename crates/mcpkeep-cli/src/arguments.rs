@@ -3,6 +3,7 @@
 use mcpkeep::protocol::Object;
 use mcpkeep::text::{excerpt, nearest};
 use mcpkeep::{Code, Error, Json, Result};
+use serde::de::IgnoredAny;
 
 use crate::input;
 use crate::schema::{Accepted, InputSchema};
@@ -66,10 +67,14 @@ impl Arguments {
     }
 
     fn whole(text: &str) -> Result<Self> {
-        match text.trim_matches(is_padding).parse::<Json>() {
+        let text = text.trim_matches(is_padding);
+        match text.parse::<Json>() {
             Ok(json) if json.is_object() => Ok(Self::Whole(json)),
             Ok(_) => Err(invalid("the arguments are not a JSON object", FORMS)),
-            Err(error) => Err(invalid(format!("the arguments are {error}"), FORMS)),
+            Err(error) => Err(invalid(
+                format!("the arguments are {error}"),
+                remedy(text).unwrap_or(FORMS),
+            )),
         }
     }
 
@@ -104,6 +109,30 @@ impl Arguments {
 
 fn is_padding(c: char) -> bool {
     c.is_whitespace() || c == '\u{feff}'
+}
+
+/// What to do about a habit that other languages allow, if the parser stopped at one.
+fn remedy(text: &str) -> Option<&'static str> {
+    let error = serde_json::from_str::<IgnoredAny>(text).err()?;
+    let earlier_lines = text
+        .split_inclusive('\n')
+        .take(error.line().checked_sub(1)?);
+    let at = earlier_lines.map(str::len).sum::<usize>() + error.column().checked_sub(1)?;
+    let (before, rest) = text.split_at_checked(at)?;
+    let begins = |starts: &[&str]| starts.iter().any(|start| rest.starts_with(start));
+    if begins(&["```"]) {
+        Some("take out the Markdown code fence")
+    } else if begins(&["//", "/*", "#"]) {
+        Some("take out the comment, which JSON does not allow")
+    } else if begins(&["}", "]"]) && before.trim_end().ends_with(',') {
+        Some("take out the comma before the closing bracket")
+    } else if begins(&["'", "“", "‘"]) {
+        Some("JSON takes only straight double quotes")
+    } else if begins(&["NaN", "Infinity", "True", "False", "None"]) {
+        Some("JSON's only bare words are true, false and null")
+    } else {
+        None
+    }
 }
 
 /// Where a string and another type both fit, the other wins: nothing else could ask for it.
@@ -173,4 +202,23 @@ fn example(accepted: &Accepted) -> String {
 
 fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Error {
     Error::new(Code::InvalidArguments, message).with_hint(hint)
+}
+
+#[test]
+fn the_hint_names_the_habit_that_json_does_not_allow() {
+    for (text, expected) in [
+        ("```json\n{}\n```", "code fence"),
+        ("{\r\n \"é\": 1, // mine\r\n \"b\": 2}", "comment"),
+        ("{\n \"a\": 1,\n}", "comma"),
+        ("{\"a\": [1, ]}", "comma"),
+        ("{'a': 1}", "double quotes"),
+        ("{“a”: 1}", "double quotes"),
+        ("{\"a\": NaN}", "bare words"),
+        ("{\"a\": \"//\" \"b\": 1}", FORMS),
+        ("{\"a\":\n", FORMS),
+    ] {
+        let error = Arguments::whole(text).err();
+        let hint = error.as_ref().and_then(Error::hint).unwrap_or_default();
+        assert!(hint.contains(expected), "{text}: {hint}");
+    }
 }
