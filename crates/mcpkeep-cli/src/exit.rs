@@ -36,7 +36,7 @@ impl From<Code> for Exit {
                 | Code::Internal,
                 _,
             ) => Self::Failed,
-            (_, Class::Input) => Self::BadInput,
+            (Code::NotAllowed, _) | (_, Class::Input) => Self::BadInput,
             (_, Class::SignIn) => Self::SignInNeeded,
             _ => Self::Unavailable,
         }
