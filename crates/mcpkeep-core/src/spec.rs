@@ -270,8 +270,15 @@ impl ServerSpec {
                 ));
             }
             if HeaderValue::try_from(value.expose()).is_err() {
-                let message = format!("the value of the header `{shown}` has a control character");
-                return Err(invalid(message, "look for a line break in it"));
+                let (what, hint) = match value.expose().is_ascii() {
+                    true => ("a control character", "look for a line break in it"),
+                    false => (
+                        "a character that is not ASCII",
+                        "look for an accent, a curly quote or a no-break space in it",
+                    ),
+                };
+                let message = format!("the value of the header `{shown}` has {what}");
+                return Err(invalid(message, hint));
             }
         }
         self.account

@@ -226,3 +226,14 @@ async fn a_managed_server_stays_so_until_it_is_replaced() {
         assert_eq!(status["managed"], is_managed, "{options}");
     }
 }
+
+#[tokio::test]
+async fn a_header_copied_with_a_no_break_space_is_refused_for_that() {
+    let (home, server) = (Home::new(), TestServer::builder().start().await);
+    let line = format!("add box {} -H 'X-Key: Bearer\u{a0}s3cr3t'", server.url());
+    let refused = home.run(line).await.exits(2);
+    assert!(
+        refused.shows("not ASCII") && !refused.shows("s3cr3t"),
+        "{refused:#?}"
+    );
+}
