@@ -59,14 +59,21 @@ async fn a_bad_file_changes_nothing() {
     home.run("apply set.json").await.exits(2);
     home.assert_transcript("bad_sets");
 
-    write(
-        &home,
-        json!({"good": good, "local": {"command": "no-such-program"}}),
-    );
-    home.run("apply set.json --prune").await.exits(2);
     let servers = &home.json("list").await["servers"];
     assert_eq!(
         (servers.as_array().unwrap().len(), &servers[0]["source"]),
         (1, &json!("manual"))
     );
+}
+
+#[tokio::test]
+async fn a_missing_command_fails_its_own_server_and_not_the_set() {
+    let (home, server) = (Home::new(), TestServer::builder().start().await);
+    write(
+        &home,
+        json!({"good": {"url": server.url()}, "local": {"command": "no-such-program"}}),
+    );
+    let servers = &home.json("apply set.json --wait 100").await["servers"];
+    assert_eq!(servers[0]["state"], "ready");
+    assert_eq!(servers[1]["error"]["code"], "command_not_found");
 }
