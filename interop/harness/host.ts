@@ -69,9 +69,11 @@ export interface Host {
   call(name: string, args?: Record<string, unknown>, options?: CallOptions): Promise<ToolResult>;
 }
 
-interface HostOptions {
+export interface HostOptions {
   /** Declare form elicitation, and accept every form with this content. */
   answer?: Record<string, string>;
+  /** Declare URL elicitation, and answer every link with this. */
+  visit?: (url: string) => Promise<"accept" | "decline" | "cancel">;
 }
 
 const IDENTITY = { name: "interop-host", version: "1.0.0" };
@@ -107,10 +109,21 @@ function keepStderr<T extends StdioV1 | StdioV2>(transport: T, seen: Observed): 
   return transport;
 }
 
-function accepting(answer: Record<string, string>, seen: Observed) {
-  return (request: { params: { message: string } }) => {
-    seen.questions.push(request.params.message);
-    return { action: "accept" as const, content: answer };
+function canBeAsked({ answer, visit }: HostOptions): boolean {
+  return Boolean(answer ?? visit);
+}
+
+function capabilitiesOf(options: HostOptions) {
+  const elicitation = { ...(options.answer && { form: {} }), ...(options.visit && { url: {} }) };
+  return canBeAsked(options) ? { elicitation } : {};
+}
+
+function answering({ answer, visit }: HostOptions, seen: Observed) {
+  return async ({ params }: { params: { message: string; url?: string } }) => {
+    seen.questions.push(params.message);
+    return visit && params.url
+      ? { action: await visit(params.url) }
+      : { action: "accept" as const, content: answer };
   };
 }
 
@@ -118,12 +131,12 @@ async function connectV1(
   t: TestContext,
   endpoint: Endpoint,
   seen: Observed,
-  { answer }: HostOptions,
+  options: HostOptions,
 ): Promise<Connection> {
   const client = new ClientV1(IDENTITY, {
-    capabilities: answer ? { elicitation: { form: {} } } : {},
+    capabilities: capabilitiesOf(options),
   });
-  if (answer) client.setRequestHandler(ElicitRequestSchema, accepting(answer, seen));
+  if (canBeAsked(options)) client.setRequestHandler(ElicitRequestSchema, answering(options, seen));
   client.setNotificationHandler(ToolListChangedNotificationSchema, () => {
     seen.listChanges += 1;
   });
@@ -157,13 +170,13 @@ async function connectV2(
   t: TestContext,
   endpoint: Endpoint,
   seen: Observed,
-  { answer }: HostOptions,
+  options: HostOptions,
 ): Promise<Connection> {
   const client = new v2.Client(IDENTITY, {
-    capabilities: answer ? { elicitation: { form: {} } } : {},
+    capabilities: capabilitiesOf(options),
     versionNegotiation: { mode: { pin: REVISION.stateless } },
   });
-  if (answer) client.setRequestHandler("elicitation/create", accepting(answer, seen));
+  if (canBeAsked(options)) client.setRequestHandler("elicitation/create", answering(options, seen));
   client.setNotificationHandler("notifications/tools/list_changed", () => {
     seen.listChanges += 1;
   });
