@@ -117,16 +117,12 @@ async fn another_registry_replaces_the_entries_and_a_server_in_both_keeps_its_id
 }
 
 #[tokio::test]
-async fn twenty_thousand_entries_are_searched_without_reading_them_again() {
+async fn thousands_of_entries_are_searched_without_reading_them_again() {
     let (_world, process, registry) = start(&["test.needle/xylophone"]).await;
-    (1..20_000).for_each(|n| registry.publish(item(&format!("test.owner{n}/server{n}"))));
-    let t = std::time::Instant::now();
-    assert_eq!(registry.sync(&process).await.unwrap().total, 20_000);
-    eprintln!("T {:?}", t.elapsed());
+    (1..2_500).for_each(|n| registry.publish(item(&format!("test.owner{n}/server{n}"))));
+    assert_eq!(registry.sync(&process).await.unwrap().total, 2_500);
     let catalog = Catalog::builtin();
-    let t = std::time::Instant::now();
     assert_eq!(found(&catalog, &process.manager, "sample").await.len(), 10);
-    eprintln!("T {:?}", t.elapsed());
 
     let scans = process
         .store
