@@ -8,7 +8,7 @@ use mcpkeep_testkit::{Reply, Request, StoreCall};
 use serde_json::json;
 
 use super::stage::*;
-use crate::world::{PATIENCE, spec};
+use crate::world::spec;
 
 #[tokio::test(start_paused = true)]
 async fn connected_the_entry_stays_and_the_model_gets_the_prefix_and_goes_on_in_the_same_turn() {
@@ -120,13 +120,7 @@ async fn cancelled_the_entry_stays_and_prompts_nobody_until_the_model_enables_ag
         &["mcp_enable_server again when they are ready"],
     );
     stage.apply(&[]).await;
-    stage
-        .world
-        .open()
-        .await
-        .wait_settled(PATIENCE)
-        .await
-        .unwrap();
+    stage.start_another_process().await;
     stage.let_pass(LINK_LIFE).await;
     let status = stage.wait_for_state("docs", "needs_auth").await;
     assert!(status.state.link().is_none() && !person.is_being_asked());

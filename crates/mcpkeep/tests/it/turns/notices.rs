@@ -70,13 +70,7 @@ async fn a_needed_sign_in_is_told_once_until_someone_asks_again() {
     other.wait_settled(PATIENCE).await.unwrap();
     for _ in 0..3 {
         stage.apply(&["docs"]).await;
-        stage
-            .world
-            .open()
-            .await
-            .wait_settled(PATIENCE)
-            .await
-            .unwrap();
+        stage.start_another_process().await;
         idle().await;
     }
     assert_eq!(told(&stage).await, [Attached, SignInNeeded]);
@@ -163,13 +157,7 @@ async fn a_need_that_arises_after_the_model_enabled_the_server_is_told() {
         .notes
         .reconfigure(|server| server.protected_by(&stage.issuer));
     stage.notes.restart().await;
-    stage
-        .world
-        .open()
-        .await
-        .wait_settled(PATIENCE)
-        .await
-        .unwrap();
+    stage.start_another_process().await;
 
     idle().await;
     assert_eq!(told(&stage).await, [Attached, SignInNeeded]);

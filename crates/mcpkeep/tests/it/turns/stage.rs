@@ -76,6 +76,12 @@ impl Stage {
         assert!(self.wait_settled(PATIENCE).await.unwrap());
     }
 
+    /// Waits for its first attempts.
+    pub async fn start_another_process(&self) {
+        let process = self.world.open().await;
+        assert!(process.wait_settled(PATIENCE).await.unwrap());
+    }
+
     pub async fn apply(&self, names: &[&str]) {
         self.turn(self.set(names)).await;
     }
