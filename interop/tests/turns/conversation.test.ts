@@ -52,5 +52,5 @@ test("the turn_loop example tells of each change, and a detached tool is refused
   const [, first = "", second = "", third = ""] = stdout.split(/^Turn \d$/m);
   assert.match(first, /notes was attached.*notes_echo: hello/s);
   assert.match(second, /docs needs the user to sign in.*docs_echo: hello/s);
-  assert.match(third, /notes was detached.*notes_echo: Error/s);
+  assert.match(third, /notes was detached.*notes_echo: Error.*no server with that prefix/s);
 });

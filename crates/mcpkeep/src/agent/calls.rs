@@ -12,6 +12,7 @@ use super::Agent;
 use crate::advice::{self, advise};
 use crate::offer::{Entry, Offer};
 use crate::relay::{Caller, Relay, TOOLS_CALL};
+use crate::search::is_typo;
 
 /// The embedding program, whose questions all go to its one handler.
 static PROGRAM: LazyLock<Caller> = LazyLock::new(|| Caller::new(Capabilities::none()));
@@ -167,10 +168,26 @@ impl Agent {
 
     async fn unknown_exposed(&self, kind: ListKind, exposed: &str) -> Error {
         let offers = self.offers().await.unwrap_or_default();
-        let known = offers
-            .iter()
-            .flat_map(|offer| offer.entries(kind))
-            .map(Entry::name);
+        let typed = server_of_exposed(exposed).map(str::to_lowercase);
+        let is_attached = |offer: &Offer| typed.as_deref() == Some(offer.server().as_str());
+        let names_a_server = offers.iter().any(|offer| is_attached(offer));
+        // A model follows a suggestion, so one from another server would send a call that was meant
+        // for a detached server there.
+        let may_be_meant = |offer: &Offer, entry: &Entry| match &typed {
+            Some(_) if names_a_server => is_attached(offer),
+            Some(typed) => {
+                is_typo(offer.server().as_str(), typed) || entry.original_name() == exposed
+            }
+            None => true,
+        };
+        let known = offers.iter().flat_map(|offer| {
+            let entries = offer.entries(kind).iter();
+            entries.filter(move |entry| may_be_meant(offer, entry))
+        });
+        let otherwise = match names_a_server {
+            true => "list them again: they may have changed",
+            false => "no server with that prefix is attached now: list them again",
+        };
         let message = if kind == ListKind::Tools {
             "there is no tool named"
         } else {
@@ -180,8 +197,8 @@ impl Agent {
             Code::UnknownTool,
             message,
             exposed,
-            known,
-            "list them again: they may have changed".to_owned(),
+            known.map(Entry::name),
+            otherwise.to_owned(),
         )
     }
 }

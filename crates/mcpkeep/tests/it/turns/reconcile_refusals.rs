@@ -134,6 +134,18 @@ async fn removed_stays_removed_for_calls_and_mcp_force_reconnect_in_every_proces
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_to_a_detached_server_is_not_steered_to_another_servers_tool() {
+    let stage = Stage::new().await;
+    stage.apply(&["work", "home"]).await;
+
+    stage.apply(&["home"]).await;
+
+    let result = stage.toolset().call("work_echo", json!({})).await;
+    assert_refused(&result, &["no server with that prefix is attached"]);
+    assert!(!result.text().contains("home_echo"), "{result:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn removed_stays_removed_when_a_connect_or_a_sign_in_ends_after_the_detach() {
     let stage = Stage::new().await;
     stage.apply(&["docs"]).await;
