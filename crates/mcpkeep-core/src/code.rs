@@ -56,6 +56,8 @@ codes! {
         InvalidCallback = "invalid_callback",
         /// The agent has no such server.
         UnknownServer = "unknown_server",
+        /// The store knows no such tenant.
+        UnknownTenant = "unknown_tenant",
         /// The server has no such tool.
         UnknownTool = "unknown_tool",
         /// The tool is switched off for this server.
@@ -154,6 +156,8 @@ codes! {
         VariableUnset = "variable_unset",
         /// The operator or the owner does not let this caller do that.
         NotAllowed = "not_allowed",
+        /// The tenant has as much of something as the operator allows.
+        LimitReached = "limit_reached",
         /// The spec has a command, and its author is not trusted.
         NotTrusted = "not_trusted",
         /// The server answered a request with a JSON-RPC error.

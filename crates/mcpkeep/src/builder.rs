@@ -49,6 +49,9 @@ impl Default for ManagerBuilder {
                 sign_in_ttl: Duration::from_secs(600),
                 lease_ttl: Duration::from_secs(10),
                 max_name_chars: 48,
+                idle_after: None,
+                delete_agents_after: None,
+                max_tenant_servers: None,
                 allow_commands: false,
                 untrusted_reach: Reach::public(),
                 variables: Variables::from_environment(),
@@ -210,6 +213,29 @@ impl ManagerBuilder {
     }
 }
 
+/// For a process that serves many tenants.
+impl ManagerBuilder {
+    /// Lets an agent's connections go idle once it has had no call, turn or listener for this long.
+    /// It then leaves memory, unless a handle on it is held. Default: never.
+    pub fn idle_after(mut self, quiet_spell: Duration) -> Self {
+        self.settings.idle_after = Some(quiet_spell);
+        self
+    }
+
+    /// Deletes each agent that no process on this store has used for this long. Its grants are kept
+    /// for thirty days. Another process may take a minute to record a use, so give hours or days.
+    pub fn delete_agents_after(mut self, unused_for: Duration) -> Self {
+        self.settings.delete_agents_after = Some(unused_for);
+        self
+    }
+
+    /// Refuses to give a tenant more servers than this, over all its agents. Default: no limit.
+    pub fn max_tenant_servers(mut self, servers: usize) -> Self {
+        self.settings.max_tenant_servers = Some(servers);
+        self
+    }
+}
+
 /// The outside world, for tests and simulations.
 impl ManagerBuilder {
     /// Resolves names and opens connections.
@@ -337,7 +363,12 @@ impl ManagerBuilder {
         let sensible = |ttl: Duration| {
             (Duration::from_millis(100)..=Duration::from_secs(86_400)).contains(&ttl)
         };
+        let is_brief = |spell: Option<Duration>| spell.is_some_and(|spell| spell.as_secs() == 0);
         let (what, range) = match settings {
+            _ if is_brief(settings.idle_after) => ("the quiet spell", "at least a second"),
+            _ if is_brief(settings.delete_agents_after) => {
+                ("the time before an agent is deleted", "at least a second")
+            }
             _ if !sensible(settings.sign_in_ttl) => ("a sign-in's life", "0.1 seconds to a day"),
             _ if !sensible(settings.lease_ttl) => ("a lease's life", "0.1 seconds to a day"),
             _ if settings.max_name_chars < SHORTEST_NAME_LIMIT => {

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::Manager;
 use crate::records::Row;
 use crate::shared::Shared;
+use crate::tenants::TenantRow;
 
 const PREFIX: &str = "mk_";
 const ID_CHARS: usize = 12;
@@ -36,6 +37,16 @@ pub enum KeyScope {
         /// The agent's name.
         agent: String,
     },
+}
+
+impl KeyScope {
+    /// The one tenant that it is confined to, unless it is an admin's.
+    pub fn tenant(&self) -> Option<&str> {
+        match self {
+            Self::Admin => None,
+            Self::Tenant { tenant } | Self::Agent { tenant, .. } => Some(tenant),
+        }
+    }
 }
 
 /// A stored API key, without its secret.
@@ -81,9 +92,17 @@ pub(crate) struct KeyRow {
 
 impl Row for KeyRow {
     const KIND: &'static str = "api-key";
+
+    fn tags(&self) -> Vec<String> {
+        Vec::from_iter(self.scope.tenant().map(Self::tenant_tag))
+    }
 }
 
 impl KeyRow {
+    pub fn tenant_tag(tenant: &str) -> String {
+        format!("tenant:{}", digest([tenant]))
+    }
+
     fn key(id: &str) -> Key {
         Key::new(Self::KIND, "", "", id)
     }
@@ -114,7 +133,7 @@ pub(crate) struct KeyCache {
 impl Manager {
     /// Makes an API key.
     pub async fn create_key(&self, scope: KeyScope) -> Result<NewKey> {
-        if let KeyScope::Tenant { tenant } | KeyScope::Agent { tenant, .. } = &scope {
+        if let Some(tenant) = scope.tenant() {
             check_label("tenant", tenant)?;
         }
         if let KeyScope::Agent { agent, .. } = &scope {
@@ -122,6 +141,9 @@ impl Manager {
         }
         let mut transaction = self.shared().records.transaction();
         loop {
+            if let Some(tenant) = scope.tenant() {
+                TenantRow::enter(self.shared(), &mut transaction, tenant).await?;
+            }
             let id: String = self.random_id().chars().take(ID_CHARS).collect();
             let key = format!("{PREFIX}{id}_{}{}", self.random_id(), self.random_id());
             let created_at = Timestamp::from_second(self.now().as_second()).unwrap_or_default();

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep_core::{Result, check_label};
-use mcpkeep_store::{Key, Scan};
+use mcpkeep_store::Scan;
 
 use crate::auth::complete_sign_in;
 use crate::log::{Event, read_events};
 use crate::records::{Row, ServerRow};
 use crate::shared::Shared;
-use crate::{Agent, ManagerBuilder, SignedIn};
+use crate::{Agent, ManagerBuilder, SignedIn, presence};
 
 const PAGE_PATIENCE: Duration = Duration::from_secs(5);
+const RECORDING_PATIENCE: Duration = Duration::from_secs(2);
 /// Outlasts a token request, whose reply may be the only copy of a rotated grant.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(45);
 
@@ -69,6 +70,7 @@ impl Manager {
     pub async fn shutdown(&self) {
         let shared = self.shared();
         shared.finish_answering(PAGE_PATIENCE).await;
+        let _ = tokio::time::timeout(RECORDING_PATIENCE, presence::record_all_use(shared)).await;
         self.0.stop();
         shared.tasks.close();
         if tokio::time::timeout(SHUTDOWN_PATIENCE, shared.tasks.wait())
@@ -127,17 +129,8 @@ impl Tenant {
     pub async fn agents(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
         let mut agents: Vec<String> = Vec::new();
         while agents.len() < limit {
-            // No server's name sorts after this, so each read skips a whole agent.
-            let past = Key::new(
-                ServerRow::KIND,
-                &self.name,
-                agents
-                    .last()
-                    .map(String::as_str)
-                    .or(after)
-                    .unwrap_or_default(),
-                "~",
-            );
+            let last = agents.last().map(String::as_str).or(after);
+            let past = ServerRow::past_agent(&self.name, last.unwrap_or_default());
             let next = Scan::kind(ServerRow::KIND)
                 .tenant(&self.name)
                 .after(past)

@@ -13,6 +13,7 @@ use tokio::sync::{Semaphore, broadcast, mpsc, watch};
 
 use crate::auth::Account;
 use crate::offer::{Listing, slot};
+use crate::presence::Presence;
 use crate::records::{AccountRow, Memory, Row, ServerRow, Stored};
 use crate::search::ToolIndex;
 use crate::shared::{Shared, closed};
@@ -28,6 +29,7 @@ pub(crate) struct Roster {
     reading: tokio::sync::Mutex<()>,
     loaded: AtomicBool,
     in_use: AtomicBool,
+    pub presence: Presence,
     pub changed: watch::Sender<()>,
     pub notifications: OnceLock<broadcast::Sender<(ServerName, Notification)>>,
     pub host: Mutex<Option<Host>>,
@@ -56,6 +58,7 @@ impl Roster {
                 reading: tokio::sync::Mutex::default(),
                 loaded: AtomicBool::new(false),
                 in_use: AtomicBool::new(false),
+                presence: Presence::new(),
                 changed: watch::Sender::new(()),
                 notifications: OnceLock::new(),
                 host: Mutex::default(),
@@ -88,6 +91,7 @@ impl Roster {
 
     /// The server of this name. Only a miss reads the store.
     pub async fn get(self: &Arc<Self>, typed: &str) -> Result<Arc<Supervisor>> {
+        self.presence.visit();
         if self.loaded.load(Ordering::Acquire)
             && let Some(supervisor) = self.servers.read().get(typed)
         {
@@ -156,6 +160,7 @@ impl Roster {
         if self.shared.closing.is_cancelled() {
             return Err(closed());
         }
+        self.presence.visit();
         if !self.loaded.load(Ordering::Acquire) {
             let _reading = self.reading.lock().await;
             if !self.loaded.load(Ordering::Acquire) {
@@ -301,12 +306,30 @@ impl Roster {
 
     /// Connects every server in the background, and those that are added later.
     pub async fn keep_connected(self: &Arc<Self>) -> Result<Vec<Arc<Supervisor>>> {
+        self.presence.want();
         self.in_use.store(true, Ordering::SeqCst);
         let servers = self.all().await?;
         servers
             .iter()
             .for_each(|supervisor| supervisor.step(Event::Demanded(Demand::Keep)));
         Ok(servers)
+    }
+
+    /// Undoes every demand, unless one has just come.
+    pub fn rest(&self) {
+        if self.in_use.swap(false, Ordering::SeqCst) && self.presence.is_wanted() {
+            self.in_use.store(true, Ordering::SeqCst);
+        }
+        self.known().iter().for_each(Supervisor::rest);
+    }
+
+    /// Whether only the manager's map and its own resting servers hold it.
+    pub fn is_abandoned(self: &Arc<Self>) -> bool {
+        let servers = self.servers.read();
+        let is_dormant = |server| Arc::strong_count(server) == 1 && !Supervisor::is_in_use(server);
+        Arc::strong_count(self) == servers.len() + 1
+            && servers.values().all(is_dormant)
+            && !self.has_listeners()
     }
 
     pub fn has_listeners(&self) -> bool {

@@ -11,6 +11,7 @@ use mcpkeep_store::{Key, Scan};
 use crate::log::{Event, EventKind, NoticeKind};
 use crate::records::{AccountRow, Row, ServerRow, Stored, Transaction, account_tag, accounts_in};
 use crate::roster::Roster;
+use crate::tenants::TenantRow;
 
 const GRANT_KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -27,6 +28,8 @@ pub(crate) struct RosterEdit<'a> {
     pub transaction: Transaction<'a>,
     unused_grant: UnusedGrant,
     touched: Vec<ServerName>,
+    added: usize,
+    deleted: usize,
     /// Each account that gains a server, with that server's name and the account's label.
     joined: BTreeMap<String, (String, String)>,
     /// Each account that loses servers, with their keys.
@@ -41,6 +44,8 @@ impl<'a> RosterEdit<'a> {
             transaction,
             unused_grant,
             touched: Vec::new(),
+            added: 0,
+            deleted: 0,
             joined: BTreeMap::new(),
             left: BTreeMap::new(),
         }
@@ -69,6 +74,7 @@ impl<'a> RosterEdit<'a> {
         if before == Some(row) {
             return Ok(());
         }
+        self.added += usize::from(old.is_none());
         let old_account = old.and_then(|old| accounts_in(&old.tags).next());
         if old_account != row.account.as_deref() {
             self.leave(old_account, &key);
@@ -129,6 +135,7 @@ impl<'a> RosterEdit<'a> {
             Some(event.with_error(cause)),
             was_on.then_some(NoticeKind::Detached),
         );
+        self.deleted += 1;
         self.transaction.delete(&old.key);
     }
 
@@ -160,6 +167,15 @@ impl<'a> RosterEdit<'a> {
             std::mem::take(&mut self.left),
         );
         let (touched, mut removed) = (std::mem::take(&mut self.touched), Vec::new());
+        let (added, deleted) = (
+            std::mem::take(&mut self.added),
+            std::mem::take(&mut self.deleted),
+        );
+        if added > 0 {
+            let Roster { shared, tenant, .. } = &**self.roster;
+            let gained = added.saturating_sub(deleted);
+            TenantRow::make_room(shared, &mut self.transaction, tenant, gained).await?;
+        }
         // An account's row is written whenever a server comes or goes, so that two such changes at
         // the same moment cannot each overlook the other.
         for (id, leaving) in left.iter().filter(|(id, _)| !joined.contains_key(*id)) {

@@ -49,6 +49,9 @@ pub(crate) struct Settings {
     pub sign_in_ttl: Duration,
     pub lease_ttl: Duration,
     pub max_name_chars: usize,
+    pub idle_after: Option<Duration>,
+    pub delete_agents_after: Option<Duration>,
+    pub max_tenant_servers: Option<usize>,
     pub allow_commands: bool,
     pub untrusted_reach: Reach,
     pub variables: Variables,
@@ -87,7 +90,6 @@ impl Shared {
             events: EventQueue::default(),
             loopback: Loopback::default(),
             clock_jumped: Notify::new(),
-
             tasks: TaskTracker::new(),
             runtime: Handle::current(),
         }
@@ -131,6 +133,12 @@ impl Shared {
         if self.owns_store {
             self.records.store.close().await;
         }
+    }
+
+    /// The agent that this key belongs to, if it is in memory.
+    pub fn loaded_roster(&self, key: &Key) -> Option<Arc<Roster>> {
+        let names = (key.tenant.clone(), key.agent.clone());
+        self.rosters.lock().get(&names).cloned()
     }
 
     pub fn loaded_rosters(&self) -> Vec<Arc<Roster>> {

@@ -15,9 +15,11 @@ use crate::auth::Account;
 use crate::keys::KeyRow;
 use crate::log::{self, Logged};
 use crate::loopback::PortRow;
+use crate::presence::{self, UsageRow};
 use crate::records::{AccountRow, Row, ServerRow};
 use crate::service::TicketRow;
 use crate::shared::Shared;
+use crate::tenants::finish_removals;
 
 const FEED_WAIT: Duration = Duration::from_secs(30);
 const AFTER_STORE_FAULT: Duration = Duration::from_millis(250);
@@ -32,6 +34,10 @@ pub(crate) fn start(shared: &Arc<Shared>, cursor: Version) {
     shared.in_background(tend_accounts(shared.clone()));
     shared.in_background(watch_clock(shared.clone()));
     shared.in_background(tidy(shared.clone()));
+    shared.in_background(presence::keep_sweeping(shared.clone()));
+    if let Some(unused_for) = shared.settings.delete_agents_after {
+        shared.in_background(presence::delete_unused_agents(shared.clone(), unused_for));
+    }
     if shared.settings.answer_callbacks {
         shared.in_background(crate::loopback::keep_answering(shared.clone()));
     }
@@ -64,14 +70,13 @@ async fn apply(shared: &Arc<Shared>, changes: Vec<Change>) -> Result<()> {
         .collect();
     // Servers first: one that is gone must not react to the end of its account.
     for (key, version) in latest.iter().filter(|(key, _)| key.kind == ServerRow::KIND) {
-        let roster = shared
-            .rosters
-            .lock()
-            .get(&(key.tenant.clone(), key.agent.clone()))
-            .cloned();
-        if let (Some(roster), Ok(name)) = (roster, ServerName::new(&key.name)) {
+        if let (Some(roster), Ok(name)) = (shared.loaded_roster(key), ServerName::new(&key.name)) {
             roster.follow(&name, Some(*version)).await?;
         }
+    }
+    let usage = latest.keys().filter(|key| key.kind == UsageRow::KIND);
+    for roster in usage.filter_map(|key| shared.loaded_roster(key)) {
+        roster.presence.forget_stamp();
     }
     for key in latest.keys().filter(|key| key.kind == KeyRow::KIND) {
         shared.follow_keys(Some(&key.name)).await?;
@@ -96,6 +101,7 @@ async fn read_everything_again(shared: &Arc<Shared>) -> Result<()> {
     shared.follow_keys(None).await?;
     shared.follow_port().await?;
     for roster in shared.loaded_rosters() {
+        roster.presence.forget_stamp();
         roster.follow_all().await?;
     }
     shared.sign_ins_changed();
@@ -155,11 +161,9 @@ async fn tidy(shared: Arc<Shared>) {
         if let Err(error) = log::prune(&shared).await.and(prune_tickets(&shared).await) {
             tracing::debug!(%error, "old events, notices and tickets are left for later");
         }
-        // An agent with no server and no handle holds nothing but its name.
-        shared
-            .rosters
-            .lock()
-            .retain(|_, roster| Arc::strong_count(roster) > 1 || roster.has_listeners());
+        if let Err(error) = finish_removals(&shared).await {
+            tracing::debug!(%error, "a tenant's removal is left for later");
+        }
         sleep(TIDY_INTERVAL).await;
     }
 }

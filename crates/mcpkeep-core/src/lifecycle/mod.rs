@@ -70,6 +70,8 @@ pub enum Event {
     Observed(Facts),
     /// This process has a use for the server.
     Demanded(Demand),
+    /// This process has had no use for it for a while.
+    Rested,
     /// The attempt completed a handshake and a listing, in this protocol revision.
     Connected(Run, &'static str),
     /// The attempt, or the connection that came of it, failed.
@@ -158,6 +160,7 @@ impl Lifecycle {
         match (event, &self.phase) {
             (Event::Observed(facts), _) => self.observe(facts, now),
             (Event::Demanded(demand), _) => self.demand(demand, now),
+            (Event::Rested, _) => self.rest(now),
             (Event::Connected(run, protocol_version), &Phase::Connecting { old_headers, .. })
                 if run == self.run =>
             {
@@ -192,6 +195,11 @@ impl Lifecycle {
     /// Whether this run is the attempt under way or the live connection.
     pub fn is_current(&self, run: Run) -> bool {
         run == self.run && matches!(self.phase, Phase::Connecting { .. } | Phase::Ready { .. })
+    }
+
+    /// Whether this process has a use for the server.
+    pub fn is_in_use(&self) -> bool {
+        self.in_use
     }
 
     /// Whether any attempt is under way.
@@ -237,8 +245,8 @@ impl Lifecycle {
             Phase::Ready { .. } if self.is_bound_to_sign_in() => self.connect(now),
             Phase::Ready { .. } => new_headers.then_some(Effect::Update),
             _ if asked => self.demand(Demand::Ask, now),
-            Phase::NeedsAuth { .. } if newly_owed || new_headers => self.connect(now),
-            Phase::Failed { .. } if new_headers => self.connect(now),
+            Phase::NeedsAuth { .. } if newly_owed || new_headers => self.try_again(now),
+            Phase::Failed { .. } if new_headers => self.try_again(now),
             _ => None,
         }
     }
@@ -254,6 +262,16 @@ impl Lifecycle {
         };
         self.link_asked |= demand == Demand::Ask;
         if starts { self.connect(now) } else { None }
+    }
+
+    /// A state that waits for a person holds no connection, and stays to say so.
+    fn rest(&mut self, now: Timestamp) -> Option<Effect> {
+        (self.in_use, self.link_asked, self.failures) = (false, false, 0);
+        matches!(
+            self.phase,
+            Phase::Connecting { .. } | Phase::Ready { .. } | Phase::Retrying { .. }
+        )
+        .then(|| self.stop(Phase::Idle, now))
     }
 
     fn broke(&mut self, error: Error, now: Timestamp, jitter: u64) -> Option<Effect> {
@@ -297,6 +315,14 @@ impl Lifecycle {
         }
         self.link_asked = false;
         Some(self.stop(Phase::NeedsAuth { error }, now))
+    }
+
+    fn try_again(&mut self, now: Timestamp) -> Option<Effect> {
+        if self.in_use {
+            self.connect(now)
+        } else {
+            Some(self.stop(Phase::Idle, now))
+        }
     }
 
     fn connect(&mut self, now: Timestamp) -> Option<Effect> {

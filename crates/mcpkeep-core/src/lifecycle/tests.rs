@@ -264,7 +264,7 @@ fn a_clock_jump_checks_a_connection_and_ends_a_backoff() {
 
 proptest! {
     #[test]
-    fn convergence_any_history_ends_ready_once_faults_stop(history in prop::collection::vec(0..14u8, 0..60)) {
+    fn convergence_any_history_ends_ready_once_faults_stop(history in prop::collection::vec(0..15u8, 0..60)) {
         let mut driver = Driver::idle();
         for choice in history {
             match choice {
@@ -281,10 +281,12 @@ proptest! {
                 10 => driver.fail(Code::Timeout),
                 11 => driver.fail(Code::SignInRequired),
                 12 => driver.fail(Code::Forbidden),
+                13 => driver.step(Event::Rested),
                 _ => driver.succeed(),
             };
             let (state, _) = driver.machine.state(SignInProgress::None);
             prop_assert!(!(state.is_ready() && driver.machine.is_bound_to_sign_in()));
+            prop_assert!(driver.machine.is_in_use() || !driver.machine.is_current(driver.run));
             prop_assert_eq!(state == State::Disabled, !driver.machine.facts.enabled);
         }
         driver.change(|facts| (facts.enabled, facts.need) = (true, None));

@@ -20,6 +20,7 @@ pub use self::diagnosis::{Check, Diagnosis, Outcome};
 pub use self::history::{Update, Watch};
 pub use self::hosting::{Notifications, Questions, Subscription};
 pub use self::intent::Removed;
+pub(crate) use self::reconcile::AgentRow;
 pub use self::reconcile::{ReconcileOptions, Reconciled};
 pub use self::sign_in::{Login, LoginOptions};
 pub use self::tool_states::{Availability, ToolState};

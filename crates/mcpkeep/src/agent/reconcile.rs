@@ -42,7 +42,13 @@ pub struct Reconciled {
 /// Written by every reconcile that changes anything. Two at once that add different names touch no
 /// row in common but this, and without it would leave a mixture of their sets.
 #[derive(Serialize, Deserialize)]
-struct AgentRow {}
+pub(crate) struct AgentRow {}
+
+impl AgentRow {
+    pub fn key(tenant: &str, agent: &str) -> Key {
+        Key::new(Self::KIND, tenant, agent, "")
+    }
+}
 
 impl Row for AgentRow {
     const KIND: &'static str = "agent";
@@ -90,7 +96,7 @@ impl Agent {
         is_at_stake: impl Fn(&ServerName) -> bool,
     ) -> Result<Reconciled> {
         self.roster.load().await?;
-        let guard = Key::new(AgentRow::KIND, &self.roster.tenant, &self.roster.agent, "");
+        let guard = AgentRow::key(&self.roster.tenant, &self.roster.agent);
         let mut edit = RosterEdit::new(&self.roster, UnusedGrant::Keep);
         let (changes, rows) = loop {
             edit.transaction.read::<AgentRow>(&guard).await?;

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 
 use super::Logged;
 use crate::shared::Shared;
+use crate::tenants::TenantRow;
 
 const MOST_QUEUED: usize = 4096;
 
@@ -140,13 +141,24 @@ impl Shared {
                 .or_default()
                 .push(event);
         }
-        for events in by_tenant.into_values() {
-            let mut transaction = self.records.transaction();
-            events.into_iter().for_each(|event| transaction.log(event));
-            if let Err(error) = transaction.commit().await {
+        for (tenant, events) in by_tenant {
+            if let Err(error) = self.write_unless_removed(&tenant, &events).await {
                 tracing::debug!(%error, "events were not stored");
             }
         }
+    }
+
+    async fn write_unless_removed(&self, tenant: &str, events: &[Event]) -> Result<()> {
+        let mut transaction = self.records.transaction();
+        while !TenantRow::is_gone(&mut transaction, tenant).await? {
+            events
+                .iter()
+                .for_each(|event| transaction.log(event.clone()));
+            if transaction.commit().await? {
+                break;
+            }
+        }
+        Ok(())
     }
 }
 

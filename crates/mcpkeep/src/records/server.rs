@@ -82,6 +82,11 @@ impl ServerRow {
         Key::new(Self::KIND, tenant, agent, name.as_str())
     }
 
+    /// No server's name sorts after this, so a scan from here skips the whole agent.
+    pub fn past_agent(tenant: &str, agent: &str) -> Key {
+        Key::new(Self::KIND, tenant, agent, "~")
+    }
+
     pub fn new(id: String, source: Source) -> Self {
         Self {
             id,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use mcpkeep_core::{Backoff, Code, Error, Result};
-use mcpkeep_store::{Batch, Commit, Expect, Key, Value, Version};
+use mcpkeep_store::{Batch, Commit, Expect, Key, Scan, Value, Version};
 
 use super::{ListRow, Records, Row, Stored};
 use crate::log::{Event, LogRow, Logged, NoticeEntry, NoticeKind};
@@ -73,6 +73,20 @@ impl<'a> Transaction<'a> {
 
     pub fn delete(&mut self, key: &Key) {
         self.writes.insert(key.clone(), None);
+    }
+
+    /// Deletes the first `most` matches, whatever they hold. False if there are none.
+    pub async fn delete_page(&mut self, scan: Scan, most: usize) -> Result<bool> {
+        let records = self.records.store.scan(&scan.limit(most)).await?;
+        for record in &records {
+            let seen = Seen {
+                version: Some(record.version),
+                tags: record.value.tags.clone(),
+            };
+            self.seen.insert(record.key.clone(), seen);
+            self.delete(&record.key);
+        }
+        Ok(!records.is_empty())
     }
 
     /// All of a transaction's events must be one tenant's.

@@ -7,6 +7,7 @@ mod challenge;
 mod children;
 mod lists;
 mod live;
+mod rest;
 mod subscriptions;
 mod telling;
 mod view;
@@ -177,6 +178,9 @@ impl Supervisor {
     }
 
     pub fn step(self: &Arc<Self>, event: Event) {
+        if let Event::Demanded(_) = event {
+            self.roster.presence.want();
+        }
         self.step_locked(&mut self.inner.lock(), event);
     }
 

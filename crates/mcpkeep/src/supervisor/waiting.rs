@@ -87,6 +87,7 @@ impl Supervisor {
 
     /// The connection for a call, or why there is none, with a link if one would help.
     pub async fn live(self: &Arc<Self>) -> Result<Arc<Live>> {
+        self.roster.presence.want();
         match self.live_now() {
             Some(live) => Ok(live),
             None => Box::pin(self.connect_for_call()).await,

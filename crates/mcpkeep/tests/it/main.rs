@@ -10,5 +10,6 @@
 mod catalog;
 mod lifecycle;
 mod oauth;
+mod tenants;
 mod turns;
 mod world;

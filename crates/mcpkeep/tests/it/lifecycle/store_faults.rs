@@ -69,7 +69,7 @@ async fn a_change_that_cannot_be_stored_is_an_error_and_changes_nothing() {
 async fn removed_stays_removed_when_the_stores_acknowledgement_was_lost() {
     let scene = Scene::new(Shape::Child).await;
     let process = scene.ready().await;
-    let commits = process.store.intercept(StoreCall::is_commit);
+    let commits = process.store.intercept(|call| call.writes("server"));
     commits.once().fail_after();
 
     fails_with(Code::StoreUnavailable, process.remove(NAME).await);

@@ -13,7 +13,7 @@ mod outages;
 mod providers;
 mod refresh;
 mod removal;
-mod scene;
+pub mod scene;
 mod scopes;
 mod secrets;
 mod sharing;

@@ -1,0 +1,6 @@
+//! Many tenants in one store, with only what is in use in memory.
+
+mod quiet_agents;
+mod register;
+mod removal;
+mod unused_agents;
