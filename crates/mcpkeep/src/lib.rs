@@ -31,6 +31,7 @@ mod author;
 mod builder;
 mod catalog;
 mod elicitation;
+pub mod files;
 mod keys;
 mod lease;
 mod location;

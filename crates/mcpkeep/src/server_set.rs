@@ -74,7 +74,7 @@ impl ServerSet {
 
     /// As [`ServerSet::from_json`], from a file, which may have comments and trailing commas.
     pub fn from_file(path: &Path) -> Result<Self> {
-        Self::from_json(&crate::catalog::read_json_file(path)?)
+        Self::from_json(&crate::files::read_json_file(path)?)
             .map_err(|error| error.context(path.display()))
     }
 
@@ -94,6 +94,14 @@ impl ServerSet {
             )
             .with_hint(r#"write it like {"url": "https://mcp.example.com/mcp"}"#)
         })
+    }
+
+    /// Adds an entry that the caller could not read. A reconcile then changes nothing, and names it
+    /// among the other bad entries.
+    #[must_use]
+    pub fn with_unreadable(mut self, name: impl Into<String>, why: impl Into<String>) -> Self {
+        self.unreadable.push((name.into(), why.into()));
+        self
     }
 
     /// Vouches for the author of every spec, as [`ServerSpec::trusted`] does.
@@ -123,6 +131,12 @@ pub(crate) fn read_spec(entry: &Value) -> Result<ServerSpec, String> {
                 .to_string();
             Some(match why.split_once(", expected ") {
                 Some((what, _)) if what.starts_with("unknown field") => what.to_owned(),
+                Some((_, "f64")) => format!("`{name}` should be a number of seconds"),
+                Some((_, "a string"))
+                    if value.is_object() && why.contains("invalid type: null") =>
+                {
+                    format!("each value in `{name}` should be a string")
+                }
                 _ => format!(
                     "`{name}` should be {}",
                     why.rsplit(", expected ").next().unwrap_or_default()

@@ -7,6 +7,7 @@ mod history;
 mod hosting;
 mod intent;
 mod reconcile;
+mod registration;
 mod sign_in;
 mod tool_states;
 mod views;

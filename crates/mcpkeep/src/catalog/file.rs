@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::CatalogEntry;
-use super::json_file::plain_json;
 use super::stored::SYNCED_PREFIX;
+use crate::files::plain_json;
 
 const SHAPE: &str =
     r#"write it as {"servers": [{"id": …, "title": …, "description": …, "url": …}]}"#;

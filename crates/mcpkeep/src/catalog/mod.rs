@@ -2,7 +2,6 @@
 
 mod entry;
 mod file;
-mod json_file;
 mod listing;
 mod registry;
 mod shelf;
@@ -18,11 +17,11 @@ use mcpkeep_core::{Code, Error, Result, ServerName, text};
 use wildmatch::WildMatch;
 
 pub use self::entry::CatalogEntry;
-pub(crate) use self::json_file::read_json_file;
 use self::shelf::{Shelf, ShelfCache};
 use self::stored::{EntryRow, SYNCED_PREFIX};
 pub use self::sync::{SyncProgress, Synced};
 use crate::Manager;
+use crate::files::read_json_file;
 
 /// Remote servers that can be enabled by id: built in, from an operator's files, and whatever
 /// [`Catalog::sync`] has put in the store.

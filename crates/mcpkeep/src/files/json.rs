@@ -1,70 +1,106 @@
-//! JSON as people and their editors write it.
+//! JSON as people and their editors write it: with comments, trailing commas, single quotes and
+//! bare keys.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use jsonc_parser::ast::Value;
+use jsonc_parser::ast::{ObjectProp, Value};
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
-use mcpkeep_core::{Code, Error, Result, text};
+use mcpkeep_core::{Error, Result, text};
 
-const LARGEST_MIB: u64 = 16;
+use super::{TextFile, fault_at, invalid};
 
-/// Reads a file of up to 16 MiB, and returns its content as strict JSON.
-///
-/// The file may be UTF-8 or UTF-16, with a byte order mark, comments, trailing commas, single
-/// quotes and bare keys. A key that appears twice in one object is an error. Errors give the path,
-/// line and column, and never a value.
-pub(crate) fn read_json_file(path: &Path) -> Result<String> {
-    let json = read(path).and_then(|bytes| plain_json(&decode(&bytes)?));
-    json.map_err(|error| error.context(path.display()))
+const LARGEST_STRICT_BYTES: usize = 16 << 20;
+/// Finding a line takes a pass over the text, so a file gets only so many.
+const MOST_REPEATS: usize = 100;
+
+/// A document that belongs to another program, and so may have faults in parts that do not matter.
+#[non_exhaustive]
+pub struct LooseJson {
+    /// Each number is a string of its digits as they were written, and the last of repeated keys
+    /// counts. `None` if there is nothing but comments and space.
+    pub value: Option<serde_json::Value>,
+    /// The keys that appear twice in one object.
+    pub repeats: Vec<Repeat>,
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let largest = LARGEST_MIB << 20;
-    File::open(path)
-        .and_then(|file| file.take(largest + 1).read_to_end(&mut bytes))
-        .map_err(|why| invalid(format!("cannot read it: {why}"), "check the path"))?;
-    if bytes.len() as u64 > largest {
-        let message = format!("it is larger than {LARGEST_MIB} MiB");
-        return Err(invalid(message, "check that this is the right file"));
-    }
-    Ok(bytes)
+/// A key that appears twice in one object.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Repeat {
+    /// The keys that lead to it from the top, its own included.
+    pub path: Vec<String>,
+    /// Says where it is.
+    pub error: Error,
 }
 
-/// JSON starts with an ASCII character, so a zero byte gives UTF-16 away even without a mark.
-fn decode(bytes: &[u8]) -> Result<String> {
-    let unit: fn([u8; 2]) -> u16 = match bytes {
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, ..] | [_, 0, 0, 0, ..] => return Err(undecodable("")),
-        [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, ..] => u16::from_be_bytes,
-        _ => {
-            return match bytes.utf8_chunks().next() {
-                Some(start) if !start.invalid().is_empty() => Err(undecodable(start.valid())),
-                whole => Ok(whole.map_or("", |whole| whole.valid()).to_owned()),
-            };
+impl LooseJson {
+    /// Reads a document.
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut loose = Self {
+            value: None,
+            repeats: Vec::new(),
+        };
+        if let Some(value) = parse(text)? {
+            loose.value = Some(loose.convert(&value, text, &mut Vec::new())?);
         }
-    };
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let mut text = String::new();
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(decoded.map_err(|_| undecodable(&text))?);
+        Ok(loose)
     }
-    match odd_byte {
-        [] => Ok(text),
-        _ => Err(undecodable(&text)),
+
+    fn convert<'a>(
+        &mut self,
+        value: &'a Value<'_>,
+        source: &str,
+        path: &mut Vec<&'a str>,
+    ) -> Result<serde_json::Value> {
+        Ok(match value {
+            Value::NullKeyword(_) => serde_json::Value::Null,
+            Value::BooleanLit(flag) => flag.value.into(),
+            Value::NumberLit(number) => number.value.into(),
+            Value::StringLit(string) => string.value.as_ref().into(),
+            Value::Array(array) => {
+                let elements = array.elements.iter();
+                let converted = elements.map(|element| self.convert(element, source, path));
+                converted.collect::<Result<Vec<_>>>()?.into()
+            }
+            Value::Object(object) => {
+                let mut members = serde_json::Map::new();
+                for member in &object.properties {
+                    let name = member.name.as_str();
+                    path.push(name);
+                    let value = self.convert(&member.value, source, path)?;
+                    if members.insert(name.to_owned(), value).is_some() {
+                        let error = repeated(source, member);
+                        if self.repeats.len() == MOST_REPEATS {
+                            return Err(error);
+                        }
+                        let path = path.iter().map(|key| (*key).to_owned()).collect();
+                        self.repeats.push(Repeat { path, error });
+                    }
+                    path.pop();
+                }
+                members.into()
+            }
+        })
     }
 }
 
-fn undecodable(before: &str) -> Error {
-    let message = format!("{}: the text is not UTF-8 or UTF-16", place_after(before));
-    invalid(message, "save the file as UTF-8")
+/// Reads a file of up to 16 MiB as [`plain_json`] does. An error names the path.
+pub(crate) fn read_json_file(path: &Path) -> Result<String> {
+    let file = TextFile::read_at_most(path, LARGEST_STRICT_BYTES)?;
+    plain_json(file.text()).map_err(|error| error.context(path.display()))
 }
 
-pub(super) fn plain_json(text: &str) -> Result<String> {
+/// The text as strict JSON. A key that appears twice in one object is an error.
+pub(crate) fn plain_json(text: &str) -> Result<String> {
     let text = text.trim_start_matches('\u{feff}');
+    let empty = || invalid("it is empty", "check that this is the right file");
+    let mut json = String::new();
+    write(&parse(text)?.ok_or_else(empty)?, text, &mut json)?;
+    Ok(json)
+}
+
+fn parse(text: &str) -> Result<Option<Value<'_>>> {
     let options = ParseOptions {
         allow_missing_commas: false,
         allow_hexadecimal_numbers: false,
@@ -82,10 +118,7 @@ pub(super) fn plain_json(text: &str) -> Result<String> {
             false => malformed(text, at, &error.kind().to_string().to_lowercase()),
         }
     })?;
-    let empty = || invalid("it is empty", "check that this is the right file");
-    let mut json = String::new();
-    write(&parsed.value.ok_or_else(empty)?, text, &mut json)?;
-    Ok(json)
+    Ok(parsed.value)
 }
 
 fn write(value: &Value<'_>, source: &str, json: &mut String) -> Result<()> {
@@ -110,8 +143,7 @@ fn write(value: &Value<'_>, source: &str, json: &mut String) -> Result<()> {
                 let name = member.name.as_str();
                 json.extend((!names.is_empty()).then_some(','));
                 if !names.insert(name) {
-                    let why = format!("the key `{}` appears twice", text::excerpt(name, 40));
-                    return Err(malformed(source, member.range.start, &why));
+                    return Err(repeated(source, member));
                 }
                 json.extend([&quoted(name), ":"]);
                 write(&member.value, source, json)?;
@@ -122,23 +154,19 @@ fn write(value: &Value<'_>, source: &str, json: &mut String) -> Result<()> {
     Ok(())
 }
 
+fn repeated(source: &str, member: &ObjectProp<'_>) -> Error {
+    let name = text::excerpt(member.name.as_str(), 40);
+    let why = format!("the key `{name}` appears twice");
+    malformed(source, member.range.start, &why)
+}
+
 fn malformed(source: &str, at: usize, why: &str) -> Error {
-    let place = place_after(&source[..source.floor_char_boundary(at)]);
-    invalid(format!("{place}: {why}"), "correct the JSON there")
-}
-
-fn place_after(before: &str) -> String {
-    let line = before.split('\n').count();
-    let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-    format!("line {line}, column {column}")
-}
-
-fn invalid(message: impl Into<String>, hint: &str) -> Error {
-    Error::new(Code::InvalidInput, message).with_hint(hint)
+    fault_at(source, at, why).with_hint("correct the JSON there")
 }
 
 #[cfg(test)]
 mod tests {
+    use mcpkeep_core::Code;
     use tempfile::NamedTempFile;
 
     use super::*;
@@ -156,6 +184,8 @@ mod tests {
             let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
             let utf8 = text.clone().into_bytes();
             for bytes in [utf8, utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+                let file = TextFile::decode(&bytes).unwrap();
+                assert_eq!(file.encode(file.text()), bytes);
                 assert_eq!(read_back(bytes).unwrap(), plain);
             }
         }
