@@ -9,6 +9,7 @@ mod catalog_args;
 mod commands;
 mod context;
 mod exit;
+mod hosts;
 mod input;
 mod logging;
 mod options;

@@ -1,19 +1,20 @@
 //! `mcpkeep apply`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
+use mcpkeep::text::excerpt;
 use mcpkeep::{Agent, ReconcileOptions, Reconciled, Result, ServerSet};
 use tokio::time::Instant;
 
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::input;
+use crate::hosts::read::{Listing, Skip};
+use crate::hosts::secrets::Withheld;
+use crate::hosts::{self, Host};
 use crate::options::seconds;
 use crate::output::spinner::spin;
 use crate::output::status;
-
-const MOST_BYTES: usize = 16 << 20;
 
 /// Make the agent's servers those of an mcpServers file
 #[derive(clap::Args)]
@@ -24,8 +25,11 @@ Examples:
 
 The file may run commands and read your variables, so apply only one that you trust.")]
 pub struct Args {
-    /// The file, or `-` for stdin
+    /// The file, in any host's dialect, or `-` for stdin
     file: PathBuf,
+    /// Whose dialect it is in, where its path and shape do not tell
+    #[arg(long, value_name = "HOST", ignore_case = true)]
+    from: Option<Host>,
     /// Also detach the servers that were added by hand or by the model
     #[arg(long)]
     prune: bool,
@@ -38,11 +42,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
-    let desired = match args.file == Path::new("-") {
-        true => ServerSet::from_json(&input::all(MOST_BYTES).await?)?,
-        false => ServerSet::from_file(&args.file)?,
-    };
+    let listing = Listing::read_named(&args.file, args.from).await?;
     let agent = context.agent().await?;
+    let desired = desired(listing, &agent, context).await?;
     let mut options = ReconcileOptions::default();
     (options.prune, options.dry_run) = (args.prune, args.dry_run);
     let mut done = match agent.reconcile_with(desired.trusted(), options).await {
@@ -80,6 +82,39 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
             .note("Nothing was changed, since this is a dry run.");
     }
     Ok(Exit::Done)
+}
+
+/// A key that nobody knows is a fault here, since it may be a misspelt filter.
+async fn desired(listing: Listing, agent: &Agent, context: &Context) -> Result<ServerSet> {
+    let stored = hosts::stored(agent).await?;
+    let (mut servers, mut faults) = (Vec::new(), Vec::new());
+    for entry in listing.entries {
+        let shown = excerpt(&entry.name, 60);
+        match entry.server {
+            Ok(server) if server.unknown.is_empty() => {
+                for note in &server.notes {
+                    context.output.warn(format!("{shown}: {note}"));
+                }
+                // An export of this server has references in place of the secrets that it holds.
+                let restored = stored
+                    .iter()
+                    .find(|stored| stored.name == server.name)
+                    .and_then(|stored| stored.spec.as_ref().ok())
+                    .and_then(|spec| Withheld::from(&server.name, spec).restore(&server.spec));
+                servers.push((server.name.to_string(), restored.unwrap_or(server.spec)));
+            }
+            Ok(server) => {
+                let why = format!("unknown field `{}`", server.unknown.join("`, `"));
+                faults.push((entry.name, why));
+            }
+            Err(Skip::NotOurs(why)) => context.output.warn(format!("{shown} is left out: {why}")),
+            Err(Skip::Bad(why)) => faults.push((entry.name, why)),
+        }
+    }
+    let faults = faults.into_iter();
+    Ok(faults.fold(servers.into(), |set: ServerSet, (name, why)| {
+        set.with_unreadable(name, why)
+    }))
 }
 
 /// Their attempts are already under way side by side, so one deadline serves all.

@@ -14,6 +14,9 @@ mod disable;
 mod doctor;
 mod enable;
 mod events;
+mod export;
+mod import;
+mod install;
 mod key;
 mod list;
 mod login;
@@ -27,6 +30,7 @@ mod serve;
 mod status;
 mod stdio;
 mod tools;
+mod uninstall;
 
 /// In the order that the help lists them. Each takes its description from its `Args`.
 #[derive(clap::Subcommand)]
@@ -45,6 +49,10 @@ pub enum Command {
     #[command(alias = "rm")]
     Remove(remove::Args),
     Approve(approve::Args),
+    Import(import::Args),
+    Install(install::Args),
+    Uninstall(uninstall::Args),
+    Export(export::Args),
     Apply(apply::Args),
     Search(search::Args),
     Catalog(catalog::Args),
@@ -72,6 +80,10 @@ impl Command {
             Self::Reconnect(args) => reconnect::run(args, context).await,
             Self::Remove(args) => remove::run(args, context).await,
             Self::Approve(args) => approve::run(args, context).await,
+            Self::Import(args) => import::run(args, context).await,
+            Self::Install(args) => install::run(args, context).await,
+            Self::Uninstall(args) => uninstall::run(args, context),
+            Self::Export(args) => export::run(args, context).await,
             Self::Apply(args) => apply::run(args, context).await,
             Self::Search(args) => search::run(args, context).await,
             Self::Catalog(args) => catalog::run(args, context).await,

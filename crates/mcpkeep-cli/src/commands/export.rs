@@ -1,0 +1,57 @@
+//! `mcpkeep export`
+
+use std::collections::BTreeMap;
+
+use mcpkeep::{Availability, Result, ServerSpec};
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::hosts;
+use crate::hosts::secrets::Withheld;
+
+/// Print the agent's servers as an mcpServers file, without their secrets
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  mcpkeep export > servers.json
+  mcpkeep export | mcpkeep apply - --agent other
+
+Each secret becomes a ${VARIABLE}. Sign-ins are not exported.")]
+pub struct Args {}
+
+#[derive(Default, Serialize)]
+struct File {
+    #[serde(rename = "mcpServers")]
+    servers: BTreeMap<String, ServerSpec>,
+}
+
+pub async fn run(_: Args, context: &Context) -> Result<Exit> {
+    let agent = context.agent().await?;
+    let (mut file, mut variables) = (File::default(), Vec::new());
+    for server in hosts::stored(&agent).await? {
+        let (name, spec) = (server.name.as_str(), server.spec?);
+        let mut withheld = Withheld::from(&server.name, &spec);
+        withheld.spec.disabled = server.is_off;
+        let tools = agent.tool_states(name).await?.into_iter();
+        let off = tools.filter(|tool| tool.availability == Availability::SwitchedOff);
+        withheld.spec.deny_tools.extend(off.map(|tool| tool.name));
+        if !spec.trusted && !hosts::references::variables(&spec).is_empty() {
+            context.output.warn(format!(
+                "{name} came through the API and has a ${{…}}, which `apply` would expand; check it"
+            ));
+        }
+        variables.extend(withheld.values.into_keys());
+        file.servers.insert(name.to_owned(), withheld.spec);
+    }
+    context.output.data(&file, || {
+        serde_json::to_string_pretty(&file).unwrap_or_default()
+    });
+    if !variables.is_empty() {
+        context.output.note(format!(
+            "Secrets were left out. Where the file is applied afresh, set {}.",
+            variables.join(", ")
+        ));
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,187 @@
+//! Deciding what becomes of each entry that is imported.
+
+use std::path::Path;
+
+use mcpkeep::{Agent, Class, Result, ServerName, ServerSpec};
+use serde::Serialize;
+
+use super::read::{Listing, Server, Skip};
+use super::{Host, Stored, matching, names};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Imported,
+    Renamed,
+    AlreadyPresent,
+    Skipped,
+}
+
+/// What became of one entry.
+#[derive(Serialize)]
+pub struct Line {
+    pub file: String,
+    pub host: Option<String>,
+    /// Its name in the file.
+    pub entry: String,
+    pub outcome: Outcome,
+    /// Its name in the agent.
+    pub name: Option<String>,
+    pub disabled: bool,
+    /// Why it was skipped.
+    pub reason: Option<String>,
+    pub notes: Vec<String>,
+}
+
+/// The agent's servers, followed by those that are to be added.
+pub struct Import {
+    servers: Vec<Stored>,
+    first_new: usize,
+    /// Each with the index of its server.
+    lines: Vec<(Line, Option<usize>)>,
+    has_bad_entry: bool,
+}
+
+impl Import {
+    pub fn onto(servers: Vec<Stored>) -> Self {
+        Self {
+            first_new: servers.len(),
+            servers,
+            lines: Vec::new(),
+            has_bad_entry: false,
+        }
+    }
+
+    pub fn take(&mut self, file: &Path, listing: Listing) -> Result<()> {
+        let pairs = matching::pair(&listing.entries, &self.servers);
+        // An entry whose name needs no change gets that name, whatever comes before it.
+        let own_names: Vec<_> = listing.entries.iter().map(|e| e.name.clone()).collect();
+        for (entry, pair) in listing.entries.into_iter().zip(pairs) {
+            let mut line = Line {
+                file: file.display().to_string(),
+                host: listing.host.map(Host::id),
+                entry: entry.name,
+                outcome: Outcome::Skipped,
+                name: None,
+                disabled: false,
+                reason: None,
+                notes: Vec::new(),
+            };
+            let index = match (entry.server, pair) {
+                (Ok(server), Some(index)) => Some(self.join(index, &server, &mut line)),
+                (Ok(server), None) => {
+                    Some(self.add(server, listing.host, &own_names, &mut line)?)
+                }
+                (Err(Skip::NotOurs(why)), _) => {
+                    line.reason = Some(why.to_owned());
+                    None
+                }
+                (Err(Skip::Bad(why)), _) => {
+                    (line.reason, self.has_bad_entry) = (Some(why), true);
+                    None
+                }
+            };
+            self.lines.push((line, index));
+        }
+        Ok(())
+    }
+
+    /// A server that was stored before is never changed.
+    fn join(&mut self, index: usize, server: &Server, line: &mut Line) -> usize {
+        line.outcome = Outcome::AlreadyPresent;
+        let known = &mut self.servers[index];
+        let Ok(spec) = &mut known.spec else {
+            return index;
+        };
+        if index >= self.first_new {
+            if spec.disabled != server.spec.disabled {
+                let note = "it is on in one host and off in another, so mcpkeep has it on";
+                line.notes.push(note.to_owned());
+            }
+            matching::merge(spec, &server.spec);
+            known.is_off = spec.disabled;
+            line.notes.extend(notes(server));
+        } else if let Some(settings) = matching::lacking(spec, &server.spec) {
+            line.notes.push(format!(
+                "mcpkeep's lacks this entry's {settings}; remove it and import again to take that"
+            ));
+        }
+        index
+    }
+
+    fn add(
+        &mut self,
+        server: Server,
+        host: Option<Host>,
+        own_names: &[String],
+        line: &mut Line,
+    ) -> Result<usize> {
+        let is_free = |name: &ServerName| {
+            self.servers.iter().all(|known| known.name != *name)
+                && (name.as_str() == line.entry || own_names.iter().all(|n| n != name.as_str()))
+        };
+        let mut name = server.name.clone();
+        let numbers = (2..).map(|number: usize| number.to_string());
+        for suffix in host.map(Host::id).into_iter().chain(numbers) {
+            if is_free(&name) {
+                break;
+            }
+            name = names::usable(&line.entry, &suffix)?;
+        }
+        line.notes = notes(&server);
+        if name != server.name {
+            let note = format!("another server is named {}", server.name);
+            line.notes.insert(0, note);
+        }
+        line.outcome = match name.as_str() == line.entry {
+            true => Outcome::Imported,
+            false => Outcome::Renamed,
+        };
+        self.servers.push(Stored {
+            name,
+            is_off: server.spec.disabled,
+            spec: Ok(server.spec),
+        });
+        Ok(self.servers.len() - 1)
+    }
+
+    /// Stores the new servers. One that is refused does not stop the others.
+    pub async fn store(&mut self, agent: &Agent) -> Result<()> {
+        for (index, server) in self.servers.iter().enumerate().skip(self.first_new) {
+            let spec: ServerSpec = server.spec.clone()?;
+            match agent.register(server.name.as_str(), spec).await {
+                Ok(_) => {}
+                Err(error) if error.class() == Class::Input => {
+                    self.has_bad_entry = true;
+                    for (line, its) in self.lines.iter_mut().filter(|l| l.1 == Some(index)) {
+                        (line.outcome, *its) = (Outcome::Skipped, None);
+                        line.reason = Some(error.to_string());
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether there was something wrong, and nothing right.
+    pub fn is_all_bad(&self) -> bool {
+        self.has_bad_entry && self.lines.iter().all(|(_, index)| index.is_none())
+    }
+
+    pub fn into_lines(self) -> Vec<Line> {
+        let finish = |(mut line, index): (Line, Option<usize>)| {
+            if let Some(server) = index.map(|index| &self.servers[index]) {
+                (line.name, line.disabled) = (Some(server.name.to_string()), server.is_off);
+            }
+            line
+        };
+        self.lines.into_iter().map(finish).collect()
+    }
+}
+
+fn notes(server: &Server) -> Vec<String> {
+    let unknown = (!server.unknown.is_empty())
+        .then(|| format!("not understood: `{}`", server.unknown.join("`, `")));
+    server.notes.iter().cloned().chain(unknown).collect()
+}

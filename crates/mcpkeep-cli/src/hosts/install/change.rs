@@ -1,0 +1,232 @@
+//! One file before and after, and making that change on disk.
+
+use std::path::{Path, PathBuf};
+
+use mcpkeep::Result;
+use mcpkeep::files::TextFile;
+use serde::Serialize;
+
+use super::record::{Keeping, Record, digest};
+use super::undo::{Undone, undo};
+use super::{diff, disk};
+use crate::context::Context;
+use crate::hosts::document::{Document, Syntax};
+use crate::hosts::edit::Editor;
+use crate::hosts::places::{Folders, Place, exists, project_folder};
+use crate::hosts::{Host, invalid};
+
+/// A host's file as it is now.
+pub struct Target {
+    pub place: Place,
+    pub existed: bool,
+    pub file: TextFile,
+    pub document: Document,
+    pub keeping: Keeping,
+    pub record: Option<Record>,
+}
+
+impl Target {
+    /// Reads all of the host's files for the user, or for one project.
+    pub fn all(host: Host, project: Option<&Path>, context: &Context) -> Result<Vec<Self>> {
+        let folders = Folders::find()?;
+        let home = context
+            .options
+            .home
+            .as_ref()
+            .unwrap_or(&folders.default_store);
+        let project = project.map(project_folder).transpose()?;
+        let places = folders.places(host, project.as_deref());
+        if places.is_empty() {
+            return Err(host.has_no_project_file());
+        }
+        places
+            .into_iter()
+            .map(|place| Self::read(place, home))
+            .collect()
+    }
+
+    fn read(place: Place, home: &Path) -> Result<Self> {
+        let (existed, keeping) = (place.exists(), Keeping::of(&place, home));
+        let file = match existed {
+            true => TextFile::read(&place.path)?,
+            false => TextFile::default(),
+        };
+        let document = Document::parse(file.text(), Syntax::of(place.host))
+            .map_err(|error| error.context(place.path.display()))?;
+        Ok(Self {
+            record: keeping.read()?,
+            place,
+            existed,
+            file,
+            document,
+            keeping,
+        })
+    }
+
+    pub fn syntax(&self) -> Syntax {
+        Syntax::of(self.place.host)
+    }
+
+    pub fn editor(&self) -> Editor<'_> {
+        Editor::new(self.file.text(), &self.document, self.syntax())
+    }
+
+    pub fn bytes(&self) -> Option<Vec<u8>> {
+        self.existed.then(|| self.file.encode(self.file.text()))
+    }
+}
+
+/// What becomes of the files that are kept for an undo.
+enum Keep {
+    AsTheyAre,
+    Write(Option<Vec<u8>>, Option<Record>),
+    OnlyBackup,
+    Nothing,
+}
+
+#[derive(Serialize)]
+pub struct Change {
+    pub file: PathBuf,
+    pub changed: bool,
+    /// A unified diff, with secrets hidden.
+    pub diff: String,
+    pub backup: Option<PathBuf>,
+    /// The entries that are taken out, and those that are put back.
+    pub removed: Vec<String>,
+    pub restored: Vec<String>,
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub has_entry: bool,
+    #[serde(skip)]
+    target: Target,
+    #[serde(skip)]
+    after: Option<Vec<u8>>,
+    #[serde(skip)]
+    keep: Keep,
+}
+
+impl Change {
+    pub(super) fn install(target: Target, text: String, mut record: Record) -> Result<Self> {
+        if text == target.file.text() {
+            return Self::new(target.bytes(), target, Keep::AsTheyAre);
+        }
+        let without_us = match &target.record {
+            Some(earlier) => undo(&target, earlier)?.bytes,
+            None => target.bytes(),
+        };
+        let after = target.file.encode(&text);
+        (record.written, record.backup) = (digest(&after), without_us.as_deref().map(digest));
+        let folders = target.place.path.ancestors().skip(1);
+        let missing = folders.take_while(|folder| !exists(folder)).count();
+        record.made_folders = record.made_folders.max(missing);
+        Self::new(Some(after), target, Keep::Write(without_us, Some(record)))
+    }
+
+    pub(super) fn uninstall(target: Target, undone: Undone) -> Result<Self> {
+        let keep = match &target.record {
+            None if undone.bytes == target.bytes() => Keep::AsTheyAre,
+            None => Keep::Write(target.bytes(), None),
+            Some(_) if undone.displaced.is_empty() => Keep::Nothing,
+            Some(_) => Keep::OnlyBackup,
+        };
+        let mut change = Self::new(undone.bytes, target, keep)?;
+        let warn = |name| {
+            format!(
+                "{name} is not put back, since the file has another now; the backup has the old one"
+            )
+        };
+        change.warnings = undone.displaced.iter().map(warn).collect();
+        change.restored = undone.restored;
+        Ok(change)
+    }
+
+    fn new(after: Option<Vec<u8>>, target: Target, keep: Keep) -> Result<Self> {
+        let changed = after != target.bytes();
+        let has_backup = matches!(keep, Keep::Write(Some(_), _) | Keep::OnlyBackup);
+        Ok(Self {
+            file: target.place.path.clone(),
+            changed,
+            diff: match changed {
+                true => diff::shown(&target, after.as_deref())?,
+                false => String::new(),
+            },
+            backup: has_backup.then(|| target.keeping.backup.clone()),
+            removed: Vec::new(),
+            restored: Vec::new(),
+            warnings: Vec::new(),
+            has_entry: false,
+            target,
+            after,
+            keep,
+        })
+    }
+
+    /// What an undo needs is written first and deleted last, so that a crash loses nothing.
+    fn write(&self) -> Result<()> {
+        let Keeping { backup, record } = &self.target.keeping;
+        if let Keep::Write(bytes, content) = &self.keep {
+            if let Some(bytes) = bytes {
+                disk::write_private(backup, bytes)?;
+            }
+            if let Some(content) = content {
+                disk::write_private(record, &serde_json::to_vec(content).unwrap_or_default())?;
+            }
+        }
+        if self.changed {
+            let is_shared = self.target.place.project.is_some();
+            let (before, after) = (self.target.bytes(), self.after.as_deref());
+            disk::swap(&self.file, before.as_deref(), after, is_shared)?;
+        }
+        if matches!(self.keep, Keep::Nothing | Keep::OnlyBackup) {
+            disk::remove(record)?;
+        }
+        if matches!(self.keep, Keep::Nothing) {
+            disk::remove(backup)?;
+            let made = self.target.record.as_ref().map_or(0, |r| r.made_folders);
+            // This fails for a folder that has anything else in it, as it should.
+            for folder in self.file.ancestors().skip(1).take(made) {
+                let _ = std::fs::remove_dir(folder);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Makes the changes, or under `dry_run` shows them. Only files with something to tell are left.
+pub fn carry_out(changes: &mut Vec<Change>, dry_run: bool, context: &Context) -> Result<()> {
+    #[derive(Serialize)]
+    struct Report<'a> {
+        files: &'a [Change],
+        dry_run: bool,
+    }
+    if !dry_run {
+        for change in changes.iter().filter(|change| change.changed) {
+            if change
+                .file
+                .metadata()
+                .is_ok_and(|m| m.permissions().readonly())
+            {
+                return Err(invalid(
+                    format!("{} is read-only", change.file.display()),
+                    "make it writable, or make by hand the edit that --dry-run shows",
+                ));
+            }
+        }
+        // A file only gives its servers up once another has our entry.
+        changes.sort_by_key(|change| !change.has_entry);
+        changes.iter().try_for_each(Change::write)?;
+    }
+    changes.retain(|change| change.changed || change.has_entry || !change.warnings.is_empty());
+    let report = Report {
+        files: changes,
+        dry_run,
+    };
+    let diffs = changes.iter().filter(|_| dry_run).map(|c| c.diff.as_str());
+    context.output.data(&report, || diffs.collect());
+    if !context.output.is_json() {
+        for warning in changes.iter().flat_map(|change| &change.warnings) {
+            context.output.warn(warning);
+        }
+    }
+    Ok(())
+}

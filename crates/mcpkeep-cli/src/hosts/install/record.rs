@@ -1,0 +1,72 @@
+//! What an install did to one file, kept so that it can be undone.
+
+use std::path::{Path, PathBuf};
+
+use mcpkeep::Result;
+use mcpkeep::files::TextFile;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::hosts::edit::Clipping;
+use crate::hosts::invalid;
+use crate::hosts::places::{Place, exists};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Record {
+    /// The digest of the file as we left it.
+    pub written: String,
+    /// The digest of the backup. `None` if there was no file.
+    pub backup: Option<String>,
+    /// The keys of our entry, if this file got it.
+    pub entry: Option<Vec<String>>,
+    /// The outermost table that we made for it.
+    pub made_section: Option<Vec<String>>,
+    /// How many folders we made for the file.
+    pub made_folders: usize,
+    /// The entries that we took out, and one of ours that the user had written.
+    pub taken: Vec<Clipping>,
+}
+
+/// Where a file's backup and record are kept.
+pub struct Keeping {
+    pub backup: PathBuf,
+    pub record: PathBuf,
+}
+
+impl Keeping {
+    /// Beside a user's file. In a project they could be committed with their secrets, so those go
+    /// under `home`.
+    pub fn of(place: &Place, home: &Path) -> Self {
+        let mut stem = place.path.clone();
+        if let Some(project) = &place.project {
+            let both = format!("{}\0{}", project.display(), place.path.display());
+            let name = place.path.file_name().unwrap_or_default().display();
+            let name = format!("{}-{name}", &digest(both.as_bytes())[..16]);
+            stem = home.join("backups").join(name);
+        }
+        Self {
+            backup: stem.with_added_extension("mcpkeep-backup"),
+            record: stem.with_added_extension("mcpkeep-undo"),
+        }
+    }
+
+    pub fn read(&self) -> Result<Option<Record>> {
+        if !exists(&self.record) {
+            return Ok(None);
+        }
+        let record = serde_json::from_str(TextFile::read(&self.record)?.text());
+        record.map(Some).map_err(|_| {
+            invalid(
+                format!("{} is damaged", self.record.display()),
+                format!(
+                    "delete it; the file from before the install is {}",
+                    self.backup.display()
+                ),
+            )
+        })
+    }
+}
+
+pub fn digest(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}

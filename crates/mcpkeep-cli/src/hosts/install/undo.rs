@@ -1,0 +1,100 @@
+//! Working out what a file would be without our edits.
+
+use mcpkeep::Result;
+use mcpkeep::files::TextFile;
+use mcpkeep::text::excerpt;
+
+use super::change::{Change, Target};
+use super::record::{Record, digest};
+use super::{NAME, our_path};
+use crate::hosts::Host;
+use crate::hosts::document::{Document, Syntax};
+use crate::hosts::edit::{Editor, is_blank};
+use crate::hosts::read::is_mcpkeep;
+
+/// A file without our edits.
+pub struct Undone {
+    /// `None` if there would be no file.
+    pub bytes: Option<Vec<u8>>,
+    pub restored: Vec<String>,
+    /// Entries that are not put back, since another has the name now.
+    pub displaced: Vec<String>,
+}
+
+/// Plans taking our entry out of a host's files, and putting back what it replaced.
+pub fn uninstall(host: Host, targets: Vec<Target>) -> Result<Vec<Change>> {
+    let plan = |target: Target| {
+        // An entry that was written by hand has no record.
+        let by_hand = Record {
+            entry: our_path(host, &target).filter(|_| target.place.takes_entry),
+            ..Record::default()
+        };
+        let record = target.record.as_ref().unwrap_or(&by_hand);
+        let undone = undo(&target, record).map_err(|e| e.context(target.place.path.display()))?;
+        Change::uninstall(target, undone)
+    };
+    targets.into_iter().map(plan).collect()
+}
+
+pub fn undo(target: &Target, record: &Record) -> Result<Undone> {
+    let name = |path: &[String]| path.last().map_or_else(String::new, |key| excerpt(key, 60));
+    let (mut restored, mut displaced) = (Vec::new(), Vec::new());
+    let bytes = match exact(target, record) {
+        Some(bytes) => {
+            restored.extend(record.taken.iter().map(|clipping| name(&clipping.path)));
+            bytes
+        }
+        None if !target.existed && record.taken.is_empty() => None,
+        None => {
+            let (document, mut editor) = (&target.document, target.editor());
+            let is_ours = |path: &&Vec<String>| document.get(path).is_some_and(is_mcpkeep);
+            let ours = record.entry.as_ref().filter(is_ours);
+            if let Some(path) = ours {
+                editor.remove(path)?;
+            }
+            let mut taken: Vec<_> = record.taken.iter().collect();
+            taken.sort_by_key(|clipping| clipping.index);
+            for clipping in taken {
+                if document.get(&clipping.path).is_none() || ours == Some(&clipping.path) {
+                    editor.paste(clipping)?;
+                    restored.push(name(&clipping.path));
+                } else if editor.copy(&clipping.path)?.text != clipping.text {
+                    displaced.push(name(&clipping.path));
+                }
+            }
+            let text = without_empty_section(editor.finish()?, target.syntax(), record)?;
+            Some(target.file.encode(&text))
+        }
+    };
+    restored.retain(|name| name != NAME);
+    Ok(Undone {
+        bytes,
+        restored,
+        displaced,
+    })
+}
+
+/// The backup, if it is whole and nothing but us has changed the file since.
+fn exact(target: &Target, record: &Record) -> Option<Option<Vec<u8>>> {
+    if target.bytes().map(|bytes| digest(&bytes)).as_ref() != Some(&record.written) {
+        return None;
+    }
+    let Some(expected) = &record.backup else {
+        return Some(None);
+    };
+    let backup = TextFile::read(&target.keeping.backup).ok()?;
+    let bytes = backup.encode(backup.text());
+    (digest(&bytes) == *expected).then_some(Some(bytes))
+}
+
+fn without_empty_section(text: String, syntax: Syntax, record: &Record) -> Result<String> {
+    let Some(section) = &record.made_section else {
+        return Ok(text);
+    };
+    let document = Document::parse(&text, syntax)?;
+    let mut editor = Editor::new(&text, &document, syntax);
+    if document.get(section).is_some_and(is_blank) {
+        editor.remove(section)?;
+    }
+    editor.finish()
+}

@@ -1,0 +1,98 @@
+//! Telling whether two entries are one server, and making one of them.
+
+use std::collections::BTreeMap;
+
+use mcpkeep::{OAuthSettings, Secret, ServerSpec, Transport};
+
+use super::Stored;
+use super::read::Entry;
+
+/// For each entry of one file, the index of the known server that it is.
+///
+/// A server stands for only one entry of a file: two names for one URL are two accounts.
+pub fn pair(entries: &[Entry], known: &[Stored]) -> Vec<Option<usize>> {
+    let mut pairs = vec![None; entries.len()];
+    let mut is_taken = vec![false; known.len()];
+    for by_name in [true, false] {
+        for (entry, pair) in entries.iter().zip(&mut pairs) {
+            let (Ok(server), None) = (&entry.server, *pair) else {
+                continue;
+            };
+            *pair = known.iter().enumerate().position(|(index, stored)| {
+                !is_taken[index]
+                    && (!by_name || stored.name == server.name)
+                    && stored
+                        .spec
+                        .as_ref()
+                        .is_ok_and(|spec| is_same(spec, &server.spec))
+            });
+            pair.iter().for_each(|index| is_taken[*index] = true);
+        }
+    }
+    pairs
+}
+
+/// Whether both reach the same thing with the same credentials.
+fn is_same(a: &ServerSpec, b: &ServerSpec) -> bool {
+    fn url(spec: &ServerSpec) -> Option<&str> {
+        Some(spec.url.as_ref()?.trim_end_matches('/'))
+    }
+    fn args(spec: &ServerSpec) -> &[String] {
+        match (spec.command.as_deref(), &spec.args[..]) {
+            (Some("npx"), [yes, rest @ ..]) if yes == "-y" || yes == "--yes" => rest,
+            (_, args) => args,
+        }
+    }
+    fn headers(spec: &ServerSpec) -> BTreeMap<String, &Secret> {
+        let headers = spec.headers.iter();
+        headers.map(|(k, v)| (k.to_ascii_lowercase(), v)).collect()
+    }
+    let plain = OAuthSettings::default();
+    (url(a), &a.command, args(a), &a.cwd) == (url(b), &b.command, args(b), &b.cwd)
+        && (&a.env, &a.account, &a.in_process) == (&b.env, &b.account, &b.in_process)
+        && headers(a) == headers(b)
+        && (a.oauth == b.oauth || a.oauth == plain || b.oauth == plain)
+}
+
+/// Gives `kept` the options of the same server in another host. No filter is dropped, and it is on
+/// if either is.
+pub fn merge(kept: &mut ServerSpec, other: &ServerSpec) {
+    for (list, more) in [
+        (&mut kept.allow_tools, &other.allow_tools),
+        (&mut kept.deny_tools, &other.deny_tools),
+    ] {
+        let new: Vec<_> = more.iter().filter(|m| !list.contains(m)).cloned().collect();
+        list.extend(new);
+    }
+    let longest = |a: Option<f64>, b| a.into_iter().chain(b).reduce(f64::max);
+    kept.timeout = longest(kept.timeout, other.timeout);
+    kept.startup_timeout = longest(kept.startup_timeout, other.startup_timeout);
+    kept.disabled &= other.disabled;
+    kept.pin_tools |= other.pin_tools;
+    if kept.transport == Transport::Auto {
+        kept.transport = other.transport;
+    }
+    if kept.oauth == OAuthSettings::default() {
+        kept.oauth = other.oauth.clone();
+    }
+}
+
+/// The settings that an entry has, and the same server in the store does not.
+pub fn lacking(stored: &ServerSpec, entry: &ServerSpec) -> Option<String> {
+    let denies_more = entry.deny_tools.iter().any(|tool| stored.allows_tool(tool));
+    let allows_fewer = !entry.allow_tools.is_empty() && stored.allow_tools.is_empty();
+    let settings = [
+        ("tool filter", denies_more || allows_fewer),
+        (
+            "OAuth settings",
+            entry.oauth != stored.oauth && entry.oauth != OAuthSettings::default(),
+        ),
+        (
+            "time-out",
+            entry.timeout.is_some() && entry.call_deadline() > stored.call_deadline(),
+        ),
+    ];
+    let lacked = settings.iter().filter(|(_, is_lacked)| *is_lacked);
+    let names: Vec<_> = lacked.map(|(name, _)| *name).collect();
+    (!names.is_empty()).then(|| names.join(" and "))
+}

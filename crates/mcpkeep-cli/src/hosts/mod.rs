@@ -1,0 +1,47 @@
+//! Agent hosts' configuration files: reading their servers, and putting mcpkeep in them.
+//!
+//! [`Host`] knows where each host's files are. A [`document::Document`] is one parsed file, [`read`]
+//! turns its entries into specs, and [`install`] edits it.
+
+pub mod document;
+mod edit;
+mod host;
+pub mod import;
+pub mod install;
+pub mod matching;
+pub mod names;
+pub mod places;
+pub mod read;
+pub mod references;
+pub mod secrets;
+
+use mcpkeep::{Agent, Code, Error, Result, ServerName, ServerSpec, State};
+
+pub use self::host::Host;
+
+/// One of the agent's servers.
+#[derive(Clone)]
+pub struct Stored {
+    pub name: ServerName,
+    /// An error if its row is damaged.
+    pub spec: Result<ServerSpec>,
+    /// Whether it is off now, by its spec or by a person's switch.
+    pub is_off: bool,
+}
+
+/// All of the agent's servers. It connects nothing.
+pub async fn stored(agent: &Agent) -> Result<Vec<Stored>> {
+    let mut servers = Vec::new();
+    for status in agent.statuses().await? {
+        servers.push(Stored {
+            spec: agent.spec(status.name.as_str()).await,
+            is_off: matches!(status.state, State::Disabled),
+            name: status.name,
+        });
+    }
+    Ok(servers)
+}
+
+pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Error {
+    Error::new(Code::InvalidInput, message).with_hint(hint)
+}

@@ -1,0 +1,302 @@
+//! One entry, in any host's words, as a spec.
+
+use std::path::Path;
+
+use mcpkeep::text::excerpt;
+use mcpkeep::{ServerSpec, Transport};
+use serde_json::Value;
+
+use super::fields::{self, Fields, Taken, fold};
+use super::variables::Dialect;
+use super::{Server, Skip, env_file, mcp_remote, oauth};
+use crate::hosts::document::Document;
+use crate::hosts::places::Place;
+use crate::hosts::{Host, references};
+
+/// These say nothing about how a server runs.
+const LABELS: &str = "name title description comment icon version gallery source settings";
+/// These tell a host how to treat a server, and we have nothing like them.
+const HOSTS_OWN: &str = "autoApprove alwaysAllow trust dev required codemode sandbox tools \
+    alwaysLoad default_tools_approval_mode supports_parallel_tool_calls startup_readiness";
+/// A server cannot be reached without these.
+const HOSTS_CREDENTIALS: &str = "headersHelper http_headers_helper targetAudience";
+const LONGEST_TIMEOUT: f64 = 86_400.0;
+
+pub fn translate(
+    name: &str,
+    value: &Value,
+    document: &Document,
+    place: &Place,
+) -> Result<Server, Skip> {
+    if name == "mcpkeep" || is_mcpkeep(value) {
+        return Err(Skip::NotOurs("it is mcpkeep itself"));
+    }
+    let (mut server, mut value) = (Server::new(name)?, value.clone());
+    Dialect::new(document, place).rewrite(&mut value, &mut server)?;
+    let mut fields = Fields::of(value, "it")?;
+    let mut provider = fields.text("authProviderType")?;
+    provider.take_if(|provider| provider == "dynamic_discovery");
+    if provider.is_some() || !fields.discard(HOSTS_CREDENTIALS).is_empty() {
+        return Err(Skip::NotOurs(
+            "its host makes its credentials, in a way that mcpkeep cannot",
+        ));
+    }
+    read_remote(&mut fields, &mut server)?;
+    read_local(&mut fields, &mut server, place)?;
+    let spec = &server.spec;
+    if (&spec.url, &spec.command, &spec.in_process) == (&None, &None, &None) {
+        return Err(match place.host {
+            Some(Host::Zed) => Skip::NotOurs("it is an extension's, and has no command or URL"),
+            _ => Skip::Bad("it has no URL or command".to_owned()),
+        });
+    }
+    oauth::read(&mut fields, &mut server, place.host)?;
+    read_policy(&mut fields, &mut server)?;
+    read_timeouts(&mut fields, &mut server, place.host)?;
+    mcp_remote::unwrap(&mut server, place)?;
+    settle(&mut server, place);
+    fields.discard(LABELS);
+    let dropped = fields.discard(HOSTS_OWN);
+    if !dropped.is_empty() {
+        let keys = dropped.join("`, `");
+        server.notes.push(format!("not carried over: `{keys}`"));
+    }
+    server.unknown.extend(fields.rest());
+    Ok(server)
+}
+
+/// Whether an entry runs us, directly or through a wrapper, or points at our default endpoint.
+pub fn is_mcpkeep(entry: &Value) -> bool {
+    let command = &entry["command"];
+    let parts = [command, &command["path"], &command["args"], &entry["args"]];
+    let texts: Vec<_> = parts
+        .into_iter()
+        .flat_map(|part| fields::list("", part).unwrap_or_default())
+        .collect();
+    let own_path = std::env::current_exe().unwrap_or_default();
+    let is_us = |word: &str| program_name(word) == "mcpkeep" || Path::new(word) == own_path;
+    let words = texts.iter().flat_map(|text| text.split_whitespace());
+    let urls = ["url", "serverUrl", "httpUrl"].map(|key| entry[key].as_str());
+    let is_our_endpoint = |url: &str| {
+        let hosts = ["127.0.0.1", "localhost", "[::1]"];
+        hosts
+            .iter()
+            .any(|host| url.starts_with(&format!("http://{host}:7420/mcp")))
+    };
+    texts
+        .first()
+        .is_some_and(|program| !program.is_empty() && is_us(program))
+        || words
+            .clone()
+            .skip_while(|word| !is_us(word))
+            .any(|word| word == "stdio")
+        || urls.into_iter().flatten().chain(words).any(is_our_endpoint)
+}
+
+/// `npx` for `C:\node\NPX.cmd`.
+pub fn program_name(path: &str) -> String {
+    let file = path.rsplit(['/', '\\']).next().unwrap_or_default();
+    let file = file.trim_matches(['"', '\'']).to_ascii_lowercase();
+    let bare = [".exe", ".cmd"]
+        .iter()
+        .find_map(|end| file.strip_suffix(end));
+    bare.unwrap_or(&file).to_owned()
+}
+
+fn read_remote(fields: &mut Fields, server: &mut Server) -> Taken<()> {
+    let spec = &mut server.spec;
+    let (streamable, url) = (fields.text("httpUrl")?, fields.text("url serverUrl")?);
+    let kind = fields.text("transport type transportType")?;
+    spec.transport = match kind.as_deref().map(fold).as_deref() {
+        _ if streamable.is_some() => Transport::Http,
+        None | Some("auto" | "remote" | "url" | "stdio" | "local" | "command") => Transport::Auto,
+        Some("http" | "https" | "streamablehttp" | "httpstreamable" | "streamable") => {
+            Transport::Http
+        }
+        Some("httpstream" | "streaminghttp") => Transport::Http,
+        Some("sse" | "httpsse" | "legacysse") => Transport::Sse,
+        Some(_) => {
+            let kind = excerpt(&kind.unwrap_or_default(), 20);
+            return Err(format!("its transport `{kind}` is not stdio, http or sse"));
+        }
+    };
+    let without_fragment = |url: String| url.split('#').next().map(str::to_owned);
+    spec.url = streamable.or(url).and_then(without_fragment);
+    spec.account = fields.text("account")?;
+    let mut headers = fields.pairs("headers http_headers")?;
+    for (name, variable) in fields.pairs("env_http_headers")? {
+        headers.push((name, reference("env_http_headers", &variable, "")?));
+    }
+    let token = match fields.text("bearer_token_env_var")? {
+        Some(variable) => Some(reference("bearer_token_env_var", &variable, "")?),
+        None => fields.text("bearer_token")?,
+    };
+    headers.extend(token.map(|token| ("Authorization".to_owned(), format!("Bearer {token}"))));
+    for (name, value) in headers {
+        add_header(server, &name, &value);
+    }
+    Ok(())
+}
+
+pub fn add_header(server: &mut Server, name: &str, value: &str) {
+    let name = name.trim();
+    // Many guides tell people to set these, and we send them anyway.
+    if !["accept", "content-type"].contains(&name.to_ascii_lowercase().as_str()) {
+        let headers = &mut server.spec.headers;
+        headers.retain(|earlier, _| !earlier.eq_ignore_ascii_case(name));
+        headers.insert(name.to_owned(), value.trim().into());
+    }
+}
+
+fn read_local(fields: &mut Fields, server: &mut Server, place: &Place) -> Taken<()> {
+    let mut words = match fields.take("command") {
+        None => Vec::new(),
+        Some((_, older @ Value::Object(_))) => {
+            let mut older = Fields::of(older, "`command`")?;
+            let program = older.text("path")?;
+            read_local(&mut older, server, place)?;
+            let args = std::mem::take(&mut server.spec.args);
+            program.into_iter().chain(args).collect()
+        }
+        Some((_, Value::String(line))) => split_command(line.trim()),
+        Some((key, words)) => fields::list(&key, &words)?,
+    };
+    let spec = &mut server.spec;
+    spec.command = (!words.is_empty()).then(|| words.remove(0));
+    spec.args = words;
+    spec.args.extend(match fields.take("args") {
+        Some((_, Value::String(line))) => split_words(&line),
+        Some((key, args)) => fields::list(&key, &args)?,
+        None => Vec::new(),
+    });
+    spec.cwd = fields.text("cwd")?;
+    spec.in_process = fields.text("in_process")?;
+    let mut env = Vec::new();
+    if let Some(file) = fields.text("envFile")? {
+        env = env_file::read(&file, place, &mut server.notes)?;
+    }
+    if let Some((key, names)) = fields.take("env_vars") {
+        let names = names.as_array().cloned().unwrap_or_else(|| vec![names]);
+        for name in &names {
+            let name = name.as_str().or(name["name"].as_str()).unwrap_or_default();
+            // Codex passes one on only if it is set, so its absence must not stop the server.
+            env.push((name.to_owned(), reference(&key, name, ":-")?));
+        }
+    }
+    env.extend(fields.pairs("env environment")?);
+    spec.env.extend(env.into_iter().map(|(k, v)| (k, v.into())));
+    Ok(())
+}
+
+/// Some hosts take a whole command line. A path may have spaces of its own, so it stays whole.
+fn split_command(line: &str) -> Vec<String> {
+    let first = line.split_whitespace().next().unwrap_or_default();
+    match first.contains(['/', '\\', '$']) && !first.starts_with(['"', '\'']) {
+        true => vec![line.to_owned()],
+        false => split_words(line),
+    }
+}
+
+fn split_words(line: &str) -> Vec<String> {
+    // A backslash is more likely in a Windows path than an escape.
+    let protected = line.replace('\\', "\u{fdd1}");
+    let words = shlex::split(&protected).unwrap_or_else(|| vec![protected]);
+    words.iter().map(|w| w.replace('\u{fdd1}', "\\")).collect()
+}
+
+fn reference(key: &str, variable: &str, default: &str) -> Taken<String> {
+    match references::is_name(variable) {
+        true => Ok(format!("${{{variable}{default}}}")),
+        false => Err(format!(
+            "`{key}` should name a variable, not hold its value"
+        )),
+    }
+}
+
+fn read_policy(fields: &mut Fields, server: &mut Server) -> Taken<()> {
+    let spec = &mut server.spec;
+    spec.allow_tools = fields.list("allow_tools")?.unwrap_or_default();
+    let denied = fields.list("deny_tools excludeTools disabled_tools")?;
+    spec.deny_tools = denied.unwrap_or_default();
+    match fields.list("includeTools enabled_tools")? {
+        // In a host an empty list allows nothing, and in ours everything.
+        Some(tools) if tools.is_empty() => spec.deny_tools.push("*".to_owned()),
+        tools => {
+            let name = |tool: &String| tool.split('(').next().map(str::to_owned);
+            spec.allow_tools
+                .extend(tools.iter().flatten().filter_map(name));
+        }
+    }
+    spec.pin_tools = fields.flag("pin_tools")? == Some(true);
+    spec.managed = fields.flag("managed")? == Some(true);
+    let switches = (fields.flag("disabled")?, fields.flag("enabled")?);
+    spec.disabled = switches.0 == Some(true) || switches.1 == Some(false);
+    if fields.flag("sandboxEnabled")? == Some(true) {
+        spec.disabled = true;
+        let note = "mcpkeep cannot sandbox it, so it is disabled; enable it to run it without one";
+        server.notes.push(note.to_owned());
+        server.host_keeps = Some("mcpkeep cannot sandbox it".to_owned());
+    }
+    Ok(())
+}
+
+fn read_timeouts(fields: &mut Fields, server: &mut Server, host: Option<Host>) -> Taken<()> {
+    let from_milliseconds = |count: Option<f64>| count.map(|count| count / 1000.0);
+    let mut call = fields.number("tool_timeout_sec")?;
+    let mut startup = fields.number("startup_timeout startup_timeout_sec")?;
+    startup = startup.or(from_milliseconds(fields.number("startup_timeout_ms")?));
+    match fields.take("timeout") {
+        Some((_, stages @ Value::Object(_))) => {
+            let mut stages = Fields::of(stages, "`timeout`")?;
+            startup = from_milliseconds(stages.number("startup")?);
+            call = from_milliseconds(stages.number("execution")?);
+        }
+        Some((key, count)) => {
+            let count = fields::number(&key, &count)?;
+            let scale = host.and_then(Host::timeout_scale);
+            // A file of ours counts in seconds, and never more than a day of them.
+            let least_milliseconds = host.map_or(LONGEST_TIMEOUT + 1.0, |_| 1000.0);
+            let (guess, unit) = match count >= least_milliseconds {
+                true => (1000.0, "milliseconds"),
+                false => (1.0, "seconds"),
+            };
+            if scale.is_none() && count >= 1000.0 {
+                let note = format!("its `timeout` of {count} was taken as {unit}");
+                server.notes.push(note);
+            }
+            call = Some(count / scale.unwrap_or(guess));
+        }
+        None => {}
+    }
+    // In hosts, zero stands for the default, and a huge number for no limit.
+    let bounded = |seconds: Option<f64>| match host {
+        Some(_) => seconds
+            .filter(|s| *s != 0.0)
+            .map(|s| s.min(LONGEST_TIMEOUT)),
+        None => seconds,
+    };
+    (server.spec.timeout, server.spec.startup_timeout) = (bounded(call), bounded(startup));
+    Ok(())
+}
+
+/// Makes the spec mean the same from any folder, and drops what its host ignored.
+fn settle(server: &mut Server, place: &Place) {
+    let spec: &mut ServerSpec = &mut server.spec;
+    if spec.command.is_none() && (!spec.env.is_empty() || spec.cwd.is_some()) {
+        let note = "not carried over: its environment, since it is a remote server";
+        server.notes.push(note.to_owned());
+        (spec.env, spec.cwd) = Default::default();
+    }
+    for path in [&mut spec.command, &mut spec.cwd].into_iter().flatten() {
+        if path == "~" || path.starts_with("~/") {
+            path.replace_range(..1, "${userHome}");
+        }
+    }
+    if let (Some(project), Some(_)) = (&place.project, &spec.command)
+        && !spec.cwd.as_ref().is_some_and(|cwd| cwd.starts_with("${"))
+    {
+        let folder = project.join(spec.cwd.as_deref().unwrap_or_default());
+        let folder: std::path::PathBuf = folder.components().collect();
+        spec.cwd = Some(folder.to_string_lossy().into_owned());
+    }
+}

@@ -1,0 +1,156 @@
+//! Each host's way of writing a variable, as our `${NAME}`.
+
+use std::path::{MAIN_SEPARATOR_STR, Path};
+
+use mcpkeep::text::excerpt;
+use serde_json::Value;
+
+use super::fields::Taken;
+use super::{Server, env_file};
+use crate::hosts::Host;
+use crate::hosts::document::Document;
+use crate::hosts::places::Place;
+use crate::hosts::references::{self, each_text, is_in_name, is_name};
+
+pub struct Dialect<'a> {
+    place: &'a Place,
+    /// The questions that VS Code asks for `${input:id}`.
+    inputs: &'a [Value],
+}
+
+impl<'a> Dialect<'a> {
+    pub fn new(document: &'a Document, place: &'a Place) -> Self {
+        let top = &document.value;
+        let inputs = top["inputs"].as_array().or(top["mcp"]["inputs"].as_array());
+        Self {
+            place,
+            inputs: inputs.map_or(&[], Vec::as_slice),
+        }
+    }
+
+    /// Rewrites every text in an entry.
+    pub fn rewrite(&self, entry: &mut Value, server: &mut Server) -> Taken<()> {
+        let mut outcome = Ok(());
+        each_text(entry, &mut |text| match self.text(text, server) {
+            Ok(rewritten) => *text = rewritten,
+            Err(why) => outcome = Err(why),
+        });
+        if self.place.host.is_some_and(Host::has_no_variables) {
+            leave_to_shell(entry);
+        }
+        outcome
+    }
+
+    fn text(&self, mut rest: &str, server: &mut Server) -> Taken<String> {
+        let mut rewritten = String::new();
+        while let Some(at) = rest.find(['$', '{']) {
+            rewritten.push_str(&rest[..at]);
+            rest = &rest[at..];
+            let (ours, length) = match self.reference(rest, server)? {
+                Some(found) => found,
+                None => (rest[..1].to_owned(), 1),
+            };
+            rewritten.push_str(&ours);
+            rest = &rest[length..];
+        }
+        Ok(rewritten + rest)
+    }
+
+    /// What the reference that `text` begins with becomes, and its length.
+    fn reference(&self, text: &str, server: &mut Server) -> Taken<Option<(String, usize)>> {
+        let braced = |opening: &str| {
+            let rest = text.strip_prefix(opening)?;
+            let inner = rest[..rest.floor_char_boundary(4096)].split_once('}')?.0;
+            Some((inner, opening.len() + inner.len() + 1))
+        };
+        let is_opencode = matches!(self.place.host, Some(Host::Opencode) | None);
+        if let Some((inner, length)) = braced("${") {
+            return Ok(Some((self.braced(inner, server)?, length)));
+        }
+        if let Some((name, length)) = braced("{env:").filter(|(n, _)| is_opencode && is_name(n)) {
+            return Ok(Some((format!("${{{name}}}"), length)));
+        }
+        if let Some((file, length)) = braced("{file:").filter(|_| is_opencode) {
+            let content = env_file::content(file, self.place, &mut server.notes)?;
+            return Ok(Some((content, length)));
+        }
+        let bare = text.strip_prefix('$').unwrap_or_default();
+        let name = bare.split(|c| !is_in_name(c)).next().unwrap_or_default();
+        // Gemini CLI leaves `$word` alone if there is no such variable, as in a password.
+        let is_variable = || !name.contains(char::is_lowercase) || std::env::var_os(name).is_some();
+        let is_reference = self.place.host == Some(Host::Gemini) && is_name(name) && is_variable();
+        Ok(is_reference.then(|| (format!("${{{name}}}"), name.len() + 1)))
+    }
+
+    fn braced(&self, inner: &str, server: &mut Server) -> Taken<String> {
+        let project = self.place.project.as_deref();
+        let shown = |path: &Path| path.to_string_lossy().into_owned();
+        let only_in_host = || format!("only its host knows `${{{}}}`", excerpt(inner, 40));
+        Ok(match inner.split_once(':').unwrap_or((inner, "")) {
+            ("env", name) if is_name(name) => format!("${{{name}}}"),
+            ("input", id) => self.input(id, server),
+            ("file", file) if !file.is_empty() => {
+                env_file::content(file, self.place, &mut server.notes)?
+            }
+            ("/" | "pathSeparator", "") => MAIN_SEPARATOR_STR.to_owned(),
+            ("workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR", "" | "-.") => {
+                project.map_or_else(|| "${workspaceFolder}".to_owned(), shown)
+            }
+            ("CLAUDE_PLUGIN_ROOT", "") => shown(project.ok_or_else(only_in_host)?),
+            ("workspaceFolderBasename", "") => {
+                let name = project.and_then(Path::file_name);
+                shown(name.ok_or_else(only_in_host)?.as_ref())
+            }
+            ("command" | "config" | "workspaceFolder", name)
+                if name.starts_with(char::is_alphabetic) =>
+            {
+                return Err(only_in_host());
+            }
+            _ => format!("${{{inner}}}"),
+        })
+    }
+
+    /// The answer is in VS Code's own storage, so a variable has to stand in for it.
+    fn input(&self, id: &str, server: &mut Server) -> String {
+        let name = references::name_from(id);
+        let question = self.inputs.iter().find(|input| input["id"] == id);
+        let default = question.and_then(|question| question["default"].as_str());
+        let default = default.filter(|default| !default.is_empty() && !default.contains('}'));
+        let id = excerpt(id, 40);
+        let note = format!("the answer to its input `{id}` is not in the file; set {name} to it");
+        if !server.notes.contains(&note) {
+            server.notes.push(note);
+        }
+        if std::env::var_os(&name).is_none() {
+            server.host_keeps = Some(format!("{name} is not set to the answer to `{id}`"));
+        }
+        match default {
+            Some(default) => format!("${{{name}:-{default}}}"),
+            None => format!("${{{name}}}"),
+        }
+    }
+}
+
+/// Where the host expands nothing, `${NAME}` in a `sh -c` script is for the shell, which has the
+/// entry's `env`. We would look in our own environment, so the braces go.
+fn leave_to_shell(entry: &mut Value) {
+    let env = entry["env"].as_object().into_iter().flatten();
+    let names: Vec<_> = env.map(|(name, _)| name.clone()).collect();
+    let Some([.., flag, Value::String(script)]) = entry
+        .get_mut("args")
+        .and_then(Value::as_array_mut)
+        .map(Vec::as_mut_slice)
+    else {
+        return;
+    };
+    for name in names.iter().filter(|_| *flag == "-c" || *flag == "-lc") {
+        let braced = format!("${{{name}}}");
+        if !script
+            .split(&braced)
+            .skip(1)
+            .any(|after| after.starts_with(is_in_name))
+        {
+            *script = script.replace(&braced, &format!("${name}"));
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Finding `${NAME}` references in specs.
+
+use std::collections::BTreeSet;
+
+use mcpkeep::ServerSpec;
+use serde_json::Value;
+
+/// What is between the braces of each `${…}`.
+pub fn inside(text: &str) -> impl Iterator<Item = &str> {
+    let after_openings = text.split("${").skip(1);
+    after_openings.filter_map(|rest| Some(rest.split_once('}')?.0))
+}
+
+/// The variable that `${inner}` refers to, and its default.
+pub fn parse(inner: &str) -> Option<(&str, Option<&str>)> {
+    let (name, default) = match inner.split_once(":-") {
+        Some((name, default)) => (name, Some(default)),
+        None => (inner, None),
+    };
+    let name = name.strip_prefix("env:").unwrap_or(name);
+    is_name(name).then_some((name, default))
+}
+
+pub fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && text.chars().all(is_in_name)
+}
+
+pub fn is_in_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+/// A variable's name made of any words: `api-key` gives `API_KEY`.
+pub fn name_from(words: &str) -> String {
+    let words = words.split(|c: char| !c.is_ascii_alphanumeric());
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    let name = words.join("_").to_ascii_uppercase();
+    match is_name(&name) && !name.starts_with("MCPKEEP") {
+        true => name,
+        false => format!("MCP_{name}"),
+    }
+}
+
+/// The environment variables that a spec reads, if it is trusted.
+pub fn variables(spec: &ServerSpec) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    let mut value = serde_json::to_value(spec).unwrap_or_default();
+    each_text(&mut value, &mut |text| {
+        let found = inside(text).filter_map(parse).map(|(name, _)| name);
+        let is_ours = |name: &&str| matches!(*name, "workspaceFolder" | "userHome");
+        names.extend(found.filter(|name| !is_ours(name)).map(str::to_owned));
+    });
+    names.retain(|name| !name.to_ascii_uppercase().starts_with("MCPKEEP_"));
+    names
+}
+
+pub fn each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_text(item, visit)),
+        Value::Object(members) => members.values_mut().for_each(|m| each_text(m, visit)),
+        _ => {}
+    }
+}
