@@ -2,7 +2,7 @@
 
 import { listAgents } from "./service/api.js";
 import { logOut } from "./service/login.js";
-import { button, h, iconButton } from "./ui/dom.js";
+import { button, h, iconButton, newId } from "./ui/dom.js";
 import { toastFailure } from "./ui/toast.js";
 import { openUseIt } from "./use-it.js";
 
@@ -43,7 +43,8 @@ export function header(board, agents) {
  * @param {string[]} first
  */
 function agentSwitcher(current, first) {
-  const select = h("select", { "aria-label": "Agent" });
+  const select = h("select", { id: newId() });
+  const element = h("span", { class: "agent" }, h("label", { for: select.id }, "Agent"), select);
   select.addEventListener("change", () => {
     location.hash = new URLSearchParams({ agent: select.value }).toString();
   });
@@ -55,7 +56,7 @@ function agentSwitcher(current, first) {
     shown = JSON.stringify(names);
     select.replaceChildren(...names.map((name) => h("option", { value: name }, name)));
     select.value = current;
-    select.hidden = names.length < 2;
+    element.hidden = names.length < 2;
   };
   // The stream covers one agent only. If this fails, so does that, and the page says so.
   const lookAgain = async () => {
@@ -64,5 +65,5 @@ function agentSwitcher(current, first) {
   };
   show(first);
   setTimeout(lookAgain, LOOK_FOR_AGENTS_MS);
-  return select;
+  return element;
 }

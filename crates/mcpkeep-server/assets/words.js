@@ -28,7 +28,7 @@ const FAULTS = {
   token_expired: "Your sign-in has expired. Connect to sign in again.",
   token_rejected: "The server rejected the token.",
   insufficient_scope: "The server needs more permissions. Connect to grant them.",
-  client_required: "This provider needs a client ID or a token.",
+  client_required: "This provider does not register clients, so it needs a client ID or a token.",
   registration_refused: "The provider refused to register mcpkeep as a client.",
   oauth_unavailable: "This server wants credentials, but offers no sign-in.",
   unsafe_metadata: "This server's sign-in failed a security check.",
@@ -72,6 +72,7 @@ const SAID_IN_FULL = new Set([
   "sign_in_expired",
   "token_expired",
   "token_rejected",
+  "client_required",
 ]);
 
 /** @param {string} state */
@@ -81,8 +82,10 @@ export function stateWords(state) {
 
 /** @param {string} message */
 export function sentence(message) {
-  const text = message.trim();
-  return text.charAt(0).toUpperCase() + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
+  const text = message.trim().replace(/`([^`]+)`/g, "“$1”");
+  const beginsWithName = /^(mcpkeep|https?:|[a-z\d-]+: )/.test(text);
+  const first = beginsWithName ? text.charAt(0) : text.charAt(0).toUpperCase();
+  return first + text.slice(1) + (/[.?!]$/.test(text) ? "" : ".");
 }
 
 /**

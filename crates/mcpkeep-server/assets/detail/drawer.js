@@ -40,8 +40,8 @@ export function openDetail(board, signIns, status) {
     h("div", { class: "overview" }, parts.badge, parts.facts, parts.action),
     parts.note,
     problem,
-    changes.element,
     history.bar,
+    changes.element,
     tabs("Detail", [
       ["Tools", list.element],
       ["History", history.list],

@@ -24,7 +24,7 @@ export function timeline() {
       const recent = spells(oldestFirst, status).slice(-MOST_SPELLS);
       const label = `Recent states: ${recent.map(({ state }) => stateWords(state).label).join(", ")}`;
       const segments = recent.map((spell, index) => segment(spell, recent[index + 1]));
-      const start = h("span", {}, `Since ${clock(recent[0]?.from ?? status.since)}`);
+      const start = h("span", {}, `States since ${clock(recent[0]?.from ?? status.since)}`);
       fill(
         bar,
         h("div", { class: "spells", role: "img", "aria-label": label }, ...segments),

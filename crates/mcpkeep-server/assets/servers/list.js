@@ -65,7 +65,7 @@ function summarise(statuses) {
   if (statuses.length === 0) return "None yet";
   const ready = statuses.filter(({ state }) => state === "ready");
   const tools = ready.reduce((sum, status) => sum + status.tool_count, 0);
-  return `${ready.length} of ${statuses.length} connected · ${counted(tools, "tool")} ready`;
+  return `${ready.length} of ${statuses.length} connected · ${counted(tools, "tool")}`;
 }
 
 /** @param {Board} board */

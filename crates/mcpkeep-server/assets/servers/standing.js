@@ -44,6 +44,9 @@ export function standing(board, signIns, status) {
         cancel,
       );
       fill(note, h("p", {}, `${WAITING[attempt.phase]} `, choices));
+    } else if (status.error?.code === "sign_in_required") {
+      // The badge and the button have said it.
+      fill(note);
     } else if (status.error) {
       const { plain, particulars } = faultWords(status.error);
       fill(note, h("p", {}, plain), particulars && h("p", { class: "particulars" }, particulars));
@@ -74,10 +77,11 @@ export function standing(board, signIns, status) {
 }
 
 /** @param {Status} status */
-function factsOf({ state, tool_count, checked_at, retry_at }) {
+function factsOf({ state, tool_count, withheld, checked_at, retry_at }) {
   const untilRetry = retry_at ? Date.parse(retry_at) - Date.now() : 0;
   const facts = [
     (tool_count > 0 || state === "ready") && counted(tool_count, "tool"),
+    withheld.length > 0 && `${withheld.length} held back`,
     checked_at && state !== "disabled" && `checked ${ago(checked_at)}`,
     untilRetry >= 1000 && `next in ${span(untilRetry)}`,
   ];

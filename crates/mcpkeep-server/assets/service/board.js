@@ -6,6 +6,10 @@ import { followFeed } from "./feed.js";
 
 /** @import { Happening, Info, Status } from "./shapes.js" */
 
+const SETTLING_MS = 300;
+/** After these, `idle` means that another process has made the server usable. */
+const UNUSABLE = [undefined, "disabled", "needs_auth", "failed"];
+
 export class Board {
   /** @type {Map<string, Status>} */
   statuses = new Map();
@@ -13,6 +17,8 @@ export class Board {
   feed = "loading";
   /** @type {Set<(happening?: Happening) => void>} */
   #listeners = new Set();
+  /** @type {Set<string>} */
+  #untried = new Set();
 
   /**
    * @param {string} agent
@@ -57,16 +63,36 @@ export class Board {
   #take(name, text) {
     const data = JSON.parse(text);
     if (name === "snapshot") this.#restart(data.servers);
-    else if (name === "status") this.statuses.set(data.name, data);
+    else if (name === "status") this.#update(data);
     else if (name === "removed") this.statuses.delete(data.name);
     this.changed(name === "event" ? data : undefined);
+  }
+
+  /** @param {Status} status */
+  #update(status) {
+    const { name, state } = status;
+    if (state === "idle" && UNUSABLE.includes(this.statuses.get(name)?.state)) {
+      if (this.#untried.size === 0) setTimeout(() => this.#checkUntried(), SETTLING_MS);
+      this.#untried.add(name);
+    }
+    this.statuses.set(name, status);
+  }
+
+  #checkUntried() {
+    if ([...this.#untried].some((name) => this.statuses.get(name)?.state === "idle")) this.#check();
+    this.#untried.clear();
+  }
+
+  /** What it finds arrives on the stream, and so does the loss of mcpkeep itself. */
+  #check() {
+    checkAll(this.agent).catch(() => {});
   }
 
   /** @param {Status[]} statuses */
   #restart(statuses) {
     this.statuses = new Map(statuses.map((status) => [status.name, status]));
-    // What the checks find arrives on the stream, and so does the loss of mcpkeep itself.
-    if (this.feed !== "live") checkAll(this.agent).catch(() => {});
+    // A tab that was hidden has missed what other processes did meanwhile.
+    if (this.feed !== "live" || statuses.some(({ state }) => state === "idle")) this.#check();
     this.feed = "live";
   }
 }

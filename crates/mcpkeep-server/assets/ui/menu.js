@@ -27,11 +27,13 @@ export function menuButton(label, items) {
     });
     return element;
   };
+  const follow = () => place(menu, opener.getBoundingClientRect());
   menu.addEventListener("beforetoggle", ({ newState }) => {
-    if (newState !== "open") return;
+    if (newState !== "open") return removeEventListener("resize", follow);
+    addEventListener("resize", follow);
     fill(menu, ...items().map(entry));
     menu.querySelector("button")?.setAttribute("autofocus", "");
-    place(menu, opener.getBoundingClientRect());
+    follow();
   });
   menu.addEventListener("keydown", (event) => {
     const entries = [...menu.querySelectorAll("button")];
