@@ -5,7 +5,7 @@ use mcpkeep_core::{Code, Error, Result, ServerName, ServerSpec};
 use crate::records::ServerRow;
 use crate::{Agent, DEFAULT_NAME};
 
-/// A remote caller of a service, whose specs are never trusted.
+/// A remote caller of a service, whose own specs are never trusted.
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
 pub struct Author {
@@ -14,6 +14,8 @@ pub struct Author {
     /// Can only be someone at this machine. In the tenant `default`, their servers may have private
     /// addresses other than link-local ones.
     pub is_local: bool,
+    /// Passes on only specs that others wrote, such as a catalog's, and these keep their standing.
+    pub only_passes_on: bool,
 }
 
 impl Agent {
@@ -34,8 +36,10 @@ impl Agent {
         let Some(author) = self.author else {
             return Ok(());
         };
-        spec.trusted = false;
-        spec.by_local_user = author.is_local && self.tenant_name() == DEFAULT_NAME;
+        if !author.only_passes_on {
+            spec.trusted = false;
+            spec.by_local_user = author.is_local && self.tenant_name() == DEFAULT_NAME;
+        }
         if spec.managed && !author.is_admin {
             return Err(Error::new(
                 Code::NotAllowed,

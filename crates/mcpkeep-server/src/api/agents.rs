@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Request, State};
+use axum::http::StatusCode;
 use futures_util::future::join_all;
 use mcpkeep::{ReconcileOptions, Reconciled, Status};
 use serde::{Deserialize, Serialize};
@@ -23,6 +24,7 @@ const LONGEST_WAIT_SECONDS: f64 = 300.0;
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_agents))
+        .routes(routes!(delete_agent))
         .routes(routes!(list_servers, reconcile))
         .routes(routes!(check_servers))
 }
@@ -49,6 +51,16 @@ async fn list_agents(owner: Owner, InQuery(page): InQuery<ByName>) -> Reply<Agen
     let (names, next) = page.cut(names.await?, String::as_str);
     let agents = names.into_iter().map(|name| AgentName { name }).collect();
     Ok(Json(AgentList { agents, next }))
+}
+
+/// Delete an agent
+///
+/// All its servers are detached. Their sign-ins are kept for thirty days.
+#[utoipa::path(delete, path = "/v1/agents/{agent}", tag = "agents", params(AgentPath),
+    responses((status = 204, description = "It has no servers now")))]
+async fn delete_agent(OwnedAgent(agent): OwnedAgent) -> Result<StatusCode, Problem> {
+    agent.delete().await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -118,12 +130,13 @@ struct ReconcileQuery {
     params(AgentPath, ReconcileQuery), request_body = spec::DesiredSet,
     responses((status = 200, description = "What changed", body = schema::Reconciled)))]
 async fn reconcile(
+    State(api): State<Arc<Api>>,
     OwnedAgent(agent): OwnedAgent,
     InQuery(query): InQuery<ReconcileQuery>,
     request: Request,
 ) -> Reply<Reconciled> {
     let wait = query.wait.map(seconds).transpose()?;
-    let desired = spec::read_set(&read_object(request, MOST_SET_BYTES).await?)?;
+    let desired = spec::read_set(&api, &read_object(request, MOST_SET_BYTES).await?)?;
     let mut options = ReconcileOptions::default();
     (options.prune, options.dry_run) = (query.prune, query.dry_run);
     let mut reconciled = agent.reconcile_with(desired, options).await?;

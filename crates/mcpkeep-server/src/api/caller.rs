@@ -28,7 +28,7 @@ pub(super) struct OwnedAgent(pub Agent);
 pub(super) struct Server {
     pub agent: Agent,
     name: ServerName,
-    owner: Owner,
+    author: Author,
     attempt_wait: Duration,
 }
 
@@ -155,14 +155,15 @@ impl Server {
         }
     }
 
-    /// For the changes that are stored beside a spec, which the library leaves to anyone.
-    pub async fn refuse_if_managed(&self) -> mcpkeep::Result<()> {
-        if self.owner.is_admin() || !self.agent.spec(self.name()).await?.managed {
-            return Ok(());
-        }
-        let message = format!("{} is managed, so it cannot be changed here", self.name);
-        Err(Error::new(Code::NotAllowed, message).with_hint("ask the operator"))
+    /// The agent, for storing a spec that the caller did not write.
+    pub fn passing_on(&self) -> Agent {
+        passing_on(&self.agent, self.author)
     }
+}
+
+fn passing_on(agent: &Agent, mut author: Author) -> Agent {
+    author.only_passes_on = true;
+    agent.on_behalf_of(author)
 }
 
 impl FromRequestParts<Arc<Api>> for Owner {
@@ -185,7 +186,11 @@ impl FromRequestParts<Arc<Api>> for UsedAgent {
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
         let caller = Caller::identify(parts, api).await?;
-        caller.agent_in(parts).await.map(Self)
+        // The only specs that its tools can store are the catalog's.
+        Ok(Self(passing_on(
+            &caller.agent_in(parts).await?,
+            caller.author,
+        )))
     }
 }
 
@@ -209,7 +214,7 @@ impl FromRequestParts<Arc<Api>> for Server {
             agent,
             name: ServerName::new(name.trim())
                 .map_err(|error| Problem::from(error).about("name"))?,
-            owner,
+            author: owner.0.author,
             attempt_wait: api.options.attempt_wait,
         })
     }

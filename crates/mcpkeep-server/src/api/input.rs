@@ -125,12 +125,26 @@ pub(super) fn decode<T: DeserializeOwned>(object: &Json) -> Result<T, Problem> {
         let (said, path) = (error.inner().to_string(), error.path().to_string());
         let named = |start| said.strip_prefix(start)?.split('`').next();
         let (field, why) = match (named("missing field `"), named("duplicate field `")) {
-            (Some(field), _) => (field, "is missing"),
-            (_, Some(field)) => (field, "is given twice"),
-            _ if said.starts_with("unknown field") => (&*path, "has no meaning here"),
-            _ => (&*path, "has a value of the wrong kind"),
+            (Some(field), _) => (field, "is missing".into()),
+            (_, Some(field)) => (field, "is given twice".into()),
+            _ if said.starts_with("unknown field") => (&*path, "has no meaning here".into()),
+            _ => (&*path, should_be(&said)),
         };
         let field = excerpt(field, 60);
         Problem::invalid(format!("`{field}` {why}"), SEE_DOCUMENT).about(field)
     })
+}
+
+/// What serde expected, which it says last, in JSON's words.
+fn should_be(said: &str) -> String {
+    let expected = said.rsplit_once(", expected ").map(|(_, rest)| rest);
+    match expected.and_then(|rest| rest.split(" at line ").next()) {
+        None => "cannot be read".into(),
+        Some("f64") => "should be a number".into(),
+        Some("a sequence") => "should be an array".into(),
+        Some(kind) if kind == "a map" || kind.starts_with("struct ") => {
+            "should be an object".into()
+        }
+        Some(kind) => format!("should be {kind}"),
+    }
 }

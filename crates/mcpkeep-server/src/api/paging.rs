@@ -1,6 +1,7 @@
 //! Reading a long list in parts.
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use utoipa::IntoParams;
 
 const MOST: usize = 1000;
@@ -65,11 +66,16 @@ impl ByName {
 #[into_params(parameter_in = Query)]
 pub(super) struct ById {
     /// The id of the last item seen. Without it, the feed is read from its start.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "id")]
     pub after: u64,
     /// The most items to return.
     #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
     limit: Option<Limit>,
+}
+
+/// The document calls it an `int64`, as client generators expect.
+fn id<'de, D: Deserializer<'de>>(text: D) -> Result<u64, D::Error> {
+    u64::try_from(i64::deserialize(text)?).map_err(|_| D::Error::custom("an id is not negative"))
 }
 
 impl ById {

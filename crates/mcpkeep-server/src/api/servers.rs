@@ -6,12 +6,13 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::http::header::IF_NONE_MATCH;
-use mcpkeep::{Code, Error, Removed, ServerSpec, Status};
+use mcpkeep::{Agent, Code, Error, Removed, ServerSpec, Status};
 use utoipa_axum::routes;
 
 use super::caller::{AgentPath, Server, ServerPath};
 use super::input::InBody;
-use super::{Api, Reply, Routes, schema, spec};
+use super::spec::{self, Wanted};
+use super::{Api, Reply, Routes, schema};
 
 pub(super) fn routes() -> Routes {
     Routes::new().routes(routes!(get_server, put_server, remove_server))
@@ -33,8 +34,8 @@ async fn get_server(server: Server) -> Reply<Status> {
 /// missing scheme is `https`, or `http` for loopback.
 #[utoipa::path(put, path = "/v1/agents/{agent}/servers/{name}", tag = "servers",
     params(AgentPath, ServerPath, ("If-None-Match" = Option<String>, Header, nullable = false, pattern = r"^\*$",
-        description = "With `*`, an existing server is never replaced. One at the same URL is \
-                       asked again, and any other is a 409.")),
+        description = "With `*`, an existing server is never replaced. If the body is only its \
+                       URL it is asked again, and anything else is a 409.")),
     request_body = schema::NewServer,
     responses((status = 200, description = "It is stored, whatever its state", body = schema::Status)))]
 async fn put_server(
@@ -43,20 +44,26 @@ async fn put_server(
     headers: HeaderMap,
     InBody(body): InBody<mcpkeep::Json>,
 ) -> Reply<Status> {
-    let spec = spec::read_one(&api, &body).await?;
+    let (agent, spec) = match spec::read_one(&api, &body).await? {
+        Wanted::Written(spec) => (server.agent.clone(), spec),
+        Wanted::Listed(spec) => (server.passing_on(), spec),
+    };
+    let name = server.name();
     let status = match headers.get(IF_NONE_MATCH).is_some_and(|tag| tag == "*") {
-        true => server.after(add_unless_taken(&server, spec)).await,
-        false => {
-            server
-                .after(server.agent.replace(server.name(), spec))
-                .await
-        }
+        true => server.after(add_unless_taken(&agent, name, spec)).await,
+        false => server.after(agent.replace(name, spec)).await,
     };
     Ok(Json(status?))
 }
 
-async fn add_unless_taken(server: &Server, spec: ServerSpec) -> mcpkeep::Result<Status> {
-    let (agent, name) = (&server.agent, server.name());
+/// Options are never compared with stored ones, since the answer would tell of their secrets.
+fn is_only_url_of(stored: &ServerSpec, spec: &ServerSpec) -> bool {
+    let mut bare = ServerSpec::default();
+    (bare.url, bare.trusted) = (stored.url.clone(), spec.trusted);
+    *spec == bare
+}
+
+async fn add_unless_taken(agent: &Agent, name: &str, spec: ServerSpec) -> mcpkeep::Result<Status> {
     let taken = || {
         Error::new(
             Code::ServerExists,
@@ -65,7 +72,7 @@ async fn add_unless_taken(server: &Server, spec: ServerSpec) -> mcpkeep::Result<
         .with_hint("choose another name, or remove that one first")
     };
     match agent.spec(name).await {
-        Ok(stored) if stored.url.is_some() && stored.url == spec.url => agent.enable(name).await,
+        Ok(stored) if is_only_url_of(&stored, &spec) => agent.enable(name).await,
         Ok(_) => Err(taken()),
         Err(error) if error.code() == Code::UnknownServer => match agent.add(name, spec).await {
             Err(error) if error.code() == Code::ServerExists => Err(taken()),

@@ -12,6 +12,7 @@ use utoipa_axum::routes;
 
 use super::caller::{AgentPath, Owner, Server, ServerPath};
 use super::input::{InBody, Nothing};
+use super::spec::check_redirect_uri;
 use super::{Api, Reply, Routes, schema};
 use crate::http::problem::Problem;
 
@@ -49,19 +50,8 @@ async fn login(
     let mut options = LoginOptions::default();
     options.force = request.force;
     options.redirect_uri = request.redirect_uri.filter(|uri| *uri != api.redirect_uri);
-    let allowed = &api.options.allowed_redirect_uris;
-    if options
-        .redirect_uri
-        .as_ref()
-        .is_some_and(|uri| !allowed.contains(uri))
-    {
-        let error = Error::new(
-            Code::NotAllowed,
-            "the operator has not allowed that redirect URI",
-        )
-        .with_hint("start `mcpkeep serve` with --allow-redirect-uri and that very URI");
-        return Err(Problem::from(error).about("redirect_uri"));
-    }
+    check_redirect_uri(&api, options.redirect_uri.as_deref())
+        .map_err(|error| Problem::from(error).about("redirect_uri"))?;
     Ok(Json(
         server
             .after(server.agent.login_with(server.name(), options))
@@ -142,11 +132,7 @@ struct ClientRequest {
 #[utoipa::path(post, path = "/v1/agents/{agent}/servers/{name}/client", tag = "sign-in",
     params(AgentPath, ServerPath), request_body = ClientRequest,
     responses((status = 200, description = "Where it stands now", body = schema::Status)))]
-async fn set_client(
-    State(api): State<Arc<Api>>,
-    server: Server,
-    InBody(request): InBody<ClientRequest>,
-) -> Reply<Status> {
+async fn set_client(server: Server, InBody(request): InBody<ClientRequest>) -> Reply<Status> {
     let name = server.name();
     let id = credential("client_id", &request.client_id)?;
     let id = id.ok_or_else(|| {
@@ -159,7 +145,6 @@ async fn set_client(
     let secret = request.client_secret.unwrap_or_default();
     let secret = credential("client_secret", secret.expose())?;
 
-    server.refuse_if_managed().await?;
     let mut spec = server.agent.spec(name).await?;
     if spec.url.is_none() || spec.has_authorization_header() {
         let error = Error::new(
@@ -176,14 +161,8 @@ async fn set_client(
     let oauth = &mut spec.oauth;
     (oauth.client_id, oauth.client_secret) = (Some(id.to_owned()), secret.map(Secret::from));
     (oauth.private_key, oauth.key_id, oauth.signing_algorithm) = (None, None, None);
-    // The operator's spec keeps its standing: the caller wrote only the two texts checked above.
-    let agent = match spec.trusted {
-        true => api
-            .manager()
-            .tenant(server.agent.tenant_name())?
-            .agent(server.agent.name())?,
-        false => server.agent.clone(),
-    };
+    // The spec keeps its standing: the caller wrote only the two texts checked above.
+    let agent = server.passing_on();
     Ok(Json(server.after(agent.replace(name, spec)).await?))
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use mcpkeep::protocol::Object;
+use mcpkeep::text::excerpt;
 use mcpkeep::{Code, Error, Json, ServerSet, ServerSpec};
 use serde::Deserialize;
 use serde_json::Value;
@@ -31,46 +32,68 @@ pub struct FromCatalog {
     catalog: String,
 }
 
-pub(super) fn read_set(body: &Json) -> Result<ServerSet, Problem> {
+/// What a `PUT` of one server asks for.
+pub(super) enum Wanted {
+    /// The caller's own, with its URL mended.
+    Written(ServerSpec),
+    /// A catalog entry's.
+    Listed(ServerSpec),
+}
+
+pub(super) fn read_set(api: &Api, body: &Json) -> Result<ServerSet, Problem> {
     let DesiredSet { servers } = decode(body)?;
-    if servers
-        .values()
-        .any(|spec| spec.get("in_process").is_some())
-    {
-        return Err(in_process_refused());
+    for (name, entry) in &servers {
+        // The reconcile refuses those that cannot be read, all in one error.
+        if let Ok(spec) = ServerSpec::deserialize(entry) {
+            admit(api, &spec, &format!("servers.{}.", excerpt(name, 60)))?;
+        }
     }
     // Read again from the text, in which a name that comes twice can still be seen.
     Ok(ServerSet::from_json(body.as_str())?)
 }
 
-/// A spec with its URL mended, or that of a catalog entry.
-pub(super) async fn read_one(api: &Api, body: &Json) -> Result<ServerSpec, Problem> {
+pub(super) async fn read_one(api: &Api, body: &Json) -> Result<Wanted, Problem> {
     if Object::parse(body)?.get("catalog").is_some() {
         let FromCatalog { catalog } = decode(body)?;
         let entry = api.options.catalog.get(api.manager(), &catalog).await;
-        return Ok(entry
-            .map_err(|error| Problem::from(error).about("catalog"))?
-            .spec());
+        let entry = entry.map_err(|error| Problem::from(error).about("catalog"))?;
+        return Ok(Wanted::Listed(entry.spec()));
     }
     let mut spec: ServerSpec = decode(body)?;
-    if spec.in_process.is_some() {
-        return Err(in_process_refused());
-    }
+    admit(api, &spec, "")?;
     spec.url = spec.url.as_deref().map(mend_url);
     if spec.command.is_none() {
         check_url(spec.url.as_deref()).map_err(|error| Problem::from(error).about("url"))?;
     }
-    Ok(spec)
+    Ok(Wanted::Written(spec))
 }
 
-/// Those servers act with the powers of the embedding program.
-fn in_process_refused() -> Problem {
-    Error::new(
-        Code::NotAllowed,
-        "an API caller cannot name an in-process server",
-    )
-    .with_hint("leave `in_process` out")
-    .into()
+/// The rules that only the service knows. The library applies the rest of trust.
+fn admit(api: &Api, spec: &ServerSpec, place: &str) -> Result<(), Problem> {
+    let refuse = |field: &str, error: Error| Problem::from(error).about(format!("{place}{field}"));
+    // Those servers act with the powers of the embedding program.
+    if spec.in_process.is_some() {
+        let message = "an API caller cannot name an in-process server";
+        let error = Error::new(Code::NotAllowed, message).with_hint("leave `in_process` out");
+        return Err(refuse("in_process", error));
+    }
+    check_redirect_uri(api, spec.oauth.redirect_uri.as_deref())
+        .map_err(|error| refuse("oauth.redirect_uri", error))
+}
+
+/// Whoever owns a redirect URI receives the code, so only the operator chooses them.
+pub(super) fn check_redirect_uri(api: &Api, uri: Option<&str>) -> mcpkeep::Result<()> {
+    let mut allowed = api
+        .options
+        .allowed_redirect_uris
+        .iter()
+        .chain([&api.redirect_uri]);
+    if uri.is_none_or(|uri| allowed.any(|allowed| allowed == uri)) {
+        return Ok(());
+    }
+    let message = "the operator has not allowed that redirect URI";
+    Err(Error::new(Code::NotAllowed, message)
+        .with_hint("start `mcpkeep serve` with --allow-redirect-uri and that very URI"))
 }
 
 fn check_url(url: Option<&str>) -> mcpkeep::Result<()> {

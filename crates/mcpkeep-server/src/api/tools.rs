@@ -15,6 +15,7 @@ use super::caller::{AgentPath, Server, ServerPath, UsedAgent};
 use super::input::{InBody, InPath, InQuery, decode, read_object};
 use super::paging::{ByName, Limit};
 use super::{Api, Reply, Routes, schema};
+use crate::http::problem::Problem;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -124,9 +125,10 @@ async fn call_tool(
             Code::InvalidArguments,
             "a tool's arguments must be a JSON object",
         );
-        return Err(error
-            .with_hint(r#"write {"arguments": {"name": "value"}}"#)
-            .into());
+        return Err(
+            Problem::from(error.with_hint(r#"write {"arguments": {"name": "value"}}"#))
+                .about("arguments"),
+        );
     }
     let toolset = (endpoint.toolset)(&agent);
     Ok(Json(
@@ -181,7 +183,6 @@ async fn switch_tool(
     InPath(ToolPath { tool }): InPath<ToolPath>,
     InBody(Switch { enabled }): InBody<Switch>,
 ) -> Reply<Status> {
-    server.refuse_if_managed().await?;
     Ok(Json(
         server
             .agent
@@ -202,7 +203,6 @@ struct Approval {
     params(AgentPath, ServerPath), request_body = Option<Approval>,
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 async fn approve(server: Server, InBody(approval): InBody<Approval>) -> Reply<Status> {
-    server.refuse_if_managed().await?;
     let fingerprint = match approval.fingerprint {
         Some(fingerprint) => fingerprint,
         None => server.agent.pending_tools(server.name()).await?.fingerprint,

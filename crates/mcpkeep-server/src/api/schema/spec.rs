@@ -80,7 +80,7 @@ struct OAuthSettings {
     grant_type: GrantType,
     /// In place of those that the server names.
     scopes: Vec<String>,
-    /// For a provider that matches its host or port exactly.
+    /// One of the operator's `--allow-redirect-uri`, for every sign-in.
     redirect_uri: Option<String>,
     /// Where the provider's metadata is, when it cannot be discovered.
     metadata_url: Option<String>,
