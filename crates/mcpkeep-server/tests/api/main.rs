@@ -1,0 +1,21 @@
+//! The REST API over a loopback socket. The servers that it is given exist only in memory.
+
+#![allow(
+    clippy::expect_used,
+    clippy::unwrap_used,
+    clippy::panic,
+    reason = "fixtures fail like tests"
+)]
+
+mod access;
+mod agents;
+mod bad_input;
+mod client;
+mod document;
+mod history;
+mod managed;
+mod servers;
+mod service;
+mod sign_in;
+mod tools;
+mod trust;
