@@ -59,6 +59,10 @@ export class Process {
     });
   }
 
+  write(input: string): void {
+    this.#child.stdin.write(input);
+  }
+
   exited(patienceMs?: number): Promise<Exit> {
     return until(`${this.#title} exits`, () => this.#exit, patienceMs);
   }
