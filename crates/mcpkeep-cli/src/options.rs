@@ -15,7 +15,7 @@ pub struct Options {
     /// The folder of the store and its key
     #[arg(long, global = true, value_name = "DIR", env = "MCPKEEP_HOME")]
     pub home: Option<PathBuf>,
-    /// A store elsewhere, as sqlite:PATH
+    /// A store elsewhere, as sqlite:PATH or postgres://USER@HOST/DATABASE
     #[arg(
         long,
         global = true,

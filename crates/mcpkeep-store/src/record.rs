@@ -9,6 +9,8 @@ use mcpkeep_core::Timestamp;
 pub type Version = u64;
 
 /// The address of a record. Any part may be empty. Keys sort part by part, by their bytes.
+///
+/// A store has to take any characters, and 2000 bytes for a key and one of its tags together.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     /// What sort of record it is, such as `server`.
@@ -35,6 +37,10 @@ impl Key {
             agent: agent.into(),
             name: name.into(),
         }
+    }
+
+    pub(crate) fn parts(&self) -> [&str; 4] {
+        [&self.kind, &self.tenant, &self.agent, &self.name]
     }
 }
 

@@ -58,7 +58,8 @@ pub trait Store: Debug + Send + Sync + 'static {
     /// Reads the records that match, from one snapshot. A damaged record does not fail it.
     async fn scan(&self, scan: &Scan) -> Result<Vec<Record>>;
 
-    /// Applies a batch.
+    /// Applies a batch, as if no other ran at the same time. Commits become visible in the order of
+    /// their versions. After an error, the batch may or may not have been applied.
     async fn commit(&self, batch: Batch) -> Result<Commit>;
 
     /// Takes a lease for `ttl` by the store's clock, unless anyone holds it, `owner` included. A

@@ -9,11 +9,11 @@ use std::time::Duration;
 use mcpkeep_core::{
     Clock, Code, Error, OsRandom, Random, Result, SystemClock, Variables, parse_http_url,
 };
-use mcpkeep_store::{Cipher, KeySource, SqliteStore, Store};
+use mcpkeep_store::{Cipher, KeySource, Store};
 use mcpkeep_wire::http::{HttpClient, HttpOptions, IpNet, Proxy, Reach};
 use mcpkeep_wire::{InProcessServer, Network, Spawner, SystemNetwork, SystemSpawner, Wire};
 
-use crate::location::{KeyPlace, Location};
+use crate::location::{KeyPlace, Location, Migration};
 use crate::records::Records;
 use crate::shared::{Settings, Shared};
 use crate::{AuthFactory, ElicitationHandler, Manager, upkeep};
@@ -53,6 +53,7 @@ impl Default for ManagerBuilder {
                 delete_agents_after: None,
                 max_tenant_servers: None,
                 allow_commands: false,
+                store_is_local: false,
                 untrusted_reach: Reach::public(),
                 variables: Variables::from_environment(),
                 auth_factory: None,
@@ -79,7 +80,8 @@ impl ManagerBuilder {
         self
     }
 
-    /// A store elsewhere, as `sqlite:PATH`.
+    /// A store elsewhere, as `sqlite:PATH` or `postgres://USER:PASSWORD@HOST/DATABASE`. A PostgreSQL
+    /// store must be given its master key.
     pub fn database_url(mut self, url: impl Into<String>) -> Self {
         self.location.database_url = Some(url.into());
         self
@@ -269,6 +271,7 @@ impl ManagerBuilder {
         self.check()?;
         self.settings.untrusted_reach = Reach::public_and(&self.private_ranges);
         let (store, key, database) = self.open_store().await?;
+        self.settings.store_is_local = database.is_some();
         let cipher = Cipher::open(&*store, &key, self.random.clone()).await?;
         // Read before anything else is, so that no later change is missed.
         let cursor = store.head().await?;
@@ -304,7 +307,7 @@ impl ManagerBuilder {
         let shared = Arc::new(Shared::new(
             self.settings,
             records,
-            database.is_some(),
+            self.store.is_none(),
             wire,
             oauth,
         ));
@@ -330,23 +333,30 @@ impl ManagerBuilder {
             (None, _) => self.location.key_source(database.as_deref())?,
         };
         let rekeyed = mcpkeep_store::rekey(&*store, &from, &to, self.random).await;
-        if database.is_some() {
+        if self.store.is_none() {
             store.close().await;
         }
         rekeyed
+    }
+
+    /// Moves the SQLite store to the empty PostgreSQL database at `url`, with its sign-ins, keys and
+    /// logs. Cursors stay valid, and the master key stays the same.
+    ///
+    /// It is safe to interrupt and to repeat. Once it is done, no process can use the SQLite file.
+    pub async fn migrate(self, url: &str) -> Result<Migration> {
+        if self.store.is_some() {
+            let message = "only a SQLite store can be moved";
+            return Err(Error::new(Code::InvalidInput, message)
+                .with_hint("name it with `home` or `database_url`, and not with `store`"));
+        }
+        self.location.migrate(url, self.clock, self.random).await
     }
 
     async fn open_store(&self) -> Result<(Arc<dyn Store>, KeySource, Option<PathBuf>)> {
         if let Some(store) = &self.store {
             return Ok((store.clone(), self.location.key_source(None)?, None));
         }
-        let database = self.location.database()?;
-        let key = self.location.key_source(Some(&database))?;
-        Ok((
-            Arc::new(SqliteStore::open(&database, self.clock.clone()).await?),
-            key,
-            Some(database),
-        ))
+        self.location.open(self.clock.clone()).await
     }
 
     fn check(&self) -> Result<()> {

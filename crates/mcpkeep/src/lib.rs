@@ -60,7 +60,7 @@ pub use mcpkeep_core::{
     ServerName, ServerSpec, Source, State, Status, SystemClock, Timestamp, TokenAuthMethod,
     Transport, Withheld, text,
 };
-pub use mcpkeep_store::{MasterKey, SqliteStore, Store};
+pub use mcpkeep_store::{MasterKey, PostgresStore, SqliteStore, Store};
 pub use mcpkeep_wire::http::{IpNet, Proxy};
 pub use mcpkeep_wire::{
     ByteStream, Child, InProcessServer, Json, Launch, ListKind, Network, Process, Spawner,
@@ -80,7 +80,7 @@ pub use crate::builder::ManagerBuilder;
 pub use crate::catalog::{Catalog, CatalogEntry, SyncProgress, Synced};
 pub use crate::elicitation::{Elicitation, ElicitationAnswer, ElicitationHandler};
 pub use crate::keys::{ApiKey, KeyScope, NewKey};
-pub use crate::location::KeyPlace;
+pub use crate::location::{KeyPlace, Migration};
 pub use crate::log::{Event, EventKind, Notice, NoticeKind};
 pub use crate::loopback::CallbackPage;
 pub use crate::manager::{Manager, Tenant};

@@ -1,10 +1,11 @@
 //! Where the store and its master key are.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use etcetera::BaseStrategy;
-use mcpkeep_core::{Code, Error, Result};
-use mcpkeep_store::{KeySource, MasterKey};
+use mcpkeep_core::{Clock, Code, Error, Random, Result};
+use mcpkeep_store::{KeySource, MasterKey, PostgresStore, SqliteStore, Store};
 
 const DATABASE_FILE: &str = "mcpkeep.db";
 
@@ -18,6 +19,18 @@ pub enum KeyPlace {
     Keychain,
     /// Nowhere: whoever opens the store brings it.
     Given(MasterKey),
+}
+
+/// What [`ManagerBuilder::migrate`](crate::ManagerBuilder::migrate) did.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Migration {
+    /// The new store's host, port and database.
+    pub place: String,
+    /// How many records were copied, or `None` if an earlier call had copied them.
+    pub records: Option<u64>,
+    /// The file that holds the key which the new store must be given, unless it was given here too.
+    pub key_file: Option<PathBuf>,
 }
 
 #[derive(Default)]
@@ -51,8 +64,63 @@ impl Location {
         })
     }
 
+    /// The store, its key, and its file if it has one. The key is looked for first, so that a store
+    /// is never made without one.
+    pub async fn open(
+        &self,
+        clock: Arc<dyn Clock>,
+    ) -> Result<(Arc<dyn Store>, KeySource, Option<PathBuf>)> {
+        if let Some(url) = self.postgres_url() {
+            let key = self.key_source(None)?;
+            return Ok((Arc::new(PostgresStore::open(url).await?), key, None));
+        }
+        let database = self.database()?;
+        let key = self.key_source(Some(&database))?;
+        let store = SqliteStore::open(&database, clock).await?;
+        Ok((Arc::new(store), key, Some(database)))
+    }
+
+    /// Moves the SQLite store to the PostgreSQL database at `url`.
+    pub async fn migrate(
+        &self,
+        url: &str,
+        clock: Arc<dyn Clock>,
+        random: Arc<dyn Random>,
+    ) -> Result<Migration> {
+        let refuse = |problem, hint| Err(Error::new(Code::InvalidInput, problem).with_hint(hint));
+        if !PostgresStore::takes(url) {
+            let hint = "write the target like postgres://USER:PASSWORD@HOST/DATABASE";
+            return refuse("a store can be moved only to PostgreSQL", hint);
+        }
+        if self.postgres_url().is_some() {
+            let hint =
+                "leave --database-url and MCPKEEP_DATABASE_URL unset, or name the SQLite file";
+            return refuse("only a SQLite store can be moved", hint);
+        }
+        let database = self.database()?;
+        let key = self.key_source(Some(&database))?;
+        let key_file = match &key {
+            KeySource::Given(_) => None,
+            KeySource::File { path, .. } => Some(path.clone()),
+            _ => {
+                let problem = "a PostgreSQL store cannot take its master key from the keychain";
+                return refuse(problem, "run `mcpkeep rekey --to file` first");
+            }
+        };
+        let moved = mcpkeep_store::migrate(&database, &key, url, clock, random).await?;
+        Ok(Migration {
+            place: moved.place,
+            records: moved.records,
+            key_file,
+        })
+    }
+
+    fn postgres_url(&self) -> Option<&str> {
+        (self.database_url.as_deref()).filter(|url| PostgresStore::takes(url))
+    }
+
     /// The SQLite file. A database URL may hold a password, so errors never repeat it.
-    pub fn database(&self) -> Result<PathBuf> {
+    fn database(&self) -> Result<PathBuf> {
         let Some(url) = self.database_url.as_deref() else {
             return Ok(self.home()?.join(DATABASE_FILE));
         };
@@ -63,9 +131,12 @@ impl Location {
             Some(path) if !path.is_empty() && path != ":memory:" => Ok(PathBuf::from(path)),
             _ => Err(Error::new(
                 Code::InvalidInput,
-                "the database URL does not name a SQLite file",
+                "the database URL names neither a SQLite file nor a PostgreSQL database",
             )
-            .with_hint("write it like sqlite:///var/lib/mcpkeep/mcpkeep.db")),
+            .with_hint(
+                "write it like sqlite:///var/lib/mcpkeep/mcpkeep.db or \
+                 postgres://USER:PASSWORD@HOST/DATABASE",
+            )),
         }
     }
 
@@ -103,7 +174,9 @@ impl Location {
                 Code::MasterKeyMissing,
                 "this store must be given its master key",
             )
-            .with_hint("set MCPKEEP_MASTER_KEY to 64 random hexadecimal digits")),
+            .with_hint(
+                "set MCPKEEP_MASTER_KEY to its key; a new store takes 64 random hexadecimal digits",
+            )),
         }
     }
 

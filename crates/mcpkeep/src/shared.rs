@@ -53,6 +53,8 @@ pub(crate) struct Settings {
     pub delete_agents_after: Option<Duration>,
     pub max_tenant_servers: Option<usize>,
     pub allow_commands: bool,
+    /// The store is a SQLite file that this manager opened, so no other machine has it.
+    pub store_is_local: bool,
     pub untrusted_reach: Reach,
     pub variables: Variables,
     pub auth_factory: Option<Arc<dyn AuthFactory>>,

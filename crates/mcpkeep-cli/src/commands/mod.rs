@@ -21,6 +21,7 @@ mod key;
 mod list;
 mod login;
 mod logout;
+mod migrate;
 mod open;
 mod reconnect;
 mod rekey;
@@ -63,6 +64,7 @@ pub enum Command {
     Open(open::Args),
     Key(key::Args),
     Rekey(rekey::Args),
+    Migrate(migrate::Args),
 }
 
 impl Command {
@@ -94,6 +96,7 @@ impl Command {
             Self::Open(args) => open::run(args, context).await,
             Self::Key(args) => key::run(args, context).await,
             Self::Rekey(args) => rekey::run(args, context).await,
+            Self::Migrate(args) => migrate::run(args, context).await,
         }
     }
 }

@@ -69,7 +69,7 @@ async fn bad_usage_is_refused() {
         "list --sign-in-ttl 0",
         "list --max-message-bytes 1",
         "list --ca-file absent.pem",
-        "list --database-url postgres://me:<secret>@db/x",
+        "list --database-url mysql://me:<secret>@db/x",
     ];
     assert_refused("bad_usage", &lines).await;
 }

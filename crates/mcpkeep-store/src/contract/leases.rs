@@ -29,18 +29,18 @@ pub async fn a_lease_has_one_holder_and_is_not_re_entrant(it: &Subject) {
 
 pub async fn a_lease_lasts_until_its_time_is_up(it: &Subject) {
     let first = take(it, "me").await.unwrap();
-    it.clock.advance(TTL - TICK);
+    it.advance(TTL - TICK).await;
     assert!(it.store.renew(&first, TTL).await.unwrap());
-    it.clock.advance(TTL - TICK);
+    it.advance(TTL - TICK).await;
     assert_eq!(take(it, "you").await, None);
-    it.clock.advance(TICK);
+    it.advance(TICK).await;
     assert!(!it.store.renew(&first, TTL).await.unwrap());
     assert!(take(it, "you").await.unwrap().fence > first.fence);
 }
 
 pub async fn a_former_holder_cannot_disturb_the_next(it: &Subject) {
     let former = take(it, "me").await.unwrap();
-    it.clock.advance(TTL * 1000);
+    it.advance(TTL * 1000).await;
     let next = take(it, "me").await.unwrap();
     assert!(next.fence > former.fence);
     assert!(!it.store.renew(&former, TTL).await.unwrap());
@@ -56,7 +56,7 @@ pub async fn a_fence_stops_a_holder_whose_lease_has_ended(it: &Subject) {
     };
     let first = take(it, "me").await.unwrap();
     assert!(writes(&first, 1).await);
-    it.clock.advance(TTL);
+    it.advance(TTL).await;
     assert!(!writes(&first, 2).await, "expired");
     let second = take(it, "me").await.unwrap();
     assert!(!writes(&first, 3).await, "taken again");

@@ -10,8 +10,10 @@
 pub mod batches;
 pub mod feed;
 pub mod leases;
+pub mod races;
 pub mod scans;
 
+use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -23,10 +25,34 @@ use crate::{Batch, Commit, Expect, Key, Store, Value, Version};
 ///
 /// The argument is an async function that takes an `Arc<dyn Clock>` and returns a pair: an `Arc` of
 /// an empty store on that clock, and anything that has to outlive the test, such as its folder.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use mcpkeep_core::Clock;
+/// use mcpkeep_store::SqliteStore;
+/// use tempfile::TempDir;
+///
+/// async fn open(clock: Arc<dyn Clock>) -> (Arc<SqliteStore>, TempDir) {
+///     let folder = TempDir::new().unwrap();
+///     let store = SqliteStore::open(&folder.path().join("store.db"), clock).await;
+///     (Arc::new(store.unwrap()), folder)
+/// }
+///
+/// mcpkeep_store::contract_tests!(open);
+/// # fn main() {}
+/// ```
+///
+/// For leases on a database's own clock, write `contract_tests!(open, set_time)`. That async function
+/// takes a reference to the second of the pair and a `Timestamp`, and stops that clock there.
+/// Attributes before `open`, such as `#[ignore]`, go on every test.
 #[macro_export]
 macro_rules! contract_tests {
-    ($open:path) => {
-        $crate::contract_tests!(@each $open;
+    ($(#[$attribute:meta])* $open:path) => {
+        $crate::contract_tests!($(#[$attribute])* $open, $crate::contract::keep_time);
+    };
+    ($(#[$attribute:meta])* $open:path, $set_time:path) => {
+        $crate::contract_tests!(@each [$(#[$attribute])*] $open, $set_time;
             batches::a_value_comes_back_exactly_as_it_was_put
             batches::keys_that_differ_in_any_part_are_different_records
             batches::a_version_is_never_used_again
@@ -36,6 +62,10 @@ macro_rules! contract_tests {
             batches::a_batch_that_changes_nothing_uses_no_version
             batches::a_shared_record_goes_with_its_last_user
             batches::racing_writers_lose_no_update
+            races::one_of_two_batches_that_expect_each_other_absent_is_applied
+            races::a_shared_record_is_never_deleted_under_a_new_user
+            races::readers_of_the_feed_and_a_log_skip_no_racing_commit
+            scans::any_character_is_kept_and_sorts_by_its_bytes
             scans::every_shape_of_scan_agrees_with_the_definition
             scans::a_scan_forgets_what_a_record_used_to_be
             scans::a_log_is_read_in_the_order_of_its_commits
@@ -50,17 +80,30 @@ macro_rules! contract_tests {
             feed::a_cursor_from_the_future_is_told_to_start_again
         );
     };
-    (@each $open:path; $($group:ident::$rule:ident)*) => {$(
+    (@each $attributes:tt $open:path, $set_time:path; $($group:ident::$rule:ident)*) => {
+        $($crate::contract_tests!(@one $attributes $open, $set_time; $group::$rule);)*
+    };
+    (@one [$($attribute:tt)*] $open:path, $set_time:path; $group:ident::$rule:ident) => {
         #[tokio::test]
+        $($attribute)*
         async fn $rule() {
             let clock = ::std::sync::Arc::new($crate::contract::ManualClock::default());
-            let (store, _guard) = $open(clock.clone()).await;
-            let subject = $crate::contract::Subject::new(store, clock);
+            let (store, guard) = $open(clock.clone()).await;
+            let guard = ::std::sync::Arc::new(guard);
+            let set_time = move |now| {
+                let guard = guard.clone();
+                async move { $set_time(&*guard, now).await }
+            };
+            let subject = $crate::contract::Subject::new(store, clock, set_time).await;
             $crate::contract::$group::$rule(&subject).await;
             subject.close().await;
         }
-    )*};
+    };
 }
+
+/// The `set_time` of a store that reads the clock that it was given.
+#[doc(hidden)]
+pub async fn keep_time<T>(_: &T, _: Timestamp) {}
 
 /// A clock that moves only when told to.
 #[derive(Debug)]
@@ -88,16 +131,33 @@ impl Clock for ManualClock {
     }
 }
 
+type SetTime = dyn Fn(Timestamp) -> Pin<Box<dyn Future<Output = ()> + Send>> + Send + Sync;
+
 /// An empty store, and the clock that it runs on.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Subject {
     store: Arc<dyn Store>,
     clock: Arc<ManualClock>,
+    set_time: Arc<SetTime>,
 }
 
 impl Subject {
-    pub fn new(store: Arc<dyn Store>, clock: Arc<ManualClock>) -> Self {
-        Self { store, clock }
+    pub async fn new<F: Future<Output = ()> + Send + 'static>(
+        store: Arc<dyn Store>,
+        clock: Arc<ManualClock>,
+        set_time: impl Fn(Timestamp) -> F + Send + Sync + 'static,
+    ) -> Self {
+        set_time(clock.now()).await;
+        Self {
+            store,
+            clock,
+            set_time: Arc::new(move |now| Box::pin(set_time(now))),
+        }
+    }
+
+    async fn advance(&self, by: Duration) {
+        self.clock.advance(by);
+        (self.set_time)(self.clock.now()).await;
     }
 
     pub async fn close(self) {

@@ -1,8 +1,9 @@
 //! Selecting records.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use mcpkeep_core::Timestamp;
+use mcpkeep_core::{Timestamp, digest};
 
 use super::{Subject, key, number, tagged};
 use crate::{Expect, Key, Record, Scan, Value};
@@ -36,6 +37,43 @@ pub async fn every_shape_of_scan_agrees_with_the_definition(it: &Subject) {
         found_some += usize::from(!found.is_empty());
     }
     assert!(found_some > scans.len() / 4);
+}
+
+pub async fn any_character_is_kept_and_sorts_by_its_bytes(it: &Subject) {
+    // It does not compress, so it takes its full room in an index.
+    let long: String = (0..6).map(|n| digest([n.to_string().as_str()])).collect();
+    let mut texts = [
+        "", "\0", "a", "a\0", "a\0b", "a b", "ab", "B", "\\x", "\u{ffff}", "😀", &long,
+    ];
+    texts.sort_unstable();
+    let mut records = Vec::new();
+    for text in texts {
+        let key = Key::new("kind", text, text, text);
+        let value = Value {
+            body: text.to_owned(),
+            ..tagged(text)
+        };
+        let version = it.put(&key, value.clone()).await;
+        records.push(Record {
+            key,
+            version,
+            value,
+        });
+        let lease = it.store.acquire(text, text, Duration::from_secs(1)).await;
+        assert!(lease.unwrap().is_some(), "{text:?}");
+    }
+    for (text, record) in texts.into_iter().zip(&records) {
+        let all = || Scan::kind("kind");
+        for scan in [
+            all().tenant(text),
+            all().name_prefix(text),
+            all().tagged(text),
+            all().after(record.key.clone()),
+        ] {
+            let found = it.store.scan(&scan).await.unwrap();
+            assert_eq!(found, scan.select(&records), "{scan:?}");
+        }
+    }
 }
 
 pub async fn a_log_is_read_in_the_order_of_its_commits(it: &Subject) {

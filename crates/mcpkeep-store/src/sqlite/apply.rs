@@ -4,9 +4,10 @@ use mcpkeep_core::Clock;
 use sqlx::{Row, SqliteConnection};
 
 use super::fault::Outcome;
-use super::row::{self, keyed, number};
+use super::row::{self, keyed};
 use super::writer::Ending;
 use super::{feed, leases};
+use crate::sql::number;
 use crate::{Batch, Commit, Expect, Key, Value, Version, Write};
 
 pub(super) async fn apply(

@@ -19,13 +19,14 @@ const NOTADB: u32 = 26;
 const READONLY_ROLLBACK: u32 = 776;
 
 #[derive(Debug)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     Busy,
     Full,
     ReadOnly,
     Damaged(String),
     Foreign,
     TooNew { format: i64 },
+    Moved { to: String },
     Closed,
     Other(String),
 }
@@ -105,6 +106,11 @@ impl Fault {
                 Code::StoreTooNew,
                 format!("was written by a newer mcpkeep (format {format})"),
                 "upgrade mcpkeep, and restart the programs that run it",
+            ),
+            Self::Moved { to } => (
+                Code::StoreReadOnly,
+                format!("was moved to PostgreSQL at {}", excerpt(&to, 200)),
+                "set MCPKEEP_DATABASE_URL to that database, and MCPKEEP_MASTER_KEY to its key",
             ),
             Self::Closed => (Code::Closed, "is closed".to_owned(), "open it again"),
             Self::Other(detail) => (

@@ -6,9 +6,9 @@ use mcpkeep_core::Clock;
 use sqlx::SqliteConnection;
 
 use super::fault::Outcome;
-use super::row::number;
 use super::writer::Ending;
 use crate::Lease;
+use crate::sql::{lease_length, number};
 
 pub(super) async fn acquire(
     connection: &mut SqliteConnection,
@@ -95,8 +95,8 @@ pub(super) async fn is_held(
     Ok(held.is_some())
 }
 
-/// The length and the end of a lease that starts now. The cap keeps sums within an integer.
+/// The length and the end of a lease that starts now.
 fn term(now: i64, ttl: Duration) -> (i64, i64) {
-    let ttl = number(ttl.as_micros()).min(i64::MAX / 2);
+    let ttl = lease_length(ttl);
     (ttl, now + ttl)
 }

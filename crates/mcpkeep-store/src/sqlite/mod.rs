@@ -1,6 +1,7 @@
 //! The store in one SQLite file, which any number of processes on a machine share.
 
 mod apply;
+mod departure;
 mod fault;
 mod feed;
 mod file;
@@ -21,11 +22,12 @@ use async_trait::async_trait;
 use mcpkeep_core::{Clock, Result};
 use sqlx::SqlitePool;
 use sqlx::sqlite::SqlitePoolOptions;
-use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
+pub(crate) use self::departure::Departure;
 use self::fault::{Fault, Outcome};
 use self::writer::Writer;
+use crate::sql::feed::Bell;
 use crate::{Batch, Changes, Commit, Key, Lease, Record, Scan, Store, Version};
 
 /// How long to wait for another process's lock.
@@ -40,16 +42,24 @@ pub struct SqliteStore {
     clock: Arc<dyn Clock>,
     readers: SqlitePool,
     writer: Writer,
-    /// Wakes those who wait for changes.
-    stirred: watch::Sender<()>,
+    bell: Bell,
 }
 
 impl SqliteStore {
     /// Opens the store, creating or upgrading it as needed. New folders and files are private.
     ///
-    /// A file that is read-only, damaged, another program's or from a newer version is refused,
-    /// and left as it was. An empty file counts as a new store.
+    /// A file that is read-only, damaged, another program's, from a newer version or moved to
+    /// PostgreSQL is refused, and left as it was. An empty file counts as a new store.
     pub async fn open(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
+        let store = Self::open_even_if_moved(path, clock).await?;
+        if let Err(fault) = schema::require_not_moved(&store.readers).await {
+            store.close().await;
+            return Err(fault.explain(path));
+        }
+        Ok(store)
+    }
+
+    pub(crate) async fn open_even_if_moved(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
         let opened = Self::open_with(path, clock, PATIENCE).await;
         opened.map_err(|fault| fault.explain(path))
     }
@@ -70,11 +80,11 @@ impl SqliteStore {
             clock,
             readers,
             writer,
-            stirred: watch::Sender::new(()),
+            bell: Bell::new(POLL),
         })
     }
 
-    fn explained<T>(&self, outcome: Outcome<T>) -> Result<T> {
+    pub(crate) fn explained<T>(&self, outcome: Outcome<T>) -> Result<T> {
         outcome.map_err(|fault| fault.explain(&self.path))
     }
 }
@@ -101,7 +111,7 @@ impl Store for SqliteStore {
             Box::pin(async move { apply::apply(connection, batch, &*clock).await })
         });
         let commit = self.explained(commit.await)?;
-        self.stirred.send_replace(());
+        self.bell.ring();
         Ok(commit)
     }
 
@@ -134,21 +144,8 @@ impl Store for SqliteStore {
     }
 
     async fn changes(&self, after: Version, wait: Duration) -> Result<Changes> {
-        let began = Instant::now();
-        let mut stirred = self.stirred.subscribe();
-        loop {
-            if let Some(changes) = self.explained(feed::page(&self.readers, after).await)? {
-                return Ok(changes);
-            }
-            let left = wait.saturating_sub(began.elapsed());
-            if left.is_zero() {
-                return Ok(Changes::Since {
-                    changes: Vec::new(),
-                    cursor: after,
-                });
-            }
-            let _ = timeout(left.min(POLL), stirred.changed()).await;
-        }
+        let look = || feed::page(&self.readers, after);
+        self.explained(self.bell.wait(after, wait, look).await)
     }
 
     async fn compact(&self) -> Result<()> {
@@ -158,7 +155,7 @@ impl Store for SqliteStore {
     async fn close(&self) {
         // The last connection to close folds the log into the file, so the writer goes last.
         let readers = timeout(PATIENCE, self.readers.close()).await;
-        self.stirred.send_replace(());
+        self.bell.ring();
         let writer = self.writer.close().await;
         if let Err(error) = self.explained(writer.and(readers.map_err(|_| Fault::Busy))) {
             tracing::warn!(%error, "the store did not close cleanly");

@@ -3,16 +3,18 @@
 use mcpkeep_core::Timestamp;
 use sqlx::query::Query;
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
-use sqlx::{Row, Sqlite};
+use sqlx::{Row, SqlSafeStr, Sqlite};
 
 use crate::{Key, Record, Value, Version};
+
+pub(super) type SqliteQuery = Query<'static, Sqlite, SqliteArguments>;
 
 /// What [`record`] reads, from the table `r`.
 pub(super) const RECORD_COLUMNS: &str = "r.kind, r.tenant, r.agent, r.name, \
     CAST(r.version AS INTEGER), r.due_second, r.due_nanosecond, r.tags, r.secret, r.body";
 
 /// A statement whose first four parameters are the key.
-pub(super) fn keyed<'q>(sql: &'static str, key: &Key) -> Query<'q, Sqlite, SqliteArguments> {
+pub(super) fn keyed(sql: impl SqlSafeStr, key: &Key) -> SqliteQuery {
     let query = sqlx::query(sql).bind(&key.kind).bind(&key.tenant);
     query.bind(&key.agent).bind(&key.name)
 }
@@ -26,11 +28,6 @@ pub(super) fn key(row: &SqliteRow) -> Option<Key> {
 pub(super) fn version(row: &SqliteRow, index: usize) -> Version {
     let number = row.try_get::<i64, _>(index).unwrap_or_default();
     number.try_into().unwrap_or_default()
-}
-
-/// Counters never get near the limit, but a caller may pass any number.
-pub(super) fn number(value: impl TryInto<i64>) -> i64 {
-    value.try_into().unwrap_or(i64::MAX)
 }
 
 /// A damaged body comes back empty, which is not JSON: its reader can then report that one

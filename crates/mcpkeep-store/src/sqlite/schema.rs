@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, SqliteConnection};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, SqliteConnection, SqliteExecutor};
 use tokio::time::{Instant, sleep};
 
 use super::fault::{Fault, Outcome};
@@ -111,6 +111,13 @@ async fn format_of(connection: &mut SqliteConnection) -> Outcome<i64> {
 pub(super) async fn require_known_format(connection: &mut SqliteConnection) -> Outcome<()> {
     let query = sqlx::query_scalar("PRAGMA user_version");
     not_newer(query.fetch_one(connection).await?).map(drop)
+}
+
+/// Two live copies of a store would spend the same refresh tokens.
+pub(super) async fn require_not_moved(executor: impl SqliteExecutor<'_>) -> Outcome<()> {
+    let query = sqlx::query_scalar::<_, Option<String>>("SELECT moved_to FROM counters");
+    let moved_to = query.fetch_one(executor).await?;
+    moved_to.map_or(Ok(()), |to| Err(Fault::Moved { to }))
 }
 
 fn not_newer(format: i64) -> Outcome<i64> {

@@ -1,7 +1,7 @@
 //! What can be seen only from inside: query plans, settings and time-outs.
 
 use mcpkeep_core::{Code, SystemClock, Timestamp};
-use sqlx::{ConnectOptions, Connection, Executor, QueryBuilder, Row};
+use sqlx::{ConnectOptions, Connection, Executor, Row};
 use tempfile::TempDir;
 
 use super::*;
@@ -71,9 +71,9 @@ async fn every_shape_of_scan_seeks_on_its_conditions() {
         (all().written_after(1), "kind=? AND version>?", in_order),
         (agent().written_after(1), "agent=? AND version>?", in_order),
     ] {
-        let mut sql = QueryBuilder::new("EXPLAIN QUERY PLAN ");
-        select::push_select(&mut sql, &scan, 10);
-        let steps = sql.build().fetch_all(&store.readers).await.unwrap();
+        let mut sql = select::select(&scan, 10);
+        sql.text.insert_str(0, "EXPLAIN QUERY PLAN ");
+        let steps = select::query(sql).fetch_all(&store.readers).await.unwrap();
         let steps: Vec<String> = steps.iter().map(|step| step.get("detail")).collect();
         let plan = steps.join("\n");
         assert!(steps[0].contains(seek), "{scan:?}\n{plan}");

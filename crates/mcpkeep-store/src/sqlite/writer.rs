@@ -66,6 +66,7 @@ impl Writer {
         to_completion(async move {
             let mut transaction = state.connection()?.begin_with("BEGIN IMMEDIATE").await?;
             schema::require_known_format(&mut transaction).await?;
+            schema::require_not_moved(&mut *transaction).await?;
             let (output, ending) = work(&mut transaction).await?;
             match ending {
                 Ending::Rollback => transaction.rollback().await?,

@@ -94,7 +94,7 @@ impl Supervisor {
         // The exemption is for a person's own machine, so it does not follow a store that is shared.
         if let Some(remote) = remote
             .as_mut()
-            .filter(|_| spec.by_local_user && !spec.trusted && self.shared().owns_store)
+            .filter(|_| spec.by_local_user && !spec.trusted && settings.store_is_local)
         {
             remote.reach = Reach::all_but_link_local();
         }

@@ -1,10 +1,12 @@
 -- The last commit and the last fencing number. They outlive the rows that carry them.
+-- `moved_to` is set once the store has been moved to PostgreSQL.
 CREATE TABLE counters (
-    id    INTEGER PRIMARY KEY CHECK (id = 1),
-    head  INTEGER NOT NULL,
-    fence INTEGER NOT NULL
+    id       INTEGER PRIMARY KEY CHECK (id = 1),
+    head     INTEGER NOT NULL,
+    fence    INTEGER NOT NULL,
+    moved_to TEXT
 );
-INSERT INTO counters VALUES (1, 0, 0);
+INSERT INTO counters VALUES (1, 0, 0, NULL);
 
 -- The body comes last, so that reading another column never walks a large one.
 CREATE TABLE records (

@@ -1,0 +1,103 @@
+//! Moving a SQLite store to PostgreSQL.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use mcpkeep_core::{Clock, Code, Error, Random, Result};
+
+use crate::postgres::{Arrival, Contents};
+use crate::sqlite::Departure;
+use crate::{Cipher, KeySource, PostgresStore, SqliteStore, Store};
+
+/// What [`migrate`] did.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Migrated {
+    /// The new store's host, port and database.
+    pub place: String,
+    /// How many records were copied, or `None` if an earlier call had copied them.
+    pub records: Option<u64>,
+}
+
+/// Moves the SQLite store at `path` to the PostgreSQL database at `url`. Records keep their
+/// versions, so cursors stay valid, and the master key stays the same.
+///
+/// The file is then marked as moved, and no process can open or write it: two live copies would
+/// spend the same refresh tokens. Until then it works as before, so the call may be interrupted and
+/// repeated. A database that holds any other store is refused.
+pub async fn migrate(
+    path: &Path,
+    key: &KeySource,
+    url: &str,
+    clock: Arc<dyn Clock>,
+    random: Arc<dyn Random>,
+) -> Result<Migrated> {
+    if matches!(path.try_exists(), Ok(false)) {
+        let message = format!("there is no store at {}", path.display());
+        return Err(Error::new(Code::InvalidInput, message)
+            .with_hint("name the store to move with --home or --database-url"));
+    }
+    let source = SqliteStore::open_even_if_moved(path, clock).await?;
+    let moving = async {
+        // A store that cannot be unlocked would be of no use in its new place.
+        let cipher = Cipher::open(&source, key, random).await?;
+        let target = PostgresStore::open(url).await?;
+        let records = transfer(&source, cipher.store_id(), &target).await;
+        target.close().await;
+        Ok(Migrated {
+            place: target.place().to_owned(),
+            records: records?,
+        })
+    };
+    let migrated = moving.await;
+    source.close().await;
+    migrated
+}
+
+async fn transfer(source: &SqliteStore, id: &str, target: &PostgresStore) -> Result<Option<u64>> {
+    let mut departure = source.explained(Departure::begin(source).await)?;
+    let mut arrival = target.explained(Arrival::begin(target).await)?;
+    let mut copied = None;
+    if needs_copy(&departure, id, &arrival.contents, target.place())? {
+        target.explained(arrival.clear().await)?;
+        let count = copied.insert(0);
+        while let Some(records) = source.explained(departure.next_page().await)? {
+            target.explained(arrival.add(&records).await)?;
+            *count += records.len() as u64;
+        }
+        target.explained(arrival.finish(id, departure.head, departure.fence).await)?;
+    }
+    source.explained(departure.finish(target.place()).await)?;
+    Ok(copied)
+}
+
+/// A call that was interrupted after its copy leaves two stores, and either may have been written.
+fn needs_copy(source: &Departure, id: &str, target: &Contents, place: &str) -> Result<bool> {
+    const USE_EMPTY: &str = "name an empty database; stores are never merged";
+    let (problem, hint) = match (target, &source.moved_to) {
+        (Contents::Copy { store_id, head, .. }, _) if store_id == id && *head == source.head => {
+            return Ok(false);
+        }
+        (_, Some(moved_to)) => (
+            format!("this store was already moved to {moved_to}"),
+            "copy that database with pg_dump, since it has the current tokens",
+        ),
+        (Contents::Nothing, None) => return Ok(true),
+        (
+            Contents::Copy {
+                store_id,
+                head,
+                was_written_since,
+            },
+            None,
+        ) if store_id == id => match !was_written_since && *head < source.head {
+            true => return Ok(true),
+            false => (
+                format!("{place} holds a copy of this store with changes that this file lacks"),
+                "go on with that copy, or name an empty database",
+            ),
+        },
+        _ => (format!("{place} already holds another store"), USE_EMPTY),
+    };
+    Err(Error::new(Code::InvalidInput, problem).with_hint(hint))
+}

@@ -1,0 +1,149 @@
+//! The store in a PostgreSQL database, which replicas on any number of machines share.
+
+mod address;
+mod apply;
+mod arrival;
+mod fault;
+mod leases;
+mod listener;
+mod pool;
+mod row;
+mod schema;
+mod select;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use mcpkeep_core::Result;
+use tokio::task::AbortHandle;
+
+pub(crate) use self::arrival::{Arrival, Contents};
+use self::fault::Outcome;
+use self::pool::Pool;
+use crate::sql::feed::Bell;
+use crate::{Batch, Changes, Commit, Key, Lease, Record, Scan, Store, Version};
+
+/// How long any one operation may take, with waiting for a connection and repeats included.
+const DEADLINE: Duration = Duration::from_secs(10);
+/// How often a waiter looks for commits that no notification told of.
+const POLL: Duration = Duration::from_millis(500);
+
+/// A [`Store`] in the schema `mcpkeep` of a PostgreSQL database. Leases run on that server's clock.
+///
+/// It holds at most nine connections, and makes new ones by itself after an outage.
+pub struct PostgresStore {
+    place: String,
+    pool: Arc<Pool>,
+    bell: Bell,
+    /// Started by the first wait for changes.
+    listener: OnceLock<AbortHandle>,
+}
+
+impl PostgresStore {
+    /// Opens the store at a `postgres://` URL, creating or upgrading its schema as needed.
+    ///
+    /// A schema that is another program's or from a newer version is refused, and left as it was.
+    /// No error shows the URL's password.
+    pub async fn open(url: &str) -> Result<Self> {
+        Self::open_with(url, DEADLINE, POLL).await
+    }
+
+    /// Whether `url` is meant for this store.
+    pub fn takes(url: &str) -> bool {
+        address::is_url(url)
+    }
+
+    /// Its host, port and database.
+    pub(crate) fn place(&self) -> &str {
+        &self.place
+    }
+
+    async fn open_with(url: &str, deadline: Duration, poll: Duration) -> Result<Self> {
+        let options = address::parse(url)?;
+        let store = Self {
+            place: address::place(&options),
+            pool: Arc::new(Pool::new(options, deadline)),
+            bell: Bell::new(poll),
+            listener: OnceLock::new(),
+        };
+        store.explained(schema::prepare(&store.pool).await)?;
+        Ok(store)
+    }
+
+    pub(crate) fn explained<T>(&self, outcome: Outcome<T>) -> Result<T> {
+        outcome.map_err(|fault| fault.explain(&self.place))
+    }
+
+    fn stop_listening(&self) {
+        if let Some(listener) = self.listener.get() {
+            listener.abort();
+        }
+    }
+}
+
+impl Drop for PostgresStore {
+    fn drop(&mut self) {
+        self.stop_listening();
+    }
+}
+
+impl fmt::Debug for PostgresStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PostgresStore").field(&self.place).finish()
+    }
+}
+
+#[async_trait]
+impl Store for PostgresStore {
+    async fn get(&self, key: &Key) -> Result<Option<Record>> {
+        self.explained(select::get(&self.pool, key).await)
+    }
+
+    async fn scan(&self, scan: &Scan) -> Result<Vec<Record>> {
+        self.explained(select::scan(&self.pool, scan).await)
+    }
+
+    async fn commit(&self, batch: Batch) -> Result<Commit> {
+        let commit = self.explained(apply::apply(&self.pool, &batch).await)?;
+        self.bell.ring();
+        Ok(commit)
+    }
+
+    async fn acquire(&self, name: &str, owner: &str, ttl: Duration) -> Result<Option<Lease>> {
+        self.explained(leases::acquire(&self.pool, name, owner, ttl).await)
+    }
+
+    async fn renew(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
+        self.explained(leases::renew(&self.pool, lease, ttl).await)
+    }
+
+    async fn release(&self, lease: &Lease) -> Result<()> {
+        self.explained(leases::release(&self.pool, lease).await)
+    }
+
+    async fn head(&self) -> Result<Version> {
+        self.explained(select::head(&self.pool).await)
+    }
+
+    async fn changes(&self, after: Version, wait: Duration) -> Result<Changes> {
+        let look = || async {
+            let page = select::changes(&self.pool, after).await?;
+            if page.is_none() && !wait.is_zero() {
+                let listening = || listener::keep_listening(self.pool.clone(), self.bell.clone());
+                (self.listener).get_or_init(|| tokio::spawn(listening()).abort_handle());
+            }
+            Ok(page)
+        };
+        self.explained(self.bell.wait(after, wait, look).await)
+    }
+
+    async fn close(&self) {
+        self.pool.close().await;
+        self.stop_listening();
+        self.bell.ring();
+    }
+}

@@ -1,0 +1,83 @@
+//! Reading records and the change feed.
+
+use sqlx::AssertSqlSafe;
+
+use super::fault::{Fault, Outcome};
+use super::pool::Pool;
+use super::row::{self, PgQuery, RECORD_COLUMNS};
+use crate::sql::select::{Index, Parameter, Select, full_page};
+use crate::sql::{feed, number};
+use crate::{Changes, Key, Record, Scan, Version};
+
+pub(super) async fn get(pool: &Pool, key: &Key) -> Outcome<Option<Record>> {
+    let rows = pool.fetch(|| get_query(key)).await?;
+    Ok(rows.first().and_then(row::record))
+}
+
+pub(super) fn get_query(key: &Key) -> PgQuery {
+    let query = sqlx::query(AssertSqlSafe(format!(
+        "SELECT {RECORD_COLUMNS} FROM records r
+         WHERE kind = $1 AND tenant = $2 AND agent = $3 AND name = $4"
+    )));
+    let parts = key.parts().into_iter();
+    parts.fold(query, |query, part| query.bind(part.as_bytes()))
+}
+
+pub(super) async fn scan(pool: &Pool, scan: &Scan) -> Outcome<Vec<Record>> {
+    full_page(scan, |limit| async move {
+        let rows = pool.fetch(|| scan_query(scan, limit)).await?;
+        Ok(rows.iter().map(row::record).collect())
+    })
+    .await
+}
+
+/// An index is chosen by repeating its condition. `OFFSET 0` makes the planner run a subquery as it
+/// is written, and not walk a whole kind in the order of its keys in the hope of an early end.
+pub(super) fn scan_query(scan: &Scan, limit: usize) -> PgQuery {
+    let (source, end) = match Index::of(scan) {
+        Index::Tag => (
+            "tagged t, LATERAL (SELECT * FROM records WHERE kind = t.kind AND tenant = t.tenant
+                                AND agent = t.agent AND name = t.name OFFSET 0) r WHERE true",
+            "",
+        ),
+        Index::Due => (
+            "(SELECT * FROM records r WHERE true",
+            " ORDER BY due_second, due_nanosecond OFFSET 0) r",
+        ),
+        Index::Name => (
+            "(SELECT * FROM records r WHERE length(name) >= 0",
+            " ORDER BY name OFFSET 0) r",
+        ),
+        Index::AgentLog => ("records r WHERE length(tenant) >= 0", ""),
+        Index::WholeLog => ("records r WHERE length(kind) >= 0", ""),
+        Index::Agent => ("records r WHERE length(agent) >= 0", ""),
+        Index::Key => ("records r WHERE true", ""),
+    };
+    let start = format!("SELECT {RECORD_COLUMNS} FROM {source}");
+    let mut select = Select::new(start, scan, "bytea");
+    select.text += end;
+    let select = select.first(limit);
+    let query = sqlx::query(AssertSqlSafe(select.text));
+    let parameters = select.parameters.into_iter();
+    parameters.fold(query, |query, parameter| match parameter {
+        Parameter::Text(text) => query.bind(text.as_bytes()),
+        Parameter::Bytes(bytes) => query.bind(bytes),
+        Parameter::Number(number) => query.bind(number),
+    })
+}
+
+pub(super) async fn head(pool: &Pool) -> Outcome<Version> {
+    let query = || sqlx::query("SELECT head FROM counters WHERE id = 1");
+    row::only_number(&pool.fetch(query).await?)?.ok_or_else(Fault::no_counters)
+}
+
+/// `None` if nothing has happened since.
+pub(super) async fn changes(pool: &Pool, after: Version) -> Outcome<Option<Changes>> {
+    let head = head(pool).await?;
+    if head == after {
+        return Ok(None);
+    }
+    let query = || sqlx::query(feed::PAGE).bind(number(after));
+    let rows = pool.fetch(|| query().bind(number(head))).await?;
+    Ok(Some(feed::page(after, head, rows.iter().map(row::change))))
+}
