@@ -116,6 +116,7 @@ impl Visit<'_> {
             let message = "this needs `Accept: text/event-stream`";
             return Err(Refusal::saying(StatusCode::NOT_ACCEPTABLE, message));
         }
+        self.route.agent.expect_callers(envelope.capabilities);
         let caller = Caller::new(envelope.capabilities);
         let running = Running::start(|out| {
             let request = Request::stateless(self.route, id, envelope, caller, out);
@@ -155,6 +156,7 @@ impl Visit<'_> {
             _ => Refusal(StatusCode::SERVICE_UNAVAILABLE, error),
         };
         let terms = Terms::settle(&self.route, params).await.map_err(refuse)?;
+        self.route.agent.expect_callers(terms.capabilities);
         let result = welcome(&self.route, terms.revision).await.map_err(refuse)?;
         let (id, result) = (Some(id), Ok(result));
         let mut response = Last::ok(Message::Response { id, result }.encode()).alone(self.accept);

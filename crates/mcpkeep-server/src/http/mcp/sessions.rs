@@ -100,6 +100,7 @@ impl Sessions {
     fn take_up(&self, id: &str, route: &Arc<Route>) -> Option<Arc<Held>> {
         let plain = route.manager().unseal(&purpose(route), id)?;
         let Sealed(identity, terms) = serde_json::from_slice(&plain).ok()?;
+        route.agent.expect_callers(terms.capabilities);
         let mut table = self.table.write();
         if table.ended.contains(&identity) {
             return None;
