@@ -26,7 +26,8 @@ pub struct Request {
     pub headers: HeaderMap,
     /// The body as sent.
     pub body: String,
-    /// The parsed body; `null` if it is not JSON.
+    /// The parsed body; `null` if it is not JSON. So is a parameter that has no Rust form, such as
+    /// one with `1e999` or half a surrogate pair in it: see [`Request::raw`].
     pub json: Arc<Value>,
     /// Numbers the connection that carried it, from 1, to show whether connections are pooled.
     pub connection: usize,
@@ -39,7 +40,7 @@ impl Request {
     pub(crate) fn with_body(body: &[u8]) -> Self {
         Self {
             body: String::from_utf8_lossy(body).into_owned(),
-            json: Arc::new(serde_json::from_slice(body).unwrap_or_default()),
+            json: Arc::new(readable_part(body, 2)),
             method: String::new(),
             path: String::new(),
             raw_query: String::new(),
@@ -170,6 +171,19 @@ impl Request {
         self.header("content-type")
             .is_some_and(|given| given.starts_with(media_type))
     }
+}
+
+/// An object that cannot be parsed whole keeps the members that can, down to `levels`.
+fn readable_part(text: &[u8], levels: u8) -> Value {
+    serde_json::from_slice(text).unwrap_or_else(|_| {
+        let members = serde_json::from_slice::<HashMap<String, &RawValue>>(text);
+        let Some(members) = members.ok().filter(|_| levels > 0) else {
+            return Value::Null;
+        };
+        let part = |member: &RawValue| readable_part(member.get().as_bytes(), levels - 1);
+        let members = members.into_iter().map(|(key, member)| (key, part(member)));
+        members.collect()
+    })
 }
 
 fn field(encoded: &str, name: &str) -> Option<String> {
