@@ -145,6 +145,11 @@ impl Call {
         let _ = self.out.send(Message::notification(method, params)).await;
     }
 
+    /// Waits until the transport has taken everything sent so far, as it does while the client reads.
+    pub async fn flush(&self) {
+        let _ = self.out.reserve_many(self.out.max_capacity()).await;
+    }
+
     /// Reports progress, if the caller gave a token for it.
     pub async fn progress(&self, progress: u64, total: u64) {
         if let Some(token) = self.request.params()["_meta"].get("progressToken") {
