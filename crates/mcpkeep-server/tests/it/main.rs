@@ -1,0 +1,21 @@
+//! The endpoint, between scripted hosts and the testkit's servers.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod access;
+mod bad_input;
+mod draining;
+mod eras;
+mod faithful;
+mod host;
+mod isolation;
+mod lists;
+mod questions;
+mod raw_http;
+mod relaying;
+mod resources;
+mod rounds;
+mod sessions;
+mod sign_in;
+mod single_server;
+mod world;

@@ -1,0 +1,105 @@
+//! One server under its own names.
+
+use mcpkeep::{Code, State};
+use mcpkeep_testkit::{TestIssuer, Tool};
+use serde_json::json;
+
+use crate::host::{Host, Way, text};
+use crate::world::{World, every_pair, toolbox};
+
+#[tokio::test]
+async fn the_host_sees_the_servers_own_names_capabilities_and_instructions() {
+    for (way, server) in every_pair() {
+        let world = World::new().await;
+        let declared =
+            json!({"tools": {}, "prompts": {}, "tasks": {}, "extensions": {"io.example/ui": {}}});
+        let server = server
+            .name("Own")
+            .instructions("Be brief.")
+            .capabilities(declared);
+        let _box = world
+            .start("box", server.tools([Tool::named("a.b")]).prompt("p", "P"))
+            .await;
+        let _other = world.start("other", toolbox()).await;
+        let mut host = Host::connect(&world, way, Some("box"), json!({})).await;
+
+        let introduction = &host.introduction;
+        let changing = json!({"listChanged": true});
+        assert_eq!(
+            introduction["capabilities"],
+            json!({"tools": changing, "prompts": changing})
+        );
+        assert_eq!(introduction["instructions"], "Be brief.");
+        let identity = match way.is_stateless() {
+            true => &introduction["_meta"]["io.modelcontextprotocol/serverInfo"],
+            false => &introduction["serverInfo"],
+        };
+        assert_eq!(identity["name"], "Own");
+
+        assert_eq!(host.tools().await, ["a.b"]);
+        assert_eq!(text(&host.call("a.b", json!({})).await), "a.b");
+        host.result("prompts/get", json!({"name": "p"})).await;
+        for tool in ["mcp_list_servers", "other_count"] {
+            assert_eq!(
+                host.error("tools/call", json!({"name": tool})).await["code"],
+                -32602
+            );
+        }
+        assert_eq!(host.error("tasks/list", json!({})).await["code"], -32601);
+    }
+}
+
+#[tokio::test]
+async fn no_other_server_is_connected() {
+    let first = World::new().await;
+    let _servers = [
+        first.start("box", toolbox()).await,
+        first.start("other", toolbox()).await,
+    ];
+    for way in Way::ALL {
+        let world = first.replica().await;
+        let mut host = Host::connect(&world, way, Some("box"), json!({})).await;
+        host.listen(&[]).await;
+        host.tools().await;
+        assert_ne!(world.agent.status("box").await.unwrap().state, State::Idle);
+        assert_eq!(
+            world.agent.status("other").await.unwrap().state,
+            State::Idle
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_needs_sign_in_says_so_in_its_instructions() {
+    let world = World::new().await;
+    let issuer = TestIssuer::builder().start().await;
+    let server = toolbox().protected_by(&issuer).start().await;
+    world.add("box", &server).await;
+    let mut host = Host::connect(&world, Way::STDIO, Some("box"), json!({})).await;
+    assert!(
+        host.introduction["instructions"]
+            .as_str()
+            .unwrap()
+            .contains("mcpkeep login box")
+    );
+    assert!(host.tools().await.is_empty());
+}
+
+#[tokio::test]
+async fn an_unknown_server_is_an_error_before_anything_is_served() {
+    let world = World::new().await;
+    assert_eq!(
+        world
+            .client
+            .path("/mcp/default/none")
+            .post("{}")
+            .await
+            .status,
+        404
+    );
+    let (input, output) = (tokio::io::empty(), tokio::io::sink());
+    let serving = world
+        .endpoint
+        .serve_stream(world.agent.clone(), Some("none"), input, output);
+    assert_eq!(serving.await.unwrap_err().code(), Code::UnknownServer);
+}
