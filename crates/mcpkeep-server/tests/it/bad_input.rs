@@ -78,6 +78,19 @@ async fn bad_messages_are_refused_while_another_call_goes_on() {
 }
 
 #[tokio::test]
+async fn a_byte_order_mark_and_windows_line_ends_are_taken() {
+    for way in Way::ALL {
+        let world = World::new().await;
+        let mut host = world.host(way).await;
+        let message = host.message("tools/list", json!({}));
+        let id = host
+            .begin_as(&message, format!("\u{feff}{message}\r"))
+            .await;
+        assert!(host.response(id).await["result"]["tools"].is_array());
+    }
+}
+
+#[tokio::test]
 async fn a_body_of_unstated_length_is_limited_too() {
     let world = World::with(|endpoint| endpoint.max_message_bytes(LIMIT)).await;
     let chunked = world.client.header("transfer-encoding", "chunked");

@@ -19,8 +19,6 @@ fn our_id(id: &Json) -> Option<u64> {
 impl Session {
     /// `origin` is the request whose HTTP response carried it. False if it is not JSON-RPC.
     pub fn receive(self: &Arc<Self>, frame: Bytes, origin: Option<u64>) -> bool {
-        let mark = "\u{feff}".as_bytes();
-        let frame = frame.slice_ref(frame.strip_prefix(mark).unwrap_or(&frame));
         let size = frame.len();
         let mut understood = false;
         for message in Frame::messages(frame) {
