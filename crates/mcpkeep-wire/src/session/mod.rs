@@ -34,7 +34,7 @@ use crate::{
 const BACKGROUND_SENDS: usize = 1024;
 const BACKGROUND_SEND_DEADLINE: Duration = Duration::from_secs(30);
 /// Lets a cancellation out although its connection is closed right after.
-const PARTING_GRACE: Duration = Duration::from_millis(500);
+const PARTING_GRACE: Duration = Duration::from_secs(2);
 
 pub(crate) type Reply = Result<Json, RpcError>;
 
@@ -251,6 +251,12 @@ impl Session {
             Link::LegacySse(link) => link.send(message, self.usual_on_401(), &delivery).await?,
         }
         Ok(())
+    }
+
+    /// Waits for what is being sent in the background, which gives up soon after the session ends.
+    pub async fn flush(&self) {
+        let all = BACKGROUND_SENDS as u32;
+        let _ = self.background_sends.acquire_many(all).await;
     }
 
     /// Sends it in the background, as far as the server takes it.

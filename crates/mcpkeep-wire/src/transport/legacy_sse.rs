@@ -91,4 +91,6 @@ pub(crate) async fn run(session: Arc<Session>, mut events: Events) {
     if let Some(error) = session.ended.run_until_cancelled(read).await {
         session.fail(Failure::from(error));
     }
+    // Dropping the stream ends the server's session, so a cancellation must go first.
+    session.flush().await;
 }

@@ -244,6 +244,8 @@ async fn delete_when_ended(session: Arc<Session>) {
     if session.is_forgotten() {
         return;
     }
+    // A cancellation that came after the DELETE would meet an unknown session.
+    session.flush().await;
     let request = link.endpoint.request(Method::DELETE, &link.endpoint.url);
     let request = link.stamped(request, &session, "");
     let (endpoint, random) = (link.endpoint.clone(), session.context.wire.random.clone());

@@ -60,6 +60,26 @@ async fn waiting_for_a_step_can_be_abandoned_but_dropping_the_exchange_cancels()
 }
 
 #[tokio::test(start_paused = true)]
+async fn closing_does_not_end_the_session_before_a_slow_cancellation_has_arrived() {
+    for kind in [Kind::Http, Kind::Sse] {
+        let client = kind.open().await;
+        let slow = client
+            .server
+            .intercept_rpc("notifications/cancelled")
+            .hold();
+        let abandoned = timeout(Duration::from_secs(1), client.call("gate"));
+        assert!(abandoned.await.is_err());
+        tokio::join!(client.close(), async {
+            sleep(Duration::from_secs(1)).await;
+            assert_eq!(client.server.sessions(), 1, "{kind:?}");
+            slow.release();
+        });
+        let cancelled = |run: &Run| run.state == RunState::Cancelled;
+        client.server.wait_for_run(cancelled).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn progress_extends_the_deadline_even_unasked_up_to_a_cap() {
     for kind in Kind::ALL {
         let client = kind.setup_with(|b| b.tool(plodding())).open().await;
