@@ -160,13 +160,14 @@ async fn only_our_own_names_pass_as_host_and_origin() {
 }
 
 #[tokio::test]
-async fn without_keys_one_tenant_is_open_and_the_guard_stays() {
+async fn without_keys_one_tenants_mcp_routes_are_open_and_the_guard_stays() {
     let mut setup = Setup::default();
     setup.http.keyless_tenant = Some("default".into());
     let world = World::set_up(setup).await;
     let _server = world.start("box", toolbox()).await;
     let client = world.client.without("authorization");
     assert_eq!(reached(&world, client.clone()).await.unwrap(), "box");
+    assert_eq!(client.path("/v1/agents").status_of("GET").await, 401);
     for (name, value) in [
         ("mcpkeep-tenant", "bob"),
         ("host", "other.test"),
