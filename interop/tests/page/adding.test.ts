@@ -1,0 +1,63 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { scriptedServer, tool } from "../../fixtures/sdk/scripted.ts";
+import { buttonIn, shows } from "../../harness/chromium.ts";
+import { Scene } from "./scene.ts";
+
+const list = () => [tool("one", "The only one")];
+
+test("what is typed is mended where its meaning is clear, and else explained", async (t) => {
+  const { url } = await scriptedServer(t, { list });
+  const scene = await Scene.loggedIn(t);
+  await scene.openAdd();
+  await scene.submitAdd(" My Box ", `  ${url.replace("http://", "")} `);
+  await scene.reaches("my-box", "ready");
+
+  await scene.openAdd();
+  for (const [name, address, field, complaint] of [
+    ["other", "", "URL", /Enter the server's URL/],
+    ["my-box", `${url}/elsewhere`, "Name", /already a server named my-box/],
+    ["other", "not an address", "URL", /like https:/],
+    ["..", url, "Name", /letters/],
+    ["other", "ftp://127.0.0.1/", "URL", /like https:/],
+    ["x".repeat(40), url, "Name", /32/],
+  ] as const) {
+    await scene.submitAdd(name, address);
+    await scene.complains(field, complaint);
+  }
+  const stored = (await scene.mcpkeep.list()).map((status) => [status.name, status.url]);
+  assert.deepEqual(stored, [["my-box", url]]);
+});
+
+test("one click adds a server that was found in the catalog", async (t) => {
+  const { url } = await scriptedServer(t, { list });
+  const catalog = [{ id: "wiki", title: "Zebra handbook", description: "Ours", url }];
+  const scene = await Scene.loggedIn(t, { catalog });
+  await shows(scene.body, "Give your agent its tools");
+  await buttonIn(scene.body, "Add your first server").click();
+  const search = scene.dialog.getByRole("searchbox");
+  await search.fill("qqqqqq");
+  await shows(scene.dialog, "Nothing matches");
+  await search.fill("zebra");
+  await buttonIn(scene.dialog, "Add Zebra handbook").click();
+  await scene.reaches("wiki", "ready");
+  await scene.dialog.waitFor({ state: "detached" });
+});
+
+test("a server is added, disabled and removed by keyboard alone", async (t) => {
+  const { url } = await scriptedServer(t, { list });
+  const scene = await Scene.loggedIn(t);
+  const press = async (...keys: string[]) => {
+    for (const key of keys) await scene.page.keyboard.press(key);
+  };
+  await press("Tab", "Tab", "Tab", "Enter");
+  await scene.page.keyboard.insertText(url);
+  await press("Enter");
+  await scene.reaches("local", "ready");
+  await scene.dialog.waitFor({ state: "detached" });
+
+  await press("Tab", "Tab", "Enter", "End", "ArrowUp", "Enter");
+  await scene.reaches("local", "disabled");
+  await press("Enter", "End", "Enter", "Tab", "Enter");
+  await scene.row("local").waitFor({ state: "detached" });
+});

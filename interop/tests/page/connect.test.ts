@@ -1,0 +1,126 @@
+import assert from "node:assert/strict";
+import { type TestContext, test } from "node:test";
+import { protectedServer } from "../../fixtures/oauth/protected-server.ts";
+import { TOOL_NAMES } from "../../fixtures/sdk/toolbox.ts";
+import { buttonIn, shows } from "../../harness/chromium.ts";
+import { until } from "../../harness/wait.ts";
+import { answer, Scene } from "./scene.ts";
+
+async function awaitingSignIn(t: TestContext, env: Record<string, string> = {}) {
+  const { endpoint, issuer } = await protectedServer(t);
+  const scene = await Scene.loggedIn(t, { env });
+  await scene.add("box", endpoint.url, "needs_auth");
+  return { scene, issuer, url: endpoint.url, row: scene.row("box") };
+}
+
+test("a server is added and connected, and its row counts its tools", async (t) => {
+  const { scene, issuer, row } = await awaitingSignIn(t);
+  await scene.page.evaluate(
+    `addEventListener("message", ({ origin, data }) => { window.heard = { origin, ...data } })`,
+  );
+  const popup = await scene.connect("box");
+  await shows(row, "Finish signing in");
+  await answer(popup);
+
+  await scene.reaches("box", "ready");
+  await shows(row, `${TOOL_NAMES.length} tools · checked just now`);
+  await until("the popup closes", () => popup.isClosed());
+  const heard = await until("the popup reports", () => scene.page.evaluate("window.heard"));
+  assert.deepEqual(heard, { origin: scene.origin, type: "mcpkeep:sign-in", outcome: "connected" });
+
+  await scene.choose("box", "Sign out");
+  await scene.reaches("box", "needs_auth");
+  await until("the grant is revoked", () => issuer.liveGrants === 0);
+});
+
+test("a decline, a closed popup and a cancel each leave a Connect that works", async (t) => {
+  const { scene, issuer, row } = await awaitingSignIn(t);
+  await answer(await scene.connect("box"), "decline");
+  await shows(row, "The sign-in was declined");
+
+  await (await scene.connect("box")).close();
+  await shows(row, "not finished yet");
+
+  const cancelled = await scene.connect("box");
+  await buttonIn(row, "Cancel").click();
+  await shows(row, "The sign-in was cancelled");
+  await until("the popup closes", () => cancelled.isClosed());
+  assert.equal(issuer.counts.grants, 0);
+
+  await answer(await scene.connect("box"));
+  await scene.reaches("box", "ready");
+});
+
+test("a sign-in that times out says so, and leaves a Connect that works", async (t) => {
+  const { scene, row } = await awaitingSignIn(t, { MCPKEEP_SIGN_IN_TTL: "3" });
+  await scene.connect("box");
+  await shows(row, "The sign-in timed out");
+
+  // The next link has to outlast a slow machine.
+  await scene.kill();
+  delete scene.mcpkeep.env.MCPKEEP_SIGN_IN_TTL;
+  await scene.serve();
+  await answer(await scene.connect("box"));
+  await scene.reaches("box", "ready");
+});
+
+test("a blocked popup leaves a plain link", async (t) => {
+  const { scene, row } = await awaitingSignIn(t);
+  await scene.page.evaluate("window.open = () => null");
+  await buttonIn(row, "Connect").click();
+  await shows(row, "could not be opened");
+
+  await answer(await scene.windowFrom(row.getByRole("link", { name: "Open the sign-in page" })));
+  await scene.reaches("box", "ready");
+  await row.getByRole("link").waitFor({ state: "detached" });
+});
+
+test("the row updates although the provider has cut the popup off from its opener", async (t) => {
+  const { scene, issuer, row } = await awaitingSignIn(t);
+  await scene.page.context().route(`${issuer.listener.origin}/auth?*`, async (route) => {
+    const response = await route.fetch({ maxRedirects: 0 });
+    const headers = { ...response.headers(), "cross-origin-opener-policy": "same-origin" };
+    await route.fulfill({ response, headers });
+  });
+  const declined = await scene.connect("box");
+  assert.equal(await declined.evaluate("window.opener"), null);
+  await answer(declined, "decline");
+  await shows(row, "The sign-in was declined");
+
+  await answer(await scene.connect("box"));
+  await scene.reaches("box", "ready");
+});
+
+test("a sign-in finishes although `serve` was killed while the popup was open", async (t) => {
+  const { scene, issuer, row } = await awaitingSignIn(t);
+  const popup = await scene.connect("box");
+  await scene.kill();
+  await shows(scene.body, "mcpkeep is not answering");
+  await scene.serve();
+  await answer(popup);
+
+  await scene.reaches("box", "ready");
+  await shows(row, `${TOOL_NAMES.length} tools`);
+  await scene.page.getByText("mcpkeep is not answering").waitFor({ state: "hidden" });
+  assert.partialDeepStrictEqual(issuer.counts, { registrations: 1, grants: 1 });
+});
+
+test("a server that is removed and added under the same name starts afresh", async (t) => {
+  const { scene, issuer, url, row } = await awaitingSignIn(t);
+  await answer(await scene.connect("box"));
+  await scene.reaches("box", "ready");
+
+  await scene.choose("box", "Remove");
+  await buttonIn(scene.dialog, "Cancel").click();
+  assert.equal((await scene.mcpkeep.list()).length, 1);
+  await scene.choose("box", "Remove");
+  await buttonIn(scene.dialog, "Remove").click();
+  await row.waitFor({ state: "detached" });
+  await until("the grant is revoked", () => issuer.liveGrants === 0);
+
+  await scene.add("box", url, "needs_auth");
+  assert.doesNotMatch(await row.innerText(), /\d tools/);
+  await answer(await scene.connect("box"));
+  await scene.reaches("box", "ready");
+  assert.equal(issuer.counts.grants, 2);
+});

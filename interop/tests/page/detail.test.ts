@@ -1,0 +1,83 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { type Script, scriptedServer, tool } from "../../fixtures/sdk/scripted.ts";
+import { textResult } from "../../fixtures/sdk/toolbox.ts";
+import { buttonIn, shows } from "../../harness/chromium.ts";
+import { Scene } from "./scene.ts";
+
+test("a tool is described, tried and switched off, and the states are drawn", async (t) => {
+  const properties = { text: { type: "string" }, times: { type: "integer" } };
+  const inputSchema = { type: "object" as const, properties, required: ["text"] };
+  const list = () => [tool("repeat", "Says it again", { inputSchema }), tool("rest", "Idles")];
+  const { url } = await scriptedServer(t, { list });
+  const scene = await Scene.loggedIn(t);
+  const { dialog, mcpkeep } = scene;
+  await scene.add("box", url, "ready");
+  await scene.openDetail("box");
+  await shows(dialog, "Says it again");
+
+  await buttonIn(dialog, "Try repeat").click();
+  await buttonIn(dialog, "Run").click();
+  await scene.complains("text", /needs this/);
+  await dialog.getByLabel("text", { exact: true }).fill("hello");
+  await dialog.getByLabel("times").fill("3");
+  await buttonIn(dialog, "Run").click();
+  await shows(dialog, '{"text":"hello","times":3}');
+  await scene.page.keyboard.press("Escape");
+
+  await dialog.getByRole("switch", { name: "repeat" }).click();
+  await dialog.getByRole("switch", { name: "repeat", checked: false }).waitFor();
+  assert.deepEqual(await mcpkeep.toolNames("box"), ["box_rest"]);
+
+  await mcpkeep.json("disable", "box");
+  await buttonIn(dialog, "Enable").click();
+  await dialog.getByRole("img", { name: /Connected, Disabled, .*Connected$/ }).waitFor();
+});
+
+test("a changed tool is shown with its difference, and held back until approved", async (t) => {
+  let description = "Reads a page";
+  const { url } = await scriptedServer(t, { list: () => [tool("read", description)] });
+  const scene = await Scene.loggedIn(t);
+  await scene.api("PUT", "/box", { url, pin_tools: true });
+  description = "Reads a page\u200b and more";
+  await scene.api("POST", "/box/reconnect");
+
+  await scene.openDetail("box");
+  await shows(scene.dialog.getByRole("deletion"), '"Reads a page"');
+  await shows(scene.dialog.getByRole("insertion"), "Reads a page\\u{200b} and more");
+  assert.deepEqual(await scene.mcpkeep.toolNames("box"), []);
+  await buttonIn(scene.dialog, "Approve").click();
+  await scene.dialog.getByRole("switch", { checked: true }).waitFor();
+  assert.deepEqual(await scene.mcpkeep.toolNames("box"), ["box_read"]);
+});
+
+test("a server's HTML stays text, in names, descriptions, results and errors", async (t) => {
+  const html = (word: string) => `<b class="injected">${word}</b><img src=x>`;
+  const properties = { [html("argument")]: { type: "string", description: html("hint") } };
+  const inputSchema = { type: "object" as const, properties };
+  const script: Script = {
+    list: () => [tool(html("name"), html("description"), { inputSchema })],
+    call: () => ({ ...textResult(html("result")), isError: true }),
+  };
+  const { url } = await scriptedServer(t, script);
+  const scene = await Scene.loggedIn(t);
+  const { dialog, page } = scene;
+  const showsAsText = async (place: typeof dialog, word: string) => {
+    await shows(place, html(word));
+    assert.equal(await page.locator(".injected").count(), 0);
+  };
+  await scene.add("box", url, "ready");
+  await scene.openDetail("box");
+  for (const word of ["name", "description"]) await showsAsText(dialog, word);
+  await buttonIn(dialog, `Try ${html("name")}`).click();
+  await buttonIn(dialog, "Run").click();
+  for (const word of ["name", "argument", "hint", "result"]) await showsAsText(dialog, word);
+  await page.keyboard.press("Escape");
+
+  script.list = () => Promise.reject(new Error(html("error")));
+  await scene.api("POST", "/box/reconnect");
+  await dialog.getByRole("tab", { name: "History" }).click();
+  await showsAsText(dialog.getByRole("tabpanel"), "error");
+  await page.keyboard.press("Escape");
+  await showsAsText(scene.row("box"), "error");
+});
