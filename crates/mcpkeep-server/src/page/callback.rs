@@ -22,7 +22,7 @@ pub(super) async fn finish(
 }
 
 /// Unlike the library's own document, this one reports to the page that opened it.
-fn draw(words: &CallbackPage) -> Markup {
+pub(crate) fn draw(words: &CallbackPage) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
