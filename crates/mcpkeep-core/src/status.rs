@@ -12,13 +12,13 @@ use crate::{Error, ServerName, Transport};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Link {
     url: String,
-    expires_at: Timestamp,
+    expires_at: Option<Timestamp>,
     returns_to_loopback: bool,
 }
 
 impl Link {
     #[doc(hidden)]
-    pub fn new(url: String, expires_at: Timestamp, returns_to_loopback: bool) -> Self {
+    pub fn new(url: String, expires_at: Option<Timestamp>, returns_to_loopback: bool) -> Self {
         Self {
             url,
             expires_at,
@@ -31,8 +31,9 @@ impl Link {
         &self.url
     }
 
-    /// When it stops working.
-    pub fn expires_at(&self) -> Timestamp {
+    /// When it stops working. A link to a service's own start page has no such time: it lasts as
+    /// long as the sign-in is needed.
+    pub fn expires_at(&self) -> Option<Timestamp> {
         self.expires_at
     }
 
@@ -267,7 +268,7 @@ impl Status {
         json.serialize_field("auth_url", &link.map(Link::url))?;
         json.serialize_field(
             "auth_url_expires_at",
-            &link.map(|link| seconds(link.expires_at)),
+            &link.and_then(Link::expires_at).map(seconds),
         )?;
         json.serialize_field("error", &self.state.error())?;
         json.serialize_field("retry_at", &retry_at)?;

@@ -14,6 +14,7 @@ use mcpkeep_wire::http::{HttpClient, HttpOptions, IpNet, Proxy, Reach};
 use mcpkeep_wire::{InProcessServer, Network, Spawner, SystemNetwork, SystemSpawner, Wire};
 
 use crate::location::{KeyPlace, Location, Migration};
+use crate::auth::{OperatorClient, OperatorClients};
 use crate::records::Records;
 use crate::shared::{Settings, Shared};
 use crate::{AuthFactory, ElicitationHandler, Manager, upkeep};
@@ -27,6 +28,7 @@ pub struct ManagerBuilder {
     location: Location,
     store: Option<Arc<dyn Store>>,
     settings: Settings,
+    operator_clients: Vec<OperatorClient>,
     private_ranges: Vec<IpNet>,
     http: HttpOptions,
     client_name: String,
@@ -45,6 +47,8 @@ impl Default for ManagerBuilder {
             settings: Settings {
                 redirect_uri: None,
                 client_metadata_url: None,
+                connect_url: None,
+                operator_clients: OperatorClients::default(),
                 answer_callbacks: true,
                 sign_in_ttl: Duration::from_secs(600),
                 lease_ttl: Duration::from_secs(10),
@@ -60,6 +64,7 @@ impl Default for ManagerBuilder {
                 elicitation: None,
                 in_process: HashMap::new(),
             },
+            operator_clients: Vec::new(),
             private_ranges: Vec::new(),
             http: HttpOptions::default(),
             client_name: "mcpkeep".to_owned(),
@@ -120,6 +125,22 @@ impl ManagerBuilder {
     /// Your client ID metadata document, used instead of registering where a provider accepts one.
     pub fn client_metadata_url(mut self, url: impl Into<String>) -> Self {
         self.settings.client_metadata_url = Some(url.into());
+        self
+    }
+
+    /// Makes every sign-in link `{url}/{id}`, a route of your own, in place of the provider's URL,
+    /// which a tenant could send to a stranger. It needs a [`redirect_uri`](Self::redirect_uri).
+    ///
+    /// That route passes the id to [`Tenant::start_sign_in`](crate::Tenant::start_sign_in), and the
+    /// callback route calls [`Manager::complete_sign_in_from`].
+    pub fn connect_url(mut self, url: impl Into<String>) -> Self {
+        self.settings.connect_url = Some(url.into().trim_end_matches('/').to_owned());
+        self
+    }
+
+    /// An OAuth client that all tenants use for the servers that it lists.
+    pub fn operator_client(mut self, client: OperatorClient) -> Self {
+        self.operator_clients.push(client);
         self
     }
 
@@ -269,6 +290,8 @@ impl ManagerBuilder {
     /// Opens the store, creating a SQLite one if need be. It connects to no server.
     pub async fn build(mut self) -> Result<Manager> {
         self.check()?;
+        self.settings.operator_clients =
+            OperatorClients::new(&self.operator_clients, &self.settings.variables)?;
         self.settings.untrusted_reach = Reach::public_and(&self.private_ranges);
         let (store, key, database) = self.open_store().await?;
         self.settings.store_is_local = database.is_some();
@@ -364,11 +387,16 @@ impl ManagerBuilder {
         for (what, url) in [
             ("the redirect URI", &settings.redirect_uri),
             ("the client metadata URL", &settings.client_metadata_url),
+            ("the connect URL", &settings.connect_url),
         ] {
             url.as_deref()
                 .map(parse_http_url)
                 .transpose()
                 .map_err(|error| error.context(what))?;
+        }
+        if settings.connect_url.is_some() && settings.redirect_uri.is_none() {
+            let error = Error::new(Code::InvalidInput, "a connect URL needs a redirect URI");
+            return Err(error.with_hint("give the callback route of the same service"));
         }
         let sensible = |ttl: Duration| {
             (Duration::from_millis(100)..=Duration::from_secs(86_400)).contains(&ttl)

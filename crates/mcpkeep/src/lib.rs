@@ -72,8 +72,8 @@ pub use crate::agent::{
     ReconcileOptions, Reconciled, Removed, ToolResult, ToolState, Update, Watch,
 };
 pub use crate::auth::{
-    Auth, AuthContext, AuthFactory, AuthProvider, DefaultAuthProvider, SavedGrant, SignedIn,
-    TokenSupplier,
+    Auth, AuthContext, AuthFactory, AuthProvider, DefaultAuthProvider, OperatorClient, SavedGrant,
+    SignedIn, TokenSupplier,
 };
 pub use crate::author::Author;
 pub use crate::builder::ManagerBuilder;

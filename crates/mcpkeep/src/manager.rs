@@ -7,6 +7,7 @@ use std::time::Duration;
 use mcpkeep_core::{Result, check_label};
 use mcpkeep_store::Scan;
 
+use crate::auth::Bearer;
 use crate::auth::complete_sign_in;
 use crate::log::{Event, read_events};
 use crate::records::{Row, ServerRow};
@@ -57,7 +58,7 @@ impl Manager {
     /// Where tenants do not trust each other, use [`Tenant::complete_sign_in`]: otherwise one could
     /// send its link to another, and receive that person's tokens.
     pub async fn complete_sign_in(&self, callback_url: &str) -> Result<SignedIn> {
-        complete_sign_in(self.shared(), None, callback_url).await
+        complete_sign_in(self.shared(), Bearer::Anyone, callback_url).await
     }
 
     /// A page of all tenants' events after the one with this id, oldest first.
@@ -109,7 +110,7 @@ impl fmt::Debug for Manager {
 /// One person who signs in. All their agents can use their grants, and nothing crosses tenants.
 #[derive(Debug, Clone)]
 pub struct Tenant {
-    manager: Manager,
+    pub(crate) manager: Manager,
     name: String,
 }
 
@@ -154,6 +155,11 @@ impl Tenant {
     /// A forged, replayed or late URL changes nothing. The code is stored before it is exchanged,
     /// so after an error of [`Class::Passing`](crate::Class::Passing) the sign-in finishes by itself.
     pub async fn complete_sign_in(&self, callback_url: &str) -> Result<SignedIn> {
-        complete_sign_in(self.manager.shared(), Some(&self.name), callback_url).await
+        complete_sign_in(
+            self.manager.shared(),
+            Bearer::Tenant(&self.name),
+            callback_url,
+        )
+        .await
     }
 }

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::auth::{Account, AuthFactory};
+use crate::auth::{Account, AuthFactory, OperatorClients};
 use crate::elicitation::ElicitationHandler;
 use crate::keys::KeyCache;
 use crate::log::EventQueue;
@@ -45,6 +45,9 @@ pub(crate) struct Shared {
 pub(crate) struct Settings {
     pub redirect_uri: Option<String>,
     pub client_metadata_url: Option<String>,
+    /// With no final slash.
+    pub connect_url: Option<String>,
+    pub operator_clients: OperatorClients,
     pub answer_callbacks: bool,
     pub sign_in_ttl: Duration,
     pub lease_ttl: Duration,

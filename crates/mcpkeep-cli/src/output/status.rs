@@ -150,7 +150,13 @@ fn remarks(context: &Context, status: &Status, link: Option<&Link>) -> Vec<(&'st
     match link {
         Some(link) => remarks.extend([
             ("link", link.url().to_owned()),
-            ("expires", format!("in {}", time_until(link.expires_at()))),
+            (
+                "expires",
+                match link.expires_at() {
+                    Some(end) => format!("in {}", time_until(end)),
+                    None => "when it is no longer needed".to_owned(),
+                },
+            ),
             ("hint", how_to_finish(context, status.name.as_str())),
         ]),
         None => remarks.extend(

@@ -123,7 +123,11 @@ fn truthful_status_a_restored_server_that_awaits_sign_in_shows_its_link() {
         machine: Lifecycle::new(facts, Timestamp::UNIX_EPOCH),
         ..Driver::idle()
     };
-    let link = Link::new("https://issuer/authorize".into(), Timestamp::MAX, false);
+    let link = Link::new(
+        "https://issuer/authorize".into(),
+        Some(Timestamp::MAX),
+        false,
+    );
     for event in [Event::Tick, Event::Demanded(Demand::Ask)] {
         driver.step(event);
         let (state, _) = driver.machine.state(SignInProgress::Waiting(link.clone()));

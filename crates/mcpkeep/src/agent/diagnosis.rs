@@ -221,10 +221,10 @@ impl Walk {
         self.note("client", Vec::new(), client, String::clone)?;
         let tried = match tokens.account.progress() {
             SignInProgress::None => Vec::new(),
-            SignInProgress::Waiting(link) => vec![format!(
-                "a link is waiting to be used, until {:.0}",
-                link.expires_at()
-            )],
+            SignInProgress::Waiting(link) => vec![match link.expires_at() {
+                Some(end) => format!("a link is waiting to be used, until {end:.0}"),
+                None => "a link is waiting to be used".to_owned(),
+            }],
             _ => vec!["the person has agreed, and the code is being exchanged".to_owned()],
         };
         let stored = self
@@ -260,9 +260,10 @@ impl Walk {
             .as_ref()
             .filter(|e| matches!(e.code(), Code::ClientRequired | Code::RegistrationRefused));
         let how = match (
-            oauth::known_client(discovered, &tokens.remote.oauth)?,
+            tokens.account.given_client(&tokens.remote, discovered)?,
             refusal,
         ) {
+            (Some(_), _) if tokens.remote.operators_issuer.is_some() => "the operator's client",
             (Some(client), _) if client.origin == ClientOrigin::Configured => {
                 "the configured client"
             }

@@ -11,7 +11,7 @@ use super::Agent;
 use crate::advice::advise;
 use crate::auth::{Account, Asker, Tokens};
 use crate::log::account_changed;
-use crate::records::{AccountRow, Doubt, Row, ServerRow, SignIn, Stage, account_tag};
+use crate::records::{AccountRow, Row, ServerRow, SignIn, Stage, account_tag};
 use crate::supervisor::Supervisor;
 
 const AFTER_LOGOUT_PATIENCE: Duration = Duration::from_secs(10);
@@ -108,6 +108,14 @@ impl Agent {
                         .map(Login::from);
                 }
                 Stage::Ended(error) => return Err(advise(error.clone(), &supervisor.key)),
+                Stage::Invited { .. } => {
+                    let setback = row.as_ref().and_then(|row| row.setback.clone());
+                    let is_answer =
+                        |e: &Error| matches!(e.code(), Code::SignInDeclined | Code::SignInFailed);
+                    if let Some(error) = setback.filter(is_answer) {
+                        return Err(advise(error, &supervisor.key));
+                    }
+                }
                 _ if sign_in.expires_at <= shared.now() => {
                     return fail(Code::SignInExpired, "the sign-in link has expired");
                 }
@@ -129,17 +137,9 @@ impl Agent {
     pub async fn cancel_sign_in(&self, name: &str, link: &Link) -> Result<Status> {
         let supervisor = self.roster.get_fresh(name).await?;
         let cancel = |row: &mut AccountRow| {
-            let waiting = row
-                .sign_ins
-                .iter()
-                .find(|s| is_behind(s, link) && matches!(s.stage, Stage::Waiting { .. }));
-            if let Some(id) = waiting.map(|sign_in| sign_in.id.clone()) {
-                // People also give up because the provider showed them an error page.
-                row.end_sign_in(
-                    &id,
-                    Error::new(Code::SignInCancelled, "the sign-in was cancelled"),
-                    Doubt::Slight,
-                );
+            let found = row.sign_ins.iter().find(|s| is_behind(s, link));
+            if let Some(id) = found.map(|sign_in| sign_in.id.clone()) {
+                row.cancel_sign_in(&id, self.roster.shared.now());
             }
             Ok(())
         };

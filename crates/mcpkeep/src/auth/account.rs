@@ -126,7 +126,7 @@ impl Account {
 
     /// Records that the auth provider holds new credentials.
     pub(super) fn note_saved(&self, row: &mut AccountRow) {
-        row.credentials_saved();
+        row.credentials_saved(self.shared.now());
         // An account that is removed and made again counts from zero. A random stride keeps it
         // from reaching an epoch under which a sleeping process has the old grant cached.
         row.epoch += self.shared.jitter() >> 32;
@@ -193,7 +193,12 @@ impl Account {
 
     /// Whether this process may show the sign-in's link.
     pub fn may_show(&self, sign_in: &SignIn) -> bool {
-        !sign_in.superseded
+        let is_of_our_kind = match self.shared.settings.connect_url {
+            Some(_) => sign_in.is_invitation(),
+            None => !sign_in.is_invitation() && sign_in.invitation.is_none(),
+        };
+        is_of_our_kind
+            && !sign_in.superseded
             && (sign_in.redirect_is_fixed || self.shared.is_own_redirect(&sign_in.redirect_uri))
     }
 

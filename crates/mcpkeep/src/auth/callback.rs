@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep_core::{Code, Error, Result, ServerName, Status, after};
+use mcpkeep_core::{Code, Error, Result, ServerName, Status, after, digest};
 use mcpkeep_oauth::{Answer, Callback};
 use mcpkeep_store::Scan;
 use serde::Serialize;
@@ -29,12 +29,36 @@ pub struct SignedIn {
     pub status: Option<Status>,
 }
 
-/// Finishes the sign-in that `callback` belongs to, if it is `tenant`'s or no tenant is named.
+/// What is known of whoever brings a callback.
+#[derive(Clone, Copy)]
+pub(crate) enum Bearer<'a> {
+    Anyone,
+    Tenant(&'a str),
+    /// A browser, and the secret that names it if it has one.
+    Browser(Option<&'a str>),
+}
+
+/// Whether the callback came straight from a browser, and the digest of that one's secret.
+struct Proof {
+    is_browser: bool,
+    browser: Option<String>,
+}
+
+/// Finishes the sign-in that `callback` belongs to, if it is the bearer's.
 pub(crate) async fn complete_sign_in(
     shared: &Arc<Shared>,
-    tenant: Option<&str>,
+    bearer: Bearer<'_>,
     callback: &str,
 ) -> Result<SignedIn> {
+    let (tenant, browser) = match bearer {
+        Bearer::Anyone => (None, None),
+        Bearer::Tenant(name) => (Some(name), None),
+        Bearer::Browser(secret) => (None, secret),
+    };
+    let proof = Proof {
+        is_browser: matches!(bearer, Bearer::Browser(_)),
+        browser: browser.map(|secret| digest([secret])),
+    };
     let callback = Callback::parse(callback)?;
     let id = state_tag(callback.state());
     let found = shared
@@ -52,7 +76,7 @@ pub(crate) async fn complete_sign_in(
     // A browser that goes away must not cut the exchange short.
     let finishing = shared.tasks.spawn(async move {
         let sign_in = account
-            .update(|row| account.accept(row, &id, &callback))
+            .update(|row| account.accept(row, &id, &callback, &proof))
             .await??;
         account.exchange(&id).await.map(|()| (sign_in, account))
     });
@@ -81,11 +105,22 @@ impl Account {
         row: &mut AccountRow,
         id: &str,
         callback: &Callback,
+        proof: &Proof,
     ) -> Result<Result<SignIn>> {
         let now = self.shared.now();
         let sign_in = row.sign_in_mut(id).ok_or_else(unknown)?;
         let answer = callback.verify(&sign_in.provider)?;
+        let is_stranger =
+            sign_in.browser != proof.browser || proof.is_browser && proof.browser.is_none();
         match (&sign_in.stage, answer) {
+            (Stage::Invited { .. }, _) => Err(unknown()),
+            // The code is now in a stranger's address bar, from where they could be talked into
+            // passing it on.
+            (Stage::Waiting { .. }, Answer::Code(_)) if is_stranger && proof.is_browser => {
+                row.end_sign_in(id, from_elsewhere(), Doubt::None);
+                Ok(Err(from_elsewhere()))
+            }
+            _ if is_stranger => Err(from_elsewhere()),
             (Stage::Ended(error), _) => Err(error.clone()),
             (Stage::Done, _) => Err(already_used()),
             _ if sign_in.expires_at <= now => Err(Error::new(
@@ -134,6 +169,14 @@ fn unknown() -> Error {
         "this redirect belongs to no pending sign-in",
     )
     .with_hint("use the newest link, or start the sign-in again")
+}
+
+fn from_elsewhere() -> Error {
+    Error::new(
+        Code::InvalidCallback,
+        "this sign-in was begun in another browser, or under another login",
+    )
+    .with_hint("open your own sign-in link, and finish in that same browser")
 }
 
 pub(crate) fn already_used() -> Error {

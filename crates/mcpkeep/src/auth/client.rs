@@ -10,6 +10,7 @@ use mcpkeep_wire::http::HttpRequest;
 use url::Url;
 
 use super::account::removed;
+use super::operator::require_issuer;
 use super::{Account, Remote};
 use crate::records::{Doubt, Registration};
 
@@ -18,13 +19,12 @@ const PROBE_DEADLINE: Duration = Duration::from_secs(10);
 const MOST_REGISTRATIONS: usize = 8;
 
 impl Account {
-    /// The client that the spec brings, if it may be used at this issuer.
-    pub(super) fn given_client(
-        &self,
-        remote: &Remote,
-        discovered: &Discovered,
-    ) -> Result<Option<Client>> {
+    /// The client that the spec brings or the operator lends, if it may be used at this issuer.
+    pub fn given_client(&self, remote: &Remote, discovered: &Discovered) -> Result<Option<Client>> {
         let client = oauth::known_client(discovered, &remote.oauth)?;
+        if let Some(issuer) = &remote.operators_issuer {
+            return require_issuer(issuer, &discovered.provider).map(|()| client);
+        }
         let configured = client
             .as_ref()
             .is_some_and(|client| client.origin == ClientOrigin::Configured);

@@ -42,7 +42,7 @@ impl Account {
         let (code, verifier) = match &sign_in.stage {
             Stage::Agreed { code, verifier, .. } => (code, verifier),
             Stage::Ended(error) => return Err(error.clone()),
-            Stage::Waiting { .. } | Stage::Done => return Ok(()),
+            Stage::Invited { .. } | Stage::Waiting { .. } | Stage::Done => return Ok(()),
         };
         let vault = self.vault().await?;
         let grant = match vault.load_or_clear().await? {

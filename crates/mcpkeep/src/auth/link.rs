@@ -7,10 +7,10 @@ use mcpkeep_wire::http::Challenge;
 use url::Url;
 
 use super::account::removed;
+use super::invitation::require_open;
 use super::{Account, Remote};
 use crate::records::{AccountRow, Doubt, SignIn, Stage, StepUp, state_tag};
 
-const MOST_SIGN_INS: usize = 16;
 const MOST_OFFERS_OF_SAME_SCOPES: u32 = 2;
 const MOST_SCOPES: usize = 200;
 
@@ -83,12 +83,17 @@ impl Account {
             Some(named) => named.to_owned(),
             None => self.shared.working_redirect_uri().await?,
         };
+        let connect_url = self.shared.settings.connect_url.as_deref();
+        let connect_url = connect_url.filter(|_| elsewhere.is_none());
         let _lease = self.lease("link").await?;
         let shared = self.update(|row| {
             let live = self
-                .live_link(row, remote, &redirect_uri)
+                .live_link(row, remote, &redirect_uri, connect_url.is_some())
                 .filter(|_| asker != Asker::PersonInsisting);
             row.link_owed &= live.is_none();
+            // An invitation outlives a decline, and whoever asks again has put that behind them.
+            row.setback
+                .take_if(|_| live.is_some() && connect_url.is_some());
             row.expire_sign_ins(self.shared.now());
             if asker == Asker::PersonInsisting {
                 row.registrations
@@ -112,7 +117,15 @@ impl Account {
             return Err(Error::new(Code::InsufficientScope, message));
         }
         let sign_in = self.begin(server, remote, &row, redirect_uri).await?;
-        let link = sign_in.link(self.shared.now());
+        let sign_in = match connect_url {
+            Some(base) => self.invitation_to(sign_in, base),
+            None => sign_in,
+        };
+        self.keep(&row, sign_in).await
+    }
+
+    /// Stores a sign-in that was begun from `row`, and gives its link.
+    pub(super) async fn keep(&self, row: &AccountRow, sign_in: SignIn) -> Result<Link> {
         self.update(|current| {
             if current.is_unused() {
                 return Err(removed());
@@ -121,27 +134,24 @@ impl Account {
             if current.generation != row.generation && current.sign_ins.is_empty() {
                 return Err(super::grant::changed_meanwhile());
             }
+            match sign_in.invitation.as_ref().map(|id| current.sign_in(id)) {
+                Some(invitation) => require_open(invitation)?,
+                None => {
+                    if let Some(step_up) = current.step_up.as_mut().filter(|s| s.pending) {
+                        step_up.offers += 1;
+                    }
+                }
+            }
             (current.link_owed, current.setback) = (false, None);
-            if let Some(step_up) = current.step_up.as_mut().filter(|step_up| step_up.pending) {
-                step_up.offers += 1;
-            }
-            if current.sign_ins.len() >= MOST_SIGN_INS {
-                current.sign_ins.remove(
-                    current
-                        .sign_ins
-                        .iter()
-                        .position(SignIn::is_over)
-                        .unwrap_or(0),
-                );
-            }
-            current.sign_ins.push(SignIn {
+            let sign_in = SignIn {
                 superseded: current.epoch != row.epoch,
                 ..sign_in.clone()
-            });
+            };
+            current.add_sign_in(sign_in, self.shared.now());
             Ok(())
         })
         .await?;
-        link.ok_or_else(|| {
+        sign_in.link(self.shared.now()).ok_or_else(|| {
             Error::new(
                 Code::Timeout,
                 "the sign-in link expired while it was being made",
@@ -150,7 +160,13 @@ impl Account {
     }
 
     /// One that asks for enough, and that leaves the person time to use it.
-    fn live_link(&self, row: &AccountRow, remote: &Remote, redirect_uri: &str) -> Option<Link> {
+    fn live_link(
+        &self,
+        row: &AccountRow,
+        remote: &Remote,
+        redirect_uri: &str,
+        invites: bool,
+    ) -> Option<Link> {
         let now = self.shared.now();
         let wanted = row
             .step_up
@@ -158,9 +174,12 @@ impl Account {
             .map_or(&[][..], |step_up| &step_up.scopes);
         let suits = |sign_in: &&SignIn| {
             !sign_in.superseded
+                && sign_in.is_invitation() == invites
+                && sign_in.invitation.is_none()
                 && sign_in.redirect_uri == redirect_uri
                 && sign_in.server_url == remote.url_digest
-                && wanted.iter().all(|scope| sign_in.scopes.contains(scope))
+                // An invitation's scopes are chosen when it is opened.
+                && (invites || wanted.iter().all(|scope| sign_in.scopes.contains(scope)))
                 && until(now, sign_in.expires_at) > self.shared.settings.shortest_link_life()
         };
         row.sign_ins
@@ -170,7 +189,7 @@ impl Account {
             .find_map(|sign_in| sign_in.link(now))
     }
 
-    async fn begin(
+    pub(super) async fn begin(
         &self,
         server: &Key,
         remote: &Remote,
@@ -217,6 +236,8 @@ impl Account {
             redirect_is_fixed,
             loopback,
             superseded: false,
+            invitation: None,
+            browser: None,
             link_digest: digest([request.url.as_str()]),
             expires_at: after(self.shared.now(), self.shared.settings.sign_in_ttl),
             stage: Stage::Waiting {

@@ -10,7 +10,9 @@ mod cleanup;
 mod client;
 mod exchange;
 mod grant;
+mod invitation;
 mod link;
+mod operator;
 mod pasted;
 mod provider;
 mod refresh;
@@ -20,8 +22,10 @@ mod tokens;
 
 pub(crate) use self::account::Account;
 pub use self::callback::SignedIn;
-pub(crate) use self::callback::{already_used, complete_sign_in};
+pub(crate) use self::callback::{Bearer, already_used, complete_sign_in};
 pub(crate) use self::link::Asker;
+pub use self::operator::OperatorClient;
+pub(crate) use self::operator::OperatorClients;
 pub use self::provider::{
     Auth, AuthContext, AuthFactory, AuthProvider, DefaultAuthProvider, SavedGrant, TokenSupplier,
 };

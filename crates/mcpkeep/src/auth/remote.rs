@@ -1,5 +1,7 @@
 //! A remote server's spec, resolved for this process.
 
+use std::sync::LazyLock;
+
 use http::{HeaderMap, HeaderName, HeaderValue};
 use mcpkeep_core::{
     Code, Error, GrantType, OAuthSettings, Result, ServerSpec, digest, parse_http_url,
@@ -17,6 +19,8 @@ pub(crate) struct Remote {
     pub headers: HeaderMap,
     pub reach: Reach,
     pub oauth: OAuthSettings,
+    /// Set when `oauth` is the operator's client, which goes to no other issuer.
+    pub operators_issuer: Option<String>,
     pub trusted: bool,
 }
 
@@ -27,7 +31,8 @@ impl Remote {
             return Ok(None);
         };
         let url = parse_http_url(url)?;
-        let mut oauth = spec.oauth.clone();
+        let (lent, operators_issuer) = settings.operator_clients.lend(&url, &spec.oauth).unzip();
+        let mut oauth = lent.unwrap_or_else(|| spec.oauth.clone());
         if oauth.client_metadata_url.is_none() && oauth.redirect_uri.is_none() {
             oauth
                 .client_metadata_url
@@ -43,14 +48,21 @@ impl Remote {
                 settings.untrusted_reach.clone()
             },
             oauth,
+            operators_issuer,
             trusted: spec.trusted,
         }))
     }
 
     pub fn target(&self) -> Target<'_> {
+        static NO_HEADERS: LazyLock<HeaderMap> = LazyLock::new(HeaderMap::new);
         Target {
             url: &self.url,
-            headers: &self.headers,
+            // With one like `X-Forwarded-Host`, a tenant could have the metadata name its own
+            // endpoints, and be sent the operator's secret there.
+            headers: match self.operators_issuer {
+                Some(_) => &NO_HEADERS,
+                None => &self.headers,
+            },
             reach: &self.reach,
             settings: &self.oauth,
         }

@@ -40,12 +40,12 @@ pub(crate) async fn account_changed(
             ..whole_tenant.clone()
         };
         match (before.sign_in(&sign_in.id), &sign_in.stage) {
-            (None, _) => transaction.log(shared.event(
+            (None, _) if sign_in.invitation.is_none() => transaction.log(shared.event(
                 EventKind::SignInStarted,
                 &about,
                 "a sign-in link was made",
             )),
-            (Some(earlier), Stage::Done) if !earlier.is_over() => {
+            (Some(earlier), Stage::Done) if !earlier.is_over() && !earlier.is_invitation() => {
                 transaction.log(shared.event(EventKind::SignInFinished, &about, "signed in"));
                 outcomes.push((NoticeKind::SignInFinished, None, Some(began_at(sign_in))));
             }
@@ -55,12 +55,12 @@ pub(crate) async fn account_changed(
                         .event(EventKind::SignInFailed, &about, error.message())
                         .with_error(Some(error)),
                 );
-                // While another link is live, the sign-in as a whole has not failed.
-                if after
-                    .sign_ins
-                    .iter()
-                    .all(|other| other.is_over() || other.superseded)
-                {
+                // While another link is live, the sign-in as a whole has not failed. An
+                // invitation outlives a decline, but the model must still hear of that.
+                let is_spent = |other: &SignIn| {
+                    other.is_over() || other.superseded || sign_in.invitation.is_some()
+                };
+                if sign_in.is_set_back_by(error) && after.sign_ins.iter().all(is_spent) {
                     outcomes = vec![(
                         NoticeKind::SignInFailed,
                         Some(error.code()),

@@ -22,7 +22,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use url::{Host, Url};
 
 use super::{CallbackPage, STORE_HEADER};
-use crate::auth::complete_sign_in;
+use crate::auth::{Bearer, complete_sign_in};
 use crate::records::{AccountRow, CALLBACK_TAG, Row};
 use crate::shared::Shared;
 
@@ -171,7 +171,7 @@ async fn answer(
             "http://127.0.0.1/?{}",
             request.uri().query().unwrap_or_default()
         );
-        let page = CallbackPage::new(&complete_sign_in(shared, None, &callback).await);
+        let page = CallbackPage::new(&complete_sign_in(shared, Bearer::Anyone, &callback).await);
         *response.status_mut() = StatusCode::from_u16(page.status).unwrap_or_default();
         for (name, value) in CallbackPage::HEADERS {
             response

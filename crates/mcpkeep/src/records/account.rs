@@ -15,6 +15,7 @@ use super::{Row, Stored};
 pub(crate) const CALLBACK_TAG: &str = "callback";
 /// How long an ended sign-in is remembered, so that a late visitor is told what became of it.
 const AFTERLIFE: Duration = Duration::from_secs(3600);
+const MOST_SIGN_INS: usize = 16;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct AccountRow {
@@ -88,7 +89,7 @@ pub(crate) struct Cleanup {
     pub failures: u32,
 }
 
-/// One OAuth attempt, with all that any process needs to finish it.
+/// One OAuth attempt, with all that any process needs to finish it, or an invitation to make one.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SignIn {
     /// The lookup tag, made from the `state` parameter.
@@ -110,6 +111,10 @@ pub(crate) struct SignIn {
     pub superseded: bool,
     /// A digest of the link, by which a waiter finds it again after it has ended.
     pub link_digest: String,
+    /// The invitation that a browser opened to begin it. That one's link is shown in its place.
+    pub invitation: Option<String>,
+    /// A digest of what names the only browser that may bring its callback.
+    pub browser: Option<String>,
     pub expires_at: Timestamp,
     pub stage: Stage,
 }
@@ -118,6 +123,10 @@ pub(crate) struct SignIn {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Stage {
+    /// A link to our own start page. It does not expire, and each visit makes an attempt.
+    Invited {
+        url: String,
+    },
     Waiting {
         url: String,
         verifier: Secret,
@@ -141,8 +150,9 @@ impl SignIn {
     /// The link, while it can be redeemed.
     pub fn link(&self, now: Timestamp) -> Option<Link> {
         match &self.stage {
+            Stage::Invited { url } => Some(Link::new(url.clone(), None, false)),
             Stage::Waiting { url, .. } if now < self.expires_at => {
-                Some(Link::new(url.clone(), self.expires_at, self.loopback))
+                Some(Link::new(url.clone(), Some(self.expires_at), self.loopback))
             }
             _ => None,
         }
@@ -152,12 +162,24 @@ impl SignIn {
         matches!(self.stage, Stage::Done | Stage::Ended(_))
     }
 
-    fn due_at(&self) -> Timestamp {
-        match self.stage {
+    pub fn is_invitation(&self) -> bool {
+        matches!(self.stage, Stage::Invited { .. })
+    }
+
+    /// Whether an end with this error is news for whoever waits. An attempt that was only abandoned
+    /// is none while its invitation stands.
+    pub fn is_set_back_by(&self, error: &Error) -> bool {
+        let was_answered = matches!(error.code(), Code::SignInDeclined | Code::SignInFailed);
+        !self.superseded && (self.invitation.is_none() || was_answered)
+    }
+
+    fn due_at(&self) -> Option<Timestamp> {
+        Some(match self.stage {
+            Stage::Invited { .. } => return None,
             Stage::Waiting { .. } => self.expires_at,
             Stage::Agreed { due_at, .. } => due_at.min(self.expires_at),
             Stage::Done | Stage::Ended(_) => after(self.expires_at, AFTERLIFE),
-        }
+        })
     }
 }
 
@@ -200,16 +222,57 @@ impl AccountRow {
         };
         sign_in.stage = Stage::Ended(error.clone());
         let (client, superseded) = (sign_in.client.id.clone(), sign_in.superseded);
+        let is_setback = sign_in.is_set_back_by(&error);
         if superseded {
             return;
         }
-        self.setback = Some(error);
+        if is_setback {
+            self.setback = Some(error);
+        }
         for registration in self
             .registrations
             .iter_mut()
             .filter(|r| r.client.id == client)
         {
             registration.doubt = registration.doubt.max(doubt);
+        }
+    }
+
+    /// Ends a sign-in that nobody has agreed to yet, and the attempts that were begun from it.
+    pub fn cancel_sign_in(&mut self, id: &str, now: Timestamp) {
+        let mut ids = Vec::new();
+        for sign_in in &mut self.sign_ins {
+            let is_meant = sign_in.id == id || sign_in.invitation.as_deref() == Some(id);
+            if is_meant && matches!(sign_in.stage, Stage::Invited { .. } | Stage::Waiting { .. }) {
+                if sign_in.is_invitation() {
+                    sign_in.expires_at = now;
+                }
+                ids.push(sign_in.id.clone());
+            }
+        }
+        for id in ids {
+            let error = Error::new(Code::SignInCancelled, "the sign-in was cancelled");
+            // People also give up because the provider showed them an error page.
+            self.end_sign_in(&id, error, Doubt::Slight);
+        }
+    }
+
+    /// Makes room by forgetting an ended sign-in, or else the oldest attempt.
+    pub fn add_sign_in(&mut self, sign_in: SignIn, now: Timestamp) {
+        if self.sign_ins.len() >= MOST_SIGN_INS {
+            let over = self.sign_ins.iter().position(SignIn::is_over);
+            let attempt = || self.sign_ins.iter().position(|s| !s.is_invitation());
+            self.sign_ins.remove(over.or_else(attempt).unwrap_or(0));
+        }
+        self.sign_ins.push(sign_in);
+        self.end_needless_invitations(now);
+    }
+
+    fn end_needless_invitations(&mut self, now: Timestamp) {
+        for sign_in in &mut self.sign_ins {
+            if sign_in.is_invitation() && sign_in.superseded {
+                (sign_in.stage, sign_in.expires_at) = (Stage::Done, now);
+            }
         }
     }
 
@@ -223,17 +286,18 @@ impl AccountRow {
             self.end_sign_in(&id, expired(), Doubt::Strong);
         }
         self.sign_ins
-            .retain(|sign_in| !sign_in.is_over() || now < sign_in.due_at());
+            .retain(|sign_in| !sign_in.is_over() || Some(now) < sign_in.due_at());
     }
 
     /// Records that the auth provider now holds new credentials.
-    pub fn credentials_saved(&mut self) {
+    pub fn credentials_saved(&mut self, now: Timestamp) {
         self.epoch += 1;
         self.signed_in = true;
         (self.ended, self.setback, self.link_owed) = (None, None, false);
         self.sign_ins
             .iter_mut()
             .for_each(|sign_in| sign_in.superseded = true);
+        self.end_needless_invitations(now);
     }
 
     /// Voids the grant at once. Revoking and deleting it come after, and may be repeated.
@@ -313,7 +377,7 @@ impl Row for AccountRow {
     fn due_at(&self) -> Option<Timestamp> {
         self.sign_ins
             .iter()
-            .map(SignIn::due_at)
+            .filter_map(SignIn::due_at)
             .chain(self.cleanup.as_ref().map(|c| c.due_at))
             .chain(self.kept_until)
             .min()

@@ -101,11 +101,9 @@ impl Supervisor {
         }
         let shared = self.shared();
         let leaves_time = |status: &Status| {
-            let left = status
-                .state
-                .link()
-                .map(|link| until(shared.now(), link.expires_at()));
-            left.is_some_and(|left| left > shared.settings.shortest_link_life())
+            let is_far = |end| until(shared.now(), end) > shared.settings.shortest_link_life();
+            let link = status.state.link();
+            link.is_some_and(|link| link.expires_at().is_none_or(is_far))
         };
         let mut status = self.status();
         if !leaves_time(&status) && !matches!(status.state, State::NeedsAuth { .. }) {

@@ -145,7 +145,7 @@ fn with_link(
     let text = format!("{lead} {}", sign_in(link.url(), &login, again));
     let mut data = json!(bounded(status.clone()));
     data["auth_url"] = link.url().into();
-    data["auth_url_expires_at"] = format!("{:.0}", link.expires_at()).into();
+    data["auth_url_expires_at"] = link.expires_at().map(|end| format!("{end:.0}")).into();
     with_data(outcome, &text, data)
 }
 
