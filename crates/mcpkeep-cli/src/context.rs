@@ -62,7 +62,7 @@ impl Context {
         if options.keychain {
             builder = builder.master_key(KeyPlace::Keychain);
         }
-        Ok(builder)
+        options.service.apply(builder)
     }
 
     /// Opens the manager from an adjusted [`Context::builder`], before anything else asks for it.

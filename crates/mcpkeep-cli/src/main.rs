@@ -15,6 +15,7 @@ mod logging;
 mod options;
 mod output;
 mod schema;
+mod service_options;
 mod sign_in;
 mod signals;
 mod spec;

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use mcpkeep::{Code, DEFAULT_NAME, Error, IpNet, Secret};
 
+use crate::service_options::ServiceOptions;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options", next_display_order = 100)]
 pub struct Options {
@@ -53,6 +55,8 @@ pub struct Options {
     /// Let servers from the API, the page or a registry reach this private range (repeatable)
     #[arg(long, global = true, value_name = "CIDR", env = "MCPKEEP_ALLOW_PRIVATE", value_delimiter = ',', value_parser = range)]
     pub allow_private: Vec<IpNet>,
+    #[command(flatten)]
+    pub service: ServiceOptions,
 }
 
 /// How long a command that only looks waits for connections.

@@ -19,11 +19,19 @@ pub enum Waited {
 
 /// What goes with a link that this process will not stay to answer.
 pub fn how_to_finish(context: &Context, name: &str) -> String {
+    if context.options.service.public_url().is_some() {
+        return logged_in_browser(context);
+    }
     format!(
         "run {} to sign in; if the browser is on another machine, give the address that it ends at to {}",
         context.suggest(&format!("login {name}")),
         context.suggest(&format!("login {name} --callback URL")),
     )
+}
+
+fn logged_in_browser(context: &Context) -> String {
+    let open = context.suggest("open");
+    format!("open the link in a browser that is logged in to the Connect page, as {open} does")
 }
 
 /// Shows the link and waits until it has been used. The manager must answer callbacks.
@@ -61,6 +69,7 @@ fn show(context: &Context, name: &str, link: &Link) {
     output.note(format!("To sign in to {name}, open:\n\n  {}\n", link.url()));
     let callback = context.suggest(&format!("login {name} --callback URL"));
     output.note(match (link.returns_to_loopback(), input::is_attended()) {
+        _ if link.expires_at().is_none() => format!("To finish, {}.", logged_in_browser(context)),
         (true, true) => format!(
             "If the browser is on another machine, paste the address that it ends at here, or give it to {callback}."
         ),

@@ -8,6 +8,7 @@
 
 mod api;
 mod bridge;
+mod connect;
 mod digest;
 mod endpoint;
 mod feed;
@@ -22,6 +23,7 @@ mod route;
 mod session;
 mod stream;
 
+pub use crate::connect::PublicUrl;
 pub use crate::endpoint::Endpoint;
 pub use crate::http::{HttpOptions, HttpServer};
 pub use crate::page::page_link;

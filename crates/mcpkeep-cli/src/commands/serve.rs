@@ -22,9 +22,17 @@ pub struct Args {
     #[arg(long, value_name = "ADDR", env = "MCPKEEP_LISTEN", value_parser = address)]
     #[arg(default_value_t = HttpOptions::default().listen)]
     listen: SocketAddr,
-    /// The URL by which browsers and hosts reach it, if a proxy stands in front
-    #[arg(long, value_name = "URL", env = "MCPKEEP_PUBLIC_URL")]
-    public_url: Option<String>,
+    /// Your platform's page that sends a browser with no login back through a page link
+    #[arg(long, value_name = "URL", env = "MCPKEEP_LOGIN_URL")]
+    login_url: Option<String>,
+    /// A URL at or below which a browser may be sent after a sign-in (repeatable)
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "MCPKEEP_ALLOW_RETURN_TO",
+        value_delimiter = ','
+    )]
+    allow_return_to: Vec<String>,
     /// Another name that callers may know it by (repeatable)
     #[arg(
         long,
@@ -52,7 +60,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     let toolset = args.toolset.toolset()?;
     let mut options = HttpOptions::default();
     options.listen = args.listen;
-    options.public_url = args.public_url.filter(|url| !url.is_empty());
+    options.public_url = context.options.service.public_url().map(str::to_owned);
+    options.login_url = args.login_url.filter(|url| !url.is_empty());
+    options.allowed_returns = args.allow_return_to;
+    options.allowed_returns.retain(|url| !url.is_empty());
     options.allowed_hosts = args.allow_host;
     options.allowed_hosts.retain(|name| !name.is_empty());
     options.keyless_tenant = args.no_auth.then(|| context.options.tenant.clone());

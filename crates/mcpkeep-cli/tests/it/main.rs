@@ -21,6 +21,7 @@ mod listing;
 mod options;
 mod processes;
 mod rekey;
+mod service_options;
 mod signing_in;
 
 mcpkeep_testkit::stdio_entry!();

@@ -17,8 +17,12 @@ export function tokenHeader() {
 export async function redeemLink() {
   const response = await post("page/login", { ticket: ticketInAddress() });
   history.replaceState(null, "", location.pathname);
-  if (response.ok) localStorage.setItem(STORAGE_KEY, (await response.json()).token);
-  return response.ok;
+  if (!response.ok) return false;
+  const { token, next } = await response.json();
+  localStorage.setItem(STORAGE_KEY, token);
+  // The link names a sign-in. The page is being left, so nothing more is to be drawn.
+  if (next) await new Promise(() => location.replace(next));
+  return true;
 }
 
 export async function logOut() {

@@ -9,10 +9,11 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::caller::Owner;
-use super::input::{InBody, Nothing};
+use super::input::InBody;
 use super::{Api, Reply, Routes};
+use crate::connect::Onward;
 use crate::http::problem::Problem;
-use crate::page::{LINK_LIFE, page_link};
+use crate::page::LINK_LIFE;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -57,12 +58,12 @@ struct PageLink {
 ///
 /// With `--public-url` this takes an admin key: a tenant could otherwise log a stranger's browser in
 /// as itself, and be given that person's sign-ins.
-#[utoipa::path(post, path = "/v1/page-links", tag = "access",
+#[utoipa::path(post, path = "/v1/page-links", tag = "access", request_body = Option<Onward>,
     responses((status = 200, description = "The link", body = PageLink)))]
 async fn create_page_link(
     State(api): State<Arc<Api>>,
     owner: Owner,
-    _: InBody<Nothing>,
+    InBody(onward): InBody<Onward>,
 ) -> Reply<PageLink> {
     if owner.is_page() || api.options.public_url.is_some() && !owner.is_admin() {
         return Err(Problem::forbidden(
@@ -70,9 +71,10 @@ async fn create_page_link(
             "use an admin key, or run `mcpkeep open`",
         ));
     }
+    let ticket = onward.ticket(&api.page, owner.tenant()?.name())?;
     let now = api.manager().now();
     Ok(Json(PageLink {
-        url: page_link(api.manager(), &api.url, owner.tenant()?.name()).await?,
+        url: ticket.link(api.manager(), &api.url).await?,
         expires_at: format!("{:.0}", now.checked_add(LINK_LIFE).unwrap_or(now)),
     }))
 }

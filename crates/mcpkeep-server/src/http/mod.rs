@@ -18,10 +18,11 @@ use tokio::net::TcpListener;
 use url::Url;
 
 use self::guard::Guard;
-use self::router::{App, CALLBACK_PATH};
+use self::router::App;
 use crate::Endpoint;
 use crate::api::Api;
-use crate::page::Page;
+use crate::connect::{Connect, PublicUrl};
+use crate::page::{CALLBACK_PATH, Page};
 
 /// Where and to whom an [`HttpServer`] is open.
 #[derive(Debug, Clone)]
@@ -29,8 +30,13 @@ use crate::page::Page;
 pub struct HttpOptions {
     /// The default is `127.0.0.1:7420`.
     pub listen: SocketAddr,
-    /// The address by which browsers and hosts reach us, if a proxy stands in front.
+    /// The address by which browsers and hosts reach us, if a proxy stands in front. Sign-ins then
+    /// need a browser that is logged in, so pass the manager through [`PublicUrl::configure`].
     pub public_url: Option<String>,
+    /// Where a browser with no login is sent, to come back through a page link.
+    pub login_url: Option<String>,
+    /// The URLs at or below which a sign-in's `return_to` may be.
+    pub allowed_returns: Vec<String>,
     /// More names to accept in `Host`, besides `localhost`, IP addresses and the public URL's.
     pub allowed_hosts: Vec<String>,
     /// Opens this tenant's MCP routes to callers with no key. Only on loopback, with no other name.
@@ -78,6 +84,8 @@ impl Default for HttpOptions {
         Self {
             listen: (Ipv4Addr::LOCALHOST, 7420).into(),
             public_url: None,
+            login_url: None,
+            allowed_returns: Vec::new(),
             allowed_hosts: Vec::new(),
             keyless_tenant: None,
             drain: Duration::from_secs(25),
@@ -94,14 +102,20 @@ impl Default for HttpOptions {
 pub struct HttpServer {
     listener: TcpListener,
     address: SocketAddr,
-    public_url: Option<Url>,
+    public_url: Option<PublicUrl>,
+    connect: Option<Connect>,
     options: HttpOptions,
 }
 
 impl HttpServer {
     /// Checks the options, and listens.
     pub async fn bind(options: HttpOptions) -> Result<Self> {
-        let public_url = options.public_url.as_deref().map(public_url).transpose()?;
+        let public_url = options
+            .public_url
+            .as_deref()
+            .map(str::parse::<PublicUrl>)
+            .transpose()?;
+        let connect = Connect::of(&options)?;
         options.check_keyless()?;
         options.check_redirect_uris()?;
         let cannot_listen = |error| {
@@ -114,6 +128,7 @@ impl HttpServer {
             address: listener.local_addr().map_err(cannot_listen)?,
             listener,
             public_url,
+            connect,
             options,
         })
     }
@@ -126,7 +141,7 @@ impl HttpServer {
     /// The public URL, or else its own, with no final slash.
     pub fn url(&self) -> String {
         if let Some(url) = &self.public_url {
-            return url.as_str().trim_end_matches('/').to_owned();
+            return url.with_path("");
         }
         let ip = match self.address.ip() {
             IpAddr::V4(ip) if ip.is_unspecified() => Ipv4Addr::LOCALHOST.into(),
@@ -148,14 +163,18 @@ impl HttpServer {
         let closing = service.closing.clone().drop_guard();
         let api = Api {
             service: service.clone(),
-            page: Arc::new(Page::new(endpoint.manager.clone(), self.url())),
+            page: Arc::new(Page::new(
+                endpoint.manager.clone(),
+                self.url(),
+                self.connect.clone(),
+            )),
             url: self.url(),
             redirect_uri: self.redirect_uri(),
             is_local: self.options.is_local(),
             options: self.options.clone(),
         };
         let app = App {
-            guard: Guard::new(self.public_url.as_ref(), &self.options),
+            guard: Guard::new(self.public_url.as_ref().map(|url| &url.0), &self.options),
             keyless_tenant: self.options.keyless_tenant,
             sessions: mcp::Sessions::default(),
             service: service.clone(),
@@ -171,21 +190,6 @@ impl HttpServer {
             tracing::warn!("stopping with requests unanswered");
         }
     }
-}
-
-fn public_url(text: &str) -> Result<Url> {
-    let is_plain = |url: &Url| {
-        matches!(url.scheme(), "http" | "https")
-            && url.username().is_empty()
-            && url.password().is_none()
-            && url.query().is_none()
-            && url.fragment().is_none()
-    };
-    Url::parse(text).ok().filter(is_plain).ok_or_else(|| {
-        let message =
-            "the public URL must be http or https, with no credentials, query or fragment";
-        Error::new(Code::InvalidInput, message).with_hint("write it like https://mcp.example.com")
-    })
 }
 
 #[cfg(test)]
@@ -210,19 +214,6 @@ mod tests {
                 options.check_keyless().unwrap_err().code(),
                 Code::InvalidInput
             );
-        }
-    }
-
-    #[test]
-    fn a_public_url_is_a_plain_web_address() {
-        public_url("https://mcp.test/keep").unwrap();
-        for odd in [
-            "mcp.test",
-            "ftp://mcp.test",
-            "https://a:b@mcp.test",
-            "https://mcp.test?a",
-        ] {
-            assert!(public_url(odd).is_err(), "{odd}");
         }
     }
 }

@@ -11,10 +11,9 @@ use super::guard::{self, Guard};
 use super::mcp;
 use super::problem::Problem;
 use crate::api::{self, Api};
+use crate::connect::client_metadata;
 use crate::endpoint::Service;
 use crate::page;
-
-pub(super) const CALLBACK_PATH: &str = "/oauth/callback";
 
 /// What the MCP routes and the guard are given.
 pub(super) struct App {
@@ -35,6 +34,10 @@ pub(super) fn router(app: Arc<App>, api: Api) -> Router {
     mcp::routes()
         .with_state(app.clone())
         .merge(page::router(api.page.clone()))
+        .merge(client_metadata::route(
+            &api.url,
+            &api.options.allowed_redirect_uris,
+        ))
         .merge(api::router(api))
         .fallback(nothing_here)
         .layer(middleware::from_fn_with_state(app, guard::layer))

@@ -12,7 +12,7 @@ use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::header::{COOKIE, SET_COOKIE};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use mcpkeep::{Code, Error, Manager, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -31,13 +31,34 @@ const LOGIN_SECONDS: i64 = 30 * 24 * 3600;
 ///
 /// Its ticket is in the fragment, which reaches no log, and fetching the link does not spend it.
 pub async fn page_link(manager: &Manager, base_url: &str, tenant: &str) -> Result<String> {
-    let tenant = manager.tenant(tenant)?;
-    let ticket = manager.issue_ticket(LINK_PURPOSE, tenant.name(), LINK_LIFE);
-    let (base_url, ticket) = (base_url.trim_end_matches('/'), ticket.await?);
-    Ok(format!("{base_url}/#login={}", ticket.expose()))
+    let ticket = Ticket {
+        tenant: manager.tenant(tenant)?.name().to_owned(),
+        nonce: None,
+        next: None,
+    };
+    ticket.link(manager, base_url).await
 }
 
-pub(super) struct Cookie {
+/// What the store keeps for a link.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ticket {
+    pub tenant: String,
+    /// Only the browser with this in its cookie may use it.
+    pub nonce: Option<String>,
+    /// Where the browser goes once it is logged in, in place of the page.
+    pub next: Option<String>,
+}
+
+impl Ticket {
+    pub async fn link(&self, manager: &Manager, base_url: &str) -> Result<String> {
+        let payload = json!(self).to_string();
+        let ticket = manager.issue_ticket(LINK_PURPOSE, &payload, LINK_LIFE);
+        let (base_url, ticket) = (base_url.trim_end_matches('/'), ticket.await?);
+        Ok(format!("{base_url}/#login={}", ticket.expose()))
+    }
+}
+
+pub(crate) struct Cookie {
     name: String,
     attributes: String,
 }
@@ -61,13 +82,21 @@ impl Cookie {
         }
     }
 
-    fn set(&self, value: &str, seconds: i64) -> String {
+    /// Another cookie of the same instance.
+    pub fn beside(&self, suffix: &str) -> Self {
+        Self {
+            name: format!("{}-{suffix}", self.name),
+            attributes: self.attributes.clone(),
+        }
+    }
+
+    pub fn set(&self, value: &str, seconds: i64) -> String {
         let Self { name, attributes } = self;
         format!("{name}={value}; Max-Age={seconds}; {attributes}")
     }
 
     /// Other programs' cookies share the header, and need not be ASCII.
-    fn values<'a>(&'a self, headers: &'a HeaderMap) -> impl Iterator<Item = &'a str> {
+    pub fn values<'a>(&'a self, headers: &'a HeaderMap) -> impl Iterator<Item = &'a str> {
         let lines = headers.get_all(COOKIE).into_iter();
         lines
             .flat_map(|line| line.as_bytes().split(|&byte| byte == b';'))
@@ -86,13 +115,21 @@ struct Login {
 
 pub(super) fn tenant_of(page: &Page, headers: &HeaderMap) -> Option<String> {
     let token_digest = digest([headers.get(TOKEN_HEADER)?.to_str().ok()?]);
+    let login = logins(page, headers).find(|login| login.token_digest == token_digest);
+    login.map(|login| login.tenant)
+}
+
+pub(super) fn visitor(page: &Page, headers: &HeaderMap) -> Option<String> {
+    logins(page, headers).next().map(|login| login.tenant)
+}
+
+fn logins<'a>(page: &'a Page, headers: &'a HeaderMap) -> impl Iterator<Item = Login> {
     let now = page.manager.now().as_second();
     page.cookie
         .values(headers)
         .filter_map(|sealed| page.manager.unseal(LOGIN_PURPOSE, sealed))
         .filter_map(|plain| serde_json::from_slice::<Login>(&plain).ok())
-        .find(|login| login.token_digest == token_digest && now < login.expires_at)
-        .map(|login| login.tenant)
+        .filter(move |login| now < login.expires_at)
 }
 
 #[derive(Deserialize)]
@@ -102,6 +139,7 @@ pub(super) struct Presented {
 
 pub(super) async fn log_in(
     State(page): State<Arc<Page>>,
+    headers: HeaderMap,
     body: Result<Json<Presented>, JsonRejection>,
 ) -> Response {
     let Json(Presented { ticket }) = match body {
@@ -112,8 +150,10 @@ pub(super) async fn log_in(
         }
     };
     let manager = &page.manager;
-    let tenant = match manager.redeem_ticket(LINK_PURPOSE, &ticket).await {
-        Ok(Some(tenant)) => tenant,
+    let read = |payload: String| serde_json::from_str::<Ticket>(&payload).ok();
+    let redeemed = manager.redeem_ticket(LINK_PURPOSE, &ticket).await;
+    let ticket = match redeemed.map(|payload| payload.and_then(read)) {
+        Ok(Some(ticket)) => ticket,
         Ok(None) => {
             let error = Error::new(Code::NotAllowed, "this link was used, or has expired")
                 .with_hint("make a new one with `mcpkeep open`");
@@ -121,15 +161,21 @@ pub(super) async fn log_in(
         }
         Err(error) => return refuse(StatusCode::SERVICE_UNAVAILABLE, &error),
     };
+    let spent_nonce = match ticket.admit(&page, &headers) {
+        Ok(cookie) => cookie,
+        Err(error) => return refuse(StatusCode::FORBIDDEN, &error),
+    };
     let token = manager.random_id() + &manager.random_id();
     let login = mcpkeep::Json::of(&Login {
-        tenant,
+        tenant: ticket.tenant,
         token_digest: digest([token.as_str()]),
         expires_at: manager.now().as_second() + LOGIN_SECONDS,
     });
     let sealed = manager.seal(LOGIN_PURPOSE, login.to_string().as_bytes());
-    let cookie = [(SET_COOKIE, page.cookie.set(&sealed, LOGIN_SECONDS))];
-    (cookie, Json(json!({"token": token}))).into_response()
+    let cookies = [Some(page.cookie.set(&sealed, LOGIN_SECONDS)), spent_nonce];
+    let cookies = cookies.into_iter().flatten().map(|line| (SET_COOKIE, line));
+    let answer = json!({"token": token, "next": ticket.next});
+    (AppendHeaders(cookies), Json(answer)).into_response()
 }
 
 pub(super) async fn log_out(State(page): State<Arc<Page>>, headers: HeaderMap) -> Response {

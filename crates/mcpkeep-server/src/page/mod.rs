@@ -13,11 +13,13 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use mcpkeep::Manager;
 
-use self::login::Cookie;
+pub(crate) use self::callback::draw;
 pub(crate) use self::login::LINK_LIFE;
 pub use self::login::page_link;
+pub(crate) use self::login::{Cookie, Ticket};
+use crate::connect::{self, Connect};
 
-const CALLBACK_PATH: &str = "/oauth/callback";
+pub(crate) const CALLBACK_PATH: &str = "/oauth/callback";
 
 const HEADERS: [(&str, &str); 6] = [
     (
@@ -36,19 +38,22 @@ const HEADERS: [(&str, &str); 6] = [
 
 /// What the page's handlers are given.
 pub(crate) struct Page {
-    manager: Manager,
-    base_url: String,
-    cookie: Cookie,
+    pub manager: Manager,
+    pub base_url: String,
+    pub cookie: Cookie,
+    /// Set with a public URL.
+    pub connect: Option<Connect>,
 }
 
 impl Page {
     /// `base_url` is where browsers reach us. If it has a path, the proxy in front strips that.
-    pub fn new(manager: Manager, base_url: String) -> Self {
+    pub fn new(manager: Manager, base_url: String, connect: Option<Connect>) -> Self {
         let base_url = base_url.trim_end_matches('/').to_owned();
         Self {
             manager,
             cookie: Cookie::at(&base_url),
             base_url,
+            connect,
         }
     }
 
@@ -56,12 +61,22 @@ impl Page {
     pub fn tenant_of(&self, headers: &HeaderMap) -> Option<String> {
         login::tenant_of(self, headers)
     }
+
+    /// The same by the cookie alone, for a navigation, which can carry no token.
+    pub fn visitor(&self, headers: &HeaderMap) -> Option<String> {
+        login::visitor(self, headers)
+    }
 }
 
 pub(crate) fn router(page: Arc<Page>) -> Router {
+    let callback = match page.connect {
+        Some(_) => get(connect::finish),
+        None => get(callback::finish),
+    };
     // A link checker's HEAD must not spend the code.
-    let callback = get(callback::finish).head(StatusCode::METHOD_NOT_ALLOWED);
+    let callback = callback.head(StatusCode::METHOD_NOT_ALLOWED);
     assets::routes()
+        .merge(connect::routes())
         .route("/page/login", post(login::log_in))
         .route("/page/logout", post(login::log_out))
         .route(CALLBACK_PATH, callback)

@@ -161,24 +161,26 @@ async fn a_client_that_could_be_misused_is_refused_at_the_start() {
     let url = scene.server.url();
     for (path, value, words) in [
         (
-            &["oauth", "grant_type"][..],
+            "oauth.grant_type",
             json!("client_credentials"),
             "act as the operator",
         ),
-        (&["oauth", "issuer"], Value::Null, "no issuer"),
-        (&["oauth", "client_id"], Value::Null, "no id"),
+        ("oauth.issuer", Value::Null, "no issuer"),
+        ("oauth.client_id", Value::Null, "no id"),
         (
-            &["oauth", "redirect_uri"],
+            "oauth.redirect_uri",
             json!("https://app.test/"),
             "redirect URI",
         ),
-        (&["oauth", "client_secret"], json!("${UNSET}"), "UNSET"),
-        (&["servers"], json!([]), "no server"),
-        (&["servers"], json!([url, url]), "twice"),
-        (&["servers"], json!(["mcp.test"]), "URL"),
+        ("oauth.client_secret", json!("${UNSET}"), "UNSET"),
+        ("servers", json!([]), "no server"),
+        ("servers", json!([url, url]), "twice"),
+        ("servers", json!(["mcp.test"]), "URL"),
     ] {
         let mut client = described(&scene);
-        *path.iter().fold(&mut client, |value, key| &mut value[key]) = value;
+        *path
+            .split('.')
+            .fold(&mut client, |value, key| &mut value[key]) = value;
         let error = Manager::builder()
             .store(scene.world.store.clone())
             .variables(|name| (name == "SECRET").then(|| SECRET.to_owned()))

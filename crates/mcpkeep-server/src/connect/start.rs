@@ -1,0 +1,86 @@
+//! `/connect/{id}`: the link that people are given.
+
+use std::sync::Arc;
+
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::http::header::SET_COOKIE;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
+use mcpkeep::{CallbackPage, Code, Error};
+use serde::Deserialize;
+
+use super::finish::{remember_return, show};
+use super::{ATTEMPT_SECONDS, binding, browser_cookie, id_in, is_id};
+use crate::page::Page;
+
+#[derive(Deserialize)]
+pub(super) struct Visit {
+    return_to: Option<String>,
+    /// Set by a page link, so that a browser is not sent to the platform again and again.
+    returned: Option<String>,
+}
+
+pub(super) async fn start(
+    State(page): State<Arc<Page>>,
+    id: Result<Path<String>, PathRejection>,
+    visit: Result<Query<Visit>, QueryRejection>,
+    headers: HeaderMap,
+) -> Response {
+    let id = id.ok().map(|Path(id)| id).filter(|id| is_id(id));
+    let (Some(connect), Some(id), Ok(Query(visit))) = (&page.connect, id, visit) else {
+        let text = "Check that all of it was copied, or ask for a new one.";
+        return saying(StatusCode::NOT_FOUND, "This is not a sign-in link", text);
+    };
+    let return_to = visit.return_to.as_deref();
+    let return_to = match return_to.map(|url| connect.allowed_return(url)).transpose() {
+        Ok(url) => url,
+        Err(error) => return show(&CallbackPage::new(&Err(error))),
+    };
+    let to_platform = || {
+        let leaving = connect.leave(&page, &headers, Some(&id), return_to.as_ref());
+        leaving.filter(|_| visit.returned.is_none())
+    };
+    // A chat's preview gets no further than this, and the store is not even read.
+    let Some(tenant) = page.visitor(&headers) else {
+        let text = "This link works only in a browser that is logged in to the account it was \
+            made for. Open the Connect page from the application that gave you the link, and then \
+            open the link again.";
+        return to_platform()
+            .unwrap_or_else(|| saying(StatusCode::FORBIDDEN, "Log in first", text));
+    };
+
+    let cookie = browser_cookie(&page);
+    let browser = id_in(&cookie, &headers).map_or_else(|| page.manager.random_id(), str::to_owned);
+    let starting = async {
+        let binding = binding(&tenant, &browser);
+        page.manager
+            .tenant(&tenant)?
+            .start_sign_in(&id, &binding)
+            .await
+    };
+    match starting.await {
+        Ok(link) => {
+            let cookies = [
+                Some(cookie.set(&browser, ATTEMPT_SECONDS)),
+                return_to.and_then(|url| remember_return(&page, &link, &url)),
+            ];
+            let cookies = cookies.into_iter().flatten().map(|line| (SET_COOKIE, line));
+            (AppendHeaders(cookies), Redirect::to(link.url())).into_response()
+        }
+        // The platform may know this browser as someone else by now.
+        Err(error) if error.code() == Code::NotAllowed => to_platform().unwrap_or_else(|| {
+            let text = "It was made for another account, or is no longer needed. Nothing has \
+                been shared. If someone sent it to you, do not sign in for them.";
+            saying(StatusCode::NOT_FOUND, "This link is not for you", text)
+        }),
+        Err(error) => show(&CallbackPage::new(&Err(error))),
+    }
+}
+
+fn saying(status: StatusCode, title: &str, text: &str) -> Response {
+    let mut words = CallbackPage::new(&Err(Error::new(Code::NotAllowed, title)));
+    (words.status, words.error) = (status.as_u16(), None);
+    (words.title, words.text) = (title.to_owned(), text.to_owned());
+    show(&words)
+}
