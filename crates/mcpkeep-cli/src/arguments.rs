@@ -78,6 +78,26 @@ impl Arguments {
         }
     }
 
+    /// Keys that look like slips. The schema lets them through, and most tools would ignore them.
+    pub fn doubts(&self, schema: &InputSchema) -> Vec<String> {
+        let Self::Pairs(pairs) = self else {
+            return Vec::new();
+        };
+        let is_given = |key: &str| pairs.iter().any(|(given, _)| given == key);
+        let doubt = |(key, _): &(String, String)| {
+            if schema.forbids(key) || schema.keys().any(|known| known == key) {
+                return None;
+            }
+            let near = nearest(key, schema.keys().filter(|known| !is_given(known)))?;
+            Some(format!(
+                "the tool does not list an argument `{}`; did you mean `{}`?",
+                excerpt(key, 100),
+                excerpt(near, 100)
+            ))
+        };
+        pairs.iter().filter_map(doubt).collect()
+    }
+
     pub fn into_json(self, schema: &InputSchema) -> Result<Json> {
         let pairs = match self {
             Self::Whole(json) => return Ok(json),

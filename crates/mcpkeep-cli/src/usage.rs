@@ -80,12 +80,16 @@ fn reword(error: &clap::Error) -> Error {
         "see `mcpkeep {}--help`",
         verb.map(|verb| format!("{verb} ")).unwrap_or_default()
     );
-    let is_option = |word: String| word.starts_with('-');
+    let stray = context(ContextKind::InvalidArg).unwrap_or_default();
+    let is_unknown = error.kind() == ErrorKind::UnknownArgument;
+    let misplaced = verb
+        .filter(|_| is_unknown)
+        .and_then(|verb| where_it_goes(&root, verb, &stray));
     let (message, hint) = match error.kind() {
         // It may be the value of a header or variable that was not quoted.
-        ErrorKind::UnknownArgument if !context(ContextKind::InvalidArg).is_some_and(is_option) => (
+        ErrorKind::UnknownArgument if !stray.starts_with('-') => (
             "there are too many arguments".to_owned(),
-            format!("quote a value that has spaces; {help}"),
+            misplaced.unwrap_or_else(|| format!("quote a value that has spaces; {help}")),
         ),
         ErrorKind::MissingSubcommand | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
             ("no command was given".to_owned(), help)
@@ -103,11 +107,37 @@ fn reword(error: &clap::Error) -> Error {
             let near = near.as_deref().and_then(|near| near.rsplit(", ").next());
             (
                 text::excerpt(headline.trim_start_matches("error: "), 300),
-                near.map_or(help, |near| format!("did you mean `{near}`?")),
+                near.map(|near| format!("did you mean `{near}`?"))
+                    .or(misplaced)
+                    .unwrap_or(help),
             )
         }
     };
     Error::new(Code::InvalidInput, message).with_hint(hint)
+}
+
+/// The right place for a word that `verb` does not take, if it is one of two common slips.
+fn where_it_goes(root: &Command, verb: &str, stray: &str) -> Option<String> {
+    match verb {
+        "add" => {
+            let has_dashes = std::env::args_os().any(|word| word == "--");
+            let has_url = own_words().any(|word| word.to_string_lossy().contains("://"));
+            (!has_dashes && !has_url).then(|| {
+                "a local server's command goes after `--`; see `mcpkeep add --help`".to_owned()
+            })
+        }
+        // The errors of these name the settings that would help.
+        "login" | "reconnect" | "enable" | "doctor" => {
+            let long = stray.strip_prefix("--")?;
+            let mut options = root.find_subcommand("add")?.get_arguments();
+            options
+                .any(|option| option.get_long() == Some(long))
+                .then(|| {
+                    format!("it is an option of `add`: repeat `mcpkeep add NAME URL` with {stray}")
+                })
+        }
+        _ => None,
+    }
 }
 
 #[test]

@@ -198,15 +198,31 @@ impl OAuthSettings {
 
     fn validate_urls(&self) -> Result<()> {
         let urls = [
-            ("the redirect URI", &self.redirect_uri),
-            ("the metadata URL", &self.metadata_url),
-            ("the client metadata URL", &self.client_metadata_url),
+            (
+                "the redirect URI",
+                &self.redirect_uri,
+                "http://localhost:8976/oauth/callback",
+            ),
+            (
+                "the metadata URL",
+                &self.metadata_url,
+                "https://auth.example.com/.well-known/openid-configuration",
+            ),
+            (
+                "the client metadata URL",
+                &self.client_metadata_url,
+                "https://app.example.com/oauth/client.json",
+            ),
         ];
-        for (what, text) in urls {
+        for (what, text, example) in urls {
             let Some(text) = text.as_ref().filter(|text| !text.contains("${")) else {
                 continue;
             };
-            let url = parse_http_url(text).map_err(|error| error.context(what))?;
+            let url = parse_http_url(text).map_err(|error| {
+                error
+                    .context(what)
+                    .with_hint(format!("write it like {example}"))
+            })?;
             if url.scheme() == "http" && !is_loopback(&url) {
                 return Err(invalid(
                     format!("{what} is plain HTTP"),

@@ -6,6 +6,11 @@ use mcpkeep_store::Key;
 
 use crate::DEFAULT_NAME;
 
+/// How the OAuth crate, which knows no server's name, offers a token.
+const NAMELESS_PASTE: &str = "`login --token-stdin`";
+const NAME_THE_AUDIENCE: &str = "the provider may need to be told whom the token is for: add the server again \
+    with --replace and --oauth-param audience=… (`oauth.extra_params`) or --resource (`oauth.resource`)";
+
 /// `mcpkeep VERB NAME`, with whatever it takes to reach this tenant's agent.
 pub(crate) fn command(verb: &str, server: &Key) -> String {
     let scopes = [("--tenant", &server.tenant), ("--agent", &server.agent)];
@@ -36,28 +41,59 @@ pub(crate) fn advise(error: Error, server: &Key) -> Error {
     let run = |verb: &str| format!("`{}`", command(verb, server));
     let paste = || format!("`{} --token-stdin`", command("login", server));
     let own = error.hint().map(str::to_owned);
+    let oauth_cannot_start = matches!(
+        error.code(),
+        Code::ClientRequired
+            | Code::RegistrationRefused
+            | Code::OAuthUnavailable
+            | Code::UnsafeMetadata
+    );
     let hint = match (error.code(), own) {
-        (Code::ClientRequired | Code::RegistrationRefused | Code::OAuthUnavailable | Code::UnsafeMetadata, own)
-            if !own.as_ref().is_some_and(|own| own.contains("--token-stdin`")) =>
-        {
-            match own {
-                Some(own) => format!("{own}; or give a token with {}", paste()),
-                None => format!("give a token with {}, or add the server again with --client-id", paste()),
-            }
+        (_, Some(own)) if own.contains(NAMELESS_PASTE) => own.replace(NAMELESS_PASTE, &paste()),
+        (_, Some(own)) if oauth_cannot_start && !own.contains("--token-stdin`") => {
+            format!("{own}; or give a token with {}", paste())
         }
         (_, Some(_)) => return error,
-        (Code::TokenRejected, _) => format!("give another with {}, or run {}", paste(), run("login")),
-        (Code::NewTokenRejected, _) => "the provider may need to be told whom the token is for: add the server again \
-            with --replace and --oauth-param audience=… (`oauth.extra_params`) or --resource (`oauth.resource`)"
-            .to_owned(),
-        (Code::CredentialRejected, _) => format!("put the right credential in with {}", run("add")),
-        (Code::Forbidden, _) => format!("check that this account may use the server, then run {}", run("reconnect")),
-        (Code::MessageTooLarge, _) => "ask for less at a time, or raise --max-message-bytes".to_owned(),
- (Code::NotAllowed | Code::Closed, _) => return error,
- (Code::Disabled, _) => format!("run {}", run("enable")),
-        (Code::NotMcp, _) => "check the URL, which often ends in /mcp or /sse, and add it again with --replace".to_owned(),
-        (Code::UnreadableRecord, _) => format!("run {}; other servers are not affected", run("login")),
-        (Code::OutcomeUnknown, _) => "check whether it took effect before you call it again".to_owned(),
+        _ if oauth_cannot_start => format!(
+            "give a token with {}, or add the server again with --client-id",
+            paste()
+        ),
+        (Code::TokenRejected, _) => {
+            format!("give another with {}, or run {}", paste(), run("login"))
+        }
+        (Code::NewTokenRejected, _) => NAME_THE_AUDIENCE.to_owned(),
+        (Code::CredentialRejected, _) => {
+            let hint = format!(
+                "repeat `{} URL` with the right --header 'Authorization: …', or the right OAuth client",
+                command("add", server)
+            );
+            return error
+                .context("the configured credential was rejected")
+                .with_hint(hint);
+        }
+        (Code::Forbidden, _) => format!(
+            "check that this account may use the server, then run {}",
+            run("reconnect")
+        ),
+        (Code::MessageTooLarge, _) => {
+            "ask for less at a time, or raise --max-message-bytes".to_owned()
+        }
+        (Code::NotAllowed | Code::Closed, _) => return error,
+        (Code::Disabled, _) => format!("run {}", run("enable")),
+        (Code::NotMcp, _) => {
+            "check the URL, which often ends in /mcp or /sse, and add it again with --replace"
+                .to_owned()
+        }
+        (Code::ProcessExited, _) => {
+            "run the command by hand to see why it ends, and check its arguments and --env"
+                .to_owned()
+        }
+        (Code::UnreadableRecord, _) => {
+            format!("run {}; other servers are not affected", run("login"))
+        }
+        (Code::OutcomeUnknown, _) => {
+            "check whether it took effect before you call it again".to_owned()
+        }
         (Code::Rpc, _) => format!("{} lists the tools and their arguments", run("tools")),
         _ => match error.class() {
             Class::SignIn => format!("run {}", run("login")),

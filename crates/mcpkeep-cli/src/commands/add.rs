@@ -23,7 +23,8 @@ Examples:
   mcpkeep add internal https://mcp.example.com/mcp --header 'X-Api-Key: ${API_KEY}'
   mcpkeep add files --deny-tool 'write_*' -- npx -y @modelcontextprotocol/server-filesystem ~/notes
 
-Repeating it is safe: the options that you give are added to those stored."
+Repeating it is safe: the options that you give are added to those stored, as in
+  mcpkeep add internal --timeout 300"
 )]
 pub struct Args {
     /// A short name, which becomes the prefix of its tools; alone, an id from `mcpkeep search`
@@ -76,16 +77,22 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
 }
 
 async fn store(context: &Context, agent: &Agent, name: &str, args: &Args) -> Result<Status> {
-    let (target, key_variable) = match args.spec.target()? {
-        Some(target) => (target, None),
-        None => from_catalog(context, name, &args.catalog).await?,
-    };
+    let given = args.spec.target()?;
     let stored = match agent.spec(name).await {
-        _ if args.replace => None,
-        Err(error) if error.code() == Code::UnknownServer => None,
+        Err(error) if args.replace || error.code() == Code::UnknownServer => None,
         stored => Some(stored?),
     };
-    let spec = args.spec.spec(target, stored)?;
+    let (target, key_variable) = match given {
+        Some(target) => (target, None),
+        // The catalog comes first, so that a key that is meant for its entry goes to no namesake.
+        None => match (from_catalog(context, name, &args.catalog).await, &stored) {
+            (Err(error), Some(stored)) if error.code() == Code::UnknownServer => {
+                (as_it_is(stored, args.replace)?, None)
+            }
+            (entry, _) => entry?,
+        },
+    };
+    let spec = args.spec.spec(target, stored.filter(|_| !args.replace))?;
     if let Some(variable) = key_variable {
         require_key(&spec, name, &variable)?;
     }
@@ -93,6 +100,15 @@ async fn store(context: &Context, agent: &Agent, name: &str, args: &Args) -> Res
         true => agent.replace(name, spec).await,
         false => agent.add(name, spec).await,
     }
+}
+
+/// Replacing vouches for a URL or command, so it takes one that the person has written out.
+fn as_it_is(stored: &ServerSpec, replace: bool) -> Result<ServerSpec> {
+    if replace {
+        let message = "--replace starts afresh, so it needs the URL or command";
+        return Err(Error::new(Code::InvalidInput, message).with_hint(format!("write {FORMS}")));
+    }
+    Ok(stored.clone())
 }
 
 /// The entry's spec, and the variable that it takes its API key from.

@@ -37,8 +37,11 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     let arguments = Arguments::read(&args.arguments).await?;
     let connecting = connect(context, &agent, &name, &args.tool);
     let entry = spin(&agent, &format!("Connecting to {name}"), connecting).await?;
-    let arguments =
-        arguments.into_json(&entry.as_ref().map(InputSchema::of).unwrap_or_default())?;
+    let schema = entry.as_ref().map(InputSchema::of).unwrap_or_default();
+    for doubt in arguments.doubts(&schema) {
+        context.output.warn(doubt);
+    }
+    let arguments = arguments.into_json(&schema)?;
     let tool = entry
         .as_ref()
         .map_or(args.tool.as_str(), Entry::original_name);

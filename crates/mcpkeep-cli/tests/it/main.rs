@@ -16,6 +16,7 @@ mod calling;
 mod catalog;
 mod doctor;
 mod events;
+mod hints;
 mod home;
 mod listing;
 mod options;

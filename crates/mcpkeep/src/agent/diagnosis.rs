@@ -255,10 +255,13 @@ impl Walk {
         let is_registered = registrations.any(|known| {
             known.issuer == discovered.provider.issuer && known.redirect_uri == redirect_uri
         });
-        let refusal = account
-            .setback
-            .as_ref()
-            .filter(|e| matches!(e.code(), Code::ClientRequired | Code::RegistrationRefused));
+        // Only registering shows whether it works, or whether default endpoints are there at all.
+        let refusal = account.setback.as_ref().filter(|error| {
+            matches!(
+                error.code(),
+                Code::ClientRequired | Code::RegistrationRefused | Code::OAuthUnavailable
+            )
+        });
         let how = match (
             tokens.account.given_client(&tokens.remote, discovered)?,
             refusal,
@@ -269,7 +272,7 @@ impl Walk {
             }
             (Some(_), _) => "the client ID metadata document",
             (None, _) if is_registered => "a stored registration",
-            (None, Some(refusal)) => return Err(refusal.clone()),
+            (None, Some(refusal)) => return Err(refusal.clone().context("when last tried")),
             (None, None) => "one is registered at the next sign-in",
         };
         Ok(format!("{how}; sign-ins return to {redirect_uri}"))
@@ -304,11 +307,10 @@ impl Walk {
     ) -> Option<T> {
         let (outcome, found, error) = match &result {
             Ok(value) => (Outcome::Passed, found(value), None),
-            Err(error) => (
-                Outcome::Failed,
-                error.to_string(),
-                Some(self.with_fix(error.clone())),
-            ),
+            Err(error) => {
+                let error = self.with_fix(error.clone());
+                (Outcome::Failed, error.to_string(), Some(error))
+            }
         };
         self.steps.push(Check {
             step,
@@ -345,9 +347,6 @@ impl Walk {
             }
             Code::Timeout => {
                 "check that the server is not stuck; if it is only slow, raise --startup-timeout"
-            }
-            Code::ProcessExited => {
-                "run the command by hand to see why it ends, and check its arguments and --env"
             }
             Code::IssuerUnavailable => "wait for the provider to return; the sign-in is kept",
             _ if error.class() == Class::Passing => {

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use mcpkeep_core::lifecycle::Event;
+use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Class, Code, Error, Result};
 use mcpkeep_wire::Failure;
 
 use super::{Live, Plan, Supervisor};
+use crate::advice::advise;
 use crate::auth::Asker;
 use crate::records::{AccountRow, Challenged, ServerRow};
 
@@ -120,8 +122,9 @@ impl Supervisor {
 
     /// One call wants more scope. The server stays ready, and that call's error carries the link.
     pub async fn step_up(&self, live: &Live, failure: Failure) -> Error {
+        let need = wanting_scope(&failure);
         let Some(tokens) = &live.plan.tokens else {
-            return failure.error;
+            return need.with_hint("give the server's `Authorization` header a token that has it");
         };
         let linking = async {
             tokens
@@ -134,12 +137,21 @@ impl Supervisor {
                 .await
         };
         match linking.await {
-            Ok(link) => failure.error.with_auth_url(link.url()),
+            Ok(link) => need.with_auth_url(link.url()),
             Err(error) if error.code() == Code::InsufficientScope => error,
-            Err(error) => Error::new(
-                Code::InsufficientScope,
-                format!("{}; no link could be made: {error}", failure.error),
-            ),
+            Err(error) => advise(error, &self.key)
+                .with_code(Code::InsufficientScope)
+                .context(format!("{need}; no link could be made")),
         }
     }
+}
+
+/// The words of a plain 403 do not say what is missing.
+fn wanting_scope(failure: &Failure) -> Error {
+    let challenge = failure.challenge.as_ref();
+    let need = match challenge.and_then(|challenge| challenge.scope.as_deref()) {
+        Some(scope) => format!("this needs the scope `{}`", excerpt(scope, 200)),
+        None => "this needs more scope".to_owned(),
+    };
+    failure.error.clone().context(need)
 }
