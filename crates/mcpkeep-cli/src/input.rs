@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, IsTerminal, Read};
 
+use mcpkeep::files::TextFile;
 use mcpkeep::{Code, Error, Result};
 use tokio::sync::oneshot;
 
@@ -90,19 +91,8 @@ async fn in_thread<T: Send + 'static>(
 
 /// Windows PowerShell and Notepad write a byte order mark, and often UTF-16.
 fn decode(bytes: Vec<u8>) -> Result<String> {
-    let wide = |unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-        (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit))
-            .collect::<Result<String, _>>()
-            .ok(),
-        _ => None,
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8(bytes).ok(),
-    };
-    let text = text.ok_or_else(|| unreadable("it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let file = TextFile::decode(&bytes).map_err(|_| unreadable("it is not UTF-8 text"))?;
+    Ok(file.text().to_owned())
 }
 
 fn unreadable(why: impl std::fmt::Display) -> Error {

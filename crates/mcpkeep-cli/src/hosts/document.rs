@@ -66,8 +66,12 @@ impl Document {
 pub fn parse_toml(text: &str) -> Result<DocumentMut> {
     text.parse().map_err(|error: toml_edit::TomlError| {
         let at = error.span().map_or(0, |span| span.start);
-        fault_at(text, at, &mcpkeep::text::excerpt(error.message(), 200))
-            .with_hint("correct the TOML there")
+        let line = text.get(..at).and_then(|before| before.rsplit('\n').next());
+        let why = match line.is_some_and(|line| line.starts_with("```")) {
+            true => "a Markdown code fence was pasted in",
+            false => error.message(),
+        };
+        fault_at(text, at, &mcpkeep::text::excerpt(why, 200)).with_hint("correct the TOML there")
     })
 }
 

@@ -4,6 +4,7 @@
 //! where most text is harmless, a secret is known by its label or its look.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use mcpkeep::{Secret, ServerName, ServerSpec};
 use serde_json::Value;
@@ -130,9 +131,10 @@ pub fn in_document<'a>(value: &'a Value, is_secret: bool, found: &mut Vec<&'a st
         }
         Value::Object(members) => {
             for (key, member) in members {
+                let holds_names = key.starts_with("env_") || key.ends_with("_env_var");
+                let is_labelled = member.is_string() && is_secret_label(&key.replace("oauth", ""));
                 let holds_values = matches!(key.as_str(), "env" | "environment")
-                    || key.ends_with("headers")
-                    || member.is_string() && is_secret_label(key);
+                    || !holds_names && (key.ends_with("headers") || is_labelled);
                 in_document(member, is_secret || holds_values, found);
             }
         }
@@ -212,5 +214,5 @@ fn is_secret_argument(flag: &str, arg: &str) -> bool {
         || (is_assignment && !is_plain_value("", value))
         || labelled
         || has_credentials
-        || has_token(arg)
+        || (has_token(arg) && !Path::new(arg).is_absolute())
 }

@@ -46,7 +46,12 @@ async fn a_bad_file_changes_nothing() {
     home.pipe(b"{}", "apply - --prune").await.exits(2);
     write(
         &home,
-        json!({"good": good, "a/b": good, "odd": {"url": server.url(), "headers": "s3cr3t"}}),
+        json!({
+            "good": good,
+            "Good": good,
+            "odd": {"url": server.url(), "headers": "s3cr3t"},
+            "typo": {"url": server.url(), "deny_tool": ["*"]},
+        }),
     );
     assert!(
         !home

@@ -18,6 +18,9 @@ mod doctor;
 mod events;
 mod hints;
 mod home;
+// The samples are saved where Linux keeps them.
+#[cfg(target_os = "linux")]
+mod hosts;
 mod listing;
 mod options;
 mod processes;

@@ -17,11 +17,7 @@ impl TomlTree {
 
     /// A header's comments belong to its table, but may well be about the file or the tables below.
     fn keep_comments_of(&mut self, removed: &mut Item) {
-        let mut headers = Vec::new();
-        each_table(removed, |table| {
-            headers.extend(table.position().map(|at| (at, prefix(table).to_owned())));
-        });
-        let first = headers.into_iter().min();
+        let first = first_header(removed);
         let Some((position, comments)) = first.filter(|(_, text)| text.contains('#')) else {
             return;
         };
@@ -41,6 +37,25 @@ impl TomlTree {
             }
         });
     }
+
+    /// Takes back the comments that stayed when their table was removed.
+    fn take_comments(&mut self, comments: &str) {
+        let mut is_found = false;
+        let mut without = |text: &str| {
+            let rest =
+                (!is_found && text.contains(comments)).then(|| text.replacen(comments, "", 1));
+            is_found |= rest.is_some();
+            rest
+        };
+        each_table(self.0.as_item_mut(), |table| {
+            if let Some(rest) = without(prefix(table)) {
+                table.decor_mut().set_prefix(rest);
+            }
+        });
+        if let Some(rest) = without(self.0.trailing().as_str().unwrap_or_default()) {
+            self.0.set_trailing(rest);
+        }
+    }
 }
 
 impl Tree for TomlTree {
@@ -49,30 +64,34 @@ impl Tree for TomlTree {
     }
 
     fn copy(&self, path: &[String]) -> Option<Clipping> {
-        let item = path.iter().try_fold(self.0.as_item(), Item::get)?;
-        let mut item = item.clone();
-        // Those comments stay in the file.
-        if let Some(table) = item.as_table_mut() {
-            table.decor_mut().set_prefix("\n");
-        }
+        let mut item = path.iter().try_fold(self.0.as_item(), Item::get)?.clone();
+        let position = first_header(&mut item).map_or(0, |(position, _)| position);
         let mut alone = DocumentMut::new();
         put(&mut alone, path, item)?;
         Some(Clipping {
             path: path.to_vec(),
-            index: 0,
+            index: position.try_into().ok()?,
             text: alone.to_string(),
         })
     }
 
     fn paste(&mut self, clipping: &Clipping) -> Option<()> {
-        let alone = parse_toml(&clipping.text).ok()?;
-        let mut item = clipping
-            .path
-            .iter()
-            .try_fold(alone.as_item(), Item::get)?
-            .clone();
-        each_table(&mut item, |table| table.set_position(None));
-        put(&mut self.0, &clipping.path, item)
+        let (alone, path) = (parse_toml(&clipping.text).ok()?, &clipping.path);
+        let mut item = path.iter().try_fold(alone.as_item(), Item::get)?.clone();
+        if let Some((_, comments)) = first_header(&mut item).filter(|(_, c)| c.contains('#')) {
+            self.take_comments(&comments);
+        }
+        let (start, mut count) = (isize::try_from(clipping.index).ok()?, 0);
+        each_table(&mut item, |table| {
+            table.set_position(table.position().map(|_| start + count));
+            count += isize::from(table.position().is_some());
+        });
+        each_table(self.0.as_item_mut(), |table| {
+            if let Some(later) = table.position().filter(|at| *at >= start) {
+                table.set_position(Some(later.saturating_add(count)));
+            }
+        });
+        put(&mut self.0, path, item)
     }
 
     fn remove(&mut self, path: &[String]) -> Option<()> {
@@ -106,6 +125,7 @@ fn table_at<'a>(document: &'a mut DocumentMut, path: &[String]) -> Option<&'a mu
         if !table.contains_key(key) {
             let mut made = Table::new();
             made.set_implicit(true);
+            made.set_position(Some(isize::MAX));
             table.insert(key, Item::Table(made));
         }
         table = table.get_mut(key)?.as_table_like_mut()?;
@@ -125,6 +145,15 @@ fn input(value: &Value) -> Option<toml_edit::Value> {
             members.collect::<Option<_>>()?
         }
     })
+}
+
+/// The position of an item's first `[header]`, and the comments and blank lines above it.
+fn first_header(item: &mut Item) -> Option<(isize, String)> {
+    let mut headers = Vec::new();
+    each_table(item, |table| {
+        headers.extend(table.position().map(|at| (at, prefix(table).to_owned())));
+    });
+    headers.into_iter().min()
 }
 
 fn prefix(table: &Table) -> &str {

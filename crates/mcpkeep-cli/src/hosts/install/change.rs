@@ -126,7 +126,7 @@ impl Change {
         let keep = match &target.record {
             None if undone.bytes == target.bytes() => Keep::AsTheyAre,
             None => Keep::Write(target.bytes(), None),
-            Some(_) if undone.displaced.is_empty() => Keep::Nothing,
+            Some(_) if undone.displaced.is_empty() && !undone.lacks_comments => Keep::Nothing,
             Some(_) => Keep::OnlyBackup,
         };
         let mut change = Self::new(undone.bytes, target, keep)?;

@@ -11,7 +11,7 @@ use crate::hosts::edit::DIFF_PATIENCE;
 use crate::hosts::secrets;
 
 const CONTEXT_LINES: usize = 2;
-const LONGEST_LINE: usize = 400;
+const LONGEST_LINE: usize = 2000;
 
 pub fn shown(target: &Target, after: Option<&[u8]>) -> Result<String> {
     let after = TextFile::decode(after.unwrap_or_default())?;
@@ -54,5 +54,11 @@ fn safe_line(line: &str, found: &[&str]) -> String {
     let short = short.filter(|piece| piece.len() <= LONGEST_LINE);
     let pieces = short.flat_map(|secret| secret.split(['"', '\\']).chain([secret]));
     let present = pieces.filter(|piece| line.contains(piece));
-    redact(line, present.chain(secrets::tokens(line)))
+    // An old token often lives on in a comment.
+    let comment = ["#", "//", "/*"]
+        .iter()
+        .filter_map(|mark| line.find(mark))
+        .min();
+    let commented = secrets::tokens(comment.map_or("", |at| &line[at..]));
+    redact(line, present.chain(commented))
 }

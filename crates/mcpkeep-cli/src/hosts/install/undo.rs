@@ -19,6 +19,8 @@ pub struct Undone {
     pub restored: Vec<String>,
     /// Entries that are not put back, since another has the name now.
     pub displaced: Vec<String>,
+    /// Whether a comment may have gone with an entry, and not come back with it.
+    pub lacks_comments: bool,
 }
 
 /// Plans taking our entry out of a host's files, and putting back what it replaced.
@@ -39,6 +41,7 @@ pub fn uninstall(host: Host, targets: Vec<Target>) -> Result<Vec<Change>> {
 pub fn undo(target: &Target, record: &Record) -> Result<Undone> {
     let name = |path: &[String]| path.last().map_or_else(String::new, |key| excerpt(key, 60));
     let (mut restored, mut displaced) = (Vec::new(), Vec::new());
+    let mut lacks_comments = false;
     let bytes = match exact(target, record) {
         Some(bytes) => {
             restored.extend(record.taken.iter().map(|clipping| name(&clipping.path)));
@@ -63,6 +66,9 @@ pub fn undo(target: &Target, record: &Record) -> Result<Undone> {
                 }
             }
             let text = without_empty_section(editor.finish()?, target.syntax(), record)?;
+            lacks_comments = !record.taken.is_empty()
+                && TextFile::read(&target.keeping.backup)
+                    .is_ok_and(|backup| comment_marks(backup.text()) > comment_marks(&text));
             Some(target.file.encode(&text))
         }
     };
@@ -71,7 +77,14 @@ pub fn undo(target: &Target, record: &Record) -> Result<Undone> {
         bytes,
         restored,
         displaced,
+        lacks_comments,
     })
+}
+
+fn comment_marks(text: &str) -> usize {
+    let words = text.split_whitespace();
+    let is_mark = |word: &&str| ["#", "//", "/*"].iter().any(|mark| word.starts_with(mark));
+    words.filter(is_mark).count()
 }
 
 /// The backup, if it is whole and nothing but us has changed the file since.

@@ -253,18 +253,21 @@ fn read_timeouts(fields: &mut Fields, server: &mut Server, host: Option<Host>) -
         }
         Some((key, count)) => {
             let count = fields::number(&key, &count)?;
-            let scale = host.and_then(Host::timeout_scale);
-            // A file of ours counts in seconds, and never more than a day of them.
-            let least_milliseconds = host.map_or(LONGEST_TIMEOUT + 1.0, |_| 1000.0);
-            let (guess, unit) = match count >= least_milliseconds {
+            let known = host.and_then(Host::timeout_scale);
+            // A file of ours counts in seconds, up to a day. Nobody means less than a second.
+            let is_milliseconds = match host {
+                None => count > LONGEST_TIMEOUT,
+                Some(_) => count >= 1000.0 && known != Some(1.0),
+            };
+            let (scale, unit) = match is_milliseconds {
                 true => (1000.0, "milliseconds"),
                 false => (1.0, "seconds"),
             };
-            if scale.is_none() && count >= 1000.0 {
+            if known.map_or(count >= 1000.0, |known| known != scale && count > 0.0) {
                 let note = format!("its `timeout` of {count} was taken as {unit}");
                 server.notes.push(note);
             }
-            call = Some(count / scale.unwrap_or(guess));
+            call = Some(count / scale);
         }
         None => {}
     }
@@ -286,6 +289,15 @@ fn settle(server: &mut Server, place: &Place) {
         let note = "not carried over: its environment, since it is a remote server";
         server.notes.push(note.to_owned());
         (spec.env, spec.cwd) = Default::default();
+    }
+    // `docker run -e NAME` takes the value from the environment, and ours passes on only a base.
+    let program = spec.command.as_deref().map(program_name);
+    if matches!(program.as_deref(), Some("docker" | "podman")) {
+        for (flag, name) in spec.args.iter().zip(spec.args.iter().skip(1)) {
+            if let ("-e" | "--env", Ok(value)) = (flag.as_str(), reference(flag, name, ":-")) {
+                spec.env.entry(name.clone()).or_insert(value.into());
+            }
+        }
     }
     for path in [&mut spec.command, &mut spec.cwd].into_iter().flatten() {
         if path == "~" || path.starts_with("~/") {

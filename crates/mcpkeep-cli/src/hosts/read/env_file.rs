@@ -21,7 +21,9 @@ pub fn content(named: &str, place: &Place, notes: &mut Vec<String>) -> Taken<Str
 
 /// The variables of a `.env` file. Nothing in a value is expanded.
 pub fn read(named: &str, place: &Place, notes: &mut Vec<String>) -> Taken<Vec<(String, String)>> {
-    let text = content(named, place, notes)?.replace("\r\n", "\n");
+    let text = content(named, place, notes)?
+        .replace("\r\n", "\n")
+        .replace('\r', "\n");
     let (mut rest, mut variables) = (text.as_str(), Vec::new());
     while !rest.is_empty() {
         let (line, mut next) = rest.split_once('\n').unwrap_or((rest, ""));

@@ -5,21 +5,22 @@ use std::path::Path;
 use mcpkeep::Result;
 use serde_json::Value;
 
+use super::fields::fold;
 use crate::hosts::document::Document;
 use crate::hosts::places::Place;
 use crate::hosts::{Host, invalid};
 
 type Keys = Vec<String>;
 
-const TARGETS: [&str; 4] = ["url", "serverUrl", "httpUrl", "command"];
+const TARGETS: [&str; 4] = ["url", "serverurl", "httpurl", "command"];
 
 /// Whether this says how to reach one server, and so is not a map of servers.
 pub fn is_entry(value: &Value) -> bool {
-    let is_target = |key: &&str| {
-        let target = &value[*key];
-        target.is_string() || target.is_array() || target["path"].is_string()
-    };
-    TARGETS.iter().any(is_target)
+    let mut fields = value.as_object().into_iter().flatten();
+    fields.any(|(key, target)| {
+        TARGETS.contains(&fold(key).as_str())
+            && (target.is_string() || target.is_array() || target["path"].is_string())
+    })
 }
 
 /// The sections of this host's that the file has.
@@ -59,13 +60,14 @@ pub fn of_any(document: &Document, place: &Place) -> Vec<Keys> {
 /// Whose dialect a file is in, where its shape shows that.
 pub fn guess_host(document: &Document) -> Option<Host> {
     let top = &document.value;
-    let entries = || members(&top["mcpServers"]).chain(members(top)).chain([top]);
+    let candidates = || members(&top["mcpServers"]).chain(members(top)).chain([top]);
+    let entries = || candidates().filter(|value| is_entry(value));
     let any_has = |keys: &[&str]| entries().any(|e| keys.iter().any(|key| e.get(key).is_some()));
     let has_type = |kind: &str| entries().any(|entry| entry["type"] == kind);
     let has_lists = top["mcp"]["excluded"].is_array() || top["mcp"]["allowed"].is_array();
     if top["context_servers"].is_object() {
         Some(Host::Zed)
-    } else if is_opencode(top) || has_type("local") && any_has(&["environment"]) {
+    } else if is_opencode(top) || has_type("local") || has_type("remote") {
         Some(Host::Opencode)
     } else if has_lists || any_has(&["httpUrl", "includeTools", "excludeTools", "trust"]) {
         Some(Host::Gemini)
@@ -158,6 +160,6 @@ fn members(value: &Value) -> impl Iterator<Item = &Value> {
 fn not_a_map(what: &str) -> mcpkeep::Error {
     invalid(
         format!("{what} is not an object of servers by name"),
-        r#"write it like {"mcpServers": {"NAME": {"url": "…"}}}"#,
+        r#"write it like {"mcpServers": {"NAME": {"url": "…"}}}, or [mcp_servers.NAME] in TOML"#,
     )
 }

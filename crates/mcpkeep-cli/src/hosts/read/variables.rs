@@ -63,7 +63,7 @@ impl<'a> Dialect<'a> {
             let inner = rest[..rest.floor_char_boundary(4096)].split_once('}')?.0;
             Some((inner, opening.len() + inner.len() + 1))
         };
-        let is_opencode = matches!(self.place.host, Some(Host::Opencode) | None);
+        let is_opencode = self.place.host == Some(Host::Opencode);
         if let Some((inner, length)) = braced("${") {
             return Ok(Some((self.braced(inner, server)?, length)));
         }

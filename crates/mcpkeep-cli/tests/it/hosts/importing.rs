@@ -1,0 +1,188 @@
+use mcpkeep_testkit::{StdioServer, TestServer};
+use serde_json::json;
+
+use super::SAMPLES;
+use crate::home::Home;
+
+#[tokio::test]
+async fn every_hosts_servers_are_found_translated_and_merged() {
+    let home = Home::with_samples();
+    let planned = home.json("import --dry-run").await;
+    assert_eq!(home.servers("default").await, json!({}));
+    assert!(!home.run("import").await.exits(0).shows("s3cr3t"));
+    assert!(!home.run("export").await.exits(0).shows("s3cr3t"));
+    home.assert_transcript("import");
+
+    let again = home.json("import").await;
+    let pairs = planned["entries"].as_array().unwrap().iter();
+    for (first, second) in pairs.zip(again["entries"].as_array().unwrap()) {
+        let outcome = if first["name"].is_null() {
+            "skipped"
+        } else {
+            "already_present"
+        };
+        assert_eq!(
+            (&second["name"], &second["outcome"]),
+            (&first["name"], &json!(outcome))
+        );
+    }
+    for sample in &SAMPLES {
+        assert_eq!(home.text(sample.path), sample.text);
+    }
+}
+
+#[tokio::test]
+async fn importing_connects_nothing_and_its_servers_then_work_with_their_secrets() {
+    let (mut home, remote) = (Home::new(), TestServer::builder().start().await);
+    home.env.insert("TEAM", "blue".to_owned());
+    let starts = home.path("starts");
+    let local = StdioServer::new().starts_file(&starts).command().spec();
+    let bridge = json!({
+        "command": "npx",
+        "args": ["mcp-remote", remote.url(), "--header", "X-Key:${KEY} ${TEAM}"],
+        "env": {"KEY": "s3cr3t"},
+    });
+    let file = json!({"mcpServers": {"local": local, "remote": bridge}});
+    home.save("user/.cursor/mcp.json", file.to_string());
+    home.json("import").await;
+    assert!(remote.requests().is_empty() && !starts.exists());
+
+    let listed = home.json("list --wait 100").await;
+    assert_eq!(
+        [0, 1].map(|index| &listed["servers"][index]["state"]),
+        ["ready"; 2]
+    );
+    assert_eq!(remote.requests()[0].header("x-key"), Some("s3cr3t blue"));
+}
+
+#[tokio::test]
+async fn a_projects_servers_are_taken_only_when_it_is_named() {
+    let home = Home::new();
+    let local = json!({"command": "./run", "args": ["${workspaceFolder}/db"], "envFile": ".env"});
+    home.save(
+        "shop/.vscode/mcp.json",
+        json!({"servers": {"db": local}}).to_string(),
+    );
+    home.save(
+        "shop/.env",
+        "# ours\r\nexport A=1 # one\rB=\"x\r\n$y\"\r\nC='#'\r\n",
+    );
+    home.save(
+        "shop/.mcp.json",
+        r#"{"shared": {"url": "https://shared.invalid/"}}"#,
+    );
+    let shop = home
+        .path("shop")
+        .canonicalize()
+        .unwrap()
+        .display()
+        .to_string();
+    let project = json!({
+        "mcpServers": {"own": {"url": "https://own.invalid/"}},
+        "disabledMcpjsonServers": ["shared"],
+    });
+    home.save(
+        "user/.claude.json",
+        json!({"projects": {&shop: project}}).to_string(),
+    );
+
+    let mut in_shop = home.command("import");
+    in_shop.current_dir(&shop);
+    let unnamed = crate::home::Running::new(in_shop).finish().await.exits(0);
+    assert!(unnamed.shows("import --project DIR"), "{unnamed:?}");
+    assert_eq!(home.servers("default").await, json!({}));
+
+    home.json("import --project shop").await;
+    let servers = home.servers("default").await;
+    let expected = json!({
+        "db": {"command": "./run", "args": [format!("{shop}/db")], "cwd": shop, "env": {"A": "1", "B": "x\n$y", "C": "#"}},
+        "own": {"url": "https://own.invalid/"},
+        "shared": {"url": "https://shared.invalid/", "disabled": true},
+    });
+    assert_eq!(servers, expected);
+}
+
+#[tokio::test]
+async fn two_names_for_one_url_in_a_file_stay_two_accounts() {
+    let (home, entry) = (Home::new(), json!({"url": "https://notes.invalid/mcp"}));
+    let file = json!({"mcpServers": {"home": entry, "work": entry}});
+    home.save("user/.cursor/mcp.json", file.to_string());
+    home.save(
+        "user/.claude.json",
+        json!({"mcpServers": {"work": entry}}).to_string(),
+    );
+    home.json("import").await;
+    assert_eq!(home.servers("default").await, file["mcpServers"]);
+}
+
+#[tokio::test]
+async fn mcpkeep_itself_is_never_imported() {
+    let home = Home::new();
+    let file = json!({
+        "a": {"command": "/opt/bin/mcpkeep", "args": ["stdio", "--only", "x"]},
+        "b": {"command": "cmd", "args": ["/c", "C:\\bin\\MCPKEEP.exe", "stdio"]},
+        "c": {"type": "local", "command": ["sh", "-c", "exec mcpkeep stdio"]},
+        "d": {"url": "http://127.0.0.1:7420/mcp/work"},
+        "files": {"command": "files-server", "args": ["/src/mcpkeep"]},
+    });
+    home.save("all.json", file.to_string());
+    home.json("import all.json").await;
+    assert_eq!(
+        home.servers("default").await,
+        json!({"files": file["files"]})
+    );
+}
+
+#[tokio::test]
+async fn what_a_host_keeps_in_other_files_is_followed() {
+    let mut home = Home::new();
+    let codex = home.path("elsewhere").display().to_string();
+    home.env.insert("CODEX_HOME", codex);
+    home.save(
+        "elsewhere/config.toml",
+        "[mcp_servers.none]\ncommand = 'a'\nenabled_tools = []",
+    );
+    home.save(
+        "user/.gemini/settings.json",
+        r#"{"mcpServers": {"Off": {"command": "b"}}}"#,
+    );
+    home.save(
+        "user/.gemini/mcp-server-enablement.json",
+        r#"{"off": {"enabled": false}}"#,
+    );
+    home.save(
+        "user/.config/Code/User/settings.json",
+        r#"{"mcp": {"servers": {"older": {"command": "c"}}}}"#,
+    );
+    home.save("user/mode.txt", "fast\n");
+    let devin = r#"{"mcpServers": {"read": {"command": "d", "env": {"M": "${file:~/mode.txt}"}}}}"#;
+    home.save("user/.config/devin/mcp_config.json", devin);
+    home.json("import").await;
+    let expected = json!({
+        "none": {"command": "a", "deny_tools": ["*"]},
+        "off": {"command": "b", "disabled": true},
+        "older": {"command": "c"},
+        "read": {"command": "d", "env": {"M": "fast"}},
+    });
+    assert_eq!(home.servers("default").await, expected);
+}
+
+#[tokio::test]
+async fn a_container_still_gets_the_variables_that_it_inherited() {
+    let home = Home::new();
+    let args = [
+        "run",
+        "-e",
+        "INHERITED",
+        "-e",
+        "GIVEN",
+        "-e",
+        "INLINE=1",
+        "image",
+    ];
+    let entry = json!({"command": "docker", "args": args, "env": {"GIVEN": "1"}});
+    home.save("box.json", entry.to_string());
+    home.json("import box.json").await;
+    let env = json!({"GIVEN": "1", "INHERITED": "${INHERITED:-}"});
+    assert_eq!(home.servers("default").await["box"]["env"], env);
+}
