@@ -19,6 +19,7 @@ mod service_options;
 mod sign_in;
 mod signals;
 mod spec;
+mod tenancy_args;
 mod usage;
 
 use std::process::ExitCode;

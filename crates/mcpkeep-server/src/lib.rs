@@ -25,5 +25,5 @@ mod stream;
 
 pub use crate::connect::PublicUrl;
 pub use crate::endpoint::Endpoint;
-pub use crate::http::{HttpOptions, HttpServer};
+pub use crate::http::{HttpOptions, HttpServer, TenantLimits};
 pub use crate::page::page_link;

@@ -99,7 +99,11 @@ impl Row for KeyRow {
 }
 
 impl KeyRow {
-    pub fn tenant_tag(tenant: &str) -> String {
+    pub fn of_tenant(tenant: &str) -> Scan {
+        Scan::kind(Self::KIND).tagged(Self::tenant_tag(tenant))
+    }
+
+    fn tenant_tag(tenant: &str) -> String {
         format!("tenant:{}", digest([tenant]))
     }
 
@@ -166,11 +170,11 @@ impl Manager {
 
     /// Every API key, oldest first.
     pub async fn keys(&self) -> Result<Vec<ApiKey>> {
-        let stored = self
-            .shared()
-            .records
-            .all::<KeyRow>(Scan::kind(KeyRow::KIND))
-            .await?;
+        self.keys_in(Scan::kind(KeyRow::KIND)).await
+    }
+
+    pub(crate) async fn keys_in(&self, scan: Scan) -> Result<Vec<ApiKey>> {
+        let stored = self.shared().records.all::<KeyRow>(scan).await?;
         let mut keys: Vec<_> = stored
             .into_iter()
             .filter_map(|stored| Some(stored.row.ok()?.into_key(stored.key.name)))

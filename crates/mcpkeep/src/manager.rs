@@ -9,6 +9,7 @@ use mcpkeep_store::Scan;
 
 use crate::auth::Bearer;
 use crate::auth::complete_sign_in;
+use crate::keys::{ApiKey, KeyRow};
 use crate::log::{Event, read_events};
 use crate::records::{Row, ServerRow};
 use crate::shared::Shared;
@@ -142,6 +143,11 @@ impl Tenant {
             agents.push(record.key.agent);
         }
         Ok(agents)
+    }
+
+    /// Its own and its agents' API keys, oldest first.
+    pub async fn keys(&self) -> Result<Vec<ApiKey>> {
+        self.manager.keys_in(KeyRow::of_tenant(&self.name)).await
     }
 
     /// A page of all its agents' events after the one with this id, oldest first.

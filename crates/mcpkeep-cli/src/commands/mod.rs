@@ -30,6 +30,7 @@ mod search;
 mod serve;
 mod status;
 mod stdio;
+mod tenant;
 mod tools;
 mod uninstall;
 
@@ -63,6 +64,7 @@ pub enum Command {
     Serve(serve::Args),
     Open(open::Args),
     Key(key::Args),
+    Tenant(tenant::Args),
     Rekey(rekey::Args),
     Migrate(migrate::Args),
 }
@@ -95,6 +97,7 @@ impl Command {
             Self::Serve(args) => serve::run(args, context).await,
             Self::Open(args) => open::run(args, context).await,
             Self::Key(args) => key::run(args, context).await,
+            Self::Tenant(args) => tenant::run(args, context).await,
             Self::Rekey(args) => rekey::run(args, context).await,
             Self::Migrate(args) => migrate::run(args, context).await,
         }

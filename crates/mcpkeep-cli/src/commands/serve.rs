@@ -11,6 +11,7 @@ use crate::catalog_args::ToolsetArgs;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::options::boolean;
+use crate::tenancy_args::TenancyArgs;
 
 /// Serve the Connect page, the REST API and every agent's MCP endpoint
 #[derive(clap::Args)]
@@ -54,6 +55,8 @@ pub struct Args {
     no_auth: bool,
     #[command(flatten)]
     toolset: ToolsetArgs,
+    #[command(flatten)]
+    tenancy: TenancyArgs,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
@@ -70,9 +73,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     options.allowed_redirect_uris = args.allow_redirect_uri;
     options.allowed_redirect_uris.retain(|uri| !uri.is_empty());
     options.catalog = args.toolset.catalog()?;
+    options.limits = args.tenancy.limits();
     let server = HttpServer::bind(options).await?;
     let builder = context.builder()?.redirect_uri(server.redirect_uri());
-    let manager = context.open(builder).await?;
+    let manager = context.open(args.tenancy.configure(builder)).await?;
     let endpoint = endpoint(context, manager).toolset(toolset);
 
     let (url, address) = (server.url(), server.address());

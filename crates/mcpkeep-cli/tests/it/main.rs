@@ -27,5 +27,6 @@ mod processes;
 mod rekey;
 mod service_options;
 mod signing_in;
+mod tenants;
 
 mcpkeep_testkit::stdio_entry!();

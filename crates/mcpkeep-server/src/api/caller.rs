@@ -13,10 +13,14 @@ use utoipa::IntoParams;
 use super::Api;
 use super::input::InPath;
 use crate::http::auth;
+use crate::http::limits::Meter;
 use crate::http::problem::Problem;
 
 /// An admin key, a tenant's key, or a browser that is logged in to the page. Never an agent key.
 pub(super) struct Owner(Caller);
+
+/// An admin key. Whichever tenant it names is beside the point.
+pub(super) struct Admin;
 
 /// An agent that the caller may use, which an agent key may too.
 pub(super) struct UsedAgent(pub Agent);
@@ -57,6 +61,19 @@ pub(super) struct ServerPath {
 }
 
 impl Caller {
+    /// Counts the request against its tenant's limits, once however often it is asked.
+    async fn admit(parts: &mut Parts, api: &Api) -> Result<Self, Problem> {
+        let caller = Self::identify(parts, api).await?;
+        if let Some(tenant) = &caller.tenant
+            && parts.extensions.get::<Arc<Meter>>().is_none()
+        {
+            let admitting =
+                (api.limiter).admit(api.manager(), tenant.name(), caller.key.as_deref());
+            parts.extensions.insert(admitting.await?);
+        }
+        Ok(caller)
+    }
+
     async fn identify(parts: &Parts, api: &Api) -> Result<Self, Problem> {
         let (manager, headers) = (api.manager(), &parts.headers);
         let mut author = Author::default();
@@ -170,7 +187,7 @@ impl FromRequestParts<Arc<Api>> for Owner {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
-        let caller = Caller::identify(parts, api).await?;
+        let caller = Caller::admit(parts, api).await?;
         match caller.only_agent() {
             None => Ok(Self(caller)),
             Some(_) => Err(Problem::forbidden(
@@ -181,11 +198,25 @@ impl FromRequestParts<Arc<Api>> for Owner {
     }
 }
 
+impl FromRequestParts<Arc<Api>> for Admin {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        match Caller::identify(parts, api).await?.author.is_admin {
+            true => Ok(Self),
+            false => Err(Problem::forbidden(
+                "this needs an admin key",
+                "make one with `mcpkeep key create --admin`",
+            )),
+        }
+    }
+}
+
 impl FromRequestParts<Arc<Api>> for UsedAgent {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
-        let caller = Caller::identify(parts, api).await?;
+        let caller = Caller::admit(parts, api).await?;
         // The only specs that its tools can store are the catalog's.
         Ok(Self(passing_on(
             &caller.agent_in(parts).await?,

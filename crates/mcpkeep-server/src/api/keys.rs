@@ -23,14 +23,10 @@ pub(super) fn routes() -> Routes {
 }
 
 async fn keys_of(api: &Api, owner: &Owner) -> mcpkeep::Result<Vec<ApiKey>> {
-    let mut keys = api.manager().keys().await?;
-    if let Some(own) = owner.named_tenant() {
-        keys.retain(|key| {
-            matches!(&key.scope, KeyScope::Tenant { tenant } | KeyScope::Agent { tenant, .. }
-                if tenant == own.name())
-        });
+    match owner.named_tenant() {
+        Some(tenant) => tenant.keys().await,
+        None => api.manager().keys().await,
     }
-    Ok(keys)
 }
 
 #[derive(Serialize, ToSchema)]

@@ -15,6 +15,7 @@ mod servers;
 mod sign_in;
 mod spec;
 mod stream;
+mod tenants;
 mod tools;
 
 use std::sync::Arc;
@@ -29,6 +30,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::HttpOptions;
 use crate::endpoint::Service;
+use crate::http::limits::Limiter;
 use crate::http::problem::Problem;
 use crate::page::Page;
 
@@ -36,6 +38,7 @@ use crate::page::Page;
 pub(crate) struct Api {
     pub service: Arc<Service>,
     pub page: Arc<Page>,
+    pub limiter: Arc<Limiter>,
     pub options: HttpOptions,
     pub url: String,
     pub redirect_uri: String,
@@ -63,6 +66,7 @@ pub(crate) fn router(api: Api) -> Router {
         .merge(stream::routes())
         .merge(catalog::routes())
         .merge(keys::routes())
+        .merge(tenants::routes())
         .merge(instance::routes())
         .split_for_parts();
     let document = openapi::finish(&described, &api.url);

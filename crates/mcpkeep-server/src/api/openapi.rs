@@ -18,6 +18,7 @@ use super::{Routes, schema};
         (name = "sign-in", description = "OAuth, tokens and clients"),
         (name = "tools", description = "Listing, calling and approving tools"),
         (name = "history", description = "Notices for the model, and events for people"),
+        (name = "tenants", description = "Administration, with an admin key"),
         (name = "access", description = "Keys, and links to the Connect page"),
     )
 )]
@@ -27,7 +28,7 @@ const FAILURES: [(&str, &str); 11] = [
     ("400", "The request is malformed"),
     ("401", "The key is missing, unknown or revoked"),
     ("403", "The caller may not do this"),
-    ("404", "There is no such server, tool or key"),
+    ("404", "There is no such server, tool, key or tenant"),
     ("408", "The body took too long"),
     (
         "409",
@@ -36,7 +37,7 @@ const FAILURES: [(&str, &str); 11] = [
     ("413", "The body is too large"),
     ("415", "The body is not marked as JSON"),
     ("424", "The MCP server or its OAuth provider failed"),
-    ("429", "Too many requests are under way"),
+    ("429", "The tenant is past a limit; see Retry-After"),
     (
         "5XX",
         "mcpkeep itself failed; 503 while its store is unavailable",

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{Request, State};
+use axum::{Extension, Json};
 use mcpkeep::protocol::Dispatch;
 use mcpkeep::{Code, Entry, Error, PendingTools, Status, ToolResult, ToolState};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use super::caller::{AgentPath, Server, ServerPath, UsedAgent};
 use super::input::{InBody, InPath, InQuery, decode, read_object};
 use super::paging::{ByName, Limit};
 use super::{Api, Reply, Routes, schema};
+use crate::http::limits::Meter;
 use crate::http::problem::Problem;
 
 pub(super) fn routes() -> Routes {
@@ -115,6 +116,7 @@ struct Call {
 async fn call_tool(
     State(api): State<Arc<Api>>,
     UsedAgent(agent): UsedAgent,
+    Extension(meter): Extension<Arc<Meter>>,
     InPath(ToolPath { tool }): InPath<ToolPath>,
     request: Request,
 ) -> Reply<ToolResult> {
@@ -130,6 +132,7 @@ async fn call_tool(
                 .about("arguments"),
         );
     }
+    let _under_way = meter.begin_calls(1)?;
     let toolset = (endpoint.toolset)(&agent);
     Ok(Json(
         match toolset.dispatch(&tool, arguments.as_ref()).await? {

@@ -3,6 +3,7 @@
 pub(crate) mod auth;
 mod connections;
 mod guard;
+pub(crate) mod limits;
 mod mcp;
 pub(crate) mod problem;
 mod router;
@@ -18,6 +19,8 @@ use tokio::net::TcpListener;
 use url::Url;
 
 use self::guard::Guard;
+use self::limits::Limiter;
+pub use self::limits::TenantLimits;
 use self::router::App;
 use crate::Endpoint;
 use crate::api::Api;
@@ -49,6 +52,8 @@ pub struct HttpOptions {
     pub allowed_redirect_uris: Vec<String>,
     /// How long an API request waits for the attempt that it starts. The default is 15 s.
     pub attempt_wait: Duration,
+    /// What each tenant may ask of this replica.
+    pub limits: TenantLimits,
 }
 
 impl HttpOptions {
@@ -92,6 +97,7 @@ impl Default for HttpOptions {
             catalog: Catalog::builtin(),
             allowed_redirect_uris: Vec::new(),
             attempt_wait: Duration::from_secs(15),
+            limits: TenantLimits::default(),
         }
     }
 }
@@ -161,7 +167,9 @@ impl HttpServer {
     pub async fn run(self, endpoint: &Endpoint, stop: impl Future<Output = ()>) {
         let service = endpoint.start();
         let closing = service.closing.clone().drop_guard();
+        let limiter = Arc::new(Limiter::new(self.options.limits));
         let api = Api {
+            limiter: limiter.clone(),
             service: service.clone(),
             page: Arc::new(Page::new(
                 endpoint.manager.clone(),
@@ -177,6 +185,7 @@ impl HttpServer {
             guard: Guard::new(self.public_url.as_ref().map(|url| &url.0), &self.options),
             keyless_tenant: self.options.keyless_tenant,
             sessions: mcp::Sessions::default(),
+            limiter,
             service: service.clone(),
         };
         let router = router::router(Arc::new(app), api);

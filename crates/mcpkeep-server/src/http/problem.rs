@@ -1,10 +1,14 @@
 //! An error of ours as an HTTP response.
 
+use std::time::Duration;
+
 use axum::http::header::{CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use mcpkeep::{Class, Code, Error};
 use serde_json::json;
+
+const WAIT_WHEN_UNKNOWN: Duration = Duration::from_secs(30);
 
 /// Its body is `{"error": {"code", "message", "hint"}}`, with `field` if one input is at fault.
 #[derive(Debug)]
@@ -44,11 +48,11 @@ fn status_of(code: Code) -> StatusCode {
     use Code::*;
     match (code, code.class()) {
         (NotAllowed | NotTrusted | ToolDenied | AddressBlocked, _) => StatusCode::FORBIDDEN,
-        (UnknownServer | UnknownTool, _) => StatusCode::NOT_FOUND,
+        (UnknownServer | UnknownTenant | UnknownTool, _) => StatusCode::NOT_FOUND,
         (ServerExists | Disabled | SignInUnsupported | InputRequired, _) | (_, Class::SignIn) => {
             StatusCode::CONFLICT
         }
-        (Overloaded, _) => StatusCode::TOO_MANY_REQUESTS,
+        (Overloaded | LimitReached, _) => StatusCode::TOO_MANY_REQUESTS,
         (Closed | StoreUnavailable | StoreReadOnly, _) => StatusCode::SERVICE_UNAVAILABLE,
         (Internal | UnreadableRecord | StoreCorrupt | StoreTooNew, _)
         | (MasterKeyMissing | MasterKeyWrong, _) => StatusCode::INTERNAL_SERVER_ERROR,
@@ -80,8 +84,13 @@ impl IntoResponse for Problem {
             let challenge = HeaderValue::from_static(r#"Bearer realm="mcpkeep""#);
             headers.insert(WWW_AUTHENTICATE, challenge);
         }
-        if let Some(wait) = self.error.retry_after() {
-            headers.insert(RETRY_AFTER, wait.as_secs().max(1).into());
+        let is_too_many = self.status == StatusCode::TOO_MANY_REQUESTS;
+        let wait = self.error.retry_after();
+        if let Some(wait) = wait.or(is_too_many.then_some(WAIT_WHEN_UNKNOWN)) {
+            let seconds = wait
+                .as_secs()
+                .saturating_add(u64::from(wait.subsec_nanos() > 0));
+            headers.insert(RETRY_AFTER, seconds.max(1).into());
         }
         response
     }

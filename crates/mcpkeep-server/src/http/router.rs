@@ -8,6 +8,7 @@ use axum::{Router, middleware};
 use mcpkeep::Manager;
 
 use super::guard::{self, Guard};
+use super::limits::Limiter;
 use super::mcp;
 use super::problem::Problem;
 use crate::api::{self, Api};
@@ -20,6 +21,7 @@ pub(super) struct App {
     pub service: Arc<Service>,
     pub guard: Guard,
     pub sessions: mcp::Sessions,
+    pub limiter: Arc<Limiter>,
     /// Opens the MCP routes, and nothing else.
     pub keyless_tenant: Option<String>,
 }

@@ -114,8 +114,7 @@ async fn stage_some(
     tenant: &str,
 ) -> Result<bool> {
     let of_tenant = |kind| Scan::kind(kind).tenant(tenant);
-    let keys = Scan::kind(KeyRow::KIND).tagged(KeyRow::tenant_tag(tenant));
-    for scan in [keys, of_tenant(ServerRow::KIND)] {
+    for scan in [KeyRow::of_tenant(tenant), of_tenant(ServerRow::KIND)] {
         if transaction.delete_page(scan, ROWS_PER_COMMIT).await? {
             return Ok(true);
         }

@@ -54,6 +54,24 @@ pub(super) struct CatalogEntry {
     registry_name: Option<String>,
 }
 
+/// One person who signs in.
+#[derive(ToSchema)]
+pub(super) struct Tenant {
+    name: String,
+    /// Differs from that of any earlier tenant of this name.
+    id: String,
+    #[schema(format = DateTime)]
+    created_at: String,
+}
+
+/// A tenant that is gone.
+#[derive(ToSchema)]
+pub(super) struct RemovedTenant {
+    name: String,
+    /// Grants whose provider has not answered. Nothing can use them, and revoking is tried again.
+    revocations_pending: usize,
+}
+
 /// An API key, without its secret.
 #[derive(ToSchema)]
 pub(super) struct Key {

@@ -21,6 +21,7 @@ use self::reply::Running;
 use self::sessions::Held;
 pub(super) use self::sessions::Sessions;
 use super::auth::Principal;
+use super::limits::Meter;
 use super::problem::Problem;
 use super::router::App;
 use crate::bridge::errors;
@@ -47,6 +48,7 @@ struct Visit<'a> {
     app: &'a App,
     route: Arc<Route>,
     key: Option<Arc<ApiKey>>,
+    meter: Arc<Meter>,
     headers: &'a HeaderMap,
     accept: Accept,
 }
@@ -97,7 +99,10 @@ impl<'a> Visit<'a> {
             None => Principal::authenticate(app.manager(), headers).await?,
         };
         let agent = principal.agent(names.agent.as_deref())?;
-        let agent = app.manager().tenant(&principal.tenant)?.agent(agent)?;
+        let (manager, key) = (app.manager(), principal.key.as_deref());
+        let tenant = manager.tenant(&principal.tenant)?;
+        let meter = app.limiter.admit(manager, tenant.name(), key).await?;
+        let agent = tenant.agent(agent)?;
         let only = match &names.server {
             Some(server) => Some(agent.offer(server).await?.server().clone()),
             None => None,
@@ -111,6 +116,7 @@ impl<'a> Visit<'a> {
                 only,
             }),
             key: principal.key,
+            meter,
             headers,
             accept: Accept::read(headers),
         })

@@ -14,7 +14,9 @@ use tokio::time::timeout;
 
 use super::reply::{Last, Running};
 use super::{Refusal, Visit, headers};
-use crate::bridge::{INITIALIZE, TOOLS_CALL, errors};
+use crate::bridge::{COMPLETE, INITIALIZE, PROMPTS_GET, RESOURCES_READ, TOOLS_CALL, errors};
+use crate::http::limits::Calls;
+use crate::http::problem::Problem;
 use crate::request::{Envelope, Request, named_version, welcome};
 use crate::session::{Batch, Terms, batch_refused};
 
@@ -30,12 +32,17 @@ impl Visit<'_> {
             let message = "Accept must name application/json and text/event-stream";
             return Err(Refusal::saying(StatusCode::NOT_ACCEPTABLE, message));
         }
-        match Frame::parse(self.read(body).await?) {
+        let frame = Frame::parse(self.read(body).await?);
+        let calls = match self.meter.begin_calls(frame.as_ref().map_or(0, calls_in)) {
+            Ok(calls) => calls,
+            Err(error) => return Ok(Problem::from(error).into_response()),
+        };
+        match frame {
             Ok(Frame::Single(Message::Request { id, method, params })) => {
-                let answering = self.request(id.clone(), method, params).await;
+                let answering = self.request(id.clone(), method, params, calls).await;
                 return Ok(answering.unwrap_or_else(|refusal| refusal.of(Some(id))));
             }
-            Ok(Frame::Batch(batch)) => return Box::pin(self.batch(batch)).await,
+            Ok(Frame::Batch(batch)) => return Box::pin(self.batch(batch, calls)).await,
             // A stateless host cancels by hanging up, and has nothing else to tell.
             Ok(Frame::Single(Message::Notification(_))) if self.names_stateless_revision() => {}
             Ok(Frame::Single(Message::Notification(notification))) => {
@@ -81,21 +88,29 @@ impl Visit<'_> {
         revision.is_some_and(Revision::is_stateless)
     }
 
-    async fn request(self, id: Json, method: String, params: Object) -> Result<Response, Refusal> {
+    async fn request(
+        self,
+        id: Json,
+        method: String,
+        params: Object,
+        calls: Calls,
+    ) -> Result<Response, Refusal> {
         let version = named_version(&params);
         if version.is_none() && method == INITIALIZE {
             return Box::pin(self.initialize(id, &params)).await;
         }
         let has_session = self.headers.contains_key(mirror::SESSION_ID);
         if self.names_stateless_revision() || version.is_some() && !has_session {
-            return self.stateless(id, method, params, version).await;
+            return self.stateless(id, method, params, version, calls).await;
         }
         let held = self.session()?;
         let running = Running::start(|out| {
             let request = Request::in_session(&held.session, id, out);
             let answering =
                 request.answer_unless_cancelled(&held.session.in_flight, method, params);
-            answering.map(|response| Some(Last::ok(response?.encode())))
+            calls
+                .until(answering)
+                .map(|response| Some(Last::ok(response?.encode())))
         });
         Ok(running
             .outliving_caller()
@@ -109,6 +124,7 @@ impl Visit<'_> {
         method: String,
         params: Object,
         version: Option<String>,
+        calls: Calls,
     ) -> Result<Response, Refusal> {
         let envelope = self.check_stateless(&method, &params, version).await;
         let envelope = envelope.map_err(Refusal::bad_request)?;
@@ -120,7 +136,7 @@ impl Visit<'_> {
         let caller = Caller::new(envelope.capabilities);
         let running = Running::start(|out| {
             let request = Request::stateless(self.route, id, envelope, caller, out);
-            request.answer(method, params).map(|response| {
+            calls.until(request.answer(method, params)).map(|response| {
                 Some(Last {
                     status: stateless_status(&response),
                     text: response.encode(),
@@ -166,7 +182,7 @@ impl Visit<'_> {
         Ok(response)
     }
 
-    async fn batch(self, batch: Batch) -> Result<Response, Refusal> {
+    async fn batch(self, batch: Batch, calls: Calls) -> Result<Response, Refusal> {
         let has_session = self.headers.contains_key(mirror::SESSION_ID);
         let held = has_session.then(|| self.session()).transpose()?;
         let Some(held) = held.filter(|held| held.session.takes_batches()) else {
@@ -176,9 +192,21 @@ impl Visit<'_> {
         let accept = self.accept.with_events_if(batch.iter().any(is_request));
         let running = Running::start(|out| {
             let answering = held.session.clone().answer_batch(batch, out);
-            answering.map(|replies| replies.map(Last::ok))
+            calls.until(answering).map(|replies| replies.map(Last::ok))
         });
         Ok(running.outliving_caller().respond(accept, self.key).await)
+    }
+}
+
+/// How many of its requests go on to a server.
+fn calls_in(frame: &Frame) -> usize {
+    let is_call = |message: &&Message| {
+        matches!(message, Message::Request { method, .. }
+            if [TOOLS_CALL, PROMPTS_GET, RESOURCES_READ, COMPLETE].contains(&method.as_str()))
+    };
+    match frame {
+        Frame::Single(message) => usize::from(is_call(&message)),
+        Frame::Batch(batch) => batch.iter().flatten().filter(is_call).count(),
     }
 }
 

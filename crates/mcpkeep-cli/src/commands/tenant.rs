@@ -1,0 +1,113 @@
+//! `mcpkeep tenant`
+
+use mcpkeep::text::excerpt;
+use mcpkeep::{Code, Error, Manager, Result, TenantInfo};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::input;
+use crate::output::counted;
+use crate::output::table::{table, terminal_width};
+
+const LONGEST_NAME: usize = 200;
+const PAGE: usize = 1000;
+
+/// Add, list and remove tenants
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  mcpkeep tenant add alice
+  mcpkeep tenant list")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Add a tenant. Its first server or key does that too
+    #[command(after_help = "Example:\n  mcpkeep tenant add alice")]
+    Add {
+        /// Any text of up to 200 bytes
+        name: String,
+    },
+    /// Show the tenants
+    #[command(alias = "ls", after_help = "Example:\n  mcpkeep tenant list --json")]
+    List,
+    /// Revoke a tenant's keys and sign-ins, and erase all that it has
+    #[command(alias = "rm", after_help = "Example:\n  mcpkeep tenant remove alice")]
+    Remove {
+        /// The tenant's name
+        name: String,
+        /// Do not ask first at a terminal
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let (manager, output) = (context.manager().await?, &context.output);
+    match args.action {
+        Action::Add { name } => {
+            let tenant = manager.add_tenant(&name).await?;
+            output.confirm(&tenant, format!("Added {}.", shown(&name)));
+        }
+        Action::List => {
+            let tenants = all(manager).await?;
+            let document = json!({"tenants": tenants});
+            if tenants.is_empty() {
+                let words = "No tenants yet. One is added with its first server or key.";
+                output.confirm(&document, words);
+            } else {
+                let row =
+                    |tenant: &TenantInfo| [tenant.created_at.to_string(), shown(&tenant.name)];
+                output.data(&document, || {
+                    table(
+                        ["CREATED", "NAME"],
+                        tenants.iter().map(row),
+                        terminal_width(),
+                    )
+                });
+            }
+        }
+        Action::Remove { name, yes } => remove(context, manager, &name, yes).await?,
+    }
+    Ok(Exit::Done)
+}
+
+async fn all(manager: &Manager) -> Result<Vec<TenantInfo>> {
+    let mut tenants: Vec<TenantInfo> = Vec::new();
+    loop {
+        let after = tenants.last().map(|tenant| tenant.name.as_str());
+        let page = manager.tenants(after, PAGE).await?;
+        if page.is_empty() {
+            return Ok(tenants);
+        }
+        tenants.extend(page);
+    }
+}
+
+async fn remove(context: &Context, manager: &Manager, name: &str, yes: bool) -> Result<()> {
+    let output = &context.output;
+    let asks = !yes && !output.is_json() && input::is_attended();
+    if asks
+        && manager.find_tenant(name).await?.is_some()
+        && !input::agrees(&format!("Erase {} and all its sign-ins?", shown(name))).await
+    {
+        return Err(Error::new(Code::InvalidInput, "nothing was removed")
+            .with_hint("answer yes, or pass --yes"));
+    }
+    let removed = manager.remove_tenant(name).await?;
+    output.confirm(&removed, format!("Removed {}.", shown(name)));
+    if removed.revocations_pending > 0 {
+        output.warn(format!(
+            "{} could not be revoked yet; any running mcpkeep tries again",
+            counted(removed.revocations_pending, "sign-in")
+        ));
+    }
+    Ok(())
+}
+
+fn shown(name: &str) -> String {
+    excerpt(name, LONGEST_NAME)
+}

@@ -1,0 +1,72 @@
+//! The options of `serve` that say how much each tenant may have, and for how long.
+
+use std::time::Duration;
+
+use mcpkeep::ManagerBuilder;
+use mcpkeep_server::TenantLimits;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Tenants (0 switches one off)")]
+pub struct TenancyArgs {
+    /// The most servers that a tenant may have, over all its agents
+    #[arg(long, value_name = "N", env = "MCPKEEP_MAX_SERVERS")]
+    #[arg(default_value_t = 1000)]
+    max_servers: usize,
+    /// The most calls that a tenant may have under way on this replica
+    #[arg(long, value_name = "N", env = "MCPKEEP_MAX_CONCURRENT_CALLS")]
+    #[arg(default_value_t = TenantLimits::default().concurrent_calls.unwrap_or(0))]
+    max_concurrent_calls: usize,
+    /// The most requests a second that a tenant may make of this replica
+    #[arg(long, value_name = "N", env = "MCPKEEP_MAX_REQUEST_RATE")]
+    #[arg(default_value_t = TenantLimits::default().requests_per_second.unwrap_or(0))]
+    max_request_rate: u32,
+    /// Close an agent's connections after this long without use
+    #[arg(long, value_name = "TIME", env = "MCPKEEP_IDLE_AFTER")]
+    #[arg(value_parser = span, default_value = "15m")]
+    idle_after: Duration,
+    /// Delete an agent that nobody has used for this long, such as 90d
+    #[arg(long, value_name = "TIME", env = "MCPKEEP_DELETE_AGENTS_AFTER")]
+    #[arg(value_parser = span, default_value = "0")]
+    delete_agents_after: Duration,
+}
+
+impl TenancyArgs {
+    pub fn limits(&self) -> TenantLimits {
+        let mut limits = TenantLimits::default();
+        limits.concurrent_calls = unless_zero(self.max_concurrent_calls);
+        limits.requests_per_second = unless_zero(self.max_request_rate);
+        limits
+    }
+
+    pub fn configure(&self, mut builder: ManagerBuilder) -> ManagerBuilder {
+        if let Some(servers) = unless_zero(self.max_servers) {
+            builder = builder.max_tenant_servers(servers);
+        }
+        if let Some(quiet_spell) = unless_zero(self.idle_after) {
+            builder = builder.idle_after(quiet_spell);
+        }
+        match unless_zero(self.delete_agents_after) {
+            Some(unused_for) => builder.delete_agents_after(unused_for),
+            None => builder,
+        }
+    }
+}
+
+fn unless_zero<T: Default + PartialEq>(value: T) -> Option<T> {
+    (value != T::default()).then_some(value)
+}
+
+/// A bare number is refused: taking 30 days for 30 seconds would delete every agent.
+fn span(text: &str) -> Result<Duration, &'static str> {
+    let text = text.trim();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let seconds = match (number.trim().parse::<u32>().map(u64::from), unit) {
+        (Ok(0), "") => 0,
+        (Ok(seconds), "s") => seconds,
+        (Ok(minutes), "m") => minutes * 60,
+        (Ok(hours), "h") => hours * 3600,
+        (Ok(days), "d") => days * 86_400,
+        _ => return Err("expected a whole number and a unit, such as 90s, 15m, 12h or 30d"),
+    };
+    Ok(Duration::from_secs(seconds))
+}

@@ -1,0 +1,202 @@
+//! How much one tenant may ask of one replica.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use mcpkeep::{ApiKey, Code, Error, KeyScope, Manager, Result};
+use parking_lot::RwLock;
+use tokio::time::Instant;
+
+/// A tenant that has been quiet may spend this much of its rate at once.
+const BURST: Duration = Duration::from_secs(5);
+const WAIT_FOR_A_CALL: Duration = Duration::from_secs(1);
+
+/// What each tenant may ask of each replica. Past either, the answer is 429 with `Retry-After`.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct TenantLimits {
+    /// Requests a second, of which five seconds' worth may come at once. The default is 200.
+    pub requests_per_second: Option<u32>,
+    /// Calls to servers that are under way at one time. The default is 128.
+    pub concurrent_calls: Option<usize>,
+}
+
+impl Default for TenantLimits {
+    fn default() -> Self {
+        Self {
+            requests_per_second: Some(200),
+            concurrent_calls: Some(128),
+        }
+    }
+}
+
+pub(crate) struct Limiter {
+    limits: TenantLimits,
+    began: Instant,
+    meters: RwLock<HashMap<String, Arc<Meter>>>,
+}
+
+pub(crate) struct Meter {
+    /// When the requests so far will have been paid for, in nanoseconds since the limiter began.
+    paid_at: AtomicU64,
+    calls: AtomicUsize,
+    most_calls: usize,
+    is_entered: AtomicBool,
+}
+
+/// Counts as calls under way until it is dropped.
+pub(crate) struct Calls(Arc<Meter>, usize);
+
+impl Limiter {
+    pub fn new(limits: TenantLimits) -> Self {
+        Self {
+            limits,
+            began: Instant::now(),
+            meters: RwLock::default(),
+        }
+    }
+
+    /// Counts one request of a caller who may act for `tenant`.
+    pub async fn admit(
+        &self,
+        manager: &Manager,
+        tenant: &str,
+        key: Option<&ApiKey>,
+    ) -> Result<Arc<Meter>> {
+        let meter = self.charge(tenant)?;
+        // An admin key makes a tenant by naming it. If the store is down, its first write will.
+        if key.is_some_and(|key| key.scope == KeyScope::Admin)
+            && !meter.is_entered.swap(true, Ordering::Relaxed)
+            && let Err(error) = Box::pin(manager.add_tenant(tenant)).await
+        {
+            tracing::debug!(%error, "a tenant was not entered");
+        }
+        Ok(meter)
+    }
+
+    /// The generic cell rate algorithm: one number for each tenant, and no timer.
+    fn charge(&self, tenant: &str) -> Result<Arc<Meter>> {
+        let now = nanoseconds(self.began.elapsed());
+        let meter = self.meter(tenant, now);
+        let Some(rate) = self.limits.requests_per_second else {
+            return Ok(meter);
+        };
+        let price = 1_000_000_000 / u64::from(rate.max(1));
+        let horizon = now + nanoseconds(BURST);
+        let pay = |paid_at: u64| Some(paid_at.max(now) + price).filter(|next| *next <= horizon);
+        match (meter.paid_at).fetch_update(Ordering::Relaxed, Ordering::Relaxed, pay) {
+            Ok(_) => Ok(meter),
+            Err(paid_at) => Err(too_much(
+                format!("a tenant may make {rate} requests a second"),
+                Duration::from_nanos(paid_at + price - horizon),
+            )),
+        }
+    }
+
+    fn meter(&self, tenant: &str, now: u64) -> Arc<Meter> {
+        if let Some(meter) = self.meters.read().get(tenant) {
+            return meter.clone();
+        }
+        let mut meters = self.meters.write();
+        // Sweeping only when the map is about to grow keeps the cost of an insert constant.
+        if meters.len() == meters.capacity() {
+            meters.retain(|_, meter| {
+                Arc::strong_count(meter) > 1 || meter.paid_at.load(Ordering::Relaxed) > now
+            });
+        }
+        let fresh = || Meter {
+            paid_at: AtomicU64::new(0),
+            calls: AtomicUsize::new(0),
+            most_calls: self.limits.concurrent_calls.unwrap_or(usize::MAX),
+            is_entered: AtomicBool::new(false),
+        };
+        let meter = meters.entry(tenant.to_owned());
+        meter.or_insert_with(|| Arc::new(fresh())).clone()
+    }
+}
+
+impl Meter {
+    pub fn begin_calls(self: &Arc<Self>, count: usize) -> Result<Calls> {
+        let most = self.most_calls;
+        let add = |calls: usize| calls.checked_add(count).filter(|calls| *calls <= most);
+        match (self.calls).fetch_update(Ordering::Relaxed, Ordering::Relaxed, add) {
+            Ok(_) => Ok(Calls(self.clone(), count)),
+            Err(_) => Err(too_much(
+                format!("a tenant may have {most} calls under way"),
+                WAIT_FOR_A_CALL,
+            )),
+        }
+    }
+}
+
+impl Calls {
+    /// Counts them for as long as `work` runs.
+    pub fn until<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
+        work.inspect(move |_| drop(self))
+    }
+}
+
+impl Drop for Calls {
+    fn drop(&mut self) {
+        self.0.calls.fetch_sub(self.1, Ordering::Relaxed);
+    }
+}
+
+fn nanoseconds(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX / 2)
+}
+
+fn too_much(message: String, wait: Duration) -> Error {
+    Error::new(Code::Overloaded, message)
+        .with_hint("this request did not run; send it again after the time in Retry-After")
+        .with_retry_after(Some(wait))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at_rate(rate: u32) -> Limiter {
+        Limiter::new(TenantLimits {
+            requests_per_second: Some(rate),
+            ..TenantLimits::default()
+        })
+    }
+
+    fn admitted(limiter: &Limiter, tenant: &str) -> usize {
+        (0..1000)
+            .take_while(|_| limiter.charge(tenant).is_ok())
+            .count()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_is_followed_by_the_rate_and_a_refusal_costs_nothing() {
+        let limiter = at_rate(10);
+        assert_eq!(admitted(&limiter, "alice"), 50);
+        let wait = limiter.charge("alice").err().and_then(|e| e.retry_after());
+        assert_eq!(wait, Some(Duration::from_millis(100)));
+        assert_eq!(admitted(&limiter, "bob"), 50);
+
+        tokio::time::advance(Duration::from_secs(2)).await;
+        assert_eq!(admitted(&limiter, "alice"), 20);
+        tokio::time::advance(Duration::from_secs(3600)).await;
+        assert_eq!(admitted(&limiter, "alice"), 50);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn quiet_tenants_are_forgotten_but_not_one_with_a_call_under_way() {
+        let limiter = at_rate(10);
+        let calls = limiter.charge("busy").unwrap().begin_calls(128).unwrap();
+        for tenant in 0..1000 {
+            limiter.charge(&tenant.to_string()).unwrap();
+            tokio::time::advance(Duration::from_secs(1)).await;
+        }
+        assert!(limiter.meters.read().len() < 20);
+        assert!(limiter.charge("busy").unwrap().begin_calls(1).is_err());
+        drop(calls);
+        assert!(limiter.charge("busy").unwrap().begin_calls(1).is_ok());
+    }
+}
