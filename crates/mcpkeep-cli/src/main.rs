@@ -19,6 +19,7 @@ mod service_options;
 mod sign_in;
 mod signals;
 mod spec;
+mod telemetry_args;
 mod tenancy_args;
 mod usage;
 
@@ -38,7 +39,11 @@ fn main() -> ExitCode {
         Err(exit) => return exit.into(),
     };
     let output = Output::new(cli.options.json);
-    logging::start(&output);
+    let is_service = matches!(
+        cli.command,
+        commands::Command::Serve(_) | commands::Command::Stdio(_)
+    );
+    logging::start(cli.options.log_format, is_service, &output);
     let exit = start(cli, &output).unwrap_or_else(|error| output.fail(&error));
     output.finish(exit).into()
 }

@@ -6,14 +6,24 @@ use std::time::Duration;
 
 use mcpkeep::{Code, DEFAULT_NAME, Error, IpNet, Secret};
 
+use crate::logging::LogFormat;
 use crate::service_options::ServiceOptions;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options", next_display_order = 100)]
 pub struct Options {
     /// Print one JSON document on stdout, for errors too
-    #[arg(long, global = true)]
+    #[arg(long, global = true, env = "MCPKEEP_JSON", value_parser = boolean)]
     pub json: bool,
+    /// How to write to stderr
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        env = "MCPKEEP_LOG_FORMAT",
+        default_value = "text"
+    )]
+    pub log_format: LogFormat,
     /// The folder of the store and its key
     #[arg(long, global = true, value_name = "DIR", env = "MCPKEEP_HOME")]
     pub home: Option<PathBuf>,
@@ -47,7 +57,7 @@ pub struct Options {
     #[arg(long, global = true, value_name = "FILE", env = "MCPKEEP_CA_FILE")]
     pub ca_file: Option<PathBuf>,
     /// Keep a new store's key in the operating system's keychain
-    #[arg(long, global = true)]
+    #[arg(long, global = true, env = "MCPKEEP_KEYCHAIN", value_parser = boolean)]
     pub keychain: bool,
     /// Let servers from the API or the page run commands
     #[arg(long, global = true, env = "MCPKEEP_ALLOW_COMMANDS", value_parser = boolean)]

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::first_listing::FirstListings;
 use crate::request::ParkedCalls;
 use crate::resources::Mentions;
+use crate::telemetry::{Readiness, Telemetry};
 
 /// How agents are served, whatever carries the messages.
 #[derive(Clone)]
@@ -21,6 +22,7 @@ pub struct Endpoint {
     pub(crate) sign_in_wait: Duration,
     pub(crate) input_wait: Duration,
     pub(crate) max_parked_calls: usize,
+    pub(crate) telemetry: Telemetry,
 }
 
 impl Endpoint {
@@ -34,6 +36,7 @@ impl Endpoint {
             sign_in_wait: Duration::from_secs(45),
             input_wait: Duration::from_secs(10 * 60),
             max_parked_calls: 256,
+            telemetry: Telemetry::default(),
         }
     }
 
@@ -81,12 +84,20 @@ impl Endpoint {
         self
     }
 
+    /// Where tool calls are counted, audited and traced. By default they are only counted.
+    #[must_use]
+    pub fn telemetry(mut self, telemetry: Telemetry) -> Self {
+        self.telemetry = telemetry;
+        self
+    }
+
     pub(crate) fn start(&self) -> Arc<Service> {
         Arc::new(Service {
             endpoint: self.clone(),
             first_listings: FirstListings::default(),
             mentions: Mentions::default(),
             parked: ParkedCalls::new(self.max_parked_calls, self.input_wait),
+            readiness: Readiness::default(),
             closing: CancellationToken::new(),
         })
     }
@@ -106,6 +117,7 @@ pub(crate) struct Service {
     pub first_listings: FirstListings,
     pub mentions: Mentions,
     pub parked: ParkedCalls,
+    pub readiness: Readiness,
     /// Ends whatever would otherwise wait for a host. Calls run on.
     pub closing: CancellationToken,
 }

@@ -22,8 +22,10 @@ mod resources;
 mod route;
 mod session;
 mod stream;
+mod telemetry;
 
 pub use crate::connect::PublicUrl;
 pub use crate::endpoint::Endpoint;
 pub use crate::http::{HttpOptions, HttpServer, TenantLimits};
 pub use crate::page::page_link;
+pub use crate::telemetry::{Telemetry, TelemetryOptions};

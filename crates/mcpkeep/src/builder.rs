@@ -13,11 +13,11 @@ use mcpkeep_store::{Cipher, KeySource, Store};
 use mcpkeep_wire::http::{HttpClient, HttpOptions, IpNet, Proxy, Reach};
 use mcpkeep_wire::{InProcessServer, Network, Spawner, SystemNetwork, SystemSpawner, Wire};
 
-use crate::location::{KeyPlace, Location, Migration};
 use crate::auth::{OperatorClient, OperatorClients};
+use crate::location::{KeyPlace, Location, Migration};
 use crate::records::Records;
 use crate::shared::{Settings, Shared};
-use crate::{AuthFactory, ElicitationHandler, Manager, upkeep};
+use crate::{AuthFactory, ElicitationHandler, Manager, Observer, upkeep};
 
 /// Room for the longest server name and a hash.
 const SHORTEST_NAME_LIMIT: usize = 43;
@@ -62,6 +62,7 @@ impl Default for ManagerBuilder {
                 variables: Variables::from_environment(),
                 auth_factory: None,
                 elicitation: None,
+                observer: None,
                 in_process: HashMap::new(),
             },
             operator_clients: Vec::new(),
@@ -195,6 +196,12 @@ impl ManagerBuilder {
     /// Answers the questions that servers ask the person.
     pub fn elicitation_handler(mut self, handler: impl ElicitationHandler) -> Self {
         self.settings.elicitation = Some(Arc::new(handler));
+        self
+    }
+
+    /// Is told of refreshes and sign-ins, for metrics.
+    pub fn observer(mut self, observer: impl Observer) -> Self {
+        self.settings.observer = Some(Arc::new(observer));
         self
     }
 

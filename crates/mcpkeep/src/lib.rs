@@ -38,6 +38,7 @@ mod location;
 mod log;
 mod loopback;
 mod manager;
+mod observe;
 mod offer;
 mod presence;
 mod records;
@@ -84,6 +85,7 @@ pub use crate::location::{KeyPlace, Migration};
 pub use crate::log::{Event, EventKind, Notice, NoticeKind};
 pub use crate::loopback::CallbackPage;
 pub use crate::manager::{Manager, Tenant};
+pub use crate::observe::{Observation, Observer, RefreshOutcome, SignInMethod, SignInStep};
 pub use crate::offer::{Entry, Offer};
 pub use crate::server_set::ServerSet;
 pub use crate::tenants::{RemovedTenant, TenantInfo};
@@ -92,6 +94,14 @@ pub use crate::toolset::Toolset;
 
 /// The tenant and the agent that are meant when none is named.
 pub const DEFAULT_NAME: &str = "default";
+
+/// The HTTP client that reaches servers, for a program's own requests: it has the same TLS, proxy
+/// and address guard.
+pub mod outbound {
+    pub use mcpkeep_wire::http::{
+        Body, HttpClient, HttpError, HttpOptions, HttpRequest, HttpResponse, Reach,
+    };
+}
 
 /// What it takes to write a [`Store`].
 pub mod store {

@@ -19,6 +19,7 @@ use crate::elicitation::ElicitationHandler;
 use crate::keys::KeyCache;
 use crate::log::EventQueue;
 use crate::loopback::Loopback;
+use crate::observe::Observer;
 use crate::records::{ListCache, Records};
 use crate::roster::Roster;
 
@@ -62,6 +63,7 @@ pub(crate) struct Settings {
     pub variables: Variables,
     pub auth_factory: Option<Arc<dyn AuthFactory>>,
     pub elicitation: Option<Arc<dyn ElicitationHandler>>,
+    pub observer: Option<Arc<dyn Observer>>,
     pub in_process: HashMap<String, Arc<dyn InProcessServer>>,
 }
 

@@ -11,6 +11,7 @@ use crate::catalog_args::ToolsetArgs;
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::options::boolean;
+use crate::telemetry_args::TelemetryArgs;
 use crate::tenancy_args::TenancyArgs;
 
 /// Serve the Connect page, the REST API and every agent's MCP endpoint
@@ -57,6 +58,8 @@ pub struct Args {
     toolset: ToolsetArgs,
     #[command(flatten)]
     tenancy: TenancyArgs,
+    #[command(flatten)]
+    telemetry: TelemetryArgs,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
@@ -74,10 +77,13 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     options.allowed_redirect_uris.retain(|uri| !uri.is_empty());
     options.catalog = args.toolset.catalog()?;
     options.limits = args.tenancy.limits();
+    let telemetry = args.telemetry.start(&mut options).await?;
     let server = HttpServer::bind(options).await?;
     let builder = context.builder()?.redirect_uri(server.redirect_uri());
-    let manager = context.open(args.tenancy.configure(builder)).await?;
+    let builder = args.tenancy.configure(builder).observer(telemetry.clone());
+    let manager = context.open(builder).await?;
     let endpoint = endpoint(context, manager).toolset(toolset);
+    let endpoint = endpoint.telemetry(telemetry.clone());
 
     let (url, address) = (server.url(), server.address());
     // `mcpkeep open` reads it.
@@ -99,6 +105,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         context.output.warn(warning);
     }
     server.run(&endpoint, async { _ = stopped.await }).await;
+    // This ends the calls that outlasted the drain, so that they too are recorded.
+    manager.shutdown().await;
+    telemetry.shutdown().await;
     Ok(Exit::Done)
 }
 

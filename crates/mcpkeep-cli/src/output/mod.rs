@@ -19,8 +19,10 @@ use console::{Style, style};
 use mcpkeep::text::printable;
 use mcpkeep::{Error, Json};
 use serde::Serialize;
+use tracing::Level;
 
 use crate::exit::Exit;
+use crate::logging::as_json;
 use crate::signals::Signal;
 
 /// The two output streams. Clones share what has been printed.
@@ -91,7 +93,7 @@ impl Output {
 
     /// A line on stderr.
     pub fn note(&self, words: impl Display) {
-        to_stderr(printable(&words.to_string()));
+        aside(printable(&words.to_string()));
     }
 
     pub fn warn(&self, words: impl Display) {
@@ -148,7 +150,7 @@ impl Output {
 fn explain(label: &str, colour: Style, error: &Error) {
     labelled(label, colour, error);
     if let Some(url) = error.auth_url() {
-        to_stderr(format!("\n  {}\n", printable(url)));
+        aside(format!("\n  {}\n", printable(url)));
     }
     if let Some(hint) = error.hint() {
         labelled("hint", Style::new().cyan(), hint);
@@ -156,8 +158,20 @@ fn explain(label: &str, colour: Style, error: &Error) {
 }
 
 fn labelled(label: &str, colour: Style, words: impl Display) {
+    let level = match label {
+        "error" => Level::ERROR,
+        "warning" => Level::WARN,
+        _ => Level::INFO,
+    };
+    if let Some(line) = as_json(level, &words.to_string()) {
+        return to_stderr(line);
+    }
     let label = colour.bold().for_stderr().apply_to(format!("{label}:"));
     to_stderr(format!("{label} {}", indented(&words.to_string(), 2)));
+}
+
+fn aside(words: String) {
+    to_stderr(as_json(Level::INFO, words.trim()).unwrap_or(words));
 }
 
 fn to_stderr(line: impl Display) {

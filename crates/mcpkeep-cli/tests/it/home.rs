@@ -33,6 +33,8 @@ impl Home {
             ("MCPKEEP_HOME", inside("home")),
             ("HOME", inside("user")),
             ("BROWSER", inside("browser")),
+            // Logs then have a form by which transcripts can leave them out.
+            ("MCPKEEP_LOG", "warn".to_owned()),
         ];
         Self {
             env: inherited.into_iter().chain(own).collect(),

@@ -27,6 +27,8 @@ mod processes;
 mod rekey;
 mod service_options;
 mod signing_in;
+#[cfg(unix)]
+mod telemetry;
 mod tenants;
 
 mcpkeep_testkit::stdio_entry!();

@@ -15,6 +15,7 @@ use super::input::InPath;
 use crate::http::auth;
 use crate::http::limits::Meter;
 use crate::http::problem::Problem;
+use crate::telemetry::{Origin, Via};
 
 /// An admin key, a tenant's key, or a browser that is logged in to the page. Never an agent key.
 pub(super) struct Owner(Caller);
@@ -24,6 +25,9 @@ pub(super) struct Admin;
 
 /// An agent that the caller may use, which an agent key may too.
 pub(super) struct UsedAgent(pub Agent);
+
+/// A [`UsedAgent`], and who is calling it.
+pub(super) struct CalledAgent(pub Agent, pub Origin);
 
 /// An agent that the caller may change.
 pub(super) struct OwnedAgent(pub Agent);
@@ -216,12 +220,20 @@ impl FromRequestParts<Arc<Api>> for UsedAgent {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let CalledAgent(agent, _) = CalledAgent::from_request_parts(parts, api).await?;
+        Ok(Self(agent))
+    }
+}
+
+impl FromRequestParts<Arc<Api>> for CalledAgent {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
         let caller = Caller::admit(parts, api).await?;
         // The only specs that its tools can store are the catalog's.
-        Ok(Self(passing_on(
-            &caller.agent_in(parts).await?,
-            caller.author,
-        )))
+        let agent = passing_on(&caller.agent_in(parts).await?, caller.author);
+        let via = caller.key.as_ref().map_or(Via::Page, |_| Via::Rest);
+        Ok(Self(agent, Origin::new(via, caller.key, &parts.headers)))
     }
 }
 

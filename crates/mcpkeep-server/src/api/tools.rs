@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::{Extension, Json};
-use mcpkeep::protocol::Dispatch;
+use mcpkeep::protocol::{Dispatch, Object};
 use mcpkeep::{Code, Entry, Error, PendingTools, Status, ToolResult, ToolState};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::caller::{AgentPath, Server, ServerPath, UsedAgent};
+use super::caller::{AgentPath, CalledAgent, Server, ServerPath, UsedAgent};
 use super::input::{InBody, InPath, InQuery, decode, read_object};
 use super::paging::{ByName, Limit};
 use super::{Api, Reply, Routes, schema};
 use crate::http::limits::Meter;
 use crate::http::problem::Problem;
+use crate::telemetry::Ending;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -115,14 +116,17 @@ struct Call {
     responses((status = 200, description = "The server's own result", body = schema::ToolResult)))]
 async fn call_tool(
     State(api): State<Arc<Api>>,
-    UsedAgent(agent): UsedAgent,
+    CalledAgent(agent, origin): CalledAgent,
     Extension(meter): Extension<Arc<Meter>>,
     InPath(ToolPath { tool }): InPath<ToolPath>,
     request: Request,
 ) -> Reply<ToolResult> {
     let endpoint = &api.service.endpoint;
     let Call { arguments } = decode(&read_object(request, endpoint.max_message_bytes).await?)?;
+    let mut params = Object::new().with("name", mcpkeep::Json::of(&tool));
+    let watch = endpoint.telemetry.watch(&agent, &origin, &mut params);
     if arguments.as_ref().is_some_and(|given| !given.is_object()) {
+        watch.end(Ending::invalid());
         let error = Error::new(
             Code::InvalidArguments,
             "a tool's arguments must be a JSON object",
@@ -134,20 +138,30 @@ async fn call_tool(
     }
     let _under_way = meter.begin_calls(1)?;
     let toolset = (endpoint.toolset)(&agent);
-    Ok(Json(
+    let calling = async {
         match toolset.dispatch(&tool, arguments.as_ref()).await? {
             Dispatch::Server {
                 server,
                 tool,
                 arguments,
             } => {
+                watch.goes_to(&server, &tool);
                 let arguments = arguments.unwrap_or_else(|| json!({}).into());
-                agent.call_tool(&server, &tool, arguments).await?
+                let meta = params.object("_meta");
+                agent
+                    .call_tool_with_meta(&server, &tool, arguments, meta)
+                    .await
             }
-            Dispatch::Done(result) => result,
-            Dispatch::SignIn(prompt) => prompt.finish(None).await,
-        },
-    ))
+            Dispatch::Done(result) => Ok(result),
+            Dispatch::SignIn(prompt) => Ok(prompt.finish(None).await),
+        }
+    };
+    let outcome: mcpkeep::Result<ToolResult> = calling.await;
+    watch.end(match &outcome {
+        Ok(result) => Ending::of_result(&Object::parse(result.json()).unwrap_or_default()),
+        Err(error) => Ending::of_error(error),
+    });
+    Ok(Json(outcome?))
 }
 
 #[derive(Serialize, ToSchema)]

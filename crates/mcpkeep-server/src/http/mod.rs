@@ -44,6 +44,9 @@ pub struct HttpOptions {
     pub allowed_hosts: Vec<String>,
     /// Opens this tenant's MCP routes to callers with no key. Only on loopback, with no other name.
     pub keyless_tenant: Option<String>,
+    /// How long to go on serving once we are told to stop, while `/readyz` says that we are not
+    /// ready. The default is no time.
+    pub drain_notice: Duration,
     /// How long calls under way may go on once we are told to stop. The default is 25 s.
     pub drain: Duration,
     /// What the API and the page offer to add. The default is the built-in catalog.
@@ -93,6 +96,7 @@ impl Default for HttpOptions {
             allowed_returns: Vec::new(),
             allowed_hosts: Vec::new(),
             keyless_tenant: None,
+            drain_notice: Duration::ZERO,
             drain: Duration::from_secs(25),
             catalog: Catalog::builtin(),
             allowed_redirect_uris: Vec::new(),
@@ -189,6 +193,9 @@ impl HttpServer {
             service: service.clone(),
         };
         let router = router::router(Arc::new(app), api);
+        let stop = service
+            .readiness
+            .give_notice(stop, self.options.drain_notice);
         let open = connections::accept(self.listener, router, stop).await;
         drop(closing);
         service.parked.cancel_all();

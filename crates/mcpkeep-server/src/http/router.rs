@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use axum::routing::get;
 use axum::{Router, middleware};
 use mcpkeep::Manager;
 
@@ -14,7 +13,7 @@ use super::problem::Problem;
 use crate::api::{self, Api};
 use crate::connect::client_metadata;
 use crate::endpoint::Service;
-use crate::page;
+use crate::{page, telemetry};
 
 /// What the MCP routes and the guard are given.
 pub(super) struct App {
@@ -33,6 +32,7 @@ impl App {
 }
 
 pub(super) fn router(app: Arc<App>, api: Api) -> Router {
+    let probes = telemetry::routes(app.service.clone());
     mcp::routes()
         .with_state(app.clone())
         .merge(page::router(api.page.clone()))
@@ -43,8 +43,7 @@ pub(super) fn router(app: Arc<App>, api: Api) -> Router {
         .merge(api::router(api))
         .fallback(nothing_here)
         .layer(middleware::from_fn_with_state(app, guard::layer))
-        // A probe may call us by any name, and learns nothing.
-        .route("/healthz", get("ok\n"))
+        .merge(probes)
         .method_not_allowed_fallback(wrong_method)
 }
 

@@ -7,6 +7,7 @@ use super::rounds::Round;
 use super::{Reply, Request, required};
 use crate::bridge::{COMPLETE, Draft, PROMPTS_GET, RESOURCES_READ, TOOLS_CALL, errors};
 use crate::resources::Location;
+use crate::telemetry::{CallWatch, Ending};
 
 /// The outer error is ours, and the inner one is the server's or the host's.
 pub(super) type Outcome = Result<Reply>;
@@ -18,11 +19,15 @@ pub(super) struct Call<'a> {
     pub params: Object,
     /// The server that the `requestState` in `params` came from.
     pub continues_with: Option<String>,
+    /// For a tool call.
+    pub watch: Option<CallWatch<'a>>,
 }
 
 /// Where a call went.
 pub(super) struct Target {
     pub server: String,
+    /// The server's own name for the tool or prompt.
+    pub name: Option<Json>,
     /// For a read.
     pub resource: Option<Location>,
 }
@@ -31,17 +36,36 @@ impl<'a> Call<'a> {
     pub fn new(request: &'a Request, method: &'a str, mut params: Object) -> Self {
         // We do not offer tasks, so the protocol has us run the request as usual.
         params.remove("task");
+        let Request { route, origin, .. } = request;
+        let telemetry = &route.service.endpoint.telemetry;
+        let watch =
+            (method == TOOLS_CALL).then(|| telemetry.watch(&route.agent, origin, &mut params));
         Self {
             request,
             method,
             params,
             continues_with: None,
+            watch,
         }
     }
 
     pub async fn run(mut self) -> Reply {
+        let outcome = self.run_round().await;
+        if let Some(watch) = self.watch.take() {
+            watch.end(match &outcome {
+                Ok(Ok(Ok(result))) => Ending::of_result(result),
+                Ok(Ok(Err(error))) => Ending::of_rpc_error(error),
+                Ok(Err(error)) => Ending::of_error(error),
+                Err(_) => Ending::invalid(),
+            });
+        }
+        outcome?.unwrap_or_else(|error| errors::of_call(self.method, error))
+    }
+
+    /// Fails if the request is malformed.
+    async fn run_round(&mut self) -> Result<Outcome, RpcError> {
         let name = self.name()?;
-        let outcome = match self.take_round()? {
+        Ok(match self.take_round()? {
             Round::First => match self.send(&name).await {
                 Err(error) if error.auth_url().is_some() => {
                     Box::pin(self.offer_sign_in(&name, error)).await
@@ -51,8 +75,7 @@ impl<'a> Call<'a> {
             Round::Later => Box::pin(self.send(&name)).await,
             Round::Parked { id, answer } => Box::pin(self.resume(&id, answer)).await,
             Round::Over(error) => Err(error),
-        };
-        outcome.unwrap_or_else(|error| errors::of_call(self.method, error))
+        })
     }
 
     /// The tool, prompt or resource, as the host calls it.
@@ -120,7 +143,16 @@ impl<'a> Call<'a> {
             self.rename(&mut params, "uri", &location.uri);
             location.server.to_string()
         };
-        self.relay(Target { server, resource }, params).await
+        let name = params.get("name").cloned();
+        self.relay(
+            Target {
+                server,
+                name,
+                resource,
+            },
+            params,
+        )
+        .await
     }
 
     fn rename(&self, params: &mut Object, member: &str, own_name: &str) {

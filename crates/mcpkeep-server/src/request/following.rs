@@ -12,6 +12,9 @@ use crate::bridge::{COMPLETE, Draft, errors, questions, results};
 impl Call<'_> {
     pub(super) async fn follow(&self, mut relay: Relay, target: Target) -> Outcome {
         let request = self.request;
+        if let (Some(watch), Some(tool)) = (&self.watch, &target.name) {
+            watch.goes_to(&target.server, &tool.string().unwrap_or_default());
+        }
         loop {
             match (relay.next().await?, &request.session) {
                 (Step::Reply(Ok(result)), _) => return Ok(self.expose(result, &target).await),

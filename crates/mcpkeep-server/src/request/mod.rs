@@ -25,6 +25,7 @@ use crate::in_flight::InFlight;
 use crate::outbox::Outbox;
 use crate::route::Route;
 use crate::session::Session;
+use crate::telemetry::Origin;
 
 type Reply = Result<Draft, RpcError>;
 
@@ -36,6 +37,7 @@ pub(crate) struct Request {
     /// `None` in the stateless era.
     session: Option<Arc<Session>>,
     out: Outbox,
+    origin: Origin,
 }
 
 impl Request {
@@ -47,6 +49,7 @@ impl Request {
             caller: session.caller(),
             session: Some(session.clone()),
             out,
+            origin: Origin::default(),
         }
     }
 
@@ -68,7 +71,13 @@ impl Request {
             caller,
             session: None,
             out,
+            origin: Origin::default(),
         }
+    }
+
+    /// Each request has its own, since several keys can share an MCP session.
+    pub fn coming_from(self, origin: Origin) -> Self {
+        Self { origin, ..self }
     }
 
     /// The response. Dropping the future cancels the request upstream.

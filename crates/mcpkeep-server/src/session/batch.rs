@@ -10,6 +10,7 @@ use super::Session;
 use crate::bridge::errors;
 use crate::outbox::Outbox;
 use crate::request::Request;
+use crate::telemetry::Origin;
 
 pub(crate) type Batch = Vec<Result<Message, Malformed>>;
 
@@ -19,8 +20,15 @@ pub(crate) fn batch_refused() -> RpcError {
 
 impl Session {
     /// The array of replies, unless nothing in the batch gets one.
-    pub async fn answer_batch(self: Arc<Self>, batch: Batch, out: Outbox) -> Option<Bytes> {
-        let each = batch.into_iter().map(|part| self.answer_part(part, &out));
+    pub async fn answer_batch(
+        self: Arc<Self>,
+        batch: Batch,
+        out: Outbox,
+        origin: Origin,
+    ) -> Option<Bytes> {
+        let each = batch
+            .into_iter()
+            .map(|part| self.answer_part(part, &out, &origin));
         let replies = join_all(each).await.into_iter().flatten();
         let replies: Vec<_> = replies.map(|reply| reply.encode()).collect();
         (!replies.is_empty()).then(|| [b"[", &replies.join(&b',')[..], b"]"].concat().into())
@@ -30,10 +38,12 @@ impl Session {
         self: &Arc<Self>,
         part: Result<Message, Malformed>,
         out: &Outbox,
+        origin: &Origin,
     ) -> Option<Message> {
         match part {
             Ok(Message::Request { id, method, params }) => {
-                let request = Request::in_session(self, id, out.clone());
+                let request =
+                    Request::in_session(self, id, out.clone()).coming_from(origin.clone());
                 return request
                     .answer_unless_cancelled(&self.in_flight, method, params)
                     .await;

@@ -17,6 +17,7 @@ use crate::outbox::Outbox;
 use crate::request::{Envelope, Request, named_version, refusal, welcome};
 use crate::route::Route;
 use crate::session::{Session, Terms, batch_refused};
+use crate::telemetry::Origin;
 
 pub(super) struct Host {
     /// Everything that may wait, so that answers and cancellations are always read.
@@ -79,7 +80,10 @@ impl Host {
                 self.start_feed();
                 let out = self.out.clone();
                 self.start(async move {
-                    if let Some(replies) = session.answer_batch(batch, out.clone()).await {
+                    if let Some(replies) = session
+                        .answer_batch(batch, out.clone(), Origin::default())
+                        .await
+                    {
                         out.send_encoded(replies).await;
                     }
                 });

@@ -79,6 +79,18 @@ impl Agent {
         tool: &str,
         arguments: impl Into<Json>,
     ) -> Result<ToolResult> {
+        self.call_tool_with_meta(server, tool, arguments, None)
+            .await
+    }
+
+    /// As [`Agent::call_tool`], with members for the request's `_meta`, such as a `traceparent`.
+    pub async fn call_tool_with_meta(
+        &self,
+        server: &str,
+        tool: &str,
+        arguments: impl Into<Json>,
+        meta: Option<Object>,
+    ) -> Result<ToolResult> {
         let arguments = arguments.into();
         if Object::parse(&arguments).is_err() {
             return Err(Error::new(
@@ -90,6 +102,9 @@ impl Agent {
         let mut params = Object::new();
         params.set("name", Value::from(tool).into());
         params.set("arguments", arguments);
+        if let Some(meta) = meta {
+            params.set("_meta", meta.into());
+        }
         let supervisor = self.roster.get(server).await?;
         let mut relay = Relay::new(supervisor.clone(), TOOLS_CALL, params, &PROGRAM);
         loop {

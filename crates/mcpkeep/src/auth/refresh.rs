@@ -141,6 +141,7 @@ impl Account {
         };
         match reply {
             Ok(tokens) => {
+                self.shared.observe_refresh(None);
                 let renewed = Grant {
                     origin: Some(origin),
                     ..grant.refreshed(tokens)
@@ -151,6 +152,7 @@ impl Account {
             }
             Err(failure) if !failure.sent && !still_ours() => Ok(Round::LeaseLost),
             Err(failure) => {
+                self.shared.observe_refresh(Some(&failure));
                 self.close_attempt(&grant, &failure).await;
                 self.refused(remote, &grant, &origin, failure).await
             }

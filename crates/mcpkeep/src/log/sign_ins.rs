@@ -4,6 +4,7 @@ use mcpkeep_core::{Code, Result};
 use mcpkeep_store::{Key, Scan};
 
 use super::{EventKind, NoticeKind};
+use crate::observe::{Observation, SignInMethod, SignInStep};
 use crate::records::{AccountRow, Row, ServerRow, SignIn, Stage, Transaction, account_tag};
 use crate::shared::Shared;
 
@@ -32,6 +33,7 @@ pub(crate) async fn account_changed(
             &sign_in.server,
         )
     };
+    let mut steps = Vec::new();
     // The sign-in, if any, by which the agents that wait for one are to be told something.
     let mut outcomes = Vec::new();
     for sign_in in &after.sign_ins {
@@ -39,17 +41,23 @@ pub(crate) async fn account_changed(
             name: sign_in.server.clone(),
             ..whole_tenant.clone()
         };
+        let method = SignInMethod::with_client(sign_in.client.origin);
         match (before.sign_in(&sign_in.id), &sign_in.stage) {
-            (None, _) if sign_in.invitation.is_none() => transaction.log(shared.event(
-                EventKind::SignInStarted,
-                &about,
-                "a sign-in link was made",
-            )),
+            (None, _) if sign_in.invitation.is_none() => {
+                steps.push((method, SignInStep::Started));
+                transaction.log(shared.event(
+                    EventKind::SignInStarted,
+                    &about,
+                    "a sign-in link was made",
+                ));
+            }
             (Some(earlier), Stage::Done) if !earlier.is_over() && !earlier.is_invitation() => {
+                steps.push((method, SignInStep::Finished));
                 transaction.log(shared.event(EventKind::SignInFinished, &about, "signed in"));
                 outcomes.push((NoticeKind::SignInFinished, None, Some(began_at(sign_in))));
             }
             (Some(earlier), Stage::Ended(error)) if !earlier.is_over() && !sign_in.superseded => {
+                steps.push((method, SignInStep::Failed));
                 transaction.log(
                     shared
                         .event(EventKind::SignInFailed, &about, error.message())
@@ -79,6 +87,8 @@ pub(crate) async fn account_changed(
                     Some(&ended.error).filter(|error| error.code() != Code::SignedOut),
                 ));
         } else if after.signed_in && outcomes.is_empty() {
+            steps.push((SignInMethod::Token, SignInStep::Started));
+            steps.push((SignInMethod::Token, SignInStep::Finished));
             transaction.log(shared.event(
                 EventKind::TokenStored,
                 &whole_tenant,
@@ -98,6 +108,10 @@ pub(crate) async fn account_changed(
                 .event(EventKind::TokenFallback, &whole_tenant, message)
                 .with_error(Some(error)),
         );
+    }
+    for (method, step) in steps {
+        let observer = shared.settings.observer.as_ref();
+        transaction.observe(observer, Observation::SignIn(method, step));
     }
     for (kind, code, began_at) in outcomes {
         let users = Scan::kind(ServerRow::KIND)

@@ -1,6 +1,7 @@
 //! Read, decide, write: all or nothing, and only if nothing that was read has changed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep_core::{Backoff, Code, Error, Result};
@@ -8,6 +9,7 @@ use mcpkeep_store::{Batch, Commit, Expect, Key, Scan, Value, Version};
 
 use super::{ListRow, Records, Row, Stored};
 use crate::log::{Event, LogRow, Logged, NoticeEntry, NoticeKind};
+use crate::observe::{Observation, Observer};
 
 const CONFLICT_BACKOFF: Backoff =
     Backoff::new(Duration::from_millis(4), Duration::from_millis(250));
@@ -20,6 +22,7 @@ pub(crate) struct Transaction<'a> {
     writes: BTreeMap<Key, Option<Value>>,
     events: Vec<Event>,
     notices: BTreeMap<(String, String), Vec<NoticeEntry>>,
+    observations: Vec<(Arc<dyn Observer>, Observation)>,
     conflicts: u32,
 }
 
@@ -37,6 +40,7 @@ impl<'a> Transaction<'a> {
             writes: BTreeMap::new(),
             events: Vec::new(),
             notices: BTreeMap::new(),
+            observations: Vec::new(),
             conflicts: 0,
         }
     }
@@ -94,6 +98,12 @@ impl<'a> Transaction<'a> {
         self.events.push(event);
     }
 
+    /// Tells the observer, if this round is the one that is committed.
+    pub fn observe(&mut self, observer: Option<&Arc<dyn Observer>>, observation: Observation) {
+        self.observations
+            .extend(observer.map(|observer| (observer.clone(), observation)));
+    }
+
     /// Tells the agent of the server with this key.
     pub fn notify(&mut self, server: &Key, kind: NoticeKind, code: Option<Code>) {
         let notice = NoticeEntry {
@@ -115,6 +125,7 @@ impl<'a> Transaction<'a> {
 
     /// False means that someone else came first: read and decide again.
     pub async fn commit(&mut self) -> Result<bool> {
+        let observations = std::mem::take(&mut self.observations);
         let events = std::mem::take(&mut self.events);
         if let Some(tenant) = events.first().map(|event| event.tenant.clone()) {
             self.append(&tenant, "", events)?;
@@ -125,6 +136,9 @@ impl<'a> Transaction<'a> {
         let batch = self.take_batch();
         if batch.is_empty() || matches!(self.records.store.commit(batch).await?, Commit::Applied(_))
         {
+            for (observer, observation) in observations {
+                observer.observe(observation);
+            }
             return Ok(true);
         }
         if self.conflicts == MOST_CONFLICTS {

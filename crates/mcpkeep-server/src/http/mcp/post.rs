@@ -19,6 +19,7 @@ use crate::http::limits::Calls;
 use crate::http::problem::Problem;
 use crate::request::{Envelope, Request, named_version, welcome};
 use crate::session::{Batch, Terms, batch_refused};
+use crate::telemetry::{Origin, Via};
 
 const BODY_PATIENCE: Duration = Duration::from_secs(120);
 
@@ -83,6 +84,10 @@ impl Visit<'_> {
         }
     }
 
+    fn origin(&self) -> Origin {
+        Origin::new(Via::Mcp, self.key.clone(), self.headers)
+    }
+
     fn names_stateless_revision(&self) -> bool {
         let revision = self.version_header().and_then(Revision::parse);
         revision.is_some_and(Revision::is_stateless)
@@ -105,7 +110,7 @@ impl Visit<'_> {
         }
         let held = self.session()?;
         let running = Running::start(|out| {
-            let request = Request::in_session(&held.session, id, out);
+            let request = Request::in_session(&held.session, id, out).coming_from(self.origin());
             let answering =
                 request.answer_unless_cancelled(&held.session.in_flight, method, params);
             calls
@@ -134,8 +139,10 @@ impl Visit<'_> {
         }
         self.route.agent.expect_callers(envelope.capabilities);
         let caller = Caller::new(envelope.capabilities);
+        let origin = self.origin();
         let running = Running::start(|out| {
-            let request = Request::stateless(self.route, id, envelope, caller, out);
+            let request =
+                Request::stateless(self.route, id, envelope, caller, out).coming_from(origin);
             calls.until(request.answer(method, params)).map(|response| {
                 Some(Last {
                     status: stateless_status(&response),
@@ -191,7 +198,7 @@ impl Visit<'_> {
         let is_request = |part: &_| matches!(part, Ok(Message::Request { .. }));
         let accept = self.accept.with_events_if(batch.iter().any(is_request));
         let running = Running::start(|out| {
-            let answering = held.session.clone().answer_batch(batch, out);
+            let answering = held.session.clone().answer_batch(batch, out, self.origin());
             calls.until(answering).map(|replies| replies.map(Last::ok))
         });
         Ok(running.outliving_caller().respond(accept, self.key).await)

@@ -1,0 +1,71 @@
+//! The audit log. A call puts one record in a bounded queue, and a thread writes them out.
+
+mod record;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::path::PathBuf;
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use mcpkeep::{Code, Error, Result};
+use prometheus_client::metrics::counter::Counter;
+use tokio_util::sync::CancellationToken;
+
+pub(super) use self::record::{Names, Record};
+use self::writer::{Order, Writer, open_file};
+
+const MOST_WAITING: usize = 32_768;
+
+pub(super) struct AuditLog {
+    records: SyncSender<Record>,
+    orders: SyncSender<Order>,
+    dropped: Counter,
+    closed: CancellationToken,
+}
+
+impl AuditLog {
+    pub fn open(path: PathBuf, dropped: Counter) -> Result<Self> {
+        let cannot_open = |error| {
+            let message = format!("cannot open the audit log {}: {error}", path.display());
+            Error::new(Code::InvalidInput, message)
+                .with_hint("name a file in a folder that exists, and that this user may write to")
+        };
+        let file = open_file(&path).map_err(cannot_open)?;
+        let (records, waiting) = sync_channel(MOST_WAITING);
+        let (orders, ordered) = sync_channel(16);
+        let closed = CancellationToken::new();
+        let on_end = closed.clone().drop_guard();
+        let (mut writer, name) = (Writer::new(file, waiting, dropped.clone()), path.clone());
+        std::thread::Builder::new()
+            .name("audit-log".to_owned())
+            .spawn(move || {
+                writer.run(&name, &ordered);
+                drop(on_end);
+            })
+            .map_err(cannot_open)?;
+        Ok(Self {
+            records,
+            orders,
+            dropped,
+            closed,
+        })
+    }
+
+    /// Never waits: a disk that stalls must not hold calls up.
+    pub fn push(&self, record: Record) {
+        if self.records.try_send(record).is_err() {
+            self.dropped.inc();
+        }
+    }
+
+    pub fn reopen(&self) {
+        let _ = self.orders.try_send(Order::Reopen);
+    }
+
+    /// Ends once all that was pushed is on the disk.
+    pub async fn close(&self) {
+        let _ = self.orders.try_send(Order::Close);
+        self.closed.cancelled().await;
+    }
+}

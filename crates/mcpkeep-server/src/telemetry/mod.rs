@@ -1,0 +1,121 @@
+//! What an operator sees of a service: health, metrics, the audit log and traces.
+//!
+//! Calls are watched here and not in the library, since only here is it known who calls, and since
+//! some are refused or answered before any server is chosen.
+
+mod audit;
+mod collector;
+mod durations;
+mod metrics;
+mod origin;
+mod outcome;
+mod routes;
+mod traces;
+mod watch;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpkeep::{Observation, Observer, Result};
+use tokio::time::{sleep, timeout};
+
+use self::audit::AuditLog;
+use self::metrics::Metrics;
+pub(crate) use self::origin::{Origin, Via};
+pub(crate) use self::outcome::Ending;
+pub(crate) use self::routes::{Readiness, routes};
+use self::traces::Traces;
+pub(crate) use self::watch::CallWatch;
+
+/// For calls that the manager's shutdown has just cut short.
+const STRAGGLER_PATIENCE: Duration = Duration::from_secs(1);
+const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
+
+/// What a [`Telemetry`] does besides counting.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct TelemetryOptions {
+    /// A file that gains a line of JSON for each tool call.
+    pub audit_log: Option<PathBuf>,
+    /// Whether to export traces if the `OTEL_*` variables name a collector.
+    pub traces_from_environment: bool,
+}
+
+/// A service's metrics, audit log and traces. The default only counts. Clones share everything.
+///
+/// Give it to [`Endpoint::telemetry`](crate::Endpoint::telemetry) for calls, and to
+/// [`ManagerBuilder::observer`](mcpkeep::ManagerBuilder::observer) for refreshes and sign-ins.
+#[derive(Clone, Default)]
+pub struct Telemetry(Arc<Sinks>);
+
+#[derive(Default)]
+struct Sinks {
+    metrics: Metrics,
+    audit: Option<AuditLog>,
+    traces: Option<Traces>,
+}
+
+impl Telemetry {
+    /// Checks the options and the variables, and opens the audit log. It connects to nothing yet.
+    pub async fn start(options: TelemetryOptions) -> Result<Self> {
+        let metrics = Metrics::default();
+        let traces = match options.traces_from_environment {
+            true => Traces::from_environment()?,
+            false => None,
+        };
+        let open = |path| AuditLog::open(path, metrics.audit_dropped.clone());
+        Ok(Self(Arc::new(Sinks {
+            audit: options.audit_log.map(open).transpose()?,
+            metrics,
+            traces,
+        })))
+    }
+
+    /// Has the audit log opened again by its name, after the file was moved away.
+    pub fn reopen_audit_log(&self) {
+        if let Some(audit) = &self.0.audit {
+            audit.reopen();
+        }
+    }
+
+    /// Writes out and sends what is waiting, for a few seconds at most. Shut the manager down first.
+    pub async fn shutdown(&self) {
+        let sinks = &self.0;
+        let stragglers = async {
+            while sinks.metrics.in_flight.get() > 0 {
+                sleep(Duration::from_millis(10)).await;
+            }
+        };
+        let _ = timeout(STRAGGLER_PATIENCE, stragglers).await;
+        let audit = async {
+            if let Some(audit) = &sinks.audit
+                && timeout(FLUSH_PATIENCE, audit.close()).await.is_err()
+            {
+                tracing::warn!("stopping with lines of the audit log unwritten");
+            }
+        };
+        let traces = async {
+            if let Some(traces) = &sinks.traces {
+                traces.close(FLUSH_PATIENCE).await;
+            }
+        };
+        tokio::join!(audit, traces);
+    }
+}
+
+impl Observer for Telemetry {
+    fn observe(&self, observation: Observation) {
+        self.0.metrics.count(observation);
+    }
+}
+
+impl fmt::Debug for Telemetry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Telemetry")
+            .field("audits", &self.0.audit.is_some())
+            .field("traces", &self.0.traces.is_some())
+            .finish()
+    }
+}

@@ -1,0 +1,109 @@
+//! Who sent a request, and the trace that its headers say it is part of.
+
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, HeaderName};
+use mcpkeep::protocol::Object;
+use mcpkeep::{ApiKey, Json};
+
+pub(super) const PARENT: &str = "traceparent";
+pub(super) const STATE: &str = "tracestate";
+static PARENT_HEADER: HeaderName = HeaderName::from_static(PARENT);
+/// As much of a `tracestate` as W3C Trace Context asks us to pass on.
+const LONGEST_STATE: usize = 512;
+
+/// The way in.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) enum Via {
+    #[default]
+    Mcp,
+    Rest,
+    Page,
+}
+
+impl Via {
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Mcp => "mcp",
+            Self::Rest => "rest",
+            Self::Page => "page",
+        }
+    }
+}
+
+/// The default is a host on a byte stream.
+#[derive(Clone, Default)]
+pub(crate) struct Origin {
+    pub(super) via: Via,
+    pub(super) key: Option<Arc<ApiKey>>,
+    /// Members for `_meta`.
+    trace: Option<Arc<Object>>,
+}
+
+impl Origin {
+    pub fn new(via: Via, key: Option<Arc<ApiKey>>, headers: &HeaderMap) -> Self {
+        let trace = trace_in(headers).map(Arc::new);
+        Self { via, key, trace }
+    }
+
+    /// MCP carries a trace in `_meta`, so that of the headers goes there, unless it has one.
+    pub(super) fn carry_trace(&self, params: &mut Object) {
+        let Some(trace) = &self.trace else { return };
+        let mut meta = params.object("_meta").unwrap_or_default();
+        if meta.get(PARENT).is_none() {
+            meta.remove(STATE);
+            trace
+                .iter()
+                .for_each(|(name, value)| meta.set(name, value.clone()));
+            params.set("_meta", meta.into());
+        }
+    }
+}
+
+/// `baggage` stays behind: proxies add to it what a third party's server should not see.
+fn trace_in(headers: &HeaderMap) -> Option<Object> {
+    let parent = headers.get(&PARENT_HEADER)?.to_str().ok();
+    let parent = parent.filter(|parent| is_traceparent(parent))?;
+    let mut trace = Object::new().with(PARENT, Json::of(parent));
+    let states = headers.get_all(STATE).iter();
+    let states: Vec<_> = states.filter_map(|state| state.to_str().ok()).collect();
+    let state = states.join(",");
+    if (1..=LONGEST_STATE).contains(&state.len()) {
+        trace.set(STATE, Json::of(&state));
+    }
+    Some(trace)
+}
+
+pub(super) fn is_traceparent(text: &str) -> bool {
+    let parts: Vec<_> = text.splitn(5, '-').collect();
+    let [version, trace, span, flags, more @ ..] = parts.as_slice() else {
+        return false;
+    };
+    let is_hex = |part: &str, digits: usize| {
+        part.len() == digits && part.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
+    };
+    let is_id = |part: &str, digits: usize| is_hex(part, digits) && part.bytes().any(|b| b != b'0');
+    is_hex(version, 2)
+        && *version != "ff"
+        && (more.is_empty() || *version != "00")
+        && is_id(trace, 32)
+        && is_id(span, 16)
+        && is_hex(flags, 2)
+}
+
+#[test]
+fn only_a_well_formed_traceparent_is_taken() {
+    let good = "00-0af7651916cd43dd8448eb211c80319c-00f067aa0ba902b7-01";
+    assert!(is_traceparent(good));
+    assert!(is_traceparent(&format!("01{}-later", &good[2..])));
+    for bad in [
+        String::new(),
+        good.to_uppercase(),
+        format!("{good}-more"),
+        format!("ff{}", &good[2..]),
+        good.replace("0af7", "af7"),
+        good.replace("00f067aa0ba902b7", "0000000000000000"),
+    ] {
+        assert!(!is_traceparent(&bad), "{bad}");
+    }
+}
