@@ -11,6 +11,7 @@ pub(crate) enum Fault {
     /// A batch was sent, and what became of it could not be learnt.
     InDoubt,
     Denied(String),
+    ReadOnly,
     TooLarge(String),
     Damaged(String),
     Foreign,
@@ -48,8 +49,8 @@ impl Fault {
         match (state.get(..2).unwrap_or_default(), state) {
             (_, "MK001") => Self::TooNew(message),
             (_, "57014" | "55P03") => Self::Late,
-            // The last is a read-only server, such as a former primary.
-            ("08" | "57", _) | (_, "25P03" | "25006") => Self::Lost(message),
+            (_, "25006") => Self::ReadOnly,
+            ("08" | "57", _) | (_, "25P03") => Self::Lost(message),
             ("28" | "3D", _) | (_, "42501") => Self::Denied(message),
             (_, "54000") => Self::TooLarge(message),
             // Our statements are fixed, so a table, a column or a function is gone.
@@ -73,6 +74,11 @@ impl Fault {
                 format!("refused us ({detail})"),
                 "check the URL's user, password and database; the user must own the schema \
                  `mcpkeep`, or be allowed to create it",
+            ),
+            // It passes, since a failover or a full disk is the usual cause.
+            Self::ReadOnly => unavailable(
+                "is read-only".to_owned(),
+                "name the primary server in the URL, and check its disk",
             ),
             Self::Other(detail) => unavailable(
                 format!("cannot be used ({detail})"),

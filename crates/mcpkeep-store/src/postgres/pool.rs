@@ -60,7 +60,12 @@ impl Pool {
              SET idle_in_transaction_session_timeout = {limit};"
         );
         connection.execute(AssertSqlSafe(settings)).await?;
-        Ok(connection)
+        // A standby lags, so it could hand out a refresh token that is spent or a revoked key.
+        let is_standby = sqlx::query_scalar::<_, bool>("SELECT pg_is_in_recovery()");
+        match is_standby.fetch_one(&mut connection).await? {
+            true => Err(Fault::ReadOnly),
+            false => Ok(connection),
+        }
     }
 
     /// Runs a statement that is safe to run twice.
@@ -149,7 +154,7 @@ impl Pool {
         let outcome = query.fetch_all(&mut connection).await.map_err(Fault::from);
         match &outcome {
             Ok(_) => self.keep(connection),
-            Err(Fault::Lost(_)) => self.idle().clear(),
+            Err(Fault::Lost(_) | Fault::ReadOnly) => self.idle().clear(),
             Err(_) => {}
         }
         outcome

@@ -95,6 +95,25 @@ async fn connections_that_the_server_ended_cost_no_error() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_read_only_database_refuses_writes_plainly_until_it_is_writable_again() {
+    let database = Database::new().await;
+    database.open().await;
+    let alter = format!("ALTER DATABASE {}", &database.url.path()[1..]);
+    let setting = "default_transaction_read_only";
+    let mut operator = database.connect().await;
+    database.sql(&format!("{alter} SET {setting} = on")).await;
+    let store = database.open().await;
+    let error = store.commit(creating("a")).await.unwrap_err();
+    assert_eq!(error.code(), Code::StoreUnavailable);
+    assert!(error.message().ends_with("is read-only"), "{error}");
+
+    let undo = sqlx::AssertSqlSafe(format!("{alter} RESET {setting}"));
+    operator.execute(undo).await.unwrap();
+    assert_eq!(create(&store, "a").await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn writers_that_wait_for_the_lock_hold_up_no_read_and_no_lease() {
     let database = Database::new().await;
     let store = database.open().await;
