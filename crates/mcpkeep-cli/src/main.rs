@@ -7,6 +7,7 @@ mod arguments;
 mod browser;
 mod catalog_args;
 mod commands;
+mod completion;
 mod context;
 mod exit;
 mod hosts;

@@ -62,24 +62,3 @@ fn reopen_on_hangup(telemetry: Telemetry) -> Result<()> {
 fn reopen_on_hangup(_: Telemetry) -> Result<()> {
     Ok(())
 }
-
-#[test]
-fn every_option_of_serve_has_a_variable_of_its_own() {
-    use clap::CommandFactory;
-
-    let mut cli = crate::usage::Cli::command();
-    // This hands the global options down.
-    cli.build();
-    let options = cli.find_subcommand("serve").unwrap().get_arguments();
-    let mut variables = std::collections::BTreeSet::new();
-    for option in options.filter(|option| option.get_id() != "help") {
-        let (id, variable) = (option.get_id(), option.get_env());
-        let variable = variable.unwrap_or_default().to_string_lossy().into_owned();
-        assert!(
-            variable.starts_with("MCPKEEP_"),
-            "`{id}` needs `env = \"MCPKEEP_…\"`"
-        );
-        assert!(variables.insert(variable), "`{id}` shares its variable");
-    }
-    assert!(variables.contains("MCPKEEP_HOME") && variables.contains("MCPKEEP_LISTEN"));
-}

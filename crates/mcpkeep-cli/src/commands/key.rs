@@ -22,6 +22,9 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Make a key for the tenant. It is shown once, and stored hashed
+    #[command(after_help = "Examples:
+  mcpkeep key create --admin
+  mcpkeep key create --tenant alice --for-agent support")]
     Create {
         /// Reach every tenant, named in the header Mcpkeep-Tenant
         #[arg(long)]
@@ -31,9 +34,10 @@ enum Action {
         for_agent: Option<String>,
     },
     /// Show the keys of all tenants, without their secrets
-    #[command(alias = "ls")]
+    #[command(alias = "ls", after_help = "Example:\n  mcpkeep key list --json")]
     List,
     /// End a key, and the streams that were opened with it
+    #[command(after_help = "Example:\n  mcpkeep key revoke ID")]
     Revoke {
         /// Its id, as `key list` shows it
         id: String,

@@ -10,6 +10,7 @@ mod apply;
 mod approve;
 mod call;
 mod catalog;
+mod completions;
 mod disable;
 mod doctor;
 mod enable;
@@ -21,6 +22,7 @@ mod key;
 mod list;
 mod login;
 mod logout;
+mod man;
 mod migrate;
 mod open;
 mod reconnect;
@@ -67,6 +69,8 @@ pub enum Command {
     Tenant(tenant::Args),
     Rekey(rekey::Args),
     Migrate(migrate::Args),
+    Completions(completions::Args),
+    Man(man::Args),
 }
 
 impl Command {
@@ -100,6 +104,8 @@ impl Command {
             Self::Tenant(args) => tenant::run(args, context).await,
             Self::Rekey(args) => rekey::run(args, context).await,
             Self::Migrate(args) => migrate::run(args, context).await,
+            Self::Completions(args) => completions::run(args, context).await,
+            Self::Man(args) => man::run(args, context),
         }
     }
 }

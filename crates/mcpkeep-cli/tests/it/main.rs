@@ -14,6 +14,7 @@ mod bad_input;
 mod bad_store;
 mod calling;
 mod catalog;
+mod completions;
 mod doctor;
 mod events;
 mod hints;

@@ -1,5 +1,8 @@
 //! Reading the command line, and saying what is wrong with it.
 
+#[cfg(test)]
+mod tests;
+
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Command, CommandFactory, FromArgMatches, Parser};
 use mcpkeep::{Code, Error, text};
@@ -39,7 +42,7 @@ pub fn parse() -> Result<Cli, Exit> {
         .map_err(|error| report(&error))
 }
 
-fn without_empty_variables(command: Command) -> Command {
+pub fn without_empty_variables(command: Command) -> Command {
     command
         .mut_subcommands(without_empty_variables)
         .mut_args(|arg| match arg.get_env().and_then(std::env::var_os) {
@@ -138,9 +141,4 @@ fn where_it_goes(root: &Command, verb: &str, stray: &str) -> Option<String> {
         }
         _ => None,
     }
-}
-
-#[test]
-fn the_options_of_all_commands_fit_together() {
-    Cli::command().debug_assert();
 }

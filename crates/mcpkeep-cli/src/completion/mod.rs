@@ -1,0 +1,32 @@
+//! Shell completion. The scripts know the commands and options, and ask us for stored names.
+
+mod names;
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+pub use self::names::names_for;
+use crate::usage::Cli;
+
+/// How the generated function begins, in bash and in zsh.
+const FUNCTION: &str = "_mcpkeep() {\n";
+
+pub fn script(shell: Shell) -> String {
+    let mut bytes = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "mcpkeep", &mut bytes);
+    let script = String::from_utf8_lossy(&bytes);
+    let beginning_with = |lines| script.replacen(FUNCTION, &format!("{FUNCTION}{lines}\n"), 1);
+    match shell {
+        Shell::Bash => beginning_with(include_str!("names.bash")),
+        Shell::Zsh => beginning_with(include_str!("names.zsh")),
+        Shell::Fish => format!("{script}\n{}", include_str!("names.fish")),
+        _ => script.into_owned(),
+    }
+}
+
+#[test]
+fn three_shells_ask_for_names() {
+    for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
+        assert!(script(shell).contains("completions --names-for"), "{shell}");
+    }
+}
