@@ -3,9 +3,11 @@
 
 use std::path::{Path, PathBuf};
 
+use mcpkeep::files::{LooseJson, TextFile};
 use mcpkeep::{Code, Error, ManagerBuilder, OperatorClient, Result};
 use mcpkeep_server::PublicUrl;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::options::boolean;
 
@@ -62,26 +64,31 @@ impl ServiceOptions {
 }
 
 fn read_clients(path: &Path) -> Result<Vec<OperatorClient>> {
+    parse_clients(TextFile::read(path)?.text()).map_err(|error| error.context(path.display()))
+}
+
+fn parse_clients(text: &str) -> Result<Vec<OperatorClient>> {
     let invalid = |why: String| {
         let shape = r#"{"clients": [{"servers": [URL], "oauth": {"issuer", "client_id", …}}]}"#;
-        Error::new(
-            Code::InvalidInput,
-            format!("cannot use {}: {why}", path.display()),
-        )
-        .with_hint(format!("--oauth-clients names a JSON file like {shape}"))
+        Error::new(Code::InvalidInput, why)
+            .with_hint(format!("--oauth-clients names a JSON file like {shape}"))
     };
-    let text = std::fs::read_to_string(path).map_err(|error| invalid(error.to_string()))?;
-    let file = serde_json::from_str::<ClientsFile>(text.trim_start_matches('\u{feff}'));
+    let json = LooseJson::parse(text)?;
+    if let Some(repeat) = json.repeats.into_iter().next() {
+        return Err(repeat.error);
+    }
+    let Some(value @ Value::Object(_)) = json.value else {
+        return Err(invalid("it has no `clients`".to_owned()));
+    };
+    let file = serde_path_to_error::deserialize::<_, ClientsFile>(value);
     file.map(|file| file.clients).map_err(|error| {
+        let (place, said) = (error.path(), error.inner().to_string());
         // Its other messages quote the value, which may be a secret.
-        let said = error.to_string();
-        let is_about_a_name = ["unknown field", "missing field", "duplicate field"];
-        match error.is_data() && !is_about_a_name.iter().any(|start| said.starts_with(start)) {
-            true => invalid(format!(
-                "a value is of the wrong kind at line {}",
-                error.line()
-            )),
-            false => invalid(said),
-        }
+        let is_about_a_name =
+            said.starts_with("unknown field") || said.starts_with("missing field");
+        invalid(match is_about_a_name {
+            true => format!("at `{place}`: {said}"),
+            false => format!("`{place}` has a value of the wrong kind"),
+        })
     })
 }

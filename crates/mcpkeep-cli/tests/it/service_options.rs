@@ -37,12 +37,15 @@ async fn the_operators_clients_come_from_a_file_whose_secrets_no_error_quotes() 
     assert!(home.run("list").await.exits(2).shows("clients.json"));
     std::fs::write(&file, json!({"clients": [{"oauth": secret}]}).to_string()).unwrap();
     let refused = home.run("list").await.exits(2);
-    assert!(refused.shows("line 1") && !refused.shows(&secret));
+    assert!(refused.shows("clients[0].oauth") && !refused.shows(&secret));
 
     let oauth =
         json!({"issuer": issuer.url(), "client_id": "ours", "client_secret": "${OUR_SECRET}"});
     let clients = json!({"clients": [{"servers": [server.url()], "oauth": oauth}]});
-    std::fs::write(&file, clients.to_string()).unwrap();
+    // As Notepad saves it.
+    let text = format!("\u{feff}// Ours\r\n{clients}").replace("}]}", "},]}");
+    let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    std::fs::write(&file, utf16).unwrap();
     home.json(format!("add box {}", server.url())).await;
     home.sign_in().await;
     assert_eq!(issuer.grants()[0].client_id, "ours");
