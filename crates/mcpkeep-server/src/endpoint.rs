@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use mcpkeep::{Agent, Manager, Toolset};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::first_listing::FirstListings;
 use crate::request::ParkedCalls;
@@ -96,7 +97,8 @@ impl Endpoint {
             endpoint: self.clone(),
             first_listings: FirstListings::default(),
             mentions: Mentions::default(),
-            parked: ParkedCalls::new(self.max_parked_calls, self.input_wait),
+            parked: ParkedCalls::new(self.manager.random_id(), self.max_parked_calls),
+            forwarded: TaskTracker::new(),
             readiness: Readiness::default(),
             closing: CancellationToken::new(),
         })
@@ -117,6 +119,8 @@ pub(crate) struct Service {
     pub first_listings: FirstListings,
     pub mentions: Mentions,
     pub parked: ParkedCalls,
+    /// Calls that run here for hosts that wait on other replicas.
+    pub forwarded: TaskTracker,
     pub readiness: Readiness,
     /// Ends whatever would otherwise wait for a host. Calls run on.
     pub closing: CancellationToken,

@@ -34,11 +34,14 @@ impl Subscriptions {
         let subscription = subscribing.await.map_err(errors::ours)??;
         let mut held = self.0.lock();
         if held.len() >= MOST_SUBSCRIPTIONS && !held.contains_key(uri) {
-            let message = format!("a host may have {MOST_SUBSCRIPTIONS} subscriptions");
-            return Err(RpcError::new(RpcError::INTERNAL_ERROR, message));
+            return Err(too_many_subscriptions());
         }
         held.insert(uri.to_owned(), (location, subscription));
         Ok(())
+    }
+
+    pub fn has(&self, uri: &str) -> bool {
+        self.0.lock().contains_key(uri)
     }
 
     pub fn remove(&self, uri: &str) {
@@ -54,6 +57,11 @@ impl Subscriptions {
             .max_by_key(|location| location.uri.len())?;
         Some(covering.expose(updated))
     }
+}
+
+pub(crate) fn too_many_subscriptions() -> RpcError {
+    let message = format!("a host may have {MOST_SUBSCRIPTIONS} subscriptions");
+    RpcError::new(RpcError::INTERNAL_ERROR, message)
 }
 
 /// One stream of such notifications.

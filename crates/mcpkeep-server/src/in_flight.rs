@@ -47,11 +47,13 @@ impl InFlight {
         })
     }
 
-    /// Acts on the parameters of a `notifications/cancelled`.
-    pub fn cancel(&self, params: &Object) {
+    /// Acts on the parameters of a `notifications/cancelled`. False if no such request is here.
+    pub fn cancel(&self, params: &Object) -> bool {
         let cancelled = params.get("requestId");
         let mut table = self.0.lock();
+        let before = table.requests.len();
         table.requests.retain(|_, (id, _)| Some(&*id) != cancelled);
+        table.requests.len() < before
     }
 
     pub fn cancel_all(&self) {

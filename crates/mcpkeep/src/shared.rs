@@ -19,6 +19,7 @@ use crate::elicitation::ElicitationHandler;
 use crate::keys::KeyCache;
 use crate::log::EventQueue;
 use crate::loopback::Loopback;
+use crate::mail::PostOffice;
 use crate::observe::Observer;
 use crate::records::{ListCache, Records};
 use crate::roster::Roster;
@@ -36,6 +37,7 @@ pub(crate) struct Shared {
     pub keys: KeyCache,
     pub events: EventQueue,
     pub loopback: Loopback,
+    pub mail: PostOffice,
     pub clock_jumped: Notify,
     pub closing: CancellationToken,
     /// Work that shutdown waits for, such as a refresh or stopping a child.
@@ -96,6 +98,7 @@ impl Shared {
             keys: KeyCache::default(),
             events: EventQueue::default(),
             loopback: Loopback::default(),
+            mail: PostOffice::default(),
             clock_jumped: Notify::new(),
             tasks: TaskTracker::new(),
             runtime: Handle::current(),

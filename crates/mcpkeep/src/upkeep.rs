@@ -15,6 +15,7 @@ use crate::auth::Account;
 use crate::keys::KeyRow;
 use crate::log::{self, Logged};
 use crate::loopback::PortRow;
+use crate::mail;
 use crate::presence::{self, UsageRow};
 use crate::records::{AccountRow, Row, ServerRow};
 use crate::service::TicketRow;
@@ -30,6 +31,7 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 const MOST_ACCOUNTS_TENDED: usize = 64;
 
 pub(crate) fn start(shared: &Arc<Shared>, cursor: Version) {
+    shared.mail.bells.begin_at(cursor);
     shared.in_background(follow_store(shared.clone(), cursor));
     shared.in_background(tend_accounts(shared.clone()));
     shared.in_background(watch_clock(shared.clone()));
@@ -46,7 +48,8 @@ pub(crate) fn start(shared: &Arc<Shared>, cursor: Version) {
 /// The cursor moves only past changes that were applied, so a store fault loses none.
 async fn follow_store(shared: Arc<Shared>, mut cursor: Version) {
     loop {
-        let followed = match shared.records.store.changes(cursor, FEED_WAIT).await {
+        let page = shared.records.store.changes(cursor, FEED_WAIT).await;
+        let followed = match page.inspect(|page| shared.mail.bells.follow(page)) {
             Ok(Changes::Since { changes, cursor }) => {
                 apply(&shared, changes).await.map(|()| cursor)
             }
@@ -163,6 +166,9 @@ async fn tidy(shared: Arc<Shared>) {
         }
         if let Err(error) = finish_removals(&shared).await {
             tracing::debug!(%error, "a tenant's removal is left for later");
+        }
+        if let Err(error) = mail::prune(&shared).await {
+            tracing::debug!(%error, "old mail is left for later");
         }
         sleep(TIDY_INTERVAL).await;
     }

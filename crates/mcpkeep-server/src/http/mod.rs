@@ -199,7 +199,9 @@ impl HttpServer {
         let open = connections::accept(self.listener, router, stop).await;
         drop(closing);
         service.parked.cancel_all();
-        if tokio::time::timeout(self.options.drain, open.drain())
+        service.forwarded.close();
+        let draining = async { tokio::join!(open.drain(), service.forwarded.wait()) };
+        if tokio::time::timeout(self.options.drain, draining)
             .await
             .is_err()
         {

@@ -74,6 +74,7 @@ impl<'a> Call<'a> {
             },
             Round::Later => Box::pin(self.send(&name)).await,
             Round::Parked { id, answer } => Box::pin(self.resume(&id, answer)).await,
+            Round::ParkedElsewhere { id, answer } => Box::pin(self.forward(&id, answer)).await,
             Round::Over(error) => Err(error),
         })
     }

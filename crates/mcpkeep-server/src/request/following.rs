@@ -128,9 +128,9 @@ impl Call<'_> {
     }
 }
 
-/// For a parked call that this process does not have, or no longer has.
+/// For a parked call that nobody is known to hold any longer.
 pub(super) fn outcome_unknown() -> Error {
-    let message = "the call that asked this question is no longer waiting here: \
+    let message = "the call that asked this question cannot be taken up again: \
                    it may or may not have run, and was not sent again";
     Error::new(Code::OutcomeUnknown, message).with_hint("check its effect before repeating it")
 }

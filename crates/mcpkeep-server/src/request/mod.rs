@@ -3,6 +3,8 @@
 mod call;
 mod envelope;
 mod following;
+mod forwarding;
+mod holding;
 mod listen;
 mod lists;
 mod parked;
@@ -146,14 +148,15 @@ impl Request {
             }
             ("ping", Some(_)) => {}
             ("logging/setLevel", Some(session)) => {
-                session.set_log_level(envelope::log_level(params.get("level"))?);
+                let level = envelope::log_level(params.get("level"))?;
+                session.set_log_level(level).await.map_err(errors::ours)?;
             }
             ("resources/subscribe", Some(session)) => {
-                let uri = required(params, "uri")?;
-                session.subscriptions.add(&self.route, &uri).await?;
+                session.subscribe(&required(params, "uri")?).await?;
             }
             ("resources/unsubscribe", Some(session)) => {
-                session.subscriptions.remove(&required(params, "uri")?);
+                let uri = required(params, "uri")?;
+                session.unsubscribe(&uri).await.map_err(errors::ours)?;
             }
             _ => return Err(errors::method_not_found(method)),
         }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use mcpkeep::Json;
 use mcpkeep::protocol::{Question, Relay, SignInPrompt};
@@ -21,6 +20,14 @@ pub(super) enum Parked {
 }
 
 impl Parked {
+    /// The server, and its own name for what is called.
+    pub fn tool(&self) -> Option<(String, String)> {
+        let Self::Call(_, Target { server, name, .. }, _) = self else {
+            return None;
+        };
+        Some((server.clone(), name.as_ref()?.string()?.into_owned()))
+    }
+
     pub fn input_request(&self) -> Json {
         match self {
             Self::Call(_, _, question) => {
@@ -55,23 +62,24 @@ impl Drop for Place {
 struct Waiting {
     place: Place,
     parked: Parked,
-    _lapsing: AbortOnDropHandle<()>,
+    _holding: AbortOnDropHandle<()>,
 }
 
 pub(crate) struct ParkedCalls {
+    /// Tells these from the calls of every other replica.
+    pub holder: String,
     most_per_tenant: usize,
-    patience: Duration,
     counts: Counts,
-    waiting: Arc<Mutex<HashMap<String, Waiting>>>,
+    waiting: Mutex<HashMap<String, Waiting>>,
 }
 
 impl ParkedCalls {
-    pub fn new(most_per_tenant: usize, patience: Duration) -> Self {
+    pub fn new(holder: String, most_per_tenant: usize) -> Self {
         Self {
+            holder,
             most_per_tenant,
-            patience,
             counts: Counts::default(),
-            waiting: Arc::default(),
+            waiting: Mutex::default(),
         }
     }
 
@@ -87,17 +95,19 @@ impl ParkedCalls {
         })
     }
 
-    pub(super) fn put(&self, id: String, place: Place, parked: Parked) {
-        let (table, key, patience) = (Arc::downgrade(&self.waiting), id.clone(), self.patience);
+    /// `holding` runs until the call is taken.
+    pub(super) fn put(
+        &self,
+        id: String,
+        place: Place,
+        parked: Parked,
+        holding: impl Future<Output = ()> + Send + 'static,
+    ) {
         let mut waiting = self.waiting.lock();
-        let lapsing = tokio::spawn(async move {
-            tokio::time::sleep(patience).await;
-            drop(table.upgrade().and_then(|table| table.lock().remove(&key)));
-        });
         let entry = Waiting {
             place,
             parked,
-            _lapsing: AbortOnDropHandle::new(lapsing),
+            _holding: AbortOnDropHandle::new(tokio::spawn(holding)),
         };
         waiting.insert(id, entry);
     }

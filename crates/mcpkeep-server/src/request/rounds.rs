@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::call::Call;
 use super::following::outcome_unknown;
+use super::holding::Holding;
 use super::parked::{Parked, Place};
 use crate::bridge::{Draft, errors, questions, results};
 use crate::digest::digest;
@@ -23,6 +24,10 @@ pub(super) enum Round {
     /// The request is to be sent, and the host has been asked enough about signing in.
     Later,
     Parked {
+        id: String,
+        answer: Option<Json>,
+    },
+    ParkedElsewhere {
         id: String,
         answer: Option<Json>,
     },
@@ -44,6 +49,7 @@ enum State {
         state: Json,
     },
     Parked {
+        holder: String,
         id: String,
     },
     /// The call did not run, and the host was shown a sign-in link.
@@ -89,9 +95,12 @@ impl Call<'_> {
                 self.continues_with = Some(server);
                 Round::Later
             }
-            State::Parked { id } => {
+            State::Parked { holder, id } => {
                 let answer = responses.remove(QUESTION_KEY).filter(Json::is_object);
-                Round::Parked { id, answer }
+                match holder == self.request.route.service.parked.holder {
+                    true => Round::Parked { id, answer },
+                    false => Round::ParkedElsewhere { id, answer },
+                }
             }
             State::Visits if responses.iter().any(|(_, answer)| is_refusal(answer)) => {
                 let message = "the server needs a page to be visited first, and the user declined";
@@ -118,8 +127,17 @@ impl Call<'_> {
         let route = &self.request.route;
         let id = route.manager().random_id();
         let requests = Object::new().with(QUESTION_KEY, parked.input_request());
-        route.service.parked.put(id.clone(), place, parked);
-        results::input_required(requests, self.seal(State::Parked { id }))
+        let holding = Holding {
+            route: route.clone(),
+            id: id.clone(),
+            method: self.method.to_owned(),
+            params: self.params.clone(),
+            tool: parked.tool(),
+        };
+        let calls = &route.service.parked;
+        calls.put(id.clone(), place, parked, holding.wait());
+        let holder = calls.holder.clone();
+        results::input_required(requests, self.seal(State::Parked { holder, id }))
     }
 
     pub(super) fn ask_to_sign_in(&self, visit: Object) -> Draft {

@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep::Json;
 use mcpkeep::protocol::{Malformed, Message, Notification, Object, Question, RpcError};
+use mcpkeep::{Code, Json, Result};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::Session;
-use crate::bridge::questions;
+use super::sharing::News;
+use crate::bridge::{errors, questions};
 use crate::outbox::Outbox;
 
 const MOST_OPEN: usize = 256;
@@ -21,7 +22,7 @@ const WITHDRAWAL_PATIENCE: Duration = Duration::from_secs(30);
 type Answer = Result<Json, RpcError>;
 
 pub(super) struct OpenQuestions {
-    /// Keeps a late answer to another process's question from being taken for one to ours.
+    /// Tells the ids of our questions from those of another process.
     prefix: String,
     table: Mutex<Table>,
 }
@@ -50,6 +51,10 @@ impl OpenQuestions {
         let (answer, answered) = oneshot::channel();
         table.waiting.insert(id.clone(), answer);
         Some((id, answered))
+    }
+
+    fn is_anothers(&self, id: &Json) -> bool {
+        id.string().is_some_and(|id| !id.starts_with(&self.prefix))
     }
 
     fn close(&self, id: &Json) -> Option<oneshot::Sender<Answer>> {
@@ -131,14 +136,33 @@ impl Session {
         });
     }
 
-    pub fn on_answer(&self, id: Option<&Json>, answer: Answer) {
-        if let Some(waiting) = id.and_then(|id| self.questions.close(id)) {
+    /// Fails if another replica asked the question, and cannot be given the answer.
+    pub async fn on_answer(&self, id: Option<Json>, answer: Answer) -> Result<()> {
+        let Some(id) = id else { return Ok(()) };
+        if !self.questions.is_anothers(&id) {
+            self.settle_question(&id, answer);
+            return Ok(());
+        }
+        let told = self.tell_replicas(News::Answer(id.clone(), answer)).await;
+        // Sending it again cannot help, so the server is not left waiting.
+        if let Err(error) = &told
+            && error.code() == Code::MessageTooLarge
+        {
+            let refusal = Err(errors::ours(error.clone()));
+            self.tell_replicas(News::Answer(id, refusal)).await?;
+        }
+        told
+    }
+
+    pub(super) fn settle_question(&self, id: &Json, answer: Answer) {
+        if let Some(waiting) = self.questions.close(id) {
             let _ = waiting.send(answer);
         }
     }
 
     /// The server must not be left waiting for an answer that cannot be read.
-    pub fn on_malformed_answer(&self, malformed: &Malformed) {
-        self.on_answer(malformed.id.as_ref(), Err(malformed.error.clone()));
+    pub async fn on_malformed_answer(&self, malformed: &Malformed) -> Result<()> {
+        self.on_answer(malformed.id.clone(), Err(malformed.error.clone()))
+            .await
     }
 }

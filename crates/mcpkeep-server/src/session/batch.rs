@@ -9,7 +9,7 @@ use mcpkeep::protocol::{Malformed, Message, RpcError};
 use super::Session;
 use crate::bridge::errors;
 use crate::outbox::Outbox;
-use crate::request::Request;
+use crate::request::{Request, refusal};
 use crate::telemetry::Origin;
 
 pub(crate) type Batch = Vec<Result<Message, Malformed>>;
@@ -40,7 +40,7 @@ impl Session {
         out: &Outbox,
         origin: &Origin,
     ) -> Option<Message> {
-        match part {
+        let passed_on = match part {
             Ok(Message::Request { id, method, params }) => {
                 let request =
                     Request::in_session(self, id, out.clone()).coming_from(origin.clone());
@@ -49,10 +49,10 @@ impl Session {
                     .await;
             }
             Ok(Message::Notification(notification)) => self.on_notification(notification).await,
-            Ok(Message::Response { id, result }) => self.on_answer(id.as_ref(), result),
-            Err(malformed) if malformed.is_response => self.on_malformed_answer(&malformed),
+            Ok(Message::Response { id, result }) => self.on_answer(id, result).await,
+            Err(malformed) if malformed.is_response => self.on_malformed_answer(&malformed).await,
             Err(malformed) => return Some(malformed.into_response()),
-        }
-        None
+        };
+        Some(refusal(None, errors::ours(passed_on.err()?)))
     }
 }

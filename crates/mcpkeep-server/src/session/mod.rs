@@ -2,20 +2,28 @@
 
 mod asking;
 mod batch;
+mod settings;
+mod sharing;
+mod streaming;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use mcpkeep::protocol::{
-    Caller, Capabilities, LogLevel, Notification, Notifications, Object, Revision, RpcError,
+    Caller, Capabilities, Notification, Notifications, Object, Revision, RpcError,
 };
-use mcpkeep::{Json, ListKind};
+use mcpkeep::{Json, ListKind, Result};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::asking::OpenQuestions;
 pub(crate) use self::batch::{Batch, batch_refused};
+use self::settings::Settings;
+use self::sharing::News;
+pub(crate) use self::sharing::Sharing;
+use self::streaming::LatestStream;
 use crate::bridge::{errors, questions};
 use crate::digest::digest;
 use crate::feed::{Feed, Subscriptions, Told};
@@ -56,9 +64,16 @@ pub(crate) struct Session {
     pub revision: Revision,
     pub in_flight: InFlight,
     pub told: Told,
-    pub subscriptions: Subscriptions,
     /// Cancelled when the host ends the session, or the endpoint closes.
     pub ended: CancellationToken,
+    /// Tells this replica's part of the session from the others'.
+    name: String,
+    /// `None` on a byte stream, whose session no other process sees.
+    sharing: Option<Sharing>,
+    settings: watch::Sender<Settings>,
+    /// Those of the settings that this replica has made with its servers.
+    subscriptions: Subscriptions,
+    stream: Mutex<LatestStream>,
     caller: Mutex<Caller>,
     questions: OpenQuestions,
     /// The latest URL elicitations that this host was sent, whose completion is its business alone.
@@ -66,7 +81,13 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub fn new(route: Arc<Route>, terms: Terms, in_flight: InFlight) -> Arc<Self> {
+    pub fn new(
+        route: Arc<Route>,
+        terms: Terms,
+        in_flight: InFlight,
+        sharing: Option<Sharing>,
+    ) -> Arc<Self> {
+        let name = route.manager().random_id();
         let mut caller = Caller::new(terms.capabilities);
         caller.log_level = Some(FIRST_LOG_LEVEL.to_owned());
         Arc::new(Self {
@@ -76,7 +97,11 @@ impl Session {
             subscriptions: Subscriptions::default(),
             ended: route.service.closing.child_token(),
             caller: Mutex::new(caller),
-            questions: OpenQuestions::new(route.manager().random_id()),
+            questions: OpenQuestions::new(name.clone()),
+            name,
+            sharing,
+            settings: watch::Sender::default(),
+            stream: Mutex::default(),
             visits: Mutex::default(),
             route,
         })
@@ -86,20 +111,24 @@ impl Session {
         self.caller.lock().clone()
     }
 
-    pub fn set_log_level(&self, level: LogLevel) {
-        self.caller.lock().log_level = Some(level.as_str().to_owned());
-    }
-
     /// Only this revision has batches.
     pub fn takes_batches(&self) -> bool {
         self.revision == Revision::V2025_03_26
     }
 
-    pub async fn on_notification(&self, notification: Notification) {
-        match notification.method.as_str() {
-            "notifications/cancelled" => self.in_flight.cancel(&notification.params),
-            "notifications/roots/list_changed" => self.route.agent.roots_changed().await,
-            _ => {}
+    /// Fails if other replicas should hear of it, and cannot.
+    pub async fn on_notification(&self, notification: Notification) -> Result<()> {
+        let Notification { method, mut params } = notification;
+        match method.as_str() {
+            "notifications/cancelled" if !self.in_flight.cancel(&params) => {
+                params.retain(|member, _| member == "requestId");
+                self.tell_replicas(News::Cancelled(params)).await
+            }
+            "notifications/roots/list_changed" => {
+                self.route.agent.roots_changed().await;
+                self.tell_replicas(News::RootsChanged).await
+            }
+            _ => Ok(()),
         }
     }
 

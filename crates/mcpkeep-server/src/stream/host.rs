@@ -73,7 +73,8 @@ impl Host {
                 self.on_notification(notification);
             }
             (Ok(Frame::Single(Message::Response { id, result })), Some(session)) => {
-                session.on_answer(id.as_ref(), result);
+                // No other replica has this session, so nothing here can wait or fail.
+                let _ = session.on_answer(id, result).await;
             }
             (Ok(Frame::Single(Message::Response { .. })), None) => {}
             (Ok(Frame::Batch(batch)), Some(session)) if session.takes_batches() => {
@@ -90,7 +91,7 @@ impl Host {
             }
             (Ok(Frame::Batch(_)), _) => self.refuse(None, batch_refused()),
             (Err(malformed), Some(session)) if malformed.is_response => {
-                session.on_malformed_answer(&malformed);
+                let _ = session.on_malformed_answer(&malformed).await;
             }
             (Err(malformed), _) => self.refuse(malformed.id, malformed.error),
         }
@@ -132,7 +133,12 @@ impl Host {
         let terms = Terms::settle(&self.route, params).await?;
         let route = self.route.clone();
         self.early_questions = Some(route.agent.set_host(terms.capabilities));
-        self.session = Some(Session::new(route.clone(), terms, self.in_flight.clone()));
+        self.session = Some(Session::new(
+            route.clone(),
+            terms,
+            self.in_flight.clone(),
+            None,
+        ));
         self.reply(async move {
             let (id, result) = (Some(id), welcome(&route, terms.revision).await);
             Some(Message::Response { id, result })
@@ -153,10 +159,10 @@ impl Host {
 
     fn on_notification(&mut self, notification: Notification) {
         match (notification.method.as_str(), self.session.clone()) {
-            ("notifications/cancelled", _) => self.in_flight.cancel(&notification.params),
+            ("notifications/cancelled", _) => _ = self.in_flight.cancel(&notification.params),
             ("notifications/initialized", _) => self.start_feed(),
             (_, Some(session)) => {
-                self.start(async move { session.on_notification(notification).await });
+                self.start(async move { _ = session.on_notification(notification).await });
             }
             (_, None) => {}
         }

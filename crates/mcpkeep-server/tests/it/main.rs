@@ -13,6 +13,7 @@ mod lists;
 mod questions;
 mod raw_http;
 mod relaying;
+mod replicas;
 mod resources;
 mod rounds;
 mod sessions;

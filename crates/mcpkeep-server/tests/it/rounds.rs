@@ -9,7 +9,7 @@ use crate::host::{Way, failure, text};
 use crate::questions::{accept, everything, received};
 use crate::world::{World, both_eras, spec, toolbox};
 
-const UNKNOWN: &str = "may or may not have run";
+pub const UNKNOWN: &str = "may or may not have run";
 
 #[tokio::test]
 async fn state_opens_only_for_the_request_agent_and_tenant_that_it_was_issued_to() {
@@ -90,15 +90,12 @@ async fn any_replica_continues_a_stateless_servers_call_until_the_state_expires(
 }
 
 #[tokio::test]
-async fn a_parked_call_runs_once_however_its_answer_is_repeated_or_misdirected() {
+async fn a_parked_call_runs_once_however_its_answer_is_repeated_or_stripped_of_its_state() {
     let world = World::new().await;
     let server = world.start("box", toolbox()).await;
     let mut host = world.host_with(Way::STATELESS_HTTP, everything()).await;
     let asked = host.call_until_asked("box_elicit", json!({})).await;
 
-    let replica = world.replica().await;
-    let mut elsewhere = replica.host_with(Way::STATELESS_HTTP, everything()).await;
-    assert!(failure(&elsewhere.conclude(&asked, accept("Ada")).await).contains(UNKNOWN));
     let mut stateless = asked.retry_with(accept("Ada"));
     stateless.as_object_mut().unwrap().remove("requestState");
     assert_eq!(host.error("tools/call", stateless).await["code"], -32602);
@@ -141,6 +138,28 @@ async fn beyond_the_limit_a_question_is_refused_and_no_parked_call_is_lost() {
             accept(name)
         );
     }
+}
+
+#[tokio::test]
+async fn a_tenant_at_its_limit_of_parked_calls_leaves_others_theirs() {
+    let world = World::with(|endpoint| endpoint.max_parked_calls(1)).await;
+    let server = world.start("box", toolbox()).await;
+    let mut greedy = world.host_with(Way::STATELESS_HTTP, everything()).await;
+    greedy.call_until_asked("box_elicit", json!({})).await;
+    assert!(failure(&greedy.call("box_elicit", json!({})).await).contains("nobody can answer"));
+
+    let tenant = world.manager.tenant("other").unwrap();
+    let agent = tenant.agent("default").unwrap();
+    agent.add("box", spec(&server)).await.unwrap();
+    let tenant = tenant.name().to_owned();
+    let key = world
+        .manager
+        .create_key(mcpkeep::KeyScope::Tenant { tenant });
+    let mut other = world.host_with(Way::STATELESS_HTTP, everything()).await;
+    other.client = other.client.key(key.await.unwrap().key.expose());
+    let asked = other.call_until_asked("box_elicit", json!({})).await;
+    let result = other.conclude(&asked, accept("Ada")).await;
+    assert_eq!(received(&result), accept("Ada"));
 }
 
 #[tokio::test]

@@ -14,6 +14,7 @@ use crate::agent::AgentRow;
 use crate::auth::Account;
 use crate::keys::KeyRow;
 use crate::log::{Event, Logged, NoticeEntry};
+use crate::mail::MailRow;
 use crate::presence::UsageRow;
 use crate::records::{AccountRow, Row, ServerRow, Transaction};
 use crate::shared::Shared;
@@ -125,6 +126,7 @@ async fn stage_some(
     for kind in [
         AgentRow::KIND,
         UsageRow::KIND,
+        MailRow::KIND,
         NoticeEntry::KIND,
         Event::KIND,
     ] {

@@ -12,13 +12,13 @@ use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodFilter, on};
+use futures_util::FutureExt;
 use mcpkeep::protocol::{Revision, RpcError, mirror};
-use mcpkeep::{ApiKey, Json};
+use mcpkeep::{ApiKey, Code, Json, Result};
 use serde::Deserialize;
 
 use self::headers::Accept;
 use self::reply::Running;
-use self::sessions::Held;
 pub(super) use self::sessions::Sessions;
 use super::auth::Principal;
 use super::limits::Meter;
@@ -27,6 +27,7 @@ use super::router::App;
 use crate::bridge::errors;
 use crate::request::refusal;
 use crate::route::Route;
+use crate::session::Session;
 
 pub(super) fn routes() -> Router<Arc<App>> {
     let methods = MethodFilter::POST
@@ -82,10 +83,21 @@ async fn handle(
         // Without an MCP session there is nothing to stream or to end.
         _ if !head.headers.contains_key(mirror::SESSION_ID) => Ok(only_post()),
         Method::GET => visit.open_stream().await,
-        Method::DELETE => visit.end_session(),
+        Method::DELETE => visit.end_session().await,
         _ => Ok(only_post()),
     };
     Ok(outcome.unwrap_or_else(|refusal| refusal.of(None)))
+}
+
+/// For a message that has no reply, and that other replicas may have had to hear of.
+fn acknowledge(status: StatusCode, passed_on: Result<()>) -> Response {
+    match passed_on {
+        Ok(()) => status.into_response(),
+        Err(error) if error.code() == Code::MessageTooLarge => {
+            Refusal(StatusCode::PAYLOAD_TOO_LARGE, errors::ours(error)).of(None)
+        }
+        Err(error) => Problem::from(error).into_response(),
+    }
 }
 
 fn only_post() -> Response {
@@ -127,7 +139,7 @@ impl<'a> Visit<'a> {
         Some(version.to_str().unwrap_or_default())
     }
 
-    fn session(&self) -> Result<Arc<Held>, Refusal> {
+    async fn session(&self) -> Result<Arc<Session>, Refusal> {
         if let Some(version) = self.version_header()
             && Revision::parse(version).is_none()
         {
@@ -137,12 +149,15 @@ impl<'a> Visit<'a> {
             let message = "this needs an Mcp-Session-Id, which `initialize` gives";
             return Err(Refusal::saying(StatusCode::BAD_REQUEST, message));
         };
-        let held = id.to_str().ok();
-        let held = held.and_then(|id| self.app.sessions.find(id, &self.route));
-        held.ok_or_else(|| {
-            let message = "this MCP session is unknown or over: `initialize` begins a new one";
-            Refusal::saying(StatusCode::NOT_FOUND, message)
-        })
+        let id = id.to_str().unwrap_or_default();
+        self.app
+            .sessions
+            .find(id, &self.route)
+            .await
+            .ok_or_else(|| {
+                let message = "this MCP session is unknown or over: `initialize` begins a new one";
+                Refusal::saying(StatusCode::NOT_FOUND, message)
+            })
     }
 
     async fn open_stream(self) -> Result<Response, Refusal> {
@@ -150,23 +165,21 @@ impl<'a> Visit<'a> {
             let message = "GET needs `Accept: text/event-stream`";
             return Err(Refusal::saying(StatusCode::NOT_ACCEPTABLE, message));
         }
-        let held = self.session()?;
+        let session = self.session().await?;
         // After a restart, this may be the first that we hear of the agent.
         let connecting = self.route.connect().await;
         connecting
             .map_err(|error| Refusal(StatusCode::SERVICE_UNAVAILABLE, errors::ours(error)))?;
-        let (heard, replaced) = (self.route.agent.notifications(), held.claim_stream());
-        let running = Running::start(|out| async move {
-            replaced
-                .run_until_cancelled(held.session.feed(heard, &out))
-                .await;
-            None
-        });
+        let heard = self.route.agent.notifications();
+        let running = Running::start(|out| session.stream(heard, out).map(|()| None));
         Ok(running.stream(self.key))
     }
 
-    fn end_session(&self) -> Result<Response, Refusal> {
-        self.app.sessions.end(&*self.session()?);
-        Ok(StatusCode::OK.into_response())
+    async fn end_session(&self) -> Result<Response, Refusal> {
+        let session = self.session().await?;
+        Ok(acknowledge(
+            StatusCode::OK,
+            Box::pin(session.delete()).await,
+        ))
     }
 }

@@ -13,7 +13,7 @@ use mcpkeep::protocol::{Caller, Frame, Message, Object, Revision, RpcError, mirr
 use tokio::time::timeout;
 
 use super::reply::{Last, Running};
-use super::{Refusal, Visit, headers};
+use super::{Refusal, Visit, acknowledge, headers};
 use crate::bridge::{COMPLETE, INITIALIZE, PROMPTS_GET, RESOURCES_READ, TOOLS_CALL, errors};
 use crate::http::limits::Calls;
 use crate::http::problem::Problem;
@@ -38,30 +38,32 @@ impl Visit<'_> {
             Ok(calls) => calls,
             Err(error) => return Ok(Problem::from(error).into_response()),
         };
-        match frame {
+        let passed_on = match frame {
             Ok(Frame::Single(Message::Request { id, method, params })) => {
                 let answering = self.request(id.clone(), method, params, calls).await;
                 return Ok(answering.unwrap_or_else(|refusal| refusal.of(Some(id))));
             }
             Ok(Frame::Batch(batch)) => return Box::pin(self.batch(batch, calls)).await,
             // A stateless host cancels by hanging up, and has nothing else to tell.
-            Ok(Frame::Single(Message::Notification(_))) if self.names_stateless_revision() => {}
+            Ok(Frame::Single(Message::Notification(_))) if self.names_stateless_revision() => {
+                Ok(())
+            }
             Ok(Frame::Single(Message::Notification(notification))) => {
-                Box::pin(self.session()?.session.on_notification(notification)).await;
+                Box::pin(self.session().await?.on_notification(notification)).await
             }
             Ok(Frame::Single(Message::Response { id, result })) => {
-                self.session()?.session.on_answer(id.as_ref(), result);
+                Box::pin(self.session().await?.on_answer(id, result)).await
             }
             Err(malformed) => {
                 if malformed.is_response
-                    && let Ok(held) = self.session()
+                    && let Ok(session) = self.session().await
                 {
-                    held.session.on_malformed_answer(&malformed);
+                    let _ = Box::pin(session.on_malformed_answer(&malformed)).await;
                 }
                 return Ok(Refusal::bad_request(malformed.error).of(malformed.id));
             }
-        }
-        Ok(StatusCode::ACCEPTED.into_response())
+        };
+        Ok(acknowledge(StatusCode::ACCEPTED, passed_on))
     }
 
     async fn read(&self, body: Body) -> Result<Bytes, Refusal> {
@@ -108,11 +110,10 @@ impl Visit<'_> {
         if self.names_stateless_revision() || version.is_some() && !has_session {
             return self.stateless(id, method, params, version, calls).await;
         }
-        let held = self.session()?;
+        let session = self.session().await?;
         let running = Running::start(|out| {
-            let request = Request::in_session(&held.session, id, out).coming_from(self.origin());
-            let answering =
-                request.answer_unless_cancelled(&held.session.in_flight, method, params);
+            let request = Request::in_session(&session, id, out).coming_from(self.origin());
+            let answering = request.answer_unless_cancelled(&session.in_flight, method, params);
             calls
                 .until(answering)
                 .map(|response| Some(Last::ok(response?.encode())))
@@ -190,15 +191,17 @@ impl Visit<'_> {
     }
 
     async fn batch(self, batch: Batch, calls: Calls) -> Result<Response, Refusal> {
-        let has_session = self.headers.contains_key(mirror::SESSION_ID);
-        let held = has_session.then(|| self.session()).transpose()?;
-        let Some(held) = held.filter(|held| held.session.takes_batches()) else {
+        let session = match self.headers.contains_key(mirror::SESSION_ID) {
+            true => Some(self.session().await?),
+            false => None,
+        };
+        let Some(session) = session.filter(|session| session.takes_batches()) else {
             return Err(Refusal::bad_request(batch_refused()));
         };
         let is_request = |part: &_| matches!(part, Ok(Message::Request { .. }));
         let accept = self.accept.with_events_if(batch.iter().any(is_request));
         let running = Running::start(|out| {
-            let answering = held.session.clone().answer_batch(batch, out, self.origin());
+            let answering = session.answer_batch(batch, out, self.origin());
             calls.until(answering).map(|replies| replies.map(Last::ok))
         });
         Ok(running.outliving_caller().respond(accept, self.key).await)
