@@ -5,6 +5,7 @@
 //! no caller can cancel.
 
 mod account;
+mod bare_token;
 mod callback;
 mod cleanup;
 mod client;
