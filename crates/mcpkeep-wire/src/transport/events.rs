@@ -1,37 +1,12 @@
-//! Reading server-sent events, with a limit on each one that holds while it arrives.
+//! Reading server-sent events from a response.
 
-use std::mem;
-use std::time::Duration;
-
-use bytes::{Buf, Bytes};
-use http::HeaderValue;
+use bytes::Bytes;
 use http_body_util::BodyExt;
 use mcpkeep_core::{Code, Error, Result};
 
 use super::Fault;
-use crate::failure::too_large;
+use super::sse::{Cursor, Decoder, Event};
 use crate::http::{Body, HttpResponse};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-/// Room for a field's name beside a value of the full size.
-const FIELD_NAME_BYTES: usize = 16;
-const LONGEST_ID: usize = 4096;
-const LONGEST_RETRY: Duration = Duration::from_secs(24 * 60 * 60);
-
-/// Where and when a broken stream may be resumed.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Cursor {
-    pub last_id: Option<HeaderValue>,
-    pub retry: Option<Duration>,
-}
-
-/// An event that has data.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Event {
-    Message(Bytes),
-    /// Where an HTTP+SSE server takes messages.
-    Endpoint(Bytes),
-}
 
 pub(crate) struct Events {
     body: Body,
@@ -52,16 +27,12 @@ impl Events {
         Ok(Self {
             body: response.body,
             chunk: Bytes::new(),
-            decoder: Decoder {
-                limit,
-                cursor,
-                ..Decoder::default()
-            },
+            decoder: Decoder::new(limit, cursor),
         })
     }
 
     pub fn into_cursor(self) -> Cursor {
-        self.decoder.cursor
+        self.decoder.into_cursor()
     }
 
     /// `None` at a clean end. Cancel-safe.
@@ -77,155 +48,6 @@ impl Events {
                 Some(frame) => self.chunk = frame?.into_data().unwrap_or_default(),
                 None => return self.decoder.finish(),
             }
-        }
-    }
-}
-
-#[derive(Default)]
-struct Decoder {
-    limit: usize,
-    cursor: Cursor,
-    line: Vec<u8>,
-    after_cr: bool,
-    name: Bytes,
-    data: Option<Vec<u8>>,
-    id: Option<Bytes>,
-}
-
-impl Decoder {
-    /// Consumes `chunk` up to the end of the next event.
-    fn feed(&mut self, chunk: &mut Bytes) -> Result<Option<Event>> {
-        while let Some(&first) = chunk.first() {
-            if mem::take(&mut self.after_cr) && first == b'\n' {
-                chunk.advance(1);
-                continue;
-            }
-            let end = memchr::memchr2(b'\n', b'\r', chunk);
-            let part = chunk.split_to(end.unwrap_or(chunk.len()));
-            let held = self.line.len() + self.data.as_ref().map_or(0, Vec::len);
-            if held + part.len() > self.limit.saturating_add(FIELD_NAME_BYTES) {
-                return Err(too_large("an event", self.limit));
-            }
-            self.line.extend_from_slice(&part);
-            if end.is_none() {
-                break;
-            }
-            self.after_cr = chunk.get_u8() == b'\r';
-            if !self.line.is_empty() {
-                self.read_field();
-                continue;
-            }
-            if let Some(id) = self.id.take() {
-                let usable = (1..=LONGEST_ID).contains(&id.len());
-                self.cursor.last_id = HeaderValue::from_maybe_shared(id).ok().filter(|_| usable);
-            }
-            if let Some(event) = self.take_event()? {
-                return Ok(Some(event));
-            }
-        }
-        Ok(None)
-    }
-
-    fn read_field(&mut self) {
-        let mut whole = mem::take(&mut self.line);
-        let line = whole.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&whole);
-        let (name, value) = match memchr::memchr(b':', line) {
-            Some(colon) => (&line[..colon], &line[colon + 1..]),
-            None => (line, &[][..]),
-        };
-        let value = value.strip_prefix(b" ").unwrap_or(value);
-        match (name, &mut self.data) {
-            (b"data", Some(data)) => {
-                data.push(b'\n');
-                data.extend_from_slice(value);
-            }
-            (b"data", None) => {
-                whole.drain(..whole.len() - value.len());
-                self.data = Some(whole);
-            }
-            (b"event", _) => self.name = Bytes::copy_from_slice(value),
-            (b"id", _) => self.id = Some(Bytes::copy_from_slice(value)),
-            (b"retry", _) => {
-                if let Ok(Ok(millis)) = str::from_utf8(value).map(str::parse) {
-                    self.cursor.retry = Some(Duration::from_millis(millis).min(LONGEST_RETRY));
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn take_event(&mut self) -> Result<Option<Event>> {
-        let name = mem::take(&mut self.name);
-        let data = self.data.take().unwrap_or_default();
-        if data.len() > self.limit {
-            return Err(too_large("an event", self.limit));
-        }
-        Ok(match &*name {
-            _ if data.trim_ascii().is_empty() => None,
-            b"" | b"message" => Some(Event::Message(data.into())),
-            b"endpoint" => Some(Event::Endpoint(data.into())),
-            _ => None,
-        })
-    }
-
-    /// Some servers leave out the last blank line. Half a message does no harm, as it is not JSON,
-    /// and the cursor stays before it.
-    fn finish(&mut self) -> Result<Option<Event>> {
-        self.read_field();
-        let event = self.take_event()?;
-        Ok(event.filter(|event| matches!(event, Event::Message(_))))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn decode(text: &str, chunk_len: usize, limit: usize) -> Result<(Vec<Event>, Cursor)> {
-        let mut decoder = Decoder {
-            limit,
-            ..Decoder::default()
-        };
-        let mut events = Vec::new();
-        for chunk in text.as_bytes().chunks(chunk_len) {
-            let mut chunk = Bytes::copy_from_slice(chunk);
-            while let Some(event) = decoder.feed(&mut chunk)? {
-                events.push(event);
-            }
-        }
-        events.extend(decoder.finish()?);
-        Ok((events, decoder.cursor))
-    }
-
-    #[test]
-    fn events_are_the_same_wherever_the_chunks_are_cut() {
-        let text = "\u{feff}id: 1\nretry: 500\ndata: \n\n: hi\r\nevent: endpoint\rdata:/é\r\r\
-                    event: other\ndata: x\n\nid: 2\r\ndata: a\r\ndata:  b\r\n\r\nid: 3\ndata: c";
-        for chunk_len in 1..=text.len() {
-            let (events, cursor) = decode(text, chunk_len, 100).unwrap();
-            let expected = [
-                Event::Endpoint("/é".into()),
-                Event::Message("a\n b".into()),
-                Event::Message("c".into()),
-            ];
-            assert_eq!(events, expected);
-            assert_eq!(cursor.last_id.unwrap(), "2");
-            assert_eq!(cursor.retry, Some(Duration::from_millis(500)));
-        }
-    }
-
-    #[test]
-    fn comments_do_not_add_up_to_the_limit() {
-        let text = ": still here\n".repeat(100) + "data: 12345678\n\n";
-        let (events, _) = decode(&text, 7, 8).unwrap();
-        assert_eq!(events, [Event::Message("12345678".into())]);
-    }
-
-    #[test]
-    fn the_limit_counts_all_lines_of_an_event() {
-        for text in ["data: 123456789\n\n", &"data\n".repeat(50), &"x".repeat(50)] {
-            let error = decode(text, 3, 8).unwrap_err();
-            assert_eq!(error.message(), "an event is over the limit of 8 bytes");
         }
     }
 }

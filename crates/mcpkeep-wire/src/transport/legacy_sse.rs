@@ -6,7 +6,7 @@ use bytes::Bytes;
 use mcpkeep_core::{Code, Error, text};
 use url::Url;
 
-use super::events::Event;
+use super::sse::Event;
 use super::{Cursor, Delivery, Endpoint, Events, Fault, Link, On401};
 use crate::Failure;
 use crate::session::Session;

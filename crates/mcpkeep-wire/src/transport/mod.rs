@@ -5,14 +5,17 @@ mod endpoint;
 mod events;
 mod fault;
 pub(crate) mod legacy_sse;
+mod line;
 pub(crate) mod pipe;
+mod sse;
 pub(crate) mod streamable;
 mod transcript;
 
 pub(crate) use delivery::Delivery;
 pub(crate) use endpoint::{Endpoint, On401};
-pub(crate) use events::{Cursor, Events};
+pub(crate) use events::Events;
 pub(crate) use fault::Fault;
+pub(crate) use sse::Cursor;
 pub(crate) use transcript::Transcript;
 
 /// The channel of one MCP session.

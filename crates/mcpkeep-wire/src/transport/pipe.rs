@@ -7,13 +7,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use mcpkeep_core::{Code, Error};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::line::read_line;
 use super::{Delivery, Transcript};
-use crate::failure::too_large;
 use crate::session::Session;
 use crate::{ByteStream, Child, Event, Process};
 
@@ -136,20 +136,12 @@ async fn read(
     transcript: &Transcript,
 ) -> Result<(), Error> {
     let limit = session.context.wire.max_message_bytes;
-    let with_line_ending = (limit as u64).saturating_add(2);
     let mut reader = BufReader::new(reader);
     loop {
         tokio::task::consume_budget().await;
-        let mut line = Vec::new();
-        let mut bounded = (&mut reader).take(with_line_ending);
-        if matches!(bounded.read_until(b'\n', &mut line).await, Ok(0) | Err(_)) {
+        let Some(line) = read_line(&mut reader, limit).await? else {
             return Ok(());
-        }
-        let content = line.strip_suffix(b"\n").unwrap_or(&line);
-        if content.strip_suffix(b"\r").unwrap_or(content).len() > limit {
-            return Err(too_large("a message from the server", limit));
-        }
-        let line = Bytes::from(line);
+        };
         if !session.receive(line.clone(), None) {
             transcript.record_stdout(&line);
         }

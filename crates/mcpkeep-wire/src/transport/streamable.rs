@@ -8,7 +8,7 @@ use http::{HeaderName, HeaderValue, Method};
 use mcpkeep_core::{Backoff, Class, Code, Error};
 use tokio::time::{sleep, timeout};
 
-use super::events::Event;
+use super::sse::Event;
 use super::{Cursor, Delivery, Endpoint, Events, Fault, Link, On401};
 use crate::http::{HttpRequest, HttpResponse};
 use crate::session::{Outgoing, Session};
