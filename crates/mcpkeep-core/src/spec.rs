@@ -10,7 +10,7 @@ use url::Url;
 use wildmatch::WildMatch;
 
 use crate::oauth_settings::is_default;
-use crate::text::{display_url, excerpt, hidden_query};
+use crate::text::{display_unresolved_url, display_url, excerpt};
 use crate::{Code, Error, OAuthSettings, Result, Secret, check_label};
 
 /// Headers that frame a request, or that the protocol sets.
@@ -206,12 +206,7 @@ impl ServerSpec {
         let text = self.url.as_deref()?;
         Some(match Url::parse(text) {
             Ok(url) if !text.contains("${") => display_url(&url),
-            _ => {
-                let (bare, query) = text
-                    .split_once('?')
-                    .map_or((text, None), |(b, q)| (b, Some(q)));
-                excerpt(&format!("{bare}{}", hidden_query(query)), 500)
-            }
+            _ => display_unresolved_url(text),
         })
     }
 

@@ -47,14 +47,22 @@ fn defuse(c: char) -> char {
 /// Hides every secret that a server echoed. Do this before cutting the text short, which could
 /// leave half of one.
 pub fn redact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
-    let mut secrets: Vec<_> = secrets
+    // All are found before any is replaced, since one secret may overlap another.
+    let mut places: Vec<_> = secrets
         .into_iter()
-        .filter(|s| s.len() >= SHORTEST_SECRET)
+        .filter(|secret| secret.len() >= SHORTEST_SECRET)
+        .flat_map(|secret| text.match_indices(secret))
+        .map(|(start, secret)| (start, start + secret.len()))
         .collect();
-    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-    secrets.into_iter().fold(text.to_owned(), |text, secret| {
-        text.replace(secret, REDACTED)
-    })
+    places.sort_unstable();
+    let (mut shown, mut done) = (String::new(), 0);
+    for (start, end) in places {
+        if start >= done {
+            shown.extend([&text[done..start], REDACTED]);
+        }
+        done = done.max(end);
+    }
+    shown + &text[done..]
 }
 
 /// The URL without its user, fragment or query values, where people put API keys.
@@ -68,7 +76,19 @@ pub fn display_url(url: &Url) -> String {
     excerpt(&format!("{bare}{}", hidden_query(url.query())), 500)
 }
 
-pub(crate) fn hidden_query(query: Option<&str>) -> String {
+/// As [`display_url`], for text that may be no URL until its variables are resolved.
+pub(crate) fn display_unresolved_url(text: &str) -> String {
+    let text = text.split('#').next().unwrap_or_default();
+    let (bare, query) = text
+        .split_once('?')
+        .map_or((text, None), |(bare, query)| (bare, Some(query)));
+    let (scheme, rest) = bare.split_at(bare.find("://").map_or(0, |at| at + 3));
+    let authority = rest.split('/').next().unwrap_or_default();
+    let rest = &rest[authority.rfind('@').map_or(0, |at| at + 1)..];
+    excerpt(&format!("{scheme}{rest}{}", hidden_query(query)), 500)
+}
+
+fn hidden_query(query: Option<&str>) -> String {
     let Some(query) = query else {
         return String::new();
     };
