@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Code, Error, Result, Secret, Timestamp, check_label, digest};
+use mcpkeep_core::{Code, Error, Result, Secret, Timestamp, after, check_label, digest};
 use mcpkeep_store::{Key, Scan};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
@@ -63,6 +64,8 @@ pub struct ApiKey {
     #[serde(skip)]
     hash: String,
     #[serde(skip)]
+    expires_at: Option<Timestamp>,
+    #[serde(skip)]
     revoked: CancellationToken,
 }
 
@@ -88,10 +91,16 @@ pub(crate) struct KeyRow {
     hash: String,
     scope: KeyScope,
     created_at: Timestamp,
+    /// Set for a login.
+    expires_at: Option<Timestamp>,
 }
 
 impl Row for KeyRow {
     const KIND: &'static str = "api-key";
+
+    fn due_at(&self) -> Option<Timestamp> {
+        self.expires_at
+    }
 
     fn tags(&self) -> Vec<String> {
         Vec::from_iter(self.scope.tenant().map(Self::tenant_tag))
@@ -116,12 +125,14 @@ impl KeyRow {
             hash,
             scope,
             created_at,
+            expires_at,
         } = self;
         ApiKey {
             id,
             scope,
             created_at,
             hash,
+            expires_at,
             revoked: CancellationToken::new(),
         }
     }
@@ -137,6 +148,18 @@ pub(crate) struct KeyCache {
 impl Manager {
     /// Makes an API key.
     pub async fn create_key(&self, scope: KeyScope) -> Result<NewKey> {
+        self.store_key(scope, None).await
+    }
+
+    /// Makes a key to a tenant that is in no list and ends after `life`, for a browser's login.
+    pub async fn create_login(&self, tenant: &str, life: Duration) -> Result<NewKey> {
+        let tenant = tenant.to_owned();
+        let expires_at = after(self.now(), life);
+        self.store_key(KeyScope::Tenant { tenant }, Some(expires_at))
+            .await
+    }
+
+    async fn store_key(&self, scope: KeyScope, expires_at: Option<Timestamp>) -> Result<NewKey> {
         if let Some(tenant) = scope.tenant() {
             check_label("tenant", tenant)?;
         }
@@ -157,6 +180,7 @@ impl Manager {
                     hash: digest([&key]),
                     scope: scope.clone(),
                     created_at,
+                    expires_at,
                 },
             )?;
             if transaction.commit().await? {
@@ -178,6 +202,7 @@ impl Manager {
         let mut keys: Vec<_> = stored
             .into_iter()
             .filter_map(|stored| Some(stored.row.ok()?.into_key(stored.key.name)))
+            .filter(|key| key.expires_at.is_none())
             .collect();
         keys.sort_by_key(|key| key.created_at);
         Ok(keys)
@@ -235,6 +260,7 @@ impl Manager {
                 );
             }
         }
+        let key = key.filter(|key| key.expires_at.is_none_or(|end| self.now() < end));
         // Hashes are compared, so the time that this takes says nothing about the secret.
         Ok(key.filter(|key| key.hash == digest([presented])))
     }

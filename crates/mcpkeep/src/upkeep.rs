@@ -28,6 +28,7 @@ const BEAT: Duration = Duration::from_secs(1);
 /// A difference between the two clocks that no scheduling delay explains.
 const CLOCK_JUMP: Duration = Duration::from_secs(10);
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
+const PRUNED_PER_COMMIT: usize = 200;
 const MOST_ACCOUNTS_TENDED: usize = 64;
 
 pub(crate) fn start(shared: &Arc<Shared>, cursor: Version) {
@@ -146,23 +147,26 @@ async fn tend_accounts(shared: Arc<Shared>) {
     }
 }
 
-async fn prune_tickets(shared: &Shared) -> Result<()> {
-    let mut transaction = shared.records.transaction();
-    for ticket in shared
-        .records
-        .all::<TicketRow>(Scan::kind(TicketRow::KIND).due_by(shared.now()))
-        .await?
-    {
-        transaction.rely_on(&ticket);
-        transaction.delete(&ticket.key);
+async fn prune_expired(shared: &Shared) -> Result<()> {
+    for kind in [TicketRow::KIND, KeyRow::KIND] {
+        loop {
+            let mut transaction = shared.records.transaction();
+            let expired = Scan::kind(kind).due_by(shared.now());
+            // A conflict means that another process is at the same work.
+            if !(transaction.delete_page(expired, PRUNED_PER_COMMIT).await?
+                && transaction.commit().await?)
+            {
+                break;
+            }
+        }
     }
-    transaction.commit().await.map(drop)
+    Ok(())
 }
 
 async fn tidy(shared: Arc<Shared>) {
     loop {
-        if let Err(error) = log::prune(&shared).await.and(prune_tickets(&shared).await) {
-            tracing::debug!(%error, "old events, notices and tickets are left for later");
+        if let Err(error) = log::prune(&shared).await.and(prune_expired(&shared).await) {
+            tracing::debug!(%error, "old events, notices, tickets and logins are left for later");
         }
         if let Err(error) = finish_removals(&shared).await {
             tracing::debug!(%error, "a tenant's removal is left for later");

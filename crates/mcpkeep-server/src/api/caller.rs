@@ -43,8 +43,9 @@ pub(super) struct Server {
 struct Caller {
     /// `None` for an admin key that names none.
     tenant: Option<Tenant>,
-    /// `None` for the page.
-    key: Option<Arc<ApiKey>>,
+    key: Arc<ApiKey>,
+    /// The key is a browser's login.
+    is_page: bool,
     author: Author,
 }
 
@@ -71,8 +72,7 @@ impl Caller {
         if let Some(tenant) = &caller.tenant
             && parts.extensions.get::<Arc<Meter>>().is_none()
         {
-            let admitting =
-                (api.limiter).admit(api.manager(), tenant.name(), caller.key.as_deref());
+            let admitting = (api.limiter).admit(api.manager(), tenant.name(), Some(&caller.key));
             parts.extensions.insert(admitting.await?);
         }
         Ok(caller)
@@ -83,28 +83,27 @@ impl Caller {
         let mut author = Author::default();
         author.is_local = api.is_local;
         // A key that is presented decides alone, even a bad one.
-        if !headers.contains_key(AUTHORIZATION)
-            && let Some(tenant) = api.page.tenant_of(headers)
-        {
-            let tenant = Some(manager.tenant(auth::confine(&tenant, headers)?)?);
-            return Ok(Self {
-                tenant,
-                key: None,
-                author,
-            });
-        }
-        let key = auth::key_in(manager, headers).await?;
+        let login = match headers.contains_key(AUTHORIZATION) {
+            true => None,
+            false => api.page.login(headers).await?,
+        };
+        let is_page = login.is_some();
+        let key = match login {
+            Some(key) => key,
+            None => auth::key_in(manager, headers).await?,
+        };
         author.is_admin = key.scope == KeyScope::Admin;
         let tenant = auth::tenant_for(&key, headers)?.map(|name| manager.tenant(name));
         Ok(Self {
             tenant: tenant.transpose()?,
-            key: Some(key),
+            key,
+            is_page,
             author,
         })
     }
 
     fn only_agent(&self) -> Option<&str> {
-        match &self.key.as_ref()?.scope {
+        match &self.key.scope {
             KeyScope::Agent { agent, .. } => Some(agent),
             _ => None,
         }
@@ -138,15 +137,12 @@ impl Owner {
     }
 
     pub fn is_page(&self) -> bool {
-        self.0.key.is_none()
+        self.0.is_page
     }
 
     /// Ends when the caller's key is revoked.
     pub async fn revoked(self) {
-        match self.0.key {
-            Some(key) => key.revoked().await,
-            None => std::future::pending().await,
-        }
+        self.0.key.revoked().await;
     }
 }
 
@@ -232,8 +228,11 @@ impl FromRequestParts<Arc<Api>> for CalledAgent {
         let caller = Caller::admit(parts, api).await?;
         // The only specs that its tools can store are the catalog's.
         let agent = passing_on(&caller.agent_in(parts).await?, caller.author);
-        let via = caller.key.as_ref().map_or(Via::Page, |_| Via::Rest);
-        Ok(Self(agent, Origin::new(via, caller.key, &parts.headers)))
+        let (via, key) = match caller.is_page {
+            true => (Via::Page, None),
+            false => (Via::Rest, Some(caller.key)),
+        };
+        Ok(Self(agent, Origin::new(via, key, &parts.headers)))
     }
 }
 

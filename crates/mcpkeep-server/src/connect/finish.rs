@@ -22,13 +22,16 @@ pub(crate) async fn finish(
     headers: HeaderMap,
 ) -> Response {
     let (query, cookie) = (query.unwrap_or_default(), browser_cookie(&page));
-    let visitor = page.visitor(&headers).zip(id_in(&cookie, &headers));
-    let browser = visitor.map(|(tenant, browser)| binding(&tenant, browser));
     let url = format!("{}{CALLBACK_PATH}?{query}", page.base_url);
-    let outcome = page
-        .manager
-        .complete_sign_in_from(browser.as_deref(), &url)
-        .await;
+    let completing = async {
+        let visitor = page.visitor(&headers).await?.zip(id_in(&cookie, &headers));
+        let browser = visitor.map(|(tenant, browser)| binding(&tenant, browser));
+        let manager = &page.manager;
+        manager
+            .complete_sign_in_from(browser.as_deref(), &url)
+            .await
+    };
+    let outcome = completing.await;
     let words = CallbackPage::new(&outcome);
 
     // While the outcome is open, the person stays here to reload.

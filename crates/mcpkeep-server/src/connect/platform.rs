@@ -100,14 +100,14 @@ impl Onward {
 
 impl Ticket {
     /// Whether this browser may use it. If so, gives any cookie that spends its nonce.
-    pub fn admit(&self, page: &Page, headers: &HeaderMap) -> Result<Option<String>> {
+    pub async fn admit(&self, page: &Page, headers: &HeaderMap) -> Result<Option<String>> {
         let Some(nonce) = &self.nonce else {
             return Ok(None);
         };
         let cookie = nonce_cookie(page);
         // Of two tabs that left together, the first to return has spent the nonce.
         if id_in(&cookie, headers) == Some(nonce.as_str())
-            || page.visitor(headers).as_ref() == Some(&self.tenant)
+            || page.visitor(headers).await?.as_ref() == Some(&self.tenant)
         {
             return Ok(Some(cookie.set("", 0)));
         }

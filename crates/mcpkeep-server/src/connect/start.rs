@@ -42,7 +42,11 @@ pub(super) async fn start(
         leaving.filter(|_| visit.returned.is_none())
     };
     // A chat's preview gets no further than this, and the store is not even read.
-    let Some(tenant) = page.visitor(&headers) else {
+    let visitor = match page.visitor(&headers).await {
+        Ok(visitor) => visitor,
+        Err(error) => return show(&CallbackPage::new(&Err(error))),
+    };
+    let Some(tenant) = visitor else {
         let text = "This link works only in a browser that is logged in to the account it was \
             made for. Open the Connect page from the application that gave you the link, and then \
             open the link again.";

@@ -107,7 +107,7 @@ fn named_tenant(headers: &HeaderMap) -> Result<Option<&str>, Error> {
     }
 }
 
-pub(crate) fn confine<'a>(tenant: &'a str, headers: &HeaderMap) -> Result<&'a str, Problem> {
+fn confine<'a>(tenant: &'a str, headers: &HeaderMap) -> Result<&'a str, Problem> {
     match named_tenant(headers)?.is_none_or(|named| named == tenant) {
         true => Ok(tenant),
         false => Err(Problem::forbidden(

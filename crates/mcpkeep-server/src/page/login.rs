@@ -1,8 +1,8 @@
 //! A one-time link becomes a cookie and a token.
 //!
 //! Cookies ignore ports, so every program that serves on this host is sent ours. The token stays in
-//! the origin's storage, and neither is of use without the other. The cookie is sealed and nothing
-//! is kept here, so a login outlives the process.
+//! the origin's storage, and neither is of use without the other. The cookie seals a key to the
+//! tenant, so a login outlives the process, and ends everywhere with a logout or with its tenant.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use axum::extract::rejection::JsonRejection;
 use axum::http::header::{COOKIE, SET_COOKIE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Response};
-use mcpkeep::{Code, Error, Manager, Result};
+use mcpkeep::{ApiKey, Code, Error, Manager, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use url::Url;
@@ -25,7 +25,7 @@ const TOKEN_HEADER: &str = "mcpkeep-page-token";
 const LINK_PURPOSE: &str = "page-link";
 const LOGIN_PURPOSE: &str = "page-login";
 pub(crate) const LINK_LIFE: Duration = Duration::from_secs(3600);
-const LOGIN_SECONDS: i64 = 30 * 24 * 3600;
+const LOGIN_SECONDS: u32 = 30 * 24 * 3600;
 
 /// A link that logs one browser in to the Connect page at `base_url` as `tenant`, within an hour.
 ///
@@ -49,9 +49,31 @@ pub(crate) struct Ticket {
     pub next: Option<String>,
 }
 
+#[derive(Serialize, Deserialize)]
+struct Issued {
+    ticket: Ticket,
+    /// A link does not lead to a later tenant of the same name.
+    tenant_id: Option<String>,
+}
+
 impl Ticket {
-    pub async fn link(&self, manager: &Manager, base_url: &str) -> Result<String> {
-        let payload = json!(self).to_string();
+    async fn redeem(manager: &Manager, presented: &str) -> Result<Option<Self>> {
+        let payload = manager.redeem_ticket(LINK_PURPOSE, presented).await?;
+        let issued = payload.and_then(|payload| serde_json::from_str(&payload).ok());
+        let Some(Issued { ticket, tenant_id }) = issued else {
+            return Ok(None);
+        };
+        let current = manager.find_tenant(&ticket.tenant).await?.map(|it| it.id);
+        Ok((tenant_id.is_none() || tenant_id == current).then_some(ticket))
+    }
+
+    pub async fn link(self, manager: &Manager, base_url: &str) -> Result<String> {
+        let tenant_id = manager.find_tenant(&self.tenant).await?.map(|it| it.id);
+        let payload = json!(Issued {
+            ticket: self,
+            tenant_id
+        })
+        .to_string();
         let ticket = manager.issue_ticket(LINK_PURPOSE, &payload, LINK_LIFE);
         let (base_url, ticket) = (base_url.trim_end_matches('/'), ticket.await?);
         Ok(format!("{base_url}/#login={}", ticket.expose()))
@@ -108,28 +130,39 @@ impl Cookie {
 /// What the cookie holds.
 #[derive(Serialize, Deserialize)]
 struct Login {
-    tenant: String,
+    key: String,
     token_digest: u128,
-    expires_at: i64,
 }
 
-pub(super) fn tenant_of(page: &Page, headers: &HeaderMap) -> Option<String> {
-    let token_digest = digest([headers.get(TOKEN_HEADER)?.to_str().ok()?]);
-    let login = logins(page, headers).find(|login| login.token_digest == token_digest);
-    login.map(|login| login.tenant)
-}
+impl Page {
+    /// The key that the browser is logged in with, if it sent both its cookie and its token.
+    pub async fn login(&self, headers: &HeaderMap) -> Result<Option<Arc<ApiKey>>> {
+        let Some(Ok(token)) = headers.get(TOKEN_HEADER).map(|token| token.to_str()) else {
+            return Ok(None);
+        };
+        self.find_login(headers, Some(digest([token]))).await
+    }
 
-pub(super) fn visitor(page: &Page, headers: &HeaderMap) -> Option<String> {
-    logins(page, headers).next().map(|login| login.tenant)
-}
+    /// The tenant by the cookie alone, for a navigation, which can carry no token.
+    pub async fn visitor(&self, headers: &HeaderMap) -> Result<Option<String>> {
+        let key = self.find_login(headers, None).await?;
+        Ok(key.and_then(|key| key.scope.tenant().map(str::to_owned)))
+    }
 
-fn logins<'a>(page: &'a Page, headers: &'a HeaderMap) -> impl Iterator<Item = Login> {
-    let now = page.manager.now().as_second();
-    page.cookie
-        .values(headers)
-        .filter_map(|sealed| page.manager.unseal(LOGIN_PURPOSE, sealed))
-        .filter_map(|plain| serde_json::from_slice::<Login>(&plain).ok())
-        .filter(move |login| now < login.expires_at)
+    async fn find_login(
+        &self,
+        headers: &HeaderMap,
+        token_digest: Option<u128>,
+    ) -> Result<Option<Arc<ApiKey>>> {
+        let login = (self.cookie.values(headers))
+            .filter_map(|sealed| self.manager.unseal(LOGIN_PURPOSE, sealed))
+            .filter_map(|plain| serde_json::from_slice::<Login>(&plain).ok())
+            .find(|login| token_digest.is_none_or(|digest| digest == login.token_digest));
+        match login {
+            Some(login) => self.manager.authenticate(&login.key).await,
+            None => Ok(None),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -150,9 +183,7 @@ pub(super) async fn log_in(
         }
     };
     let manager = &page.manager;
-    let read = |payload: String| serde_json::from_str::<Ticket>(&payload).ok();
-    let redeemed = manager.redeem_ticket(LINK_PURPOSE, &ticket).await;
-    let ticket = match redeemed.map(|payload| payload.and_then(read)) {
+    let ticket = match Ticket::redeem(manager, &ticket).await {
         Ok(Some(ticket)) => ticket,
         Ok(None) => {
             let error = Error::new(Code::NotAllowed, "this link was used, or has expired")
@@ -161,27 +192,41 @@ pub(super) async fn log_in(
         }
         Err(error) => return refuse(StatusCode::SERVICE_UNAVAILABLE, &error),
     };
-    let spent_nonce = match ticket.admit(&page, &headers) {
+    let spent_nonce = match ticket.admit(&page, &headers).await {
         Ok(cookie) => cookie,
         Err(error) => return refuse(StatusCode::FORBIDDEN, &error),
     };
+    let life = Duration::from_secs(LOGIN_SECONDS.into());
+    let key = match manager.create_login(&ticket.tenant, life).await {
+        Ok(made) => made.key,
+        Err(error) => return refuse(StatusCode::SERVICE_UNAVAILABLE, &error),
+    };
     let token = manager.random_id() + &manager.random_id();
     let login = mcpkeep::Json::of(&Login {
-        tenant: ticket.tenant,
+        key: key.expose().to_owned(),
         token_digest: digest([token.as_str()]),
-        expires_at: manager.now().as_second() + LOGIN_SECONDS,
     });
     let sealed = manager.seal(LOGIN_PURPOSE, login.to_string().as_bytes());
-    let cookies = [Some(page.cookie.set(&sealed, LOGIN_SECONDS)), spent_nonce];
+    let cookies = [
+        Some(page.cookie.set(&sealed, LOGIN_SECONDS.into())),
+        spent_nonce,
+    ];
     let cookies = cookies.into_iter().flatten().map(|line| (SET_COOKIE, line));
     let answer = json!({"token": token, "next": ticket.next});
     (AppendHeaders(cookies), Json(answer)).into_response()
 }
 
 pub(super) async fn log_out(State(page): State<Arc<Page>>, headers: HeaderMap) -> Response {
-    if page.tenant_of(&headers).is_none() {
-        let error = Error::new(Code::NotAllowed, "this browser is not logged in");
-        return refuse(StatusCode::FORBIDDEN, &error);
+    let revoked = match page.login(&headers).await {
+        Ok(Some(key)) => page.manager.revoke_key(&key.id).await,
+        Ok(None) => {
+            let error = Error::new(Code::NotAllowed, "this browser is not logged in");
+            return refuse(StatusCode::FORBIDDEN, &error);
+        }
+        Err(error) => Err(error),
+    };
+    if let Err(error) = revoked {
+        return refuse(StatusCode::SERVICE_UNAVAILABLE, &error);
     }
     let cookie = [(SET_COOKIE, page.cookie.set("", 0))];
     (StatusCode::NO_CONTENT, cookie).into_response()

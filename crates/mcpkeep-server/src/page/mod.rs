@@ -8,7 +8,7 @@ mod login;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::http::{HeaderValue, StatusCode};
 use axum::response::Response;
 use axum::routing::{get, post};
 use mcpkeep::Manager;
@@ -55,16 +55,6 @@ impl Page {
             base_url,
             connect,
         }
-    }
-
-    /// The tenant that the browser is logged in as, if it sent both its cookie and its token.
-    pub fn tenant_of(&self, headers: &HeaderMap) -> Option<String> {
-        login::tenant_of(self, headers)
-    }
-
-    /// The same by the cookie alone, for a navigation, which can carry no token.
-    pub fn visitor(&self, headers: &HeaderMap) -> Option<String> {
-        login::visitor(self, headers)
     }
 }
 

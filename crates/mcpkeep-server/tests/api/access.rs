@@ -173,6 +173,37 @@ async fn a_page_link_logs_one_browser_in_as_its_tenant() {
 }
 
 #[tokio::test]
+async fn logging_out_ends_a_copy_of_the_login_and_no_other() {
+    let service = Service::start().await;
+    let bob = service.tenant("bob").await;
+    let (page, other) = (log_in(&service, &bob).await, log_in(&service, &bob).await);
+    let keys = bob.get("/v1/keys").await.ok();
+    assert_eq!(keys["keys"].as_array().unwrap().len(), 1, "{keys}");
+
+    assert_eq!(page.visit("POST", "/page/logout", "").await.0.status, 204);
+    page.get("/v1/info").await.is(401);
+    other.get("/v1/info").await.ok();
+}
+
+#[tokio::test]
+async fn removed_stays_removed_for_a_tenants_logins_links_and_streams() {
+    let service = Service::start().await;
+    let bob = service.tenant("bob").await;
+    let page = log_in(&service, &bob).await;
+    let unused = bob.act("/v1", "page-links").await.ok();
+    let mut stream = page.open("GET", "/v1/agents/default/events").await;
+    assert!(stream.line().await.unwrap().contains("200"));
+
+    service.admin().await.delete("/v1/tenants/bob").await.ok();
+    while stream.line().await.is_some() {}
+    service.tenant("bob").await;
+    page.get("/v1/info").await.is(401);
+    let (_, ticket) = unused["url"].as_str().unwrap().split_once('=').unwrap();
+    let body = json!({"ticket": ticket}).to_string();
+    page.visit("POST", "/page/login", &body).await.is(403);
+}
+
+#[tokio::test]
 async fn with_a_public_url_only_an_admin_makes_page_links() {
     let public = |options: &mut mcpkeep_server::HttpOptions| {
         options.public_url = Some("https://keep.test".into());

@@ -11,6 +11,7 @@ mod access;
 mod agents;
 mod bad_input;
 mod client;
+mod connect;
 mod document;
 mod history;
 mod isolation;
