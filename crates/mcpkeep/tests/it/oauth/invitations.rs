@@ -86,7 +86,8 @@ async fn an_invitation_outlasts_its_attempts_and_each_step_may_be_in_another_pro
     );
     assert!(!scene.world.unsealed().await.contains("verifier"));
     first.kill();
-    scene.world.clock.advance(TOKEN_LIFE * 24 * 7);
+    // Short of the week for which events are kept.
+    scene.world.clock.advance(TOKEN_LIFE * 24 * 6);
 
     let (second, third, waiter) = (
         replica(&scene).await,

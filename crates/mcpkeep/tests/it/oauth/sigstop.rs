@@ -43,6 +43,8 @@ impl Network for StopAt {
         if address == self.0 {
             println!("{STOPPING}");
             signal("STOP", std::process::id());
+            // The signal may go to another thread, and this one would run on until that is scheduled.
+            io::stdin().read_line(&mut String::new())?;
         }
         stream
     }
@@ -75,6 +77,7 @@ async fn one_refresh_when_a_real_holder_is_stopped_past_its_lease() {
         .env(STOP_AT, scene.issuer.address().to_string())
         .env("MCPKEEP_HOME", scene.world.folder())
         .env("MCPKEEP_MASTER_KEY", scene.world.key.to_secret().expose())
+        .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .kill_on_drop(true)
         .spawn()
@@ -89,6 +92,7 @@ async fn one_refresh_when_a_real_holder_is_stopped_past_its_lease() {
     {}
 
     echo(&other).await.unwrap();
+    drop(holder.stdin.take());
     let pid = holder.id().unwrap();
     // Repeated, since on a busy machine the holder may not have stopped yet.
     wait_until("the holder to finish", || {
