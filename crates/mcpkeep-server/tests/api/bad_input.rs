@@ -67,9 +67,11 @@ async fn a_malformed_or_oversized_body_changes_nothing_on_any_route() {
     let service = Service::start().await;
     let _server = service.add_box(|it| it).await;
     let before = service.get(SERVERS).await.ok();
+    // No other key reaches every route.
+    let admin = service.admin().await.with("mcpkeep-tenant", "default");
     let (form, huge) = (
-        service.with("content-type", "text/plain"),
-        service.with("content-length", "99000000"),
+        admin.with("content-type", "text/plain"),
+        admin.with("content-length", "99000000"),
     );
     let deep = "[".repeat(5000);
     for (method, path) in service.document.operations() {
@@ -77,14 +79,14 @@ async fn a_malformed_or_oversized_body_changes_nothing_on_any_route() {
             continue;
         }
         for body in ["{", "[]", "null", r#"{"odd": 1}"#, "{} {}", &deep] {
-            service.send(&method, &path, body).await.is(400);
+            admin.send(&method, &path, body).await.is(400);
         }
         form.send(&method, &path, "{}").await.is(415);
         let line = huge.open(&method, &path).await.line().await.unwrap();
         assert!(line.contains(" 413 "), "{method} {path}: {line}");
     }
     assert_eq!(service.get(SERVERS).await.ok(), before);
-    assert_eq!(service.manager.keys().await.unwrap().len(), 1);
+    assert_eq!(service.manager.keys().await.unwrap().len(), 2);
 }
 
 #[tokio::test]

@@ -80,16 +80,22 @@ async fn the_providers_url_is_of_no_use_in_a_strangers_browser() {
 async fn a_tenant_cannot_get_round_the_browser_with_a_redirect_uri_of_its_own() {
     let scene = Scene::new(None).await;
     let mut alice = scene.browser_of("alice").await;
-    for uri in ["/oauth/callback", "/oauth/callback?mine"].map(|path| format!("{BASE}{path}")) {
-        let spec = json!({"url": scene.server.url(), "oauth": {"redirect_uri": uri}});
-        let status = scene.alice.put(BOX, spec).await.in_state("needs_auth");
-        let callback = alice.agree(status["auth_url"].as_str().unwrap()).await;
-        assert_shows(
-            &scene.browser().get(&callback).await,
-            400,
-            "another browser",
-        );
-    }
+    let back_to = |path: &str| {
+        let oauth = json!({"redirect_uri": format!("{BASE}{path}")});
+        scene
+            .alice
+            .put(BOX, json!({"url": scene.server.url(), "oauth": oauth}))
+    };
+    back_to("/oauth/callback?mine")
+        .await
+        .refused(403, "not_allowed");
+    let status = back_to("/oauth/callback").await.in_state("needs_auth");
+    let callback = alice.agree(status["auth_url"].as_str().unwrap()).await;
+    assert_shows(
+        &scene.browser().get(&callback).await,
+        400,
+        "another browser",
+    );
     assert_eq!(scene.issuer.counters().exchanges, 0);
 }
 
