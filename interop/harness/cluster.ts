@@ -4,7 +4,7 @@ import { createServer } from "node:net";
 import type { TestContext } from "node:test";
 import { z } from "zod";
 import { authorize } from "../fixtures/oauth/browser.ts";
-import { type Remote, ToolResult, textOf } from "./host.ts";
+import { REVISION, type Remote, ToolResult, textOf } from "./host.ts";
 import { linkOf, Mcpkeep, Status } from "./mcpkeep.ts";
 import { startNginx } from "./nginx.ts";
 import { type Postgres, startPostgres } from "./postgres.ts";
@@ -12,7 +12,7 @@ import type { Process } from "./process.ts";
 import { PATIENCE_MS, until } from "./wait.ts";
 
 export const AGENT = "/v1/agents/default";
-export const NewKey = z.object({ key: z.string() });
+export const NewKey = z.object({ id: z.string(), key: z.string() });
 
 /** Below the ports that the system hands out, so none takes it while its server is down. */
 async function freePort(): Promise<number> {
@@ -48,7 +48,7 @@ async function send(url: string, init: RequestInit): Promise<Reply> {
   }
 }
 
-/** One key's view of the REST API at one address. */
+/** One key's view of the REST API and the MCP endpoint at one address. */
 export class Client {
   readonly origin: string;
   readonly headers: Record<string, string>;
@@ -60,6 +60,19 @@ export class Client {
 
   at({ origin }: { origin: string }): Client {
     return new Client(origin, this.headers);
+  }
+
+  with(headers: Record<string, string>): Client {
+    return new Client(this.origin, { ...this.headers, ...headers });
+  }
+
+  /** Returns when the response begins, and leaves its body to the caller. */
+  async open(method: string, path: string, body?: object): Promise<Response> {
+    const headers = { ...this.headers, "content-type": "application/json" };
+    const init = { method, headers, body: body && JSON.stringify(body) };
+    const response = await fetch(this.origin + path, init);
+    assert.equal(response.status, 200);
+    return response;
   }
 
   request(method: string, path: string, body?: object): Promise<Reply> {
@@ -85,6 +98,24 @@ export class Client {
 
   echo(message: string): Promise<Reply> {
     return this.request("POST", `${AGENT}/tools/box_echo/call`, { arguments: { message } });
+  }
+
+  async inNewSession(): Promise<Client> {
+    const host = this.with({ accept: "application/json, text/event-stream" });
+    const params = { protocolVersion: REVISION.handshake, capabilities: {} };
+    const message = { jsonrpc: "2.0", id: 0, method: "initialize", params };
+    const id = (await host.request("POST", "/mcp", message)).headers.get("mcp-session-id");
+    assert.ok(id);
+    return host.with({ "mcp-session-id": id });
+  }
+
+  /** As `echo`, for a client that has an MCP session. */
+  async echoByMcp(message: string): Promise<Reply> {
+    const params = { name: "box_echo", arguments: { message } };
+    const call = { jsonrpc: "2.0", id: message, method: "tools/call", params };
+    const reply = await this.with({ accept: "application/json" }).request("POST", "/mcp", call);
+    const result = reply.status === 200 && JSON.parse(reply.text).result;
+    return { ...reply, text: JSON.stringify(result || { content: [] }) };
   }
 
   async assertEchoes(message: string): Promise<Reply> {
@@ -165,12 +196,10 @@ export async function beginSignIn(client: Client, server: Remote): Promise<() =>
   const body = JSON.stringify({ ticket });
   jsonOf(await browse(`${client.origin}/page/login`, { method: "POST", body }));
 
-  let provider: string | null = link.href; // TEMP
-  if (link.pathname.startsWith("/connect/")) {
-    const onward = await browse(client.origin + link.pathname + link.search);
-    provider = onward.headers.get("location");
-    assert.ok(provider, `${link} answered ${onward.status}: ${onward.text}`);
-  }
+  assert.match(link.pathname, /^\/connect\//);
+  const onward = await browse(client.origin + link.pathname + link.search);
+  const provider = onward.headers.get("location");
+  assert.ok(provider, `${link} answered ${onward.status}: ${onward.text}`);
   const callback = await authorize(provider);
   return () => browse(callback.href);
 }
@@ -188,7 +217,13 @@ export async function signInEverywhere(
 
 export async function untilServedEverywhere(cluster: Cluster, client: Client): Promise<void> {
   for (const replica of cluster.replicas) {
-    const works = async () => isEcho(await client.at(replica).echo("probe"), "probe");
-    await until(`${replica.origin} serves a call`, works);
+    let last: Reply | undefined;
+    const works = async () => {
+      last = await client.at(replica).echo("probe");
+      return isEcho(last, "probe");
+    };
+    await until(`${replica.origin} serves a call`, works).catch((cause: unknown) => {
+      throw new Error(`the last reply was ${last?.status}: ${last?.text}`, { cause });
+    });
   }
 }

@@ -6,6 +6,7 @@ import { Toolbox } from "../../fixtures/sdk/toolbox.ts";
 import {
   type Client,
   isEcho,
+  type Reply,
   signInEverywhere,
   startCluster,
   untilServedEverywhere,
@@ -13,7 +14,8 @@ import {
 import { ERAS } from "../../harness/host.ts";
 import { until } from "../../harness/wait.ts";
 
-const LIFETIME_SECONDS = 4;
+/** The provider counts whole seconds, so a much shorter token can expire before it is due. */
+const LIFETIME_SECONDS = 8;
 
 /** Writers and callers that never stop for a failure, and what they were told. */
 class Load {
@@ -43,10 +45,10 @@ class Load {
     });
   }
 
-  call(client: Client, caller: string): void {
+  call(caller: string, echo: (message: string) => Promise<Reply>): void {
     this.#repeat(async (round) => {
       const message = `call ${round} of ${caller}`;
-      if (isEcho(await client.echo(message), message)) this.answered.push(message);
+      if (isEcho(await echo(message), message)) this.answered.push(message);
       else this.counts.failedCalls += 1;
     });
   }
@@ -102,10 +104,12 @@ test("crashes under load lose no write and no grant, and run no call twice", asy
   await signInEverywhere(cluster, steady, (await protectedServer(t)).endpoint);
   const writer = cluster.tenant("writer");
   const load = new Load();
-  load.call(steady, "steady");
+  const session = await steady.inNewSession();
+  load.call("steady", (message) => steady.echo(message));
+  load.call("an MCP session", (message) => session.echoByMcp(message));
   for (const { era, client, endpoint } of tenants) {
     for (const index of [1, 2]) load.write(writer, `/v1/agents/${era}-${index}`, endpoint.url);
-    for (const index of [1, 2, 3, 4]) load.call(client, `${era} ${index}`);
+    for (const index of [1, 2, 3, 4]) load.call(`${era} ${index}`, (text) => client.echo(text));
   }
 
   try {
@@ -146,7 +150,9 @@ test("crashes under load lose no write and no grant, and run no call twice", asy
 
   const ran = new Set(runs);
   assert.equal(runs.length, ran.size, "a call ran twice");
-  assert.ok(load.answered.length > 0 && load.answered.every((message) => ran.has(message)));
+  assert.ok(load.answered.some((message) => message.endsWith("an MCP session")));
+  assert.ok(isEcho(await session.echoByMcp("probe"), "probe"), "the MCP session did not last");
+  assert.ok(load.answered.every((message) => ran.has(message)));
 
   for (const [agent, known] of load.acknowledged) {
     for (const replica of cluster.replicas) {

@@ -36,6 +36,7 @@ test("replicas ride out a database outage", async (t) => {
   await t.test("calls go on, on keys and tokens that are still valid", async () => {
     for (const replica of replicas) {
       await alice.at(replica).assertEchoes("by REST");
+      await cluster.tenant("alice").at(replica).assertEchoes("with the admin key");
       assert.equal((await alice.at(replica).status("box")).state, "ready");
       for (const host of hosts) {
         assert.equal(textOf(await host.call("box_echo", { message: "by MCP" })), "by MCP");
