@@ -51,6 +51,8 @@ async fn a_logged_warning_reads_as_words_for_a_person_and_as_fields_for_a_progra
         "{plain:?}"
     );
 
+    // A logout makes no new link until one is asked for.
+    home.json("login box --no-wait").await;
     home.sign_in().await;
     let logged = lines(&home.run("logout box --log-format json").await.exits(0));
     let warning = logged.iter().find(|line| line["message"] == message);
