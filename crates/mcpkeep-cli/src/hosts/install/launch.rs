@@ -21,11 +21,14 @@ const OUR_OPTIONS: [&str; 5] = [
 ];
 /// What mcpkeep itself needs, if they are set now.
 const OUR_VARIABLES: &str = "MCPKEEP_MASTER_KEY MCPKEEP_MAX_MESSAGE_BYTES MCPKEEP_SIGN_IN_TTL \
+    MCPKEEP_ALLOW_COMMANDS MCPKEEP_ALLOW_PRIVATE MCPKEEP_PUBLIC_URL MCPKEEP_OAUTH_CLIENTS \
+    MCPKEEP_NO_CLIENT_METADATA \
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy \
     SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS";
 /// Every host passes these on.
 const NEVER_STRIPPED: [&str; 4] = ["HOME", "PATH", "USER", "SHELL"];
 const DATABASE_VARIABLE: &str = "MCPKEEP_DATABASE_URL";
+const PASSWORD_VARIABLE: &str = "PGPASSWORD";
 
 pub struct Launch {
     program: String,
@@ -70,6 +73,7 @@ impl Launch {
                 // It may hold a password.
                 None if var_os(DATABASE_VARIABLE).is_some_and(|set| set == url.as_str()) => {
                     variables.insert(DATABASE_VARIABLE.to_owned());
+                    variables.extend(var_os(PASSWORD_VARIABLE).and(Some(PASSWORD_VARIABLE.into())));
                 }
                 None => {
                     return Err(invalid(

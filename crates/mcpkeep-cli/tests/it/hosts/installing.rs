@@ -98,6 +98,22 @@ async fn a_project_gets_its_own_agent_and_no_backup_that_could_be_committed() {
 }
 
 #[tokio::test]
+async fn the_variables_that_decide_how_mcpkeep_connects_are_forwarded() {
+    let (mut home, path) = (Home::new(), sample("cursor").path);
+    home.env.insert("MCPKEEP_ALLOW_PRIVATE", "127.0.0.1".into());
+    home.env
+        .insert("MCPKEEP_PUBLIC_URL", "https://keep.test".into());
+    // The store is SQLite, so this is another program's.
+    home.env.insert("PGPASSWORD", "s3cr3t".into());
+    home.json("install cursor").await;
+    let expected = json!({
+        "MCPKEEP_ALLOW_PRIVATE": "${env:MCPKEEP_ALLOW_PRIVATE}",
+        "MCPKEEP_PUBLIC_URL": "${env:MCPKEEP_PUBLIC_URL}",
+    });
+    assert_eq!(home.parsed(path)["mcpServers"]["mcpkeep"]["env"], expected);
+}
+
+#[tokio::test]
 async fn installing_again_forwards_new_variables_and_keeps_what_the_user_added() {
     let (mut home, path) = (Home::new(), sample("cursor").path);
     let key = "ab".repeat(32);
