@@ -13,7 +13,14 @@ pub use self::text::TextFile;
 
 /// The error for a fault at byte `at` of `source`.
 pub fn fault_at(source: &str, at: usize, why: &str) -> Error {
-    let before = &source[..source.floor_char_boundary(at)];
+    let (before, after) = source.split_at(source.floor_char_boundary(at));
+    // These come with text that was copied from a web page, and look like the right ones.
+    let why = match after.chars().next() {
+        Some('“' | '”' | '‘' | '’') => "a curly quote stands in place of a straight one",
+        Some('\u{a0}' | '\u{202f}') => "a no-break space stands in place of a plain one",
+        Some('\u{200b}') => "there is an invisible zero-width space",
+        _ => why,
+    };
     let line = before.split('\n').count();
     let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
     invalid(

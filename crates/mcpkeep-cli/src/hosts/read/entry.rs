@@ -227,6 +227,10 @@ fn read_policy(fields: &mut Fields, server: &mut Server) -> Taken<()> {
                 .extend(tools.iter().flatten().filter_map(name));
         }
     }
+    // With a space around its name, a tool that was meant to be denied would be offered.
+    for tool in spec.allow_tools.iter_mut().chain(&mut spec.deny_tools) {
+        *tool = tool.trim().to_owned();
+    }
     spec.pin_tools = fields.flag("pin_tools")? == Some(true);
     spec.managed = fields.flag("managed")? == Some(true);
     let switches = (fields.flag("disabled")?, fields.flag("enabled")?);

@@ -70,12 +70,7 @@ pub fn read_settings(fields: &mut Fields, server: &mut Server, host: Option<Host
         params.insert("audience".to_owned(), audiences.join(" "));
     }
     let port = fields.text("callback_port")?;
-    if port
-        .as_ref()
-        .is_some_and(|port| port.parse::<u16>().is_err())
-    {
-        return Err("the callback's port should be a number up to 65535".to_owned());
-    }
+    let port = port.as_deref().map(port_number).transpose()?;
     let portless = oauth
         .redirect_uri
         .take_if(|uri| host == Some(Host::Codex) && uri.starts_with("http://127.0.0.1/"));
@@ -100,6 +95,13 @@ pub fn read_settings(fields: &mut Fields, server: &mut Server, host: Option<Host
         server.host_keeps = Some("its OAuth endpoints were not carried over".to_owned());
     }
     Ok(())
+}
+
+/// A program that keeps every number as a float writes `8123.0`.
+fn port_number(text: &str) -> Taken<u16> {
+    let digits = text.strip_suffix(".0").unwrap_or(text);
+    let port = digits.parse();
+    port.map_err(|_| "the callback's port should be a number up to 65535".to_owned())
 }
 
 fn scopes(fields: &mut Fields) -> Taken<Vec<String>> {

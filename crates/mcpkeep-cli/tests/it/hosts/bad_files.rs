@@ -32,6 +32,22 @@ async fn a_file_as_people_save_it_gives_the_same_servers() {
 }
 
 #[tokio::test]
+async fn a_padded_tool_name_and_a_port_with_a_point_mean_the_plain_ones() {
+    let home = Home::new();
+    let text = r#"{"url": "https://a.invalid/mcp", "includeTools": [" read (path)"],
+        "disabledTools": [" purge "], "oauth": {"callbackPort": 8123.0}}"#;
+    home.save("web.json", text);
+    home.json("import web.json").await;
+    let expected = json!({
+        "url": "https://a.invalid/mcp",
+        "allow_tools": ["read"],
+        "deny_tools": ["purge"],
+        "oauth": {"redirect_uri": "http://localhost:8123/callback"},
+    });
+    assert_eq!(home.servers("default").await["web"], expected);
+}
+
+#[tokio::test]
 async fn a_bad_entry_or_file_is_named_and_does_not_stop_the_others() {
     let home = Home::new();
     let text = r#"{"theme": 1, "theme": 2, "mcpServers": {
@@ -92,6 +108,19 @@ async fn a_file_that_cannot_be_understood_is_never_written() {
         assert_eq!(home.contents(home.path(path).parent().unwrap()).len(), 1);
     }
     home.assert_transcript("bad_installs");
+}
+
+#[tokio::test]
+async fn a_character_that_only_looks_right_is_named() {
+    let home = Home::new();
+    for (host, text, expected) in [
+        ("cursor", "{“mcpServers”: {}}", "column 2: a curly quote"),
+        ("codex", "model =\u{a0}'a'", "column 8: a no-break space"),
+    ] {
+        let line = format!("import - --from {host}");
+        let refused = home.pipe(text.as_bytes(), line).await.exits(2);
+        assert!(refused.shows(expected), "{refused:#?}");
+    }
 }
 
 #[tokio::test]
