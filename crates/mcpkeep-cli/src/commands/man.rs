@@ -59,16 +59,31 @@ fn write_pages(command: Command, folder: &Path, files: &mut Vec<String>) -> io::
     let examples = command.get_after_help().unwrap_or_default().to_string();
     // The first line is the help's own heading.
     let (_, examples) = examples.split_once('\n').unwrap_or_default();
+    let (examples, notes) = examples.split_once("\n\n").unwrap_or((examples, ""));
     verbatim("EXAMPLES", examples, &mut page)?;
+    if !notes.is_empty() {
+        let mut roff = Roff::new();
+        roff.control("SH", ["NOTES"]).text([roman(notes)]);
+        roff.to_writer(&mut page)?;
+    }
     if !is_root {
         Roff::new()
             .control("SH", ["SEE ALSO"])
             .text([bold("mcpkeep"), roman("(1), for the global options")])
             .to_writer(&mut page)?;
     }
-    std::fs::write(folder.join(man.get_filename()), page)?;
+    std::fs::write(folder.join(man.get_filename()), in_ascii(&page))?;
     files.push(man.get_filename());
     (command.get_subcommands().cloned()).try_for_each(|inner| write_pages(inner, folder, files))
+}
+
+/// Not every `man` reads UTF-8.
+fn in_ascii(page: &[u8]) -> String {
+    let escaped = |c: char| match c.is_ascii() {
+        true => c.to_string(),
+        false => format!("\\[u{:04X}]", u32::from(c)),
+    };
+    String::from_utf8_lossy(page).chars().map(escaped).collect()
 }
 
 fn usage(command: &Command) -> String {

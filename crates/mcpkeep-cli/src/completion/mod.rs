@@ -6,6 +6,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 pub use self::names::names_for;
+use crate::hosts::Host;
 use crate::usage::Cli;
 
 /// How the generated function begins, in bash and in zsh.
@@ -19,9 +20,18 @@ pub fn script(shell: Shell) -> String {
     match shell {
         Shell::Bash => beginning_with(include_str!("names.bash")),
         Shell::Zsh => beginning_with(include_str!("names.zsh")),
-        Shell::Fish => format!("{script}\n{}", include_str!("names.fish")),
+        Shell::Fish => format!("{script}{}\n{}", fish_hosts(), include_str!("names.fish")),
         _ => script.into_owned(),
     }
+}
+
+/// The generated script for fish has the values of options only.
+fn fish_hosts() -> String {
+    let names: Vec<_> = Host::all().iter().copied().map(Host::id).collect();
+    format!(
+        "complete -c mcpkeep -n '__fish_mcpkeep_using_subcommand install uninstall' -f -a '{}'\n",
+        names.join(" ")
+    )
 }
 
 #[test]

@@ -83,6 +83,7 @@ async fn each_command_has_a_manual_page_without_the_values_of_variables() {
     assert!(first.contains(r"mcpkeep\-serve(1)"), "{first}");
     assert!(nested.contains(r"mcpkeep key create \-\-admin"), "{nested}");
     assert!(!nested.contains("MCPKEEP_TENANT"), "{nested}");
+    assert!(page("mcpkeep-login.1").contains(r"code=\[u2026]"));
 
     let refused = home.run("man pages/man1/mcpkeep.1").await.exits(2);
     assert!(refused.shows("cannot write in"), "{refused:#?}");
