@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use mcpkeep::{Code, Error, Login, LoginOptions, Secret, SignedIn, Status};
+use mcpkeep::{Code, Login, LoginOptions, Secret, SignedIn, Status};
 use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
@@ -92,29 +92,30 @@ struct TokenRequest {
 }
 
 /// Give a bearer token in place of a sign-in
+///
+/// A sign-in that works is kept if the server rejects the token.
 #[utoipa::path(post, path = "/v1/agents/{agent}/servers/{name}/token", tag = "sign-in",
     params(AgentPath, ServerPath), request_body = TokenRequest,
     responses((status = 200, description = "Where it stands now", body = schema::Status),
         (status = 422, description = "The server rejected the token", body = schema::Failure)))]
 async fn set_token(server: Server, InBody(request): InBody<TokenRequest>) -> Reply<Status> {
     let setting = server.agent.set_token(server.name(), request.token);
-    let status = server
-        .after(setting)
-        .await
-        .map_err(|error| match error.code() {
-            Code::InvalidInput => Problem::from(error).about("token"),
-            _ => error.into(),
-        })?;
-    match status.state.error() {
-        Some(error) if error.code() == Code::TokenRejected => {
-            let error = error
-                .clone()
-                .with_hint("check that it is whole, current and for this server");
+    let error = match server.after(setting).await {
+        Ok(status) => match status.state.error() {
+            Some(error) if error.code() == Code::TokenRejected => error.clone(),
+            _ => return Ok(Json(status)),
+        },
+        Err(error) => error,
+    };
+    Err(match error.code() {
+        Code::InvalidInput => Problem::from(error).about("token"),
+        Code::TokenRejected => {
+            let error = error.with_hint("check that it is whole, current and for this server");
             let problem = Problem::from(error).about("token");
-            Err(problem.with_status(StatusCode::UNPROCESSABLE_ENTITY))
+            problem.with_status(StatusCode::UNPROCESSABLE_ENTITY)
         }
-        _ => Ok(Json(status)),
-    }
+        _ => error.into(),
+    })
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -128,7 +129,7 @@ struct ClientRequest {
 
 /// Give an OAuth client, where the provider will not register one
 ///
-/// It takes the place of any client in the stored spec, whose other options stay.
+/// It takes the place of any client in the spec, and survives a reconcile.
 #[utoipa::path(post, path = "/v1/agents/{agent}/servers/{name}/client", tag = "sign-in",
     params(AgentPath, ServerPath), request_body = ClientRequest,
     responses((status = 200, description = "Where it stands now", body = schema::Status)))]
@@ -144,26 +145,8 @@ async fn set_client(server: Server, InBody(request): InBody<ClientRequest>) -> R
     })?;
     let secret = request.client_secret.unwrap_or_default();
     let secret = credential("client_secret", secret.expose())?;
-
-    let mut spec = server.agent.spec(name).await?;
-    if spec.url.is_none() || spec.has_authorization_header() {
-        let error = Error::new(
-            Code::SignInUnsupported,
-            format!("{name} does not use OAuth"),
-        );
-        return Err(error.with_hint("replace its whole spec instead").into());
-    }
-    if server.agent.status(name).await?.state == mcpkeep::State::Disabled {
-        let error = Error::new(Code::Disabled, format!("{name} is disabled"));
-        return Err(error.with_hint("enable it first").into());
-    }
-    spec.disabled = false;
-    let oauth = &mut spec.oauth;
-    (oauth.client_id, oauth.client_secret) = (Some(id.to_owned()), secret.map(Secret::from));
-    (oauth.private_key, oauth.key_id, oauth.signing_algorithm) = (None, None, None);
-    // The spec keeps its standing: the caller wrote only the two texts checked above.
-    let agent = server.passing_on();
-    Ok(Json(server.after(agent.replace(name, spec)).await?))
+    let setting = server.agent.set_client(name, id, secret.map(Secret::from));
+    Ok(Json(server.after(setting).await?))
 }
 
 /// The pasted text, unless it is blank. It may go into a trusted spec, where `${…}` is expanded.

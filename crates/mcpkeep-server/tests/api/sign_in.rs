@@ -141,6 +141,12 @@ async fn a_pasted_token_is_mended_and_a_rejected_one_is_reported() {
         .post(&path, json!({"token": pasted}))
         .await
         .in_state("ready");
+    let error = service
+        .post(&path, json!({"token": secret("wrong")}))
+        .await
+        .refused(422, "token_rejected");
+    assert_eq!(error["field"], "token");
+    service.act(BOX, "reconnect").await.in_state("ready");
 }
 
 #[tokio::test]

@@ -159,6 +159,7 @@ impl Agent {
                 row.source = Source::Manual;
             }
             (row.switch, row.found_at) = (None, found_at.clone());
+            row.client.take_if(|_| replace);
             row.set_spec(&name, spec.clone());
             if let Some(old) = old.filter(|old| !replace && old.account != row.account)
                 && edit

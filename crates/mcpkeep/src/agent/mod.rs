@@ -2,6 +2,7 @@
 
 mod approval;
 mod calls;
+mod client;
 mod diagnosis;
 mod history;
 mod hosting;

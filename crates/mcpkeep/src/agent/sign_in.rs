@@ -8,7 +8,7 @@ use mcpkeep_store::Scan;
 use serde::{Serialize, Serializer};
 
 use super::Agent;
-use crate::advice::advise;
+use crate::advice::{advise, command};
 use crate::auth::{Account, Asker, Tokens};
 use crate::log::account_changed;
 use crate::records::{AccountRow, Row, ServerRow, SignIn, Stage, account_tag};
@@ -97,6 +97,8 @@ impl Agent {
                 .as_ref()
                 .and_then(|row| row.sign_ins.iter().find(|s| is_behind(s, link)))
             else {
+                // If a removal ended it, signing in again is no advice.
+                self.roster.get_fresh(name).await?;
                 return fail(Code::SignInCancelled, "the sign-in was called off");
             };
             match &sign_in.stage {
@@ -148,6 +150,9 @@ impl Agent {
     }
 
     /// Stores a bearer token in place of any grant, and connects with it.
+    ///
+    /// While there is a sign-in that works, the token is tried first. If the server rejects it,
+    /// that is an error, and nothing changes.
     pub async fn set_token(&self, name: &str, token: impl Into<Secret>) -> Result<Status> {
         let token = token.into();
         let supervisor = self.roster.get_fresh(name).await?;
@@ -155,6 +160,12 @@ impl Agent {
             self.sign_out(&supervisor).await?;
         }
         let tokens = tokens_of(&supervisor).await?;
+        tokens.account.reload().await?;
+        let status = supervisor.status();
+        if status.signed_in && !matches!(status.state, State::NeedsAuth { .. }) {
+            let (wire, row) = (&self.roster.shared.wire, supervisor.row()?);
+            Box::pin(tokens.remote.try_token(wire, &row.spec, &token)).await?;
+        }
         tokens.account.set_token(&tokens.remote, &token).await?;
         supervisor.unless_retired(supervisor.check().await)
     }
@@ -169,7 +180,30 @@ impl Agent {
         self.check(name, AFTER_LOGOUT_PATIENCE).await
     }
 
+    /// Signs out and asks again, in one write, so that the model is told of the need once.
+    pub(crate) async fn sign_in_afresh(&self, name: &str) -> Result<Login> {
+        let supervisor = self.roster.get_fresh(name).await?;
+        if !supervisor.status().signed_in {
+            return self.force_login(name).await;
+        }
+        self.sign_out_and(&supervisor, ServerRow::ask_again).await?;
+        let status = supervisor.unless_retired(supervisor.ask().await)?;
+        match status.state.is_ready() {
+            // It lists its tools to anyone, so connecting made no link.
+            true => self.login(name).await,
+            false => Ok(status.into()),
+        }
+    }
+
     async fn sign_out(&self, supervisor: &Supervisor) -> Result<()> {
+        self.sign_out_and(supervisor, |_| {}).await
+    }
+
+    async fn sign_out_and(
+        &self,
+        supervisor: &Supervisor,
+        change: fn(&mut ServerRow),
+    ) -> Result<()> {
         let (account, records) = (account_of(supervisor)?, &self.roster.shared.records);
         let mut transaction = records.transaction();
         loop {
@@ -198,6 +232,9 @@ impl Agent {
                 transaction.rely_on(&user);
                 if let Ok(mut server) = user.row {
                     server.forget_lists();
+                    if user.key == supervisor.key {
+                        change(&mut server);
+                    }
                     transaction.put(&user.key, &server)?;
                 }
             }
@@ -274,8 +311,9 @@ impl Agent {
             }),
             Err(error) if error.code() == Code::OAuthUnavailable && status.state.is_ready() => {
                 let message = format!("{} is ready, and offers no OAuth sign-in", supervisor.name);
-                Err(Error::new(Code::SignInUnsupported, message)
-                    .with_hint("if it takes a token, give one with --token-stdin"))
+                let login = command("login", &supervisor.key);
+                let hint = format!("if it takes a token, give one with `{login} --token-stdin`");
+                Err(Error::new(Code::SignInUnsupported, message).with_hint(hint))
             }
             Err(error) => Err(advise(error.context(&supervisor.name), &supervisor.key)),
         }

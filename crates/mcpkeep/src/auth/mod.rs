@@ -20,6 +20,7 @@ mod refresh;
 mod remote;
 mod renewal;
 mod tokens;
+mod trial;
 
 pub(crate) use self::account::Account;
 pub use self::callback::SignedIn;

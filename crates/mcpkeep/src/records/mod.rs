@@ -18,7 +18,7 @@ pub(crate) use self::account::{
 };
 pub(crate) use self::lists::{ListCache, ListRow, SharedList};
 pub(crate) use self::server::{
-    Approved, Challenged, Memory, ServerRow, Told, account_tag, accounts_in,
+    Approved, Challenged, GivenClient, Memory, ServerRow, Told, account_tag, accounts_in,
 };
 pub(crate) use self::transaction::Transaction;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use mcpkeep_core::{Code, Error, ServerName, ServerSpec, Source, Timestamp, digest};
+use mcpkeep_core::{Code, Error, Secret, ServerName, ServerSpec, Source, Timestamp, digest};
 use mcpkeep_store::Key;
 use mcpkeep_wire::{Dialect, ListKind, ServerInfo};
 use serde::{Deserialize, Serialize};
@@ -31,6 +31,9 @@ pub(crate) struct ServerRow {
     pub tools_off: BTreeSet<String>,
     /// With `pin_tools`, only these tools are offered.
     pub approved: Option<Approved>,
+    /// The OAuth client that a person gave, which outranks the spec's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client: Option<GivenClient>,
     /// Raised by asking again. A ready connection ignores it.
     pub attempt: u64,
     /// Raised by a reconnect. A ready connection is replaced.
@@ -50,6 +53,12 @@ pub(crate) struct ServerRow {
 pub(crate) struct Approved {
     /// The hash of a stored list of tools. An empty list has none.
     pub list: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct GivenClient {
+    pub id: String,
+    pub secret: Option<Secret>,
 }
 
 /// When the model last heard that a sign-in is needed.
@@ -97,6 +106,7 @@ impl ServerRow {
             switch: None,
             tools_off: BTreeSet::new(),
             approved: None,
+            client: None,
             told: None,
             attempt: 0,
             restart: 0,
@@ -149,9 +159,27 @@ impl ServerRow {
         spec
     }
 
+    /// What a connection is built from.
+    pub fn spec_in_force(&self) -> ServerSpec {
+        self.with_client(self.spec())
+    }
+
+    fn with_client(&self, mut spec: ServerSpec) -> ServerSpec {
+        if let Some(client) = self.client.clone() {
+            let oauth = &mut spec.oauth;
+            (oauth.client_id, oauth.client_secret) = (Some(client.id), client.secret);
+            (oauth.private_key, oauth.key_id, oauth.signing_algorithm) = (None, None, None);
+        }
+        spec
+    }
+
     /// Takes a new spec, forgetting what was learned of another target or account.
     pub fn set_spec(&mut self, name: &ServerName, mut spec: ServerSpec) {
-        let account = account_id(name, &spec);
+        // A person's client was for this server and its provider, and its secret goes to no other.
+        if (&self.spec.url, &self.spec.oauth) != (&spec.url, &spec.oauth) {
+            self.client = None;
+        }
+        let account = account_id(name, &self.with_client(spec.clone()));
         let moved = !self.has_target_of(&spec) || self.account != account;
         if moved || self.spec.headers != spec.headers {
             self.challenged = None;
@@ -169,7 +197,7 @@ impl ServerRow {
     /// Header values may rotate on every turn, which is not worth an event.
     pub fn differs_beyond_header_values(&self, other: &Self) -> bool {
         let without_values = |row: &Self| {
-            let mut spec = row.spec();
+            let mut spec = row.spec_in_force();
             spec.headers
                 .values_mut()
                 .for_each(|value| *value = Default::default());
@@ -214,7 +242,8 @@ impl ServerRow {
 
     /// Covers all of the spec that a live connection cannot take over.
     pub fn target(&self) -> String {
-        let spec = &self.spec;
+        let with_client = self.client.as_ref().map(|_| self.spec_in_force());
+        let spec = with_client.as_ref().unwrap_or(&self.spec);
         let remote = json!([spec.url, spec.transport, spec.oauth, self.account]);
         let local = json!([spec.command, spec.args, spec.env, spec.cwd, spec.in_process]);
         digest(

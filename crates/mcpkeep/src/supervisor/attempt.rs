@@ -38,7 +38,10 @@ impl Plan {
                 Code::NotTrusted,
                 "this server runs a command, and its author is not trusted",
             )
-            .with_hint("mark the spec as trusted, or have the operator allow commands"));
+            .with_hint(
+                "the operator can add it with `mcpkeep add`, or pass --allow-commands; in Rust, mark \
+                 the spec as trusted",
+            ));
         }
         Ok(spec)
     }
@@ -89,7 +92,7 @@ impl Supervisor {
         let intent: Intent = self.intent();
         let (row, account_row) = intent.rows()?;
         let settings = &self.shared().settings;
-        let spec = Plan::resolve(row.spec(), settings)?;
+        let spec = Plan::resolve(row.spec_in_force(), settings)?;
         let mut remote = Remote::of(&spec, settings)?;
         // The exemption is for a person's own machine, so it does not follow a store that is shared.
         if let Some(remote) = remote

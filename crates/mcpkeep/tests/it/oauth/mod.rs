@@ -7,6 +7,7 @@ mod callbacks;
 mod clients;
 mod damage;
 mod discovery;
+mod given_credentials;
 mod invitations;
 mod journey;
 mod links;

@@ -1,0 +1,68 @@
+//! A token or a client that a person gives loses nothing, and is not lost.
+
+use mcpkeep::{Code, ServerSpec};
+use mcpkeep_testkit::{Client, TestIssuer};
+use serde_json::json;
+
+use super::scene::*;
+use crate::world::{PATIENCE, Process};
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_token_leaves_a_sign_in_that_works_in_place() {
+    let scene = Scene::new().await;
+    let process = scene.signed_in().await;
+    let not_connected = scene.world.open().await;
+
+    for process in [&process, &not_connected] {
+        let error = process.set_token(NAME, "mistyped").await.unwrap_err();
+        assert_eq!(error.code(), Code::TokenRejected);
+        assert_says(&error, "the earlier sign-in stays");
+        echo(process).await.unwrap();
+    }
+
+    scene.expire_token();
+    echo(&process).await.unwrap();
+}
+
+/// An applied server whose provider registers no clients, signed in to with the person's own.
+async fn with_own_client() -> (Scene, Process) {
+    let issuer = TestIssuer::builder().without_registration();
+    let scene = Scene::with_issuer(issuer.client(Client::confidential("mine", "hush"))).await;
+    let process = scene.world.open().await;
+    apply(&process, &scene.spec).await;
+    let status = process.set_client(NAME, "mine", Some("hush".into())).await;
+    let link = link_of(&status.unwrap());
+    scene.sign_in(&process, link.url()).await;
+    (scene, process)
+}
+
+async fn apply(process: &Process, spec: &ServerSpec) -> usize {
+    let done = process.reconcile([(NAME, spec.clone())]).await.unwrap();
+    assert!(process.wait_settled(PATIENCE).await.unwrap());
+    done.changed.len()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_persons_client_and_its_sign_in_survive_a_reconcile() {
+    let (scene, process) = with_own_client().await;
+
+    assert_eq!(apply(&process, &scene.spec).await, 0);
+    let with_header = scene.spec.clone().with_header("X-Team", "a");
+    assert_eq!(apply(&process, &with_header).await, 1);
+
+    scene.expire_token();
+    echo(&*scene.world.open().await).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_persons_client_goes_with_other_oauth_settings_or_a_replacement() {
+    let (mut scene, process) = with_own_client().await;
+    scene.configure(json!({"scopes": ["other"]}));
+    apply(&process, &scene.spec).await;
+    let status = process.status(NAME).await.unwrap();
+    assert_state(&status, "needs_auth", Code::ClientRequired);
+
+    let (scene, process) = with_own_client().await;
+    let status = scene.add(&process).await;
+    assert_state(&status, "needs_auth", Code::ClientRequired);
+}
