@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use futures_util::future::join_all;
-use mcpkeep::{ReconcileOptions, Reconciled, Status};
+use mcpkeep::{Code, Error, ReconcileOptions, Reconciled, Status};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -139,12 +139,24 @@ async fn reconcile(
     let desired = spec::read_set(&api, &read_object(request, MOST_SET_BYTES).await?)?;
     let mut options = ReconcileOptions::default();
     (options.prune, options.dry_run) = (query.prune, query.dry_run);
-    let mut reconciled = agent.reconcile_with(desired, options).await?;
+    let reconciling = agent.reconcile_with(desired, options);
+    let mut reconciled = reconciling.await.map_err(refusal)?;
     if let Some(wait) = wait.filter(|_| !query.dry_run) {
         agent.wait_settled(wait).await?;
         reconciled.servers = agent.statuses().await?;
     }
     Ok(Json(reconciled))
+}
+
+/// The library's hint for a clash names an option of the command line.
+fn refusal(error: Error) -> Problem {
+    match error.code() {
+        Code::ServerExists => {
+            let hint = "rename the entry, remove that server, or add `?prune=true` to take it over";
+            Problem::from(error.with_hint(hint)).about("servers")
+        }
+        _ => error.into(),
+    }
 }
 
 fn seconds(wait: f64) -> Result<Duration, Problem> {

@@ -40,7 +40,11 @@ async fn a_reconcile_says_what_changed_and_can_wait_for_it() {
 #[tokio::test]
 async fn a_reconcile_leaves_a_manual_server_unless_it_prunes() {
     let service = Service::start().await;
-    let _server = service.add_box(|it| it).await;
+    let server = service.add_box(|it| it).await;
+    let clash = json!({"servers": {"box": {"url": server.url()}}});
+    let error = service.put(SERVERS, clash).await;
+    let error = error.refused(409, "server_exists");
+    assert!(error["hint"].as_str().unwrap().contains("?prune=true"));
     service.put(SERVERS, json!({"servers": {}})).await.ok();
     service.get(BOX).await.ok();
     service

@@ -89,12 +89,15 @@ pub(crate) async fn read_notices(roster: &Arc<Roster>, after: u64) -> Result<Vec
     {
         let server = ServerName::new(&server)?;
         let state = match kind {
-            NoticeKind::SignInNeeded => state_now(roster, &server).await?,
+            NoticeKind::SignInNeeded | NoticeKind::SignInFailed => {
+                state_now(roster, &server).await?
+            }
             _ => None,
         };
         let auth_url = state
             .as_ref()
             .and_then(State::link)
+            .filter(|_| kind == NoticeKind::SignInNeeded)
             .map(|link| link.url().to_owned());
         notices.push(Notice {
             id,
@@ -102,7 +105,7 @@ pub(crate) async fn read_notices(roster: &Arc<Roster>, after: u64) -> Result<Vec
             kind,
             text: match kind {
                 NoticeKind::SignInNeeded => need_text(roster, &server, state),
-                _ => text(kind, &server, code),
+                _ => text(kind, &server, code, state),
             },
             server,
             code,
@@ -123,7 +126,7 @@ async fn state_now(roster: &Arc<Roster>, server: &ServerName) -> Result<Option<S
     Ok(Some(supervisor.status().state))
 }
 
-fn text(kind: NoticeKind, server: &ServerName, code: Option<Code>) -> String {
+fn text(kind: NoticeKind, server: &ServerName, code: Option<Code>, now: Option<State>) -> String {
     let prefix = exposed_prefix(server);
     match kind {
         NoticeKind::Attached => {
@@ -145,10 +148,16 @@ fn text(kind: NoticeKind, server: &ServerName, code: Option<Code>) -> String {
                 Some(Code::SignInExpired) => "expired",
                 _ => "failed",
             };
-            format!(
-                "The sign-in to {server} {how}. Only if the user wants to try again, {}.",
-                ask(server)
-            )
+            match now {
+                // Reconnecting it would be refused.
+                None | Some(State::Disabled) => {
+                    format!("The sign-in to {server} {how}, and it has been detached since.")
+                }
+                Some(_) => format!(
+                    "The sign-in to {server} {how}. Only if the user wants to try again, {}.",
+                    ask(server)
+                ),
+            }
         }
     }
 }

@@ -102,7 +102,7 @@ pub(crate) async fn account_changed(
         .as_ref()
         .filter(|error| needs_token(error.code()) && before.setback != after.setback)
     {
-        let message = format!("OAuth cannot start, so a token is needed: {error}");
+        let message = format!("OAuth cannot start: {error}");
         transaction.log(
             shared
                 .event(EventKind::TokenFallback, &whole_tenant, message)

@@ -39,6 +39,15 @@ impl Toolset {
     }
 
     pub(super) async fn enable_server(&self, catalog: &Catalog, typed: &str) -> Result<Dispatch> {
+        match self.enable(catalog, typed).await {
+            Err(error) if error.code() == Code::UnknownServer => {
+                Ok(Dispatch::Done(wording::not_in_catalog(&error)))
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn enable(&self, catalog: &Catalog, typed: &str) -> Result<Dispatch> {
         let name = match ServerName::new(typed) {
             Ok(name) => name,
             // The catalog's refusal, unlike the name's, does not advise adding a URL.
@@ -84,9 +93,7 @@ impl Toolset {
                 "{name} uses the user's own sign-in or key, which only they can reset"
             )));
         }
-        self.agent.logout(name.as_str()).await?;
-        self.write_entry(name.clone(), None).await?;
-        let login = self.agent.login(name.as_str()).await?;
+        let login = self.agent.sign_in_afresh(name.as_str()).await?;
         Ok(match &login.link {
             Some(link) => Dispatch::SignIn(SignInPrompt::new(self, &login.status, link, None)),
             None => Dispatch::Done(wording::outcome(&self.agent, &login.status)),

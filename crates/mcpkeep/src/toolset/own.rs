@@ -142,7 +142,7 @@ impl Toolset {
             (OwnTool::ListServers, _) => self.list_servers().await.map(Dispatch::Done),
             (OwnTool::ForceReconnect, _) => self.force_reconnect(&text).await,
             (OwnTool::SearchTools, _) => self.search_tools(&text).await.map(Dispatch::Done),
-            (OwnTool::CallTool, _) => self.call_found(&text, arguments.get("arguments")).await,
+            (OwnTool::CallTool, _) => self.call_found(&text, &arguments).await,
             (OwnTool::SearchServers, Some(catalog)) => self
                 .search_servers(catalog, &text)
                 .await
@@ -194,10 +194,16 @@ impl Toolset {
             "tools",
             Json::of(&self.agent.search_tools(query, TOOLS_FOUND).await?),
         );
+        if let Some(note) = wording::unsearched(&self.agent.statuses().await?) {
+            found.set("note", Json::of(&note));
+        }
         Ok(ToolResult::of_data(&found.to_json()))
     }
 
-    async fn call_found(&self, name: &str, arguments: Option<&Json>) -> Result<Dispatch> {
+    async fn call_found(&self, name: &str, call: &Object) -> Result<Dispatch> {
+        let arguments = call.get("arguments");
+        // Running the tool without them would use its defaults, and look like a success.
+        let are_misplaced = arguments.is_none() && call.len() > 1;
         // Models often send an object inside a string.
         let unwrapped = arguments
             .and_then(|arguments| arguments.decode::<String>().ok())
@@ -206,13 +212,14 @@ impl Toolset {
             .or_else(|| arguments.cloned())
             .filter(|arguments| arguments.as_str() != "null");
         if name == OwnTool::CallTool.name()
+            || are_misplaced
             || arguments
                 .as_ref()
                 .is_some_and(|arguments| Object::parse(arguments).is_err())
         {
             return Err(Error::new(
                 Code::InvalidArguments,
-                "mcp_call_tool takes another tool's `name`, and an object as `arguments`",
+                "mcp_call_tool takes another tool's `name`, and that tool's arguments as an object in `arguments`",
             ));
         }
         Box::pin(self.dispatch(name, arguments.as_ref())).await

@@ -14,6 +14,7 @@ use crate::{Agent, ToolResult, advice};
 
 /// A server can list any number of malformed tools.
 const MOST_WITHHELD_NAMED: usize = 10;
+const MOST_UNSEARCHED_NAMED: usize = 20;
 
 pub(super) fn instructions(search_only: bool, has_catalog: bool) -> String {
     let always = "These tools come from several MCP servers, and each is named {server}_{tool}. If a result has a \
@@ -167,6 +168,28 @@ pub(super) fn not_enabled(name: &ServerName, cause: &Error) -> ToolResult {
     with_outcome("failed", &text, None)
 }
 
+pub(super) fn not_in_catalog(error: &Error) -> ToolResult {
+    let text = format!("{} mcp_search_servers gives the ids.", facts(error));
+    failure(&text, error)
+}
+
+/// What a search cannot show: a server that has never connected has no tools to find.
+pub(super) fn unsearched(statuses: &[Status]) -> Option<String> {
+    let is_unlisted = |status: &&Status| {
+        status.tool_count == 0 && !status.state.is_ready() && status.state != State::Disabled
+    };
+    let unlisted = statuses.iter().filter(is_unlisted);
+    let named = unlisted.map(|status| format!("{} ({})", status.name, status.state));
+    let named: Vec<_> = named.take(MOST_UNSEARCHED_NAMED).collect();
+    (!named.is_empty()).then(|| {
+        format!(
+            "These servers are not connected, so their tools were not searched: {}. If you need one, \
+             mcp_force_reconnect connects it or gives a sign-in link.",
+            named.join(", ")
+        )
+    })
+}
+
 pub(super) fn declined(name: &ServerName) -> ToolResult {
     with_outcome(
         "declined",
@@ -206,6 +229,7 @@ fn explain(error: &Error) -> String {
         (Code::OutcomeUnknown, _) => "Find out whether it took effect before you call it again.",
         (Code::UnknownServer, _) => "mcp_list_servers shows the servers that there are.",
         (Code::ToolDenied, _) => "Only the user can allow it: tell them.",
+        (Code::SignInUnsupported, _) => "Trying again will not help: tell the user.",
         (_, Class::Passing) => "This may pass: try again shortly.",
         (_, Class::Input) | (Code::Rpc, _) => "Correct the call.",
         _ => "Trying again will not help: tell the user.",
@@ -232,6 +256,12 @@ fn login_command(error: &Error) -> &str {
         .unwrap_or("mcpkeep login NAME")
 }
 
+fn failure(text: &str, error: &Error) -> ToolResult {
+    // Not `structuredContent`, which a host would check against the tool's output schema.
+    let result = json!({"content": [{"type": "text", "text": text}], "isError": true, "_meta": {"mcpkeep/error": error}});
+    ToolResult::new(result.into())
+}
+
 impl ToolResult {
     /// An error result that tells a model what happened and what to do, with any sign-in link.
     pub fn for_error(error: &Error) -> Self {
@@ -245,9 +275,7 @@ impl ToolResult {
             }
             None => explain(error),
         };
-        // Not `structuredContent`, which a host would check against the tool's output schema.
-        let result = json!({"content": [{"type": "text", "text": text}], "isError": true, "_meta": {"mcpkeep/error": error}});
-        Self::new(result.into())
+        failure(&text, error)
     }
 
     /// Data, both as it is and as text, for hosts that read only that.

@@ -1,6 +1,6 @@
 //! Whose credentials a server gets when the model enables it.
 
-use mcpkeep::{Agent, ManagerBuilder};
+use mcpkeep::{Agent, EventKind, ManagerBuilder, NoticeKind};
 use serde_json::json;
 
 use super::stage::*;
@@ -84,6 +84,35 @@ async fn mcp_reset_auth_forgets_only_the_models_own_grant_and_starts_a_new_sign_
         echo(&sibling, "docs").await.unwrap();
         stage.sign_in(&link_in(&result)).await;
         echo(&stage, "docs").await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn mcp_reset_auth_is_told_once() {
+    let stage = Stage::new().await;
+    let model = stage.model();
+    stage.sign_in(&link_in(&enable(&model, "docs").await)).await;
+    let before = told(&stage).await.len();
+
+    link_in(&run(&model, "mcp_reset_auth", "docs").await);
+
+    idle().await;
+    assert_eq!(told(&stage).await[before..], [NoticeKind::SignInNeeded]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn mcp_reset_auth_claims_nothing_of_a_server_that_has_no_sign_in() {
+    let stage = Stage::new().await;
+    let model = stage.model();
+    enable(&model, "notes").await;
+
+    let result = run(&model, "mcp_reset_auth", "notes").await;
+
+    let advice = ["`mcpkeep login notes --token-stdin`", "will not help"];
+    assert_refused(&result, &advice);
+    for event in stage.events(0).await.unwrap() {
+        assert_ne!(event.kind, EventKind::SignedOut);
+        assert!(!event.message.contains("is needed"), "{event:?}");
     }
 }
 

@@ -165,3 +165,12 @@ async fn the_model_cannot_shed_an_owners_tool_switch_or_policy_by_disabling_and_
         assert!(tools(&stage).await.is_empty());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_id_that_is_in_no_catalog_sends_the_model_to_search_it() {
+    let stage = Stage::new().await;
+
+    let result = enable(&stage.model(), "spreadsheets").await;
+
+    assert_refused(&result, &["unknown_server", "mcp_search_servers"]);
+}

@@ -253,3 +253,17 @@ async fn text_with_a_loopback_link_names_the_login_command_for_this_very_agent()
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_sign_in_does_not_send_the_model_to_reconnect_a_detached_server() {
+    let stage = Stage::new().await;
+    stage.apply(&["docs"]).await;
+    stage.refuse(&stage.link().await).await;
+
+    stage.apply(&[]).await;
+
+    assert_eq!(
+        notice(&stage, SignInFailed).await.text,
+        "The sign-in to docs was declined, and it has been detached since."
+    );
+}

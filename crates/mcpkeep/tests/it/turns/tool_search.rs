@@ -102,6 +102,10 @@ async fn mcp_call_tool_refuses_itself_an_unknown_name_and_arguments_that_are_no_
             json!({"name": "notes_echo", "arguments": [1]}),
             "invalid_arguments",
         ),
+        (
+            json!({"name": "notes_echo", "text": "hi"}),
+            "in `arguments`",
+        ),
         (json!({"name": "notes_ehco"}), "did you mean `notes_echo`"),
         (json!({"name": "mcp_enable_server"}), "unknown_tool"),
     ] {
@@ -128,4 +132,28 @@ async fn policy_and_tool_switches_apply_to_both_search_and_call() {
         );
     }
     assert!(stage.notes.runs().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_search_names_the_servers_whose_tools_it_could_not_see() {
+    let stage = Stage::new().await;
+    stage.apply(&["notes", "docs"]).await;
+    let model = stage.toolset().with_search();
+    let search = async || {
+        model
+            .call("mcp_search_tools", json!({"query": "echo"}))
+            .await
+    };
+
+    let before = search().await.text();
+    assert_has(
+        &before,
+        &["searched: docs (needs_auth).", "mcp_force_reconnect"],
+    );
+    let link = link_in(&run(&model, "mcp_force_reconnect", "docs").await);
+    stage.sign_in(&link).await;
+
+    let after = data(&search().await);
+    assert_eq!(each(&after["tools"], "name").len(), 2);
+    assert!(after.get("note").is_none(), "{after}");
 }
