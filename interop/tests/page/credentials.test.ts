@@ -12,6 +12,9 @@ test("a server with no OAuth says so and takes a token, but not a wrong one", as
   await scene.add("box", url, "needs_auth");
   await buttonIn(scene.row("box"), "Connect").click();
   await shows(scene.dialog, "offers no sign-in");
+  assert.doesNotMatch(await scene.body.innerText(), /well-known/);
+  await scene.dialog.getByText("Details").click();
+  await shows(scene.dialog, "well-known");
   const paste = async (text: string) => {
     await scene.dialog.getByLabel("Token", { exact: true }).fill(text);
     await buttonIn(scene.dialog, "Save and connect").click();
@@ -29,9 +32,14 @@ test("a server with no OAuth says so and takes a token, but not a wrong one", as
   await scene.reaches("box", "ready");
   await shows(scene.row("box"), "1 tool ·");
   assert.ok(!(await scene.page.content()).includes(token));
+
+  await scene.choose("box", "Use a token");
+  await paste("a-slip-of-the-hand");
+  await scene.complains("Token", /rejected/);
+  assert.equal((await scene.mcpkeep.status("box")).state, "ready");
 });
 
-test("a provider with no registration takes a client of the person's own", async (t) => {
+test("a provider with no registration takes a person's client, also after a slip", async (t) => {
   const scene = await Scene.loggedIn(t);
   const redirect = `${scene.origin}/oauth/callback`;
   const clients = [{ client_id: "ours", client_secret: "hush", redirect_uris: [redirect] }];
@@ -41,6 +49,12 @@ test("a provider with no registration takes a client of the person's own", async
   await buttonIn(scene.row("box"), "Connect").click();
   await scene.dialog.getByRole("tab", { name: "Use a client ID" }).click();
   await shows(scene.dialog, redirect);
+  await scene.dialog.getByLabel("Client ID", { exact: true }).fill("oours");
+  await buttonIn(scene.dialog, "Save and sign in").click();
+  await buttonIn(scene.row("box"), "Cancel").click();
+
+  await scene.choose("box", "Use a token or client ID");
+  await scene.dialog.getByRole("tab", { name: "Use a client ID" }).click();
   await scene.dialog.getByLabel("Client ID", { exact: true }).fill(" ours ");
   await scene.dialog.getByLabel("Client secret").fill("hush");
   await answer(await scene.windowFrom(buttonIn(scene.dialog, "Save and sign in")));

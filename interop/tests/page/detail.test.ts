@@ -6,7 +6,12 @@ import { buttonIn, shows } from "../../harness/chromium.ts";
 import { Scene } from "./scene.ts";
 
 test("a tool is described, tried and switched off, and the states are drawn", async (t) => {
-  const properties = { text: { type: "string" }, times: { type: "integer" } };
+  const properties = {
+    text: { type: "string" },
+    times: { type: "integer" },
+    tone: { anyOf: [{ type: "string" }, { type: "null" }] },
+    tongue: { type: ["string", "null"] },
+  };
   const inputSchema = { type: "object" as const, properties, required: ["text"] };
   const list = () => [tool("repeat", "Says it again", { inputSchema }), tool("rest", "Idles")];
   const { url } = await scriptedServer(t, { list });
@@ -21,8 +26,10 @@ test("a tool is described, tried and switched off, and the states are drawn", as
   await scene.complains("text", /needs this/);
   await dialog.getByLabel("text", { exact: true }).fill("hello");
   await dialog.getByLabel("times").fill("3");
+  await dialog.getByLabel("tone").fill("calm");
+  await dialog.getByLabel("tongue").fill("en");
   await buttonIn(dialog, "Run").click();
-  await shows(dialog, '{"text":"hello","times":3}');
+  await shows(dialog, '{"text":"hello","times":3,"tone":"calm","tongue":"en"}');
   await scene.page.keyboard.press("Escape");
 
   await dialog.getByRole("switch", { name: "repeat" }).click();
@@ -32,6 +39,11 @@ test("a tool is described, tried and switched off, and the states are drawn", as
   await mcpkeep.json("disable", "box");
   await buttonIn(dialog, "Enable").click();
   await dialog.getByRole("img", { name: /Connected, Disabled, .*Connected$/ }).waitFor();
+
+  // The command line connected too, which is no news.
+  await dialog.getByRole("tab", { name: "History" }).click();
+  const history = await dialog.getByRole("list", { name: "History" }).innerText();
+  assert.equal(history.split("Disabled")[1]?.match(/Connected/g)?.length, 1, history);
 });
 
 test("a changed tool is shown with its difference, and held back until approved", async (t) => {

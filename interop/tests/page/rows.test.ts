@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { type Script, scriptedServer, tool } from "../../fixtures/sdk/scripted.ts";
 import { buttonIn, shows } from "../../harness/chromium.ts";
 import { connectHost, textOf } from "../../harness/host.ts";
+import { assertExit, EXIT } from "../../harness/mcpkeep.ts";
 import { until } from "../../harness/wait.ts";
 import { Scene } from "./scene.ts";
 
@@ -87,4 +88,17 @@ test("what “Use it” shows lets a host call a tool, and change nothing", asyn
   assert.equal(textOf(await host.call("box_one", { a: 1 })), '{"a":1}');
   const removal = { method: "DELETE", headers: entry.headers };
   assert.equal((await fetch(`${scene.origin}/v1/agents/default/servers/box`, removal)).status, 403);
+});
+
+test("`open` shows its agent, and removing an applied server warns that it may return", async (t) => {
+  const { url } = await scriptedServer(t, { list });
+  const scene = await Scene.start(t);
+  const agent = ["--agent", "night shift&2"];
+  await scene.mcpkeep.add("other", { url });
+  const set = JSON.stringify({ mcpServers: { box: { url } } });
+  assertExit(await scene.mcpkeep.start(["apply", "-", ...agent], set).exited(), EXIT.done);
+
+  await scene.logIn((await scene.mcpkeep.run("open", "--no-browser", ...agent)).stdout.trim());
+  await scene.choose("box", "Remove");
+  await shows(scene.dialog, "may do so again");
 });

@@ -1,8 +1,9 @@
 //! `mcpkeep open`
 
-use mcpkeep::{Code, Error, Result};
+use mcpkeep::{Code, DEFAULT_NAME, Error, Result};
 use mcpkeep_server::page_link;
 use serde_json::json;
+use url::form_urlencoded::byte_serialize;
 
 use crate::browser;
 use crate::context::Context;
@@ -32,7 +33,11 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
                 .with_hint("run `mcpkeep serve`, which prints a link")
         })?,
     };
-    let link = page_link(manager, &base_url, &context.options.tenant).await?;
+    let mut link = page_link(manager, &base_url, &context.options.tenant).await?;
+    if context.options.agent != DEFAULT_NAME {
+        link.push_str("&agent=");
+        link.extend(byte_serialize(context.options.agent.as_bytes()));
+    }
     output.data(&json!({"url": link}), || link.clone());
     if !output.is_json() {
         output.note("This link works once, within an hour, while `mcpkeep serve` is running.");

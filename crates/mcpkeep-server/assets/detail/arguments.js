@@ -4,7 +4,7 @@ import { h } from "../ui/dom.js";
 import { FieldError, field, textInput } from "../ui/form.js";
 
 /** @import { Definition } from "../service/shapes.js" */
-/** @typedef {{type?: unknown, enum?: unknown, description?: unknown}} Property */
+/** @typedef {{type?: unknown, enum?: unknown, anyOf?: unknown, description?: unknown}} Property */
 /** @typedef {{elements: Node[], read: () => string}} Fields */
 
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i;
@@ -17,7 +17,7 @@ const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i;
 export function schemaFields({ inputSchema }) {
   const required = Array.isArray(inputSchema?.required) ? inputSchema.required : [];
   const fields = Object.entries(inputSchema?.properties ?? {}).map(([name, property], index) =>
-    argument(name, `argument-${index}`, property ?? {}, required.includes(name)),
+    argument(name, `argument-${index}`, withoutNull(property ?? {}), required.includes(name)),
   );
   const none = h("p", { class: "muted" }, "This tool names no arguments.");
   return {
@@ -38,6 +38,18 @@ export function jsonField() {
     throw new FieldError("json", "Enter a JSON object.");
   };
   return { elements: [field("Arguments", control)], read };
+}
+
+/**
+ * Schemas made from types write an optional string as "a string or null". An empty field says that.
+ * @param {Property} property
+ * @returns {Property}
+ */
+function withoutNull(property) {
+  const { type, anyOf } = property;
+  const kinds = Array.isArray(type) ? type.map((one) => ({ type: one })) : anyOf;
+  const others = Array.isArray(kinds) ? kinds.filter((kind) => kind?.type !== "null") : [];
+  return others.length === 1 ? { ...property, ...others[0] } : property;
 }
 
 /**

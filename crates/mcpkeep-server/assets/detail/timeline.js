@@ -30,10 +30,21 @@ export function timeline() {
         h("div", { class: "spells", role: "img", "aria-label": label }, ...segments),
         h("p", { class: "ends" }, start, h("span", {}, "Now")),
       );
-      fill(list, ...oldestFirst.slice(-MOST_LISTED).reverse().map(entry));
+      fill(list, ...oldestFirst.filter(isNews).slice(-MOST_LISTED).reverse().map(entry));
       if (happenings.length === 0) fill(list, h("li", { class: "nothing" }, "Nothing this week."));
     },
   };
+}
+
+/**
+ * Each process that connects, and each attempt that is asked for, records where it ended up.
+ * @param {Happening} happening
+ * @param {number} index
+ * @param {Happening[]} all
+ */
+function isNews({ state, error }, index, all) {
+  const before = all[index - 1];
+  return !state || state !== before?.state || error?.code !== before.error?.code;
 }
 
 /** @param {Happening} happening */

@@ -2,7 +2,7 @@
 
 import { confirmThen } from "../ui/dialog.js";
 import { toastFailure } from "../ui/toast.js";
-import { needsCredentials, openCredentials } from "./credentials.js";
+import { mayGiveClient, needsCredentials, openCredentials } from "./credentials.js";
 
 /** @import { Board } from "../service/board.js" */
 /** @import { Status } from "../service/shapes.js" */
@@ -55,19 +55,30 @@ export function furtherActions(board, signIns, status) {
   const remove = () =>
     confirmThen({
       title: `Remove ${name}?`,
-      text: signed_in
-        ? "Hosts lose its tools at once. You are signed out of it too, unless another agent uses the same sign-in."
-        : "Hosts lose its tools at once. You can add it again later.",
+      text: removalText(status),
       verb: "Remove",
       run: () => board.server(name).remove(),
     });
   const maySignIn = isRemote && state === "ready" && !signed_in;
+  const otherWay = mayGiveClient(status) ? "Use a token or client ID…" : "Use a token…";
   const items = [
     maySignIn && { label: "Sign in", run: () => signIns.connect(status) },
-    isRemote && { label: "Use a token…", run: () => openCredentials(board, signIns, status) },
+    isRemote && { label: otherWay, run: () => openCredentials(board, signIns, status) },
     signed_in && simple(board, status, "Sign out", "logout"),
     isOn && !managed && simple(board, status, "Disable", "disable"),
     !managed && { label: "Remove…", run: remove, danger: true },
   ];
   return items.filter((item) => item !== false);
+}
+
+/** @param {Status} status */
+function removalText({ signed_in, source }) {
+  const sentences = [
+    "Hosts lose its tools at once.",
+    signed_in && "You are signed out of it too, unless another agent uses the same sign-in.",
+    source === "applied"
+      ? "A host or a file attached it, and may do so again. To keep it off, disable it instead."
+      : "You can add it again later.",
+  ];
+  return sentences.filter(Boolean).join(" ");
 }

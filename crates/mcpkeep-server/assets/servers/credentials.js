@@ -20,17 +20,26 @@ export function needsCredentials(fault) {
 }
 
 /**
+ * Also after one was given, which may have been mistyped. A new one would end a sign-in that works.
+ * @param {Status} status
+ */
+export function mayGiveClient({ managed, signed_in, state }) {
+  return !managed && (!signed_in || state === "needs_auth");
+}
+
+/**
  * @param {Board} board
  * @param {SignIns} signIns
  * @param {Status} status
  * @param {Fault} [reason] Why OAuth cannot start.
  */
-export function openCredentials(board, signIns, { name, managed }, reason) {
+export function openCredentials(board, signIns, status, reason) {
+  const { name } = status;
   const server = board.server(name);
   const done = () => dialog.close();
   const token = tokenForm(server, done);
   const why = reason && faultWords(reason);
-  const takesClient = reason && !managed && CLIENT_WOULD_HELP.includes(reason.code);
+  const takesClient = mayGiveClient(status) && (!reason || CLIENT_WOULD_HELP.includes(reason.code));
   const dialog = openDialog(
     { title: `Connect ${name}` },
     why &&
@@ -38,7 +47,13 @@ export function openCredentials(board, signIns, { name, managed }, reason) {
         "div",
         { class: "note", "data-tone": "warn" },
         h("p", {}, why.plain),
-        h("p", { class: "particulars" }, why.particulars),
+        why.particulars &&
+          h(
+            "details",
+            {},
+            h("summary", {}, "Details"),
+            h("p", { class: "particulars" }, why.particulars),
+          ),
       ),
     takesClient
       ? tabs("Way to connect", [

@@ -3,6 +3,7 @@
 import { button, fill, h, setText } from "../ui/dom.js";
 import { ago, counted, faultWords, span, stateWords } from "../words.js";
 import { mainAction } from "./actions.js";
+import { needsCredentials } from "./credentials.js";
 
 /** @import { Board } from "../service/board.js" */
 /** @import { Status } from "../service/shapes.js" */
@@ -49,7 +50,9 @@ export function standing(board, signIns, status) {
       fill(note);
     } else if (status.error) {
       const { plain, particulars } = faultWords(status.error);
-      fill(note, h("p", {}, plain), particulars && h("p", { class: "particulars" }, particulars));
+      // Why OAuth cannot start is long, and the dialog behind Connect has it.
+      const more = !needsCredentials(status.error) && particulars;
+      fill(note, h("p", {}, plain), more && h("p", { class: "particulars" }, more));
     } else {
       fill(note, status.progress && h("p", { class: "particulars" }, status.progress));
     }

@@ -16,7 +16,9 @@ export function tokenHeader() {
 /** Whether the link was good. While mcpkeep cannot say, it stays in the address for a reload. */
 export async function redeemLink() {
   const response = await post("page/login", { ticket: ticketInAddress() });
-  history.replaceState(null, "", location.pathname);
+  const rest = new URLSearchParams(location.hash.slice(1));
+  rest.delete("login");
+  history.replaceState(null, "", location.pathname + (rest.size ? `#${rest}` : ""));
   if (!response.ok) return false;
   const { token, next } = await response.json();
   localStorage.setItem(STORAGE_KEY, token);

@@ -14,6 +14,7 @@
  * @property {string | null} url
  * @property {string | null} command
  * @property {string} transport
+ * @property {string} source
  * @property {boolean} managed
  * @property {string} state
  * @property {string} since
