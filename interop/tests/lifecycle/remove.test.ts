@@ -78,3 +78,15 @@ test("remove purges a pending sign-in, so the same name gets a new link", async 
   await removeLeavingNothing(mcpkeep, state);
   assert.notEqual(linkOf(await mcpkeep.add("box", endpoint)), link);
 });
+
+test("a `login` that waits while its server is removed says that it is gone", async (t) => {
+  const mcpkeep = new Mcpkeep(t);
+  await mcpkeep.add("box", (await protectedServer(t)).endpoint);
+  const { login } = await mcpkeep.startLogin("box");
+
+  assertExit(await mcpkeep.run("remove", "box"), EXIT.done);
+
+  const exit = await login.exited();
+  assertExit(exit, EXIT.usage);
+  assert.match(exit.stderr, /no server named `box`/);
+});
