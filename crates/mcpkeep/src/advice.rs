@@ -8,6 +8,8 @@ use crate::DEFAULT_NAME;
 
 /// How the OAuth crate, which knows no server's name, offers a token.
 const NAMELESS_PASTE: &str = "`login --token-stdin`";
+/// The same for a new connection.
+const NAMELESS_RECONNECT: &str = "`reconnect`";
 const NAME_THE_AUDIENCE: &str = "the provider may need to be told whom the token is for: add the server again \
     with --replace and --oauth-param audience=… (`oauth.extra_params`) or --resource (`oauth.resource`)";
 
@@ -40,7 +42,9 @@ fn quoted(word: &str) -> String {
 pub(crate) fn advise(error: Error, server: &Key) -> Error {
     let run = |verb: &str| format!("`{}`", command(verb, server));
     let paste = || format!("`{} --token-stdin`", command("login", server));
-    let own = error.hint().map(str::to_owned);
+    let own = error
+        .hint()
+        .map(|own| own.replace(NAMELESS_RECONNECT, &run("reconnect")));
     let oauth_cannot_start = matches!(
         error.code(),
         Code::ClientRequired
@@ -53,7 +57,7 @@ pub(crate) fn advise(error: Error, server: &Key) -> Error {
         (_, Some(own)) if oauth_cannot_start && !own.contains("--token-stdin`") => {
             format!("{own}; or give a token with {}", paste())
         }
-        (_, Some(_)) => return error,
+        (_, Some(own)) => own,
         _ if oauth_cannot_start => format!(
             "give a token with {}, or add the server again with --client-id",
             paste()
@@ -101,6 +105,26 @@ pub(crate) fn advise(error: Error, server: &Key) -> Error {
             Class::Final => format!("{} shows which step fails", run("doctor")),
             _ => return error,
         },
+    };
+    error.with_hint(hint)
+}
+
+/// As [`advise`], for a server that a person has signed in to. A plain `login` leaves a grant alone,
+/// so where that grant may be the trouble, the way out has to be named.
+pub(crate) fn advise_signed_in(error: Error, server: &Key) -> Error {
+    let force = || format!("`{} --force`", command("login", server));
+    let hint = match (error.code(), error.hint()) {
+        (Code::Forbidden, None) => format!(
+            "check that this account may use the server, then run `{}`; {} signs in with another",
+            command("reconnect", server),
+            force()
+        ),
+        // A provider that refuses a refresh in words of its own looks like one that is down.
+        (Code::IssuerUnavailable, None) => format!(
+            "wait for the provider, since the sign-in is kept; if this lasts, {} makes a new one",
+            force()
+        ),
+        _ => return advise(error, server),
     };
     error.with_hint(hint)
 }

@@ -69,10 +69,10 @@ impl Relay {
         };
         let steps = unfold(Some(sending), |sending| async {
             let mut sending = sending?;
-            let step = sending
-                .next()
-                .await
-                .map_err(|error| advise(error, &sending.supervisor.key));
+            let step = sending.next().await.map_err(|error| {
+                let supervisor = &sending.supervisor;
+                supervisor.intent().advise(error, &supervisor.key)
+            });
             let is_over = matches!(step, Err(_) | Ok(Step::Reply(_)));
             Some((step, (!is_over).then_some(sending)))
         });
@@ -238,13 +238,33 @@ impl Sending {
                 "{}: the request may or may not have run, and was not sent again: {error}",
                 supervisor.name
             );
-            return Err(Error::new(Code::OutcomeUnknown, message));
+            let unknown = Error::new(Code::OutcomeUnknown, message);
+            return Err(match error.code() {
+                Code::Timeout => unknown.with_hint(
+                    "check whether it took effect before you call it again; \
+                     if it is only slow, add the server again with a longer --timeout",
+                ),
+                _ => unknown,
+            });
         }
         let was_replaced = supervisor.live_now().is_none_or(|now| now.run != live.run);
         if refused && was_replaced && !std::mem::replace(&mut self.repeated, true) {
             return Ok(());
         }
-        Err(error.context(&supervisor.name))
+        Err(of_one_request(error).context(&supervisor.name))
+    }
+}
+
+/// A refusal on a connection that works is about the request, whatever it would mean in a handshake.
+fn of_one_request(error: Error) -> Error {
+    match (error.code(), error.retry_after()) {
+        (Code::NotMcp, _) => error
+            .with_code(Code::ServerError)
+            .with_hint("the request did not run: check its arguments, or try again later"),
+        (Code::RateLimited, Some(wait)) => {
+            error.with_hint(format!("try again in {} s", wait.as_secs().max(1)))
+        }
+        _ => error,
     }
 }
 

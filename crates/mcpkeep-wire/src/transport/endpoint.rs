@@ -215,6 +215,7 @@ impl Endpoint {
         let code = match status {
             401 if self.tokens.is_none() => Code::CredentialRejected,
             403 if problem == Some("insufficient_scope") => Code::InsufficientScope,
+            402 | 451 => Code::Forbidden,
             _ => Code::for_status(status),
         };
         // Escapes in the JSON may have kept a secret from being found in the body.
@@ -223,7 +224,17 @@ impl Endpoint {
             rpc
         });
         let words = rpc.as_ref().map_or(&body, |rpc| &rpc.message);
+        let described = challenge
+            .as_ref()
+            .and_then(|asked| asked.error_description.as_ref());
+        let words = described
+            .filter(|_| words.trim().is_empty())
+            .unwrap_or(words);
         let mut failure = status_failure(code, status, words);
+        if status == 413 {
+            let hint = "the request is over the server's own limit: send less at a time";
+            failure.error = failure.error.with_hint(hint);
+        }
         failure.error = failure.error.with_retry_after(retry_after);
         failure.challenge = challenge;
         Fault {

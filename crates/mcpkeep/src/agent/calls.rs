@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Code, Error, Result, server_of_exposed};
-use mcpkeep_wire::{Capabilities, Json, ListKind, Object, Step};
+use mcpkeep_core::{Code, Error, Result, ServerName, parse_http_url, server_of_exposed};
+use mcpkeep_wire::{Capabilities, Json, ListKind, Object, RpcError, Step};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -16,6 +16,9 @@ use crate::search::is_typo;
 
 /// The embedding program, whose questions all go to its one handler.
 static PROGRAM: LazyLock<Caller> = LazyLock::new(|| Caller::new(Capabilities::none()));
+
+const MOST_VISITS_SHOWN: usize = 5;
+const LONGEST_VISIT_URL: usize = 4096;
 
 /// A tool's MCP result, exactly as the server sent it.
 #[derive(Debug, Clone, Serialize)]
@@ -111,15 +114,9 @@ impl Agent {
             let Step::Reply(reply) = relay.next().await? else {
                 continue;
             };
-            return reply.map(ToolResult).map_err(|error| {
-                let message = format!(
-                    "{} answered with error {}: {}",
-                    supervisor.name,
-                    error.code,
-                    excerpt(&error.message, 2000)
-                );
-                advise(Error::new(Code::Rpc, message), &supervisor.key)
-            });
+            return reply
+                .map(ToolResult)
+                .map_err(|error| advise(refusal(&supervisor.name, &error), &supervisor.key));
         }
     }
 
@@ -216,4 +213,45 @@ impl Agent {
             otherwise.to_owned(),
         )
     }
+}
+
+/// A server's JSON-RPC error, with any page that it wants a person to open first.
+fn refusal(server: &ServerName, error: &RpcError) -> Error {
+    let words = excerpt(&error.message, 2000);
+    let visits = required_visits(error);
+    if !visits.is_empty() {
+        let message = format!(
+            "{server} wants a page opened first: {words}\n{}",
+            visits.join("\n")
+        );
+        return Error::new(Code::InputRequired, message)
+            .with_hint("open it if you trust the address, and then repeat the call");
+    }
+    let message = format!("{server} answered with error {}: {words}", error.code);
+    let refusal = Error::new(Code::Rpc, message);
+    match error.code {
+        RpcError::MISSING_CAPABILITY => {
+            refusal.with_hint("this tool asks questions: call it from a host that can answer them")
+        }
+        _ => refusal,
+    }
+}
+
+/// The web addresses in error -32042, each after what it is for.
+fn required_visits(error: &RpcError) -> Vec<String> {
+    let data = error.data.as_ref();
+    let data = data.filter(|_| error.code == RpcError::URL_ELICITATION_REQUIRED);
+    let data = data
+        .and_then(|data| Object::parse(data).ok())
+        .unwrap_or_default();
+    let describe = |visit: Json| {
+        let visit = Object::parse(&visit).ok()?;
+        let url = parse_http_url(&visit.string("url")?).ok()?;
+        let purpose = excerpt(&visit.string("message").unwrap_or_default(), 300);
+        (url.as_str().len() <= LONGEST_VISIT_URL)
+            .then(|| format!("{purpose} {url}").trim_start().to_owned())
+    };
+    let visits = data.get("elicitations").and_then(Json::elements);
+    let visits = visits.into_iter().flatten().filter_map(describe);
+    visits.take(MOST_VISITS_SHOWN).collect()
 }

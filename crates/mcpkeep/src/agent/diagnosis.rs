@@ -10,7 +10,6 @@ use mcpkeep_wire::{Connection, Failure, ListKind, Options, TokenSource};
 use serde::Serialize;
 
 use super::Agent;
-use crate::advice::advise;
 use crate::auth::Tokens;
 use crate::supervisor::{Plan, Supervisor};
 
@@ -334,7 +333,7 @@ impl Walk {
 
     /// The usual advice ends in "run the doctor", which is no help here.
     fn with_fix(&self, error: Error) -> Error {
-        let error = advise(error, &self.supervisor.key);
+        let error = self.supervisor.intent().advise(error, &self.supervisor.key);
         if !error
             .hint()
             .is_some_and(|hint| hint.contains("mcpkeep doctor"))

@@ -101,8 +101,7 @@ impl Account {
                 return self.end_grant(&grant, moved).await;
             }
             if *brand_new {
-                let message = "the server rejected the token that its provider had just issued";
-                return Err(Error::new(Code::NewTokenRejected, message));
+                return Err(new_token_rejected(challenge.as_ref()));
             }
             if !grant.can_renew() {
                 return Err(Error::new(
@@ -352,6 +351,16 @@ impl Account {
         self.cache(row.epoch, Some(Arc::new(grant)));
         Ok(())
     }
+}
+
+/// Only the server can say whether it is the audience, the issuer or a clock.
+fn new_token_rejected(challenge: Option<&Challenge>) -> Error {
+    let words = challenge.and_then(|challenge| challenge.error_description.as_deref());
+    let why = words.map_or_else(String::new, |words| {
+        format!(": {}", text::excerpt(words, 300))
+    });
+    let message = format!("the server rejected the token that its provider had just issued{why}");
+    Error::new(Code::NewTokenRejected, message)
 }
 
 fn is_rejected(grant: &Grant, reason: &Reason) -> bool {

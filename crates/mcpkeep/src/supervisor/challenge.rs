@@ -30,11 +30,6 @@ impl Supervisor {
                 .want_scopes(&tokens.remote, failure.challenge.as_ref())
                 .await?;
         }
-        let reason = match failure.error.code() {
-            // The words of a plain 401 tell a person nothing.
-            Code::SignInRequired => Error::new(Code::SignInRequired, "it needs a sign-in"),
-            _ => failure.error.clone(),
-        };
         let mut transaction = self.shared().records.transaction();
         loop {
             let row = transaction.read_whole::<ServerRow>(&self.key).await?;
@@ -63,7 +58,7 @@ impl Supervisor {
                 let since = known.map_or_else(|| self.shared().now(), |known| known.since);
                 row.challenged = Some(Challenged {
                     epoch: plan.epoch,
-                    error: reason.clone(),
+                    error: failure.error.clone(),
                     since,
                     on_call,
                 });
@@ -82,6 +77,40 @@ impl Supervisor {
             }
         }
         tokens.account.reload().await?;
+        self.roster.follow(&self.name, None).await
+    }
+
+    /// A 401 on a call stands until somebody signs in. Where nobody can, it would stand for ever,
+    /// though it may have been a passing fault, so asking again puts it aside.
+    pub(super) async fn forget_refused_call(&self) -> Result<()> {
+        let Ok((row, Some(account))) = self.intent().rows() else {
+            return Ok(());
+        };
+        let is_refused = |row: &ServerRow| {
+            row.challenged.as_ref().is_some_and(|challenged| {
+                challenged.on_call
+                    && challenged.epoch == account.epoch
+                    && challenged.error.code() == Code::SignInRequired
+            })
+        };
+        let setback = account.setback.as_ref().map(Error::code);
+        if setback != Some(Code::OAuthUnavailable) || !is_refused(&row) {
+            return Ok(());
+        }
+        let mut transaction = self.shared().records.transaction();
+        loop {
+            let row = transaction.read_whole::<ServerRow>(&self.key).await?;
+            let Some(mut row) = row.filter(is_refused) else {
+                break;
+            };
+            row.challenged = None;
+            // An attempt that is under way may have seen the refusal already.
+            row.restart += 1;
+            transaction.put(&self.key, &row)?;
+            if transaction.commit().await? {
+                break;
+            }
+        }
         self.roster.follow(&self.name, None).await
     }
 

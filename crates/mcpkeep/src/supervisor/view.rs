@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use mcpkeep_core::lifecycle::{Facts, Need, SignInProgress};
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Code, Error, ServerName, State, Status, Transport, digest};
+use mcpkeep_core::{Code, Error, GrantType, ServerName, State, Status, Transport, digest};
+use mcpkeep_store::Key;
 
 use super::{Inner, Intent, Supervisor};
-use crate::advice::advise;
+use crate::advice::{advise, advise_signed_in};
 use crate::offer::{Listing, Offer};
-use crate::records::{AccountRow, ServerRow, unreadable};
+use crate::records::{AccountRow, Challenged, ServerRow, unreadable};
 use crate::shared::Shared;
 
 impl Intent {
@@ -64,6 +65,19 @@ impl Intent {
             .map(|need| need.error)
     }
 
+    /// Gives the error the hint that fits this server as it stands.
+    pub fn advise(&self, error: Error, server: &Key) -> Error {
+        match self.rows() {
+            Ok((row, Some(account)))
+                if account.signed_in
+                    && row.spec.oauth.grant_type != GrantType::ClientCredentials =>
+            {
+                advise_signed_in(error, server)
+            }
+            _ => advise(error, server),
+        }
+    }
+
     pub(super) fn offer(
         &self,
         name: &ServerName,
@@ -100,11 +114,40 @@ fn need(row: &ServerRow, account: &AccountRow) -> Option<Need> {
         .setback
         .as_ref()
         .filter(|_| error.code() != Code::TokenRejected);
+    let unexplained =
+        challenged.filter(|_| account.ended.is_none() && error.code() == Code::SignInRequired);
+    let error = match (setback, unexplained) {
+        (Some(setback), Some(refusal)) if setback.code() == Code::OAuthUnavailable => {
+            without_provider(setback, refusal, row)
+        }
+        (Some(setback), _) => setback.clone(),
+        // Beside a link, the words of a plain 401 tell a person nothing.
+        (None, Some(_)) => Error::new(Code::SignInRequired, "it needs a sign-in"),
+        (None, None) => error.clone(),
+    };
     Some(Need {
-        error: setback.unwrap_or(error).clone(),
+        error,
         since,
         binding,
     })
+}
+
+/// A server with no OAuth mostly takes an API key, and only its own words say what is wrong with it.
+fn without_provider(setback: &Error, refusal: &Challenged, row: &ServerRow) -> Error {
+    let has_headers = !row.spec.headers.is_empty();
+    let hints = [
+        has_headers
+            .then_some("if a header holds its API key, add it again with the right --header"),
+        refusal
+            .on_call
+            .then_some("if it should need no credentials, run `reconnect`"),
+        setback.hint(),
+    ];
+    let hints: Vec<_> = hints.into_iter().flatten().collect();
+    setback
+        .clone()
+        .context(&refusal.error)
+        .with_hint(hints.join("; otherwise, "))
 }
 
 impl Inner {
@@ -139,7 +182,7 @@ impl Supervisor {
         };
         let mut status = Status::new(
             self.name.clone(),
-            state.map_error(|error| advise(error, &self.key)),
+            state.map_error(|error| inner.intent.advise(error, &self.key)),
             since,
         );
         let dialect = inner.offer.listing().map(|listing| listing.dialect);

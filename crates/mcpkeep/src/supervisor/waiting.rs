@@ -77,6 +77,13 @@ impl Supervisor {
 
     /// Makes a real attempt unless it is ready, and a link if one is needed.
     pub async fn ask(self: &Arc<Self>) -> Status {
+        if let Err(error) = self.forget_refused_call().await {
+            tracing::debug!(server = %self.name, %error, "a refused call still stands");
+        }
+        self.attempt_with_link().await
+    }
+
+    async fn attempt_with_link(self: &Arc<Self>) -> Status {
         self.step(Event::Demanded(Demand::Ask));
         self.outcome().await
     }
@@ -110,7 +117,7 @@ impl Supervisor {
             status = self.check().await;
         }
         if !leaves_time(&status) && matches!(status.state, State::NeedsAuth { .. }) {
-            status = self.ask().await;
+            status = self.attempt_with_link().await;
         }
         self.live_now().ok_or_else(|| self.why_not(&status))
     }

@@ -16,6 +16,7 @@ mod list_changes;
 mod on_demand;
 #[cfg(unix)]
 mod real_children;
+mod refusals;
 mod relay;
 mod remembered_lists;
 mod removal;

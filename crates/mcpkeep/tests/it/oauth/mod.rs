@@ -1,6 +1,7 @@
 //! Signing in, and staying signed in.
 
 mod address_guard;
+mod api_keys;
 mod asking_again;
 mod callback_port;
 mod callbacks;

@@ -153,3 +153,26 @@ async fn outages_lose_nothing_when_any_write_of_a_sign_in_or_refresh_is_not_ackn
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_dead_ends_when_a_refusal_to_refresh_looks_like_an_outage() {
+    for reply in [
+        Reply::text(401, "Unauthorized"),
+        Reply::oauth_error(400, "Token is gone"),
+    ] {
+        let scene = Scene::new().await;
+        let process = scene.signed_in().await;
+        scene.issuer.intercept(Request::is_token).reply(reply);
+        scene.expire_token();
+
+        let way_out = "`mcpkeep login docs --force`";
+        assert_says(&echo(&process).await.unwrap_err(), way_out);
+        let status = process.wait_for_state(NAME, "retrying").await;
+        assert_says(status.state.error().unwrap(), way_out);
+
+        let link = process.force_login(NAME).await.unwrap().link.unwrap();
+        scene.issuer.heal();
+        scene.sign_in(&process, link.url()).await;
+        echo(&process).await.unwrap();
+    }
+}

@@ -186,3 +186,19 @@ async fn no_dead_ends_though_the_same_scopes_are_offered_twice_at_most() {
     assert_eq!(refused_save(&process).await.auth_url(), None);
     assert_eq!(scopes_of(login(&process).await.url()), ["read", "write"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_brand_new_token_is_rejected_in_the_servers_own_words() {
+    let scene = Scene::new().await;
+    let (process, link) = scene.pending().await;
+    let challenge = r#"Bearer error="invalid_token", error_description="wrong audience""#;
+    scene
+        .server
+        .intercept(|request| request.header("authorization").is_some())
+        .reply(mcpkeep_testkit::Reply::status(401).header("www-authenticate", challenge));
+
+    let status = scene.complete(&process, link.url()).await.unwrap().status;
+
+    let error = assert_state(&status.unwrap(), "failed", Code::NewTokenRejected);
+    assert_says(&error, "wrong audience");
+}

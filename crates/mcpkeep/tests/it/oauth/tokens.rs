@@ -151,8 +151,24 @@ async fn a_server_that_challenges_only_calls_needs_a_sign_in_from_the_first_call
         link_of(&restarted.check(NAME, PATIENCE).await.unwrap()).url(),
         link
     );
+    assert_eq!(
+        link_of(&restarted.reconnect(NAME).await.unwrap()).url(),
+        link
+    );
     scene.sign_in(&restarted, &link).await;
     echo(&process).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_dead_ends_for_someone_who_wants_only_a_servers_open_tools() {
+    let scene = Scene::with_server(TestServer::builder().challenge_only_calls()).await;
+    let process = scene.world.open().await;
+    scene.add(&process).await;
+    link_from_call(&process, Code::SignInRequired).await;
+
+    process.logout(NAME).await.unwrap();
+
+    process.wait_for_state(NAME, "ready").await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -176,6 +192,7 @@ async fn a_bare_403_is_forbidden_and_costs_no_token() {
         .reply(Reply::status(403));
     let error = echo(&process).await.unwrap_err();
     assert_eq!((error.code(), error.auth_url()), (Code::Forbidden, None));
+    assert_says(&error, "`mcpkeep login docs --force`");
     echo(&process).await.unwrap();
     assert_eq!(scene.issuer.requests_where(Request::is_token).len(), 1);
 }

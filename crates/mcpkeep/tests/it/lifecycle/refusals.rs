@@ -1,0 +1,67 @@
+//! A call that fails on a working connection says what would help.
+
+use mcpkeep::Code;
+use mcpkeep_testkit::{Reply, Request};
+use serde_json::json;
+
+use super::scene::*;
+
+#[tokio::test(start_paused = true)]
+async fn an_http_refusal_of_one_call_has_advice_that_fits_it() {
+    let described = r#"Bearer error_description="no seat is left""#;
+    for (reply, code, words) in [
+        (Reply::status(402), Code::Forbidden, "this account"),
+        (
+            Reply::status(403).header("www-authenticate", described),
+            Code::Forbidden,
+            "no seat is left",
+        ),
+        (
+            Reply::status(413),
+            Code::MessageTooLarge,
+            "the server's own limit",
+        ),
+        (Reply::status(422), Code::ServerError, "check its arguments"),
+        (
+            Reply::status(429).header("retry-after", "12"),
+            Code::RateLimited,
+            "in 12 s",
+        ),
+        (
+            Reply::events("").then_stall(),
+            Code::OutcomeUnknown,
+            "--timeout",
+        ),
+    ] {
+        let scene = Scene::new(Shape::Http).await;
+        let process = scene.ready().await;
+        scene.server.intercept(Request::is_call).once().reply(reply);
+
+        let error = fails_with(code, call(&process, "count").await);
+
+        let said = format!("{error} {}", error.hint().unwrap());
+        assert!(said.contains(words), "{words:?} is not in {said:?}");
+        assert_echoes(&process).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_that_must_be_opened_first_is_shown_if_it_is_on_the_web() {
+    let scene = Scene::new(Shape::Http).await;
+    let process = scene.ready().await;
+    let data = json!({"elicitations": [
+        {"mode": "url", "url": "javascript:alert(1)", "message": "Run this"},
+        {"mode": "url", "url": "https://docs.test/connect?id=1", "message": "Connect\u{1b}[2J"},
+    ]});
+    let calls = scene.server.intercept(Request::is_call);
+    calls.error_with(200, -32042, "no account is connected", data);
+
+    let error = fails_with(Code::InputRequired, call(&process, "count").await);
+
+    let message = error.message();
+    assert!(
+        message.contains("https://docs.test/connect?id=1"),
+        "{message}"
+    );
+    assert!(!message.contains("javascript") && !message.contains('\u{1b}'));
+}
