@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
+import { Listener } from "../../fixtures/listener.ts";
 import { openLink } from "../../fixtures/oauth/browser.ts";
 import { protectedServer } from "../../fixtures/oauth/protected-server.ts";
 import { connectHost, textOf } from "../../harness/host.ts";
@@ -76,6 +77,18 @@ test("a running stdio takes the callback port over when its holder is killed", a
   await openLink(link);
   await until("the host hears of the server's tools", () => host.seen.listChanges > 0);
   assert.equal(textOf(await host.call("box_count")), "1");
+});
+
+test("login says so when another program has the port of a fixed redirect URI", async (t) => {
+  const { endpoint } = await protectedServer(t);
+  const other = await Listener.start(t, (_request, response) => response.end());
+  const mcpkeep = new Mcpkeep(t);
+  await mcpkeep.add("box", endpoint, "--redirect-uri", `${other.origin}/back`);
+
+  const { login } = await mcpkeep.startLogin("box");
+
+  const port = await login.printed("stderr", /(?<=another program has port )\d+(?=,)/);
+  assert.equal(port, new URL(other.origin).port);
 });
 
 for (const first of ["add", "login"]) {

@@ -1,6 +1,6 @@
 //! Binding the callback port while a sign-in is pending, and answering the browser on it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use url::{Host, Url};
 
-use super::{CallbackPage, STORE_HEADER};
+use super::{CallbackPage, Holder, STORE_HEADER};
 use crate::auth::{Bearer, complete_sign_in};
 use crate::records::{AccountRow, CALLBACK_TAG, Row};
 use crate::shared::Shared;
@@ -44,10 +44,14 @@ pub(super) struct Listeners {
 pub(crate) async fn keep_answering(shared: Arc<Shared>) {
     let mut misses = 0;
     loop {
-        if shared.bind_callbacks().await.unwrap_or(false) {
+        let taken = shared.bind_callbacks().await;
+        if taken.as_ref().is_ok_and(BTreeSet::is_empty) {
             misses = 0;
             shared.loopback.listeners.look_again.notified().await;
             continue;
+        }
+        if misses == 0 {
+            shared.warn_of_strangers(taken.unwrap_or_default()).await;
         }
         if misses % TRIES_BETWEEN_PROBES == 0
             && let Err(error) = shared.working_redirect_uri().await
@@ -62,7 +66,12 @@ pub(crate) async fn keep_answering(shared: Arc<Shared>) {
 impl Shared {
     /// Binds now, so that a link that is about to be shown is answered.
     pub async fn answer_callbacks(self: &Arc<Self>) {
-        if self.settings.answer_callbacks && !self.bind_callbacks().await.unwrap_or(false) {
+        if self.settings.answer_callbacks
+            && !self
+                .bind_callbacks()
+                .await
+                .is_ok_and(|taken| taken.is_empty())
+        {
             self.sign_ins_changed();
         }
     }
@@ -78,8 +87,23 @@ impl Shared {
         let _ = timeout(patience, answering.wait()).await;
     }
 
-    /// False if a pending sign-in's port is held by someone else.
-    async fn bind_callbacks(self: &Arc<Self>) -> Result<bool> {
+    /// We can move away from the store's own port, but not from one that a spec names.
+    async fn warn_of_strangers(&self, ports: BTreeSet<u16>) {
+        let Ok(own) = self.follow_port().await else {
+            return;
+        };
+        for port in ports.into_iter().filter(|port| Some(*port) != own) {
+            if self.holder_of(port).await == Holder::Stranger {
+                tracing::warn!(
+                    "another program has port {port}, which a sign-in returns to: stop it, or \
+                     finish with the address that the browser ends at"
+                );
+            }
+        }
+    }
+
+    /// Returns the ports of pending sign-ins that someone else holds.
+    async fn bind_callbacks(self: &Arc<Self>) -> Result<BTreeSet<u16>> {
         let mut bound = self.loopback.listeners.bound.lock().await;
         let accounts = self
             .records
@@ -97,7 +121,7 @@ impl Shared {
             }
         }
         bound.retain(|address, _| wanted.contains_key(address));
-        let mut has_all = true;
+        let mut taken = BTreeSet::new();
         for (address, _) in wanted.into_iter().filter(|(_, pending)| *pending) {
             if bound.contains_key(&address) {
                 continue;
@@ -110,10 +134,13 @@ impl Shared {
                         .run_until_cancelled_owned(accept(self.clone(), listener));
                     bound.insert(address, AbortOnDropHandle::new(tokio::spawn(accepting)));
                 }
-                Err(why) => has_all &= why.kind() != std::io::ErrorKind::AddrInUse,
+                Err(why) if why.kind() == std::io::ErrorKind::AddrInUse => {
+                    taken.insert(address.port());
+                }
+                Err(_) => {}
             }
         }
-        Ok(has_all)
+        Ok(taken)
     }
 }
 
