@@ -55,6 +55,36 @@ pub async fn line() -> Option<String> {
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
+/// Lines that are pasted at the terminal. Its own line editing would cut them at 1,024 or 4,096
+/// bytes, which the redirects of some providers exceed.
+pub struct Pastes {
+    #[cfg(unix)]
+    _unbuffered: terminal::Unbuffered,
+}
+
+impl Pastes {
+    /// `None` if nobody is there to paste.
+    pub fn begin() -> Option<Self> {
+        is_attended().then_some(())?;
+        Some(Self {
+            #[cfg(unix)]
+            _unbuffered: terminal::Unbuffered::shown().ok()?,
+        })
+    }
+
+    /// The next one, or `None` at the end.
+    pub async fn next(&self) -> Option<String> {
+        is_attended().then_some(())?;
+        #[cfg(unix)]
+        let line = in_thread(terminal::line).await.ok()?;
+        #[cfg(unix)]
+        let line = line.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        #[cfg(not(unix))]
+        let line = line().await;
+        line
+    }
+}
+
 /// Asks a question whose answer is no unless the person types yes.
 pub async fn agrees(question: &str) -> bool {
     let _ = console::Term::stderr().write_str(&format!("{question} [y/N] "));
@@ -69,11 +99,12 @@ pub async fn secret(prompt: &str) -> Result<String> {
         return all(LONGEST_LINE).await;
     }
     #[cfg(unix)]
-    let _unseen = unseen::Unseen::begin().map_err(unreadable)?;
+    let _unseen = terminal::Unbuffered::unseen().map_err(unreadable)?;
     let stderr = console::Term::stderr();
     let _ = stderr.write_str(prompt);
     #[cfg(unix)]
-    let line = decode(in_thread(unseen::line).await?).inspect(|_| drop(stderr.write_line("")));
+    let line = decode(in_thread(terminal::line).await?.unwrap_or_default())
+        .inspect(|_| drop(stderr.write_line("")));
     #[cfg(not(unix))]
     let line = in_thread(move || stderr.read_secure_line()).await;
     line
@@ -104,24 +135,30 @@ fn unreadable(why: impl std::fmt::Display) -> Error {
 }
 
 #[cfg(unix)]
-mod unseen {
+mod terminal {
     use std::io::{self, Read};
 
     use rustix::termios::{
         LocalModes, OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcsetattr,
     };
 
-    /// Keeps the terminal's echo off until dropped, so that Ctrl-C also puts it back.
-    pub struct Unseen(Termios);
+    /// Keeps the terminal's line editing off until dropped, so that Ctrl-C also puts it back.
+    pub struct Unbuffered(Termios);
 
-    impl Unseen {
-        pub fn begin() -> io::Result<Self> {
+    impl Unbuffered {
+        pub fn shown() -> io::Result<Self> {
+            Self::without(LocalModes::empty())
+        }
+
+        pub fn unseen() -> io::Result<Self> {
+            Self::without(LocalModes::ECHO)
+        }
+
+        fn without(also: LocalModes) -> io::Result<Self> {
             let before = tcgetattr(io::stdin())?;
             let mut modes = before.clone();
             // The terminal's own line editing holds fewer bytes than some tokens have.
-            modes
-                .local_modes
-                .remove(LocalModes::ECHO | LocalModes::ICANON);
+            modes.local_modes.remove(LocalModes::ICANON | also);
             modes.special_codes[SpecialCodeIndex::VMIN] = 1;
             modes.special_codes[SpecialCodeIndex::VTIME] = 0;
             tcsetattr(io::stdin(), OptionalActions::Now, &modes)?;
@@ -129,25 +166,26 @@ mod unseen {
         }
     }
 
-    impl Drop for Unseen {
+    impl Drop for Unbuffered {
         fn drop(&mut self) {
             // Whatever else was pasted must not reach the shell.
             let _ = tcsetattr(io::stdin(), OptionalActions::Flush, &self.0);
         }
     }
 
-    pub fn line() -> io::Result<Vec<u8>> {
+    /// `None` at the end of input.
+    pub fn line() -> io::Result<Option<Vec<u8>>> {
         const CTRL_D: u8 = 0x04;
         const CTRL_U: u8 = 0x15;
         let mut line = Vec::new();
         for byte in io::stdin().lock().take(super::LONGEST_LINE as u64).bytes() {
             match byte? {
-                b'\n' | b'\r' | CTRL_D => break,
+                b'\n' | b'\r' | CTRL_D => return Ok(Some(line)),
                 0x08 | 0x7f => drop(line.pop()),
                 CTRL_U => line.clear(),
                 byte => line.push(byte),
             }
         }
-        Ok(line)
+        Ok(Some(line).filter(|line| !line.is_empty()))
     }
 }

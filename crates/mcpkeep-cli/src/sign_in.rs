@@ -6,6 +6,7 @@ use mcpkeep::{Agent, Class, Code, Error, Link, Result, Status, Tenant};
 
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::input::Pastes;
 use crate::output::spinner::spin;
 use crate::signals::Signal;
 use crate::{browser, input};
@@ -43,7 +44,8 @@ pub async fn wait(
 ) -> Result<Waited> {
     let (tenant, agent) = (context.tenant().await?, context.agent().await?);
     let signal = context.signals.claim();
-    let pastes = take_pastes(context, &tenant, name);
+    let terminal = Pastes::begin();
+    let pastes = take_pastes(context, &tenant, name, terminal.as_ref());
     tokio::pin!(signal, pastes);
     loop {
         show(context, name, &link);
@@ -82,9 +84,14 @@ fn show(context: &Context, name: &str, link: &Link) {
 }
 
 /// A good paste ends the sign-in, and the wait for that sees it.
-async fn take_pastes(context: &Context, tenant: &Tenant, name: &str) -> Infallible {
-    while input::is_attended()
-        && let Some(line) = input::line().await
+async fn take_pastes(
+    context: &Context,
+    tenant: &Tenant,
+    name: &str,
+    terminal: Option<&Pastes>,
+) -> Infallible {
+    while let Some(terminal) = terminal
+        && let Some(line) = terminal.next().await
     {
         if line.trim().is_empty() {
             continue;
