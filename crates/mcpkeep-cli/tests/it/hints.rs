@@ -81,27 +81,30 @@ async fn a_call_that_needs_more_scope_names_it() {
 async fn a_setting_is_added_without_repeating_the_url() {
     let issuer = TestIssuer::builder().without_registration().start().await;
     let server = TestServer::builder().protected_by(&issuer).start().await;
-    let home = Home::with(&server).await;
-    let misplaced = home.run("login box --client-id mine").await.exits(2);
+    // Not `box`, which without a URL means the catalog's entry.
+    let home = Home::new();
+    home.json(format!("add intranet {}", server.url())).await;
+    let misplaced = home.run("login intranet --client-id mine").await.exits(2);
     assert!(misplaced.shows("an option of `add`"), "{misplaced:#?}");
 
-    let added = home.json("add box --client-id mine").await;
+    let added = home.json("add intranet --client-id mine").await;
     assert_has(&added["auth_url"], "client_id=mine");
 
-    let refused = home.run("add box --replace").await.exits(2);
+    let refused = home.run("add intranet --replace").await.exits(2);
     assert!(refused.shows("needs the URL or command"), "{refused:#?}");
-    assert_eq!(added["auth_url"], home.link().await);
+    let status = home.json("status intranet --no-connect").await;
+    assert_eq!(added["auth_url"], status["auth_url"]);
 }
 
 #[tokio::test]
 async fn leaving_out_the_url_does_not_vouch_for_a_strangers_server() {
     let (home, server) = (Home::new(), TestServer::builder().start().await);
-    home.add_untrusted("box", ServerSpec::remote(server.url()))
+    home.add_untrusted("intranet", ServerSpec::remote(server.url()))
         .await;
     server.clear_requests();
 
-    home.run("add box --timeout 5").await;
-    let status = home.json("status box").await;
+    home.run("add intranet --timeout 5").await.exits(0);
+    let status = home.json("status intranet").await;
     assert_eq!(status["error"]["code"], "address_blocked");
     assert_eq!(server.requests().len(), 0);
 }
