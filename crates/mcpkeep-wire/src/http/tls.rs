@@ -6,16 +6,13 @@ use std::sync::Arc;
 use mcpkeep_core::{Code, Error, Result, text};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{CertificateError, ClientConfig, RootCertStore};
 use rustls_platform_verifier::Verifier;
 use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 use url::Url;
 
 use crate::network::ByteStream;
-
-const TRUST_HINT: &str =
-    "if the server uses a private CA, name a file with its certificate in SSL_CERT_FILE";
 
 type Roots = Vec<CertificateDer<'static>>;
 
@@ -119,10 +116,35 @@ fn failed_handshake(url: &Url, cause: &io::Error) -> Error {
         ),
     );
     match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(_)) => error.with_hint(TRUST_HINT),
+        Some(rustls::Error::InvalidCertificate(flaw)) => error.with_hint(remedy(flaw)),
         Some(rustls::Error::InvalidMessage(_)) => {
             error.with_hint("the server may speak plain HTTP: check the URL's scheme and port")
         }
         _ => error,
+    }
+}
+
+/// Trusting another root mends only one kind of flaw.
+fn remedy(flaw: &CertificateError) -> &'static str {
+    use CertificateError::{
+        Expired, ExpiredContext, NotValidForName, NotValidForNameContext, NotValidYet,
+        NotValidYetContext, Other,
+    };
+    match flaw {
+        NotValidForName | NotValidForNameContext { .. } => {
+            "use a host name that the certificate has among its subject alternative names"
+        }
+        Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
+            "check this machine's clock, or have the certificate renewed"
+        }
+        // What `openssl req -x509` makes by default. rustls does not export the error's type.
+        Other(cause) if format!("{cause:?}").contains("CaUsedAsEndEntity") => {
+            "the server's own certificate is marked as a CA, which cannot be trusted: make one with \
+             `-addext basicConstraints=CA:FALSE`, and name it with --ca-file"
+        }
+        _ => {
+            "if the server uses a private CA, name a file with its certificate with --ca-file, or \
+             in MCPKEEP_CA_FILE or SSL_CERT_FILE"
+        }
     }
 }

@@ -1,4 +1,5 @@
 use mcpkeep_core::Code;
+use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
 
 use super::world::*;
 use crate::http::{HttpClient, HttpOptions, Proxy};
@@ -25,7 +26,10 @@ async fn an_extra_root_is_trusted_for_names_and_addresses_and_connections_are_re
 #[tokio::test(start_paused = true)]
 async fn an_unknown_authority_or_a_wrong_name_is_sent_nothing() {
     let (trusted, stranger) = (Authority::new(), Authority::new());
-    for (authority, name) in [(&stranger, "mcp.test"), (&trusted, "other.test")] {
+    for (authority, name, remedy) in [
+        (&stranger, "mcp.test", "--ca-file"),
+        (&trusted, "other.test", "use a host name"),
+    ] {
         let world = World::new();
         let site = world.tls_site(PUBLIC, authority, name).await;
         let failure = world
@@ -34,9 +38,40 @@ async fn an_unknown_authority_or_a_wrong_name_is_sent_nothing() {
             .await
             .unwrap_err();
         assert_eq!((failure.error.code(), failure.sent), (Code::Tls, false));
-        assert!(failure.error.hint().unwrap().contains("SSL_CERT_FILE"));
+        assert!(failure.error.hint().unwrap().contains(remedy));
         assert!(site.requests().is_empty());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_self_signed_certificate_that_is_marked_as_a_ca_says_how_to_make_one_that_works() {
+    let fetch_marked = async |is_ca| {
+        let (world, key) = (World::new(), KeyPair::generate().unwrap());
+        let mut params = CertificateParams::new(["mcp.test".to_owned()]).unwrap();
+        params.is_ca = is_ca;
+        let certificate = params.self_signed(&key).unwrap();
+        let (site, acceptor) = (hello_site().await, acceptor_of(&certificate, &key));
+        world.mount(PUBLIC, 443, move |stream| {
+            serve_tls(&site, &acceptor, stream)
+        });
+        let options = HttpOptions {
+            extra_roots_pem: vec![certificate.pem().into()],
+            proxy: Proxy::None,
+        };
+        let client = HttpClient::new(world, options).unwrap();
+        client.send(get(SECURE)).await.map(drop)
+    };
+
+    let refused = fetch_marked(IsCa::Ca(BasicConstraints::Unconstrained)).await;
+    assert!(
+        refused
+            .unwrap_err()
+            .error
+            .hint()
+            .unwrap()
+            .contains("CA:FALSE")
+    );
+    fetch_marked(IsCa::ExplicitNoCa).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
