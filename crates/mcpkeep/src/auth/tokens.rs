@@ -202,6 +202,11 @@ impl TokenSource for Tokens {
             },
         };
         self.account.renew(&self.remote, reason).await?;
+        // A slow store can hold a new token back for all its life, and a second rejection is final.
+        let grant = self.account.grant(&self.remote).await?;
+        if grant.is_some_and(|grant| grant.is_due(self.account.shared.now())) {
+            self.account.renew(&self.remote, Reason::Due).await?;
+        }
         self.renewed().await
     }
 }

@@ -141,3 +141,23 @@ async fn a_lost_reply_costs_only_a_rotating_grant_and_the_status_says_why() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn convergence_when_a_new_token_expires_while_a_slow_store_takes_it() {
+    let issuer = TestIssuer::builder().token_lifetime(Duration::from_secs(5));
+    let scene = Scene::with_issuer(issuer).await;
+    let process = scene.signed_in().await;
+    // The first write records the attempt, and the second its reply.
+    let writes_grant = |call: &StoreCall| call.writes("grant");
+    let slow = process.store.intercept(writes_grant).skip(1).once().hold();
+    scene.issuer.expire_access_tokens();
+
+    let (called, ()) = tokio::join!(echo(&process), async {
+        slow.wait_for_hits(1).await;
+        sleep(Duration::from_secs(6)).await;
+        slow.release();
+    });
+
+    called.unwrap();
+    assert_eq!(scene.issuer.counters().refreshes, 2);
+}
