@@ -257,12 +257,15 @@ impl AccountRow {
         }
     }
 
-    /// Makes room by forgetting an ended sign-in, or else the oldest attempt.
+    /// Makes room by forgetting an ended sign-in, or else the oldest link that nobody has agreed to.
     pub fn add_sign_in(&mut self, sign_in: SignIn, now: Timestamp) {
         if self.sign_ins.len() >= MOST_SIGN_INS {
             let over = self.sign_ins.iter().position(SignIn::is_over);
-            let attempt = || self.sign_ins.iter().position(|s| !s.is_invitation());
-            self.sign_ins.remove(over.or_else(attempt).unwrap_or(0));
+            let is_waiting = |s: &SignIn| matches!(s.stage, Stage::Waiting { .. });
+            let waiting = || self.sign_ins.iter().position(is_waiting);
+            let agreed = || self.sign_ins.iter().position(|s| !s.is_invitation());
+            let place = over.or_else(waiting).or_else(agreed);
+            self.sign_ins.remove(place.unwrap_or(0));
         }
         self.sign_ins.push(sign_in);
         self.end_needless_invitations(now);

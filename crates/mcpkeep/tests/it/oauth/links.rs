@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use mcpkeep::{Code, LoginOptions};
-use mcpkeep_testkit::Request;
+use mcpkeep_testkit::{Reply, Request};
 use tokio::time::sleep;
 
 use super::scene::*;
@@ -161,4 +161,21 @@ async fn a_waiter_learns_of_a_sign_in_that_another_process_finishes() {
         scene.sign_in(&other, link.url())
     );
     assert!(waited.unwrap().status.state.is_ready());
+}
+
+#[tokio::test(start_paused = true)]
+async fn outages_lose_nothing_when_new_links_crowd_a_stored_code() {
+    let scene = Scene::new().await;
+    let (process, link) = scene.pending().await;
+    let outage = scene.issuer.intercept(Request::is_exchange);
+    let outage = outage.reply(Reply::status(503));
+    scene.complete(&process, link.url()).await.unwrap_err();
+
+    for _ in 0..20 {
+        process.force_login(NAME).await.unwrap();
+    }
+    outage.release();
+
+    sleep(Duration::from_secs(30)).await;
+    echo(&process).await.unwrap();
 }
