@@ -8,8 +8,11 @@
 )]
 
 mod catalog;
+mod compatibility;
 mod lifecycle;
 mod oauth;
+mod postgres_database;
+mod sweep;
 mod tenants;
 mod turns;
 mod world;
