@@ -16,6 +16,10 @@ pub struct TenancyArgs {
     #[arg(long, value_name = "N", env = "MCPKEEP_MAX_CONCURRENT_CALLS")]
     #[arg(default_value_t = TenantLimits::default().concurrent_calls.unwrap_or(0))]
     max_concurrent_calls: usize,
+    /// The most streams of events or notifications that a tenant may have open on this replica
+    #[arg(long, value_name = "N", env = "MCPKEEP_MAX_OPEN_STREAMS")]
+    #[arg(default_value_t = TenantLimits::default().open_streams.unwrap_or(0))]
+    max_open_streams: usize,
     /// The most requests a second that a tenant may make of this replica
     #[arg(long, value_name = "N", env = "MCPKEEP_MAX_REQUEST_RATE")]
     #[arg(default_value_t = TenantLimits::default().requests_per_second.unwrap_or(0))]
@@ -34,6 +38,7 @@ impl TenancyArgs {
     pub fn limits(&self) -> TenantLimits {
         let mut limits = TenantLimits::default();
         limits.concurrent_calls = unless_zero(self.max_concurrent_calls);
+        limits.open_streams = unless_zero(self.max_open_streams);
         limits.requests_per_second = unless_zero(self.max_request_rate);
         limits
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep_core::{Error, Result, ServerName, Source, after};
+use mcpkeep_core::{Code, Error, Result, ServerName, Source, after};
 use mcpkeep_store::{Key, Scan};
 
 use crate::log::{Event, EventKind, NoticeKind};
@@ -13,6 +13,8 @@ use crate::records::{AccountRow, Row, ServerRow, Stored, Transaction, account_ta
 use crate::roster::Roster;
 use crate::tenants::TenantRow;
 
+/// Of one agent.
+pub(crate) const MOST_SERVERS: usize = 1000;
 const GRANT_KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// What becomes of a grant that no server uses any more.
@@ -174,6 +176,7 @@ impl<'a> RosterEdit<'a> {
         if added > 0 {
             let Roster { shared, tenant, .. } = &**self.roster;
             let gained = added.saturating_sub(deleted);
+            self.require_room(gained).await?;
             TenantRow::make_room(shared, &mut self.transaction, tenant, gained).await?;
         }
         // An account's row is written whenever a server comes or goes, so that two such changes at
@@ -210,6 +213,22 @@ impl<'a> RosterEdit<'a> {
             self.roster.follow(&name, None).await?;
         }
         Ok(Some(removed))
+    }
+
+    /// Nothing is locked for this, so additions at the same moment can pass the limit together.
+    async fn require_room(&self, gained: usize) -> Result<()> {
+        if gained == 0 {
+            return Ok(());
+        }
+        let roster = self.roster;
+        let servers = Scan::kind(ServerRow::KIND).tenant(&roster.tenant);
+        let servers = servers.agent(&roster.agent).limit(MOST_SERVERS);
+        if roster.shared.records.store.scan(&servers).await?.len() + gained <= MOST_SERVERS {
+            return Ok(());
+        }
+        let message = format!("an agent may have at most {MOST_SERVERS} servers");
+        Err(Error::new(Code::LimitReached, message)
+            .with_hint("remove a server, or spread them over several agents"))
     }
 
     async fn release(&mut self, id: &str, leaving: &BTreeSet<Key>) -> Result<Option<Key>> {

@@ -4,16 +4,18 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::State;
-use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use mcpkeep::{Class, Json, Update, Watch};
+use mcpkeep::{Agent, Class, Json, Update, Watch};
 use serde_json::json;
 use utoipa_axum::routes;
 
 use super::caller::{AgentPath, OwnedAgent, Owner};
 use super::{Api, Routes};
+use crate::http::limits::Meter;
 use crate::http::problem::Problem;
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
@@ -33,7 +35,12 @@ async fn watch_agent(
     State(api): State<Arc<Api>>,
     owner: Owner,
     OwnedAgent(agent): OwnedAgent,
-) -> Result<impl IntoResponse, Problem> {
+    Extension(meter): Extension<Arc<Meter>>,
+) -> Result<Response, Problem> {
+    meter.stream(open(&api, owner, agent)).await
+}
+
+async fn open(api: &Api, owner: Owner, agent: Agent) -> Result<Response, Problem> {
     let events = stream::unfold(agent.watch().await?, async |mut watch| {
         Some((Ok::<_, Infallible>(next(&mut watch).await?), watch))
     });
@@ -42,7 +49,7 @@ async fn watch_agent(
         .take_until(api.service.closing.clone().cancelled_owned());
     // Without this, nginx holds events back.
     let unbuffered = [("x-accel-buffering", "no")];
-    Ok((unbuffered, Sse::new(events).keep_alive(KeepAlive::new())))
+    Ok((unbuffered, Sse::new(events).keep_alive(KeepAlive::new())).into_response())
 }
 
 async fn next(watch: &mut Watch) -> Option<Event> {

@@ -5,16 +5,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
+use http_body_util::BodyExt;
 use mcpkeep::{ApiKey, Code, Error, KeyScope, Manager, Result};
 use parking_lot::RwLock;
 use tokio::time::Instant;
 
+use super::problem::Problem;
+
 /// A tenant that has been quiet may spend this much of its rate at once.
 const BURST: Duration = Duration::from_secs(5);
 const WAIT_FOR_A_CALL: Duration = Duration::from_secs(1);
+const WAIT_FOR_A_STREAM: Duration = Duration::from_secs(10);
 
-/// What each tenant may ask of each replica. Past either, the answer is 429 with `Retry-After`.
+/// What each tenant may ask of each replica. Past any, the answer is 429 with `Retry-After`.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct TenantLimits {
@@ -22,6 +28,8 @@ pub struct TenantLimits {
     pub requests_per_second: Option<u32>,
     /// Calls to servers that are under way at one time. The default is 128.
     pub concurrent_calls: Option<usize>,
+    /// Streams of events or notifications that are open at one time. The default is 1024.
+    pub open_streams: Option<usize>,
 }
 
 impl Default for TenantLimits {
@@ -29,6 +37,7 @@ impl Default for TenantLimits {
         Self {
             requests_per_second: Some(200),
             concurrent_calls: Some(128),
+            open_streams: Some(1024),
         }
     }
 }
@@ -44,11 +53,16 @@ pub(crate) struct Meter {
     paid_at: AtomicU64,
     calls: AtomicUsize,
     most_calls: usize,
+    streams: AtomicUsize,
+    most_streams: usize,
     is_entered: AtomicBool,
 }
 
 /// Counts as calls under way until it is dropped.
 pub(crate) struct Calls(Arc<Meter>, usize);
+
+/// Counts as an open stream until it is dropped.
+struct OpenStream(Arc<Meter>);
 
 impl Limiter {
     pub fn new(limits: TenantLimits) -> Self {
@@ -111,6 +125,8 @@ impl Limiter {
             paid_at: AtomicU64::new(0),
             calls: AtomicUsize::new(0),
             most_calls: self.limits.concurrent_calls.unwrap_or(usize::MAX),
+            streams: AtomicUsize::new(0),
+            most_streams: self.limits.open_streams.unwrap_or(usize::MAX),
             is_entered: AtomicBool::new(false),
         };
         let meter = meters.entry(tenant.to_owned());
@@ -130,6 +146,28 @@ impl Meter {
             )),
         }
     }
+
+    /// Runs `opening` if the tenant has room for one more stream, and counts the response as one
+    /// until its body is dropped.
+    pub async fn stream<E>(
+        self: Arc<Self>,
+        opening: impl Future<Output = Result<Response, E>>,
+    ) -> Result<Response, E> {
+        let most = self.most_streams;
+        let add = |streams: usize| (streams < most).then(|| streams + 1);
+        let counted = (self.streams).fetch_update(Ordering::Relaxed, Ordering::Relaxed, add);
+        if counted.is_err() {
+            let message = format!("a tenant may have {most} streams open");
+            return Ok(Problem::from(too_much(message, WAIT_FOR_A_STREAM)).into_response());
+        }
+        let open = OpenStream(self);
+        let holding = move |frame| {
+            let _held = &open;
+            frame
+        };
+        let response = opening.await?;
+        Ok(response.map(|body| Body::new(body.map_frame(holding))))
+    }
 }
 
 impl Calls {
@@ -142,6 +180,12 @@ impl Calls {
 impl Drop for Calls {
     fn drop(&mut self) {
         self.0.calls.fetch_sub(self.1, Ordering::Relaxed);
+    }
+}
+
+impl Drop for OpenStream {
+    fn drop(&mut self) {
+        self.0.streams.fetch_sub(1, Ordering::Relaxed);
     }
 }
 

@@ -24,6 +24,9 @@ pub struct Json(ByteString);
 impl Json {
     /// How many levels of arrays and objects [`Json::parse`] accepts.
     pub const MAX_DEPTH: usize = 128;
+    /// How many members of one object [`Json::parse`] accepts. Opening an object takes some twenty
+    /// times the size of its text, if its members are tiny.
+    pub const MAX_MEMBERS: usize = 250_000;
     /// `{}`
     pub const EMPTY_OBJECT: Self = Self::literal("{}");
     /// `null`
@@ -33,22 +36,26 @@ impl Json {
 
     /// Checks the text, and drops the white space around it.
     pub fn parse(text: impl Into<Bytes>) -> Result<Self> {
-        let json = Self::parse_at_any_depth(text.into())?;
-        json.check_depth()?;
+        let json = Self::parse_any_shape(text.into())?;
+        json.check_shape()?;
         Ok(json)
     }
 
-    pub(super) fn parse_at_any_depth(bytes: Bytes) -> Result<Self> {
+    pub(super) fn parse_any_shape(bytes: Bytes) -> Result<Self> {
         let text = ByteString::try_from(bytes).map_err(|_| invalid("not JSON: not UTF-8"))?;
         serde_json::from_str::<IgnoredAny>(&text)
             .map_err(|error| invalid(format!("not JSON: {error}")))?;
         Ok(Self(text.slice_ref(text.trim_ascii())))
     }
 
-    pub(super) fn check_depth(&self) -> Result<()> {
+    pub(super) fn check_shape(&self) -> Result<()> {
         let limit = Self::MAX_DEPTH;
         if self.0.len() > 2 * limit && scan::measure(&self.0).1 > limit {
             return Err(invalid(format!("JSON nested past {limit} levels")));
+        }
+        let limit = Self::MAX_MEMBERS;
+        if self.0.len() > r#""":0,"#.len() * limit && scan::widest_object(&self.0) > limit {
+            return Err(invalid(format!("a JSON object of over {limit} members")));
         }
         Ok(())
     }

@@ -101,6 +101,9 @@ pub struct Item {
     mirrored: Arc<[Parameter]>,
 }
 
+/// Search and the review of changes build a tree of a definition, at many times its size.
+const MAX_ITEM_BYTES: usize = 1 << 20;
+
 type Shape = (fn(&Json) -> bool, &'static str);
 const STRING: Shape = (Json::is_string, "a string");
 const OBJECT: Shape = (Json::is_object, "an object");
@@ -129,7 +132,11 @@ impl Item {
             });
         };
         let before = members.len();
-        let mirrored = check(kind, &mut members).map_err(|reason| Withheld {
+        let checked = match definition.as_str().len() {
+            ..=MAX_ITEM_BYTES => check(kind, &mut members),
+            _ => Err("its definition is over the limit of 1 MiB".into()),
+        };
+        let mirrored = checked.map_err(|reason| Withheld {
             name: text::excerpt(&key, 128),
             reason,
         })?;

@@ -201,9 +201,9 @@ fn read_json(text: Bytes) -> Result<Json, Malformed> {
     };
     // .NET and PowerShell write a byte order mark unless they are told not to.
     let text = text.slice_ref(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text));
-    let json = Json::parse_at_any_depth(text).map_err(|error| unparsed(error, &Object::new()))?;
-    json.check_depth()
-        .map_err(|error| unparsed(error, &Object::parse(&json).unwrap_or_default()))?;
+    let json = Json::parse_any_shape(text).map_err(|error| unparsed(error, &Object::new()))?;
+    json.check_shape()
+        .map_err(|error| unparsed(error, &Object::start_of(&json)))?;
     Ok(json)
 }
 

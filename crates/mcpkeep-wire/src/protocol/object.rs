@@ -52,9 +52,20 @@ impl Object {
         if !json.is_object() {
             return Err(invalid("not a JSON object"));
         }
+        Ok(Self::from_parts(json.parts()))
+    }
+
+    /// As much of an object as is safe to open, for text that is over a limit.
+    pub(super) fn start_of(json: &Json) -> Self {
+        match json.is_object() {
+            true => Self::from_parts(json.parts().take(2 * Json::MAX_MEMBERS)),
+            false => Self::new(),
+        }
+    }
+
+    fn from_parts(mut parts: impl Iterator<Item = Json>) -> Self {
         let mut members = Vec::<Member>::new();
         let mut places = HashMap::new();
-        let mut parts = json.parts();
         while let (Some(key), Some(value)) = (parts.next(), parts.next()) {
             let member = Member::new(key, value);
             let mut first = members.iter().take(FEW);
@@ -67,7 +78,7 @@ impl Object {
                 None => members.push(member),
             }
         }
-        Ok(Self(members))
+        Self(members)
     }
 
     fn position(&self, name: &str) -> Option<usize> {

@@ -38,6 +38,29 @@ pub(super) fn measure(text: &str) -> (usize, usize) {
     (at, deepest)
 }
 
+/// The most members that any one object in `text` has. It keeps a count for each level.
+pub(super) fn widest_object(text: &str) -> usize {
+    let text = text.as_bytes();
+    let (mut at, mut members, mut outer, mut widest) = (0, 0, Vec::new(), 0);
+    while let Some(byte) = text.get(at) {
+        match byte {
+            b'"' => {
+                at = string_end(text, at);
+                continue;
+            }
+            b'{' => outer.push(std::mem::take(&mut members)),
+            b':' => members += 1,
+            b'}' => {
+                widest = widest.max(members);
+                members = outer.pop().unwrap_or_default();
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    widest
+}
+
 /// The elements of an array, or the keys and values of an object in turn.
 pub(super) fn parts(container: &str) -> impl Iterator<Item = &str> {
     let mut rest = container.get(1..).unwrap_or_default();

@@ -11,9 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Agent;
 use crate::ServerSet;
 use crate::records::{Challenged, Row, ServerRow, Stored};
-use crate::roster_edit::{RosterEdit, UnusedGrant};
-
-const MOST_SERVERS: usize = 10_000;
+use crate::roster_edit::{MOST_SERVERS, RosterEdit, UnusedGrant};
 
 /// How far a reconcile goes.
 #[derive(Debug, Clone, Copy, Default)]

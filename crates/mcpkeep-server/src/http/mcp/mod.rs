@@ -82,7 +82,7 @@ async fn handle(
         Method::POST => visit.post(body).await,
         // Without an MCP session there is nothing to stream or to end.
         _ if !head.headers.contains_key(mirror::SESSION_ID) => Ok(only_post()),
-        Method::GET => visit.open_stream().await,
+        Method::GET => Box::pin(visit.meter.clone().stream(visit.open_stream())).await,
         Method::DELETE => visit.end_session().await,
         _ => Ok(only_post()),
     };

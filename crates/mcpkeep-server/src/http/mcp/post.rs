@@ -22,6 +22,7 @@ use crate::session::{Batch, Terms, batch_refused};
 use crate::telemetry::{Origin, Via};
 
 const BODY_PATIENCE: Duration = Duration::from_secs(120);
+const LISTEN: &str = "subscriptions/listen";
 
 impl Visit<'_> {
     pub(super) async fn post(self, body: Body) -> Result<Response, Refusal> {
@@ -108,7 +109,12 @@ impl Visit<'_> {
         }
         let has_session = self.headers.contains_key(mirror::SESSION_ID);
         if self.names_stateless_revision() || version.is_some() && !has_session {
-            return self.stateless(id, method, params, version, calls).await;
+            let meter = (method == LISTEN).then(|| self.meter.clone());
+            let answering = self.stateless(id, method, params, version, calls);
+            return match meter {
+                Some(meter) => Box::pin(meter.stream(answering)).await,
+                None => answering.await,
+            };
         }
         let session = self.session().await?;
         let running = Running::start(|out| {
@@ -134,7 +140,7 @@ impl Visit<'_> {
     ) -> Result<Response, Refusal> {
         let envelope = self.check_stateless(&method, &params, version).await;
         let envelope = envelope.map_err(Refusal::bad_request)?;
-        if method == "subscriptions/listen" && !self.accept.events {
+        if method == LISTEN && !self.accept.events {
             let message = "this needs `Accept: text/event-stream`";
             return Err(Refusal::saying(StatusCode::NOT_ACCEPTABLE, message));
         }
