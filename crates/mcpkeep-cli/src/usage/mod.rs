@@ -1,6 +1,8 @@
 //! Reading the command line, and saying what is wrong with it.
 
 #[cfg(test)]
+mod snapshot;
+#[cfg(test)]
 mod tests;
 
 use clap::error::{ContextKind, ErrorKind};

@@ -20,6 +20,8 @@ pub struct Home {
     scratch: TempDir,
     /// The whole environment of later processes.
     pub env: BTreeMap<&'static str, String>,
+    /// Shell commands that cap what later processes may use.
+    pub ulimits: Option<&'static str>,
     transcript: Mutex<String>,
 }
 
@@ -39,6 +41,7 @@ impl Home {
         Self {
             env: inherited.into_iter().chain(own).collect(),
             scratch,
+            ulimits: None,
             transcript: Mutex::default(),
         }
     }
@@ -79,7 +82,11 @@ impl Home {
 
     /// `line` is split as a shell would.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_mcpkeep"));
+        let program = env!("CARGO_BIN_EXE_mcpkeep");
+        let mut command = Command::new(self.ulimits.map_or(program, |_| "sh"));
+        if let Some(ulimits) = self.ulimits {
+            command.args(["-c", &format!(r#"{ulimits} && exec "$0" "$@""#), program]);
+        }
         command.args(shlex::split(line).expect("balanced quotes"));
         command
             .env_clear()

@@ -22,6 +22,11 @@ mod home;
 // The samples are saved where Linux keeps them.
 #[cfg(target_os = "linux")]
 mod hosts;
+#[cfg(unix)]
+mod interfaces;
+// Other systems do not count mapped memory as data.
+#[cfg(target_os = "linux")]
+mod limits;
 mod listing;
 mod options;
 mod processes;

@@ -5,5 +5,5 @@ mod collector;
 mod health;
 mod logs;
 mod metrics;
-mod service;
+pub mod service;
 mod traces;
