@@ -40,9 +40,13 @@ impl AuthProvider for Slot {
         Ok(true)
     }
 
-    async fn delete(&self) -> Result<()> {
-        self.vault.lock().await.remove(&self.key);
-        Ok(())
+    async fn delete(&self, version: Option<u64>) -> Result<bool> {
+        let mut vault = self.vault.lock().await;
+        if version.is_some() && vault.get(&self.key).map(|saved| saved.version) != version {
+            return Ok(false);
+        }
+        vault.remove(&self.key);
+        Ok(true)
     }
 }
 

@@ -218,17 +218,14 @@ impl Roster {
         Ok(())
     }
 
-    async fn apply(self: &Arc<Self>, name: &ServerName, stored: Stored<ServerRow>) -> Result<()> {
+    /// `None` if the row turns out to be stale.
+    async fn intent_of(&self, stored: Stored<ServerRow>) -> Result<Option<Intent>> {
         let row = stored
             .row
             .map(Arc::new)
             .map_err(|error| advice::damaged_server(error, &stored.key));
         let (mut account, mut remembered, mut approved) = (None, None, None);
         if let Ok(row) = &row {
-            if let Some(id) = &row.account {
-                account =
-                    Some(Account::open(&self.shared, AccountRow::key(&self.tenant, id)).await?);
-            }
             if let Some(memory) = &row.memory {
                 remembered = self.recall(memory).await?;
             }
@@ -241,13 +238,39 @@ impl Roster {
                 .lists
                 .load(&self.shared.records, ListKind::Tools, hash)
                 .await?;
+            // Last, so that it cannot end before the supervisor watches it.
+            if let Some(id) = &row.account {
+                let key = AccountRow::key(&self.tenant, id);
+                account =
+                    Account::open_for(&self.shared, key, (&stored.key, stored.version)).await?;
+                if account.is_none() {
+                    return Ok(None);
+                }
+            }
         }
-        let intent = Intent {
+        Ok(Some(Intent {
             version: stored.version,
             row,
             account,
             remembered,
             approved,
+        }))
+    }
+
+    async fn apply(
+        self: &Arc<Self>,
+        name: &ServerName,
+        mut stored: Stored<ServerRow>,
+    ) -> Result<()> {
+        let intent = loop {
+            if let Some(intent) = self.intent_of(stored).await? {
+                break intent;
+            }
+            let Some(newer) = self.shared.records.get(&self.key(name)).await? else {
+                self.retire(name);
+                return Ok(());
+            };
+            stored = newer;
         };
         let existing = self.servers.read().get(name).cloned();
         if let Some(supervisor) = existing {

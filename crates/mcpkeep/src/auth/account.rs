@@ -14,7 +14,7 @@ use super::tokens::Cached;
 use super::{Auth, AuthContext, DefaultAuthProvider};
 use crate::lease::Held;
 use crate::log::account_changed;
-use crate::records::{AccountRow, SignIn, Stage};
+use crate::records::{AccountRow, SignIn, Stage, Stored};
 use crate::shared::Shared;
 use crate::supervisor::Supervisor;
 
@@ -37,19 +37,42 @@ pub(crate) struct Account {
 impl Account {
     /// The one copy in this process, freshly read.
     pub async fn open(shared: &Arc<Shared>, key: Key) -> Result<Arc<Self>> {
-        let account = {
-            let mut accounts = shared.accounts.lock();
-            accounts
-                .get(&key)
-                .and_then(Weak::upgrade)
-                .unwrap_or_else(|| {
-                    let account = Arc::new(Self::unread(shared.clone(), key.clone()));
-                    accounts.insert(key, Arc::downgrade(&account));
-                    account
-                })
-        };
+        let account = Self::only_copy(shared, key);
         account.reload().await?;
         Ok(account)
+    }
+
+    /// As `open`, for a server whose row was read at this version. `None` if the account has ended
+    /// because that row has changed since.
+    pub async fn open_for(
+        shared: &Arc<Shared>,
+        key: Key,
+        (server, version): (&Key, Version),
+    ) -> Result<Option<Arc<Self>>> {
+        let account = Self::only_copy(shared, key);
+        let mut last_read = account.reading.lock().await;
+        let stored = shared.records.get::<AccountRow>(&account.key).await?;
+        if has_ended(stored.as_ref()) {
+            let current = shared.records.store.get(server).await?;
+            if current.is_none_or(|current| current.version != version) {
+                return Ok(None);
+            }
+        }
+        account.publish(&mut last_read, stored);
+        drop(last_read);
+        Ok(Some(account))
+    }
+
+    fn only_copy(shared: &Arc<Shared>, key: Key) -> Arc<Self> {
+        let mut accounts = shared.accounts.lock();
+        accounts
+            .get(&key)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let account = Arc::new(Self::unread(shared.clone(), key.clone()));
+                accounts.insert(key, Arc::downgrade(&account));
+                account
+            })
     }
 
     fn unread(shared: Arc<Shared>, key: Key) -> Self {
@@ -85,21 +108,41 @@ impl Account {
         watchers.push(Arc::downgrade(supervisor));
     }
 
+    /// Not for a roster that is reading: it may have rosters read.
     pub async fn reload(&self) -> Result<()> {
-        let mut last_read = self.reading.lock().await;
-        let stored = self.shared.records.get::<AccountRow>(&self.key).await?;
-        let version = Some(stored.as_ref().map(|stored| stored.version));
-        if std::mem::replace(&mut *last_read, version) == version {
-            return Ok(());
+        let mut followed_at = None;
+        loop {
+            let mut last_read = self.reading.lock().await;
+            let stored = self.shared.records.get::<AccountRow>(&self.key).await?;
+            let change = (*last_read, Some(version_of(stored.as_ref())));
+            let is_news = change.0 != change.1 && followed_at != Some(change);
+            let watchers = self.watchers();
+            if !is_news || !has_ended(stored.as_ref()) || watchers.is_empty() {
+                self.publish(&mut last_read, stored);
+                return Ok(());
+            }
+            // A server that has not heard of its own removal would take this for damage.
+            drop(last_read);
+            for supervisor in watchers {
+                Box::pin(supervisor.roster.follow(&supervisor.name, None)).await?;
+            }
+            followed_at = Some(change);
+        }
+    }
+
+    fn publish(&self, last_read: &mut Option<Option<Version>>, stored: Option<Stored<AccountRow>>) {
+        let version = version_of(stored.as_ref());
+        if last_read.replace(version) == Some(version) {
+            return;
         }
         let row = stored.map_or_else(|| Err(removed()), |stored| stored.row.map(Arc::new));
         self.row.send_modify(|current| *current = row);
-        let watchers = self.watchers.lock().clone();
-        watchers
-            .iter()
-            .filter_map(Weak::upgrade)
-            .for_each(|supervisor| supervisor.observe());
-        Ok(())
+        self.watchers().iter().for_each(Supervisor::observe);
+    }
+
+    fn watchers(&self) -> Vec<Arc<Supervisor>> {
+        let watchers = self.watchers.lock();
+        watchers.iter().filter_map(Weak::upgrade).collect()
     }
 
     /// Reads, edits and writes the row, again from the start if another process came first. An
@@ -237,6 +280,14 @@ impl Drop for Account {
             accounts.remove(&self.key);
         }
     }
+}
+
+fn version_of(stored: Option<&Stored<AccountRow>>) -> Option<Version> {
+    stored.map(|stored| stored.version)
+}
+
+fn has_ended(stored: Option<&Stored<AccountRow>>) -> bool {
+    stored.is_none_or(|stored| stored.row.as_ref().is_ok_and(|row| row.removed))
 }
 
 pub(super) fn removed() -> Error {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use mcpkeep_core::{Backoff, Code, Result, after, until};
 use mcpkeep_oauth::{self as oauth, TokenErrorKind, TokenKind};
 
-use super::grant::Grant;
+use super::grant::{Grant, changed_meanwhile};
 use super::{Account, Auth};
-use crate::records::{Cleanup, Stage};
+use crate::records::Cleanup;
 
 const CLEANUP_BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(3600));
 /// An issuer that has been down this long is not worth keeping a token for.
@@ -30,7 +30,7 @@ impl Account {
         .await?;
         let row = self.row()?;
         for sign_in in &row.sign_ins {
-            if matches!(sign_in.stage, Stage::Agreed { due_at, .. } if due_at <= now)
+            if sign_in.has_overdue_code(now)
                 && let Err(error) = self.resume_exchange(&sign_in.id).await
             {
                 tracing::warn!(%error, "a sign-in was not finished");
@@ -66,19 +66,20 @@ impl Account {
             }
             let vault = self.vault().await?;
             let loaded = vault.load_or_clear().await?;
-            let Some((grant, _)) = loaded.filter(|(grant, _)| grant.generation != row.generation)
+            let Some((grant, version)) =
+                loaded.filter(|(grant, _)| grant.generation != row.generation)
             else {
                 return Ok(());
             };
+            // After a long pause the row is stale, and that may be a new sign-in's grant.
+            if !lease.confirm().await? {
+                return Err(changed_meanwhile());
+            }
             if cleanup.revoke && until(cleanup.since, self.shared.now()) < GIVE_UP_REVOKING {
                 self.revoke(&grant).await?;
             }
-            // After a long pause the slot may hold a new sign-in.
-            if lease.confirm().await? {
-                vault.delete().await
-            } else {
-                Err(super::grant::changed_meanwhile())
-            }
+            let is_deleted = vault.delete(version).await?;
+            is_deleted.then_some(()).ok_or_else(changed_meanwhile)
         };
         let outcome = outcome.await;
         let recorded = self.update(|current| {
@@ -88,7 +89,10 @@ impl Account {
                 failures: cleanup.failures + 1,
                 ..cleanup
             };
-            if current.generation == row.generation {
+            // An account that was removed and made again counts its generations anew.
+            let is_same = |due: &Cleanup| due.since == cleanup.since;
+            if current.generation == row.generation && current.cleanup.as_ref().is_some_and(is_same)
+            {
                 current.cleanup = outcome.is_err().then_some(again);
             }
             Ok(())

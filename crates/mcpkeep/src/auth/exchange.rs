@@ -25,9 +25,9 @@ impl Account {
     /// For any process that finds a stored code overdue.
     pub(super) async fn resume_exchange(&self, id: &str) -> Result<()> {
         let lease = self.lease_grant().await?;
-        match self.row()?.sign_in(id).map(|sign_in| &sign_in.stage) {
+        match self.row()?.sign_in(id) {
             // Another process may have tried while we waited for the lease.
-            Some(Stage::Agreed { due_at, .. }) if *due_at <= self.shared.now() => {
+            Some(sign_in) if sign_in.has_overdue_code(self.shared.now()) => {
                 sleep(SAVE_GRACE).await;
                 self.reload().await?;
                 self.exchange_under(&lease, id).await
@@ -49,6 +49,9 @@ impl Account {
             // A process that died after saving has spent the code.
             Some((grant, _)) if grant.id == id => grant,
             _ if !lease.confirm().await? => return Err(changed_meanwhile()),
+            _ if sign_in.expires_at <= self.shared.now() => {
+                return self.update(|row| Ok(Err(row.expire_sign_in(id)))).await?;
+            }
             _ => {
                 let (cx, origin) = (&self.shared.oauth, origin_of(sign_in));
                 let reply =
@@ -114,8 +117,10 @@ impl Account {
 
     /// Undoes a grant that arrived after a logout or removal.
     async fn discard(&self, vault: &Vault, grant: &Grant) -> Result<()> {
-        if matches!(vault.load().await?, Some((saved, _)) if saved.id == grant.id) {
-            vault.delete().await?;
+        if let Some((saved, version)) = vault.load().await?
+            && saved.id == grant.id
+        {
+            vault.delete(version).await?;
         }
         if let Err(error) = self.revoke(grant).await {
             tracing::warn!(%error, "a grant that came too late is forgotten, but not revoked");

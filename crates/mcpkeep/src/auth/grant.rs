@@ -154,7 +154,7 @@ impl Vault {
     pub async fn load_or_clear(&self) -> Result<Option<(Grant, u64)>> {
         match self.load().await {
             Err(error) if error.code() == Code::UnreadableRecord => {
-                self.delete().await.map(|()| None)
+                bounded(self.0.delete(None)).await.map(|_| None)
             }
             loaded => loaded,
         }
@@ -176,8 +176,9 @@ impl Vault {
         }
     }
 
-    pub async fn delete(&self) -> Result<()> {
-        bounded(self.0.delete()).await
+    /// No lease can cover this: a process may stand still between checking it and deleting.
+    pub async fn delete(&self, version: u64) -> Result<bool> {
+        bounded(self.0.delete(Some(version))).await
     }
 }
 

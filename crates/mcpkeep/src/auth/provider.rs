@@ -23,8 +23,9 @@ pub trait AuthProvider: Send + Sync + 'static {
     /// nothing is saved). Returns whether it did.
     async fn save(&self, data: &Secret, replaces: Option<u64>) -> Result<bool>;
 
-    /// Forgets the grant. It is no error if there is none.
-    async fn delete(&self) -> Result<()>;
+    /// Forgets the grant, but only if its current version is `version` (`None`: whatever is there,
+    /// for a grant that cannot be read). Returns whether it did.
+    async fn delete(&self, version: Option<u64>) -> Result<bool>;
 }
 
 /// A grant as an [`AuthProvider`] holds it.
@@ -145,9 +146,11 @@ impl AuthProvider for DefaultAuthProvider {
         ))
     }
 
-    async fn delete(&self) -> Result<()> {
+    async fn delete(&self, version: Option<u64>) -> Result<bool> {
+        let expect = version.map_or(Expect::Any, |version| Expect::from(Some(version)));
         let mut batch = Batch::new();
-        batch.delete(self.key.clone(), Expect::Any);
-        self.records.store.commit(batch).await.map(drop)
+        batch.delete(self.key.clone(), expect);
+        let commit = self.records.store.commit(batch).await?;
+        Ok(matches!(commit, Commit::Applied(_)))
     }
 }

@@ -162,6 +162,11 @@ impl SignIn {
         matches!(self.stage, Stage::Done | Stage::Ended(_))
     }
 
+    /// Whether any process should step in, to exchange its code or to end it.
+    pub fn has_overdue_code(&self, now: Timestamp) -> bool {
+        matches!(self.stage, Stage::Agreed { .. }) && self.due_at() <= Some(now)
+    }
+
     pub fn is_invitation(&self) -> bool {
         matches!(self.stage, Stage::Invited { .. })
     }
@@ -279,14 +284,21 @@ impl AccountRow {
         }
     }
 
-    /// Ends the sign-ins whose time is up, and forgets those that ended long ago.
+    /// Ends a sign-in whose time is up, and says so.
+    pub fn expire_sign_in(&mut self, id: &str) -> Error {
+        self.end_sign_in(id, expired(), Doubt::Strong);
+        expired()
+    }
+
+    /// Ends the links whose time is up, and forgets the sign-ins that ended long ago. A stored code
+    /// is left to the exchange, since the grant that it bought may be saved already.
     pub fn expire_sign_ins(&mut self, now: Timestamp) {
         let lapsed = self
             .sign_ins
             .iter()
-            .filter(|s| !s.is_over() && s.expires_at <= now);
+            .filter(|s| !s.is_over() && !s.has_overdue_code(now) && s.expires_at <= now);
         for id in lapsed.map(|sign_in| sign_in.id.clone()).collect::<Vec<_>>() {
-            self.end_sign_in(&id, expired(), Doubt::Strong);
+            self.expire_sign_in(&id);
         }
         self.sign_ins
             .retain(|sign_in| !sign_in.is_over() || Some(now) < sign_in.due_at());

@@ -62,9 +62,9 @@ impl AuthProvider for Vault {
         Ok(is_current)
     }
 
-    async fn delete(&self) -> Result<()> {
-        *self.reach()? = None;
-        Ok(())
+    async fn delete(&self, version: Option<u64>) -> Result<bool> {
+        let is_meant = |saved: &mut SavedGrant| version.is_none_or(|it| it == saved.version);
+        Ok(self.reach()?.take_if(is_meant).is_some())
     }
 }
 
@@ -185,8 +185,8 @@ impl AuthProvider for Audited {
         self.0.save(data, replaces).await
     }
 
-    async fn delete(&self) -> Result<()> {
-        self.0.delete().await
+    async fn delete(&self, version: Option<u64>) -> Result<bool> {
+        self.0.delete(version).await
     }
 }
 

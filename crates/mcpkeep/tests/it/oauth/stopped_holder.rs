@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use mcpkeep_testkit::{Intercept, MemoryNetwork, Request, StoreCall};
+use mcpkeep::Code;
+use mcpkeep_testkit::{Intercept, MemoryNetwork, Request, StoreCall, eventually};
 use tokio::time::sleep;
 
 use super::scene::*;
@@ -182,4 +183,68 @@ async fn a_late_exchange_does_not_overwrite_the_sign_in_that_followed_a_logout()
             .await
             .contains(&scene.issuer.grants()[1].access_token)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn outages_lose_nothing_when_a_stopped_clean_up_goes_on_after_a_new_sign_in() {
+    for step in [StoreCall::reads, StoreCall::writes] {
+        let scene = Scene::new().await;
+        scene.signed_in().await.kill();
+        let holder = scene.world.open_with(|b| b.lease_ttl(LEASE)).await;
+        let at = holder.store.intercept(move |call| step(call, "grant"));
+        let stop = at.once().hold();
+        let (removed, ()) = tokio::join!(holder.remove(NAME), async {
+            stop.wait_for_hits(1).await;
+            stop_renewals(&holder);
+            let _other = scene.world.open().await;
+            eventually("another process to finish the removal", || async {
+                scene.world.rows("account").await.is_empty().then_some(())
+            })
+            .await;
+            scene.signed_in().await;
+            holder.store.heal();
+        });
+        removed.unwrap();
+        sleep(LEASE).await;
+        echo(&*scene.world.open().await).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn truthful_status_a_grant_saved_just_before_a_crash_counts_after_its_link_has_expired() {
+    let scene = Scene::new().await;
+    let (holder, link) = scene.pending().await;
+    let saves = holder.store.intercept(|call| call.writes("grant"));
+    let stop = saves.hold_after();
+    tokio::select! {
+        _ = scene.complete(&holder, link.url()) => panic!("it was held"),
+        () = stop.wait_for_hits(1) => {}
+    }
+    holder.kill();
+    scene.world.clock.advance(LINK_LIFE * 2);
+    let other = scene.world.open().await;
+    sleep(Duration::from_secs(5)).await;
+    assert!(other.status(NAME).await.unwrap().signed_in);
+    echo(&other).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn truthful_status_a_removal_seen_ahead_of_the_feed_is_not_taken_for_damage() {
+    let scene = Scene::new().await;
+    let (behind, loading) = (scene.signed_in().await, scene.world.open().await);
+    let polls = behind
+        .store
+        .intercept(|call| matches!(call, StoreCall::Changes));
+    polls.hold().wait_for_hits(1).await;
+    let is_account =
+        |call: &StoreCall| matches!(call, StoreCall::Get(key) if key.kind == "account");
+    let stop = loading.store.intercept(is_account).once().hold();
+    let (loaded, ()) = tokio::join!(loading.statuses(), async {
+        stop.wait_for_hits(1).await;
+        scene.world.open().await.remove(NAME).await.unwrap();
+        stop.release();
+    });
+    assert_eq!(loaded.unwrap(), []);
+    assert_eq!(echo(&behind).await.unwrap_err().code(), Code::UnknownServer);
+    assert_eq!(behind.statuses().await.unwrap(), []);
 }
