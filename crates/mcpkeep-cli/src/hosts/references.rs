@@ -5,10 +5,18 @@ use std::collections::BTreeSet;
 use mcpkeep::ServerSpec;
 use serde_json::Value;
 
-/// What is between the braces of each `${…}`.
+/// What is between the braces of each `${…}`. As when it is expanded, a default ends at the first
+/// closing brace, and holds no reference.
 pub fn inside(text: &str) -> impl Iterator<Item = &str> {
-    let after_openings = text.split("${").skip(1);
-    after_openings.filter_map(|rest| Some(rest.split_once('}')?.0))
+    text.split_inclusive('}').filter_map(|piece| {
+        let mut inner = piece.strip_suffix('}')?.split_once("${")?.1;
+        while let Some((before, after)) = inner.split_once("${")
+            && parse(before).is_none_or(|(_, default)| default.is_none())
+        {
+            inner = after;
+        }
+        Some(inner)
+    })
 }
 
 /// The variable that `${inner}` refers to, and its default.

@@ -42,7 +42,8 @@ impl CatalogEntry {
     /// It is vetted if the spec is trusted.
     pub(super) fn new(id: ServerName, title: &str, description: &str, spec: ServerSpec) -> Self {
         let title = Some(title).filter(|title| !title.trim().is_empty());
-        let plain_url = spec.url.clone().filter(|url| !url.contains(['?', '#']));
+        let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"?#@".contains(&byte);
+        let plain_url = spec.url.clone().filter(|url| url.bytes().all(is_plain));
         Self {
             title: text::excerpt(title.unwrap_or(id.as_str()), LONGEST_TITLE),
             description: text::excerpt(description, LONGEST_DESCRIPTION),

@@ -138,6 +138,10 @@ fn input(value: &Value) -> Option<toml_edit::Value> {
         Value::Null => return None,
         Value::Bool(flag) => (*flag).into(),
         Value::Number(number) => number.as_i64()?.into(),
+        // On one line, or its line breaks would become those of the file. TOML has JSON's escapes.
+        Value::String(text) if text.contains('\n') => {
+            value.to_string().replace('\x7f', "\\u007f").parse().ok()?
+        }
         Value::String(text) => text.into(),
         Value::Array(items) => items.iter().map(input).collect::<Option<_>>()?,
         Value::Object(members) => {
