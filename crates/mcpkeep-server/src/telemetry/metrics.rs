@@ -31,6 +31,7 @@ pub(super) struct Metrics {
     /// By [`Outcome`], so that a call looks no label up.
     calls: [Durations; Outcome::NAMES.len()],
     servers: By<Gauge>,
+    tasks: Gauge,
     refreshes: By<Counter>,
     sign_ins: By<Counter, 2>,
     registry: Registry,
@@ -44,6 +45,7 @@ impl Default for Metrics {
             audit_dropped: Counter::default(),
             calls: Outcome::NAMES.map(|name| calls.get_or_create_owned(&[("outcome", name)])),
             servers: Family::default(),
+            tasks: Gauge::default(),
             refreshes: Family::default(),
             sign_ins: Family::default(),
             registry: Registry::with_prefix("mcpkeep"),
@@ -73,6 +75,7 @@ impl Metrics {
             "Servers in this process's memory",
             self.servers.clone(),
         );
+        registry.register("tasks", "Asynchronous tasks alive", self.tasks.clone());
         registry.register("call_duration_seconds", "Tool calls that have ended", calls);
         registry.register(
             "calls_in_flight",
@@ -127,6 +130,8 @@ impl Metrics {
             let gauge = self.servers.get_or_create_owned(&[("state", state)]);
             gauge.set(count as i64);
         }
+        let runtime = tokio::runtime::Handle::current().metrics();
+        self.tasks.set(runtime.num_alive_tasks() as i64);
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = encode(&mut text, &self.registry);

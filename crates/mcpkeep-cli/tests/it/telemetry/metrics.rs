@@ -77,6 +77,7 @@ async fn calls_and_servers_are_counted_in_series_that_were_there_from_the_start(
         (during["calls_in_flight"], after["calls_in_flight"]),
         (1.0, 0.0)
     );
+    assert!(after["tasks"] > 0.0);
     assert_eq!(
         counted(&after, "servers"),
         ["{state=disabled} 1", "{state=ready} 1"]
