@@ -46,6 +46,10 @@ export class Process {
     defer(t, () => this.kill("SIGKILL"));
   }
 
+  get pid(): number | undefined {
+    return this.#child.pid;
+  }
+
   /** Waits for `pattern` in what the program has printed, and gives the match. */
   printed(stream: "stdout" | "stderr", pattern: RegExp): Promise<string> {
     return until(`${this.#title} prints ${pattern}`, () => {
