@@ -44,7 +44,9 @@ impl Simulation {
     fn wait_until(&mut self, complaint: impl Fn(&Self) -> Option<String>) {
         let give_up = self.now + PATIENCE;
         while let Some(complaint) = complaint(self) {
-            assert!(self.now < give_up, "convergence: {complaint}");
+            // Just after time has passed, it would only say that there is work to do.
+            let grace = PATIENCE * u32::from(self.is_busy());
+            assert!(self.now < give_up + grace, "convergence: {complaint}");
             self.step();
         }
     }
@@ -67,8 +69,11 @@ impl Simulation {
         if let Some(number) = self.errands.keys().next() {
             return Some(format!("#{number} never returns"));
         }
-        let is_busy = self.processes().any(|(_, process)| !process.is_at_rest());
-        complain_if(is_busy || self.outside.machine.has_work(), "it never rests")
+        complain_if(self.is_busy(), "it never rests")
+    }
+
+    fn is_busy(&self) -> bool {
+        self.outside.machine.has_work() || self.processes().any(|(_, it)| !it.is_at_rest())
     }
 
     fn unsettled(&self, is_settled: impl Fn(&Status) -> bool) -> Option<String> {

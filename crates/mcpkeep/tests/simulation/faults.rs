@@ -32,6 +32,7 @@ pub enum Fault {
     /// The change feed forgets what a replica has not read yet.
     FeedTrimmed,
     Unreachable,
+    IssuerDown,
     /// 5xx, 429, a broken connection, a lost reply or a long delay.
     IssuerRequests,
     /// As the issuer's, and 403.
@@ -41,7 +42,7 @@ pub enum Fault {
     GrantsRevoked,
 }
 
-const FAULTS: [(Fault, usize); 16] = [
+const FAULTS: [(Fault, usize); 17] = [
     (Fault::Crash, 4),
     (Fault::Pause, 4),
     (Fault::Sleep, 2),
@@ -53,6 +54,7 @@ const FAULTS: [(Fault, usize); 16] = [
     (Fault::StoreSlow, 3),
     (Fault::FeedTrimmed, 1),
     (Fault::Unreachable, 2),
+    (Fault::IssuerDown, 1),
     (Fault::IssuerRequests, 5),
     (Fault::ServerRequests, 5),
     (Fault::ServerRestart, 2),
@@ -117,6 +119,10 @@ impl Simulation {
                 let address = [addresses[0], *self.dice.pick(addresses).unwrap()];
                 intercept = Some(self.outside.network.refuse(self.dice.among(address)));
             }
+            Fault::IssuerDown => {
+                let rule = self.outside.issuer.intercept(self.striker(false));
+                intercept = Some(rule.reply(Reply::status(503)));
+            }
             Fault::IssuerRequests => intercept = Some(self.spoil(&self.outside.issuer, false)),
             Fault::ServerRequests | Fault::ServerRestart if is_local => server.drop_streams(),
             Fault::ServerRequests => intercept = Some(self.spoil(&server, true)),
@@ -137,16 +143,21 @@ impl Simulation {
         self.follow_spells();
     }
 
-    fn spoil(&self, site: &Site, may_forbid: bool) -> Intercept {
-        let (journal, only_delicate) = (self.journal.clone(), self.dice.one_in(2));
-        let strikes = move |request: &Request| {
+    /// Picks any request but the browser's, or only those that must not be repeated or forgotten.
+    fn striker(&self, only_delicate: bool) -> impl Fn(&Request) -> bool + use<> {
+        let journal = self.journal.clone();
+        move |request: &Request| {
             if let Some(secret) = spent_by(request) {
                 journal.record(Fact::Spoiled(secret));
             }
             let is_browsers = request.is_authorization() || request.path == "/consent";
             let is_delicate = request.is_token() || request.is_revocation() || request.is_call();
             !is_browsers && (is_delicate || !only_delicate)
-        };
+        }
+    }
+
+    fn spoil(&self, site: &Site, may_forbid: bool) -> Intercept {
+        let strikes = self.striker(self.dice.one_in(2));
         let rule = site.intercept(strikes).times(self.dice.among([1, 3, 1000]));
         let way = self.dice.below(7 + usize::from(may_forbid));
         self.note(format_args!("  at {}, in way {way}", site.origin()));

@@ -141,6 +141,7 @@ impl Simulation {
                 self.inject(fault);
             }
         }
+        self.leave_work_undone();
         self.converge();
         let counters = self.outside.issuer.counters();
         for (what, amount) in [

@@ -4,6 +4,7 @@ use crate::cast::Slot;
 use crate::checks::Shown;
 use crate::dice::Dice;
 use crate::errand::Task;
+use crate::faults::Fault;
 use crate::journal::Fact;
 use crate::simulation::{REPLICAS, Simulation};
 
@@ -13,6 +14,8 @@ pub enum Deed {
     Call,
     Approve,
     Remove,
+    /// Adds a server if need be, and removes it while it connects.
+    Regret,
     Reconcile,
     RotateHeader,
     Enable,
@@ -33,8 +36,9 @@ pub enum Deed {
 
 /// No run does without these.
 const STAPLES: [(Deed, usize); 3] = [(Deed::Add, 8), (Deed::Call, 20), (Deed::Approve, 40)];
-const EXTRAS: [(Deed, usize); 15] = [
-    (Deed::Remove, 2),
+const EXTRAS: [(Deed, usize); 16] = [
+    (Deed::Remove, 1),
+    (Deed::Regret, 3),
     (Deed::Reconcile, 4),
     (Deed::RotateHeader, 1),
     (Deed::Enable, 4),
@@ -87,11 +91,39 @@ impl Simulation {
         }
     }
 
+    /// Nobody comes after these users, so what fails for them must be retried unasked.
+    pub fn leave_work_undone(&mut self) {
+        self.inject(Fault::IssuerDown);
+        for owner in self.owners.clone() {
+            for slot in self
+                .servers
+                .clone()
+                .into_iter()
+                .map(|name| owner.slot(name))
+            {
+                let task = match self.stored.servers.contains_key(&slot) {
+                    true => self.dice.among([Task::Call, Task::Logout, Task::Remove])(slot),
+                    false => Task::Add(slot),
+                };
+                self.begin(self.dice.below(REPLICAS), task);
+            }
+        }
+    }
+
     fn attempt(&mut self, deed: Deed, slot: Slot) -> Option<()> {
         let task = match deed {
             Deed::Add => Task::Add(slot),
             Deed::Call => Task::Call(slot),
             Deed::Remove => Task::Remove(slot),
+            Deed::Regret => {
+                if !self.stored.servers.contains_key(&slot) {
+                    self.begin(self.dice.below(REPLICAS), Task::Add(slot))?;
+                    for _ in 0..self.dice.below(40) {
+                        self.step();
+                    }
+                }
+                Task::Remove(slot)
+            }
             Deed::Enable => Task::Enable(slot),
             Deed::Disable => Task::Disable(slot),
             Deed::Reconnect => Task::Reconnect(slot),

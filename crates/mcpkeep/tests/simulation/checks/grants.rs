@@ -152,13 +152,13 @@ impl Simulation {
                 (self.grants.to_revoke).remove(&self.grants.by_token[&old.refresh]);
             }
             Some(new) if new.refresh != old.refresh => {
-                let was_cut_short = self.was_cut_short(&self.grants.sent[&old.refresh]);
-                let sending = self.grants.sent.get_mut(&old.refresh).unwrap();
-                sending.was_cut_short = Some(was_cut_short);
                 assert!(
                     !self.grants.sent.contains_key(&new.refresh),
                     "one refresh: a spent token was written over a newer one"
                 );
+                let was_cut_short = self.was_cut_short(&self.grants.sent[&old.refresh]);
+                let sending = self.grants.sent.get_mut(&old.refresh).unwrap();
+                sending.was_cut_short = Some(was_cut_short);
             }
             _ => {}
         }
