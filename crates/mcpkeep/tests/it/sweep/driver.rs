@@ -61,7 +61,11 @@ pub fn sweep<O: Operation>(disk: Disk) {
     let firsts = crashes.iter().map(|&(fault, _)| fault);
     for first in firsts.filter(|fault| in_pairs || fault.kind == Kind::CrashBefore) {
         // Each process gets further than the last before it dies.
-        let chain = (Fault::each(&CRASHES), ", then a chain of crashes");
+        let chain = (0..).map(|at| Fault {
+            kind: CRASHES[(at + first.at) % CRASHES.len()],
+            at,
+        });
+        let chain = (chain, ", then a chain of crashes");
         tally.run::<O>(&disk, first, chain);
         for second in Fault::each(&CRASHES).take_while(|_| in_pairs) {
             let described = format!(", then {second:?}");
