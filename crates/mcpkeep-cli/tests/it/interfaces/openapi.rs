@@ -44,6 +44,7 @@ async fn the_openapi_document_is_as_recorded() {
         document["info"]["version"].take(),
         env!("CARGO_PKG_VERSION")
     );
+    assert_eq!(document["servers"][0]["url"].take(), service.url);
     drop_prose(&mut document, false);
     document.sort_all_objects();
     assert_snapshot("openapi", &lines("", &document, 5));
