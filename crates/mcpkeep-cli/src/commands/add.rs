@@ -82,6 +82,7 @@ async fn store(context: &Context, agent: &Agent, name: &str, args: &Args) -> Res
         Err(error) if args.replace || error.code() == Code::UnknownServer => None,
         stored => Some(stored?),
     };
+    let names_no_target = given.is_none();
     let (target, key_variable) = match given {
         Some(target) => (target, None),
         // The catalog comes first, so that a key that is meant for its entry goes to no namesake.
@@ -96,10 +97,17 @@ async fn store(context: &Context, agent: &Agent, name: &str, args: &Args) -> Res
     if let Some(variable) = key_variable {
         require_key(&spec, name, &variable)?;
     }
-    match args.replace {
+    let added = match args.replace {
         true => agent.replace(name, spec).await,
         false => agent.add(name, spec).await,
-    }
+    };
+    added.map_err(|error| match error.code() {
+        Code::ServerExists if names_no_target => error.with_hint(
+            "to change the stored server, repeat its URL or command; \
+             --replace puts the catalog's entry of this name in its place",
+        ),
+        _ => error,
+    })
 }
 
 /// Replacing vouches for a URL or command, so it takes one that the person has written out.

@@ -16,14 +16,17 @@ pub struct Args {
 
 pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
     let agent = context.agent().await?;
+    let was_signed_in = !matches!(agent.status(&name).await, Ok(status) if !status.signed_in);
     let status = spin(
         &agent,
         &format!("Signing out of {name}"),
         agent.logout(&name),
     )
     .await?;
-    context
-        .output
-        .confirm(&status, format!("Signed out of {}.", status.name));
+    let words = match was_signed_in {
+        true => format!("Signed out of {}.", status.name),
+        false => format!("{} was not signed in.", status.name),
+    };
+    context.output.confirm(&status, words);
     Ok(Exit::Done)
 }

@@ -120,6 +120,14 @@ async fn options_for_a_catalog_entry_do_not_go_to_a_namesake() {
     let line = "add box --catalog-file catalog.json --catalog-allow box -H 'X-Key: k' --json";
     let refused = home.run(line).await.exits(2).json();
     assert_eq!(refused["error"]["code"], "server_exists");
+    assert_has(&refused["error"]["hint"], "repeat its URL");
+}
+
+#[tokio::test]
+async fn logout_says_so_when_there_was_no_sign_in() {
+    let server = TestServer::builder().start().await;
+    let said = Home::with(&server).await.run("logout box").await.exits(0);
+    assert!(said.stderr.contains("was not signed in"), "{said:?}");
 }
 
 #[tokio::test]

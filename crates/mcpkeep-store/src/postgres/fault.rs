@@ -12,6 +12,7 @@ pub(crate) enum Fault {
     InDoubt,
     Denied(String),
     ReadOnly,
+    DiskFull,
     TooLarge(String),
     Damaged(String),
     Foreign,
@@ -50,6 +51,7 @@ impl Fault {
             (_, "MK001") => Self::TooNew(message),
             (_, "57014" | "55P03") => Self::Late,
             (_, "25006") => Self::ReadOnly,
+            (_, "53100") => Self::DiskFull,
             ("08" | "57", _) | (_, "25P03") => Self::Lost(message),
             ("28" | "3D", _) | (_, "42501") => Self::Denied(message),
             (_, "54000") => Self::TooLarge(message),
@@ -79,6 +81,10 @@ impl Fault {
             Self::ReadOnly => unavailable(
                 "is read-only".to_owned(),
                 "name the primary server in the URL, and check its disk",
+            ),
+            Self::DiskFull => unavailable(
+                "is on a full disk".to_owned(),
+                "free some space, then try again",
             ),
             Self::Other(detail) => unavailable(
                 format!("cannot be used ({detail})"),
