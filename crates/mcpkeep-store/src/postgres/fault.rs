@@ -61,7 +61,7 @@ impl Fault {
         }
     }
 
-    pub(crate) fn explain(self, place: &str) -> Error {
+    pub(crate) fn explain(self, store: &str) -> Error {
         const LOOK: &str =
             "check that the primary server is up, and the URL's host, port and sslmode";
         let unavailable = |problem, hint| (Code::StoreUnavailable, problem, hint);
@@ -112,6 +112,6 @@ impl Fault {
             ),
             Self::Closed => (Code::Closed, "is closed".to_owned(), "open it again"),
         };
-        Error::new(code, format!("the PostgreSQL store at {place} {problem}")).with_hint(hint)
+        Error::new(code, format!("{store} {problem}")).with_hint(hint)
     }
 }

@@ -74,8 +74,9 @@ impl PostgresStore {
         Ok(store)
     }
 
+    /// For the operator, who is opening or moving the store.
     pub(crate) fn explained<T>(&self, outcome: Outcome<T>) -> Result<T> {
-        outcome.map_err(|fault| fault.explain(&self.place))
+        outcome.map_err(|fault| fault.explain(&format!("the PostgreSQL store at {}", self.place)))
     }
 
     fn stop_listening(&self) {
@@ -83,6 +84,11 @@ impl PostgresStore {
             listener.abort();
         }
     }
+}
+
+/// An open store's errors reach tenants and their models, so they do not say where it is.
+fn for_any_caller<T>(outcome: Outcome<T>) -> Result<T> {
+    outcome.map_err(|fault| fault.explain("the PostgreSQL store"))
 }
 
 impl Drop for PostgresStore {
@@ -100,33 +106,33 @@ impl fmt::Debug for PostgresStore {
 #[async_trait]
 impl Store for PostgresStore {
     async fn get(&self, key: &Key) -> Result<Option<Record>> {
-        self.explained(select::get(&self.pool, key).await)
+        for_any_caller(select::get(&self.pool, key).await)
     }
 
     async fn scan(&self, scan: &Scan) -> Result<Vec<Record>> {
-        self.explained(select::scan(&self.pool, scan).await)
+        for_any_caller(select::scan(&self.pool, scan).await)
     }
 
     async fn commit(&self, batch: Batch) -> Result<Commit> {
-        let commit = self.explained(apply::apply(&self.pool, &batch).await)?;
+        let commit = for_any_caller(apply::apply(&self.pool, &batch).await)?;
         self.bell.ring();
         Ok(commit)
     }
 
     async fn acquire(&self, name: &str, owner: &str, ttl: Duration) -> Result<Option<Lease>> {
-        self.explained(leases::acquire(&self.pool, name, owner, ttl).await)
+        for_any_caller(leases::acquire(&self.pool, name, owner, ttl).await)
     }
 
     async fn renew(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
-        self.explained(leases::renew(&self.pool, lease, ttl).await)
+        for_any_caller(leases::renew(&self.pool, lease, ttl).await)
     }
 
     async fn release(&self, lease: &Lease) -> Result<()> {
-        self.explained(leases::release(&self.pool, lease).await)
+        for_any_caller(leases::release(&self.pool, lease).await)
     }
 
     async fn head(&self) -> Result<Version> {
-        self.explained(select::head(&self.pool).await)
+        for_any_caller(select::head(&self.pool).await)
     }
 
     async fn changes(&self, after: Version, wait: Duration) -> Result<Changes> {
@@ -138,7 +144,7 @@ impl Store for PostgresStore {
             }
             Ok(page)
         };
-        self.explained(self.bell.wait(after, wait, look).await)
+        for_any_caller(self.bell.wait(after, wait, look).await)
     }
 
     async fn close(&self) {

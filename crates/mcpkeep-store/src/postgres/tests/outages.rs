@@ -73,6 +73,7 @@ async fn every_operation_fails_in_an_outage_and_works_after_it() {
         for error in errors {
             assert_eq!(error.code(), Code::StoreUnavailable);
             assert!(error.message().contains(words), "{error}");
+            assert!(!error.message().contains(store.place()), "{error}");
         }
         link.set(Mode::Working);
         create(&store, words).await;
