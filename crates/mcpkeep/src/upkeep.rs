@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use mcpkeep_core::lifecycle::Event;
-use mcpkeep_core::{Result, ServerName};
+use mcpkeep_core::{Code, Result, ServerName};
 use mcpkeep_store::{Change, Changes, Key, Scan, Version};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
@@ -48,8 +48,11 @@ pub(crate) fn start(shared: &Arc<Shared>, cursor: Version) {
 
 /// The cursor moves only past changes that were applied, so a store fault loses none.
 async fn follow_store(shared: Arc<Shared>, mut cursor: Version) {
+    let mut is_down = false;
     loop {
-        let page = shared.records.store.changes(cursor, FEED_WAIT).await;
+        // With no wait, the end of an outage is seen even if nothing is written.
+        let wait = if is_down { Duration::ZERO } else { FEED_WAIT };
+        let page = shared.records.store.changes(cursor, wait).await;
         let followed = match page.inspect(|page| shared.mail.bells.follow(page)) {
             Ok(Changes::Since { changes, cursor }) => {
                 apply(&shared, changes).await.map(|()| cursor)
@@ -58,8 +61,17 @@ async fn follow_store(shared: Arc<Shared>, mut cursor: Version) {
             Err(error) => Err(error),
         };
         match followed {
-            Ok(reached) => cursor = reached,
+            Ok(reached) => {
+                cursor = reached;
+                if std::mem::take(&mut is_down) {
+                    tracing::warn!("the store answers again");
+                }
+            }
             Err(error) => {
+                if error.code() == Code::StoreUnavailable && !is_down {
+                    is_down = true;
+                    tracing::warn!(%error, "the store is down, so writes and refreshes fail");
+                }
                 tracing::debug!(%error, "changes from other processes are delayed");
                 sleep(AFTER_STORE_FAULT).await;
             }

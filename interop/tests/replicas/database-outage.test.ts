@@ -70,7 +70,14 @@ test("replicas ride out a database outage", async (t) => {
     assert.equal(brief.issuer.counts.refreshes, refreshes);
   });
 
+  const untilEachLogs = (words: string) =>
+    until(`every replica logs "${words}"`, () => {
+      const logging = mcpkeep.processes.filter(({ output }) => output.stderr.includes(words));
+      return logging.length === replicas.length;
+    });
+  await untilEachLogs("the store is down");
   await postgres.start();
+  await untilEachLogs("the store answers again");
 
   await t.test("everything recovers by itself", async () => {
     await untilServedEverywhere(cluster, bob);
