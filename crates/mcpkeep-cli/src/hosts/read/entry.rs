@@ -188,10 +188,13 @@ fn read_local(fields: &mut Fields, server: &mut Server, place: &Place) -> Taken<
     Ok(())
 }
 
-/// Some hosts take a whole command line. A path may have spaces of its own, so it stays whole.
+/// Some hosts take a whole command line. A path may have spaces of its own, so it stays whole
+/// unless the disk shows that it ends at the first.
 fn split_command(line: &str) -> Vec<String> {
     let first = line.split_whitespace().next().unwrap_or_default();
-    match first.contains(['/', '\\', '$']) && !first.starts_with(['"', '\'']) {
+    let is_path = first.contains(['/', '\\', '$']) && !first.starts_with(['"', '\'']);
+    let is_program = |path: &str| Path::new(path).is_absolute() && Path::new(path).is_file();
+    match is_path && (is_program(line) || !is_program(first)) {
         true => vec![line.to_owned()],
         false => split_words(line),
     }

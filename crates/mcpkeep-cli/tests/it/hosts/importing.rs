@@ -186,3 +186,24 @@ async fn a_container_still_gets_the_variables_that_it_inherited() {
     let env = json!({"GIVEN": "1", "INHERITED": "${INHERITED:-}"});
     assert_eq!(home.servers("default").await["box"]["env"], env);
 }
+
+#[tokio::test]
+async fn a_command_line_that_begins_with_a_path_is_split_where_the_program_ends() {
+    let home = Home::new();
+    home.save("bin/run", "");
+    home.save("bin/run fast", "");
+    let run = home.path("bin/run").display().to_string();
+    let file = json!({
+        "line": {"command": format!("{run} serve notes")},
+        "spaced": {"command": format!("{run} fast")},
+        "absent": {"command": format!("{run}ner one")},
+    });
+    home.save("all.json", file.to_string());
+    home.json("import all.json").await;
+    let expected = json!({
+        "line": {"command": run, "args": ["serve", "notes"]},
+        "spaced": file["spaced"],
+        "absent": file["absent"],
+    });
+    assert_eq!(home.servers("default").await, expected);
+}
