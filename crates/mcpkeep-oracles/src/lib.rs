@@ -7,6 +7,7 @@
 //! A parser that its crate keeps private is compiled here from its own source file. Those that are
 //! declared in this file expect each other at these paths.
 
+#![cfg(feature = "checkout")]
 #![expect(
     clippy::unwrap_used,
     clippy::panic,
