@@ -18,9 +18,9 @@ export function storedServers(home: string): string[] {
   return labels(home, "name", "kind = 'server'");
 }
 
-/** History is sealed too, and outlives a server. The store's own rows have no tenant. */
+/** The tenant and its history are sealed too, and outlive a server. The store's own rows have no tenant. */
 const HOLDS_SECRET =
-  "secret IS NOT NULL AND tenant <> '' AND kind NOT IN ('agent', 'event', 'notice')";
+  "secret IS NOT NULL AND tenant <> '' AND kind NOT IN ('tenant', 'agent', 'event', 'notice')";
 
 /** The kinds of the rows that hold a tenant's secret. */
 export function storedSecrets(home: string): string[] {
