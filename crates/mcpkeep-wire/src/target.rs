@@ -73,4 +73,10 @@ pub trait TokenSource: Send + Sync + 'static {
         token: Option<&Secret>,
         challenge: Option<&Challenge>,
     ) -> Result<Option<Arc<Secret>>>;
+
+    /// Whether a token that [`TokenSource::rejected`] gave may have run out on its way to the server.
+    /// If not, a 401 for it is final.
+    async fn has_aged(&self, _token: &Secret) -> bool {
+        false
+    }
 }

@@ -16,6 +16,8 @@ use crate::http::{Challenge, HttpRequest, HttpResponse, Reach};
 use crate::{Failure, Message, TokenSource, Wire};
 
 const ERROR_BODY_BYTES: usize = 1 << 20;
+/// For one request. More than one is made only when a token ran out on its way.
+const MOST_RENEWALS: usize = 3;
 const ERROR_BODY_DEADLINE: Duration = Duration::from_secs(5);
 
 /// What to do about a 401.
@@ -132,28 +134,33 @@ impl Endpoint {
         &self,
         request: HttpRequest,
         tokens: &dyn TokenSource,
-        rejected: Fault,
+        mut rejected: Fault,
         delivery: &Delivery,
     ) -> Result<HttpResponse, Fault> {
-        let mut failure = *rejected.failure;
-        let renewed = tokens.rejected(rejected.token.as_deref(), failure.challenge.as_ref());
-        // These faults carry no status: the MCP session is not in question.
-        let token = match renewed.await {
-            Ok(Some(token)) => token,
-            Ok(None) => return Err(failure.into()),
-            Err(error) => {
-                failure.error = error;
-                return Err(failure.into());
+        for _ in 0..MOST_RENEWALS {
+            let mut failure = *rejected.failure;
+            let renewed = tokens.rejected(rejected.token.as_deref(), failure.challenge.as_ref());
+            // These faults carry no status: the MCP session is not in question.
+            let token = match renewed.await {
+                Ok(Some(token)) => token,
+                Ok(None) => return Err(failure.into()),
+                Err(error) => {
+                    failure.error = error;
+                    return Err(failure.into());
+                }
+            };
+            let attempt = self.attempt(request.clone(), Some(token.clone()), delivery);
+            rejected = match attempt.await {
+                Err(fault) if fault.status == Some(401) => fault,
+                outcome => return outcome,
+            };
+            if !tokens.has_aged(&token).await {
+                break;
             }
-        };
-        match self.attempt(request, Some(token), delivery).await {
-            Err(mut fault) if fault.status == Some(401) => {
-                let error = fault.failure.error.with_code(Code::NewTokenRejected);
-                fault.failure.error = error.context("a new token was rejected");
-                Err(fault)
-            }
-            outcome => outcome,
         }
+        let error = rejected.failure.error.with_code(Code::NewTokenRejected);
+        rejected.failure.error = error.context("a new token was rejected");
+        Err(rejected)
     }
 
     async fn attempt(

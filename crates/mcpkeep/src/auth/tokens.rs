@@ -202,11 +202,17 @@ impl TokenSource for Tokens {
             },
         };
         self.account.renew(&self.remote, reason).await?;
-        // A slow store can hold a new token back for all its life, and a second rejection is final.
-        let grant = self.account.grant(&self.remote).await?;
-        if grant.is_some_and(|grant| grant.is_due(self.account.shared.now())) {
-            self.account.renew(&self.remote, Reason::Due).await?;
-        }
         self.renewed().await
+    }
+
+    async fn has_aged(&self, token: &Secret) -> bool {
+        let Auth::Provider(_) = self.auth else {
+            return false;
+        };
+        let Ok(Some(grant)) = self.account.grant(&self.remote).await else {
+            return false;
+        };
+        let age = until(grant.obtained_at, self.account.shared.now());
+        *grant.access != *token || grant.life().is_some_and(|life| age > life / 2)
     }
 }

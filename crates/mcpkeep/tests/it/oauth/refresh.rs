@@ -161,3 +161,23 @@ async fn convergence_when_a_new_token_expires_while_a_slow_store_takes_it() {
     called.unwrap();
     assert_eq!(scene.issuer.counters().refreshes, 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn convergence_when_a_new_token_expires_while_a_slow_server_takes_the_call() {
+    let issuer = TestIssuer::builder().token_lifetime(Duration::from_secs(5));
+    let scene = Scene::with_issuer(issuer).await;
+    let process = scene.signed_in().await;
+    let repeat = scene.server.intercept(Request::is_call).skip(1);
+    let slow = repeat.once().hold();
+    scene.issuer.expire_access_tokens();
+
+    let (called, ()) = tokio::join!(echo(&process), async {
+        slow.wait_for_hits(1).await;
+        sleep(Duration::from_secs(6)).await;
+        slow.release();
+    });
+
+    called.unwrap();
+    assert_eq!(scene.server.requests_where(Request::is_call).len(), 3);
+    assert!(process.status(NAME).await.unwrap().state.is_ready());
+}
