@@ -2,7 +2,7 @@
 //!
 //! Every [`HttpRequest`] names its [`Reach`]. The host is resolved once, the addresses are checked
 //! against that, and only one that passed is dialled. A failure says whether the request may have
-//! been [sent](HttpError::sent), which decides whether it can be repeated.
+//! been sent, which decides whether it can be repeated.
 //!
 //! # Behind a proxy
 //!
