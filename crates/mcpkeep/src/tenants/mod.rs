@@ -19,6 +19,8 @@ pub struct TenantInfo {
     /// Its name.
     pub name: String,
     /// Differs from that of any earlier tenant of this name, so a login bound to it ends with it.
+    // In JSON it would be taken for what addresses the tenant, which is its name.
+    #[serde(skip)]
     pub id: String,
     /// When it was entered.
     pub created_at: Timestamp,

@@ -58,8 +58,6 @@ pub(super) struct CatalogEntry {
 #[derive(ToSchema)]
 pub(super) struct Tenant {
     name: String,
-    /// Differs from that of any earlier tenant of this name.
-    id: String,
     #[schema(format = DateTime)]
     created_at: String,
 }
