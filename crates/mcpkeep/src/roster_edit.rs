@@ -186,7 +186,13 @@ impl<'a> RosterEdit<'a> {
         }
         for (id, (server, label)) in joined {
             let key = AccountRow::key(&self.roster.tenant, &id);
-            let mut row = AccountRow::or_anew(self.transaction.read(&key).await?);
+            let stored = self.transaction.read(&key).await?;
+            let is_new = stored.is_none();
+            let mut row = AccountRow::or_anew(stored);
+            if is_new {
+                // A process that died may have left a grant of a removed account of this name.
+                row.generation = self.roster.shared.jitter() >> 32;
+            }
             // The thirty days count even if no process was running when they ended.
             if row
                 .kept_until

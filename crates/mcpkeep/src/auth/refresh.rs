@@ -98,7 +98,7 @@ impl Account {
                 .moved_issuer(remote, &grant, challenge.as_ref())
                 .await?
             {
-                return self.end_grant(&grant, moved).await;
+                return self.end_grant(remote, &grant, moved).await;
             }
             if *brand_new {
                 return Err(new_token_rejected(challenge.as_ref()));
@@ -113,7 +113,7 @@ impl Account {
         let Some(mut origin) = grant.origin.clone().filter(|_| grant.can_renew()) else {
             let message = "the token has expired, and the provider gave no refresh token";
             return self
-                .end_grant(&grant, Error::new(Code::TokenExpired, message))
+                .end_grant(remote, &grant, Error::new(Code::TokenExpired, message))
                 .await;
         };
         origin.client.update_credentials(&remote.oauth);
@@ -279,23 +279,24 @@ impl Account {
             TokenErrorKind::InvalidClient => self.forget_client(&origin.client).await?,
             _ => {}
         }
-        // After a long pause, another process may have stored a token that works.
-        let current = self.load_grant(remote).await?;
-        if !current.is_some_and(|(current, _)| holds_same_tokens(&current, grant)) {
-            return Ok(Round::LeaseLost);
-        }
         let context = if grant.attempts.may_have_spent() {
             "the sign-in has ended, perhaps because an earlier refresh was cut short"
         } else {
             "the sign-in has ended"
         };
         let message = format!("{context}: {}", failure.error);
-        self.end_grant(grant, Error::new(Code::GrantRevoked, message))
+        self.end_grant(remote, grant, Error::new(Code::GrantRevoked, message))
             .await
     }
 
-    async fn end_grant(&self, grant: &Grant, why: Error) -> Result<Round> {
+    /// After a long pause, another process may have stored a token that works. The epoch is read
+    /// before looking for one, so that a sign-in which comes after the look is not voided either.
+    async fn end_grant(&self, remote: &Remote, grant: &Grant, why: Error) -> Result<Round> {
         let epoch = self.row()?.epoch;
+        let current = self.load_grant(remote).await?;
+        if !current.is_some_and(|(current, _)| holds_same_tokens(&current, grant)) {
+            return Ok(Round::LeaseLost);
+        }
         self.update(|row| {
             if row.generation == grant.generation && row.epoch == epoch {
                 row.void_grant(why.clone(), false, self.shared.now());

@@ -248,3 +248,58 @@ async fn truthful_status_a_removal_seen_ahead_of_the_feed_is_not_taken_for_damag
     assert_eq!(echo(&behind).await.unwrap_err().code(), Code::UnknownServer);
     assert_eq!(behind.statuses().await.unwrap(), []);
 }
+
+#[tokio::test(start_paused = true)]
+async fn outages_lose_nothing_when_a_stopped_process_learns_late_that_an_old_grant_has_ended() {
+    let scene = expired_scene().await;
+    scene.issuer.revoke_grants();
+    let holder = scene.world.open_with(|b| b.lease_ttl(LEASE)).await;
+    let other = scene.world.open().await;
+    let refusal = scene.issuer.intercept(Request::is_refresh).hold_reply();
+    let _ = tokio::join!(echo(&holder), async {
+        refusal.wait_for_hits(1).await;
+        let saves = holder.store.intercept(|call| call.writes("grant"));
+        let closed_attempt = saves.once().hold_after();
+        refusal.release();
+        closed_attempt.wait_for_hits(1).await;
+        let reads = holder.store.intercept(|call| call.reads("grant"));
+        let last_look = reads.once().hold_after();
+        closed_attempt.release();
+        last_look.wait_for_hits(1).await;
+
+        stop_renewals(&holder);
+        let token = scene.issuer.grant("new", &[]).access_token;
+        other.set_token(NAME, token).await.unwrap();
+        sleep(LEASE).await;
+        holder.store.heal();
+    });
+    sleep(LEASE).await;
+    echo(&*scene.world.open().await).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn removed_stays_removed_when_a_grant_that_came_after_the_removal_is_left_behind() {
+    let scene = Scene::new().await;
+    let (holder, link) = scene.pending().await;
+    let saves = holder.store.intercept(|call| call.writes("grant"));
+    let save = saves.once().hold();
+    let dying = async {
+        save.wait_for_hits(1).await;
+        stop_renewals(&holder);
+        scene.world.open().await.remove(NAME).await.unwrap();
+        sleep(Duration::from_secs(5)).await;
+        let _stopped = holder.store.intercept(StoreCall::is_read).hold();
+        save.release();
+        eventually("the late grant to be saved", || async {
+            scene.world.rows("grant").await.pop()
+        })
+        .await;
+    };
+    tokio::select! {
+        _ = scene.complete(&holder, link.url()) => panic!("it was held"),
+        () = dying => {}
+    }
+    holder.kill();
+    let added_again = scene.add(&scene.world.open().await).await;
+    assert_state(&added_again, "needs_auth", Code::SignInRequired);
+}
