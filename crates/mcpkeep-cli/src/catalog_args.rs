@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use mcpkeep::{Agent, Catalog, Result, Toolset};
 
-use crate::options::boolean;
+use crate::values::boolean;
 
 #[derive(clap::Args)]
 pub struct CatalogArgs {

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, IsTerminal, Read};
 
-use mcpkeep::files::TextFile;
+use mcpkeep::internal::TextFile;
 use mcpkeep::{Code, Error, Result};
 use tokio::sync::oneshot;
 

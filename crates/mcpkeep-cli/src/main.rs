@@ -23,6 +23,7 @@ mod spec;
 mod telemetry_args;
 mod tenancy_args;
 mod usage;
+mod values;
 
 use std::process::ExitCode;
 

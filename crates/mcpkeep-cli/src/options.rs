@@ -1,6 +1,5 @@
 //! The options that every command takes.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,6 +7,7 @@ use mcpkeep::{Code, DEFAULT_NAME, Error, IpNet, Secret};
 
 use crate::logging::LogFormat;
 use crate::service_options::ServiceOptions;
+use crate::values::{boolean, range, seconds};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options", next_display_order = 100)]
@@ -87,24 +87,6 @@ impl Patience {
     }
 }
 
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text
-        .trim()
-        .parse()
-        .ok()
-        .filter(|seconds| (0.0..=86_400.0).contains(seconds));
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or("expected seconds, from 0 to 86400")
-}
-
-fn range(text: &str) -> Result<IpNet, &'static str> {
-    let text = text.trim();
-    text.parse()
-        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
-        .map_err(|_| "expected an address, or a range such as 10.0.0.0/8")
-}
-
 /// The value of the variable that `option` names.
 pub fn secret_in_variable(option: &str, variable: &str) -> mcpkeep::Result<Secret> {
     let is_name = variable.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
@@ -128,13 +110,4 @@ pub fn secret_in_variable(option: &str, variable: &str) -> mcpkeep::Result<Secre
         .with_hint("give the variable's name, not its value"),
     };
     Err(error)
-}
-
-/// A flag's variable. A value that is neither must not be taken for a yes.
-pub fn boolean(text: &str) -> Result<bool, &'static str> {
-    match text.to_ascii_lowercase().as_str() {
-        "1" | "true" | "yes" => Ok(true),
-        "0" | "false" | "no" => Ok(false),
-        _ => Err("expected true or false"),
-    }
 }

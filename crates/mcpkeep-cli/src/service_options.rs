@@ -3,13 +3,13 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpkeep::files::{LooseJson, TextFile};
+use mcpkeep::internal::{LooseJson, TextFile};
 use mcpkeep::{Code, Error, ManagerBuilder, OperatorClient, Result};
 use mcpkeep_server::PublicUrl;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::options::boolean;
+use crate::values::boolean;
 
 #[derive(clap::Args)]
 pub struct ServiceOptions {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use mcpkeep::Result;
 use mcpkeep_server::{HttpOptions, Telemetry, TelemetryOptions};
 
-use crate::options::seconds;
+use crate::values::seconds;
 
 #[derive(clap::Args)]
 pub struct TelemetryArgs {

@@ -5,6 +5,8 @@ use std::time::Duration;
 use mcpkeep::ManagerBuilder;
 use mcpkeep_server::TenantLimits;
 
+use crate::values::span;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Tenants (0 switches one off)")]
 pub struct TenancyArgs {
@@ -59,19 +61,4 @@ impl TenancyArgs {
 
 fn unless_zero<T: Default + PartialEq>(value: T) -> Option<T> {
     (value != T::default()).then_some(value)
-}
-
-/// A bare number is refused: taking 30 days for 30 seconds would delete every agent.
-fn span(text: &str) -> Result<Duration, &'static str> {
-    let text = text.trim();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let seconds = match (number.trim().parse::<u32>().map(u64::from), unit) {
-        (Ok(0), "") => 0,
-        (Ok(seconds), "s") => seconds,
-        (Ok(minutes), "m") => minutes * 60,
-        (Ok(hours), "h") => hours * 3600,
-        (Ok(days), "d") => days * 86_400,
-        _ => return Err("expected a whole number and a unit, such as 90s, 15m, 12h or 30d"),
-    };
-    Ok(Duration::from_secs(seconds))
 }

@@ -183,6 +183,7 @@ codes! {
 
 impl Code {
     /// What an unsuccessful HTTP status from an MCP server means, when nothing else explains it.
+    #[doc(hidden)]
     pub fn for_status(status: u16) -> Self {
         match status {
             401 => Self::SignInRequired,

@@ -182,11 +182,13 @@ impl ServerSpec {
     }
 
     /// How long a call may take without progress: two minutes by default.
+    #[doc(hidden)]
     pub fn call_deadline(&self) -> Duration {
         seconds_or(self.timeout, 120)
     }
 
     /// How long connecting may take. A launcher may first have to download the server.
+    #[doc(hidden)]
     pub fn startup_deadline(&self) -> Duration {
         seconds_or(
             self.startup_timeout,
@@ -195,6 +197,7 @@ impl ServerSpec {
     }
 
     /// Whether the spec brings its own `Authorization` header, which rules out signing in.
+    #[doc(hidden)]
     pub fn has_authorization_header(&self) -> bool {
         self.headers
             .keys()

@@ -25,6 +25,20 @@ pub const JSON: Target = Target(&[
         ],
     },
     Oracle {
+        name: "long-values",
+        rules: long_values,
+        samples: &[
+            &["700", r#"{"a":[{"text":""#, r#"é\"\\"#, r#""},1],"b":2}"#],
+            &[
+                "2047",
+                r#"[[[[[[0"#,
+                r#",{"\u0061":"]\n"}"#,
+                r#"]]]]],"x"]"#,
+            ],
+            &["31", r#"[""#, "a", r#"\\","\ud83d\ude00"]"#],
+        ],
+    },
+    Oracle {
         name: "messages",
         rules: messages,
         samples: &[
@@ -59,7 +73,17 @@ pub const JSON: Target = Target(&[
 ]);
 
 fn values(input: Fields<'_>) -> Option<()> {
-    let bytes = input.rest();
+    agrees_with_serde(input.rest())
+}
+
+/// A piece is repeated, so that values grow long enough to be skipped, and cross every block's edge.
+fn long_values(mut input: Fields<'_>) -> Option<()> {
+    let (times, start, piece) = (input.number_below(2100), input.bytes(), input.bytes());
+    let times = times.min(4200 / piece.len().max(1));
+    agrees_with_serde(&[start, &piece.repeat(times), input.rest()].concat())
+}
+
+fn agrees_with_serde(bytes: &[u8]) -> Option<()> {
     let ours = Json::parse(bytes.to_vec());
     let text = str::from_utf8(bytes).ok();
     let valid = text.filter(|text| serde_json::from_str::<IgnoredAny>(text).is_ok());

@@ -24,12 +24,15 @@ mod json;
 mod oauth;
 mod oracle;
 mod secrets;
+mod service;
 mod specs;
 mod streams;
 mod world;
 
 #[path = "../../mcpkeep-cli/src/arguments.rs"]
 mod arguments;
+#[path = "../../mcpkeep-server/src/digest.rs"]
+mod digest;
 #[path = "../../mcpkeep-wire/src/failure.rs"]
 mod failure;
 #[path = "../../mcpkeep/src/files/mod.rs"]
@@ -49,5 +52,6 @@ pub use crate::json::JSON;
 pub use crate::oauth::OAUTH;
 pub use crate::oracle::{Oracle, Target};
 pub use crate::secrets::SECRETS;
+pub use crate::service::SERVICE;
 pub use crate::specs::SPECS;
 pub use crate::streams::STREAMS;

@@ -5,7 +5,8 @@ mod bare_token;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
-use mcpkeep::text::{excerpt, printable, redact};
+use mcpkeep::internal::redact;
+use mcpkeep::text::{excerpt, printable};
 use mcpkeep::{MasterKey, ServerSpec};
 
 use crate::oracle::{CANARY, Fields, Oracle, Target, assert_showable};

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use mcpkeep_oracles::{CLI, JSON, OAUTH, Oracle, SECRETS, SPECS, STREAMS, Target};
+use mcpkeep_oracles::{CLI, JSON, OAUTH, Oracle, SECRETS, SERVICE, SPECS, STREAMS, Target};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -100,6 +100,11 @@ fn specs_names_and_templates_follow_their_grammars() {
 #[test]
 fn files_and_arguments_are_read_and_edited_without_loss() {
     hold(&CLI, 250);
+}
+
+#[test]
+fn a_service_reads_its_options_and_its_callers_headers_as_they_are_meant() {
+    hold(&SERVICE, 1000);
 }
 
 #[test]

@@ -152,6 +152,7 @@ impl Manager {
     }
 
     /// Makes a key to a tenant that is in no list and ends after `life`, for a browser's login.
+    #[doc(hidden)]
     pub async fn create_login(&self, tenant: &str, life: Duration) -> Result<NewKey> {
         let tenant = tenant.to_owned();
         let expires_at = after(self.now(), life);

@@ -31,7 +31,7 @@ mod author;
 mod builder;
 mod catalog;
 mod elicitation;
-pub mod files;
+mod files;
 mod keys;
 mod lease;
 mod location;
@@ -60,7 +60,7 @@ pub use async_trait::async_trait;
 pub use mcpkeep_core::{
     Class, Clock, Code, Error, GrantType, Link, OAuthSettings, OsRandom, Random, Result, Secret,
     ServerName, ServerSpec, Source, State, Status, SystemClock, Timestamp, TokenAuthMethod,
-    Transport, Withheld, text,
+    Transport, Withheld,
 };
 pub use mcpkeep_store::{MasterKey, PostgresStore, SqliteStore, Store};
 pub use mcpkeep_wire::http::{IpNet, Proxy};
@@ -85,7 +85,6 @@ pub use crate::keys::{ApiKey, KeyScope, NewKey};
 pub use crate::location::{KeyPlace, Migration};
 pub use crate::log::{Event, EventKind, Notice, NoticeKind};
 pub use crate::loopback::CallbackPage;
-pub use crate::mail::{Inbox, Mail, Mailbox};
 pub use crate::manager::{Manager, Tenant};
 pub use crate::observe::{Observation, Observer, RefreshOutcome, SignInMethod, SignInStep};
 pub use crate::offer::{Entry, Offer};
@@ -97,12 +96,9 @@ pub use crate::toolset::Toolset;
 /// The tenant and the agent that are meant when none is named.
 pub const DEFAULT_NAME: &str = "default";
 
-/// The HTTP client that reaches servers, for a program's own requests: it has the same TLS, proxy
-/// and address guard.
-pub mod outbound {
-    pub use mcpkeep_wire::http::{
-        Body, HttpClient, HttpError, HttpOptions, HttpRequest, HttpResponse, Reach,
-    };
+/// Making a server's words, or a URL, safe to show.
+pub mod text {
+    pub use mcpkeep_core::text::{display_url, excerpt, printable};
 }
 
 /// What it takes to write a [`Store`].
@@ -123,4 +119,15 @@ pub mod protocol {
     pub use crate::agent::{Notifications, Questions, Subscription};
     pub use crate::relay::{Caller, Relay};
     pub use crate::toolset::{Dispatch, SignInPrompt};
+}
+
+/// For `mcpkeep-server` and the command line, which are released with this crate. Like everything
+/// else that the documentation hides, it may change in any version.
+#[doc(hidden)]
+pub mod internal {
+    pub use mcpkeep_core::text::{nearest, redact};
+    pub use mcpkeep_wire::http::{HttpClient, HttpOptions, HttpRequest, Reach};
+
+    pub use crate::files::{LooseJson, Repeat, TextFile, fault_at};
+    pub use crate::mail::{Inbox, Mail, Mailbox};
 }

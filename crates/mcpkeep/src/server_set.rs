@@ -99,6 +99,7 @@ impl ServerSet {
     /// Adds an entry that the caller could not read. A reconcile then changes nothing, and names it
     /// among the other bad entries.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_unreadable(mut self, name: impl Into<String>, why: impl Into<String>) -> Self {
         self.unreadable.push((name.into(), why.into()));
         self

@@ -49,6 +49,7 @@ fn sealed_key() -> Key {
 impl Manager {
     /// Encrypts a value that a client holds for us, such as a session id, into URL-safe text. Any
     /// process on this store can unseal it, for the same `purpose`.
+    #[doc(hidden)]
     pub fn seal(&self, purpose: &str, plain: &[u8]) -> String {
         BASE64_URL_SAFE_NO_PAD.encode(self.shared().records.cipher.seal(
             &sealed_key(),
@@ -58,6 +59,7 @@ impl Manager {
     }
 
     /// What [`Manager::seal`] was given, or `None` if the text is forged or for another purpose.
+    #[doc(hidden)]
     pub fn unseal(&self, purpose: &str, sealed: &str) -> Option<Vec<u8>> {
         let sealed = BASE64_URL_SAFE_NO_PAD.decode(sealed).ok()?;
         self.shared()
@@ -68,6 +70,7 @@ impl Manager {
     }
 
     /// Stores a value that the returned ticket gives back once, until `life` has passed.
+    #[doc(hidden)]
     pub async fn issue_ticket(
         &self,
         purpose: &str,
@@ -89,6 +92,7 @@ impl Manager {
     }
 
     /// The ticket's value, for the first caller in any process, and in time.
+    #[doc(hidden)]
     pub async fn redeem_ticket(&self, purpose: &str, ticket: &str) -> Result<Option<String>> {
         let (key, mut transaction) = (
             ticket_key(purpose, ticket),
@@ -107,6 +111,7 @@ impl Manager {
     }
 
     /// A value that the store's processes share, such as where the service listens.
+    #[doc(hidden)]
     pub async fn setting(&self, name: &str) -> Result<Option<String>> {
         let stored = self
             .shared()
@@ -117,6 +122,7 @@ impl Manager {
     }
 
     /// Replaces a [`Manager::setting`].
+    #[doc(hidden)]
     pub async fn set_setting(&self, name: &str, value: &str) -> Result<()> {
         let (key, mut transaction) = (setting_key(name), self.shared().records.transaction());
         loop {
@@ -139,6 +145,7 @@ impl Manager {
     }
 
     /// 128 bits from its [`Random`](crate::Random), in hexadecimal.
+    #[doc(hidden)]
     pub fn random_id(&self) -> String {
         self.shared().wire.random.id()
     }

@@ -12,9 +12,9 @@ use crate::exit::Exit;
 use crate::hosts::read::{Listing, Skip};
 use crate::hosts::secrets::Withheld;
 use crate::hosts::{self, Host};
-use crate::options::seconds;
 use crate::output::spinner::spin;
 use crate::output::status;
+use crate::values::seconds;
 
 /// Make the agent's servers those of an mcpServers file
 #[derive(clap::Args)]

@@ -34,8 +34,8 @@ pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
 fn describe(check: &Check) -> String {
     let outcome = match check.outcome {
         Outcome::Passed => style("ok").green(),
-        Outcome::Skipped => style("skipped").dim(),
         Outcome::Failed => style("failed").red().bold(),
+        _ => style("skipped").dim(),
     };
     let tried = check
         .tried

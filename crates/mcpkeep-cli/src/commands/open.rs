@@ -8,6 +8,7 @@ use url::form_urlencoded::byte_serialize;
 use crate::browser;
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::values::base_url;
 
 /// Open the Connect page of `serve`, with a new one-time link
 #[derive(clap::Args)]
@@ -46,14 +47,4 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         }
     }
     Ok(Exit::Done)
-}
-
-fn base_url(text: &str) -> Result<String, &'static str> {
-    let text = text.trim();
-    let is_odd = |c: char| c.is_whitespace() || c.is_control() || "?#@".contains(c);
-    let rest = text.strip_prefix("http://");
-    rest.or(text.strip_prefix("https://"))
-        .filter(|rest| !rest.is_empty() && !rest.starts_with('/') && !rest.contains(is_odd))
-        .map(|_| text.to_owned())
-        .ok_or("expected an http or https URL with no query, such as http://127.0.0.1:7420")
 }

@@ -1,6 +1,6 @@
 //! `mcpkeep serve`
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 
 use mcpkeep::Result;
 use mcpkeep_server::{HttpOptions, HttpServer, page_link};
@@ -10,9 +10,9 @@ use super::stdio::endpoint;
 use crate::catalog_args::ToolsetArgs;
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::options::boolean;
 use crate::telemetry_args::TelemetryArgs;
 use crate::tenancy_args::TenancyArgs;
+use crate::values::{address, boolean};
 
 /// Serve the Connect page, the REST API and every agent's MCP endpoint
 #[derive(clap::Args)]
@@ -109,14 +109,4 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     manager.shutdown().await;
     telemetry.shutdown().await;
     Ok(Exit::Done)
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.strip_prefix("localhost:").unwrap_or(text);
-    let on_loopback = port
-        .parse()
-        .map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
-    on_loopback
-        .or_else(|_| text.parse())
-        .map_err(|_| "expected a port, or an address and port such as 127.0.0.1:7420")
 }

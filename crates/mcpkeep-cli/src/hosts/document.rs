@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use mcpkeep::Result;
-use mcpkeep::files::{LooseJson, Repeat, fault_at};
+use mcpkeep::internal::{LooseJson, Repeat, fault_at};
 use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item};
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use mcpkeep::{Code, Error, Result, ServerSpec, Transport};
 
 use self::oauth::OAuthOptions;
-use crate::options::seconds;
+use crate::values::seconds;
 
 pub const FORMS: &str = "`mcpkeep add NAME URL`, or `mcpkeep add NAME -- COMMAND ARGS…`";
 

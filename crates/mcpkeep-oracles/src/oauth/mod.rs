@@ -3,6 +3,7 @@
 mod callbacks;
 mod challenges;
 mod metadata;
+mod registrations;
 mod replies;
 
 use mcpkeep_oauth::Provider;
@@ -16,6 +17,7 @@ pub const OAUTH: Target = Target(&[
     callbacks::CALLBACKS,
     challenges::CHALLENGES,
     metadata::METADATA,
+    registrations::REGISTRATIONS,
     replies::RETRY_AFTER,
     replies::TOKEN_REPLIES,
 ]);

@@ -144,6 +144,7 @@ async fn call_tool(
                 server,
                 tool,
                 arguments,
+                ..
             } => {
                 watch.goes_to(&server, &tool);
                 let arguments = arguments.unwrap_or_else(|| json!({}).into());
@@ -154,6 +155,10 @@ async fn call_tool(
             }
             Dispatch::Done(result) => Ok(result),
             Dispatch::SignIn(prompt) => Ok(prompt.finish(None).await),
+            _ => Err(Error::new(
+                Code::UnknownTool,
+                "this route cannot run that tool",
+            )),
         }
     };
     let outcome: mcpkeep::Result<ToolResult> = calling.await;

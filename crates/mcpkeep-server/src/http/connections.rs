@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -12,8 +11,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tower_service::Service;
 
+use super::router::Routes;
 use super::stall::Impatient;
 
 const MOST_CONNECTIONS: usize = 32_768;
@@ -42,7 +41,7 @@ impl Connections {
 /// Accepts until `stop`, and returns the connections that are still open.
 pub(super) async fn accept(
     listener: TcpListener,
-    router: Router,
+    routes: Arc<Routes>,
     stop: impl Future<Output = ()>,
 ) -> Connections {
     let open = Connections::default();
@@ -53,7 +52,7 @@ pub(super) async fn accept(
                 Ok((socket, _)) => {
                     let draining = open.draining.child_token();
                     open.tasks
-                        .spawn(serve(socket, router.clone(), draining, place));
+                        .spawn(serve(socket, routes.clone(), draining, place));
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -71,13 +70,13 @@ pub(super) async fn accept(
 
 async fn serve(
     socket: TcpStream,
-    router: Router,
+    routes: Arc<Routes>,
     draining: CancellationToken,
     _place: OwnedSemaphorePermit,
 ) {
     let _ = socket.set_nodelay(true);
     let socket = TokioIo::new(Impatient::new(socket, READER_PATIENCE));
-    let service = service_fn(move |request| router.clone().call(request));
+    let service = service_fn(|request| routes.answer(request));
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())

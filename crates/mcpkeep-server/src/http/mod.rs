@@ -7,6 +7,7 @@ pub(crate) mod limits;
 mod mcp;
 pub(crate) mod problem;
 mod router;
+mod site;
 mod stall;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -18,10 +19,10 @@ use mcpkeep::{Catalog, Code, Error, Result};
 use tokio::net::TcpListener;
 use url::Url;
 
-use self::guard::Guard;
 use self::limits::Limiter;
 pub use self::limits::TenantLimits;
-use self::router::App;
+use self::router::{App, Routes};
+use self::site::Site;
 use crate::Endpoint;
 use crate::api::Api;
 use crate::connect::{Connect, PublicUrl};
@@ -186,17 +187,21 @@ impl HttpServer {
             options: self.options.clone(),
         };
         let app = App {
-            guard: Guard::new(self.public_url.as_ref().map(|url| &url.0), &self.options),
+            site: Site::new(
+                self.public_url.as_ref().map(|url| &url.0),
+                &self.options.allowed_hosts,
+                self.options.listen.ip(),
+            ),
             keyless_tenant: self.options.keyless_tenant,
             sessions: mcp::Sessions::default(),
             limiter,
             service: service.clone(),
         };
-        let router = router::router(Arc::new(app), api);
+        let routes = Routes::new(app, api);
         let stop = service
             .readiness
             .give_notice(stop, self.options.drain_notice);
-        let open = connections::accept(self.listener, router, stop).await;
+        let open = connections::accept(self.listener, routes, stop).await;
         drop(closing);
         service.parked.cancel_all();
         service.forwarded.close();

@@ -1,15 +1,19 @@
 //! Every route, and what stands in front of it.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::http::StatusCode;
+use axum::http::{Request, StatusCode};
+use axum::response::{IntoResponse, Response};
 use axum::{Router, middleware};
+use hyper::body::Incoming;
 use mcpkeep::Manager;
+use tower_service::Service as _;
 
-use super::guard::{self, Guard};
 use super::limits::Limiter;
-use super::mcp;
 use super::problem::Problem;
+use super::site::Site;
+use super::{guard, mcp};
 use crate::api::{self, Api};
 use crate::connect::client_metadata;
 use crate::endpoint::Service;
@@ -18,7 +22,7 @@ use crate::{page, telemetry};
 /// What the MCP routes and the guard are given.
 pub(super) struct App {
     pub service: Arc<Service>,
-    pub guard: Guard,
+    pub site: Site,
     pub sessions: mcp::Sessions,
     pub limiter: Arc<Limiter>,
     /// Opens the MCP routes, and nothing else.
@@ -31,11 +35,30 @@ impl App {
     }
 }
 
-pub(super) fn router(app: Arc<App>, api: Api) -> Router {
+/// MCP is told apart by hand, since every call would pay for the router's boxes and copies.
+pub(super) struct Routes {
+    app: Arc<App>,
+    others: Router,
+}
+
+impl Routes {
+    pub fn new(app: App, api: Api) -> Arc<Self> {
+        let app = Arc::new(app);
+        let others = router(app.clone(), api);
+        Arc::new(Self { app, others })
+    }
+
+    pub async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+        match mcp::is_ours(request.uri().path()) {
+            true => Ok(mcp::handle(&self.app, request).await.into_response()),
+            false => self.others.clone().call(request).await,
+        }
+    }
+}
+
+fn router(app: Arc<App>, api: Api) -> Router {
     let probes = telemetry::routes(app.service.clone());
-    mcp::routes()
-        .with_state(app.clone())
-        .merge(page::router(api.page.clone()))
+    page::router(api.page.clone())
         .merge(client_metadata::route(
             &api.url,
             &api.options.allowed_redirect_uris,
@@ -44,7 +67,7 @@ pub(super) fn router(app: Arc<App>, api: Api) -> Router {
         .fallback(nothing_here)
         .layer(middleware::from_fn_with_state(app, guard::layer))
         .merge(probes)
-        .method_not_allowed_fallback(wrong_method)
+        .method_not_allowed_fallback(async || wrong_method())
 }
 
 async fn nothing_here() -> Problem {
@@ -52,7 +75,7 @@ async fn nothing_here() -> Problem {
     Problem::invalid("there is nothing at this path", hint).with_status(StatusCode::NOT_FOUND)
 }
 
-async fn wrong_method() -> Problem {
+pub(super) fn wrong_method() -> Problem {
     let hint = "the header Allow lists those that it takes";
     Problem::invalid("this path does not take that method", hint)
         .with_status(StatusCode::METHOD_NOT_ALLOWED)

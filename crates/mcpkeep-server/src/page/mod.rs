@@ -3,6 +3,7 @@
 
 mod assets;
 mod callback;
+mod cookie;
 mod login;
 
 use std::sync::Arc;
@@ -14,9 +15,9 @@ use axum::routing::{get, post};
 use mcpkeep::Manager;
 
 pub(crate) use self::callback::draw;
-pub(crate) use self::login::LINK_LIFE;
+pub(crate) use self::cookie::Cookie;
 pub use self::login::page_link;
-pub(crate) use self::login::{Cookie, Ticket};
+pub(crate) use self::login::{LINK_LIFE, Ticket};
 use crate::connect::{self, Connect};
 
 pub(crate) const CALLBACK_PATH: &str = "/oauth/callback";

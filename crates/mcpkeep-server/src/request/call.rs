@@ -123,6 +123,7 @@ impl<'a> Call<'a> {
                     server,
                     tool,
                     arguments,
+                    ..
                 } => {
                     params.set("name", Json::of(&tool));
                     match arguments {
@@ -131,6 +132,7 @@ impl<'a> Call<'a> {
                     }
                     server
                 }
+                _ => return Ok(Err(errors::method_not_found(name))),
             }
         } else if self.is_about_prompt() {
             let (server, prompt) = Box::pin(route.agent.resolve(ListKind::Prompts, name)).await?;

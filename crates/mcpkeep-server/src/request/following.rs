@@ -36,6 +36,7 @@ impl Call<'_> {
                         return Ok(Ok(self.park(place, Parked::Call(relay, target, question))));
                     }
                 }
+                _ => {}
             }
         }
     }

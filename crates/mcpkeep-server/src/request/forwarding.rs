@@ -5,8 +5,9 @@
 
 use std::time::Duration;
 
+use mcpkeep::internal::{Inbox, Mail, Mailbox};
 use mcpkeep::protocol::{Object, RpcError};
-use mcpkeep::{Error, Inbox, Json, Mail, Mailbox, Result};
+use mcpkeep::{Error, Json, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use mcpkeep::internal::{Inbox, Mailbox};
 use mcpkeep::protocol::{Caller, Object, RpcError};
-use mcpkeep::{Code, Inbox, Json, Mailbox, Result};
+use mcpkeep::{Code, Json, Result};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 

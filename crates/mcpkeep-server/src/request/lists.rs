@@ -41,7 +41,7 @@ impl Request {
             _ if route.only.is_some() => entries.map(Entry::original).cloned().collect(),
             ListKind::Tools => route.toolset().definitions().await?,
             ListKind::Prompts => entries.map(Entry::definition).collect(),
-            ListKind::Resources | ListKind::Templates => resources::exposed_list(&offers, kind),
+            _ => resources::exposed_list(&offers, kind),
         })
     }
 }

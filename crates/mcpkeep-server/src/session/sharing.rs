@@ -6,8 +6,9 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use mcpkeep::internal::{Inbox, Mail, Mailbox};
 use mcpkeep::protocol::{Object, RpcError};
-use mcpkeep::{Inbox, Json, Mail, Mailbox, Result, Timestamp};
+use mcpkeep::{Json, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;

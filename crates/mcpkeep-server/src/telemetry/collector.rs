@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use mcpkeep::outbound::{HttpClient, HttpOptions, HttpRequest, Reach};
+use mcpkeep::internal::{HttpClient, HttpOptions, HttpRequest, Reach};
 use mcpkeep::{Code, Error, Result, SystemNetwork, async_trait};
 use opentelemetry_http::{Bytes, HttpError, Request, Response};
 use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};

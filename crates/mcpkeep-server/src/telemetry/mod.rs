@@ -10,6 +10,7 @@ mod metrics;
 mod origin;
 mod outcome;
 mod routes;
+mod traceparent;
 mod traces;
 mod watch;
 

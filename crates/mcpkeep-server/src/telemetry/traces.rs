@@ -14,7 +14,8 @@ use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, Span};
 
 use super::audit::Record;
 use super::collector;
-use super::origin::{PARENT, STATE, is_traceparent};
+use super::origin::{PARENT, STATE};
+use super::traceparent::is_traceparent;
 use crate::bridge::TOOLS_CALL;
 
 pub(super) struct Traces {

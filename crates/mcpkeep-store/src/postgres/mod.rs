@@ -53,6 +53,7 @@ impl PostgresStore {
     }
 
     /// Whether `url` is meant for this store.
+    #[doc(hidden)]
     pub fn takes(url: &str) -> bool {
         address::is_url(url)
     }

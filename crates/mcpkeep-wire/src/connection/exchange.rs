@@ -55,6 +55,7 @@ impl Request {
 
 /// What comes of a request.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Step {
     /// Progress or a log message. The oldest are dropped if many pile up on a shared channel.
     Notification(Notification),

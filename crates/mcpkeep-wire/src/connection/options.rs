@@ -32,6 +32,7 @@ pub struct Dialect {
 
 /// What a server says about itself.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ServerInfo {
     /// Always an object.
     pub capabilities: Json,

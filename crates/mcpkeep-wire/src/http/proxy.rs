@@ -12,6 +12,7 @@ use super::connection::OUR_USER_AGENT;
 use crate::network::ByteStream;
 
 const LONGEST_TUNNEL_REPLY: usize = 16 * 1024;
+const MOST_TUNNEL_HEADERS: usize = 100;
 
 /// The HTTP proxy for requests to other machines.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -118,15 +119,19 @@ impl Hop {
 
         // In TLS the client speaks first, so nothing of the tunnel can follow the reply's head.
         let mut reply = Vec::with_capacity(1024);
-        while !reply.windows(4).any(|bytes| bytes == b"\r\n\r\n") {
+        loop {
             if reply.len() > LONGEST_TUNNEL_REPLY || stream.read_buf(&mut reply).await? == 0 {
                 return Err(io::Error::other("its reply has no end"));
             }
+            let mut headers = [httparse::EMPTY_HEADER; MOST_TUNNEL_HEADERS];
+            let mut head = httparse::Response::new(&mut headers);
+            let status = match head.parse(&reply) {
+                Ok(httparse::Status::Partial) => continue,
+                Ok(_) => head.code.and_then(|code| StatusCode::from_u16(code).ok()),
+                Err(_) => None,
+            };
+            return status.ok_or_else(|| io::Error::other("its reply is not HTTP"));
         }
-        let status = reply
-            .strip_prefix(b"HTTP/1.")
-            .and_then(|rest| StatusCode::from_bytes(rest.get(2..5)?).ok());
-        status.ok_or_else(|| io::Error::other("its reply is not HTTP"))
     }
 }
 

@@ -8,10 +8,12 @@ use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
+use jiff::fmt::rfc2822::DateTimeParser;
 use mcpkeep_core::{Code, Error, Result, Timestamp, text, until};
 
 use super::{Body, Challenge};
 
+static DATES: DateTimeParser = DateTimeParser::new().relaxed_weekday(true);
 const EXCERPT_CHARS: usize = 300;
 const EXCERPT_BYTES: usize = 16 * 1024;
 const EXCERPT_DEADLINE: Duration = Duration::from_secs(2);
@@ -45,7 +47,7 @@ impl HttpResponse {
             Ok(seconds) if seconds >= 0.0 => {
                 Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
             }
-            _ => until(now, http_date(value)?),
+            _ => until(now, DATES.parse_timestamp(value).ok()?),
         };
         Some(wait.min(LONGEST_RETRY_AFTER))
     }
@@ -67,8 +69,13 @@ impl HttpResponse {
             }
             match self.chunk().await? {
                 // Most bodies arrive in one piece, which is not copied.
-                Some(chunk) if first.is_empty() => first = chunk,
-                Some(chunk) if joined.is_empty() => joined = [first.clone(), chunk].concat(),
+                Some(chunk) if first.is_empty() && joined.is_empty() => first = chunk,
+                Some(chunk) if joined.is_empty() => {
+                    let to_come = self.body.size_hint().lower().min(limit as u64) as usize;
+                    joined.reserve_exact(first.len() + chunk.len() + to_come);
+                    joined.extend_from_slice(&std::mem::take(&mut first));
+                    joined.extend_from_slice(&chunk);
+                }
                 Some(chunk) => joined.extend_from_slice(&chunk),
                 None if joined.is_empty() => return Ok(first),
                 None => return Ok(joined.into()),
@@ -132,20 +139,6 @@ pub(super) fn lower_content_type(headers: &mut HeaderMap) {
 fn started_at_end(text: &str, secret: &str) -> usize {
     let ends_with = |&end: &usize| secret.get(..end).is_some_and(|start| text.ends_with(start));
     (1..secret.len()).rev().find(ends_with).unwrap_or(0)
-}
-
-/// Reads `Sun, 06 Nov 1994 08:49:37 GMT`, the one form that servers may send.
-fn http_date(text: &str) -> Option<Timestamp> {
-    const MONTHS: [&str; 12] = [
-        "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec",
-    ];
-    let [_, day, month, year, time, "GMT" | "UTC"] =
-        text.split_whitespace().collect::<Vec<_>>()[..]
-    else {
-        return None;
-    };
-    let month = MONTHS.iter().position(|&name| name == month)? + 1;
-    format!("{year}-{month:02}-{day:0>2}T{time}Z").parse().ok()
 }
 
 fn size(bytes: usize) -> String {

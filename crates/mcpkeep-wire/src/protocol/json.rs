@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use bytes::Bytes;
@@ -11,15 +12,19 @@ use serde::de::{self, DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
-use super::scan;
+use super::scan::{self, Landmarks};
+use super::validate::{Flaw, validate};
 
 /// One valid JSON value, as text. Numbers, key order, escapes and unknown fields survive, because
 /// nothing is decoded until someone asks. Clones and parts share one buffer.
 ///
 /// Equality compares the text. Serde support needs `serde_json` on the other side, and does not
 /// reach inside `#[serde(flatten)]`, untagged or internally tagged types when deserialising.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Json(ByteString);
+#[derive(Clone)]
+pub struct Json {
+    text: ByteString,
+    landmarks: Landmarks,
+}
 
 impl Json {
     /// How many levels of arrays and objects [`Json::parse`] accepts.
@@ -36,28 +41,36 @@ impl Json {
 
     /// Checks the text, and drops the white space around it.
     pub fn parse(text: impl Into<Bytes>) -> Result<Self> {
-        let json = Self::parse_any_shape(text.into())?;
-        json.check_shape()?;
-        Ok(json)
+        Self::parse_or_salvage(text.into()).map_err(|(error, _)| error)
     }
 
-    pub(super) fn parse_any_shape(bytes: Bytes) -> Result<Self> {
-        let text = ByteString::try_from(bytes).map_err(|_| invalid("not JSON: not UTF-8"))?;
-        serde_json::from_str::<IgnoredAny>(&text)
-            .map_err(|error| invalid(format!("not JSON: {error}")))?;
-        Ok(Self(text.slice_ref(text.trim_ascii())))
-    }
-
-    pub(super) fn check_shape(&self) -> Result<()> {
-        let limit = Self::MAX_DEPTH;
-        if self.0.len() > 2 * limit && scan::measure(&self.0).1 > limit {
-            return Err(invalid(format!("JSON nested past {limit} levels")));
-        }
-        let limit = Self::MAX_MEMBERS;
-        if self.0.len() > r#""":0,"#.len() * limit && scan::widest_object(&self.0) > limit {
-            return Err(invalid(format!("a JSON object of over {limit} members")));
-        }
-        Ok(())
+    /// With the error comes the text itself, if it is JSON that is only past a limit.
+    pub(super) fn parse_or_salvage(bytes: Bytes) -> Result<Self, (Error, Option<Self>)> {
+        let text = ByteString::try_from(bytes);
+        let mut text = text.map_err(|_| (invalid("not JSON: not UTF-8"), None))?;
+        let trimmed = text.trim_matches([' ', '\t', '\n', '\r']);
+        let flaw = match validate(trimmed) {
+            Ok(landmarks) => {
+                if trimmed.len() < text.len() {
+                    text = text.slice_ref(trimmed);
+                }
+                return Ok(Self { text, landmarks });
+            }
+            Err(flaw) => flaw,
+        };
+        // It says where a mistake is, and finds one that lies beyond a limit.
+        let message = match (serde_json::from_str::<IgnoredAny>(&text), flaw) {
+            (Err(error), _) => return Err((invalid(format!("not JSON: {error}")), None)),
+            (Ok(_), Flaw::Syntax) => return Err((invalid("not JSON"), None)),
+            (Ok(_), Flaw::TooDeep) => format!("JSON nested past {} levels", Self::MAX_DEPTH),
+            (Ok(_), Flaw::TooWide) => {
+                format!("a JSON object of over {} members", Self::MAX_MEMBERS)
+            }
+        };
+        Err((
+            invalid(message),
+            Some(Self::unchecked(text.slice_ref(trimmed))),
+        ))
     }
 
     /// The JSON form of a value, or `null` for one that has none, such as a map keyed by lists.
@@ -79,22 +92,27 @@ impl Json {
     }
 
     const fn literal(text: &'static str) -> Self {
-        Self(ByteString::from_static(text))
+        Self::unchecked(ByteString::from_static(text))
+    }
+
+    const fn unchecked(text: ByteString) -> Self {
+        let landmarks = Landmarks::NONE;
+        Self { text, landmarks }
     }
 
     /// For text that was put together from valid parts.
     pub(super) fn composed(text: String) -> Self {
-        Self(text.into())
+        Self::unchecked(text.into())
     }
 
     /// The text, quotes and all.
     pub fn as_str(&self) -> &str {
-        &self.0
+        &self.text
     }
 
     /// The text, without a copy.
     pub fn into_bytes(self) -> Bytes {
-        self.0.into_bytes()
+        self.text.into_bytes()
     }
 
     /// A copy that does not keep the rest of its message in memory.
@@ -105,15 +123,15 @@ impl Json {
 
     /// Builds a typed value from the text.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
-        serde_json::from_str(&self.0)
+        serde_json::from_str(&self.text)
             .map_err(|error| invalid(text::excerpt(&error.to_string(), 200)))
     }
 
     /// The contents of a string. `None` for other values, and for half a surrogate pair.
     pub fn string(&self) -> Option<Cow<'_, str>> {
-        let inside = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        let inside = self.text.strip_prefix('"')?.strip_suffix('"')?;
         if inside.contains('\\') {
-            serde_json::from_str(&self.0).ok().map(Cow::Owned)
+            serde_json::from_str(&self.text).ok().map(Cow::Owned)
         } else {
             Some(Cow::Borrowed(inside))
         }
@@ -131,42 +149,52 @@ impl Json {
                 Ok(String::from_utf8_lossy(bytes).into_owned())
             }
         }
-        let mut deserializer = serde_json::Deserializer::from_str(&self.0);
+        let mut deserializer = serde_json::Deserializer::from_str(&self.text);
         deserializer.deserialize_bytes(Lossy).ok()
     }
 
     /// The elements of an array; `None` for other values.
     pub fn elements(&self) -> Option<impl Iterator<Item = Json> + '_> {
-        self.is_array().then(|| self.parts())
+        self.is_array()
+            .then(|| self.parts().map(|part| self.part(part)))
     }
 
-    pub(super) fn parts(&self) -> impl Iterator<Item = Json> + '_ {
-        scan::parts(&self.0).map(|part| Self(self.share(part)))
+    pub(super) fn parts(&self) -> impl Iterator<Item = &str> {
+        scan::parts(&self.text, &self.landmarks)
+    }
+
+    /// `part` must be one of [`Json::parts`].
+    pub(super) fn part(&self, part: &str) -> Self {
+        Self {
+            text: self.share(part),
+            landmarks: self.landmarks.within(part),
+        }
     }
 
     /// `part` must lie inside this text.
     pub(super) fn share(&self, part: &str) -> ByteString {
-        self.0.slice_ref(part)
+        self.text.slice_ref(part)
     }
 
     /// Whether this is `{…}`.
     pub fn is_object(&self) -> bool {
-        self.0.starts_with('{')
+        self.text.starts_with('{')
     }
 
     /// Whether this is `[…]`.
     pub fn is_array(&self) -> bool {
-        self.0.starts_with('[')
+        self.text.starts_with('[')
     }
 
     /// Whether this is `"…"`.
     pub fn is_string(&self) -> bool {
-        self.0.starts_with('"')
+        self.text.starts_with('"')
     }
 
     /// Whether this is a number of any size.
     pub fn is_number(&self) -> bool {
-        self.0.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+        self.text
+            .starts_with(|c: char| c == '-' || c.is_ascii_digit())
     }
 
     /// Whether this is `null`.
@@ -177,6 +205,20 @@ impl Json {
 
 pub(super) fn invalid(message: impl Into<String>) -> Error {
     Error::new(Code::InvalidInput, message)
+}
+
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Json {}
+
+impl Hash for Json {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
+    }
 }
 
 impl FromStr for Json {
@@ -195,19 +237,19 @@ impl From<serde_json::Value> for Json {
 
 impl fmt::Display for Json {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.text)
     }
 }
 
 impl fmt::Debug for Json {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.text)
     }
 }
 
 impl Serialize for Json {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serde_json::from_str::<&RawValue>(&self.0)
+        serde_json::from_str::<&RawValue>(&self.text)
             .map_err(ser::Error::custom)?
             .serialize(serializer)
     }

@@ -12,6 +12,7 @@ use super::{Json, Object};
 /// One of the four lists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ListKind {
     /// `tools/list`
     Tools,
@@ -25,6 +26,7 @@ pub enum ListKind {
 
 impl ListKind {
     /// In the order of their discriminants.
+    #[doc(hidden)]
     pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
 
     /// The request that fetches a page.

@@ -195,16 +195,15 @@ impl Frame {
     }
 }
 
-fn read_json(text: Bytes) -> Result<Json, Malformed> {
-    let unparsed = |error: Error, envelope: &Object| {
-        Malformed::new(RpcError::PARSE_ERROR, error.message(), envelope)
-    };
+fn read_json(mut text: Bytes) -> Result<Json, Malformed> {
     // .NET and PowerShell write a byte order mark unless they are told not to.
-    let text = text.slice_ref(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text));
-    let json = Json::parse_any_shape(text).map_err(|error| unparsed(error, &Object::new()))?;
-    json.check_shape()
-        .map_err(|error| unparsed(error, &Object::start_of(&json)))?;
-    Ok(json)
+    if let Some(rest) = text.strip_prefix("\u{feff}".as_bytes()) {
+        text = text.slice_ref(rest);
+    }
+    Json::parse_or_salvage(text).map_err(|(error, json)| {
+        let envelope = json.as_ref().map(Object::start_of).unwrap_or_default();
+        Malformed::new(RpcError::PARSE_ERROR, error.message(), &envelope)
+    })
 }
 
 fn is_id(id: &Json) -> bool {

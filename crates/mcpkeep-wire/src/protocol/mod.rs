@@ -10,6 +10,7 @@ pub mod mirror;
 mod object;
 mod revision;
 mod scan;
+mod validate;
 
 pub use capabilities::Capabilities;
 pub use json::Json;

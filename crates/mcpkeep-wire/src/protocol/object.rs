@@ -23,21 +23,48 @@ pub struct Object(Vec<Member>);
 
 #[derive(Clone, PartialEq, Eq)]
 struct Member {
-    /// As it was written, with its quotes and escapes.
-    key: Json,
     name: ByteString,
+    /// The key as it is written, if that is more than the name between quotes.
+    escaped_key: Option<Box<Json>>,
     value: Json,
 }
 
 impl Member {
-    fn new(key: Json, value: Json) -> Self {
-        let name = match key.string() {
-            Some(Cow::Borrowed(name)) => key.share(name),
-            Some(Cow::Owned(name)) => name.into(),
-            // Half a surrogate pair has no Rust form. This name still tells such keys apart.
-            None => format!("{}{key}", char::REPLACEMENT_CHARACTER).into(),
-        };
-        Self { key, name, value }
+    fn read(object: &Json, key: &str, value: &str) -> Self {
+        let (inside, value) = (&key[1..key.len() - 1], object.part(value));
+        if !inside.bytes().any(|byte| byte == b'\\') {
+            let (name, escaped_key) = (object.share(inside), None);
+            return Self {
+                name,
+                escaped_key,
+                value,
+            };
+        }
+        let key = object.part(key);
+        // Half a surrogate pair has no Rust form. This name still tells such keys apart.
+        let unnameable = || format!("{}{key}", char::REPLACEMENT_CHARACTER);
+        Self {
+            name: key.string().map_or_else(unnameable, Cow::into_owned).into(),
+            escaped_key: Some(Box::new(key)),
+            value,
+        }
+    }
+
+    fn named(name: &str, value: Json) -> Self {
+        let needs_escape = |byte| matches!(byte, ..b' ' | b'"' | b'\\');
+        let escaped_key = name.bytes().any(needs_escape).then(|| Json::of(name));
+        Self {
+            name: name.into(),
+            escaped_key: escaped_key.map(Box::new),
+            value,
+        }
+    }
+
+    fn pieces(&self) -> [&str; 4] {
+        match &self.escaped_key {
+            Some(key) => ["", key.as_str(), ":", self.value.as_str()],
+            None => ["\"", &self.name, "\":", self.value.as_str()],
+        }
     }
 }
 
@@ -52,25 +79,27 @@ impl Object {
         if !json.is_object() {
             return Err(invalid("not a JSON object"));
         }
-        Ok(Self::from_parts(json.parts()))
+        Ok(Self::first_members(json, usize::MAX))
     }
 
     /// As much of an object as is safe to open, for text that is over a limit.
     pub(super) fn start_of(json: &Json) -> Self {
         match json.is_object() {
-            true => Self::from_parts(json.parts().take(2 * Json::MAX_MEMBERS)),
+            true => Self::first_members(json, Json::MAX_MEMBERS),
             false => Self::new(),
         }
     }
 
-    fn from_parts(mut parts: impl Iterator<Item = Json>) -> Self {
+    fn first_members(json: &Json, most: usize) -> Self {
+        let mut parts = json.parts().take(most.saturating_mul(2));
         let mut members = Vec::<Member>::new();
-        let mut places = HashMap::new();
+        let mut places = None;
         while let (Some(key), Some(value)) = (parts.next(), parts.next()) {
-            let member = Member::new(key, value);
+            let member = Member::read(json, key, value);
             let mut first = members.iter().take(FEW);
             let mut place = first.position(|other| other.name == member.name);
             if place.is_none() && members.len() >= FEW {
+                let places = places.get_or_insert_with(HashMap::new);
                 place = Some(*places.entry(member.name.clone()).or_insert(members.len()));
             }
             match place.and_then(|place| members.get_mut(place)) {
@@ -104,7 +133,7 @@ impl Object {
     pub fn set(&mut self, name: &str, value: Json) {
         match self.position(name) {
             Some(place) => self.0[place].value = value,
-            None => self.0.push(Member::new(Json::of(name), value)),
+            None => self.0.push(Member::named(name, value)),
         }
     }
 
@@ -148,15 +177,17 @@ impl Object {
     }
 
     pub(crate) fn text_len(&self) -> usize {
-        let member_len = |member: &Member| member.key.as_str().len() + member.value.as_str().len();
-        2 + 2 * self.len() + self.0.iter().map(member_len).sum::<usize>()
+        let member_len = |member: &Member| member.pieces().map(str::len).iter().sum::<usize>();
+        1 + self.len().max(1) + self.0.iter().map(member_len).sum::<usize>()
     }
 
     pub(super) fn write(&self, text: &mut String) {
         text.push('{');
         for (place, member) in self.0.iter().enumerate() {
-            let comma = if place == 0 { "" } else { "," };
-            text.extend([comma, member.key.as_str(), ":", member.value.as_str()]);
+            if place > 0 {
+                text.push(',');
+            }
+            text.extend(member.pieces());
         }
         text.push('}');
     }

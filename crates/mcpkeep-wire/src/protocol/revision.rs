@@ -27,6 +27,7 @@ pub enum Revision {
 
 impl Revision {
     /// Oldest first.
+    #[doc(hidden)]
     pub const ALL: [Self; 5] = [
         Self::V2024_11_05,
         Self::V2025_03_26,

@@ -40,6 +40,7 @@ pub struct Check {
 /// How a [`Check`] went.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Outcome {
     /// Nothing is wrong here.
     Passed,

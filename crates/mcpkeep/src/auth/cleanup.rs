@@ -89,7 +89,7 @@ impl Account {
                 failures: cleanup.failures + 1,
                 ..cleanup
             };
-            // An account that was removed and made again counts its generations anew.
+            // The account may have been removed and made again.
             let is_same = |due: &Cleanup| due.since == cleanup.since;
             if current.generation == row.generation && current.cleanup.as_ref().is_some_and(is_same)
             {

@@ -65,6 +65,7 @@ pub struct Mailbox {
 
 impl Agent {
     /// The mailbox of this name, which may be any text. Another agent's is another mailbox.
+    #[doc(hidden)]
     pub fn mailbox(&self, name: &str) -> Mailbox {
         let name = format!("{:.32}/", digest([name]));
         Mailbox {

@@ -33,8 +33,10 @@ pub struct Toolset {
 
 /// What a call by a model comes to, for an MCP endpoint that relays and asks by itself.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Dispatch {
     /// It is for a server, and has not been sent.
+    #[non_exhaustive]
     Server {
         /// Which one.
         server: String,

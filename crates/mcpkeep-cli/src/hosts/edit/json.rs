@@ -3,7 +3,7 @@
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
 use mcpkeep::Result;
-use mcpkeep::files::fault_at;
+use mcpkeep::internal::fault_at;
 use serde_json::Value;
 
 use super::{Clipping, Tree};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use mcpkeep::Result;
-use mcpkeep::files::TextFile;
+use mcpkeep::internal::TextFile;
 use serde::Serialize;
 
 use super::record::{Keeping, Record, digest};

@@ -1,8 +1,9 @@
 //! A change as a unified diff that is safe to show.
 
 use mcpkeep::Result;
-use mcpkeep::files::TextFile;
-use mcpkeep::text::{printable, redact};
+use mcpkeep::internal::TextFile;
+use mcpkeep::internal::redact;
+use mcpkeep::text::printable;
 use similar::{ChangeTag, TextDiff};
 
 use super::change::Target;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use mcpkeep::Result;
-use mcpkeep::files::TextFile;
+use mcpkeep::internal::TextFile;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 

@@ -1,7 +1,7 @@
 //! Working out what a file would be without our edits.
 
 use mcpkeep::Result;
-use mcpkeep::files::TextFile;
+use mcpkeep::internal::TextFile;
 use mcpkeep::text::excerpt;
 
 use super::change::{Change, Target};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpkeep::files::TextFile;
+use mcpkeep::internal::TextFile;
 
 use super::fields::Taken;
 use crate::hosts::places::Place;

@@ -9,7 +9,7 @@ mod sections;
 mod switches;
 mod variables;
 
-use mcpkeep::files::TextFile;
+use mcpkeep::internal::TextFile;
 use mcpkeep::{Error, Result, ServerName, ServerSpec};
 use serde_json::Value;
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use mcpkeep::Result;
-use mcpkeep::files::TextFile;
+use mcpkeep::internal::TextFile;
 use serde_json::Value;
 
 use super::{Server, sections};

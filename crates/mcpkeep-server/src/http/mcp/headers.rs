@@ -1,7 +1,7 @@
 //! Media types, and the headers that must agree with the body.
 
-use axum::http::header::{ACCEPT, CONTENT_TYPE};
-use axum::http::{HeaderMap, HeaderName, HeaderValue};
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use mcpkeep::protocol::{RpcError, mirror};
 use mcpkeep::{Entry, Json};
 

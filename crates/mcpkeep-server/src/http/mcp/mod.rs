@@ -1,48 +1,34 @@
 //! Streamable HTTP, in both eras on the same routes.
 
 mod headers;
+mod path;
 mod post;
 mod reply;
 mod sessions;
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::{Path, Request, State};
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::{HeaderMap, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{MethodFilter, on};
 use futures_util::FutureExt;
+use hyper::body::Incoming;
 use mcpkeep::protocol::{Revision, RpcError, mirror};
 use mcpkeep::{ApiKey, Code, Json, Result};
-use serde::Deserialize;
 
 use self::headers::Accept;
+use self::path::Names;
+pub(super) use self::path::is_ours;
 use self::reply::Running;
 pub(super) use self::sessions::Sessions;
 use super::auth::Principal;
+use super::guard;
 use super::limits::Meter;
 use super::problem::Problem;
-use super::router::App;
+use super::router::{App, wrong_method};
 use crate::bridge::errors;
 use crate::request::refusal;
 use crate::route::Route;
 use crate::session::Session;
-
-pub(super) fn routes() -> Router<Arc<App>> {
-    let methods = MethodFilter::POST
-        .or(MethodFilter::GET)
-        .or(MethodFilter::DELETE);
-    let paths = ["/mcp", "/mcp/", "/mcp/{agent}", "/mcp/{agent}/{server}"];
-    let add = |router: Router<_>, path| router.route(path, on(methods, handle));
-    paths.into_iter().fold(Router::new(), add)
-}
-
-#[derive(Deserialize)]
-struct Names {
-    agent: Option<String>,
-    server: Option<String>,
-}
 
 /// One HTTP request whose caller is known, and may use its route.
 struct Visit<'a> {
@@ -71,13 +57,22 @@ impl Refusal {
     }
 }
 
-async fn handle(
-    State(app): State<Arc<App>>,
-    Path(names): Path<Names>,
-    request: Request,
-) -> Result<Response, Problem> {
+pub(super) async fn handle(app: &App, request: Request<Incoming>) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
-    let visit = Visit::admit(&app, &names, &head.headers).await?;
+    guard::check(&app.site, &head.headers)?;
+    if !matches!(
+        head.method,
+        Method::POST | Method::GET | Method::HEAD | Method::DELETE
+    ) {
+        return Ok(([("allow", "POST,GET,DELETE")], wrong_method()).into_response());
+    }
+    let names = Names::in_path(head.uri.path()).map_err(|_| {
+        Problem::invalid(
+            "a name in the path is not UTF-8",
+            "percent-encode its UTF-8",
+        )
+    })?;
+    let visit = Visit::admit(app, &names, &head.headers).await?;
     let outcome = match head.method {
         Method::POST => visit.post(body).await,
         // Without an MCP session there is nothing to stream or to end.
@@ -105,7 +100,11 @@ fn only_post() -> Response {
 }
 
 impl<'a> Visit<'a> {
-    async fn admit(app: &'a App, names: &Names, headers: &'a HeaderMap) -> Result<Self, Problem> {
+    async fn admit(
+        app: &'a App,
+        names: &Names<'_>,
+        headers: &'a HeaderMap,
+    ) -> Result<Self, Problem> {
         let principal = match &app.keyless_tenant {
             Some(tenant) => Principal::keyless(tenant, headers)?,
             None => Principal::authenticate(app.manager(), headers).await?,

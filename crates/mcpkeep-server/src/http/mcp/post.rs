@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
 use mcpkeep::Json;
 use mcpkeep::protocol::{Caller, Frame, Message, Object, Revision, RpcError, mirror};
 use tokio::time::timeout;
@@ -25,7 +25,7 @@ const BODY_PATIENCE: Duration = Duration::from_secs(120);
 const LISTEN: &str = "subscriptions/listen";
 
 impl Visit<'_> {
-    pub(super) async fn post(self, body: Body) -> Result<Response, Refusal> {
+    pub(super) async fn post(self, body: Incoming) -> Result<Response, Refusal> {
         if !headers::is_json(self.headers) {
             let message = "the Content-Type must be application/json";
             return Err(Refusal::saying(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
@@ -67,7 +67,7 @@ impl Visit<'_> {
         Ok(acknowledge(StatusCode::ACCEPTED, passed_on))
     }
 
-    async fn read(&self, body: Body) -> Result<Bytes, Refusal> {
+    async fn read(&self, body: Incoming) -> Result<Bytes, Refusal> {
         let limit = self.app.service.endpoint.max_message_bytes;
         let too_large = || Refusal(StatusCode::PAYLOAD_TOO_LARGE, errors::too_large(limit));
         if body.size_hint().lower() > limit as u64 {

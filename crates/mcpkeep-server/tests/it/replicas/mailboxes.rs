@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use mcpkeep::internal::Mail;
 use mcpkeep::store::{Record, Scan};
-use mcpkeep::{Code, Mail, Store, Timestamp};
+use mcpkeep::{Code, Store, Timestamp};
 use mcpkeep_testkit::{StoreCall, eventually};
 
 use crate::world::World;

@@ -1,0 +1,53 @@
+//! The benchmark that `scripts/bench` runs. It needs Linux.
+//!
+//! It knows mcpkeep only as a binary. A [`measures::Measure`] starts its subjects in front of the
+//! [`upstream`], drives them with a [`client::Client`] that verifies every reply, and adds to a
+//! [`report::Report`].
+
+mod chart;
+mod client;
+mod http;
+mod load;
+mod measures;
+mod payload;
+mod process;
+mod report;
+mod subjects;
+mod upstream;
+
+use std::env;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+use crate::measures::{Bench, MEASURES};
+use crate::report::Report;
+use crate::upstream::Upstream;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<ExitCode> {
+    let named: Vec<String> = env::args().skip(1).collect();
+    let known = MEASURES.map(|measure| measure.name);
+    if let Some(unknown) = named.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!(
+            "no measure is named `{unknown}`; there are {}",
+            known.join(", ")
+        );
+    }
+    let bench = Bench {
+        upstream: Upstream::start()?,
+        rounds: env::var("BENCH_ROUNDS").map_or(Ok(5), |rounds| rounds.parse())?,
+    };
+    let mut report = Report::default();
+    for measure in MEASURES {
+        if named.is_empty() || named.iter().any(|name| name == measure.name) {
+            eprintln!("measuring {}", measure.name);
+            (measure.run)(&bench, &mut report).await?;
+        }
+    }
+    print!("{report}");
+    if let Some(path) = env::var_os("BENCH_CHART") {
+        std::fs::write(path, chart::draw(&report.panels))?;
+    }
+    Ok(ExitCode::from(u8::from(report.misses_a_target())))
+}

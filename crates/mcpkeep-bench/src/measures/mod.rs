@@ -1,0 +1,42 @@
+//! What is measured, and the target for each figure.
+
+mod calls;
+mod footprint;
+mod lists;
+mod store;
+
+use anyhow::Result;
+use futures_util::future::LocalBoxFuture;
+
+use crate::report::Report;
+use crate::upstream::Upstream;
+
+pub struct Bench {
+    pub upstream: Upstream,
+    pub rounds: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Measure {
+    pub name: &'static str,
+    pub run: for<'a> fn(&'a Bench, &'a mut Report) -> LocalBoxFuture<'a, Result<()>>,
+}
+
+macro_rules! measures {
+    ($($module:ident::$name:ident),*) => {
+        [$(Measure { name: stringify!($name), run: |bench, report| Box::pin($module::$name(bench, report)) }),*]
+    };
+}
+
+pub const MEASURES: [Measure; 10] = measures![
+    calls::calls,
+    calls::latency,
+    calls::servers,
+    calls::large,
+    footprint::start,
+    footprint::stdio,
+    footprint::streams,
+    store::tenants,
+    store::reconcile,
+    lists::lists
+];

@@ -1,0 +1,19 @@
+//! What a service reads: its options, its callers' headers and paths, and a registry's items.
+
+mod options;
+mod registry;
+mod requests;
+
+use crate::Target;
+
+/// The small grammars around `serve`.
+pub const SERVICE: Target = Target(&[
+    options::DATABASE_URLS,
+    options::VALUES,
+    registry::ITEMS,
+    requests::ACCEPT,
+    requests::COOKIES,
+    requests::HOSTS,
+    requests::PATHS,
+    requests::TRACE_PARENTS,
+]);
