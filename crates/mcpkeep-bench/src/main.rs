@@ -42,7 +42,8 @@ async fn main() -> Result<ExitCode> {
     for measure in MEASURES {
         if named.is_empty() || named.iter().any(|name| name == measure.name) {
             eprintln!("measuring {}", measure.name);
-            (measure.run)(&bench, &mut report).await?;
+            let outcome = (measure.run)(&bench, &mut report).await;
+            outcome.inspect_err(|_| print!("{report}"))?;
         }
     }
     print!("{report}");

@@ -10,6 +10,7 @@ mod commands;
 mod completion;
 mod context;
 mod exit;
+mod host_streams;
 mod hosts;
 mod input;
 mod logging;
@@ -28,12 +29,16 @@ mod values;
 use std::process::ExitCode;
 
 use mcpkeep::{Code, Error, Result};
+use tokio::runtime::{Builder, Runtime};
 
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::output::Output;
 use crate::signals::Signals;
 use crate::usage::Cli;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = match usage::parse() {
@@ -52,7 +57,7 @@ fn main() -> ExitCode {
 
 fn start(cli: Cli, output: &Output) -> Result<Exit> {
     let cannot_start = |error| Error::new(Code::Internal, format!("cannot start: {error}"));
-    let runtime = tokio::runtime::Runtime::new().map_err(cannot_start)?;
+    let runtime = runtime(&cli.command).map_err(cannot_start)?;
     let exit = runtime.block_on(async {
         let signals = Signals::listen().map_err(cannot_start)?;
         let context = Context::new(cli.options, output.clone(), signals);
@@ -61,6 +66,20 @@ fn start(cli: Cli, output: &Output) -> Result<Exit> {
     // A thread may still be reading standard input, and nothing can interrupt that.
     runtime.shutdown_background();
     exit
+}
+
+/// Passing work between threads costs more than relaying a call, so a service has few.
+fn runtime(command: &commands::Command) -> std::io::Result<Runtime> {
+    let threads = match command {
+        commands::Command::Stdio(_) => 1,
+        commands::Command::Serve(args) => args.threads(),
+        // These may wait for a person, and meanwhile leases have to be renewed.
+        _ => return Runtime::new(),
+    };
+    match threads {
+        1 => Builder::new_current_thread().enable_all().build(),
+        _ => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+    }
 }
 
 async fn run(command: commands::Command, context: &Context) -> Exit {

@@ -11,5 +11,8 @@ pub fn digest<Part: AsRef<[u8]>>(parts: impl IntoIterator<Item = Part>) -> Strin
         hasher.update((part.len() as u64).to_be_bytes());
         hasher.update(part);
     }
-    hex::encode(hasher.finalize())
+    // Every request's API key is hashed, and `hex::encode` is several times slower.
+    let mut text = vec![0; 2 * Sha256::output_size()];
+    let _ = hex::encode_to_slice(hasher.finalize(), &mut text);
+    String::from_utf8(text).unwrap_or_default()
 }

@@ -97,7 +97,8 @@ impl Roster {
         {
             return Ok(supervisor.clone());
         }
-        self.get_fresh(typed).await
+        // Boxed, since every call's future would otherwise have room for reading the store.
+        Box::pin(self.get_fresh(typed)).await
     }
 
     /// The server of this name, as the store has it now.
@@ -164,7 +165,7 @@ impl Roster {
         if !self.loaded.load(Ordering::Acquire) {
             let _reading = self.reading.lock().await;
             if !self.loaded.load(Ordering::Acquire) {
-                self.read_all().await?;
+                Box::pin(self.read_all()).await?;
                 self.loaded.store(true, Ordering::Release);
             }
         }

@@ -1,6 +1,7 @@
 //! `mcpkeep serve`
 
 use std::net::SocketAddr;
+use std::thread::available_parallelism;
 
 use mcpkeep::Result;
 use mcpkeep_server::{HttpOptions, HttpServer, page_link};
@@ -54,12 +55,24 @@ pub struct Args {
     /// Let any program on this machine use the tenant's MCP routes with no key
     #[arg(long, env = "MCPKEEP_NO_AUTH", value_parser = boolean)]
     no_auth: bool,
+    /// How many threads answer requests [default: half of the cores]
+    #[arg(long, value_name = "N", env = "MCPKEEP_THREADS")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
     #[command(flatten)]
     toolset: ToolsetArgs,
     #[command(flatten)]
     tenancy: TenancyArgs,
     #[command(flatten)]
     telemetry: TelemetryArgs,
+}
+
+impl Args {
+    /// By default, the other cores are left to local servers and the store.
+    pub fn threads(&self) -> usize {
+        let half = || available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+        self.threads.map_or_else(half, usize::from)
+    }
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {

@@ -4,11 +4,11 @@ use std::io::IsTerminal;
 
 use mcpkeep::{Manager, Result};
 use mcpkeep_server::Endpoint;
-use tokio::io::{stdin, stdout};
 
 use crate::catalog_args::ToolsetArgs;
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::host_streams::HostStreams;
 
 /// Serve the agent to a host, as one MCP server on standard input and output
 #[derive(clap::Args)]
@@ -34,7 +34,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
             let note = "Waiting for MCP messages. An agent host runs this command; Ctrl-C ends it.";
             context.output.note(note);
         }
-        endpoint.serve_stream(agent, only, stdin(), stdout()).await
+        let mut streams = HostStreams::open();
+        let (input, output) = (&mut streams.input, &mut streams.output);
+        endpoint.serve_stream(agent, only, input, output).await
     };
     tokio::select! {
         outcome = serving => outcome?,

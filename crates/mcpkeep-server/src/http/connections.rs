@@ -14,6 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use super::router::Routes;
 use super::stall::Impatient;
+use super::waking::Gate;
 
 const MOST_CONNECTIONS: usize = 32_768;
 /// Also how long a connection may be idle, so it outlasts the idle time of common load balancers.
@@ -76,7 +77,8 @@ async fn serve(
 ) {
     let _ = socket.set_nodelay(true);
     let socket = TokioIo::new(Impatient::new(socket, READER_PATIENCE));
-    let service = service_fn(|request| routes.answer(request));
+    let gate = Gate::new();
+    let service = service_fn(|request| routes.answer(request, &gate));
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())

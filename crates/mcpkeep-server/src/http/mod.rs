@@ -9,6 +9,7 @@ pub(crate) mod problem;
 mod router;
 mod site;
 mod stall;
+mod waking;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;

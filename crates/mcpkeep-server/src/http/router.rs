@@ -1,6 +1,7 @@
 //! Every route, and what stands in front of it.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 
 use axum::http::{Request, StatusCode};
@@ -13,6 +14,7 @@ use tower_service::Service as _;
 use super::limits::Limiter;
 use super::problem::Problem;
 use super::site::Site;
+use super::waking::Gate;
 use super::{guard, mcp};
 use crate::api::{self, Api};
 use crate::connect::client_metadata;
@@ -48,10 +50,10 @@ impl Routes {
         Arc::new(Self { app, others })
     }
 
-    pub async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+    pub async fn answer(&self, request: Request<Incoming>, gate: &Gate) -> Result<Response, Infallible> {
         match mcp::is_ours(request.uri().path()) {
-            true => Ok(mcp::handle(&self.app, request).await.into_response()),
-            false => self.others.clone().call(request).await,
+            true => Ok(gate.run(pin!(mcp::handle(&self.app, request))).await.into_response()),
+            false => Box::pin(self.others.clone().call(request)).await,
         }
     }
 }

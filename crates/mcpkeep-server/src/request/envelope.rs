@@ -1,8 +1,11 @@
 //! What a stateless request says about its sender, in place of a handshake.
 
+use std::borrow::Cow;
+
 use mcpkeep::Json;
 use mcpkeep::protocol::{Capabilities, LogLevel, Object, Revision, RpcError, meta};
 
+use super::Request;
 use crate::bridge::errors;
 
 pub(crate) struct Envelope {
@@ -11,33 +14,57 @@ pub(crate) struct Envelope {
     pub log_level: Option<LogLevel>,
 }
 
-/// The revision in a request's `_meta`, which is what marks it as stateless.
-pub(crate) fn named_version(params: &Object) -> Option<String> {
-    params.object("_meta")?.string(meta::PROTOCOL_VERSION)
-}
+/// A request's `_meta`, opened once.
+pub(crate) struct Meta(pub Object);
 
-impl Envelope {
-    pub fn read(params: &Object) -> Result<Self, RpcError> {
-        let fields = params.object("_meta").unwrap_or_default();
+impl Meta {
+    pub fn of(params: &Object) -> Self {
+        Self(params.object("_meta").unwrap_or_default())
+    }
+
+    /// The revision that it names, which is what marks a request as stateless.
+    pub fn version(&self) -> Option<Cow<'_, str>> {
+        self.0.get(meta::PROTOCOL_VERSION)?.string()
+    }
+
+    /// Leaves in `params` only the members that are for the server.
+    pub fn take_envelope(self, params: &mut Object) -> Result<Envelope, RpcError> {
         let missing = |name| {
             let message = format!("without `initialize`, a request needs `{name}` in its `_meta`");
             errors::invalid_params(message)
         };
-        let version = fields.string(meta::PROTOCOL_VERSION);
+        let version = self.version();
         let version = version.ok_or_else(|| missing(meta::PROTOCOL_VERSION))?;
         let revision = Revision::parse(&version)
             .filter(|revision| revision.is_stateless())
             .ok_or_else(|| errors::unsupported_version(&version))?;
+        let mut fields = self.0;
         let declared = fields
             .get(meta::CLIENT_CAPABILITIES)
             .filter(|declared| declared.is_object())
             .ok_or_else(|| missing(meta::CLIENT_CAPABILITIES))?;
         let level = fields.get(meta::LOG_LEVEL).filter(|level| !level.is_null());
-        Ok(Self {
+        let envelope = Envelope {
             revision,
             capabilities: Capabilities::relayable(declared),
             log_level: level.map(|level| log_level(Some(level))).transpose()?,
-        })
+        };
+        fields.retain(|key, _| !key.starts_with(meta::PREFIX));
+        match fields.is_empty() {
+            true => drop(params.remove("_meta")),
+            false => params.set("_meta", fields.into()),
+        }
+        Ok(envelope)
+    }
+}
+
+impl Request {
+    /// The `_meta` of `params` with this request's envelope in it again, for another replica.
+    pub(super) fn meta_with_envelope(&self, params: &Object) -> Object {
+        (Meta::of(params).0)
+            .with(meta::PROTOCOL_VERSION, Json::of(&self.revision))
+            .with(meta::CLIENT_CAPABILITIES, self.caller.capabilities.to_json())
+            .with(meta::LOG_LEVEL, Json::of(&self.caller.log_level))
     }
 }
 

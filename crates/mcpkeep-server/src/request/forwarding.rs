@@ -85,7 +85,7 @@ impl Call<'_> {
         let retry = Json::of(&ToHolder::Retry(Retry {
             reply_to,
             id: self.request.id.clone(),
-            meta: self.params.object("_meta").unwrap_or_default(),
+            meta: self.request.meta_with_envelope(&self.params),
             answer,
         }));
         holder.post(retry.as_str()).await.map_err(not_passed_on)?;

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::call::Call;
 use super::forwarding::{Report, Retry, SILENCE, ToHolder, next_letter, not_passed_on};
-use super::{Envelope, Request};
+use super::{Meta, Request};
 use crate::bridge::Draft;
 use crate::outbox::Outbox;
 use crate::route::Route;
@@ -84,8 +84,8 @@ impl Holding {
 
     /// The replica that has the retry counts, audits and traces it.
     async fn resume(&self, retry: Retry, out: Outbox) -> Ending {
-        let params = self.params.clone().with("_meta", retry.meta.into());
-        let envelope = match Envelope::read(&params) {
+        let mut params = self.params.clone();
+        let envelope = match Meta(retry.meta).take_envelope(&mut params) {
             Ok(envelope) => envelope,
             Err(error) => {
                 drop(self.route.service.parked.take(&self.id));

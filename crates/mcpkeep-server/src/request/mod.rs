@@ -17,7 +17,7 @@ use mcpkeep::protocol::{Caller, LogLevel, Message, Object, Revision, RpcError};
 use mcpkeep::{Json, ListKind};
 
 use self::call::Call;
-pub(crate) use self::envelope::{Envelope, named_version};
+pub(crate) use self::envelope::{Envelope, Meta};
 pub(crate) use self::parked::ParkedCalls;
 use crate::bridge::{
     COMPLETE, DISCOVER, Draft, INITIALIZE, PROMPTS_GET, RESOURCES_READ, TOOLS_CALL, errors, older,

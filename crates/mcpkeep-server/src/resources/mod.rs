@@ -130,7 +130,7 @@ impl Route {
         if self.only.is_some() || !(may_have_links("content") || may_have_links("messages")) {
             return;
         }
-        let offers = self.offers().await.unwrap_or_default();
+        let offers = Box::pin(self.offers()).await.unwrap_or_default();
         let Some(offer) = offers
             .iter()
             .find(|offer| offer.server().as_str() == server)

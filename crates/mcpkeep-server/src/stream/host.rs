@@ -14,7 +14,7 @@ use super::lines::Line;
 use crate::bridge::{INITIALIZE, errors};
 use crate::in_flight::{InFlight, MOST_IN_FLIGHT};
 use crate::outbox::Outbox;
-use crate::request::{Envelope, Request, named_version, refusal, welcome};
+use crate::request::{Meta, Request, refusal, welcome};
 use crate::route::Route;
 use crate::session::{Session, Terms, batch_refused};
 use crate::telemetry::Origin;
@@ -101,10 +101,11 @@ impl Host {
         &mut self,
         id: &Json,
         method: String,
-        params: Object,
+        mut params: Object,
     ) -> Result<(), RpcError> {
         let (id, out) = (id.clone(), self.out.clone());
-        let is_stateless = named_version(&params).is_some();
+        let meta = Meta::of(&params);
+        let is_stateless = meta.version().is_some();
         let request = match self.session.clone() {
             Some(session) if !is_stateless => {
                 // Not every host sends `notifications/initialized`.
@@ -120,7 +121,7 @@ impl Host {
                 return Ok(());
             }
             _ => {
-                let envelope = Envelope::read(&params)?;
+                let envelope = meta.take_envelope(&mut params)?;
                 let caller = self.stateless_caller(envelope.capabilities).await;
                 Request::stateless(self.route.clone(), id, envelope, caller, out)
             }

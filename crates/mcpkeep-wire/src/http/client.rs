@@ -1,5 +1,6 @@
 //! The client: a pooled or new connection for each request, and redirects.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -42,8 +43,13 @@ impl HttpClient {
     ///
     /// Connecting has a deadline, and the rest is for the caller to bound. Dropping the future
     /// closes the connection, and the request may have been sent.
-    pub async fn send(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let mut followed = 0;
+    pub async fn send(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        self.send_borrowed(&request).await
+    }
+
+    /// As [`HttpClient::send`], for a caller that may have to send it again.
+    pub(crate) async fn send_borrowed(&self, request: &HttpRequest) -> Result<HttpResponse, HttpError> {
+        let (mut request, mut followed) = (Cow::Borrowed(request), 0);
         loop {
             let response = self
                 .send_once(&request)

@@ -1,5 +1,7 @@
 //! Following a redirect, which never leaves the origin.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use http::{Method, StatusCode};
@@ -11,7 +13,7 @@ const MOST_REDIRECTS: usize = 5;
 
 /// Points `request` at where `response` says, and tells whether it is to be sent again.
 pub(super) fn follow(
-    request: &mut HttpRequest,
+    request: &mut Cow<'_, HttpRequest>,
     response: &HttpResponse,
     followed: usize,
 ) -> Result<bool> {
@@ -42,6 +44,7 @@ pub(super) fn follow(
     if followed >= MOST_REDIRECTS {
         return Err(refuse(&format!("more than {MOST_REDIRECTS} times")));
     }
+    let request = request.to_mut();
     // This status says that the request has run, so it must not be sent again.
     if response.status == StatusCode::SEE_OTHER {
         request.method = Method::GET;

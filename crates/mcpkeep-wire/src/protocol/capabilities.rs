@@ -1,6 +1,7 @@
 //! Which of a server's questions a client can answer.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -77,6 +78,13 @@ impl Capabilities {
 
     /// The declaration to send.
     pub fn to_json(&self) -> Json {
+        // Every request to a stateless server has one.
+        static WRITTEN: [OnceLock<Json>; 256] = [const { OnceLock::new() }; 256];
+        let written = WRITTEN[usize::from(self.0)].get_or_init(|| self.write());
+        written.clone()
+    }
+
+    fn write(&self) -> Json {
         let group = |members: &[(&str, u8, Json)]| {
             let declared = members.iter().filter(|(_, bit, _)| self.has(*bit));
             declared

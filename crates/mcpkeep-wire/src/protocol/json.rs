@@ -130,7 +130,7 @@ impl Json {
     /// The contents of a string. `None` for other values, and for half a surrogate pair.
     pub fn string(&self) -> Option<Cow<'_, str>> {
         let inside = self.text.strip_prefix('"')?.strip_suffix('"')?;
-        if inside.contains('\\') {
+        if scan::needs_escape(inside) {
             serde_json::from_str(&self.text).ok().map(Cow::Owned)
         } else {
             Some(Cow::Borrowed(inside))

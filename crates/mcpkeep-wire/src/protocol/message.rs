@@ -6,6 +6,7 @@ use bytes::Bytes;
 use mcpkeep_core::{Code, Error, text};
 use serde::{Deserialize, Serialize};
 
+use super::scan::needs_escape;
 use super::{Json, Object};
 
 /// One JSON-RPC message. Absent `params` are an empty object, and are left out again.
@@ -274,7 +275,10 @@ pub(crate) fn encode_call(id: Option<&Json>, method: &str, params: &Object) -> B
     if let Some(id) = id {
         text.extend([r#","id":"#, id.as_str()]);
     }
-    text.extend([r#","method":"#, Json::of(method).as_str()]);
+    match needs_escape(method) {
+        true => text.extend([r#","method":"#, Json::of(method).as_str()]),
+        false => text.extend([r#","method":""#, method, "\""]),
+    }
     if !params.is_empty() {
         text.push_str(r#","params":"#);
         params.write(&mut text);

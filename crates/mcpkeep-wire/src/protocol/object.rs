@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::Json;
 use super::json::invalid;
+use super::scan::needs_escape;
 
 /// Up to this many members, looking through them all is quicker than hashing.
 const FEW: usize = 16;
@@ -32,7 +33,7 @@ struct Member {
 impl Member {
     fn read(object: &Json, key: &str, value: &str) -> Self {
         let (inside, value) = (&key[1..key.len() - 1], object.part(value));
-        if !inside.bytes().any(|byte| byte == b'\\') {
+        if !needs_escape(inside) {
             let (name, escaped_key) = (object.share(inside), None);
             return Self {
                 name,
@@ -51,8 +52,7 @@ impl Member {
     }
 
     fn named(name: &str, value: Json) -> Self {
-        let needs_escape = |byte| matches!(byte, ..b' ' | b'"' | b'\\');
-        let escaped_key = name.bytes().any(needs_escape).then(|| Json::of(name));
+        let escaped_key = needs_escape(name).then(|| Json::of(name));
         Self {
             name: name.into(),
             escaped_key: escaped_key.map(Box::new),
@@ -134,6 +134,18 @@ impl Object {
         match self.position(name) {
             Some(place) => self.0[place].value = value,
             None => self.0.push(Member::named(name, value)),
+        }
+    }
+
+    /// [`Object::set`], for a name of the protocol's, which needs no copy and no escape.
+    pub(crate) fn set_known(&mut self, name: &'static str, value: Json) {
+        match self.position(name) {
+            Some(place) => self.0[place].value = value,
+            None => self.0.push(Member {
+                name: ByteString::from_static(name),
+                escaped_key: None,
+                value,
+            }),
         }
     }
 

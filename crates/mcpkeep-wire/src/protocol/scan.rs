@@ -7,6 +7,7 @@ use wide::u8x32;
 const BLOCK: usize = 32;
 
 /// The index just past the string whose opening quote is at `start`, if it is a valid one.
+#[inline]
 pub(super) fn string_end(text: &[u8], start: usize) -> Option<usize> {
     let mut at = start + 1;
     loop {
@@ -26,6 +27,13 @@ pub(super) fn string_end(text: &[u8], start: usize) -> Option<usize> {
         }
         at = next_block;
     }
+}
+
+/// Whether a JSON string of this text would be more than the text between quotes. With no early
+/// exit, the compiler looks at many bytes at once.
+pub(super) fn needs_escape(text: &str) -> bool {
+    let is_special = |byte| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    text.bytes().fold(false, |any, byte| any | is_special(byte))
 }
 
 const IS_SHORT_ESCAPE: [bool; 256] = {
@@ -83,6 +91,9 @@ impl Landmarks {
 
 /// The length of the value that `text`, which is valid, starts with.
 fn length_of_value(text: &[u8]) -> usize {
+    if text.first() == Some(&b'"') {
+        return string_end(text, 0).unwrap_or(text.len());
+    }
     let (mut at, mut depth) = (0, 0);
     while let Some(byte) = text.get(at) {
         match byte {

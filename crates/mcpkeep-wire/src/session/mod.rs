@@ -7,7 +7,7 @@ mod outgoing;
 mod question;
 mod receive;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -54,7 +54,7 @@ pub(crate) struct Session {
     pub listener: Mutex<Option<DropGuard>>,
     pub log_level: Mutex<LogLevels>,
     audience: Arc<Audience>,
-    waiting: Mutex<HashMap<u64, Waiting>>,
+    waiting: Mutex<BTreeMap<u64, Waiting>>,
     /// The server's open questions, by id. Dropping one withdraws it.
     questions: Mutex<HashMap<Json, DropGuard>>,
     background_sends: Arc<Semaphore>,

@@ -1,7 +1,9 @@
 //! Sending one request once, and waiting for its reply.
 
+use std::pin::pin;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use mcpkeep_core::Code;
 use tokio::sync::oneshot;
 
@@ -62,7 +64,7 @@ impl Session {
     /// It has no deadline of its own. Dropping it cancels the request.
     pub async fn request(self: &Arc<Self>, mut outgoing: Outgoing<'_>) -> Result<Reply, Fault> {
         let id = self.context.next_id();
-        self.write_meta(id, &mut outgoing);
+        let message = self.encode(id, &mut outgoing);
         let (reply, mut replied) = oneshot::channel();
         let waiting = Waiting {
             reply,
@@ -78,30 +80,34 @@ impl Session {
             delivery: &outgoing.delivery,
             cancel: self.terms.get().is_some() && !hangs_up,
         };
-        let sending = async {
-            match self.send(id, &outgoing).await {
-                Ok(()) => std::future::pending().await,
-                Err(fault) => fault,
-            }
-        };
-        let outcome = tokio::select! {
-            biased;
-            reply = &mut replied => reply.unwrap_or_else(|_| Err(dropped())).map_err(Fault::from),
-            () = self.ended.cancelled() => Err(self.cause().into()),
-            fault = sending => Err(fault),
+        let mut sending = pin!(self.send(id, message, &outgoing));
+        let (mut ended, mut is_sent) = (pin!(self.ended.cancelled()), false);
+        let outcome = loop {
+            break tokio::select! {
+                biased;
+                reply = &mut replied => reply.unwrap_or_else(|_| Err(dropped())).map_err(Fault::from),
+                () = &mut ended => Err(self.cause().into()),
+                sent = &mut sending, if !is_sent => match sent {
+                    Err(fault) => Err(fault),
+                    // Over HTTP the reply is here by now, and needs no further turn of the task.
+                    Ok(()) => {
+                        is_sent = true;
+                        continue;
+                    }
+                },
+            };
         };
         in_flight.cancel = false;
         outcome
     }
 
-    async fn send(self: &Arc<Self>, id: u64, outgoing: &Outgoing<'_>) -> Result<(), Fault> {
-        let message = encode_call(Some(&Json::of(&id)), outgoing.method, &outgoing.params);
+    async fn send(self: &Arc<Self>, id: u64, message: Bytes, outgoing: &Outgoing<'_>) -> Result<(), Fault> {
         match &self.link {
             Link::Pipe(pipe) => pipe.send(message, &outgoing.delivery).await,
             Link::Streamable(link) => link.request(self, id, message, outgoing).await?,
             Link::LegacySse(link) => {
                 let on_401 = outgoing.on_401.clone();
-                link.send(message, on_401, &outgoing.delivery).await?;
+                Box::pin(link.send(message, on_401, &outgoing.delivery)).await?;
             }
         }
         Ok(())
@@ -111,29 +117,35 @@ impl Session {
         self.waiting.lock().contains_key(&id)
     }
 
+    fn encode(&self, id: u64, outgoing: &mut Outgoing<'_>) -> Bytes {
+        let id = Json::of(&id);
+        self.write_meta(&id, outgoing);
+        encode_call(Some(&id), outgoing.method, &outgoing.params)
+    }
+
     /// Replaces what the caller's `_meta` said about its own hop with what is true of ours. The
     /// request's id doubles as its progress token.
-    fn write_meta(&self, id: u64, outgoing: &mut Outgoing<'_>) {
+    fn write_meta(&self, id: &Json, outgoing: &mut Outgoing<'_>) {
         let mut fields = outgoing.params.object("_meta").unwrap_or_default();
         let given = fields.len();
         fields.retain(|key, _| !key.starts_with(meta::PREFIX));
         if outgoing.inbox.is_some_and(|inbox| inbox.wants_progress)
             || fields.get(meta::PROGRESS_TOKEN).is_some()
         {
-            fields.set(meta::PROGRESS_TOKEN, Json::of(&id));
+            fields.set_known(meta::PROGRESS_TOKEN, id.clone());
         }
         let revision = self.revision_for(outgoing.method);
         if let Some(revision) = revision.filter(|revision| revision.is_stateless()) {
             let capabilities = outgoing.capabilities.unwrap_or(self.capabilities);
-            fields.set(meta::PROTOCOL_VERSION, Json::of(&revision));
-            fields.set(meta::CLIENT_INFO, self.context.client_info.clone());
-            fields.set(meta::CLIENT_CAPABILITIES, capabilities.to_json());
+            fields.set_known(meta::PROTOCOL_VERSION, Json::of(&revision));
+            fields.set_known(meta::CLIENT_INFO, self.context.client_info.clone());
+            fields.set_known(meta::CLIENT_CAPABILITIES, capabilities.to_json());
             if let Some(level) = outgoing.inbox.and_then(|inbox| inbox.log_level) {
-                fields.set(meta::LOG_LEVEL, Json::of(level.as_str()));
+                fields.set_known(meta::LOG_LEVEL, Json::of(level.as_str()));
             }
         }
         if !fields.is_empty() {
-            outgoing.params.set("_meta", fields.to_json());
+            outgoing.params.set_known("_meta", fields.to_json());
         } else if given > 0 {
             outgoing.params.remove("_meta");
         }

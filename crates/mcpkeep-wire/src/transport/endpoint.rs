@@ -95,12 +95,12 @@ impl Endpoint {
     /// Sends it with a token. Only a 2xx comes back as a response.
     pub async fn send(
         &self,
-        request: HttpRequest,
+        mut request: HttpRequest,
         on_401: On401,
         delivery: &Delivery,
     ) -> Result<HttpResponse, Fault> {
         let Some(tokens) = &self.tokens else {
-            return self.attempt(request, None, delivery).await;
+            return self.attempt(&mut request, None, delivery).await;
         };
         let rejected = match on_401 {
             On401::AlreadyRejected(token) => Fault {
@@ -109,7 +109,7 @@ impl Endpoint {
             },
             _ => {
                 let token = tokens.token().await?;
-                let fault = match self.attempt(request.clone(), token, delivery).await {
+                let fault = match self.attempt(&mut request, token, delivery).await {
                     Err(fault) if fault.status == Some(401) => fault,
                     outcome => return outcome,
                 };
@@ -125,14 +125,14 @@ impl Endpoint {
 
     /// Sends it with the token last used, for when the token source may be gone. One that has expired
     /// is not worth a refresh.
-    pub async fn send_parting(&self, request: HttpRequest) -> Result<HttpResponse, Fault> {
+    pub async fn send_parting(&self, mut request: HttpRequest) -> Result<HttpResponse, Fault> {
         let token = self.latest_token.lock().clone();
-        self.attempt(request, token, &Delivery::default()).await
+        self.attempt(&mut request, token, &Delivery::default()).await
     }
 
     async fn repeat(
         &self,
-        request: HttpRequest,
+        mut request: HttpRequest,
         tokens: &dyn TokenSource,
         mut rejected: Fault,
         delivery: &Delivery,
@@ -149,7 +149,7 @@ impl Endpoint {
                     return Err(failure.into());
                 }
             };
-            let attempt = self.attempt(request.clone(), Some(token.clone()), delivery);
+            let attempt = self.attempt(&mut request, Some(token.clone()), delivery);
             rejected = match attempt.await {
                 Err(fault) if fault.status == Some(401) => fault,
                 outcome => return outcome,
@@ -165,7 +165,7 @@ impl Endpoint {
 
     async fn attempt(
         &self,
-        mut request: HttpRequest,
+        request: &mut HttpRequest,
         token: Option<Arc<Secret>>,
         delivery: &Delivery,
     ) -> Result<HttpResponse, Fault> {
@@ -175,7 +175,7 @@ impl Endpoint {
         }
         let (configured, gate) = (self.headers.lock().clone(), delivery.clone());
         request.only_if = Some(Arc::new(move || gate.begin()));
-        let response = match self.wire.http.send(request).await {
+        let response = match self.wire.http.send_borrowed(request).await {
             Ok(response) if response.status.is_success() => return Ok(response),
             Ok(response) => response,
             Err(failed) => {

@@ -83,7 +83,7 @@ impl Streamable {
         let limit = session.context.wire.max_message_bytes;
         if Events::offered_by(&response) {
             let events = Events::new(response, Cursor::default(), limit)?;
-            return self.follow(session, id, events, outgoing).await;
+            return Box::pin(self.follow(session, id, events, outgoing)).await;
         }
         let status = response.status.as_u16();
         let body = response.bytes(limit).await?;

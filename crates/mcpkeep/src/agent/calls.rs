@@ -146,7 +146,7 @@ impl Agent {
             .await
         {
             Err(error) if matches!(error.code(), Code::UnknownServer | Code::InvalidName) => {
-                return Err(self.unknown_exposed(kind, exposed).await);
+                return Err(Box::pin(self.unknown_exposed(kind, exposed)).await);
             }
             found => found?,
         };
@@ -174,7 +174,7 @@ impl Agent {
         }
         match name {
             Some(name) => Ok((supervisor.name.to_string(), name)),
-            None => Err(self.unknown_exposed(kind, exposed).await),
+            None => Err(Box::pin(self.unknown_exposed(kind, exposed)).await),
         }
     }
 

@@ -58,8 +58,7 @@ impl Account {
         if let Some(grant) = cached() {
             return Ok(grant);
         }
-        let loaded = self
-            .load_grant(remote)
+        let loaded = Box::pin(self.load_grant(remote))
             .await?
             .map(|(grant, _)| Arc::new(grant));
         // A refresh that ended while we were loading has cached something newer.
@@ -154,7 +153,7 @@ impl Tokens {
 impl TokenSource for Tokens {
     async fn token(&self) -> Result<Option<Arc<Secret>>> {
         if let Auth::Supplier(supplier) = &self.auth {
-            return Ok(Some(Arc::new(bounded(supplier.token(None)).await?)));
+            return Ok(Some(Arc::new(Box::pin(bounded(supplier.token(None))).await?)));
         }
         let Some(grant) = self.account.grant(&self.remote).await? else {
             return Ok(None);
@@ -164,9 +163,9 @@ impl TokenSource for Tokens {
             return Ok(Some(grant.access.clone()));
         }
         if grant.is_expired(now) {
-            self.account.renew(&self.remote, Reason::Due).await?;
+            Box::pin(self.account.renew(&self.remote, Reason::Due)).await?;
         } else {
-            self.account.renew_early(&self.remote).await;
+            Box::pin(self.account.renew_early(&self.remote)).await;
         }
         self.renewed().await
     }

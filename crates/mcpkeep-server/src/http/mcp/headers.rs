@@ -8,6 +8,8 @@ use mcpkeep::{Entry, Json};
 pub(super) const JSON: &str = "application/json";
 pub(super) const EVENTS: &str = "text/event-stream";
 
+const USUAL_ACCEPT: &str = "application/json, text/event-stream";
+
 /// Which forms of reply the caller can read.
 #[derive(Clone, Copy)]
 pub(super) struct Accept {
@@ -17,8 +19,13 @@ pub(super) struct Accept {
 
 impl Accept {
     pub fn read(headers: &HeaderMap) -> Self {
+        let values = headers.get_all(ACCEPT);
+        if values.iter().any(|value| value == USUAL_ACCEPT) {
+            let (json, events) = (true, true);
+            return Self { json, events };
+        }
         let takes = |ranges: [&str; 3]| {
-            let values = headers.get_all(ACCEPT).iter();
+            let values = values.iter();
             let mut named = values.flat_map(|value| value.to_str().unwrap_or_default().split(','));
             !headers.contains_key(ACCEPT)
                 || named.any(|named| ranges.iter().any(|range| is_type(named, range)))
@@ -44,7 +51,7 @@ pub(super) fn is_json(headers: &HeaderMap) -> bool {
     let named = headers
         .get(CONTENT_TYPE)
         .and_then(|named| named.to_str().ok());
-    named.is_some_and(|named| is_type(named, JSON))
+    named.is_some_and(|named| named == JSON || is_type(named, JSON))
 }
 
 pub(super) fn check_version(headers: &HeaderMap, version: &str) -> Result<(), RpcError> {

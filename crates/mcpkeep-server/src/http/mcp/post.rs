@@ -17,7 +17,7 @@ use super::{Refusal, Visit, acknowledge, headers};
 use crate::bridge::{COMPLETE, INITIALIZE, PROMPTS_GET, RESOURCES_READ, TOOLS_CALL, errors};
 use crate::http::limits::Calls;
 use crate::http::problem::Problem;
-use crate::request::{Envelope, Request, named_version, welcome};
+use crate::request::{Envelope, Meta, Request, welcome};
 use crate::session::{Batch, Terms, batch_refused};
 use crate::telemetry::{Origin, Via};
 
@@ -103,14 +103,15 @@ impl Visit<'_> {
         params: Object,
         calls: Calls,
     ) -> Result<Response, Refusal> {
-        let version = named_version(&params);
-        if version.is_none() && method == INITIALIZE {
+        let meta = Meta::of(&params);
+        let names_version = meta.version().is_some();
+        if !names_version && method == INITIALIZE {
             return Box::pin(self.initialize(id, &params)).await;
         }
         let has_session = self.headers.contains_key(mirror::SESSION_ID);
-        if self.names_stateless_revision() || version.is_some() && !has_session {
+        if self.names_stateless_revision() || names_version && !has_session {
             let meter = (method == LISTEN).then(|| self.meter.clone());
-            let answering = self.stateless(id, method, params, version, calls);
+            let answering = self.stateless(id, method, params, meta, calls);
             return match meter {
                 Some(meter) => Box::pin(meter.stream(answering)).await,
                 None => answering.await,
@@ -134,11 +135,11 @@ impl Visit<'_> {
         self,
         id: Json,
         method: String,
-        params: Object,
-        version: Option<String>,
+        mut params: Object,
+        meta: Meta,
         calls: Calls,
     ) -> Result<Response, Refusal> {
-        let envelope = self.check_stateless(&method, &params, version).await;
+        let envelope = self.check_stateless(&method, &mut params, meta).await;
         let envelope = envelope.map_err(Refusal::bad_request)?;
         if method == LISTEN && !self.accept.events {
             let message = "this needs `Accept: text/event-stream`";
@@ -163,14 +164,14 @@ impl Visit<'_> {
     async fn check_stateless(
         &self,
         method: &str,
-        params: &Object,
-        version: Option<String>,
+        params: &mut Object,
+        meta: Meta,
     ) -> Result<Envelope, RpcError> {
-        if let Some(version) = version {
+        if let Some(version) = meta.version() {
             headers::check_version(self.headers, &version)?;
         }
-        let envelope = Envelope::read(params)?;
-        let name = mirror::name_field(method).and_then(|field| params.string(field));
+        let envelope = meta.take_envelope(params)?;
+        let name = mirror::name_field(method).and_then(|field| params.get(field)?.string());
         headers::check_standard(self.headers, method, name.as_deref())?;
         if let Some(name) = name.filter(|_| method == TOOLS_CALL)
             && let Some(tool) = self.route.remembered_tool(&name).await
