@@ -78,7 +78,10 @@ fn runtime(command: &commands::Command) -> std::io::Result<Runtime> {
     };
     match threads {
         1 => Builder::new_current_thread().enable_all().build(),
-        _ => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+        _ => Builder::new_multi_thread()
+            .worker_threads(threads)
+            .enable_all()
+            .build(),
     }
 }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use futures_util::TryStreamExt;
+use futures_util::stream::FuturesUnordered;
 use mcpkeep_core::lifecycle::{Demand, Event};
 use mcpkeep_core::{Code, Result, ServerName};
 use mcpkeep_store::{Key, Scan, Version};
@@ -19,6 +21,9 @@ use crate::search::ToolIndex;
 use crate::shared::{Shared, closed};
 use crate::supervisor::{Intent, Supervisor};
 use crate::{advice, elicitation};
+
+/// Each server's row points at others, and reading those one by one would mostly be waiting.
+const READ_AT_ONCE: usize = 4;
 
 pub(crate) struct Roster {
     pub shared: Arc<Shared>,
@@ -208,13 +213,18 @@ impl Roster {
             .tenant(&self.tenant)
             .agent(&self.agent);
         let mut gone = self.servers.read().clone();
+        let mut applying = FuturesUnordered::new();
         for stored in self.shared.records.all::<ServerRow>(scan).await? {
             let Ok(name) = ServerName::new(&stored.key.name) else {
                 continue;
             };
             gone.remove(&name);
-            self.apply(&name, stored).await?;
+            applying.push(async move { self.apply(&name, stored).await });
+            if applying.len() == READ_AT_ONCE {
+                applying.try_next().await?;
+            }
         }
+        while applying.try_next().await?.is_some() {}
         gone.keys().for_each(|name| self.retire(name));
         Ok(())
     }

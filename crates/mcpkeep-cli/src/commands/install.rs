@@ -7,7 +7,7 @@ use mcpkeep::Result;
 
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::hosts::install::{Launch, Target, carry_out, install};
+use crate::hosts::install::{Change, Launch, Target, carry_out, install};
 use crate::hosts::places::Folders;
 use crate::hosts::{self, Host};
 
@@ -43,7 +43,7 @@ pub struct Scope {
     project: Option<PathBuf>,
     /// Only show the change, as a diff
     #[arg(long)]
-    pub dry_run: bool,
+    dry_run: bool,
 }
 
 impl Scope {
@@ -61,6 +61,35 @@ impl Scope {
         };
         Ok((host, Target::all(host, project, context)?))
     }
+
+    /// Makes the changes, and has `describe` tell a person of each. Says whether any was told.
+    pub fn carry_out(
+        &self,
+        mut changes: Vec<Change>,
+        context: &Context,
+        unchanged: String,
+        describe: impl Fn(&Change),
+    ) -> Result<bool> {
+        carry_out(&mut changes, self.dry_run, context)?;
+        let output = &context.output;
+        changes.retain(|change| change.changed);
+        if output.is_json() {
+            return Ok(false);
+        } else if changes.is_empty() {
+            output.note(format!("{unchanged}, so there is nothing to change."));
+            return Ok(false);
+        } else if self.dry_run {
+            output.note("Nothing was changed, since this is a dry run.");
+            return Ok(false);
+        }
+        for change in &changes {
+            describe(change);
+            if let Some(backup) = &change.backup {
+                output.note(format!("Its backup is {}.", backup.display()));
+            }
+        }
+        Ok(true)
+    }
 }
 
 pub async fn run(Args { scope, replace }: Args, context: &Context) -> Result<Exit> {
@@ -71,34 +100,25 @@ pub async fn run(Args { scope, replace }: Args, context: &Context) -> Result<Exi
     if let Some(change) = changes.iter_mut().find(|change| change.has_entry) {
         change.warnings.extend(launch.warning(host));
     }
-    carry_out(&mut changes, scope.dry_run, context)?;
     let output = &context.output;
-    if output.is_json() {
-        return Ok(Exit::Done);
-    }
-    changes.retain(|change| change.changed);
-    if changes.is_empty() {
-        output.note(format!(
-            "{host} already has mcpkeep, so there is nothing to change."
-        ));
-    } else if scope.dry_run {
-        output.note("Nothing was changed, since this is a dry run.");
-    } else {
-        for change in &changes {
-            let file = change.file.display();
-            if change.has_entry {
-                output.note(format!("Put mcpkeep in {file}."));
-            }
-            if !change.removed.is_empty() {
-                output.note(format!("Took {} out of {file}.", change.removed.join(", ")));
-            }
-            if let Some(backup) = &change.backup {
-                output.note(format!("Its backup is {}.", backup.display()));
-            }
+    let describe = |change: &Change| {
+        let file = change.file.display();
+        if change.has_entry {
+            output.note(format!("Put mcpkeep in {file}."));
         }
+        if !change.removed.is_empty() {
+            output.note(format!("Took {} out of {file}.", change.removed.join(", ")));
+        }
+    };
+    if scope.carry_out(
+        changes,
+        context,
+        format!("{host} already has mcpkeep"),
+        describe,
+    )? {
         output.note(format!("Restart {host} to use it."));
     }
-    if stored.is_empty() {
+    if stored.is_empty() && !output.is_json() {
         output.note(format!(
             "mcpkeep has no servers yet; {} takes those that your hosts have.",
             context.suggest("import")

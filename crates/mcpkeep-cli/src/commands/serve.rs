@@ -76,6 +76,8 @@ impl Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    #[cfg(unix)]
+    allow_more_open_files();
     let toolset = args.toolset.toolset()?;
     let mut options = HttpOptions::default();
     options.listen = args.listen;
@@ -122,4 +124,20 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     manager.shutdown().await;
     telemetry.shutdown().await;
     Ok(Exit::Done)
+}
+
+/// A shell commonly starts a program with 1,024, and each connection takes one.
+#[cfg(unix)]
+fn allow_more_open_files() {
+    use rustix::process::{Resource, getrlimit, setrlimit};
+
+    // macOS refuses more than the second, whatever its hard limit says.
+    for wanted in [65_536, 10_240] {
+        let mut limit = getrlimit(Resource::Nofile);
+        let allowed = limit.maximum.map_or(wanted, |most| most.min(wanted));
+        limit.current = limit.current.map(|current| current.max(allowed));
+        if setrlimit(Resource::Nofile, limit).is_ok() {
+            return;
+        }
+    }
 }

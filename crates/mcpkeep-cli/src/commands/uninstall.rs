@@ -5,7 +5,7 @@ use mcpkeep::Result;
 use super::install::Scope;
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::hosts::install::{carry_out, uninstall};
+use crate::hosts::install::uninstall;
 
 /// Take mcpkeep out of an agent host's configuration, and put back what it replaced
 #[derive(clap::Args)]
@@ -25,29 +25,12 @@ pub struct Args {
 
 pub fn run(Args { scope }: Args, context: &Context) -> Result<Exit> {
     let (host, targets) = scope.read(context)?;
-    let mut changes = uninstall(host, targets)?;
-    carry_out(&mut changes, scope.dry_run, context)?;
-    let output = &context.output;
-    if output.is_json() {
-        return Ok(Exit::Done);
-    }
-    changes.retain(|change| change.changed);
-    if changes.is_empty() {
-        output.note(format!(
-            "{host} does not have mcpkeep, so there is nothing to change."
-        ));
-    } else if scope.dry_run {
-        output.note("Nothing was changed, since this is a dry run.");
-    } else {
-        for change in &changes {
-            output.note(format!("Undid the install in {}.", change.file.display()));
-            if !change.restored.is_empty() {
-                output.note(format!("Put back {}.", change.restored.join(", ")));
-            }
-            if let Some(backup) = &change.backup {
-                output.note(format!("Its backup is {}.", backup.display()));
-            }
+    let (output, unchanged) = (&context.output, format!("{host} does not have mcpkeep"));
+    scope.carry_out(uninstall(host, targets)?, context, unchanged, |change| {
+        output.note(format!("Undid the install in {}.", change.file.display()));
+        if !change.restored.is_empty() {
+            output.note(format!("Put back {}.", change.restored.join(", ")));
         }
-    }
+    })?;
     Ok(Exit::Done)
 }

@@ -19,6 +19,8 @@ mod doctor;
 mod events;
 mod hints;
 mod home;
+#[cfg(unix)]
+mod host_streams;
 // The samples are saved where Linux keeps them.
 #[cfg(target_os = "linux")]
 mod hosts;

@@ -1,4 +1,4 @@
-use mcpkeep_testkit::{Reply, Request, TestServer, approve, decline, get, sign_in};
+use mcpkeep_testkit::{Reply, Request, TestIssuer, TestServer, approve, decline, get, sign_in};
 
 use crate::home::Home;
 
@@ -20,6 +20,15 @@ async fn a_sign_in_from_the_first_link_to_logout() {
     }
     assert!(server.issuer().grants().iter().all(|grant| !grant.alive));
     home.assert_transcript("sign_in");
+}
+
+#[tokio::test]
+async fn a_provider_that_does_not_name_itself_in_the_callback_signs_in() {
+    let issuer = TestIssuer::builder().without_iss().start().await;
+    let server = TestServer::builder().protected_by(&issuer).start().await;
+    let home = Home::with(&server).await;
+    home.sign_in().await;
+    assert_eq!(home.json("status box").await["state"], "ready");
 }
 
 #[tokio::test]

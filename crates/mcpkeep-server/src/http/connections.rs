@@ -31,6 +31,13 @@ pub(super) struct Connections {
 }
 
 impl Connections {
+    /// Not generic, so that the relay is compiled once, and in this crate.
+    #[inline(never)]
+    fn serve(&self, socket: TcpStream, routes: Arc<Routes>, place: OwnedSemaphorePermit) {
+        let draining = self.draining.child_token();
+        self.tasks.spawn(serve(socket, routes, draining, place));
+    }
+
     /// Closes idle connections now, and the others after their replies.
     pub async fn drain(self) {
         self.draining.cancel();
@@ -50,11 +57,7 @@ pub(super) async fn accept(
     let accepting = async {
         while let Ok(place) = room.clone().acquire_owned().await {
             match listener.accept().await {
-                Ok((socket, _)) => {
-                    let draining = open.draining.child_token();
-                    open.tasks
-                        .spawn(serve(socket, routes.clone(), draining, place));
-                }
+                Ok((socket, _)) => open.serve(socket, routes.clone(), place),
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(PAUSE_AFTER_FAILURE).await;

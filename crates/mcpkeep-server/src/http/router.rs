@@ -50,9 +50,16 @@ impl Routes {
         Arc::new(Self { app, others })
     }
 
-    pub async fn answer(&self, request: Request<Incoming>, gate: &Gate) -> Result<Response, Infallible> {
+    pub async fn answer(
+        &self,
+        request: Request<Incoming>,
+        gate: &Gate,
+    ) -> Result<Response, Infallible> {
         match mcp::is_ours(request.uri().path()) {
-            true => Ok(gate.run(pin!(mcp::handle(&self.app, request))).await.into_response()),
+            true => Ok(gate
+                .run(pin!(mcp::handle(&self.app, request)))
+                .await
+                .into_response()),
             false => Box::pin(self.others.clone().call(request)).await,
         }
     }

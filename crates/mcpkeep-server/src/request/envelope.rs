@@ -63,7 +63,10 @@ impl Request {
     pub(super) fn meta_with_envelope(&self, params: &Object) -> Object {
         (Meta::of(params).0)
             .with(meta::PROTOCOL_VERSION, Json::of(&self.revision))
-            .with(meta::CLIENT_CAPABILITIES, self.caller.capabilities.to_json())
+            .with(
+                meta::CLIENT_CAPABILITIES,
+                self.caller.capabilities.to_json(),
+            )
             .with(meta::LOG_LEVEL, Json::of(&self.caller.log_level))
     }
 }

@@ -34,7 +34,8 @@ use crate::{Batch, Changes, Commit, Key, Lease, Record, Scan, Store, Version};
 const PATIENCE: Duration = Duration::from_secs(20);
 /// How often a waiter looks for other processes' commits.
 const POLL: Duration = Duration::from_millis(100);
-const READERS: u32 = 4;
+/// Each is a thread with a page cache of its own.
+const READERS: u32 = 2;
 
 /// A [`Store`] in a SQLite file on a local disk. A commit is on disk before it returns.
 pub struct SqliteStore {

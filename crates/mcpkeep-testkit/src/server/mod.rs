@@ -114,21 +114,9 @@ impl TestServer {
         self.state.gate.send_replace(true);
     }
 
-    /// Makes later calls wait at the gate again.
-    pub fn close_gate(&self) {
-        self.state.gate.send_replace(false);
-    }
-
     /// Adds or replaces a tool, and announces it.
     pub fn add_tool(&self, tool: Tool) {
         self.change("tools", |config| config.put_tool(tool));
-    }
-
-    /// Removes a tool, and announces it.
-    pub fn remove_tool(&self, name: &str) {
-        self.change("tools", |config| {
-            config.tools.retain(|tool| tool.name != name);
-        });
     }
 
     /// Replaces every tool, and announces it.

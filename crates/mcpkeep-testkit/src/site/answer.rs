@@ -105,32 +105,6 @@ impl Answer {
         }
     }
 
-    /// Changes a JSON body, or the JSON-RPC response.
-    pub fn edited(self, edit: impl Fn(&mut Value) + Send + 'static) -> Self {
-        let apply = move |text: &[u8]| {
-            let mut json = serde_json::from_slice(text).ok()?;
-            edit(&mut json);
-            Some(json.to_string())
-        };
-        match self {
-            Self::Plain(reply) => match apply(&reply.body) {
-                Some(body) => reply.body(body).into(),
-                None => reply.into(),
-            },
-            Self::Messages(mut feed) => {
-                let edit_response = move |mut message: Message| {
-                    if message.status.is_some() {
-                        message.text = apply(message.text.as_bytes()).unwrap_or(message.text);
-                    }
-                    message
-                };
-                feed.messages = feed.messages.map(edit_response).boxed();
-                Self::Messages(feed)
-            }
-            other => other,
-        }
-    }
-
     /// The response of a service that has no messages to frame; `None` hangs up.
     pub fn into_response(self) -> Option<Response> {
         match self {

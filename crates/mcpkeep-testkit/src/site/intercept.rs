@@ -13,7 +13,6 @@ pub(super) enum Action {
     HoldReply,
     DropReply,
     ReplaceReply(Reply),
-    Edit(Arc<dyn Fn(&mut Value) + Send + Sync>),
 }
 
 pub(super) type RequestRules = Rules<Request, Arc<Action>>;
@@ -44,10 +43,6 @@ impl RequestRules {
             Action::ReplaceReply(reply) => {
                 process().finished().await;
                 reply.clone().into()
-            }
-            Action::Edit(edit) => {
-                let edit = edit.clone();
-                process().edited(move |json| edit(json))
             }
         };
         handle.hit();
@@ -144,11 +139,6 @@ impl InterceptBuilder<'_> {
     /// Processes the request, and sends `reply` instead, as a failing gateway would.
     pub fn replace_reply(self, reply: Reply) -> Intercept {
         self.install(Action::ReplaceReply(reply))
-    }
-
-    /// Processes the request, and changes the JSON body or the whole JSON-RPC response.
-    pub fn edit_reply(self, edit: impl Fn(&mut Value) + Send + Sync + 'static) -> Intercept {
-        self.install(Action::Edit(Arc::new(edit)))
     }
 
     fn answer(self, answer: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Intercept {

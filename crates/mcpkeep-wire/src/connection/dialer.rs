@@ -93,7 +93,7 @@ impl<'a> Dialer<'a> {
         let detected = self.in_time(async {
             match self.address {
                 Address::Url(_, transport) => self.detect_http(*transport, first).await,
-                _ => self.detect_on_pipe(first).await,
+                _ => Box::pin(self.detect_on_pipe(first)).await,
             }
         });
         Ok(detected.await?)

@@ -48,7 +48,10 @@ impl HttpClient {
     }
 
     /// As [`HttpClient::send`], for a caller that may have to send it again.
-    pub(crate) async fn send_borrowed(&self, request: &HttpRequest) -> Result<HttpResponse, HttpError> {
+    pub(crate) async fn send_borrowed(
+        &self,
+        request: &HttpRequest,
+    ) -> Result<HttpResponse, HttpError> {
         let (mut request, mut followed) = (Cow::Borrowed(request), 0);
         loop {
             let response = self
@@ -86,6 +89,8 @@ impl HttpClient {
     }
 
     async fn send_once(&self, request: &HttpRequest) -> Result<HttpResponse, HttpError> {
+        // Requests that are ready together are then written together, and wake their server once.
+        tokio::task::yield_now().await;
         loop {
             let pooled = self.pool.take(origin_of(&request.url), &request.reach);
             let reused = pooled.is_some();

@@ -101,7 +101,12 @@ impl Session {
         outcome
     }
 
-    async fn send(self: &Arc<Self>, id: u64, message: Bytes, outgoing: &Outgoing<'_>) -> Result<(), Fault> {
+    async fn send(
+        self: &Arc<Self>,
+        id: u64,
+        message: Bytes,
+        outgoing: &Outgoing<'_>,
+    ) -> Result<(), Fault> {
         match &self.link {
             Link::Pipe(pipe) => pipe.send(message, &outgoing.delivery).await,
             Link::Streamable(link) => link.request(self, id, message, outgoing).await?,

@@ -127,7 +127,8 @@ impl Endpoint {
     /// is not worth a refresh.
     pub async fn send_parting(&self, mut request: HttpRequest) -> Result<HttpResponse, Fault> {
         let token = self.latest_token.lock().clone();
-        self.attempt(&mut request, token, &Delivery::default()).await
+        self.attempt(&mut request, token, &Delivery::default())
+            .await
     }
 
     async fn repeat(

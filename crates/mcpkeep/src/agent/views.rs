@@ -8,6 +8,7 @@ use mcpkeep_core::lifecycle::{Demand, Event};
 use mcpkeep_core::{Result, Status};
 use mcpkeep_wire::ListKind;
 use tokio::sync::watch;
+use tokio::task::consume_budget;
 use tokio::time::timeout;
 
 use super::Agent;
@@ -79,12 +80,13 @@ impl Agent {
     /// Returns whether they all ended in time.
     pub async fn wait_settled(&self, wait: Duration) -> Result<bool> {
         let servers = self.roster.keep_connected().await?;
-        Ok(timeout(
-            wait,
-            join_all(servers.iter().map(|supervisor| supervisor.settled())),
-        )
-        .await
-        .is_ok())
+        if wait.is_zero() {
+            // A timer would let every attempt that has just begun go ahead of the caller.
+            consume_budget().await;
+            return Ok(servers.iter().all(|supervisor| supervisor.is_settled()));
+        }
+        let settling = join_all(servers.iter().map(|supervisor| supervisor.settled()));
+        Ok(timeout(wait, settling).await.is_ok())
     }
 
     /// Every tool under its exposed name, remembered ones included. It connects nothing.

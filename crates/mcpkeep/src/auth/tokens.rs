@@ -153,7 +153,9 @@ impl Tokens {
 impl TokenSource for Tokens {
     async fn token(&self) -> Result<Option<Arc<Secret>>> {
         if let Auth::Supplier(supplier) = &self.auth {
-            return Ok(Some(Arc::new(Box::pin(bounded(supplier.token(None))).await?)));
+            return Ok(Some(Arc::new(
+                Box::pin(bounded(supplier.token(None))).await?,
+            )));
         }
         let Some(grant) = self.account.grant(&self.remote).await? else {
             return Ok(None);

@@ -137,19 +137,19 @@ impl Supervisor {
         let (connection, listing) = match self.connect_and_list(run, &plan, &chores).await {
             Ok(connected) => connected,
             Err(failure) if failure.error.class() == Class::SignIn => {
-                self.record_challenge(&plan, &failure, false).await?;
-                return Err(self.await_sign_in(&plan, make_link, failure.error).await);
+                Box::pin(self.record_challenge(&plan, &failure, false)).await?;
+                return Err(Box::pin(self.await_sign_in(&plan, make_link, failure.error)).await);
             }
             Err(failure) => return Err(self.in_context(failure.error)),
         };
-        self.remember(&plan, &listing, &chores).await;
+        Box::pin(self.remember(&plan, &listing, &chores)).await;
         if let Some(tokens) = &plan.tokens {
             tokens.account.note_accepted().await?;
         }
         if let Some(need) = self.intent().binding_need() {
             self.adopt(&mut self.inner.lock(), run, listing);
             connection.close().await;
-            return Err(self.await_sign_in(&plan, make_link, need).await);
+            return Err(Box::pin(self.await_sign_in(&plan, make_link, need)).await);
         }
         let revision = connection.dialect().revision.as_str();
         let live = Arc::new(Live::new(run, connection, plan, chores));

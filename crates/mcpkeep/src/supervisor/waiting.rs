@@ -23,6 +23,10 @@ impl Supervisor {
         }
     }
 
+    pub fn is_settled(&self) -> bool {
+        self.inner.lock().lifecycle.is_settled()
+    }
+
     /// Unbounded, for callers that bring their own deadline.
     pub async fn settled(&self) {
         self.wait_until(|inner| inner.lifecycle.is_settled()).await;

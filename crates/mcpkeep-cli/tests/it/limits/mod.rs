@@ -8,13 +8,14 @@ mod streams;
 
 use crate::home::Home;
 
-/// 256 MiB of data, and 60 seconds.
-const CAPS: &str = "ulimit -d 262144 && ulimit -t 60 && ulimit -c 0";
+/// 256 MiB of data, 60 seconds, and as few open files as macOS gives, which `serve` has to raise.
+const CAPS: &str = "ulimit -d 262144 && ulimit -t 60 && ulimit -c 0 && ulimit -Sn 256";
 
 fn capped(mut home: Home) -> Home {
     home.ulimits = Some(CAPS);
     // Each thread's stack counts as data.
     home.env.insert("TOKIO_WORKER_THREADS", "2".to_owned());
+    home.env.insert("MCPKEEP_THREADS", "2".to_owned());
     home
 }
 

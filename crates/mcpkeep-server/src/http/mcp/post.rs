@@ -35,13 +35,19 @@ impl Visit<'_> {
             return Err(Refusal::saying(StatusCode::NOT_ACCEPTABLE, message));
         }
         let frame = Frame::parse(self.read(body).await?);
-        let calls = match self.meter.begin_calls(frame.as_ref().map_or(0, calls_in)) {
+        let count = frame.as_ref().map_or(0, calls_in);
+        let calls = match self.meter.begin_calls(count) {
             Ok(calls) => calls,
             Err(error) => return Ok(Problem::from(error).into_response()),
         };
         let passed_on = match frame {
             Ok(Frame::Single(Message::Request { id, method, params })) => {
                 let answering = self.request(id.clone(), method, params, calls).await;
+                if count > 0 {
+                    // Results that are ready together are then written together, and wake their
+                    // caller once.
+                    tokio::task::yield_now().await;
+                }
                 return Ok(answering.unwrap_or_else(|refusal| refusal.of(Some(id))));
             }
             Ok(Frame::Batch(batch)) => return Box::pin(self.batch(batch, calls)).await,

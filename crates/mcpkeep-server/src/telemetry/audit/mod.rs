@@ -10,6 +10,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use mcpkeep::{Code, Error, Result};
 use prometheus_client::metrics::counter::Counter;
+use tokio::sync::mpsc::{Sender, channel};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::record::{Names, Record};
@@ -18,7 +19,8 @@ use self::writer::{Order, Writer, open_file};
 const MOST_WAITING: usize = 32_768;
 
 pub(super) struct AuditLog {
-    records: SyncSender<Record>,
+    /// Unlike the standard one, this queue takes memory only as it fills.
+    records: Sender<Record>,
     orders: SyncSender<Order>,
     dropped: Counter,
     closed: CancellationToken,
@@ -32,7 +34,7 @@ impl AuditLog {
                 .with_hint("name a file in a folder that exists, and that this user may write to")
         };
         let file = open_file(&path).map_err(cannot_open)?;
-        let (records, waiting) = sync_channel(MOST_WAITING);
+        let (records, waiting) = channel(MOST_WAITING);
         let (orders, ordered) = sync_channel(16);
         let closed = CancellationToken::new();
         let on_end = closed.clone().drop_guard();

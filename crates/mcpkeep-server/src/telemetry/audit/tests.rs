@@ -29,7 +29,7 @@ impl Write for Disk {
 
 /// With no thread: the test says when the writer runs.
 fn log_on_disk(queue: usize, room: usize) -> (AuditLog, Writer<Disk>) {
-    let (records, waiting) = sync_channel(queue);
+    let (records, waiting) = channel(queue);
     let log = AuditLog {
         records,
         orders: sync_channel(1).0,

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use mcpkeep::{Clock, SystemClock};
 use prometheus_client::metrics::counter::Counter;
+use tokio::sync::mpsc::Receiver as Queue;
 
 use super::{MOST_WAITING, Record};
 
@@ -29,7 +30,7 @@ pub(super) fn open_file(path: &Path) -> io::Result<File> {
 
 pub(super) struct Writer<W> {
     pub file: W,
-    waiting: Receiver<Record>,
+    waiting: Queue<Record>,
     dropped: Counter,
     /// How many of the dropped records the log itself has owned up to.
     admitted: u64,
@@ -62,7 +63,7 @@ impl Writer<File> {
 }
 
 impl<W: Write> Writer<W> {
-    pub fn new(file: W, waiting: Receiver<Record>, dropped: Counter) -> Self {
+    pub fn new(file: W, waiting: Queue<Record>, dropped: Counter) -> Self {
         Self {
             file,
             waiting,
@@ -78,7 +79,7 @@ impl<W: Write> Writer<W> {
         let mut text = Vec::new();
         for _ in 0..MOST_WAITING.div_ceil(LINES_AT_ONCE) {
             text.clear();
-            let records = self.waiting.try_iter().take(LINES_AT_ONCE);
+            let records = std::iter::from_fn(|| self.waiting.try_recv().ok()).take(LINES_AT_ONCE);
             records.for_each(|record| record.write_line(&mut text));
             if text.is_empty() {
                 break;
