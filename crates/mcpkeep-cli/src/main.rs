@@ -37,9 +37,6 @@ use crate::output::Output;
 use crate::signals::Signals;
 use crate::usage::Cli;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let cli = match usage::parse() {
         Ok(cli) => cli,

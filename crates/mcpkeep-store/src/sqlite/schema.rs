@@ -17,6 +17,8 @@ const APPLICATION_ID: i64 = 0x6d63_706b;
 const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_records.sql")];
 const FORMAT: i64 = MIGRATIONS.len() as i64;
 const BUSY_PAUSE: Duration = Duration::from_millis(10);
+/// 256 KiB. The system caches the file too, and the default of 2 MB fills as the feed moves on.
+const CACHE_SIZE: &str = "-256";
 const WRITER_SETTINGS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA secure_delete = ON;
@@ -28,6 +30,7 @@ pub(super) fn options(path: &Path, patience: Duration) -> SqliteConnectOptions {
         .filename(path)
         .busy_timeout(patience)
         .page_size(file::PAGE_SIZE)
+        .pragma("cache_size", CACHE_SIZE)
         .pragma("temp_store", "MEMORY")
         .disable_statement_logging()
 }
