@@ -37,6 +37,7 @@ pub const TOML_EDITS: Oracle = Oracle {
             "\n",
             "s = { a = { b = 1.5 }, z.y = 2001-01-01 } # inline\n[[t]]\n",
         ],
+        &["a", "", "k = 1\r\n[s.a]\r\nK = [\"\"\"x\ny\r\n\"\"\"]\r\n"],
         &["new", "", "s.a.b = true\n# last"],
         &["a", "x\ny\r\n\u{7f}", "k = 1\r\n"],
     ],

@@ -2,17 +2,24 @@
 
 use mcpkeep::Result;
 use serde_json::Value;
-use toml_edit::visit_mut::{VisitMut, visit_table_mut};
+use toml_edit::visit_mut::{VisitMut, visit_table_mut, visit_value_mut};
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use super::{Clipping, Tree};
 use crate::hosts::document::parse_toml;
 
-pub struct TomlTree(DocumentMut);
+pub struct TomlTree {
+    document: DocumentMut,
+    /// `toml_edit` writes none of them.
+    has_carriage_returns: bool,
+}
 
 impl TomlTree {
     pub fn parse(text: &str) -> Result<Self> {
-        parse_toml(text).map(Self)
+        Ok(Self {
+            document: parse_toml(text)?,
+            has_carriage_returns: text.contains('\r'),
+        })
     }
 
     /// A header's comments belong to its table, but may well be about the file or the tables below.
@@ -22,15 +29,15 @@ impl TomlTree {
             return;
         };
         let mut later = Vec::new();
-        each_table(self.0.as_item_mut(), |table| {
+        each_table(self.document.as_item_mut(), |table| {
             later.extend(table.position().filter(|at| *at > position));
         });
         let Some(next) = later.into_iter().min() else {
-            let trailing = self.0.trailing().as_str().unwrap_or_default();
+            let trailing = self.document.trailing().as_str().unwrap_or_default();
             let trailing = format!("{comments}{trailing}");
-            return self.0.set_trailing(trailing);
+            return self.document.set_trailing(trailing);
         };
-        each_table(self.0.as_item_mut(), |table| {
+        each_table(self.document.as_item_mut(), |table| {
             if table.position() == Some(next) {
                 let joined = format!("{comments}{}", prefix(table));
                 table.decor_mut().set_prefix(joined);
@@ -47,25 +54,31 @@ impl TomlTree {
             is_found |= rest.is_some();
             rest
         };
-        each_table(self.0.as_item_mut(), |table| {
+        each_table(self.document.as_item_mut(), |table| {
             if let Some(rest) = without(prefix(table)) {
                 table.decor_mut().set_prefix(rest);
             }
         });
-        if let Some(rest) = without(self.0.trailing().as_str().unwrap_or_default()) {
-            self.0.set_trailing(rest);
+        if let Some(rest) = without(self.document.trailing().as_str().unwrap_or_default()) {
+            self.document.set_trailing(rest);
         }
     }
 }
 
 impl Tree for TomlTree {
     fn set(&mut self, path: &[String], value: &Value) -> Option<()> {
-        put(&mut self.0, path, Item::Value(input(value)?))
+        put(&mut self.document, path, Item::Value(input(value)?))
     }
 
     fn copy(&self, path: &[String]) -> Option<Clipping> {
-        let mut item = path.iter().try_fold(self.0.as_item(), Item::get)?.clone();
+        let mut item = path
+            .iter()
+            .try_fold(self.document.as_item(), Item::get)?
+            .clone();
         let position = first_header(&mut item).map_or(0, |(position, _)| position);
+        if self.has_carriage_returns {
+            StringsOnOneLine.visit_item_mut(&mut item);
+        }
         let mut alone = DocumentMut::new();
         put(&mut alone, path, item)?;
         Some(Clipping {
@@ -86,23 +99,23 @@ impl Tree for TomlTree {
             table.set_position(table.position().map(|_| start + count));
             count += isize::from(table.position().is_some());
         });
-        each_table(self.0.as_item_mut(), |table| {
+        each_table(self.document.as_item_mut(), |table| {
             if let Some(later) = table.position().filter(|at| *at >= start) {
                 table.set_position(Some(later.saturating_add(count)));
             }
         });
-        put(&mut self.0, path, item)
+        put(&mut self.document, path, item)
     }
 
     fn remove(&mut self, path: &[String]) -> Option<()> {
         let (key, parents) = path.split_last()?;
-        let mut removed = table_at(&mut self.0, parents)?.remove(key)?;
+        let mut removed = table_at(&mut self.document, parents)?.remove(key)?;
         self.keep_comments_of(&mut removed);
         Some(())
     }
 
     fn text(&self) -> String {
-        self.0.to_string()
+        self.document.to_string()
     }
 }
 
@@ -138,10 +151,7 @@ fn input(value: &Value) -> Option<toml_edit::Value> {
         Value::Null => return None,
         Value::Bool(flag) => (*flag).into(),
         Value::Number(number) => number.as_i64()?.into(),
-        // On one line, or its line breaks would become those of the file. TOML has JSON's escapes.
-        Value::String(text) if text.contains('\n') => {
-            value.to_string().replace('\x7f', "\\u007f").parse().ok()?
-        }
+        Value::String(text) if text.contains('\n') => on_one_line(text)?,
         Value::String(text) => text.into(),
         Value::Array(items) => items.iter().map(input).collect::<Option<_>>()?,
         Value::Object(members) => {
@@ -149,6 +159,25 @@ fn input(value: &Value) -> Option<toml_edit::Value> {
             members.collect::<Option<_>>()?
         }
     })
+}
+
+/// Otherwise its line breaks would become those of the file. TOML has JSON's escapes.
+fn on_one_line(text: &str) -> Option<toml_edit::Value> {
+    let quoted = Value::from(text).to_string();
+    quoted.replace('\x7f', "\\u007f").parse().ok()
+}
+
+struct StringsOnOneLine;
+
+impl VisitMut for StringsOnOneLine {
+    fn visit_value_mut(&mut self, value: &mut toml_edit::Value) {
+        let broken = value.as_str().filter(|text| text.contains('\n'));
+        if let Some(mut escaped) = broken.and_then(on_one_line) {
+            *escaped.decor_mut() = value.decor().clone();
+            *value = escaped;
+        }
+        visit_value_mut(self, value);
+    }
 }
 
 /// The position of an item's first `[header]`, and the comments and blank lines above it.
