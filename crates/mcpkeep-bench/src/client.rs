@@ -89,9 +89,11 @@ impl Client {
         Ok(client)
     }
 
-    /// Calls `echo` or `large`, and checks the id and every byte of the text.
+    /// Calls `echo` or `large`, and checks the id and every byte of the text. That starts with the
+    /// prefix, so that the upstream can refuse a call which was meant for another server.
     pub async fn call(&mut self, prefix: &str, tool: &str) -> Result<()> {
-        let (name, text) = (format!("{prefix}{tool}"), format!("call {:012}", next_id()));
+        let name = format!("{prefix}{tool}");
+        let text = format!("{prefix}call {:012}", next_id());
         let result = self
             .request("tools/call", Some(&name), &payload::call(&name, &text))
             .await?;

@@ -15,9 +15,11 @@ const SPELL: Duration = Duration::from_secs(2);
 
 /// One subject under load.
 pub struct Load<'a> {
-    pub process: Option<&'a Process>,
-    pub clients: Vec<Client>,
-    pub prefixes: Vec<String>,
+    process: Option<&'a Process>,
+    clients: Vec<Client>,
+    prefixes: Vec<String>,
+    /// All that were answered, those that warmed it up included.
+    pub calls: usize,
 }
 
 /// Times are in microseconds for each call.
@@ -36,11 +38,16 @@ impl<'a> Load<'a> {
         connections: usize,
     ) -> Result<Self> {
         let clients = try_join_all((0..connections).map(|_| Client::connect(target))).await?;
-        Ok(Self {
+        Ok(Self::of(process, clients, target.prefixes.clone()))
+    }
+
+    pub fn of(process: Option<&'a Process>, clients: Vec<Client>, prefixes: Vec<String>) -> Self {
+        Self {
             process,
             clients,
-            prefixes: target.prefixes.clone(),
-        })
+            prefixes,
+            calls: 0,
+        }
     }
 
     async fn measure(&mut self, upstream: &Upstream, tool: &str) -> Result<Cost> {
@@ -76,7 +83,9 @@ impl<'a> Load<'a> {
                 }
                 anyhow::Ok(latencies)
             });
-        Ok(try_join_all(callers).await?.concat())
+        let latencies = try_join_all(callers).await?.concat();
+        self.calls += latencies.len();
+        Ok(latencies)
     }
 }
 

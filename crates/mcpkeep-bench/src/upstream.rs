@@ -4,14 +4,14 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::net::TcpSocket;
 
 use crate::http::{Message, Socket};
-use crate::payload::{self, Era, LARGE, LARGE_TEXT, TOKEN};
+use crate::payload::{self, ECHO, Era, LARGE, LARGE_TEXT, TOKEN};
 
 #[derive(Clone, Copy)]
 pub struct Kind {
@@ -198,10 +198,14 @@ fn reply(kind: Kind, server: &str, rpc: &Rpc<'_>) -> Result<Answer> {
     let result = match (rpc.method, kind.era) {
         ("tools/call", _) => {
             let text = rpc.params.arguments.as_ref().context("no arguments")?.text;
-            let more = if rpc.params.name == Some(LARGE) {
-                LARGE_TEXT.as_str()
-            } else {
-                ""
+            let is_ours = text
+                .split_once('_')
+                .is_none_or(|(meant, _)| meant == server);
+            ensure!(is_ours, "a call for another server");
+            let more = match rpc.params.name {
+                Some(ECHO) => "",
+                Some(LARGE) => LARGE_TEXT.as_str(),
+                _ => bail!("no such tool"),
             };
             return Ok(respond(&[
                 opening,

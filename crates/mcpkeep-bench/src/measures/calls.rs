@@ -1,6 +1,6 @@
 //! What one relayed call costs.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::Bench;
 use crate::chart::Panel;
@@ -21,13 +21,19 @@ async fn beside_nginx(
     tool: &str,
     connections: usize,
 ) -> Result<[Cost; 2]> {
-    let (_home, ours) = connected(&bench.upstream, kind, 1).await?;
+    let (home, ours) = connected(&bench.upstream, kind, 1).await?;
     let nginx = nginx(&bench.upstream, kind).await?;
     let mut loads = [
         Load::on(Some(&ours.process), &ours.target(kind.era, 1), connections).await?,
         Load::on(Some(&nginx.process), &nginx.target, connections).await?,
     ];
-    compare(&mut loads, &bench.upstream, tool, bench.rounds).await
+    let costs = compare(&mut loads, &bench.upstream, tool, bench.rounds).await?;
+    let calls = loads[0].calls;
+    drop(loads);
+    ours.process.stop().await?;
+    let audited = home.audited_calls()?;
+    ensure!(audited == calls, "{audited} of {calls} calls were audited");
+    Ok(costs)
 }
 
 fn cpu_beside_nginx([ours, nginx]: [Cost; 2]) -> Pair<'static> {

@@ -109,11 +109,7 @@ pub async fn stdio(bench: &Bench, report: &mut Report) -> Result<()> {
             ensure!(client.list().await? == kind.tools, "the list is not whole");
             client.call(prefix, ECHO).await?;
             starts[subject].push(process.age_ms());
-            let load = Load {
-                process: Some(&process),
-                clients: vec![client],
-                prefixes: vec![prefix.to_owned()],
-            };
+            let load = Load::of(Some(&process), vec![client], vec![prefix.to_owned()]);
             let (mut loads, upstream) = ([load], &bench.upstream);
             cpus[subject].push(compare(&mut loads, upstream, ECHO, 1).await?[0].cpu);
             sizes[subject].push(process.resident_mib()?);

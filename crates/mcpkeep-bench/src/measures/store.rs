@@ -15,28 +15,19 @@ use crate::upstream::Kind;
 
 const SERVERS_EACH: usize = 10;
 
-/// A PostgreSQL store of this many tenants, and the key of the one whose servers are in use.
+/// A PostgreSQL store of this many tenants, whose servers have all connected, and the first one's key.
 async fn filled(bench: &Bench, variable: &str, tenants: usize) -> Result<(Home, String)> {
     let url = std::env::var(variable)
         .with_context(|| format!("{variable} is not set: run scripts/bench"))?;
     let home = Home::new(Some(url))?;
     let admin = home.run(&["key", "create", "--admin"]).await?;
     let service = home.serve(&admin, &["--idle-after", "1s"]).await?;
-    let mut set = server_set(&bench.upstream, Kind::of(Era::Stateless), SERVERS_EACH);
-    let ready = service.api().await?.reconcile("t0", &set).await?;
-    ensure!(ready == SERVERS_EACH, "not every server is ready");
-    // Otherwise filling the store would connect each of them.
-    for spec in set
-        .as_object_mut()
-        .into_iter()
-        .flat_map(|set| set.values_mut())
-    {
-        spec["disabled"] = json!(true);
-    }
-    let writers = (1..=4).map(async |first| {
+    let set = server_set(&bench.upstream, Kind::of(Era::Stateless), SERVERS_EACH);
+    let writers = (0..4).map(async |first| {
         let mut api = service.api().await?;
         for tenant in (first..tenants).step_by(4) {
-            api.reconcile(&format!("t{tenant}"), &set).await?;
+            let ready = api.reconcile(&format!("t{tenant}"), &set).await?;
+            ensure!(ready == SERVERS_EACH, "not every server is ready");
         }
         anyhow::Ok(())
     });

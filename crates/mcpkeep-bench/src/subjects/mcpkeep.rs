@@ -1,6 +1,7 @@
 //! Our own binary, set up as a person or a platform would: by its commands and its REST API.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -51,6 +52,14 @@ impl Home {
         Ok(String::from_utf8(output.stdout)?.trim().to_owned())
     }
 
+    fn audit_log(&self) -> PathBuf {
+        self.folder.path().join("audit.jsonl")
+    }
+
+    pub fn audited_calls(&self) -> Result<usize> {
+        Ok(memchr::memchr_iter(b'\n', &std::fs::read(self.audit_log())?).count())
+    }
+
     /// With the audit log on, and limits that are raised but still checked. Metrics are always on.
     pub async fn serve(&self, key: &str, more: &[&str]) -> Result<Service> {
         let address = free_address()?;
@@ -61,10 +70,8 @@ impl Home {
             "--max-concurrent-calls",
             "1000",
         ]);
-        command.args(["--allow-private", "127.0.0.1/32"]).args(more);
-        command
-            .arg("--audit-log")
-            .arg(self.folder.path().join("audit.jsonl"));
+        command.args(["--threads", "1", "--allow-private", "127.0.0.1/32"]);
+        command.args(more).arg("--audit-log").arg(self.audit_log());
         let process = Process::start(&mut command)?.listening_on(address).await?;
         Ok(Service {
             process,
