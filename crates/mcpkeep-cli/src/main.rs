@@ -1,6 +1,6 @@
 //! The `mcpkeep` command: arguments in, text or JSON out.
 //!
-//! It knows only the library's public API. Each file in [`commands`] is one command, which gets its
+//! It knows only the library and the server. Each file in [`commands`] is one command, which gets its
 //! manager and its output from a [`Context`] and returns an [`Exit`].
 
 mod arguments;

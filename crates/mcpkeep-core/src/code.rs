@@ -54,6 +54,8 @@ codes! {
         InvalidArguments = "invalid_arguments",
         /// A callback is forged, already used, or from the wrong issuer.
         InvalidCallback = "invalid_callback",
+        /// A request to the service has no API key or page login, or one that is no good.
+        InvalidKey = "invalid_key",
         /// The agent has no such server.
         UnknownServer = "unknown_server",
         /// The store knows no such tenant.

@@ -1,7 +1,7 @@
 //! An agent as one MCP server, for hosts of either protocol era, over stdio and HTTP.
 //!
 //! This crate faces hosts. It knows nothing of stores, OAuth or how servers are reached, and uses
-//! only the public API of [`mcpkeep`].
+//! only [`mcpkeep`].
 //!
 //! Start with [`Endpoint`]. [`Endpoint::serve_stream`] serves one host on a byte stream, and
 //! [`HttpServer`] serves every agent over HTTP, along with the REST API and the Connect page.

@@ -34,6 +34,7 @@ impl Debug for Launch {
 }
 
 /// A started server.
+#[non_exhaustive]
 pub struct Child {
     /// Our messages go here. Dropping it is the first request to stop.
     pub stdin: Box<dyn AsyncWrite + Send + Unpin>,
@@ -43,6 +44,23 @@ pub struct Child {
     pub stderr: Box<dyn AsyncRead + Send + Unpin>,
     /// Dropping this kills it and all that it started.
     pub process: Box<dyn Process>,
+}
+
+impl Child {
+    /// A server with these three streams.
+    pub fn new(
+        stdin: impl AsyncWrite + Send + Unpin + 'static,
+        stdout: impl AsyncRead + Send + Unpin + 'static,
+        stderr: impl AsyncRead + Send + Unpin + 'static,
+        process: impl Process,
+    ) -> Self {
+        Self {
+            stdin: Box::new(stdin),
+            stdout: Box::new(stdout),
+            stderr: Box::new(stderr),
+            process: Box::new(process),
+        }
+    }
 }
 
 /// The life of a started server.

@@ -15,6 +15,7 @@ pub struct Author {
     /// addresses other than link-local ones.
     pub is_local: bool,
     /// Passes on only specs that others wrote, such as a catalog's, and these keep their standing.
+    #[doc(hidden)]
     pub only_passes_on: bool,
 }
 

@@ -57,6 +57,7 @@ mod toolset;
 mod upkeep;
 
 pub use async_trait::async_trait;
+pub use bytes::Bytes;
 pub use mcpkeep_core::{
     Class, Clock, Code, Error, GrantType, Link, OAuthSettings, OsRandom, Random, Result, Secret,
     ServerName, ServerSpec, Source, State, Status, SystemClock, Timestamp, TokenAuthMethod,
@@ -68,6 +69,7 @@ pub use mcpkeep_wire::{
     ByteStream, Child, InProcessServer, Json, Launch, ListKind, Network, Process, Spawner,
     SystemNetwork, SystemSpawner,
 };
+pub use url::Url;
 
 pub use crate::agent::{
     Agent, Availability, Changes, Check, Diagnosis, Login, LoginOptions, Outcome, PendingTools,
@@ -113,7 +115,7 @@ pub mod store {
 pub mod protocol {
     pub use mcpkeep_wire::{
         Capabilities, Frame, LogLevel, Malformed, Message, Notification, Object, Question,
-        Revision, RpcError, ServerInfo, Step, meta, mirror,
+        Revision, RpcError, ServerInfo, Step, meta,
     };
 
     pub use crate::agent::{Notifications, Questions, Subscription};
@@ -127,6 +129,7 @@ pub mod protocol {
 pub mod internal {
     pub use mcpkeep_core::text::{nearest, redact};
     pub use mcpkeep_wire::http::{HttpClient, HttpOptions, HttpRequest, Reach};
+    pub use mcpkeep_wire::mirror;
 
     pub use crate::files::{LooseJson, Repeat, TextFile, fault_at};
     pub use crate::mail::{Inbox, Mail, Mailbox};

@@ -9,7 +9,7 @@ use futures_util::stream::{BoxStream, unfold};
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Class, Code, Error, Result};
 use mcpkeep_wire::{
-    Capabilities, Exchange, Failure, ListKind, Object, Question, Request, RpcError, Step,
+    Capabilities, Exchange, Failure, ListKind, LogLevel, Object, Question, Request, RpcError, Step,
 };
 
 use tokio::task::JoinSet;
@@ -29,7 +29,7 @@ pub struct Caller {
     /// The questions that it can answer. Only these, and the elicitation handler's, are declared.
     pub capabilities: Capabilities,
     /// The least severe log level that it wants, if it wants logs.
-    pub log_level: Option<String>,
+    pub log_level: Option<LogLevel>,
     /// Whether it takes a stateless server's `input_required` result as it is, and retries by
     /// itself. Otherwise each of its questions comes as a [`Step::Question`].
     pub takes_input_required: bool,
@@ -165,7 +165,7 @@ impl Sending {
         let mut request = Request::new(self.method.clone(), self.params.clone(), deadline);
         request.tool = tool.as_ref().map(|tool| tool.item().clone());
         request.caller = self.caller.id;
-        request.log_level.clone_from(&self.caller.log_level);
+        request.log_level = self.caller.log_level;
         // Questions that only the handler can answer must come to us one by one.
         request.return_input_required =
             self.caller.takes_input_required && capabilities == self.caller.capabilities;

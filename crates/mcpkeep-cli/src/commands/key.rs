@@ -33,7 +33,7 @@ enum Action {
         #[arg(long, value_name = "NAME", conflicts_with = "admin")]
         for_agent: Option<String>,
     },
-    /// Show the keys of all tenants, without their secrets
+    /// Show all keys, or those of the tenant in --tenant, without their secrets
     #[command(alias = "ls", after_help = "Example:\n  mcpkeep key list --json")]
     List,
     /// End a key, and the streams that were opened with it
@@ -57,7 +57,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
             }
         }
         Action::List => {
-            let keys = manager.keys().await?;
+            let mut keys = manager.keys().await?;
+            let named = &context.options.tenant;
+            keys.retain(|key| named == DEFAULT_NAME || is_of(key, named));
             let document = json!({"keys": keys});
             if keys.is_empty() {
                 output.confirm(
@@ -92,6 +94,10 @@ fn scope(context: &Context, admin: bool, agent: Option<String>) -> Result<KeySco
                 .with_hint("use --for-agent NAME, or leave out --agent and MCPKEEP_AGENT"))
         }
     }
+}
+
+fn is_of(key: &ApiKey, named: &str) -> bool {
+    matches!(&key.scope, KeyScope::Tenant { tenant } | KeyScope::Agent { tenant, .. } if tenant == named)
 }
 
 fn row(key: &ApiKey) -> [String; 3] {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
-use mcpkeep_testkit::{HANDSHAKE_REVISIONS, STATELESS, TestServer, Tool};
+use mcpkeep_testkit::{HANDSHAKE_REVISIONS, Reply, Request, STATELESS, TestServer, Tool};
 use rustix::fs::{OFlags, fcntl_getfl};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -57,6 +57,27 @@ async fn a_long_call_passes_over_files() {
     command.stdout(File::create(home.path("out")).unwrap());
     Running::new(command).finish().await.exits(0);
     assert_echoed(&fs::read_to_string(home.path("out")).unwrap());
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_reply_that_cannot_be_written_is_an_error() {
+    let (home, _server) = home().await;
+    fs::write(home.path("in"), call()).unwrap();
+    let mut command = home.command("stdio");
+    command.stdin(File::open(home.path("in")).unwrap());
+    command.stdout(File::create("/dev/full").unwrap());
+    let finished = Running::new(command).finish().await.exits(1);
+    assert!(finished.shows("cannot write to the host"));
+}
+
+#[tokio::test]
+async fn a_call_that_outlasts_the_input_is_an_error() {
+    let (home, server) = home().await;
+    let calls = server.intercept(Request::is_call);
+    calls.reply(Reply::events("").then_stall());
+    let finished = home.pipe(call().as_bytes(), "stdio").await.exits(1);
+    assert!(finished.shows("keep the input open"));
 }
 
 #[tokio::test]

@@ -26,6 +26,21 @@ async fn tenants_are_added_listed_and_removed_with_all_that_they_have() {
 }
 
 #[tokio::test]
+async fn a_named_tenant_lists_only_its_own_keys() {
+    let home = Home::new();
+    home.run("key create --admin").await.exits(0);
+    home.run("key create --tenant bob").await.exits(0);
+    let own = home.json("key create --tenant ann --for-agent help").await;
+
+    let all = home.json("key list").await;
+    let anns = home.json("key list --tenant ann").await;
+
+    assert_eq!(all["keys"].as_array().unwrap().len(), 3);
+    assert_eq!(anns["keys"].as_array().unwrap().len(), 1);
+    assert_eq!(anns["keys"][0]["id"], own["id"]);
+}
+
+#[tokio::test]
 async fn a_time_for_deleting_agents_needs_its_unit() {
     let home = Home::new();
     for time in ["30", "1.5d", "30 days", "d"] {

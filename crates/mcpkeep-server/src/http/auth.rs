@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::http::header::AUTHORIZATION;
-use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::http::{HeaderMap, HeaderName};
 use mcpkeep::{ApiKey, Code, DEFAULT_NAME, Error, KeyScope, Manager};
 
 use super::problem::Problem;
@@ -86,9 +86,9 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
 }
 
 fn unauthorized(message: &str) -> Problem {
-    let error = Error::new(Code::CredentialRejected, message)
-        .with_hint("make one with `mcpkeep key create`, and send `Authorization: Bearer KEY`");
-    Problem::from(error).with_status(StatusCode::UNAUTHORIZED)
+    Error::new(Code::InvalidKey, message)
+        .with_hint("make one with `mcpkeep key create`, and send `Authorization: Bearer KEY`")
+        .into()
 }
 
 /// Two of these headers could mean one tenant to a proxy and another to us.

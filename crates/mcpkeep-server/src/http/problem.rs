@@ -26,8 +26,7 @@ impl Problem {
     }
 
     pub fn forbidden(message: &str, hint: &str) -> Self {
-        let error = Error::new(Code::Forbidden, message).with_hint(hint);
-        Self::from(error).with_status(StatusCode::FORBIDDEN)
+        Error::new(Code::NotAllowed, message).with_hint(hint).into()
     }
 
     /// For a fault in the HTTP request itself, where the code is less exact than HTTP can be.
@@ -47,6 +46,7 @@ impl Problem {
 fn status_of(code: Code) -> StatusCode {
     use Code::*;
     match (code, code.class()) {
+        (InvalidKey, _) => StatusCode::UNAUTHORIZED,
         (NotAllowed | NotTrusted | ToolDenied | AddressBlocked, _) => StatusCode::FORBIDDEN,
         (UnknownServer | UnknownTenant | UnknownTool, _) => StatusCode::NOT_FOUND,
         (ServerExists | Disabled | SignInUnsupported | InputRequired, _) | (_, Class::SignIn) => {

@@ -67,7 +67,10 @@ impl Request {
                 meta::CLIENT_CAPABILITIES,
                 self.caller.capabilities.to_json(),
             )
-            .with(meta::LOG_LEVEL, Json::of(&self.caller.log_level))
+            .with(
+                meta::LOG_LEVEL,
+                Json::of(&self.caller.log_level.map(LogLevel::as_str)),
+            )
     }
 }
 

@@ -74,7 +74,7 @@ impl Call<'_> {
                 Some(notification)
             }
             "notifications/message" => {
-                let least = self.request.caller.log_level.as_deref();
+                let least = self.request.caller.log_level;
                 is_loud_enough(&notification.params, least).then_some(notification)
             }
             "notifications/elicitation/complete" => None,

@@ -64,7 +64,7 @@ impl Request {
         out: Outbox,
     ) -> Self {
         caller.capabilities = envelope.capabilities;
-        caller.log_level = envelope.log_level.map(|level| level.as_str().to_owned());
+        caller.log_level = envelope.log_level;
         caller.takes_input_required = true;
         Self {
             route,
@@ -197,9 +197,8 @@ fn required(params: &Object, name: &str) -> Result<String, RpcError> {
 }
 
 /// Whether a log message reaches a host that asked for `least`. An unknown level does.
-pub(crate) fn is_loud_enough(message: &Object, least: Option<&str>) -> bool {
+pub(crate) fn is_loud_enough(message: &Object, least: Option<LogLevel>) -> bool {
     let level = message.string("level");
     let level = level.as_deref().and_then(LogLevel::parse);
-    let least = least.and_then(LogLevel::parse);
     least.is_some_and(|least| level.is_none_or(|level| level >= least))
 }

@@ -2,7 +2,8 @@
 //!
 //! It is sealed, and opens only for the same tenant, agent, route, method, name and arguments.
 
-use mcpkeep::protocol::{Object, RpcError, mirror};
+use mcpkeep::internal::mirror;
+use mcpkeep::protocol::{Object, RpcError};
 use mcpkeep::{Code, ElicitationAnswer, Error, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use mcpkeep::protocol::{
-    Caller, Capabilities, Notification, Notifications, Object, Revision, RpcError,
+    Caller, Capabilities, LogLevel, Notification, Notifications, Object, Revision, RpcError,
 };
 use mcpkeep::{Json, ListKind, Result};
 use parking_lot::Mutex;
@@ -32,7 +32,6 @@ use crate::outbox::Outbox;
 use crate::route::{Fingerprints, Route};
 
 /// Many hosts show logs and never set a level.
-const FIRST_LOG_LEVEL: &str = "info";
 const MOST_REMEMBERED_VISITS: usize = 64;
 
 /// What a handshake settled. It is enough to take the MCP session up again in another process.
@@ -89,7 +88,7 @@ impl Session {
     ) -> Arc<Self> {
         let name = route.manager().random_id();
         let mut caller = Caller::new(terms.capabilities);
-        caller.log_level = Some(FIRST_LOG_LEVEL.to_owned());
+        caller.log_level = Some(LogLevel::INFO);
         Arc::new(Self {
             revision: terms.revision,
             in_flight,
@@ -149,8 +148,8 @@ impl Session {
     fn wants(&self, Notification { method, params }: &Notification) -> bool {
         match method.as_str() {
             "notifications/message" => {
-                let least = self.caller.lock().log_level.clone();
-                crate::request::is_loud_enough(params, least.as_deref())
+                let least = self.caller.lock().log_level;
+                crate::request::is_loud_enough(params, least)
             }
             "notifications/elicitation/complete" => {
                 visit_key(params).is_some_and(|visit| self.visits.lock().contains(&visit))

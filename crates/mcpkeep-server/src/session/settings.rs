@@ -90,8 +90,8 @@ impl Session {
             for uri in known.subscriptions.difference(&newer.subscriptions) {
                 self.subscriptions.remove(uri);
             }
-            if newer.log_level.is_some() {
-                self.caller.lock().log_level.clone_from(&newer.log_level);
+            if let Some(level) = newer.log_level.as_deref().and_then(LogLevel::parse) {
+                self.caller.lock().log_level = Some(level);
             }
             if newer.is_deleted {
                 self.ended.cancel();

@@ -3,12 +3,13 @@
 mod host;
 mod lines;
 
+use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use mcpkeep::{Agent, Result};
+use mcpkeep::{Agent, Code, Error, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 use tokio_util::codec::FramedRead;
@@ -25,8 +26,9 @@ const LAST_REPLIES_PATIENCE: Duration = Duration::from_secs(5);
 impl Endpoint {
     /// Serves `agent`, or `only` one of its servers, to the one host that this process has.
     ///
-    /// It returns when the input has ended or the output is closed, and fails only at the start: if
-    /// the agent cannot be read, or has no such server.
+    /// It returns when the input has ended or the host has closed the output. It fails at the start if
+    /// the agent cannot be read or has no such server, and later with [`Code::OutcomeUnknown`] if
+    /// requests or replies were lost: a stream failed, or calls outlasted the input by five seconds.
     ///
     /// Dropping the future cancels the requests under way.
     pub async fn serve_stream(
@@ -52,7 +54,10 @@ impl Endpoint {
         let (out, messages) = Outbox::new();
         let lines = FramedRead::new(input, Lines::new(self.max_message_bytes));
         let mut host = Host::new(route, out);
-        let mut writing = pin!(lines::write(messages, Box::pin(output)));
+        let mut writing = pin!(async {
+            let written = lines::write(messages, Box::pin(output)).await;
+            written.or_else(|error| unless_host_left(error, "write to"))
+        });
 
         let reading = async {
             let mut lines = pin!(lines);
@@ -60,20 +65,39 @@ impl Endpoint {
                 tokio::select! {
                     line = lines.next(), if host.has_room() => match line {
                         Some(Ok(line)) => host.receive(line).await,
-                        _ => break,
+                        Some(Err(error)) => break unless_host_left(error, "read from"),
+                        None => break Ok(()),
                     },
                     Some(()) = host.work.next() => {}
                 }
             }
         };
-        tokio::select! {
-            () = reading => {}
-            _ = &mut writing => return Ok(()),
-        }
+        let read = tokio::select! {
+            read = reading => read,
+            written = &mut writing => return written,
+        };
         service.closing.cancel();
         service.parked.cancel_all();
-        let finishing = async { tokio::join!(host.finish(), writing) };
-        let _ = timeout(LAST_REPLIES_PATIENCE, finishing).await;
-        Ok(())
+        let finishing = async { tokio::join!(host.finish(), writing).1 };
+        let written = timeout(LAST_REPLIES_PATIENCE, finishing).await;
+        read.and(written.unwrap_or_else(|_| Err(cut_short())))
     }
+}
+
+/// A host that hangs up has ended the conversation, which is no fault.
+fn unless_host_left(error: io::Error, action: &str) -> Result<()> {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, NotConnected};
+    if matches!(error.kind(), BrokenPipe | ConnectionReset | NotConnected) {
+        return Ok(());
+    }
+    let message = format!("cannot {action} the host: {error}");
+    Err(Error::new(Code::OutcomeUnknown, message)
+        .with_hint("check whether its last calls took effect before you send them again"))
+}
+
+fn cut_short() -> Error {
+    let seconds = LAST_REPLIES_PATIENCE.as_secs();
+    let message = format!("{seconds} s after the input ended, some replies were still not written");
+    Error::new(Code::OutcomeUnknown, message)
+        .with_hint("keep the input open until every reply has been read")
 }

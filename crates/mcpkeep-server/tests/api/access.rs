@@ -19,7 +19,7 @@ async fn every_route_needs_a_valid_key_even_with_no_auth() {
     ] {
         for (method, path) in &operations {
             let answer = client.send(method, path, "").await;
-            answer.refused(401, "credential_rejected");
+            answer.refused(401, "invalid_key");
             assert!(answer.0.header("www-authenticate").is_some());
         }
     }
@@ -38,7 +38,7 @@ async fn an_agent_key_reaches_only_its_own_tools_and_notices() {
         other
             .send(&method, &path, "")
             .await
-            .refused(403, "forbidden");
+            .refused(403, "not_allowed");
         if own.send(&method, &path, "").await.0.status != 403 {
             reached.push(path.replace(AGENT, ""));
         }
@@ -66,7 +66,7 @@ async fn nothing_crosses_tenants() {
     bob.with("mcpkeep-tenant", "default")
         .get(BOX)
         .await
-        .refused(403, "forbidden");
+        .refused(403, "not_allowed");
 
     let keys = service.get("/v1/keys").await.ok();
     let id = each(&keys["keys"], "id")[0];
@@ -115,7 +115,7 @@ async fn only_an_admin_key_makes_an_admin_key() {
     service
         .post("/v1/keys", json!({"admin": true}))
         .await
-        .refused(403, "forbidden");
+        .refused(403, "not_allowed");
     let admin = service.admin().await;
     admin
         .post("/v1/keys", json!({"admin": true, "agent": "a"}))
@@ -212,7 +212,7 @@ async fn with_a_public_url_only_an_admin_makes_page_links() {
     service
         .act("/v1", "page-links")
         .await
-        .refused(403, "forbidden");
+        .refused(403, "not_allowed");
     let admin = service.admin().await.with("mcpkeep-tenant", "bob");
     let info = log_in(&service, &admin).await.get("/v1/info").await.ok();
     assert_eq!(info["tenant"], "bob");

@@ -114,12 +114,8 @@ impl Spawner for MemorySpawner {
                 None => drop((its_input, its_output)),
             }
         }));
-        Ok(Child {
-            stdin: Box::new(stdin),
-            stdout: Box::new(stdout),
-            stderr: Box::new(Cursor::new(stderr)),
-            process: Box::new(MemoryProcess { ended }),
-        })
+        let process = MemoryProcess { ended };
+        Ok(Child::new(stdin, stdout, Cursor::new(stderr), process))
     }
 }
 

@@ -13,7 +13,9 @@ use tokio::time::Instant;
 use super::Connection;
 use super::call::Call;
 use crate::session::{Inbox, Reply};
-use crate::{Capabilities, Failure, Item, Json, Notification, Object, Question, RpcError};
+use crate::{
+    Capabilities, Failure, Item, Json, LogLevel, Notification, Object, Question, RpcError,
+};
 
 /// What to ask of a server.
 #[derive(Debug, Clone)]
@@ -32,7 +34,7 @@ pub struct Request {
     /// The same for all requests of one caller. It decides who gets a message that names no call.
     pub caller: u64,
     /// The least severe log messages to pass on. With `None`, none are.
-    pub log_level: Option<String>,
+    pub log_level: Option<LogLevel>,
     /// Whether an `input_required` result is the reply, instead of a series of questions.
     pub return_input_required: bool,
 }

@@ -16,6 +16,9 @@ const NAMES: [&str; 8] = [
 ];
 
 impl LogLevel {
+    /// What a host of the handshake era hears until it asks for another level.
+    pub const INFO: Self = Self(1);
+
     /// The level of that name, if the protocol has one.
     pub fn parse(name: &str) -> Option<Self> {
         NAMES.iter().position(|known| *known == name).map(Self)

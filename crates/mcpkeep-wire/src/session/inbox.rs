@@ -53,7 +53,7 @@ impl Inbox {
         let token = token.and_then(|mut fields| fields.remove(meta::PROGRESS_TOKEN));
         Arc::new(Self {
             caller: request.caller,
-            log_level: request.log_level.as_deref().and_then(LogLevel::parse),
+            log_level: request.log_level,
             wants_progress: request.method == "tools/call",
             callers_token: token.filter(|token| !token.is_null()),
             state: Mutex::new(State {

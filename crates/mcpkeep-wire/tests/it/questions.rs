@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use mcpkeep_core::Code;
 use mcpkeep_testkit::{Outcome, Reply, Tool, wait_until};
-use mcpkeep_wire::{Event, Question, Request, Step};
+use mcpkeep_wire::{Event, LogLevel, Question, Request, Step};
 use serde_json::{Value, json};
 
 use crate::client::{
@@ -258,7 +258,7 @@ async fn each_call_gets_the_log_messages_of_its_own_level() {
             (None, 0),
         ] {
             let request = Request {
-                log_level: level.map(String::from),
+                log_level: level.and_then(LogLevel::parse),
                 ..call("log", json!({"text": "hi"}))
             };
             let messages = notifications(client.request(request)).await;

@@ -146,6 +146,10 @@ impl Supervisor {
                 .err()
                 .unwrap_or(error);
         }
+        // One message spoils a shared pipe, not the server. If connecting meets it again, that is final.
+        if error.code() == Code::MessageTooLarge {
+            error = error.with_code(Code::ConnectionLost);
+        }
         self.step(Event::Broke(live.run, error));
     }
 

@@ -30,14 +30,10 @@ impl Spawner for CountingSpawner {
 
     async fn spawn(&self, launch: &Launch) -> Result<Child> {
         let tokens = Some(self.counts.each_ref().map(TaskTracker::token));
-        let child = self.spawner.spawn(launch).await?;
-        Ok(Child {
-            process: Box::new(Counted {
-                process: child.process,
-                tokens,
-            }),
-            ..child
-        })
+        let mut child = self.spawner.spawn(launch).await?;
+        let process = child.process;
+        child.process = Box::new(Counted { process, tokens });
+        Ok(child)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue};
-use mcpkeep::protocol::{RpcError, mirror};
+use mcpkeep::internal::mirror;
+use mcpkeep::protocol::RpcError;
 use mcpkeep::{Entry, Json};
 
 pub(super) const JSON: &str = "application/json";

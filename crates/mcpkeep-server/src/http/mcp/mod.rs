@@ -12,7 +12,8 @@ use axum::http::{HeaderMap, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use hyper::body::Incoming;
-use mcpkeep::protocol::{Revision, RpcError, mirror};
+use mcpkeep::internal::mirror;
+use mcpkeep::protocol::{Revision, RpcError};
 use mcpkeep::{ApiKey, Code, Json, Result};
 
 use self::headers::Accept;

@@ -9,7 +9,8 @@ use futures_util::FutureExt;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use mcpkeep::Json;
-use mcpkeep::protocol::{Caller, Frame, Message, Object, Revision, RpcError, mirror};
+use mcpkeep::internal::mirror;
+use mcpkeep::protocol::{Caller, Frame, Message, Object, Revision, RpcError};
 use tokio::time::timeout;
 
 use super::reply::{Last, Running};

@@ -40,7 +40,7 @@ async fn a_tenant_cannot_log_a_strangers_browser_in_as_itself() {
         .alice
         .act("/v1", "page-links")
         .await
-        .refused(403, "forbidden");
+        .refused(403, "not_allowed");
     let mut leaving = scene.browser();
     leaving.follow(&format!("{BASE}/connect")).await;
 

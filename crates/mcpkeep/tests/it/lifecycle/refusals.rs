@@ -1,5 +1,7 @@
 //! A call that fails on a working connection says what would help.
 
+use std::time::Duration;
+
 use mcpkeep::Code;
 use mcpkeep_testkit::{Reply, Request};
 use serde_json::json;
@@ -41,6 +43,24 @@ async fn an_http_refusal_of_one_call_has_advice_that_fits_it() {
 
         let said = format!("{error} {}", error.hint().unwrap());
         assert!(said.contains(words), "{words:?} is not in {said:?}");
+        assert_echoes(&process).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_over_the_limit_fails_its_call_and_not_the_server() {
+    for shape in Shape::ALL {
+        let scene = Scene::new(shape).await;
+        let process = scene.ready().await;
+        let endless = Reply::json(200, json!(null))
+            .body("[\"")
+            .then_endless(&"x".repeat(1 << 20));
+        let calls = scene.server.intercept(Request::is_call);
+        calls.once().reply(endless);
+
+        fails_with(Code::MessageTooLarge, call(&process, "count").await);
+
+        pass(Duration::from_secs(60)).await;
         assert_echoes(&process).await;
     }
 }
