@@ -31,7 +31,6 @@ use crate::in_flight::InFlight;
 use crate::outbox::Outbox;
 use crate::route::{Fingerprints, Route};
 
-/// Many hosts show logs and never set a level.
 const MOST_REMEMBERED_VISITS: usize = 64;
 
 /// What a handshake settled. It is enough to take the MCP session up again in another process.
@@ -88,6 +87,7 @@ impl Session {
     ) -> Arc<Self> {
         let name = route.manager().random_id();
         let mut caller = Caller::new(terms.capabilities);
+        // Many hosts show logs and never set a level.
         caller.log_level = Some(LogLevel::INFO);
         Arc::new(Self {
             revision: terms.revision,

@@ -68,7 +68,8 @@ async fn at_the_end_of_input_quick_requests_are_answered_and_slow_ones_cancelled
     host.begin_call("box_gate", json!({})).await;
     let quick = host.begin_call("box_count", json!({})).await;
 
-    host.hang_up().await;
+    let cut = host.hang_up().await.unwrap_err();
+    assert_eq!(cut.code(), mcpkeep::Code::OutcomeUnknown);
     assert_eq!(text(&host.response(quick).await["result"]), "1");
     assert_eq!(
         host.response(listener).await["result"]["resultType"],

@@ -80,11 +80,13 @@ pub struct Host {
     heard: Heard,
     last_id: u64,
     posts: HashMap<u64, AbortOnDropHandle<()>>,
-    serving: Option<AbortOnDropHandle<()>>,
+    serving: Option<AbortOnDropHandle<mcpkeep::Result<()>>>,
     readers: Vec<AbortOnDropHandle<()>>,
 }
 
-fn spawn(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+fn spawn<T: Send + 'static>(
+    task: impl Future<Output = T> + Send + 'static,
+) -> AbortOnDropHandle<T> {
     AbortOnDropHandle::new(tokio::spawn(task))
 }
 
@@ -139,10 +141,7 @@ impl Host {
             );
             host.input = Some(ours);
             host.serving = Some(spawn(async move {
-                endpoint
-                    .serve_stream(agent, only, input, output)
-                    .await
-                    .unwrap();
+                endpoint.serve_stream(agent, only, input, output).await
             }));
             host.readers.push(spawn(async move {
                 let mut lines = BufReader::new(theirs).lines();
@@ -274,10 +273,11 @@ impl Host {
     }
 
     /// Closes the input, and waits for the endpoint to return and for its last words.
-    pub async fn hang_up(&mut self) {
+    pub async fn hang_up(&mut self) -> mcpkeep::Result<()> {
         self.input = None;
-        self.serving.take().unwrap().await.unwrap();
+        let served = self.serving.take().unwrap().await.unwrap();
         self.readers.pop().unwrap().await.unwrap();
+        served
     }
 
     /// The messages so far that `matches` picks.

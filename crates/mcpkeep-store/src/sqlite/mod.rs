@@ -75,7 +75,7 @@ impl SqliteStore {
             .acquire_timeout(patience)
             .test_before_acquire(false)
             .max_lifetime(None)
-            .connect_lazy_with(schema::options(&path, patience).pragma("query_only", "ON"));
+            .connect_lazy_with(schema::reader_options(&path, patience));
         Ok(Self {
             path,
             clock,

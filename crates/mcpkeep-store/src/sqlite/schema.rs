@@ -17,8 +17,8 @@ const APPLICATION_ID: i64 = 0x6d63_706b;
 const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_records.sql")];
 const FORMAT: i64 = MIGRATIONS.len() as i64;
 const BUSY_PAUSE: Duration = Duration::from_millis(10);
-/// 256 KiB. The system caches the file too, and the default of 2 MB fills as the feed moves on.
-const CACHE_SIZE: &str = "-256";
+/// The system caches the file too, and the default of 2 MB fills as the feed moves on.
+const CACHE_KIB: i32 = 256;
 const WRITER_SETTINGS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA secure_delete = ON;
@@ -30,9 +30,15 @@ pub(super) fn options(path: &Path, patience: Duration) -> SqliteConnectOptions {
         .filename(path)
         .busy_timeout(patience)
         .page_size(file::PAGE_SIZE)
-        .pragma("cache_size", CACHE_SIZE)
         .pragma("temp_store", "MEMORY")
         .disable_statement_logging()
+}
+
+/// For a file that [`connect`] has accepted.
+pub(super) fn reader_options(path: &Path, patience: Duration) -> SqliteConnectOptions {
+    options(path, patience)
+        .pragma("query_only", "ON")
+        .pragma("cache_size", (-CACHE_KIB).to_string())
 }
 
 /// The writing connection to an up-to-date store. A file that is refused is left as it was.
@@ -71,7 +77,8 @@ async fn upgrade(connection: &mut SqliteConnection, path: &Path) -> Outcome<()> 
         // The log inherits this mode.
         private::adopt_file(path);
     }
-    connection.execute(WRITER_SETTINGS).await?;
+    let settings = format!("{WRITER_SETTINGS} PRAGMA cache_size = -{CACHE_KIB};");
+    connection.execute(AssertSqlSafe(settings)).await?;
     let mode: String = sqlx::query_scalar("PRAGMA journal_mode = WAL")
         .fetch_one(&mut *connection)
         .await?;

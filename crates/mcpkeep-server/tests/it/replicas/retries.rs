@@ -139,7 +139,7 @@ async fn a_silent_call_outlasts_the_wait_for_its_holder_and_a_lost_acknowledgeme
 #[tokio::test(start_paused = true)]
 async fn at_most_once_when_the_holder_is_gone_before_the_retry() {
     let mut scene = Scene::new(Way::STATELESS_STDIO, 1).await;
-    scene.first.hang_up().await;
+    scene.first.hang_up().await.unwrap();
     let result = scene.second.conclude(&scene.asked, no_roots()).await;
     assert!(failure(&result).contains(UNKNOWN));
     scene.assert_ran_once_and_was_cancelled().await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcpkeep::Code;
-use mcpkeep_testkit::{Reply, Request};
+use mcpkeep_testkit::{Outcome, Reply, Request, Tool};
 use serde_json::json;
 
 use super::scene::*;
@@ -49,16 +49,17 @@ async fn an_http_refusal_of_one_call_has_advice_that_fits_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_reply_over_the_limit_fails_its_call_and_not_the_server() {
+    const LIMIT: usize = 1 << 16;
     for shape in Shape::ALL {
-        let scene = Scene::new(shape).await;
-        let process = scene.ready().await;
-        let endless = Reply::json(200, json!(null))
-            .body("[\"")
-            .then_endless(&"x".repeat(1 << 20));
-        let calls = scene.server.intercept(Request::is_call);
-        calls.once().reply(endless);
+        let huge = Tool::new("huge", |_| async { Outcome::text("x".repeat(LIMIT)) });
+        let scene = Scene::with(shape, |server| server.tools(Tool::builtins()).tool(huge)).await;
+        let opening = scene
+            .world
+            .open_with(|builder| builder.max_message_bytes(LIMIT));
+        let process = opening.await;
+        assert_ready(&scene.add(&process).await);
 
-        fails_with(Code::MessageTooLarge, call(&process, "count").await);
+        fails_with(Code::MessageTooLarge, call(&process, "huge").await);
 
         pass(Duration::from_secs(60)).await;
         assert_echoes(&process).await;
