@@ -14,6 +14,8 @@ pub mod places;
 pub mod read;
 #[path = "../../mcpkeep-cli/src/hosts/references.rs"]
 pub mod references;
+#[path = "../../mcpkeep-cli/src/hosts/secrets.rs"]
+pub mod secrets;
 
 use mcpkeep::{Code, Error};
 

@@ -143,8 +143,14 @@ fn messages(input: Fields<'_>) -> Option<()> {
         assert_eq!(Message::parse(line.clone()).unwrap().encode(), line);
         line
     };
-    let ours = Frame::messages(bytes.to_vec()).map(|read| read.ok().map(encode));
-    let ours: Vec<_> = ours.collect();
+    let mut ours = Vec::new();
+    Frame::for_each(bytes.to_vec().into(), |read| {
+        ours.push(read.ok().map(encode))
+    });
+    if Frame::parse(bytes.to_vec()).is_err() {
+        assert!(ours.iter().all(Option::is_none));
+        ours.truncate(1);
+    }
 
     let text = str::from_utf8(bytes).ok()?;
     let theirs = match tree_of(text.strip_prefix('\u{feff}').unwrap_or(text))? {

@@ -34,6 +34,18 @@ pub(crate) fn adopt_file(path: &Path) {
     let _ = path;
 }
 
+/// Whether the modes of the file and of its folder let every account read it.
+#[cfg(unix)]
+pub(crate) fn is_exposed(path: &Path) -> bool {
+    let has = |path, bit| fs::metadata(path).is_ok_and(|it| it.permissions().mode() & bit != 0);
+    has(path, 0o004) && has(folder_of(path), 0o001)
+}
+
+#[cfg(not(unix))]
+pub(crate) fn is_exposed(_: &Path) -> bool {
+    false
+}
+
 /// Replaces the file in one durable step. Writers of one path must take turns.
 pub(crate) fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let draft = with_suffix(path, ".tmp");

@@ -51,6 +51,25 @@ async fn a_wrong_or_missing_master_key_is_refused() {
     assert_still_signed_in(&home, "wrong_key").await;
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_key_file_that_other_accounts_can_read_gets_a_warning() {
+    use std::os::unix::fs::PermissionsExt;
+    let home = Home::new();
+    home.json("tenant add bob").await;
+    for (folder, file, is_exposed) in [
+        (0o755, 0o600, false),
+        (0o700, 0o644, false),
+        (0o755, 0o644, true),
+    ] {
+        for (path, mode) in [("home", folder), ("home/master.key", file)] {
+            fs::set_permissions(home.path(path), fs::Permissions::from_mode(mode)).unwrap();
+        }
+        let listed = home.run("list").await.exits(0);
+        assert_eq!(listed.shows("chmod 600"), is_exposed, "{listed:?}");
+    }
+}
+
 #[tokio::test]
 async fn a_corrupt_or_newer_store_is_refused() {
     let (home, server) = signed_in().await;

@@ -3,6 +3,7 @@
 mod calls;
 mod dialects;
 mod edits;
+mod exports;
 mod text;
 
 use crate::Target;
@@ -15,6 +16,7 @@ pub const CLI: Target = Target(&[
     dialects::ENV_FILES,
     edits::JSON_EDITS,
     edits::TOML_EDITS,
+    exports::EXPORTS,
     text::ENCODINGS,
     text::LOOSE_JSON,
 ]);

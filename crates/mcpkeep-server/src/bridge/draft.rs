@@ -40,24 +40,19 @@ impl Draft {
 
     /// Puts what `edit` returns in place of each element of an array that it returns something for.
     pub fn edit_each(&mut self, name: &str, mut edit: impl FnMut(Object) -> Option<Object>) {
-        let Some(elements) = self.members.get(name).and_then(Json::elements) else {
+        let Some(array) = self.members.get(name).cloned() else {
             return;
         };
-        let mut is_changed = false;
-        let edited =
-            elements.map(
-                |element| match Object::parse(&element).ok().and_then(&mut edit) {
-                    Some(edited) => {
-                        is_changed = true;
-                        edited.into()
-                    }
-                    None => element,
-                },
-            );
-        let edited: Vec<Json> = edited.collect();
-        if is_changed {
-            self.set(name, Json::array(&edited));
-        }
+        // A list of the elements could take twenty times the memory of their text.
+        let elements = || array.elements().into_iter().flatten();
+        let mut edit = |element: &Json| edit(Object::parse(element).ok()?).map(Json::from);
+        let mut rest = elements().enumerate();
+        let Some((place, first)) = rest.find_map(|(place, it)| Some((place, edit(&it)?))) else {
+            return;
+        };
+        let rest = rest.map(|(_, element)| edit(&element).unwrap_or(element));
+        let edited = elements().take(place).chain([first]).chain(rest);
+        self.set(name, Json::array(edited));
     }
 
     /// As [`Draft::edit_each`], for the content blocks of a tool's result or a prompt's messages.

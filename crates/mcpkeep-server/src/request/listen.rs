@@ -61,7 +61,12 @@ impl Request {
         subscriptions: &Subscriptions,
         uris: &Json,
     ) -> Result<Vec<String>, RpcError> {
-        let uris = uris.decode::<Vec<String>>().ok();
+        let uris = uris.elements().and_then(|uris| {
+            let strings = uris.map(|uri| uri.string().map(String::from));
+            strings
+                .take(MOST_SUBSCRIPTIONS + 1)
+                .collect::<Option<Vec<_>>>()
+        });
         let Some(uris) = uris.filter(|uris| uris.len() <= MOST_SUBSCRIPTIONS) else {
             let message = format!("`{RESOURCES}` must be at most {MOST_SUBSCRIPTIONS} strings");
             return Err(errors::invalid_params(message));

@@ -58,6 +58,12 @@ impl Slot {
                 let entry = slot.entry()?;
                 entry.map_or(Ok(None), |entry| keychain::get(&entry))?
             } else {
+                if private::is_exposed(&slot.path) {
+                    let path = slot.path.display();
+                    tracing::warn!(
+                        "other accounts can read the master key: run `chmod 600 {path}`"
+                    );
+                }
                 slot.contents()?
             };
             let key = bytes.map(|bytes| MasterKey::from_file_bytes(&bytes));

@@ -149,7 +149,8 @@ impl Call {
             self.delivery.refuse();
             outcome = self.attempt(&session, On401::Refresh).await;
         }
-        self.conclude(&session, outcome)
+        let reply = self.conclude(&session, outcome)?;
+        Ok(reply.map_err(|error| session.without_secrets(error)))
     }
 
     fn conclude(&self, session: &Held, outcome: Result<Reply, Fault>) -> Result<Reply, Failure> {

@@ -1,13 +1,13 @@
 //! A JSON value kept as the text that it arrived in.
 
-use std::borrow::Cow;
+use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use bytes::Bytes;
 use bytestring::ByteString;
-use mcpkeep_core::{Code, Error, Result, text};
+use mcpkeep_core::{Code, Error, Result, Secret, text};
 use serde::de::{self, DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::value::RawValue;
@@ -79,13 +79,13 @@ impl Json {
     }
 
     /// An array of these values.
-    pub fn array<'a>(elements: impl IntoIterator<Item = &'a Json>) -> Self {
+    pub fn array(elements: impl IntoIterator<Item = impl Borrow<Json>>) -> Self {
         let mut text = String::from("[");
         for element in elements {
             if text.len() > 1 {
                 text.push(',');
             }
-            text.push_str(element.as_str());
+            text.push_str(element.borrow().as_str());
         }
         text.push(']');
         Self::composed(text)
@@ -119,6 +119,22 @@ impl Json {
     #[must_use]
     pub fn detached(&self) -> Self {
         Self::composed(self.as_str().to_owned())
+    }
+
+    /// With each of `secrets` hidden, or `None` if that leaves no JSON, as when one is a number.
+    pub(crate) fn redacted(&self, secrets: &[Secret]) -> Option<Self> {
+        let spell = |secret: &Secret| {
+            let quoted = Self::of(secret.expose());
+            let escaped = &quoted.text[1..quoted.text.len() - 1];
+            // PHP escapes slashes too.
+            [escaped.to_owned(), escaped.replace('/', "\\/")]
+        };
+        let spellings: Vec<_> = secrets.iter().flat_map(spell).collect();
+        Self::parse(text::redact(
+            &self.text,
+            spellings.iter().map(String::as_str),
+        ))
+        .ok()
     }
 
     /// Builds a typed value from the text.

@@ -185,23 +185,41 @@ impl Frame {
         Err(Malformed::new(code, &reason, &Object::new()))
     }
 
-    /// Everything in `text`, whether it is a batch, one message or none.
-    pub fn messages(text: impl Into<Bytes>) -> impl Iterator<Item = Result<Message, Malformed>> {
-        let (single, batch) = match Self::parse(text) {
-            Ok(Self::Single(message)) => (Some(Ok(message)), Vec::new()),
-            Ok(Self::Batch(batch)) => (None, batch),
-            Err(malformed) => (Some(Err(malformed)), Vec::new()),
+    /// Gives `take` everything in `text`, whether it is a batch, one message or none. Each response
+    /// in a batch that is refused comes as malformed too, so that its request need not wait.
+    #[doc(hidden)]
+    pub fn for_each(text: Bytes, mut take: impl FnMut(Result<Message, Malformed>)) {
+        let refusal = match Self::parse(text.clone()) {
+            Ok(Self::Single(message)) => return take(Ok(message)),
+            Ok(Self::Batch(batch)) => return batch.into_iter().for_each(take),
+            Err(refusal) => refusal,
         };
-        single.into_iter().chain(batch)
+        let RpcError { code, message, .. } = refusal.error.clone();
+        take(Err(refusal));
+        let text = without_mark(text);
+        if !text.trim_ascii_start().starts_with(b"[") {
+            return;
+        }
+        let batch = Json::parse_or_salvage(text).map_or_else(|(_, salvaged)| salvaged, Some);
+        for element in batch.iter().filter_map(Json::elements).flatten() {
+            let malformed = Malformed::new(code, &message, &Object::start_of(&element));
+            if malformed.is_response {
+                take(Err(malformed));
+            }
+        }
     }
 }
 
-fn read_json(mut text: Bytes) -> Result<Json, Malformed> {
-    // .NET and PowerShell write a byte order mark unless they are told not to.
-    if let Some(rest) = text.strip_prefix("\u{feff}".as_bytes()) {
-        text = text.slice_ref(rest);
+/// .NET and PowerShell write a byte order mark unless they are told not to.
+fn without_mark(text: Bytes) -> Bytes {
+    match text.strip_prefix("\u{feff}".as_bytes()) {
+        Some(rest) => text.slice_ref(rest),
+        None => text,
     }
-    Json::parse_or_salvage(text).map_err(|(error, json)| {
+}
+
+fn read_json(text: Bytes) -> Result<Json, Malformed> {
+    Json::parse_or_salvage(without_mark(text)).map_err(|(error, json)| {
         let envelope = json.as_ref().map(Object::start_of).unwrap_or_default();
         Malformed::new(RpcError::PARSE_ERROR, error.message(), &envelope)
     })

@@ -218,13 +218,27 @@ impl Session {
 
     /// The server's words, bounded, escaped, and without any secret of ours that it echoed.
     pub fn quote(&self, words: &str, max_chars: usize) -> String {
-        let secrets = match &self.link {
+        let words = text::redact(words, self.secrets().iter().map(Secret::expose));
+        text::excerpt(&words, max_chars)
+    }
+
+    /// The server's error as a caller may see it, who need not be one that may know the secrets.
+    pub fn without_secrets(&self, mut error: RpcError) -> RpcError {
+        let secrets = self.secrets();
+        error.message = text::redact(&error.message, secrets.iter().map(Secret::expose));
+        // This one's data holds links that a person has to open.
+        if error.code != RpcError::URL_ELICITATION_REQUIRED {
+            error.data = error.data.and_then(|data| data.redacted(&secrets));
+        }
+        error
+    }
+
+    fn secrets(&self) -> Vec<Secret> {
+        match &self.link {
             Link::Pipe(pipe) => pipe.transcript.secrets().to_vec(),
             Link::Streamable(link) => link.endpoint.latest_secrets(),
             Link::LegacySse(link) => link.endpoint.latest_secrets(),
-        };
-        let words = text::redact(words, secrets.iter().map(Secret::expose));
-        text::excerpt(&words, max_chars)
+        }
     }
 
     /// For an error reply to a request of our own.

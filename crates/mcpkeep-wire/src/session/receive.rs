@@ -21,7 +21,7 @@ impl Session {
     pub fn receive(self: &Arc<Self>, frame: Bytes, origin: Option<u64>) -> bool {
         let size = frame.len();
         let mut understood = false;
-        for message in Frame::messages(frame) {
+        Frame::for_each(frame, |message| {
             understood |= message.is_ok();
             match message {
                 Ok(Message::Response { id, result }) => {
@@ -34,7 +34,7 @@ impl Session {
                 Ok(Message::Notification(notice)) => self.on_notification(notice, origin, size),
                 Err(malformed) => self.on_malformed(malformed),
             }
-        }
+        });
         understood
     }
 

@@ -23,44 +23,44 @@ const LONGEST_VISIT_URL: usize = 4096;
 /// A tool's MCP result, exactly as the server sent it.
 #[derive(Debug, Clone, Serialize)]
 #[serde(transparent)]
-pub struct ToolResult(Json);
+pub struct ToolResult {
+    json: Json,
+    #[serde(skip)]
+    content: Option<Json>,
+}
 
 impl ToolResult {
     pub(crate) fn new(json: Json) -> Self {
-        Self(json)
+        let content = member(&json, "content");
+        Self { json, content }
     }
 
     /// The whole result.
     pub fn json(&self) -> &Json {
-        &self.0
+        &self.json
     }
 
     /// Whether the tool ran and reported a failure.
     pub fn is_error(&self) -> bool {
-        self.field("isError")
-            .is_some_and(|flag| flag.as_str() == "true")
+        member(&self.json, "isError").is_some_and(|flag| flag.as_str() == "true")
     }
 
     /// Its content blocks.
-    pub fn content(&self) -> Vec<Json> {
-        self.field("content")
-            .and_then(|content| content.decode().ok())
-            .unwrap_or_default()
+    pub fn content(&self) -> impl Iterator<Item = Json> + '_ {
+        self.content.iter().filter_map(Json::elements).flatten()
     }
 
     /// Its text blocks, a line apart.
     pub fn text(&self) -> String {
-        let text = |block: &Json| Object::parse(block).ok()?.string("text");
-        self.content()
-            .iter()
-            .filter_map(text)
-            .collect::<Vec<_>>()
-            .join("\n")
+        let text = |block: Json| Object::parse(&block).ok()?.string("text");
+        let texts = self.content().filter_map(text);
+        let joined = texts.reduce(|all, next| all + "\n" + &next);
+        joined.unwrap_or_default()
     }
+}
 
-    fn field(&self, name: &str) -> Option<Json> {
-        Object::parse(&self.0).ok()?.remove(name)
-    }
+fn member(object: &Json, name: &str) -> Option<Json> {
+    Object::parse(object).ok()?.remove(name)
 }
 
 impl Agent {
@@ -115,7 +115,7 @@ impl Agent {
                 continue;
             };
             return reply
-                .map(ToolResult)
+                .map(ToolResult::new)
                 .map_err(|error| advise(refusal(&supervisor.name, &error), &supervisor.key));
         }
     }

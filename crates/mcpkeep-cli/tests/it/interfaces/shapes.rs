@@ -84,9 +84,12 @@ async fn the_json_of_a_servers_life_is_as_recorded() {
     shapes
         .of("approve --dry-run", "approve box --dry-run")
         .await;
+    shapes.of("approve", "approve box").await;
     server.intercept(|_| true).reply(Reply::status(503));
     shapes.of("reconnect, retrying", "reconnect box").await;
     shapes.of("disable", "disable box").await;
+    shapes.of("enable, retrying", "enable box").await;
+    shapes.of("logout", "logout box").await;
     shapes.of("remove", "remove box").await;
     shapes.of("events", "events").await;
     shapes.of("an error", "status box").await;

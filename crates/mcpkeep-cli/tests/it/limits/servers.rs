@@ -86,6 +86,47 @@ async fn a_reply_with_too_many_members_in_one_object_is_refused() {
 }
 
 #[tokio::test]
+async fn a_reply_of_millions_of_blocks_is_shown_in_part() {
+    let result = format!(r#"{{"content":[{}0]}}"#, "0,".repeat(6_000_000));
+    let many = Tool::named("many").returns(Outcome::raw(result));
+    let server = TestServer::builder().tool(many).start().await;
+    let home = capped(Home::with(&server).await);
+
+    let shown = home.start("call box many").finish().await.exits(0);
+    assert_eq!(shown.stdout.lines().count(), 100_001);
+    assert!(shown.stdout.ends_with("--json prints them all]\n"));
+}
+
+#[tokio::test]
+async fn a_childs_reply_in_a_batch_past_a_limit_fails_its_call_at_once() {
+    let notice = r#",{"jsonrpc":"2.0","method":"notifications/x"}"#;
+    let too_deep = format!(",{}", nested(128));
+    for (padding, limit) in [
+        (notice.repeat(1000), "1000 messages"),
+        (too_deep, "128 levels"),
+    ] {
+        let home = capped(Home::new());
+        // It answers each request in its own id, and pads the reply to a call.
+        let script = format!(
+            r#"while read -r line; do
+                id=${{line#*'"id":'}}; reply='{{"jsonrpc":"2.0","id":'${{id%%,*}}
+                case $line in
+                *server/discover*) echo "$reply"',"error":{{"code":-32601,"message":"no"}}}}';;
+                *'"initialize"'*) echo "$reply"',"result":{{"protocolVersion":"2025-03-26","capabilities":{{}}}}}}';;
+                *tools/list*) echo "$reply"',"result":{{"tools":[{{"name":"t","inputSchema":{{"type":"object"}}}}]}}}}';;
+                *tools/call*) echo "[$reply"',"result":{{}}}}{padding}]';;
+                esac
+            done"#
+        );
+        std::fs::write(home.path("box.sh"), script).unwrap();
+        home.json("add box -- sh box.sh").await;
+
+        let refused = home.run("call box t").await.exits(1);
+        assert!(refused.shows(limit), "{refused:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_tool_whose_definition_is_too_large_is_withheld() {
     let large = Tool::named("large").description(&"x".repeat(1 << 20));
     let server = TestServer::builder().tool(large).start().await;

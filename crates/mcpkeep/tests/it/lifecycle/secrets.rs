@@ -1,6 +1,9 @@
 //! A spec's secrets reach their server and nothing else.
 
-use mcpkeep_testkit::Reply;
+use mcpkeep::protocol::{Caller, Capabilities, Object, RpcError, Step};
+use mcpkeep::{Code, Json};
+use mcpkeep_testkit::{Reply, Request};
+use serde_json::json;
 
 use super::scene::*;
 
@@ -44,6 +47,35 @@ async fn secrets_stay_put_no_view_error_or_stored_byte_shows_one() {
                 assert!(!format!("{row:?} {sealed}").contains(MARKER));
             }
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn secrets_stay_put_when_a_calls_error_echoes_one() {
+    let secret = format!("{MARKER}/\"x");
+    for shape in Shape::ALL {
+        let mut scene = Scene::new(shape).await;
+        scene.spec = match scene.spec.url {
+            Some(_) => scene.spec.with_header("X-Key", &*secret),
+            None => scene.spec.with_env("KEY", &*secret),
+        };
+        let process = scene.ready().await;
+        let calls = scene.server.intercept(Request::is_call);
+        let data = json!({"sent": secret, "retry": 5});
+        calls.error_with(200, -32000, &format!("bad key {secret}"), data);
+
+        let error = fails_with(Code::Rpc, call(&process, "echo").await);
+        assert!(error.message().ends_with("bad key [redacted]"), "{error}");
+
+        let params = Object::new().with("name", Json::of("echo"));
+        let caller = Caller::new(Capabilities::none());
+        let relay = process.relay(NAME, "tools/call", params, &caller).await;
+        let Ok(Step::Reply(Err(relayed))) = relay.unwrap().next().await else {
+            panic!("the error was not relayed");
+        };
+        let hidden = json!({"sent": "[redacted]", "retry": 5});
+        let expected = RpcError::new(-32000, "bad key [redacted]").with_data(hidden);
+        assert_eq!(relayed, expected);
     }
 }
 
