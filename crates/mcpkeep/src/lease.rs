@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep_core::{Backoff, Code, Error, Result, Timestamp, after};
+use mcpkeep_core::{Backoff, Code, Error, Result};
 use mcpkeep_store::Lease;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::deadline::Deadline;
 use crate::shared::Shared;
 
 const POLL: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(200));
@@ -24,8 +25,7 @@ pub(crate) struct Held {
 struct Term {
     shared: Arc<Shared>,
     lease: Lease,
-    /// On both clocks: one stands still while the machine sleeps, and the other can be set back.
-    ends: Mutex<(Instant, Timestamp)>,
+    ends: Mutex<Deadline>,
 }
 
 impl Held {
@@ -92,10 +92,7 @@ impl Held {
     /// The same question without the store, for the instant before a request is written.
     pub fn still_ours(&self) -> Arc<dyn Fn() -> bool + Send + Sync> {
         let term = self.term.clone();
-        Arc::new(move || {
-            let (monotonic, wall) = *term.ends.lock();
-            Instant::now() < monotonic && term.shared.now() < wall
-        })
+        Arc::new(move || term.ends.lock().is_ahead(&term.shared))
     }
 }
 
@@ -111,16 +108,15 @@ impl Term {
         *self.ends.lock() = if renewed {
             ends
         } else {
-            (Instant::now(), Timestamp::MIN)
+            Deadline::after(&self.shared, Duration::ZERO)
         };
         Ok(renewed)
     }
 }
 
 /// Measured from before the store is asked, so our term never outlasts the store's.
-fn term_from_now(shared: &Shared) -> (Instant, Timestamp) {
-    let ttl = shared.settings.lease_ttl;
-    (Instant::now() + ttl, after(shared.now(), ttl))
+fn term_from_now(shared: &Shared) -> Deadline {
+    Deadline::after(shared, shared.settings.lease_ttl)
 }
 
 impl Drop for Held {

@@ -30,6 +30,7 @@ mod auth;
 mod author;
 mod builder;
 mod catalog;
+mod deadline;
 mod elicitation;
 mod files;
 mod keys;

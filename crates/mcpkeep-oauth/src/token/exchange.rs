@@ -1,5 +1,7 @@
 //! The authorization code grant.
 
+use std::sync::Arc;
+
 use mcpkeep_core::Secret;
 
 use super::form::Form;
@@ -7,17 +9,20 @@ use super::{Party, Purpose, TokenError, Tokens};
 use crate::Context;
 
 /// Trades the code of a verified callback for tokens. The verifier and redirect URI must be those
-/// of the same attempt.
+/// of the same attempt. `only_if` is as for [`refresh`](crate::refresh): an issuer may revoke what a
+/// code bought when it sees the code again.
 pub async fn exchange(
     cx: &Context,
     party: Party<'_>,
     code: &Secret,
     verifier: &Secret,
     redirect_uri: &str,
+    only_if: Arc<dyn Fn() -> bool + Send + Sync>,
 ) -> Result<Tokens, TokenError> {
     let mut form = Form::new(party, Purpose::Exchange);
     form.set_secret("code", code);
     form.set_secret("code_verifier", verifier);
     form.set("redirect_uri", redirect_uri);
+    form.only_if = Some(only_if);
     form.redeem(cx, "authorization_code").await
 }

@@ -147,6 +147,7 @@ impl Scene {
             &code,
             &attempt.link.verifier,
             REDIRECT,
+            Arc::new(|| true),
         )
         .await?;
         Ok((attempt, tokens))

@@ -77,6 +77,7 @@ async fn a_code_that_the_issuer_does_not_know_fails_the_sign_in() {
         &"forged".into(),
         &attempt.link.verifier,
         REDIRECT,
+        std::sync::Arc::new(|| true),
     )
     .await
     .unwrap_err();

@@ -54,10 +54,14 @@ impl Account {
             }
             _ => {
                 let (cx, origin) = (&self.shared.oauth, origin_of(sign_in));
-                let reply =
-                    oauth::exchange(cx, origin.party(), code, verifier, &sign_in.redirect_uri);
+                let (redirect, still_ours) = (&sign_in.redirect_uri, lease.still_ours());
+                let only_if = still_ours.clone();
+                let reply = oauth::exchange(cx, origin.party(), code, verifier, redirect, only_if);
                 let tokens = match reply.await {
                     Ok(tokens) => tokens,
+                    Err(failure) if !failure.sent && !still_ours() => {
+                        return Err(changed_meanwhile());
+                    }
                     Err(failure) => {
                         return self
                             .update(|row| Ok(self.setback(row, sign_in, &failure)))

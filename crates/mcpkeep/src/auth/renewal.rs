@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep_core::{Backoff, Class, Error, Result, Secret, Timestamp, after};
+use mcpkeep_core::{Backoff, Class, Error, Result, Secret};
 use mcpkeep_wire::http::Challenge;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Account, Remote};
+use crate::deadline::Deadline;
 use crate::shared::closed;
 
 /// How long a refresh may hold up callers whose token still works.
@@ -50,9 +51,9 @@ struct Failure {
     error: Error,
     in_a_row: u32,
     /// The issuer's own `Retry-After`, which holds for everyone.
-    barred_until: Timestamp,
+    barred_until: Deadline,
     /// Our backoff, which holds only while the old token works.
-    resting_until: Timestamp,
+    resting_until: Deadline,
 }
 
 impl Account {
@@ -76,13 +77,12 @@ impl Account {
 
     /// For callers whose token is due but works, so that a failure costs them nothing.
     pub(super) async fn renew_early(self: &Arc<Self>, remote: &Arc<Remote>) {
-        let now = self.shared.now();
         if self
             .renewal
             .lock()
             .last_failure
             .as_ref()
-            .is_some_and(|failure| now < failure.resting_until)
+            .is_some_and(|failure| failure.resting_until.is_ahead(&self.shared))
         {
             return;
         }
@@ -103,7 +103,7 @@ impl Account {
         if let Some(failure) = renewal
             .last_failure
             .as_ref()
-            .filter(|f| self.shared.now() < f.barred_until)
+            .filter(|f| f.barred_until.is_ahead(&self.shared))
         {
             return Err(failure.error.clone());
         }
@@ -137,7 +137,6 @@ impl Account {
             .last_failure
             .as_ref()
             .map_or(0, |failure| failure.in_a_row);
-        let now = self.shared.now();
         renewal.running = None;
         renewal.last_failure = outcome.clone().err().map(|error| {
             // The old token may hide an outage for a while; anything else is in the status at once.
@@ -148,14 +147,17 @@ impl Account {
             }
             Failure {
                 in_a_row: in_a_row.saturating_add(1),
-                barred_until: after(
-                    now,
+                barred_until: Deadline::after(
+                    &self.shared,
                     error
                         .retry_after()
                         .unwrap_or_default()
                         .min(LONGEST_RETRY_AFTER),
                 ),
-                resting_until: after(now, EARLY_BACKOFF.wait(in_a_row, self.shared.jitter())),
+                resting_until: Deadline::after(
+                    &self.shared,
+                    EARLY_BACKOFF.wait(in_a_row, self.shared.jitter()),
+                ),
                 error,
             }
         });

@@ -142,6 +142,15 @@ impl Simulation {
     fn ask_again(&mut self, replica: usize, slot: Slot) -> Option<usize> {
         let ways = [Task::Add, Task::Enable, Task::Login, Task::Reconnect];
         let answer = self.perform(replica, self.dice.among(ways)(slot));
+        // `login` has then mended a server that has no sign-in, and says both.
+        let has_no_sign_in = answer
+            .as_ref()
+            .is_err_and(|it| it.code() == Code::SignInUnsupported);
+        let mut views = self.processes().filter(|(at, _)| *at == replica);
+        if has_no_sign_in && views.any(|(_, it)| it.view[&slot].state.is_ready()) {
+            return None;
+        }
+        drop(views);
         let answer = answer.expect("no dead ends: asking again works");
         let is_ready = answer.status.as_ref().is_some_and(|it| it.state.is_ready());
         assert!(

@@ -176,3 +176,19 @@ async fn no_dead_ends_when_a_refusal_to_refresh_looks_like_an_outage() {
         echo(&process).await.unwrap();
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn convergence_a_clock_that_is_set_back_does_not_prolong_an_outage() {
+    let scene = Scene::new().await;
+    let process = scene.signed_in().await;
+    let tokens = scene.issuer.intercept(Request::is_token);
+    tokens.reply(Reply::status(503));
+    scene.expire_token();
+    scene.expire_token();
+    echo(&process).await.unwrap_err();
+
+    scene.world.clock.rewind(TOKEN_LIFE / 2);
+    scene.issuer.heal();
+
+    echo(&process).await.unwrap();
+}

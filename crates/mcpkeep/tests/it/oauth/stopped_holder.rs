@@ -114,6 +114,30 @@ async fn one_refresh_whose_reply_comes_late_does_not_overwrite_a_new_sign_in() {
     assert!(stored.contains(&grants[1].access_token));
 }
 
+#[tokio::test(start_paused = true)]
+async fn live_links_a_code_is_not_sent_again_by_a_holder_that_stopped_just_before_sending() {
+    let scene = Scene::new().await;
+    let holder = scene.world.open_with(|b| b.lease_ttl(LEASE)).await;
+    let link = link_of(&scene.add(&holder).await);
+    let confirming = holder
+        .store
+        .intercept(|call| matches!(call, StoreCall::Renew(_)));
+    let stop = confirming.once().hold_after();
+    let (_, other) = tokio::join!(scene.complete(&holder, link.url()), async {
+        stop.wait_for_hits(1).await;
+        stop_renewals(&holder);
+        let other = scene.world.open().await;
+        let is_signed_in = || async { other.status(NAME).await.unwrap().signed_in.then_some(()) };
+        eventually("another process to finish the sign-in", is_signed_in).await;
+        stop.release();
+        sleep(Duration::from_millis(100)).await;
+        holder.store.heal();
+        other
+    });
+    assert_eq!(scene.issuer.requests_where(Request::is_exchange).len(), 1);
+    echo(&other).await.unwrap();
+}
+
 /// The holder's exchange is answered only after it has lost its lease and `meanwhile` is done.
 async fn late_exchange(scene: &Scene, meanwhile: impl AsyncFn(&Process)) {
     let holder = scene.world.open_with(|b| b.lease_ttl(LEASE)).await;
