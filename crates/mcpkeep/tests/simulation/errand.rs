@@ -1,5 +1,6 @@
 //! One use of the library's API, running in one process.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use mcpkeep::{Agent, Json, Link, Login, ReconcileOptions, Result, ServerSpec, Status};
@@ -81,6 +82,8 @@ pub struct Errand {
     pub abort: AbortHandle,
     /// At some moment since it began, the store was as the task wants it.
     pub took_effect: bool,
+    /// Added or removed by name since it began, which counts as coming after a reconcile.
+    pub overtaken: BTreeSet<Slot>,
     /// It brings a callback that was already useless when it began.
     pub must_fail: bool,
 }
@@ -106,7 +109,8 @@ impl Simulation {
         let errand = Errand {
             pid,
             abort: running.abort_handle(),
-            took_effect: self.is_in_effect(&task),
+            took_effect: self.is_in_effect(&task, &BTreeSet::new()),
+            overtaken: BTreeSet::new(),
             must_fail: self.brings_useless_callback(&task),
             task,
         };

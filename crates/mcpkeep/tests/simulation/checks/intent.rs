@@ -25,12 +25,22 @@ impl Simulation {
         );
     }
 
+    pub fn note_change_by_name(&mut self, pid: Pid, slot: Slot) {
+        let names_it =
+            |task: &Task| matches!(task, Task::Add(it) | Task::Remove(it) if *it == slot);
+        if self.is_doing(pid, names_it) {
+            for errand in self.errands.values_mut() {
+                errand.overtaken.insert(slot);
+            }
+        }
+    }
+
     pub fn is_doing(&self, pid: Pid, matches: impl Fn(&Task) -> bool) -> bool {
         (self.errands.values()).any(|errand| errand.pid == pid && matches(&errand.task))
     }
 
     /// Whether the store is now as this task wants it.
-    pub fn is_in_effect(&self, task: &Task) -> bool {
+    pub fn is_in_effect(&self, task: &Task, overtaken: &BTreeSet<Slot>) -> bool {
         let servers = &self.stored.servers;
         match task {
             Task::Add(slot) | Task::Enable(slot) => self.stored.wants(*slot),
@@ -46,7 +56,8 @@ impl Simulation {
                     slot.owner == *owner && (*prune || server.source == Source::Applied)
                 });
                 let ours: BTreeSet<_> = ours.map(|(slot, _)| slot).collect();
-                ours == desired.iter().collect()
+                let desired = desired.iter().collect();
+                (ours.symmetric_difference(&desired)).all(|slot| overtaken.contains(slot))
             }
             _ => true,
         }
@@ -55,7 +66,7 @@ impl Simulation {
     pub fn follow_effects(&mut self) {
         let mut errands = std::mem::take(&mut self.errands);
         for errand in errands.values_mut() {
-            errand.took_effect |= self.is_in_effect(&errand.task);
+            errand.took_effect |= self.is_in_effect(&errand.task, &errand.overtaken);
         }
         self.errands = errands;
     }

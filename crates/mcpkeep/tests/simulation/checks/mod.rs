@@ -70,6 +70,9 @@ impl Simulation {
                 Change::Server(slot, old, new) => {
                     self.note(format_args!("p{pid} writes {slot:?} {new:?}"));
                     self.check_server(pid, slot, old.is_some(), new.is_some());
+                    if old.map(|it| it.source) != new.map(|it| it.source) {
+                        self.note_change_by_name(pid, slot);
+                    }
                 }
                 Change::Account(id, old, new) => {
                     self.note(format_args!("p{pid} writes {:.4} {new:?}", id.1));
