@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpkeep::{Class, Code, Result, State, Status};
+use mcpkeep::{Class, Code, Error, Result, State, Status};
 
 use crate::cast::{LOCAL, Slot};
 use crate::errand::{Answer, Task};
@@ -12,8 +12,9 @@ use crate::simulation::{REPLICAS, Simulation};
 
 /// Outlasts a backoff that has grown for as long as the faults lasted.
 const PATIENCE: Duration = Duration::from_secs(900);
-/// A server can be failed, then need a sign-in for its first call.
-const MOST_REPAIRS: usize = 2;
+/// A server can be failed, then need a sign-in for its first call. An `add` that brings a new
+/// header puts that need aside, until the next call.
+const MOST_REPAIRS: usize = 3;
 
 impl Simulation {
     pub fn converge(&mut self) {
@@ -100,7 +101,7 @@ impl Simulation {
 
     fn make_work(&mut self, replica: usize, slot: Slot) {
         for repairs in 0.. {
-            let Err(error) = self.perform(replica, Task::Call(slot)) else {
+            let Err(error) = self.call_when_allowed(replica, slot) else {
                 return;
             };
             let needs_person = error.class() == Class::SignIn || is_for_a_person(error.code());
@@ -110,6 +111,16 @@ impl Simulation {
             );
             self.repair(replica, slot);
         }
+    }
+
+    /// A `Retry-After` may outlast the fault that sent it.
+    fn call_when_allowed(&mut self, replica: usize, slot: Slot) -> Result<Answer> {
+        let answer = self.perform(replica, Task::Call(slot));
+        let Some(rest) = answer.as_ref().err().and_then(Error::retry_after) else {
+            return answer;
+        };
+        self.wait(rest);
+        self.perform(replica, Task::Call(slot))
     }
 
     fn repair(&mut self, replica: usize, slot: Slot) {
