@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcpkeep_core::{Backoff, Code, Result, after, until};
 use mcpkeep_oauth::{self as oauth, TokenErrorKind, TokenKind};
 
-use super::grant::{Grant, changed_meanwhile};
+use super::grant::{Grant, Vault, changed_meanwhile};
 use super::{Account, Auth};
 use crate::records::Cleanup;
 
@@ -103,8 +103,41 @@ impl Account {
         }
     }
 
+    /// Undoes a grant that arrived after a logout or removal.
+    pub(super) async fn discard(&self, vault: &Vault, grant: &Grant) -> Result<()> {
+        let saved = vault.load().await?;
+        let saved = saved.filter(|(saved, _)| saved.id == grant.id);
+        // Another process may have refreshed the saved one.
+        let newest = saved.as_ref().map_or(grant, |(saved, _)| saved);
+        if let Err(error) = self.revoke(newest).await {
+            if saved.is_some() && self.leave_to_clean_up(grant).await? {
+                return Ok(());
+            }
+            tracing::warn!(%error, "a grant that came too late is forgotten, but not revoked");
+        }
+        if let Some((_, version)) = saved {
+            vault.delete(version).await?;
+        }
+        Ok(())
+    }
+
+    /// False if the account is gone, or would not take this grant for void.
+    async fn leave_to_clean_up(&self, grant: &Grant) -> Result<bool> {
+        let left = self.update(|row| {
+            let is_void = row.generation != grant.generation;
+            if is_void {
+                row.owe_cleanup(true, self.shared.now());
+            }
+            Ok(is_void)
+        });
+        match left.await {
+            Err(error) if error.code() == Code::UnknownServer => Ok(false),
+            left => left,
+        }
+    }
+
     /// Only a passing fault is worth another try: a refusal would come again.
-    pub(super) async fn revoke(&self, grant: &Grant) -> Result<()> {
+    async fn revoke(&self, grant: &Grant) -> Result<()> {
         let Some(origin) = &grant.origin else {
             return Ok(());
         };

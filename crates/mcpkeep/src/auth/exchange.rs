@@ -119,19 +119,6 @@ impl Account {
         vault.save(grant, version).await
     }
 
-    /// Undoes a grant that arrived after a logout or removal.
-    async fn discard(&self, vault: &Vault, grant: &Grant) -> Result<()> {
-        if let Some((saved, version)) = vault.load().await?
-            && saved.id == grant.id
-        {
-            vault.delete(version).await?;
-        }
-        if let Err(error) = self.revoke(grant).await {
-            tracing::warn!(%error, "a grant that came too late is forgotten, but not revoked");
-        }
-        Ok(())
-    }
-
     /// A grant from before a logout or removal is void.
     fn finish(&self, row: &mut AccountRow, sign_in: &SignIn, generation: u64) -> Result<()> {
         let is_current = row.generation == generation;

@@ -327,6 +327,13 @@ impl AccountRow {
             }),
             None,
         );
+        self.owe_cleanup(revoke, now);
+        for registration in &mut self.registrations {
+            registration.doubt = registration.doubt.max(Doubt::Slight);
+        }
+    }
+
+    pub fn owe_cleanup(&mut self, revoke: bool, now: Timestamp) {
         let revoke = revoke || self.cleanup.as_ref().is_some_and(|cleanup| cleanup.revoke);
         self.cleanup = Some(Cleanup {
             revoke,
@@ -334,9 +341,6 @@ impl AccountRow {
             due_at: now,
             failures: 0,
         });
-        for registration in &mut self.registrations {
-            registration.doubt = registration.doubt.max(Doubt::Slight);
-        }
     }
 
     /// Voids the grant and every pending sign-in.

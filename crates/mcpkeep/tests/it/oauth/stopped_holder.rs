@@ -192,6 +192,29 @@ async fn removed_stays_removed_when_a_process_stops_as_it_saves_a_new_grant() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn removed_stays_removed_when_a_stopped_process_finds_its_grant_void_and_the_issuer_down() {
+    let scene = Scene::new().await;
+    let (holder, link) = scene.pending().await;
+    let saving = holder.store.intercept(|call| call.writes("grant"));
+    let stop = saving.once().hold_after();
+    let (outcome, _other) = tokio::join!(scene.complete(&holder, link.url()), async {
+        stop.wait_for_hits(1).await;
+        stop_renewals(&holder);
+        scene.issuer.stop().await;
+        let other = scene.world.open().await;
+        other.remove(NAME).await.unwrap();
+        sleep(Duration::from_secs(5)).await;
+        holder.store.heal();
+        other
+    });
+    assert_eq!(outcome.unwrap_err().code(), Code::SignInCancelled);
+    scene.issuer.start().await;
+    let is_purged = || async { scene.world.unsealed().await.is_empty().then_some(()) };
+    eventually("the grant to be deleted", is_purged).await;
+    assert!(!scene.issuer.grants()[0].alive);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_late_exchange_does_not_overwrite_the_sign_in_that_followed_a_logout() {
     let scene = Scene::new().await;
     late_exchange(&scene, async |other| {
