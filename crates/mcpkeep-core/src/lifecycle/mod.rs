@@ -243,6 +243,8 @@ impl Lifecycle {
         let newly_owed = self.owes_link() && !(before.link_owed && before.need.is_some());
         match self.phase {
             Phase::Ready { .. } if self.is_bound_to_sign_in() => self.connect(now),
+            // Other processes show the need until a connection with the new headers disproves it.
+            Phase::Ready { .. } if new_headers && self.facts.need.is_some() => self.connect(now),
             Phase::Ready { .. } => new_headers.then_some(Effect::Update),
             _ if asked => self.demand(Demand::Ask, now),
             Phase::NeedsAuth { .. } if newly_owed || new_headers => self.try_again(now),

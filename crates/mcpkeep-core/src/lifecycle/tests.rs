@@ -195,6 +195,15 @@ fn new_headers_keep_a_connection_an_attempt_and_a_backoff() {
 }
 
 #[test]
+fn truthful_status_new_headers_must_disprove_a_need_that_a_ready_connection_missed() {
+    let mut driver = Driver::ready();
+    assert!(connects(driver.change(|facts| {
+        facts.headers.push('x');
+        facts.need = need(false);
+    })));
+}
+
+#[test]
 fn new_headers_get_their_own_try_when_the_old_ones_are_rejected() {
     assert!(connects(
         Driver::after_failing(Code::CredentialRejected).change(|facts| facts.headers.push('x'))
