@@ -52,7 +52,7 @@ impl Account {
             _ if sign_in.expires_at <= self.shared.now() => {
                 return self.update(|row| Ok(Err(row.expire_sign_in(id)))).await?;
             }
-            _ => {
+            earlier => {
                 let (cx, origin) = (&self.shared.oauth, origin_of(sign_in));
                 let (redirect, still_ours) = (&sign_in.redirect_uri, lease.still_ours());
                 let only_if = still_ours.clone();
@@ -70,7 +70,8 @@ impl Account {
                 };
                 let url = sign_in.server_url.clone();
                 let grant = Grant::new(id.to_owned(), row.generation, url, tokens, origin);
-                self.save_patiently(&vault, &grant).await?;
+                let replaces = earlier.as_ref().map(|(earlier, _)| earlier.id.as_str());
+                self.save_patiently(&vault, &grant, replaces).await?;
                 grant
             }
         };
@@ -89,9 +90,14 @@ impl Account {
     }
 
     /// The code is spent, so what it bought is held until the store takes it.
-    async fn save_patiently(&self, vault: &Vault, grant: &Grant) -> Result<()> {
+    async fn save_patiently(
+        &self,
+        vault: &Vault,
+        grant: &Grant,
+        replaces: Option<&str>,
+    ) -> Result<()> {
         loop {
-            match self.save_if_wanted(vault, grant).await {
+            match self.save_if_wanted(vault, grant, replaces).await {
                 Ok(true) => return Ok(()),
                 Err(error) if error.code() == Code::SignInCancelled => {
                     return self.discard(vault, grant).await.and(Err(error));
@@ -103,11 +109,16 @@ impl Account {
     }
 
     /// The version is read first, so a grant that is saved after the row was checked is safe.
-    async fn save_if_wanted(&self, vault: &Vault, grant: &Grant) -> Result<bool> {
-        let version = match vault.load_or_clear().await? {
+    async fn save_if_wanted(
+        &self,
+        vault: &Vault,
+        grant: &Grant,
+        replaces: Option<&str>,
+    ) -> Result<bool> {
+        let saved = match vault.load_or_clear().await? {
             // An earlier try was stored and not acknowledged, and may have been refreshed since.
             Some((saved, _)) if saved.id == grant.id => return Ok(true),
-            saved => saved.map(|(_, version)| version),
+            saved => saved,
         };
         self.reload().await?;
         let is_wanted = |row: &AccountRow| {
@@ -116,7 +127,15 @@ impl Account {
         if !self.row().is_ok_and(|row| is_wanted(&row)) {
             return Err(called_off());
         }
-        vault.save(grant, version).await
+        match saved {
+            // A later sign-in has taken the place, perhaps from this grant, whose tokens may be spent.
+            Some((saved, _))
+                if saved.generation == grant.generation && Some(&*saved.id) != replaces =>
+            {
+                Ok(true)
+            }
+            saved => vault.save(grant, saved.map(|(_, version)| version)).await,
+        }
     }
 
     /// A grant from before a logout or removal is void.

@@ -233,6 +233,33 @@ async fn a_late_exchange_does_not_overwrite_the_sign_in_that_followed_a_logout()
 }
 
 #[tokio::test(start_paused = true)]
+async fn one_refresh_a_save_that_is_tried_again_does_not_overwrite_a_later_sign_in() {
+    let scene = Scene::new().await;
+    let (holder, link) = scene.pending().await;
+    let saving = holder.store.intercept(|call| call.writes("grant"));
+    let unacknowledged = saving.once().fail_after();
+    let (outcome, other) = tokio::join!(scene.complete(&holder, link.url()), async {
+        unacknowledged.wait_for_hits(1).await;
+        holder.store.intercept(|_| true).fail();
+        let other = scene.world.open().await;
+        let is_signed_in = || async { other.status(NAME).await.unwrap().signed_in.then_some(()) };
+        eventually("another process to finish the sign-in", is_signed_in).await;
+        scene.expire_token();
+        echo(&other).await.unwrap();
+        let later = scene.issuer.grant("later", &[]).access_token;
+        other.set_token(NAME, later).await.unwrap();
+        holder.store.heal();
+        other
+    });
+    outcome.unwrap();
+    let stored = scene.world.unsealed().await;
+    assert!(stored.contains(&scene.issuer.grants()[1].access_token));
+    sleep(LEASE).await;
+    echo(&other).await.unwrap();
+    assert_eq!(scene.issuer.counters().refreshes, 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn outages_lose_nothing_when_a_stopped_clean_up_goes_on_after_a_new_sign_in() {
     for step in [StoreCall::reads, StoreCall::writes] {
         let scene = Scene::new().await;
