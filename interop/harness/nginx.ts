@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { TestContext } from "node:test";
@@ -7,11 +8,18 @@ import { until } from "./wait.ts";
 
 const NGINX = process.env.NGINX_BIN ?? "/usr/sbin/nginx";
 
+/** Root's nginx looks up the account that it was built for, which this machine may not have. */
+function account(): string {
+  if (process.getuid?.() !== 0) return "";
+  return `user root ${execFileSync("id", ["-gn"], { encoding: "utf8" }).trim()};`;
+}
+
 /** Round-robin over loopback ports. `X-Replica` names those that were tried for a request. */
 export async function startNginx(t: TestContext, port: number, upstreams: number[]): Promise<void> {
   const folder = scratchDirectory(t);
   const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
   const config = `
+    ${account()}
     daemon off;
     master_process off;
     pid ${folder}/pid;
