@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use mcpkeep_core::lifecycle::{Demand, Event, SignInProgress};
 use mcpkeep_core::{Code, Error, Result, State, Status, until};
+use tokio::time::Instant;
 
 use super::{Inner, Live, Supervisor};
 use crate::advice::advise;
@@ -13,6 +14,7 @@ use crate::advice::advise;
 const BEYOND_STARTUP: Duration = Duration::from_secs(90);
 
 const STORE_PATIENCE: Duration = Duration::from_secs(2);
+const JUST_JOINED: Duration = Duration::from_secs(1);
 
 impl Supervisor {
     async fn wait_until(&self, is_over: impl Fn(&Inner) -> bool) {
@@ -118,12 +120,25 @@ impl Supervisor {
         };
         let mut status = self.status();
         if !leaves_time(&status) && !matches!(status.state, State::NeedsAuth { .. }) {
-            status = self.check().await;
+            status = self.check_for_call().await;
         }
         if !leaves_time(&status) && matches!(status.state, State::NeedsAuth { .. }) {
             status = self.attempt_with_link().await;
         }
         self.live_now().ok_or_else(|| self.why_not(&status))
+    }
+
+    /// An attempt that fails just as the call joins it may have met an outage that is now over.
+    async fn check_for_call(self: &Arc<Self>) -> Status {
+        let (joined, came) = (self.inner.lock().lifecycle.is_connecting(), Instant::now());
+        let status = self.check().await;
+        let may_be_stale = joined && came.elapsed() < JUST_JOINED;
+        match &status.state {
+            State::Retrying { error, .. } if may_be_stale && error.retry_after().is_none() => {
+                self.check().await
+            }
+            _ => status,
+        }
     }
 
     /// The status, unless a removal or shutdown has overtaken whoever asked for it.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpkeep::{Code, Status};
+use mcpkeep::{Code, Result, Status, ToolResult};
 use mcpkeep_testkit::Reply;
 
 use super::scene::*;
@@ -102,6 +102,40 @@ async fn a_call_tries_at_once_and_says_why_if_that_fails() {
     scene.server.start().await;
     assert!(backoff(&process.status(NAME).await.unwrap()) >= MINUTE / 2);
     within(SECOND, assert_echoes(&process)).await;
+}
+
+/// Calls during a retry that will fail after `lasting`, although the server works from then on.
+async fn call_during_a_doomed_retry(shape: Shape, lasting: Duration) -> Result<ToolResult> {
+    let scene = Scene::new(shape).await;
+    let process = scene.ready().await;
+    scene.server.stop().await;
+    within(SECOND, process.wait_for_state(NAME, "retrying")).await;
+    let retry = scene.server.intercept(|_| true).once().hold();
+    let listing = scene.server.intercept_rpc("tools/list");
+    listing.once().reply(Reply::status(502));
+    scene.server.start().await;
+    within(MINUTE, retry.wait_for_hits(1)).await;
+
+    let (result, ()) = tokio::join!(call(&process, "count"), async {
+        pass(lasting).await;
+        retry.release();
+    });
+    assert_eq!(scene.server.run_count("count"), usize::from(result.is_ok()));
+    result
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_joins_a_retry_just_as_it_fails_gets_an_attempt_of_its_own() {
+    for shape in Shape::REMOTE {
+        let result = call_during_a_doomed_retry(shape, SECOND / 10).await;
+        assert_eq!(result.unwrap().text(), "1");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_has_waited_for_a_retry_does_not_wait_for_another() {
+    let result = call_during_a_doomed_retry(Shape::Http, 3 * SECOND).await;
+    assert!(result.unwrap_err().message().contains("502"));
 }
 
 #[tokio::test(start_paused = true)]
