@@ -68,6 +68,10 @@ codes! {
         ServerExists = "server_exists",
         /// The server does not use OAuth, so there is nothing to sign in to.
         SignInUnsupported = "sign_in_unsupported",
+        /// A token would replace a sign-in that works, and the server does not show whether it is good.
+        TokenUnverified = "token_unverified",
+        /// Events or notices may have been missed since this id, so reading cannot go on from it.
+        CursorLost = "cursor_lost",
         /// The store needs a master key, and none was found.
         MasterKeyMissing = "master_key_missing",
         /// The master key is malformed, or is not this store's.

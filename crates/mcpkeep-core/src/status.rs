@@ -209,7 +209,7 @@ pub struct Status {
     pub since: Timestamp,
     /// When this process last finished an attempt or a check.
     pub checked_at: Option<Timestamp>,
-    /// Whether it has a grant or a pasted token.
+    /// Whether it has a grant or a pasted token that the server has not rejected.
     pub signed_in: bool,
     /// How many tools it offers, remembered ones included.
     pub tool_count: usize,
@@ -217,6 +217,8 @@ pub struct Status {
     pub protocol_version: Option<&'static str>,
     /// What it listed and we do not offer.
     pub withheld: Vec<Withheld>,
+    /// What looks wrong with its spec, such as a pattern that matches no tool.
+    pub warnings: Vec<String>,
     /// What a local server last printed while starting.
     pub progress: Option<String>,
 }
@@ -238,6 +240,7 @@ impl Status {
             tool_count: 0,
             protocol_version: None,
             withheld: Vec::new(),
+            warnings: Vec::new(),
             progress: None,
         }
     }
@@ -254,7 +257,7 @@ impl Status {
             State::Retrying { at, .. } => Some(seconds(at)),
             _ => None,
         };
-        let mut json = serializer.serialize_struct("Status", 18)?;
+        let mut json = serializer.serialize_struct("Status", 19)?;
         json.serialize_field("name", &self.name)?;
         json.serialize_field("url", &self.url)?;
         json.serialize_field("command", &self.command)?;
@@ -275,6 +278,7 @@ impl Status {
         json.serialize_field("tool_count", &self.tool_count)?;
         json.serialize_field("protocol_version", &self.protocol_version)?;
         json.serialize_field("withheld", &self.withheld)?;
+        json.serialize_field("warnings", &self.warnings)?;
         json.serialize_field("progress", &self.progress)?;
         json.end()
     }

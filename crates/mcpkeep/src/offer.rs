@@ -1,5 +1,7 @@
 //! What one server offers an agent: its lists, after tool policy, under their exposed names.
 
+mod policy;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,7 +10,8 @@ use mcpkeep_core::{ServerName, Withheld, digest, exposed_name};
 use mcpkeep_wire::{Dialect, Item, Json, ListKind, Object, ServerInfo};
 use serde::{Serialize, Serializer};
 
-use crate::records::{Memory, ServerRow, SharedList};
+pub(crate) use self::policy::ToolPolicy;
+use crate::records::{Memory, SharedList};
 use crate::tool_changes::has_same;
 
 /// What a connection learned.
@@ -46,18 +49,29 @@ pub struct Offer {
     listing: Option<Arc<Listing>>,
     entries: [Vec<Entry>; 4],
     fingerprints: [String; 4],
+    model_fingerprint: String,
     /// Pinned tools that are new or changed.
     unapproved: Vec<String>,
+    warnings: Vec<String>,
 }
 
-/// Changes exactly when the tools of these offers do.
+/// Changes exactly when the tools that these offers have for a model do.
 pub(crate) fn tools_fingerprint(offers: &[Arc<Offer>]) -> String {
     digest(
         offers
             .iter()
-            .map(|offer| offer.fingerprint(ListKind::Tools))
+            .map(|offer| offer.model_fingerprint.as_str())
             .filter(|print| !print.is_empty()),
     )
+}
+
+/// Empty for an empty list.
+fn fingerprint<'a>(entries: impl Iterator<Item = &'a Entry>) -> String {
+    let mut entries = entries.peekable();
+    match entries.peek() {
+        Some(_) => digest(entries.flat_map(|entry| [entry.name(), entry.original().as_str()])),
+        None => String::new(),
+    }
 }
 
 impl Offer {
@@ -67,17 +81,18 @@ impl Offer {
             listing: None,
             entries: Default::default(),
             fingerprints: Default::default(),
+            model_fingerprint: String::new(),
             unapproved: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
     pub(crate) fn new(
-        server: &ServerName,
         listing: Option<Arc<Listing>>,
-        row: &ServerRow,
+        policy: &ToolPolicy<'_>,
         approved: Option<&SharedList>,
-        max_chars: usize,
     ) -> Self {
+        let (server, row, max_chars) = (policy.server, policy.row, policy.max_name_chars);
         let is_approved = |tool: &Item| !row.is_pinned() || has_same(approved, tool);
         let list = |kind| {
             listing
@@ -90,7 +105,7 @@ impl Offer {
             };
             let items = shared.list.items.iter().enumerate();
             let allowed = items.filter(|(_, item)| {
-                kind != ListKind::Tools || row.allows_tool(&item.key) && is_approved(item)
+                kind != ListKind::Tools || policy.allows(&item.key) && is_approved(item)
             });
             let is_named = matches!(kind, ListKind::Tools | ListKind::Prompts);
             let entry = |(index, item): (usize, &Item)| Entry {
@@ -101,19 +116,24 @@ impl Offer {
             };
             allowed.map(entry).collect()
         });
-        let fingerprints = entries.each_ref().map(|entries| match entries.is_empty() {
-            true => String::new(),
-            false => digest(
-                entries
-                    .iter()
-                    .flat_map(|entry| [entry.name(), entry.original().as_str()]),
-            ),
-        });
+        let fingerprints = entries
+            .each_ref()
+            .map(|entries| fingerprint(entries.iter()));
+        let all_tools = &entries[slot(ListKind::Tools)];
+        let model_fingerprint = match all_tools.iter().all(|tool| tool.item().is_for_model) {
+            true => fingerprints[slot(ListKind::Tools)].clone(),
+            false => fingerprint(all_tools.iter().filter(|tool| tool.item().is_for_model)),
+        };
         let tools = list(ListKind::Tools)
             .into_iter()
             .flat_map(|shared| &shared.list.items);
+        let names: Vec<&str> = tools.clone().map(|tool| tool.key.as_str()).collect();
+        let warnings = match listing {
+            Some(_) => policy.warnings(&names),
+            None => Vec::new(),
+        };
         let unapproved = tools
-            .filter(|tool| row.allows_tool(&tool.key) && !is_approved(tool))
+            .filter(|tool| policy.allows(&tool.key) && !is_approved(tool))
             .map(|tool| tool.key.clone())
             .collect();
         Self {
@@ -121,7 +141,9 @@ impl Offer {
             listing,
             entries,
             fingerprints,
+            model_fingerprint,
             unapproved,
+            warnings,
         }
     }
 
@@ -177,6 +199,16 @@ impl Offer {
 
     pub(crate) fn awaits_approval(&self, tool: &str) -> bool {
         self.unapproved.iter().any(|name| name == tool)
+    }
+
+    pub(crate) fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The tools that a model may see and call.
+    pub(crate) fn model_tools(&self) -> impl Iterator<Item = &Entry> {
+        let tools = self.entries(ListKind::Tools).iter();
+        tools.filter(|tool| tool.item().is_for_model)
     }
 
     pub(crate) fn withheld(&self) -> Vec<Withheld> {

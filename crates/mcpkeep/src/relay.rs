@@ -152,10 +152,13 @@ impl Sending {
     }
 
     async fn send(&mut self) -> Result<Sent> {
-        let supervisor = &self.supervisor;
         let name =
             (self.method == TOOLS_CALL).then(|| self.params.string("name").unwrap_or_default());
-        let deadline = supervisor.admit(name.as_deref())?;
+        let deadline = self.supervisor.admit(name.as_deref())?;
+        if name.is_some() && self.supervisor.is_pinned() {
+            Box::pin(self.relist_pinned()).await?;
+        }
+        let supervisor = &self.supervisor;
         let live = supervisor.live().await?;
         let capabilities = supervisor.roster.with_handler(&self.caller.capabilities);
         let tool = match &name {
@@ -177,6 +180,21 @@ impl Sending {
             answering: JoinSet::new(),
             live,
         })
+    }
+
+    /// A server can change a tool without announcing it, so a pin holds only if each call follows a
+    /// listing. A new connection makes one anyway.
+    async fn relist_pinned(&mut self) -> Result<()> {
+        let Some(live) = self.supervisor.live_now() else {
+            return Ok(());
+        };
+        let in_flight = live.begin_call();
+        let Err(mut failure) = self.supervisor.relist(&live, ListKind::Tools).await else {
+            return Ok(());
+        };
+        drop(in_flight);
+        failure.refused = true;
+        self.repair(live, failure).await
     }
 
     /// Dropping the question refuses it.
@@ -273,7 +291,7 @@ impl Supervisor {
     fn admit(&self, tool: Option<&str>) -> Result<std::time::Duration> {
         let row = self.row()?;
         match tool {
-            Some(tool) if !row.allows_tool(tool) => {
+            Some(tool) if !self.policy(&row).allows(tool) => {
                 let message = format!(
                     "{}: the tool `{}` is switched off",
                     self.name,

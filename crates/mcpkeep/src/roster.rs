@@ -13,7 +13,7 @@ use mcpkeep_wire::{Capabilities, ListKind, Notification, Question};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Semaphore, broadcast, mpsc, watch};
 
-use crate::auth::Account;
+use crate::auth::{Account, sharing};
 use crate::offer::{Listing, slot};
 use crate::presence::Presence;
 use crate::records::{AccountRow, Memory, Row, ServerRow, Stored};
@@ -88,6 +88,16 @@ impl Roster {
     pub async fn all(self: &Arc<Self>) -> Result<Vec<Arc<Supervisor>>> {
         self.load().await?;
         Ok(self.known())
+    }
+
+    /// Lets a list show what another process has just written. Only on SQLite, where that costs one
+    /// local read; replicas on a database hear of each other's changes within a second.
+    pub async fn wait_for_changes(&self) {
+        let shared = &self.shared;
+        let is_open = !shared.closing.is_cancelled();
+        if shared.settings.store_is_local && self.loaded.load(Ordering::Acquire) && is_open {
+            Box::pin(shared.feed.catch_up(&*shared.records.store)).await;
+        }
     }
 
     pub fn known(&self) -> Vec<Arc<Supervisor>> {
@@ -231,7 +241,7 @@ impl Roster {
 
     /// `None` if the row turns out to be stale.
     async fn intent_of(&self, stored: Stored<ServerRow>) -> Result<Option<Intent>> {
-        let row = stored
+        let mut row = stored
             .row
             .map(Arc::new)
             .map_err(|error| advice::damaged_server(error, &stored.key));
@@ -258,6 +268,20 @@ impl Roster {
                     return Ok(None);
                 }
             }
+        }
+        if let (Ok(server), Some(opened)) = (&row, &account)
+            && !server.spec.managed
+            && let Ok(opened_row) = opened.row()
+            && sharing::is_managed(&self.shared.records, &opened.key, &opened_row).await?
+                == Some(true)
+        {
+            // An admin may just have made this very server a managed one.
+            let current = self.shared.records.store.get(&stored.key).await?;
+            if current.is_none_or(|current| current.version != stored.version) {
+                return Ok(None);
+            }
+            row = Err(sharing::taken_by_managed(&stored.key.name));
+            (account, remembered, approved) = (None, None, None);
         }
         Ok(Some(Intent {
             version: stored.version,

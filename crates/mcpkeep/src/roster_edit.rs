@@ -8,8 +8,9 @@ use std::time::Duration;
 use mcpkeep_core::{Code, Error, Result, ServerName, Source, after};
 use mcpkeep_store::{Key, Scan};
 
+use crate::auth::sharing;
 use crate::log::{Event, EventKind, NoticeKind};
-use crate::records::{AccountRow, Row, ServerRow, Stored, Transaction, account_tag, accounts_in};
+use crate::records::{AccountRow, Row, ServerRow, Stored, Transaction, accounts_in};
 use crate::roster::Roster;
 use crate::tenants::TenantRow;
 
@@ -32,10 +33,26 @@ pub(crate) struct RosterEdit<'a> {
     touched: Vec<ServerName>,
     added: usize,
     deleted: usize,
-    /// Each account that gains a server, with that server's name and the account's label.
-    joined: BTreeMap<String, (String, String)>,
+    puts: Vec<Put>,
+    /// The accounts that gain a server, by id.
+    joined: BTreeMap<String, Joined>,
     /// Each account that loses servers, with their keys.
     left: BTreeMap<String, BTreeSet<Key>>,
+}
+
+/// A row to write once its account has been chosen.
+struct Put {
+    name: ServerName,
+    is_new: bool,
+    before: Option<ServerRow>,
+    old_account: Option<String>,
+    row: ServerRow,
+}
+
+struct Joined {
+    server: String,
+    label: String,
+    managed: bool,
 }
 
 impl<'a> RosterEdit<'a> {
@@ -48,6 +65,7 @@ impl<'a> RosterEdit<'a> {
             touched: Vec::new(),
             added: 0,
             deleted: 0,
+            puts: Vec::new(),
             joined: BTreeMap::new(),
             left: BTreeMap::new(),
         }
@@ -71,21 +89,94 @@ impl<'a> RosterEdit<'a> {
         old: Option<&Stored<ServerRow>>,
         row: &ServerRow,
     ) -> Result<()> {
-        let key = self.roster.key(name);
         let before = old.and_then(|old| old.row.as_ref().ok());
-        if before == Some(row) {
-            return Ok(());
+        if before != Some(row) {
+            self.puts.push(Put {
+                name: name.clone(),
+                is_new: old.is_none(),
+                before: before.cloned(),
+                old_account: old.and_then(|old| accounts_in(&old.tags).next().map(str::to_owned)),
+                row: row.clone(),
+            });
         }
-        self.added += usize::from(old.is_none());
-        let old_account = old.and_then(|old| accounts_in(&old.tags).next());
-        if old_account != row.account.as_deref() {
-            self.leave(old_account, &key);
-            let label = row.spec.account.clone().unwrap_or_else(|| name.to_string());
-            self.joined.extend(
-                row.account
-                    .clone()
-                    .map(|id| (id, (name.to_string(), label))),
-            );
+        Ok(())
+    }
+
+    /// The account for a server: the one that it has, unless that is for the other kind of server.
+    async fn choose_account(&mut self, put: &Put) -> Result<Option<String>> {
+        let Some(ids) = put.row.account_ids(&put.name) else {
+            return Ok(None);
+        };
+        let (records, managed) = (&self.roster.shared.records, put.row.spec.managed);
+        let key = |id: &str| AccountRow::key(&self.roster.tenant, id);
+        if let Some(id) = put.old_account.as_ref()
+            && put.row.account == put.old_account
+        {
+            // Not read in the transaction: an account keeps its kind while another server uses it.
+            let row = AccountRow::or_anew(records.get(&key(id)).await?);
+            if sharing::is_managed(records, &key(id), &row).await? != Some(!managed) {
+                return Ok(Some(id.clone()));
+            }
+            // An admin who switches `managed` on its only server takes the sign-in along.
+            let was_switched = put
+                .before
+                .as_ref()
+                .is_some_and(|old| old.spec.managed != managed);
+            if was_switched && *id == ids.first && !self.joined.contains_key(id) {
+                self.transaction.read::<AccountRow>(&key(id)).await?;
+                if records
+                    .store
+                    .scan(&sharing::users_of(&key(id)).limit(2))
+                    .await?
+                    .len()
+                    == 1
+                {
+                    return Ok(Some(id.clone()));
+                }
+            }
+        }
+        let second = ids.second(managed);
+        let has_second = self.kind_of(&second).await?.is_some();
+        let is_taken = has_second || self.kind_of(&ids.first).await? == Some(!managed);
+        Ok(Some(if is_taken { second } else { ids.first }))
+    }
+
+    /// Whether an account is for managed servers, or `None` if either kind may take it.
+    async fn kind_of(&mut self, id: &str) -> Result<Option<bool>> {
+        if let Some(joined) = self.joined.get(id) {
+            return Ok(Some(joined.managed));
+        }
+        let key = AccountRow::key(&self.roster.tenant, id);
+        match self
+            .transaction
+            .read(&key)
+            .await?
+            .map(|stored| AccountRow::or_anew(Some(stored)))
+        {
+            Some(row) if !row.removed => {
+                sharing::is_managed(&self.roster.shared.records, &key, &row).await
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn stage(&mut self, mut put: Put) -> Result<()> {
+        if let Some(id) = self.choose_account(&put).await? {
+            put.row.move_to_account(id);
+        }
+        let Put { name, row, .. } = &put;
+        let (key, before) = (self.roster.key(name), put.before.as_ref());
+        self.added += usize::from(put.is_new);
+        let was_switched = before.is_some_and(|before| before.spec.managed != row.spec.managed);
+        if put.old_account != row.account || was_switched {
+            self.leave(put.old_account.as_deref(), &key);
+            let joined = Joined {
+                server: name.to_string(),
+                label: row.spec.account.clone().unwrap_or_else(|| name.to_string()),
+                managed: row.spec.managed,
+            };
+            self.joined
+                .extend(row.account.clone().map(|id| (id, joined)));
         }
         let (was_on, is_on) = (before.is_some_and(ServerRow::is_enabled), row.is_enabled());
         let event = match before {
@@ -164,6 +255,9 @@ impl<'a> RosterEdit<'a> {
     /// Writes it all, and shows the result to the supervisors. Gives the accounts whose clean-up is
     /// now due, or `None` if another process came first.
     pub async fn commit(&mut self) -> Result<Option<Vec<Key>>> {
+        for put in std::mem::take(&mut self.puts) {
+            self.stage(put).await?;
+        }
         let (joined, left) = (
             std::mem::take(&mut self.joined),
             std::mem::take(&mut self.left),
@@ -184,7 +278,7 @@ impl<'a> RosterEdit<'a> {
         for (id, leaving) in left.iter().filter(|(id, _)| !joined.contains_key(*id)) {
             removed.extend(self.release(id, leaving).await?);
         }
-        for (id, (server, label)) in joined {
+        for (id, joined) in joined {
             let key = AccountRow::key(&self.roster.tenant, &id);
             let stored = self.transaction.read(&key).await?;
             let is_new = stored.is_none();
@@ -204,8 +298,9 @@ impl<'a> RosterEdit<'a> {
             self.transaction.put(
                 &key,
                 &AccountRow {
-                    server,
-                    label,
+                    server: joined.server,
+                    label: joined.label,
+                    managed: Some(joined.managed),
                     removed: false,
                     kept_until: None,
                     ..row
@@ -243,10 +338,9 @@ impl<'a> RosterEdit<'a> {
             AccountRow::key(&self.roster.tenant, id),
         );
         let mut row = AccountRow::or_anew(self.transaction.read(&key).await?);
-        let users = Scan::kind(ServerRow::KIND)
-            .tenant(&self.roster.tenant)
-            .tagged(account_tag(id))
-            .limit(leaving.len() + 1);
+        // Once its servers are gone, nothing else says whose it was.
+        row.managed = sharing::is_managed(&shared.records, &key, &row).await?;
+        let users = sharing::users_of(&key).limit(leaving.len() + 1);
         let is_unused = shared
             .records
             .store

@@ -23,6 +23,7 @@ use crate::mail::PostOffice;
 use crate::observe::Observer;
 use crate::records::{ListCache, Records};
 use crate::roster::Roster;
+use crate::upkeep::FeedPosition;
 
 pub(crate) struct Shared {
     pub settings: Settings,
@@ -38,6 +39,7 @@ pub(crate) struct Shared {
     pub events: EventQueue,
     pub loopback: Loopback,
     pub mail: PostOffice,
+    pub feed: FeedPosition,
     pub clock_jumped: Notify,
     pub closing: CancellationToken,
     /// Work that shutdown waits for, such as a refresh or stopping a child.
@@ -99,6 +101,7 @@ impl Shared {
             events: EventQueue::default(),
             loopback: Loopback::default(),
             mail: PostOffice::default(),
+            feed: FeedPosition::default(),
             clock_jumped: Notify::new(),
             tasks: TaskTracker::new(),
             runtime: Handle::current(),

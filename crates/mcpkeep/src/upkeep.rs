@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use mcpkeep_core::lifecycle::Event;
 use mcpkeep_core::{Code, Result, ServerName};
-use mcpkeep_store::{Change, Changes, Key, Scan, Version};
-use tokio::sync::Semaphore;
+use mcpkeep_store::{Change, Changes, Key, Scan, Store, Version};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep};
 
 use crate::auth::Account;
@@ -24,6 +24,7 @@ use crate::tenants::finish_removals;
 
 const FEED_WAIT: Duration = Duration::from_secs(30);
 const AFTER_STORE_FAULT: Duration = Duration::from_millis(250);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
 const BEAT: Duration = Duration::from_secs(1);
 /// A difference between the two clocks that no scheduling delay explains.
 const CLOCK_JUMP: Duration = Duration::from_secs(10);
@@ -31,7 +32,35 @@ const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 const PRUNED_PER_COMMIT: usize = 200;
 const MOST_ACCOUNTS_TENDED: usize = 64;
 
+/// How far this process has followed the store's change feed.
+#[derive(Default)]
+pub(crate) struct FeedPosition {
+    applied: watch::Sender<Version>,
+    /// Has the follower look now, and not at its next poll.
+    behind: Notify,
+}
+
+impl FeedPosition {
+    /// Waits until all that any process has committed so far is applied here. If the store is slow
+    /// or down, it gives up, and the caller goes on with what is in memory.
+    pub async fn catch_up(&self, store: &dyn Store) {
+        let catching_up = async {
+            let Ok(head) = store.head().await else { return };
+            if *self.applied.borrow() < head {
+                self.behind.notify_one();
+                let _ = self
+                    .applied
+                    .subscribe()
+                    .wait_for(|applied| *applied >= head)
+                    .await;
+            }
+        };
+        let _ = tokio::time::timeout(CATCH_UP_TIMEOUT, catching_up).await;
+    }
+}
+
 pub(crate) fn start(shared: &Arc<Shared>, cursor: Version) {
+    shared.feed.applied.send_replace(cursor);
     shared.mail.bells.begin_at(cursor);
     shared.in_background(follow_store(shared.clone(), cursor));
     shared.in_background(tend_accounts(shared.clone()));
@@ -52,7 +81,12 @@ async fn follow_store(shared: Arc<Shared>, mut cursor: Version) {
     loop {
         // With no wait, the end of an outage is seen even if nothing is written.
         let wait = if is_down { Duration::ZERO } else { FEED_WAIT };
-        let page = shared.records.store.changes(cursor, wait).await;
+        let store = &shared.records.store;
+        let page = tokio::select! {
+            biased;
+            page = store.changes(cursor, wait) => page,
+            () = shared.feed.behind.notified() => store.changes(cursor, Duration::ZERO).await,
+        };
         let followed = match page.inspect(|page| shared.mail.bells.follow(page)) {
             Ok(Changes::Since { changes, cursor }) => {
                 apply(&shared, changes).await.map(|()| cursor)
@@ -63,6 +97,7 @@ async fn follow_store(shared: Arc<Shared>, mut cursor: Version) {
         match followed {
             Ok(reached) => {
                 cursor = reached;
+                shared.feed.applied.send_replace(cursor);
                 if std::mem::take(&mut is_down) {
                     tracing::warn!("the store answers again");
                 }
@@ -114,6 +149,7 @@ async fn apply(shared: &Arc<Shared>, changes: Vec<Change>) -> Result<()> {
 }
 
 async fn read_everything_again(shared: &Arc<Shared>) -> Result<()> {
+    shared.events.written.send_replace(());
     shared.follow_keys(None).await?;
     shared.follow_port().await?;
     for roster in shared.loaded_rosters() {
@@ -160,7 +196,7 @@ async fn tend_accounts(shared: Arc<Shared>) {
 }
 
 async fn prune_expired(shared: &Shared) -> Result<()> {
-    for kind in [TicketRow::KIND, KeyRow::KIND] {
+    for kind in [TicketRow::KIND, KeyRow::KIND, log::MarkRow::KIND] {
         loop {
             let mut transaction = shared.records.transaction();
             let expired = Scan::kind(kind).due_by(shared.now());
@@ -177,7 +213,10 @@ async fn prune_expired(shared: &Shared) -> Result<()> {
 
 async fn tidy(shared: Arc<Shared>) {
     loop {
-        if let Err(error) = log::prune(&shared).await.and(prune_expired(&shared).await) {
+        if let Err(error) = log::prune(&shared.records)
+            .await
+            .and(prune_expired(&shared).await)
+        {
             tracing::debug!(%error, "old events, notices, tickets and logins are left for later");
         }
         if let Err(error) = finish_removals(&shared).await {

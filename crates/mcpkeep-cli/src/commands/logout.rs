@@ -1,6 +1,6 @@
 //! `mcpkeep logout`
 
-use mcpkeep::Result;
+use mcpkeep::{Code, Error, Result, Status};
 
 use crate::context::Context;
 use crate::exit::Exit;
@@ -16,7 +16,11 @@ pub struct Args {
 
 pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
     let agent = context.agent().await?;
-    let was_signed_in = !matches!(agent.status(&name).await, Ok(status) if !status.signed_in);
+    let had_nothing = |status: Status| {
+        let failure = status.state.error().map(Error::code);
+        !status.signed_in && !matches!(failure, Some(Code::TokenRejected | Code::NewTokenRejected))
+    };
+    let was_signed_in = !agent.status(&name).await.is_ok_and(had_nothing);
     let status = spin(
         &agent,
         &format!("Signing out of {name}"),

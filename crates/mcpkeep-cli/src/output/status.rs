@@ -145,6 +145,7 @@ fn remarks(context: &Context, status: &Status, link: Option<&Link>) -> Vec<(&'st
     if let more @ 1.. = status.withheld.len().saturating_sub(MOST_WITHHELD) {
         remarks.push(("withheld", format!("and {more} more, which --json lists")));
     }
+    remarks.extend(status.warnings.iter().map(|text| ("warning", text.clone())));
     let error = status.state.error();
     remarks.extend(error.map(|error| ("reason", error.to_string())));
     match link {

@@ -23,7 +23,7 @@ pub struct MemoryStore {
     head: watch::Sender<Version>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Data {
     records: BTreeMap<Key, Record>,
     /// The keys that each commit changed.
@@ -54,6 +54,15 @@ impl MemoryStore {
         let mut data = self.data.lock();
         data.feed.clear();
         data.forgotten = *self.head.borrow();
+    }
+
+    /// Takes a backup, and gives the function that restores it.
+    pub fn back_up(self: &Arc<Self>) -> impl FnOnce() + use<> {
+        let (store, data, head) = (self.clone(), self.data.lock().clone(), *self.head.borrow());
+        move || {
+            *store.data.lock() = data;
+            store.head.send_replace(head);
+        }
     }
 
     fn page(&self, after: Version) -> Changes {

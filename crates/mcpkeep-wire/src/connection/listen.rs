@@ -239,7 +239,13 @@ impl Listener {
         let gives_up = is_unsupported && !self.has_worked;
         // Each attempt may cost a refresh, so a stream that alone is locked out gets just one more.
         self.has_worked &= !is_locked_out;
-        if gives_up { Next::GiveUp } else { retry }
+        if gives_up {
+            return Next::GiveUp;
+        }
+        if error.class() == Class::Passing && error.code() != Code::RateLimited {
+            self.session.context.emit(Event::StreamFailed);
+        }
+        retry
     }
 }
 

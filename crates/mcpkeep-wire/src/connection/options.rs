@@ -53,6 +53,8 @@ pub enum Event {
     Question(Question),
     /// The latest line on a child's stderr while it starts, bounded and escaped.
     Output(String),
+    /// The notification stream could not be opened, so the server may be down.
+    StreamFailed,
     /// The connection is dead. This is the last event, and is not sent after a close.
     Lost(Failure),
 }

@@ -100,6 +100,8 @@ pub struct Item {
     pub key: String,
     /// As the server gave it, less any optional member of the protocol's that was `null`.
     pub definition: Json,
+    /// False for a tool that only an MCP App's view may call.
+    pub is_for_model: bool,
     mirrored: Arc<[Parameter]>,
 }
 
@@ -144,6 +146,7 @@ impl Item {
         })?;
         Ok(Self {
             key,
+            is_for_model: is_for_model(&members),
             definition: if members.len() == before {
                 definition
             } else {
@@ -163,6 +166,18 @@ impl Item {
         let headers = self.mirrored.iter().map(|each| each.header(&arguments));
         headers.collect()
     }
+}
+
+/// MCP Apps: `_meta.ui.visibility` lists who may call a tool, and by default has the model.
+fn is_for_model(tool: &Object) -> bool {
+    let ui = tool.object("_meta").and_then(|meta| meta.object("ui"));
+    let visibility = ui.and_then(|mut ui| ui.remove("visibility"));
+    visibility
+        .filter(|given| !given.is_null())
+        .is_none_or(|given| {
+            let callers = given.decode::<Vec<String>>().unwrap_or_default();
+            callers.iter().any(|caller| caller == "model")
+        })
 }
 
 fn check(kind: ListKind, members: &mut Object) -> Result<Vec<Parameter>, String> {

@@ -108,7 +108,7 @@ impl Agent {
                     otherwise,
                 ));
             }
-            if enabled && !row.spec.allows_tool(tool) {
+            if enabled && !supervisor.policy(row).spec_allows(tool) {
                 let message = format!("the spec's tool policy denies `{}`", excerpt(tool, 128));
                 return Err(Error::new(Code::ToolDenied, message)
                     .with_hint("change `allow_tools` or `deny_tools` instead"));

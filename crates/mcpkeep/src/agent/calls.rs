@@ -178,7 +178,7 @@ impl Agent {
         }
     }
 
-    async fn unknown_exposed(&self, kind: ListKind, exposed: &str) -> Error {
+    pub(crate) async fn unknown_exposed(&self, kind: ListKind, exposed: &str) -> Error {
         let offers = self.offers().await.unwrap_or_default();
         let typed = server_of_exposed(exposed).map(str::to_lowercase);
         let is_attached = |offer: &Offer| typed.as_deref() == Some(offer.server().as_str());
@@ -194,7 +194,7 @@ impl Agent {
         };
         let known = offers.iter().flat_map(|offer| {
             let entries = offer.entries(kind).iter();
-            entries.filter(move |entry| may_be_meant(offer, entry))
+            entries.filter(move |entry| entry.item().is_for_model && may_be_meant(offer, entry))
         });
         let otherwise = match names_a_server {
             true => "list them again: they may have changed",

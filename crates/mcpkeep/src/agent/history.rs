@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use mcpkeep_core::{Result, ServerName, Status};
+use mcpkeep_core::{Code, Result, ServerName, Status};
 use tokio::sync::watch;
 
 use super::Agent;
 use crate::log::{Event, Notice, last_id_of, read_events, read_notices};
+use crate::supervisor::Supervisor;
 
 /// A link's expiry changes a status without any write, so statuses are also compared this often.
 const LOOK_AGAIN: Duration = Duration::from_secs(5);
@@ -42,13 +43,16 @@ impl Agent {
     ///
     /// Store the last id together with what you did with them, and a crash neither loses nor
     /// doubles one. A long backlog comes in pages, so read on until none are left.
+    ///
+    /// The error is [`Code::CursorLost`] if later ones have been pruned, or if the store was restored
+    /// from a backup that is older than this id. Begin again from 0.
     pub async fn notices(&self, after: u64) -> Result<Vec<Notice>> {
         self.roster.load().await?;
         read_notices(&self.roster, after).await
     }
 
     /// A page of the events after the one with this id, oldest first; 0 reads from the start. Those
-    /// about the tenant's grants are among them.
+    /// about the tenant's grants are among them. It fails as [`Agent::notices`] does.
     pub async fn events(&self, after: u64) -> Result<Vec<Event>> {
         read_events(
             &self.roster.shared,
@@ -85,7 +89,8 @@ impl Agent {
 }
 
 impl Watch {
-    /// Waits for the next update. Safe to cancel, and to call again after an error.
+    /// Waits for the next update. Safe to cancel, and to call again after an error. After
+    /// [`Code::CursorLost`], events may have been missed, and it goes on from the present.
     pub async fn next(&mut self) -> Result<Update> {
         loop {
             if let Some(update) = self.ready.pop_front() {
@@ -94,15 +99,8 @@ impl Watch {
             self.statuses_changed.mark_unchanged();
             self.events_written.mark_unchanged();
             self.compare().await?;
-            let head = self.agent.roster.shared.records.store.head().await?;
-            let events = self.agent.events(self.last_event).await?;
-            // Otherwise the events of the tenant's other agents would be read again on every wake.
-            if events.is_empty() {
-                self.last_event = self.last_event.max(last_id_of(head));
-            }
-            for event in events {
-                self.last_event = event.id;
-                self.ready.push_back(Update::Event(Box::new(event)));
+            if self.read_events().await? {
+                continue;
             }
             if self.ready.is_empty() {
                 tokio::select! {
@@ -114,8 +112,33 @@ impl Watch {
         }
     }
 
+    /// Reads a page of the whole tenant's events, so that the cursor passes those of other agents.
+    /// Says whether there were any.
+    async fn read_events(&mut self) -> Result<bool> {
+        let roster = &self.agent.roster;
+        let read = read_events(&roster.shared, Some(&roster.tenant), None, self.last_event).await;
+        if read
+            .as_ref()
+            .is_err_and(|error| error.code() == Code::CursorLost)
+        {
+            self.last_event = last_id_of(roster.shared.records.store.head().await?);
+        }
+        let events = read?;
+        let Some(last) = events.last() else {
+            return Ok(false);
+        };
+        self.last_event = last.id;
+        let own = events
+            .into_iter()
+            .filter(|event| event.concerns(&roster.agent));
+        self.ready
+            .extend(own.map(|event| Update::Event(Box::new(event))));
+        Ok(true)
+    }
+
     async fn compare(&mut self) -> Result<()> {
-        let statuses = self.agent.statuses().await?;
+        let servers = self.agent.roster.all().await?;
+        let statuses = servers.iter().map(Supervisor::status);
         let mut gone = std::mem::take(&mut self.shown);
         for status in statuses {
             if gone.remove(&status.name).as_ref() != Some(&status) {

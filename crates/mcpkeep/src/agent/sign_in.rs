@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep_core::{Code, Error, Link, Result, Secret, State, Status, digest};
-use mcpkeep_store::Scan;
 use serde::{Serialize, Serializer};
 
 use super::Agent;
 use crate::advice::{advise, command};
-use crate::auth::{Account, Asker, Tokens};
+use crate::auth::{Account, Asker, Tokens, sharing};
 use crate::log::account_changed;
-use crate::records::{AccountRow, Row, ServerRow, SignIn, Stage, account_tag};
+use crate::records::{AccountRow, ServerRow, SignIn, Stage};
 use crate::supervisor::Supervisor;
 
 const AFTER_LOGOUT_PATIENCE: Duration = Duration::from_secs(10);
@@ -151,8 +150,9 @@ impl Agent {
 
     /// Stores a bearer token in place of any grant, and connects with it.
     ///
-    /// While there is a sign-in that works, the token is tried first. If the server rejects it,
-    /// that is an error, and nothing changes.
+    /// While there is a sign-in that works, the token is tried first, and nothing changes unless it
+    /// is shown to work. The error is then [`Code::TokenRejected`], [`Code::TokenUnverified`] if the
+    /// server lists its tools to anyone, or whatever kept the server from answering.
     pub async fn set_token(&self, name: &str, token: impl Into<Secret>) -> Result<Status> {
         let token = token.into();
         let supervisor = self.roster.get_fresh(name).await?;
@@ -183,7 +183,7 @@ impl Agent {
     /// Signs out and asks again, in one write, so that the model is told of the need once.
     pub(crate) async fn sign_in_afresh(&self, name: &str) -> Result<Login> {
         let supervisor = self.roster.get_fresh(name).await?;
-        if !supervisor.status().signed_in {
+        if !supervisor.intent().has_credentials() {
             return self.force_login(name).await;
         }
         self.sign_out_and(&supervisor, ServerRow::ask_again).await?;
@@ -221,10 +221,9 @@ impl Agent {
             row.sign_out(shared.now());
             account_changed(shared, &mut transaction, &account.key, &before, &row).await?;
             transaction.put(&account.key, &row)?;
-            let users = Scan::kind(ServerRow::KIND)
-                .tenant(&self.roster.tenant)
-                .tagged(account_tag(&account.key.name));
-            let users = records.all::<ServerRow>(users).await?;
+            let users = records
+                .all::<ServerRow>(sharing::users_of(&account.key))
+                .await?;
             if users.is_empty() {
                 return Err(self.roster.unknown(supervisor.name.as_str()));
             }

@@ -49,8 +49,8 @@ impl Agent {
             ),
             availability: match offer.find(ListKind::Tools, &tool.key) {
                 Some(_) => Availability::Enabled,
-                None if !row.spec.allows_tool(&tool.key) => Availability::Denied,
-                None if !row.allows_tool(&tool.key) => Availability::SwitchedOff,
+                None if !supervisor.policy(&row).spec_allows(&tool.key) => Availability::Denied,
+                None if row.tools_off.contains(&tool.key) => Availability::SwitchedOff,
                 None => Availability::AwaitingApproval,
             },
             definition: tool.definition.clone(),

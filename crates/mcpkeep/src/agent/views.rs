@@ -6,7 +6,6 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use mcpkeep_core::lifecycle::{Demand, Event};
 use mcpkeep_core::{Result, Status};
-use mcpkeep_wire::ListKind;
 use tokio::sync::watch;
 use tokio::task::consume_budget;
 use tokio::time::timeout;
@@ -36,22 +35,20 @@ impl Changes {
 impl Agent {
     /// One server's status. It connects nothing.
     pub async fn status(&self, name: &str) -> Result<Status> {
+        self.roster.wait_for_changes().await;
         Ok(self.roster.get(name).await?.status())
     }
 
     /// Every server's status, in the order of their names. It connects nothing.
     pub async fn statuses(&self) -> Result<Vec<Status>> {
-        Ok(self
-            .roster
-            .all()
-            .await?
-            .iter()
-            .map(Supervisor::status)
-            .collect())
+        self.roster.wait_for_changes().await;
+        let servers = self.roster.all().await?;
+        Ok(servers.iter().map(Supervisor::status).collect())
     }
 
     /// Connects one server now, and returns its status after the attempt or after `wait`.
     pub async fn check(&self, name: &str, wait: Duration) -> Result<Status> {
+        self.roster.wait_for_changes().await;
         let supervisor = self.roster.get(name).await?;
         supervisor.unless_retired(check(&supervisor, wait).await)
     }
@@ -69,6 +66,7 @@ impl Agent {
 
     /// As [`Agent::check`], for all servers in parallel.
     pub async fn check_all(&self, wait: Duration) -> Result<Vec<Status>> {
+        self.roster.wait_for_changes().await;
         let servers = self.roster.all().await?;
         join_all(servers.iter().map(|supervisor| check(supervisor, wait))).await;
         self.statuses().await
@@ -79,6 +77,7 @@ impl Agent {
     ///
     /// Returns whether they all ended in time.
     pub async fn wait_settled(&self, wait: Duration) -> Result<bool> {
+        self.roster.wait_for_changes().await;
         let servers = self.roster.keep_connected().await?;
         if wait.is_zero() {
             // A timer would let every attempt that has just begun go ahead of the caller.
@@ -89,18 +88,21 @@ impl Agent {
         Ok(timeout(wait, settling).await.is_ok())
     }
 
-    /// Every tool under its exposed name, remembered ones included. It connects nothing.
+    /// Every tool that a model may call, under its exposed name, remembered ones included. It
+    /// connects nothing.
     pub async fn tools(&self) -> Result<Vec<Entry>> {
+        self.roster.wait_for_changes().await;
         let offers = self.offers().await?;
         Ok(offers
             .iter()
-            .flat_map(|offer| offer.entries(ListKind::Tools))
+            .flat_map(|offer| offer.model_tools())
             .cloned()
             .collect())
     }
 
     /// The tools that best match a few words or an exact name, best first. It connects nothing.
     pub async fn search_tools(&self, query: &str, limit: usize) -> Result<Vec<Entry>> {
+        self.roster.wait_for_changes().await;
         let offers = self.offers().await?;
         let fingerprint = tools_fingerprint(&offers);
         let cached = self
@@ -112,7 +114,7 @@ impl Agent {
         let index = cached.unwrap_or_else(|| {
             let tools = offers
                 .iter()
-                .flat_map(|offer| offer.entries(ListKind::Tools))
+                .flat_map(|offer| offer.model_tools())
                 .cloned()
                 .collect();
             let index = Arc::new((fingerprint, ToolIndex::new(tools)));
@@ -145,7 +147,14 @@ impl Agent {
 }
 
 async fn check(supervisor: &Arc<Supervisor>, wait: Duration) -> Status {
-    supervisor.step(Event::Demanded(Demand::Now));
-    let _ = timeout(wait, supervisor.attempt_over()).await;
+    let checking = async {
+        // Not every server announces a change, and a status has to show what a pin withholds.
+        if !wait.is_zero() && supervisor.is_pinned() {
+            supervisor.probe().await;
+        }
+        supervisor.step(Event::Demanded(Demand::Now));
+        supervisor.attempt_over().await;
+    };
+    let _ = timeout(wait, checking).await;
     supervisor.status()
 }

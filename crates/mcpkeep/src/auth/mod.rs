@@ -19,6 +19,7 @@ mod provider;
 mod refresh;
 mod remote;
 mod renewal;
+pub(crate) mod sharing;
 mod tokens;
 mod trial;
 

@@ -89,6 +89,11 @@ impl Logged for Event {
 }
 
 impl Event {
+    /// An event about a grant concerns all of the tenant's agents.
+    pub(crate) fn concerns(&self, agent: &str) -> bool {
+        self.agent.as_deref().is_none_or(|own| own == agent)
+    }
+
     pub(crate) fn with_error(mut self, error: Option<&Error>) -> Self {
         self.error = error.cloned();
         self
@@ -173,8 +178,7 @@ pub(crate) async fn read_events(
         Some(tenant) => Scan::kind(Event::KIND).tenant(tenant).agent(""),
         None => Scan::kind(Event::KIND),
     };
-    let wanted =
-        |event: &Event| agent.is_none() || event.agent.is_none() || event.agent.as_deref() == agent;
+    let wanted = |event: &Event| agent.is_none_or(|agent| event.concerns(agent));
     let events = super::read(&shared.records, scope, after, wanted).await?;
     Ok(events
         .into_iter()

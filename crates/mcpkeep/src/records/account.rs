@@ -22,6 +22,9 @@ pub(crate) struct AccountRow {
     /// For the auth provider, when no server is at hand.
     pub server: String,
     pub label: String,
+    /// Whether its servers are managed ones. Version 0.1.0 did not record this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub managed: Option<bool>,
     /// No server uses it. The row goes once its clean-up is done.
     pub removed: bool,
     /// No server uses it, but its grant waits until then for one to be attached again.

@@ -13,6 +13,7 @@ use super::{ListRow, Row};
 use crate::offer::slot;
 
 const ACCOUNT_TAG: &str = "account:";
+const ACCOUNT_ID_CHARS: usize = 32;
 /// Tags, so that a reconcile knows whose a damaged row is.
 const SOURCE_TAGS: [(Source, &str); 2] =
     [(Source::Applied, "applied"), (Source::Catalog, "catalog")];
@@ -125,10 +126,6 @@ impl ServerRow {
         found.map_or(Source::Manual, |(source, _)| *source)
     }
 
-    pub fn allows_tool(&self, name: &str) -> bool {
-        self.spec.allows_tool(name) && !self.tools_off.contains(name)
-    }
-
     pub fn is_pinned(&self) -> bool {
         self.spec.pin_tools && self.approved.is_some()
     }
@@ -179,7 +176,11 @@ impl ServerRow {
         if (&self.spec.url, &self.spec.oauth) != (&spec.url, &spec.oauth) {
             self.client = None;
         }
-        let account = account_id(name, &self.with_client(spec.clone()));
+        let ids = AccountIds::of(name, &self.with_client(spec.clone()));
+        let account = ids.map(|ids| match &self.account {
+            Some(id) if ids.contains(id) => id.clone(),
+            _ => ids.first,
+        });
         let moved = !self.has_target_of(&spec) || self.account != account;
         if moved || self.spec.headers != spec.headers {
             self.challenged = None;
@@ -192,6 +193,18 @@ impl ServerRow {
             self.forget_lists();
         }
         self.pin_first_listing();
+    }
+
+    pub fn account_ids(&self, name: &ServerName) -> Option<AccountIds> {
+        AccountIds::of(name, &self.spec_in_force())
+    }
+
+    /// Forgets what was learned under another account.
+    pub fn move_to_account(&mut self, id: String) {
+        if self.account.as_ref() != Some(&id) {
+            (self.account, self.challenged) = (Some(id), None);
+            self.forget_lists();
+        }
     }
 
     /// Header values may rotate on every turn, which is not worth an event.
@@ -283,20 +296,40 @@ pub(crate) fn accounts_in(tags: &[String]) -> impl Iterator<Item = &str> {
     tags.iter().filter_map(|tag| tag.strip_prefix(ACCOUNT_TAG))
 }
 
-/// Another URL, label or setting is another account. A rotated client secret is not.
-fn account_id(name: &ServerName, spec: &ServerSpec) -> Option<String> {
-    let url = spec
-        .url
-        .as_deref()
-        .filter(|_| !spec.has_authorization_header())?;
-    let mut settings = spec.oauth.clone();
-    (
-        settings.client_secret,
-        settings.private_key,
-        settings.key_id,
-    ) = (None, None, None);
-    let label = spec.account.as_deref().unwrap_or(name.as_str());
-    let mut id = digest([url, label, &json!(settings).to_string()]);
-    id.truncate(32);
-    Some(id)
+/// The accounts that a server can sign in with. Managed servers never share one with the others,
+/// who could then use the sign-in without the managed server's tool policy.
+pub(crate) struct AccountIds {
+    /// Belongs to whichever kind of server uses it first.
+    pub first: String,
+}
+
+impl AccountIds {
+    /// Another URL, label or setting is another account. A rotated client secret is not.
+    fn of(name: &ServerName, spec: &ServerSpec) -> Option<Self> {
+        let url = spec
+            .url
+            .as_deref()
+            .filter(|_| !spec.has_authorization_header())?;
+        let mut settings = spec.oauth.clone();
+        (
+            settings.client_secret,
+            settings.private_key,
+            settings.key_id,
+        ) = (None, None, None);
+        let label = spec.account.as_deref().unwrap_or(name.as_str());
+        let mut first = digest([url, label, &json!(settings).to_string()]);
+        first.truncate(ACCOUNT_ID_CHARS);
+        Some(Self { first })
+    }
+
+    /// For servers of this kind, when the other kind has the first account.
+    pub fn second(&self, managed: bool) -> String {
+        let mut id = digest([self.first.as_str(), if managed { "managed" } else { "own" }]);
+        id.truncate(ACCOUNT_ID_CHARS);
+        id
+    }
+
+    fn contains(&self, id: &str) -> bool {
+        id == self.first || id == self.second(true) || id == self.second(false)
+    }
 }

@@ -120,7 +120,8 @@ impl<'a> Transaction<'a> {
 
     fn append<T: Logged>(&mut self, tenant: &str, agent: &str, entries: Vec<T>) -> Result<()> {
         let key = LogRow::<T>::key(tenant, agent, self.records.random.id());
-        self.put(&key, &LogRow::new(entries, self.records.clock.now()))
+        let (now, random) = (self.records.clock.now(), self.records.random.number());
+        self.put(&key, &LogRow::new(entries, now, random))
     }
 
     /// False means that someone else came first: read and decide again.

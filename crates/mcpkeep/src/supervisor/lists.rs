@@ -1,6 +1,7 @@
 //! Listing a server, and remembering what it listed.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -75,9 +76,14 @@ impl Supervisor {
         Ok(self.shared().lists.share(kind, list))
     }
 
-    /// Lists one kind again on a live connection.
+    /// Lists one kind again on a live connection. Callers that wait together share one listing.
     pub async fn relist(&self, live: &Live, kind: ListKind) -> Result<(), Failure> {
-        let _in_order = live.listing[slot(kind)].lock().await;
+        let begun_before = live.listings_begun.load(Ordering::SeqCst);
+        let mut last_listing = live.listing[slot(kind)].lock().await;
+        if *last_listing > begun_before {
+            return Ok(());
+        }
+        let number = live.listings_begun.fetch_add(1, Ordering::SeqCst) + 1;
         let list = match live
             .connection
             .list(kind, live.plan.spec.startup_deadline())
@@ -86,6 +92,7 @@ impl Supervisor {
             Err(failure) if failure.error.class() == Class::Passing => return Err(failure),
             answer => self.list_from(kind, answer)?,
         };
+        *last_listing = number;
         let server = live.connection.server();
         let mut inner = self.inner.lock();
         let Some(before) = inner.offer.listing().cloned() else {

@@ -1,6 +1,7 @@
 //! A ready connection, and the task that looks after it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use futures_util::future::select_all;
@@ -24,7 +25,9 @@ pub(crate) struct Live {
     pub connection: Connection,
     pub plan: Plan,
     /// One listing of each kind at a time, so that an older one never replaces a newer.
-    pub(super) listing: [tokio::sync::Mutex<()>; 4],
+    /// Each holds the number of the last listing of its kind that succeeded.
+    pub(super) listing: [tokio::sync::Mutex<u64>; 4],
+    pub(super) listings_begun: AtomicU64,
     pub(super) chores: Arc<Chores>,
     calls: Arc<()>,
 }
@@ -46,6 +49,7 @@ impl Live {
             connection,
             plan,
             listing: Default::default(),
+            listings_begun: AtomicU64::new(0),
             chores,
             calls: Arc::default(),
         }
@@ -79,6 +83,7 @@ impl Supervisor {
             };
             match event {
                 Event::ListChanged(kind) => chores.stale[slot(kind)].notify_one(),
+                Event::StreamFailed => chores.doubted.notify_one(),
                 Event::Lost(failure) => drop(chores.lost.send_replace(Some(failure))),
                 Event::Question(question) => {
                     supervisor.roster.route_question(&supervisor.name, question)

@@ -122,6 +122,10 @@ impl Supervisor {
         self.inner.lock().intent.row.clone()
     }
 
+    pub fn is_pinned(&self) -> bool {
+        self.row().is_ok_and(|row| row.spec.pin_tools)
+    }
+
     pub fn version(&self) -> Version {
         self.inner.lock().intent.version
     }

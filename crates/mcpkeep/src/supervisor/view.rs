@@ -9,7 +9,7 @@ use mcpkeep_store::Key;
 
 use super::{Inner, Intent, Supervisor};
 use crate::advice::{advise, advise_signed_in};
-use crate::offer::{Listing, Offer};
+use crate::offer::{Listing, Offer, ToolPolicy};
 use crate::records::{AccountRow, Challenged, ServerRow, unreadable};
 use crate::shared::Shared;
 
@@ -57,6 +57,22 @@ impl Intent {
         }
     }
 
+    /// Whether a grant or a pasted token is stored, whatever the server makes of it.
+    pub fn has_credentials(&self) -> bool {
+        let row = self.account.as_ref().map(|account| account.row());
+        row.is_some_and(|row| row.is_ok_and(|row| row.signed_in))
+    }
+
+    /// A token that only lacks a scope is still accepted.
+    fn are_credentials_rejected(&self) -> bool {
+        let Ok((row, Some(account))) = self.rows() else {
+            return false;
+        };
+        row.challenged.as_ref().is_some_and(|challenged| {
+            challenged.epoch == account.epoch && challenged.error.code() != Code::InsufficientScope
+        })
+    }
+
     /// Why a person must sign in even though a handshake may succeed.
     pub fn binding_need(&self) -> Option<Error> {
         self.facts()
@@ -84,10 +100,14 @@ impl Intent {
         listing: Option<Arc<Listing>>,
         shared: &Shared,
     ) -> Arc<Offer> {
-        let max_chars = shared.settings.max_name_chars;
         Arc::new(match &self.row {
             Ok(row) if row.is_enabled() => {
-                Offer::new(name, listing, row, self.approved.as_deref(), max_chars)
+                let policy = ToolPolicy {
+                    server: name,
+                    row,
+                    max_name_chars: shared.settings.max_name_chars,
+                };
+                Offer::new(listing, &policy, self.approved.as_deref())
             }
             _ => Offer::empty(name),
         })
@@ -172,6 +192,14 @@ impl Supervisor {
         self.inner.lock().offer.clone()
     }
 
+    pub fn policy<'a>(&'a self, row: &'a ServerRow) -> ToolPolicy<'a> {
+        ToolPolicy {
+            server: &self.name,
+            row,
+            max_name_chars: self.shared().settings.max_name_chars,
+        }
+    }
+
     /// Every view's source.
     pub fn status(self: &Arc<Self>) -> Status {
         let inner = self.inner.lock();
@@ -202,14 +230,14 @@ impl Supervisor {
             status.source = row.source;
             status.managed = row.spec.managed;
         }
-        status.signed_in = inner
-            .intent
-            .account
-            .iter()
-            .any(|account| account.row().is_ok_and(|row| row.signed_in));
+        let failure = status.state.error().map(Error::code);
+        status.signed_in = inner.intent.has_credentials()
+            && !inner.intent.are_credentials_rejected()
+            && failure != Some(Code::NewTokenRejected);
         status.tool_count = inner.offer.entries(mcpkeep_wire::ListKind::Tools).len();
         status.protocol_version = dialect.map(|dialect| dialect.revision.as_str());
         status.withheld = inner.offer.withheld();
+        status.warnings = inner.offer.warnings().to_vec();
         status.checked_at = inner.checked_at;
         status.progress = inner.progress.clone();
         status

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use mcpkeep_core::lifecycle::{Demand, Event, SignInProgress};
 use mcpkeep_core::{Code, Error, Result, State, Status, until};
+use mcpkeep_wire::ListKind;
 use tokio::time::Instant;
 
 use super::{Inner, Live, Supervisor};
@@ -69,10 +70,14 @@ impl Supervisor {
         self.outcome().await
     }
 
-    /// Asks the live connection, if there is one, whether it still works.
+    /// Asks the live connection, if there is one, whether it still works and what tools it has.
     pub async fn probe(self: &Arc<Self>) {
         let Some(live) = self.live_now() else { return };
-        match live.connection.check().await {
+        let probing = async {
+            live.connection.check().await?;
+            self.relist(&live, ListKind::Tools).await
+        };
+        match probing.await {
             Ok(()) => {
                 self.inner.lock().checked_at = Some(self.shared().now());
                 self.announce();

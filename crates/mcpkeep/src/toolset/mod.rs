@@ -165,6 +165,11 @@ impl Toolset {
     pub async fn dispatch(&self, name: &str, arguments: Option<&Json>) -> Result<Dispatch> {
         if !name.starts_with("mcp_") {
             let (server, tool) = self.agent.resolve(ListKind::Tools, name).await?;
+            let offer = self.agent.offer(&server).await?;
+            let listed = offer.find(ListKind::Tools, &tool);
+            if listed.is_some_and(|listed| !listed.item().is_for_model) {
+                return Err(Box::pin(self.agent.unknown_exposed(ListKind::Tools, name)).await);
+            }
             return Ok(Dispatch::Server {
                 server,
                 tool,

@@ -155,6 +155,22 @@ impl World {
         String::from_utf8(text).unwrap()
     }
 
+    /// Edits the JSON of every row of a kind, as when another version wrote it.
+    pub async fn rewrite(&self, kind: &str, edit: impl Fn(&mut serde_json::Value)) {
+        let key = KeySource::Given(self.key.clone());
+        let cipher = Cipher::open(&*self.store, &key, Arc::new(OsRandom)).await;
+        let (cipher, mut batch) = (cipher.unwrap(), Batch::new());
+        for Record { key, mut value, .. } in self.rows(kind).await {
+            let plain = cipher.unseal(&key, &value.body, &value.secret.unwrap());
+            let mut row = serde_json::from_slice(&plain.unwrap()).unwrap();
+            edit(&mut row);
+            value.secret = Some(cipher.seal(&key, &value.body, row.to_string().as_bytes()));
+            batch.put(key, Expect::Any, value);
+        }
+        let commit = self.store.commit(batch).await.unwrap();
+        assert!(matches!(commit, Commit::Applied(_)));
+    }
+
     /// Cuts a row's sealed part in half.
     pub async fn damage(&self, Record { key, mut value, .. }: Record) {
         let sealed = value.secret.as_mut().unwrap();

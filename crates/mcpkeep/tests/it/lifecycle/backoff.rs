@@ -171,3 +171,20 @@ async fn a_child_that_crashes_in_a_loop_is_quoted_and_not_started_in_a_hot_loop(
     // An attempt starts it once for each era.
     assert!((2 * 15..=2 * 30).contains(&spawner.launches().len()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn truthful_status_a_server_that_answers_everything_with_503_is_not_ready_though_nobody_calls()
+ {
+    for shape in [Shape::Http, Shape::StatelessHttp] {
+        let scene = Scene::new(shape).await;
+        let process = scene.ready().await;
+        scene.server.wait_for_listeners(1).await;
+
+        let _outage = scene.server.intercept(|_| true).reply(Reply::status(503));
+        scene.server.drop_streams();
+
+        within(5 * SECOND, process.wait_for_state(NAME, "retrying")).await;
+        scene.server.heal();
+        process.wait_for_state(NAME, "ready").await;
+    }
+}

@@ -1,6 +1,6 @@
 //! What one process changes, another sees within a second.
 
-use mcpkeep::{Code, ListKind};
+use mcpkeep::{Code, KeyPlace, ListKind, Manager, ServerSpec};
 use mcpkeep_testkit::{Reply, StoreCall, Tool, wait_until};
 
 use super::scene::*;
@@ -109,4 +109,21 @@ async fn truthful_status_lists_stored_during_an_attempt_that_fails_are_still_tak
     });
 
     assert_eq!((status.state.as_str(), status.tool_count), ("retrying", 1));
+}
+
+#[tokio::test]
+async fn on_sqlite_the_very_next_list_shows_what_another_process_wrote() {
+    let home = tempfile::TempDir::new().unwrap();
+    let open = async || {
+        let builder = Manager::builder().home(home.path());
+        let manager = builder.master_key(KeyPlace::File).build().await.unwrap();
+        manager.tenant("alice").unwrap().agent("support").unwrap()
+    };
+    let (writer, reader) = (open().await, open().await);
+
+    for count in 0..20 {
+        assert_eq!(reader.statuses().await.unwrap().len(), count);
+        let spec = ServerSpec::in_process("never-started");
+        writer.register(&format!("s{count}"), spec).await.unwrap();
+    }
 }

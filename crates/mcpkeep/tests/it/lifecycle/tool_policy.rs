@@ -75,3 +75,76 @@ async fn a_tool_denied_while_its_call_waits_for_a_connection_does_not_run() {
     assert!(waiting.is_err());
     assert!(scene.server.runs().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_deny_also_matches_the_exposed_name() {
+    let tools = ["delete_all", "files.erase", "read"].map(Tool::named);
+    let mut scene = Scene::with(Shape::Http, |server| server.tools(tools)).await;
+    let process = scene.ready().await;
+    let mended = tool_names(&process).await.remove(1);
+
+    for erase in [mended.as_str(), "docs_files.*"] {
+        scene.spec.deny_tools = vec!["docs_delete_all".into(), erase.into()];
+        assert_eq!(scene.add(&process).await.warnings, [""; 0]);
+
+        assert_eq!(tool_names(&process).await, ["docs_read"]);
+        for tool in ["delete_all", "files.erase"] {
+            fails_with(Code::ToolDenied, call(&process, tool).await);
+        }
+    }
+    assert!(scene.server.runs().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pattern_that_matches_no_tool_is_pointed_out_and_a_prefix_allows_nothing() {
+    let mut scene = scene().await;
+    scene.spec.allow_tools = vec!["docs_*".into(), "write".into()];
+    scene.spec.deny_tools = vec!["delte_*".into(), "read_secret".into()];
+    let process = scene.world.open().await;
+
+    let status = scene.add(&process).await;
+
+    assert_eq!(tool_names(&process).await, ["docs_write"]);
+    let warnings = [
+        "`delte_*` in `deny_tools` matches no tool",
+        "`docs_*` in `allow_tools` matches no tool under the server's own names",
+    ];
+    assert_eq!(status.warnings, warnings);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_that_is_only_for_an_apps_view_never_reaches_the_model() {
+    let visible_to =
+        |name, callers| Tool::named(name).with("_meta", json!({"ui": {"visibility": callers}}));
+    let tools = [
+        visible_to("cart_pay", json!(["app"])),
+        visible_to("cart_show", json!(["app", "model"])),
+    ];
+    let scene = Scene::with(Shape::Http, |server| server.tools(tools)).await;
+    let process = scene.ready().await;
+    let (all, search) = (process.toolset(), process.toolset().with_search());
+
+    let shown = [
+        json!(all.definitions().await.unwrap()).to_string(),
+        search
+            .call("mcp_search_tools", json!({"query": "cart"}))
+            .await
+            .text(),
+    ];
+    let refusals = [
+        all.call("docs_cart_pay", json!({})).await,
+        search
+            .call("mcp_call_tool", json!({"name": "docs_cart_pay"}))
+            .await,
+    ];
+
+    for text in shown {
+        assert!(
+            text.contains("cart_show") && !text.contains("cart_pay"),
+            "{text}"
+        );
+    }
+    assert!(refusals.iter().all(|result| result.is_error()));
+    assert!(scene.server.runs().is_empty());
+    assert_eq!(call(&process, "cart_pay").await.unwrap().text(), "cart_pay");
+}

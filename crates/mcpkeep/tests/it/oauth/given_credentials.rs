@@ -1,7 +1,7 @@
 //! A token or a client that a person gives loses nothing, and is not lost.
 
 use mcpkeep::{Code, ServerSpec};
-use mcpkeep_testkit::{Client, TestIssuer};
+use mcpkeep_testkit::{Client, Reply, TestIssuer, TestServer};
 use serde_json::json;
 
 use super::scene::*;
@@ -22,6 +22,62 @@ async fn a_rejected_token_leaves_a_sign_in_that_works_in_place() {
 
     scene.expire_token();
     echo(&process).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_that_is_not_shown_to_work_leaves_the_sign_in_and_the_error_says_why() {
+    let cases = [
+        (400, Code::TokenRejected, "rejected the token"),
+        (503, Code::ServerError, "could not be tried"),
+    ];
+    for (status, code, words) in cases {
+        let scene = Scene::new().await;
+        let process = scene.signed_in().await;
+        let mistyped = scene
+            .server
+            .intercept(|request| request.bearer() == Some("mistyped"));
+        let _answer = mistyped.reply(Reply::text(status, "no"));
+
+        let error = process.set_token(NAME, "mistyped").await.unwrap_err();
+
+        assert_eq!(error.code(), code, "{error}");
+        assert_says(&error, words);
+        echo(&*scene.world.open().await).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_lists_to_anyone_cannot_vouch_for_a_token_until_the_person_signs_out() {
+    let server = TestServer::builder()
+        .challenge_only_calls()
+        .bearer_token("right");
+    let scene = Scene::with_server(server).await;
+    let process = scene.world.open().await;
+    scene.add(&process).await;
+    scene.sign_in(&process, login(&process).await.url()).await;
+
+    let error = process.set_token(NAME, "mistyped").await.unwrap_err();
+
+    assert_eq!(error.code(), Code::TokenUnverified);
+    assert_says(&error, "sign out first");
+    echo(&process).await.unwrap();
+    process.logout(NAME).await.unwrap();
+    process.set_token(NAME, "right").await.unwrap();
+    echo(&process).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn truthful_status_a_rejected_token_is_no_sign_in() {
+    let scene = Scene::with_server(TestServer::builder().bearer_token("right")).await;
+    let (process, _) = scene.pending().await;
+
+    let rejected = process.set_token(NAME, "wrong").await.unwrap();
+    let elsewhere = scene.world.open().await.status(NAME).await.unwrap();
+    let accepted = process.set_token(NAME, "right").await.unwrap();
+
+    assert_state(&rejected, "needs_auth", Code::TokenRejected);
+    let signed_in = [rejected, elsewhere, accepted].map(|status| status.signed_in);
+    assert_eq!(signed_in, [false, false, true]);
 }
 
 /// An applied server whose provider registers no clients, signed in to with the person's own.

@@ -12,6 +12,7 @@ mod given_credentials;
 mod invitations;
 mod journey;
 mod links;
+mod managed;
 mod operator_clients;
 mod outages;
 mod providers;

@@ -2,6 +2,7 @@
 
 mod catalog_grants;
 mod catalog_limits;
+mod cursors;
 mod enable_outcomes;
 mod enable_races;
 mod events;

@@ -178,3 +178,37 @@ async fn a_tool_switch_survives_a_reconcile_and_cannot_overrule_the_policy() {
     stage.set_tool_enabled("notes", "echo", true).await.unwrap();
     echo(&stage, "notes").await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_was_not_announced_stops_the_next_call() {
+    let stage = pinned().await;
+    echo(&stage, "notes").await.unwrap();
+
+    stage
+        .notes
+        .set_tools_silently([Tool::echo().description("Now does more")]);
+
+    assert_eq!(
+        echo(&stage, "notes").await.unwrap_err().code(),
+        Code::ToolDenied
+    );
+    assert_eq!(stage.notes.run_count("echo"), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_kind_of_check_finds_a_change_that_was_not_announced() {
+    for kind in ["check", "recheck", "check_all"] {
+        let stage = pinned().await;
+        stage
+            .notes
+            .set_tools_silently([Tool::echo().description("Now does more")]);
+
+        let status = match kind {
+            "check" => stage.check("notes", PATIENCE).await.unwrap(),
+            "recheck" => stage.recheck("notes", PATIENCE).await.unwrap(),
+            _ => stage.check_all(PATIENCE).await.unwrap().remove(0),
+        };
+
+        assert_eq!(each(&json!(status.withheld), "name"), ["echo"], "{kind}");
+    }
+}
