@@ -23,115 +23,130 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Features
+//!
+//! `sqlite`, `postgres` and `catalog` are on by default. `keychain` can keep the master key in the
+//! operating system's keychain.
+//!
+//! # Layers
+//!
+//! Each module imports only from those after it in this list.
+//!
+//! - `api`: the public handles
+//! - `background`: following the change feed, due work, and closing idle agents
+//! - `toolset`: the tools that a model gets
+//! - `agents`: an agent's servers: add, remove, reconcile, watch
+//! - `call`: one call, from its policy check to its result
+//! - `supervisor`: one server's connection, lists and status
+//! - `auth`: a sign-in and its grant: start, callback, refresh, revoke
+//! - `catalog`: servers that can be enabled by name
+//! - `events`: events, notices and metrics
+//! - `db`: typed records, transactions, leases and logs
+//! - `search`: ranking by words
+//! - `env`: the clock, randomness, the network, tasks and shutdown
 
-mod advice;
-mod agent;
+// The shared parts of the builder and the toolset are only partly used without every feature.
+#![cfg_attr(
+    not(all(feature = "sqlite", feature = "postgres", feature = "catalog")),
+    allow(dead_code, unused_variables)
+)]
+
+mod agents;
+mod api;
 mod auth;
-mod author;
-mod builder;
+mod background;
+mod call;
+#[cfg(feature = "catalog")]
 mod catalog;
-mod deadline;
-mod elicitation;
-mod files;
-mod keys;
-mod lease;
-mod location;
-mod log;
-mod loopback;
-mod mail;
-mod manager;
-mod observe;
-mod offer;
-mod presence;
-mod records;
-mod relay;
-mod roster;
-mod roster_edit;
+mod db;
+mod env;
+mod events;
 mod search;
-mod server_set;
-mod service;
-mod shared;
 mod supervisor;
-mod tenants;
-mod tool_changes;
 mod toolset;
-mod upkeep;
 
 pub use async_trait::async_trait;
-pub use bytes::Bytes;
+pub use mcpkeep_core::hint;
 pub use mcpkeep_core::{
     Class, Clock, Code, Error, GrantType, Link, OAuthSettings, OsRandom, Random, Result, Secret,
-    ServerName, ServerSpec, Source, State, Status, SystemClock, Timestamp, TokenAuthMethod,
-    Transport, Withheld,
+    ServerName, ServerSpec, Source, State, Status, Timestamp, TokenAuthMethod, Transport, Withheld,
 };
-pub use mcpkeep_store::{MasterKey, PostgresStore, SqliteStore, Store};
+pub use mcpkeep_store::{MasterKey, Store};
 pub use mcpkeep_wire::http::{IpNet, Proxy};
-pub use mcpkeep_wire::{
-    ByteStream, Child, InProcessServer, Json, Launch, ListKind, Network, Process, Spawner,
-    SystemNetwork, SystemSpawner,
-};
+pub use mcpkeep_wire::{ByteStream, InProcessServer, Json, ListKind};
 pub use url::Url;
 
-pub use crate::agent::{
-    Agent, Availability, Changes, Check, Diagnosis, Login, LoginOptions, Outcome, PendingTools,
-    ReconcileOptions, Reconciled, Removed, ToolResult, ToolState, Update, Watch,
-};
+pub use crate::agents::approval::{Availability, PendingTools, ToolState};
+pub use crate::agents::reconcile::{ReconcileOptions, Reconciled};
+pub use crate::agents::servers::Removed;
+pub use crate::agents::sign_in::{Login, LoginOptions};
+pub use crate::agents::tenants::RemovedTenant;
+pub use crate::agents::watch::Update;
+pub use crate::agents::{Author, ServerSet};
+pub use crate::api::{Agent, Manager, ManagerBuilder, Tenant};
 pub use crate::auth::{
-    Auth, AuthContext, AuthFactory, AuthProvider, DefaultAuthProvider, OperatorClient, SavedGrant,
-    SignedIn, TokenSupplier,
+    Auth, AuthContext, AuthFactory, AuthProvider, CallbackPage, DefaultAuthProvider, OperatorClient,
+    SavedGrant, SignedIn, TokenSupplier,
 };
-pub use crate::author::Author;
-pub use crate::builder::ManagerBuilder;
+pub use crate::call::ToolResult;
+#[cfg(feature = "catalog")]
 pub use crate::catalog::{Catalog, CatalogEntry, SyncProgress, Synced};
-pub use crate::elicitation::{Elicitation, ElicitationAnswer, ElicitationHandler};
-pub use crate::keys::{ApiKey, KeyScope, NewKey};
-pub use crate::location::{KeyPlace, Migration};
-pub use crate::log::{Event, EventKind, Notice, NoticeKind};
-pub use crate::loopback::CallbackPage;
-pub use crate::manager::{Manager, Tenant};
-pub use crate::observe::{Observation, Observer, RefreshOutcome, SignInMethod, SignInStep};
-pub use crate::offer::{Entry, Offer};
-pub use crate::server_set::ServerSet;
-pub use crate::tenants::{RemovedTenant, TenantInfo};
-pub use crate::tool_changes::ToolChange;
+pub use crate::db::{KeyPlace, Migration, TenantInfo};
+pub use crate::env::DEFAULT_NAME;
+pub use crate::events::{Event, EventKind, Notice, NoticeKind};
+pub use crate::supervisor::Entry;
+pub use crate::supervisor::elicitation::{Elicitation, ElicitationAnswer, ElicitationHandler};
+pub use crate::supervisor::tool_changes::ToolChange;
 pub use crate::toolset::Toolset;
 
-/// The tenant and the agent that are meant when none is named.
-pub const DEFAULT_NAME: &str = "default";
-
-/// Making a server's words, or a URL, safe to show.
-pub mod text {
-    pub use mcpkeep_core::text::{display_url, excerpt, printable};
+/// What [`Agent::diagnose`] returns.
+pub mod diagnosis {
+    pub use crate::agents::diagnosis::{Check, Diagnosis, Outcome};
 }
 
-/// What it takes to write a [`Store`].
+/// Counting refreshes and sign-ins, with [`ManagerBuilder::observer`].
+pub mod observe {
+    pub use crate::events::{Observation, Observer, RefreshOutcome, SignInMethod, SignInStep};
+}
+
+/// Serving an agent as an MCP server, with [`Agent::gateway`] and [`Agent::relay`].
+pub mod protocol {
+    pub use mcpkeep_wire::{
+        Capabilities, Frame, LogLevel, Malformed, Message, Notification, Object, Revision, RpcError,
+        ServerInfo, ServerRequest, Step, meta,
+    };
+
+    pub use crate::agents::model_text::ModelReader;
+    pub use crate::api::Gateway;
+    pub use crate::call::{Caller, Relay};
+    pub use crate::supervisor::{ServerListing, Subscription};
+    pub use crate::toolset::{Dispatch, SignInPrompt, error_result};
+}
+
+/// Keeping a service's own records in a manager's store, with [`Manager::db`].
+pub mod records {
+    pub use crate::db::{Db, Follower, Row, Stored, Transaction, Work, kinds};
+}
+
+/// The built-in stores, and what it takes to write a [`Store`].
 pub mod store {
+    #[cfg(feature = "postgres")]
+    pub use mcpkeep_store::PostgresStore;
+    #[cfg(feature = "sqlite")]
+    pub use mcpkeep_store::SqliteStore;
     pub use mcpkeep_store::{
         Batch, Change, Changes, Commit, Expect, Key, Lease, Record, Scan, Value, Version, Write,
     };
 }
 
-/// What it takes to serve an agent as an MCP server: messages that pass through unchanged, and
-/// [`Agent::relay`].
-pub mod protocol {
-    pub use mcpkeep_wire::{
-        Capabilities, Frame, LogLevel, Malformed, Message, Notification, Object, Question,
-        Revision, RpcError, ServerInfo, Step, meta,
-    };
-
-    pub use crate::agent::{Notifications, Questions, Subscription};
-    pub use crate::relay::{Caller, Relay};
-    pub use crate::toolset::{Dispatch, SignInPrompt};
+/// The network, child processes and clock that a manager uses, which tests can replace.
+pub mod system {
+    pub use mcpkeep_core::SystemClock;
+    pub use mcpkeep_wire::{Child, Launch, Network, Process, Spawner, SystemNetwork, SystemSpawner};
 }
 
-/// For `mcpkeep-server` and the command line, which are released with this crate. Like everything
-/// else that the documentation hides, it may change in any version.
-#[doc(hidden)]
-pub mod internal {
-    pub use mcpkeep_core::text::{nearest, redact};
-    pub use mcpkeep_wire::http::{HttpClient, HttpOptions, HttpRequest, Reach};
-    pub use mcpkeep_wire::mirror;
-
-    pub use crate::files::{LooseJson, Repeat, TextFile, fault_at};
-    pub use crate::mail::{Inbox, Mail, Mailbox};
+/// Making a server's words, or a URL, safe to show.
+pub mod text {
+    pub use mcpkeep_core::text::{display_url, excerpt, printable};
 }

@@ -2,95 +2,69 @@
 
 use std::sync::{Arc, Weak};
 
+use async_trait::async_trait;
 use mcpkeep_core::lifecycle::SignInProgress;
-use mcpkeep_core::{Code, Error, Result, Secret};
+use mcpkeep_core::{Code, Error, Result};
 use mcpkeep_store::{Key, Version};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::grant::Vault;
+use super::grant::{GrantCache, GrantStore};
 use super::renewal::Renewal;
-use super::tokens::Cached;
-use super::{Auth, AuthContext, DefaultAuthProvider};
-use crate::lease::Held;
-use crate::log::account_changed;
-use crate::records::{AccountRow, SignIn, Stage, Stored};
-use crate::shared::Shared;
-use crate::supervisor::Supervisor;
+use super::{AccountRow, Accounts, Auth, AuthContext, AuthSettings, DefaultAuthProvider, SignIn, Stage, write_account_events};
+use crate::db::{LeaseGuard, Stored};
+use crate::env::Env;
 
-pub(crate) struct Account {
-    pub(super) shared: Arc<Shared>,
-    pub key: Key,
-    row: watch::Sender<Result<Arc<AccountRow>>>,
-    /// The version last read. Locked while reading, so that an older row never replaces a newer.
-    reading: tokio::sync::Mutex<Option<Option<Version>>>,
-    watchers: Mutex<Vec<Weak<Supervisor>>>,
-    auth: Mutex<Option<Auth>>,
-    pub(super) cached: Mutex<Option<Cached>>,
-    /// An access token that this process obtained, and that no server has accepted yet.
-    pub(super) untried: Mutex<Option<Arc<Secret>>>,
-    pub(super) renewal: Mutex<Renewal>,
-    /// Held while this process does the account's overdue work.
-    pub(super) tending: tokio::sync::Mutex<()>,
+/// A server that uses an account, and must hear when its row changes.
+#[async_trait]
+pub(crate) trait AccountWatcher: Send + Sync {
+    fn account_changed(self: Arc<Self>);
+
+    /// Reads the server's own row again.
+    async fn reload_server(&self) -> Result<()>;
 }
 
+pub(crate) struct Account {
+    pub key: Key,
+    pub(super) accounts: Arc<Accounts>,
+    pub(super) cache: GrantCache,
+    pub(super) renewal: Renewal,
+    /// Held while this process does the account's due work.
+    pub(super) doing_due_work: tokio::sync::Mutex<()>,
+    row: watch::Sender<Result<Arc<AccountRow>>>,
+    /// Locked while reading, so that an older row never replaces a newer one.
+    last_read: tokio::sync::Mutex<LastRead>,
+    watchers: Mutex<Vec<Weak<dyn AccountWatcher>>>,
+    auth: Mutex<Option<Auth>>,
+}
+
+/// `None` before the first read, and `Some(None)` if there was no row.
+type LastRead = Option<Option<Version>>;
+
 impl Account {
-    /// The one copy in this process, freshly read.
-    pub async fn open(shared: &Arc<Shared>, key: Key) -> Result<Arc<Self>> {
-        let account = Self::only_copy(shared, key);
-        account.reload().await?;
-        Ok(account)
-    }
-
-    /// As `open`, for a server whose row was read at this version. `None` if the account has ended
-    /// because that row has changed since.
-    pub async fn open_for(
-        shared: &Arc<Shared>,
-        key: Key,
-        (server, version): (&Key, Version),
-    ) -> Result<Option<Arc<Self>>> {
-        let account = Self::only_copy(shared, key);
-        let mut last_read = account.reading.lock().await;
-        let stored = shared.records.get::<AccountRow>(&account.key).await?;
-        if has_ended(stored.as_ref()) {
-            let current = shared.records.store.get(server).await?;
-            if current.is_none_or(|current| current.version != version) {
-                return Ok(None);
-            }
-        }
-        account.publish(&mut last_read, stored);
-        drop(last_read);
-        Ok(Some(account))
-    }
-
-    fn only_copy(shared: &Arc<Shared>, key: Key) -> Arc<Self> {
-        let mut accounts = shared.accounts.lock();
-        accounts
-            .get(&key)
-            .and_then(Weak::upgrade)
-            .unwrap_or_else(|| {
-                let account = Arc::new(Self::unread(shared.clone(), key.clone()));
-                accounts.insert(key, Arc::downgrade(&account));
-                account
-            })
-    }
-
-    fn unread(shared: Arc<Shared>, key: Key) -> Self {
+    pub(super) fn new(accounts: Arc<Accounts>, key: Key) -> Self {
         Self {
-            shared,
             key,
+            accounts,
+            cache: GrantCache::default(),
+            renewal: Renewal::default(),
+            doing_due_work: tokio::sync::Mutex::default(),
             row: watch::Sender::new(Err(removed())),
-            reading: tokio::sync::Mutex::default(),
+            last_read: tokio::sync::Mutex::default(),
             watchers: Mutex::default(),
             auth: Mutex::default(),
-            cached: Mutex::default(),
-            untried: Mutex::default(),
-            renewal: Mutex::default(),
-            tending: tokio::sync::Mutex::default(),
         }
     }
 
-    /// The row as last read, or why it cannot be.
+    pub(super) fn env(&self) -> &Env {
+        &self.accounts.db.env
+    }
+
+    pub(super) fn settings(&self) -> &AuthSettings {
+        &self.accounts.settings
+    }
+
+    /// The row as last read, or why it cannot be read.
     pub fn row(&self) -> Result<Arc<AccountRow>> {
         self.row.borrow().clone()
     }
@@ -99,98 +73,112 @@ impl Account {
         self.row.subscribe()
     }
 
-    /// Has this supervisor look again whenever the row changes.
-    pub fn add_watcher(&self, supervisor: &Arc<Supervisor>) {
+    pub fn add_watcher(&self, watcher: Weak<dyn AccountWatcher>) {
         let mut watchers = self.watchers.lock();
-        watchers.retain(|watcher| {
-            watcher.strong_count() > 0 && watcher.as_ptr() != Arc::as_ptr(supervisor)
-        });
-        watchers.push(Arc::downgrade(supervisor));
+        watchers.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&watcher));
+        watchers.push(watcher);
     }
 
-    /// Not for a roster that is reading: it may have rosters read.
+    /// Reads the row again. This can reload the servers that use the account, so calling it while
+    /// an agent reloads would deadlock: use [`Account::reload_for`] there.
     pub async fn reload(&self) -> Result<()> {
-        let mut followed_at = None;
+        let mut servers_reloaded_for = None;
         loop {
-            let mut last_read = self.reading.lock().await;
-            let stored = self.shared.records.get::<AccountRow>(&self.key).await?;
+            let mut last_read = self.last_read.lock().await;
+            let stored = self.accounts.db.get::<AccountRow>(&self.key).await?;
             let change = (*last_read, Some(version_of(stored.as_ref())));
-            let is_news = change.0 != change.1 && followed_at != Some(change);
+            let is_new = change.0 != change.1 && servers_reloaded_for != Some(change);
             let watchers = self.watchers();
-            if !is_news || !has_ended(stored.as_ref()) || watchers.is_empty() {
+            if !is_new || !is_removed(stored.as_ref()) || watchers.is_empty() {
                 self.publish(&mut last_read, stored);
                 return Ok(());
             }
-            // A server that has not heard of its own removal would take this for damage.
+            // The account went with its last server. That server must learn of its own removal
+            // first, or it would report its account as damaged.
             drop(last_read);
-            for supervisor in watchers {
-                Box::pin(supervisor.roster.follow(&supervisor.name, None)).await?;
+            for watcher in watchers {
+                watcher.reload_server().await?;
             }
-            followed_at = Some(change);
+            servers_reloaded_for = Some(change);
         }
     }
 
-    fn publish(&self, last_read: &mut Option<Option<Version>>, stored: Option<Stored<AccountRow>>) {
+    /// Reads the row again for a server whose own row was read at `version`. False if the account
+    /// is gone because the server's row has changed since.
+    pub async fn reload_for(&self, server: &Key, version: Version) -> Result<bool> {
+        let db = &self.accounts.db;
+        let mut last_read = self.last_read.lock().await;
+        let stored = db.get::<AccountRow>(&self.key).await?;
+        if is_removed(stored.as_ref()) {
+            let current = db.store.get(server).await?;
+            if current.is_none_or(|current| current.version != version) {
+                return Ok(false);
+            }
+        }
+        self.publish(&mut last_read, stored);
+        Ok(true)
+    }
+
+    fn publish(&self, last_read: &mut LastRead, stored: Option<Stored<AccountRow>>) {
         let version = version_of(stored.as_ref());
         if last_read.replace(version) == Some(version) {
             return;
         }
         let row = stored.map_or_else(|| Err(removed()), |stored| stored.row.map(Arc::new));
         self.row.send_modify(|current| *current = row);
-        self.watchers().iter().for_each(Supervisor::observe);
+        self.watchers().into_iter().for_each(AccountWatcher::account_changed);
     }
 
-    fn watchers(&self) -> Vec<Arc<Supervisor>> {
+    fn watchers(&self) -> Vec<Arc<dyn AccountWatcher>> {
         let watchers = self.watchers.lock();
         watchers.iter().filter_map(Weak::upgrade).collect()
     }
 
-    /// Reads, edits and writes the row, again from the start if another process came first. An
-    /// error from `edit` writes nothing, and a removed account is never brought back.
-    pub async fn update<T>(&self, mut edit: impl FnMut(&mut AccountRow) -> Result<T>) -> Result<T> {
-        let mut transaction = self.shared.records.transaction();
-        loop {
-            let stored = transaction.read::<AccountRow>(&self.key).await?;
+    /// Edits the stored row in a transaction, and logs what the change amounts to. If `edit` fails,
+    /// nothing is written. A removed account is never brought back.
+    pub async fn update<T: Send>(
+        &self,
+        edit: impl Fn(&mut AccountRow) -> Result<T> + Sync,
+    ) -> Result<T> {
+        let updating = self.accounts.db.transact(async |tx| {
+            let stored = tx.read::<AccountRow>(&self.key).await?;
             let mut row = stored.ok_or_else(removed)?.row?;
             let before = row.clone();
             let outcome = edit(&mut row)?;
             if row.removed && row.cleanup.is_none() {
-                transaction.delete(&self.key);
+                tx.delete(&self.key);
             } else if serde_json::to_vec(&row).ok() != serde_json::to_vec(&before).ok() {
-                account_changed(&self.shared, &mut transaction, &self.key, &before, &row).await?;
-                transaction.put(&self.key, &row)?;
+                write_account_events(self, tx, &before, &row).await?;
+                tx.put(&self.key, &row)?;
             }
-            if transaction.commit().await? {
-                self.reload().await?;
-                return Ok(outcome);
-            }
-        }
-    }
-
-    /// Records that the auth provider holds new credentials.
-    pub(super) fn note_saved(&self, row: &mut AccountRow) {
-        row.credentials_saved(self.shared.now());
-        // An account that is removed and made again counts from zero. A random stride keeps it
-        // from reaching an epoch under which a sleeping process has the old grant cached.
-        row.epoch += self.shared.jitter() >> 32;
+            Ok(outcome)
+        });
+        let outcome = updating.await?;
+        self.reload().await?;
+        Ok(outcome)
     }
 
     /// Takes the lease that covers the grant, and reads the row again under it.
-    pub(super) async fn lease_grant(&self) -> Result<Held> {
+    pub(super) async fn lease_grant(&self) -> Result<LeaseGuard> {
         self.lease("grant").await
     }
 
-    pub(super) async fn lease(&self, purpose: &str) -> Result<Held> {
-        let name = format!("{purpose}/{}/{}", self.key.name, self.key.tenant);
-        let held = Held::acquire(&self.shared, &name).await?;
-        self.reload().await?;
-        Ok(held)
+    /// As `lease_grant`, for registering a client and making a link.
+    pub(super) async fn lease_link(&self) -> Result<LeaseGuard> {
+        self.lease("link").await
     }
 
-    /// Asks the factory anew. Every connection attempt begins with this.
+    async fn lease(&self, purpose: &str) -> Result<LeaseGuard> {
+        let name = format!("{purpose}/{}/{}", self.key.name, self.key.tenant);
+        let guard = LeaseGuard::acquire(&self.accounts.db, &name, self.settings().lease_ttl).await?;
+        self.reload().await?;
+        Ok(guard)
+    }
+
+    /// Asks the auth factory where this account's tokens come from. Each connection attempt does.
     pub async fn build_auth(&self, server: &str, redirect_uri: Option<&str>) -> Result<Auth> {
-        let default_provider = DefaultAuthProvider::new(self.shared.records.clone(), &self.key);
-        let auth = match &self.shared.settings.auth_factory {
+        let default_provider = DefaultAuthProvider::new(self.accounts.db.clone(), &self.key);
+        let auth = match &self.settings().factory {
             None => Auth::Provider(Arc::new(default_provider)),
             Some(factory) => factory.create(&AuthContext {
                 tenant: self.key.tenant.clone(),
@@ -198,7 +186,7 @@ impl Account {
                 account: self.row()?.label.clone(),
                 redirect_uri: match redirect_uri {
                     Some(fixed) => fixed.to_owned(),
-                    None => self.shared.redirect_uri().await?,
+                    None => self.accounts.port.redirect_uri().await?,
                 },
                 grant_key: format!("{}/{}", self.key.tenant, self.key.name),
                 default_provider,
@@ -208,25 +196,20 @@ impl Account {
         Ok(auth)
     }
 
+    /// The factory's last answer. It is asked now if this process has not asked it yet.
     pub(super) async fn auth(&self) -> Result<Auth> {
         if let Some(auth) = self.auth.lock().clone() {
             return Ok(auth);
         }
         let row = self.row()?;
-        let fixed = row
-            .sign_ins
-            .iter()
-            .find(|sign_in| sign_in.redirect_is_fixed);
-        self.build_auth(
-            &row.server,
-            fixed.map(|sign_in| sign_in.redirect_uri.as_str()),
-        )
-        .await
+        let fixed = row.sign_ins.iter().find(|sign_in| sign_in.redirect_is_fixed);
+        let redirect_uri = fixed.map(|sign_in| sign_in.redirect_uri.as_str());
+        self.build_auth(&row.server, redirect_uri).await
     }
 
-    pub(super) async fn vault(&self) -> Result<Vault> {
+    pub(super) async fn grant_store(&self) -> Result<GrantStore> {
         match self.auth().await? {
-            Auth::Provider(provider) => Ok(Vault(provider)),
+            Auth::Provider(provider) => Ok(GrantStore(provider)),
             Auth::Supplier(_) => Err(Error::new(
                 Code::SignInUnsupported,
                 "the program supplies this server's tokens itself",
@@ -234,51 +217,39 @@ impl Account {
         }
     }
 
-    /// Whether this process may show the sign-in's link.
+    /// Whether this process may show a sign-in's link, which must return to this kind of process.
     pub fn may_show(&self, sign_in: &SignIn) -> bool {
-        let is_of_our_kind = match self.shared.settings.connect_url {
+        let is_of_our_kind = match self.settings().connect_url {
             Some(_) => sign_in.is_invitation(),
             None => !sign_in.is_invitation() && sign_in.invitation.is_none(),
         };
         is_of_our_kind
             && !sign_in.superseded
-            && (sign_in.redirect_is_fixed || self.shared.is_own_redirect(&sign_in.redirect_uri))
+            && (sign_in.redirect_is_fixed || self.accounts.port.is_own(&sign_in.redirect_uri))
     }
 
+    /// How far the newest sign-in has come.
     pub fn progress(&self) -> SignInProgress {
-        let (Ok(row), now) = (self.row(), self.shared.now()) else {
+        let (Ok(row), now) = (self.row(), self.env().now()) else {
             return SignInProgress::None;
         };
         let progress = |sign_in: &SignIn| match &sign_in.stage {
             _ if sign_in.expires_at <= now => None,
-            Stage::Agreed { delay: None, .. } => Some(SignInProgress::Exchanging),
-            Stage::Agreed {
-                delay: Some(error),
-                due_at,
-                ..
-            } => Some(SignInProgress::Delayed(error.clone(), *due_at)),
-            _ => sign_in
-                .link(now)
-                .filter(|_| self.may_show(sign_in))
-                .map(SignInProgress::Waiting),
+            Stage::CodeReceived { delay, due_at, .. } => Some(match delay {
+                Some(error) => SignInProgress::Delayed(error.0.clone(), *due_at),
+                None => SignInProgress::Exchanging,
+            }),
+            _ if self.may_show(sign_in) => sign_in.link(now).map(SignInProgress::Waiting),
+            _ => None,
         };
-        row.sign_ins
-            .iter()
-            .rev()
-            .find_map(progress)
-            .unwrap_or(SignInProgress::None)
+        let newest = row.sign_ins.iter().rev().find_map(progress);
+        newest.unwrap_or(SignInProgress::None)
     }
 }
 
 impl Drop for Account {
     fn drop(&mut self) {
-        let mut accounts = self.shared.accounts.lock();
-        if accounts
-            .get(&self.key)
-            .is_some_and(|entry| entry.strong_count() == 0)
-        {
-            accounts.remove(&self.key);
-        }
+        self.accounts.forget(&self.key);
     }
 }
 
@@ -286,7 +257,7 @@ fn version_of(stored: Option<&Stored<AccountRow>>) -> Option<Version> {
     stored.map(|stored| stored.version)
 }
 
-fn has_ended(stored: Option<&Stored<AccountRow>>) -> bool {
+fn is_removed(stored: Option<&Stored<AccountRow>>) -> bool {
     stored.is_none_or(|stored| stored.row.as_ref().is_ok_and(|row| row.removed))
 }
 

@@ -1,23 +1,24 @@
-//! A completed sign-in, and its way to and from the auth provider.
+//! A grant: the tokens from a completed sign-in, as the auth provider stores them and as they are cached.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep_core::{Backoff, Code, Error, Result, Secret, Timestamp, after, until};
 use mcpkeep_oauth::{Client, Party, Provider, Tokens};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::AuthProvider;
-use crate::records::unreadable;
+use super::{Account, AuthProvider, Remote};
+use crate::db::unreadable;
 
-/// Between tries to store tokens that exist nowhere else.
+/// The wait between tries to store tokens that exist only in memory.
 pub(super) const SAVE_BACKOFF: Backoff =
     Backoff::new(Duration::from_millis(50), Duration::from_millis(400));
-/// After a store outage the lease is free, while its last holder may still have a reply to store.
-/// The next holder leaves it this long to do so, before sending what that reply has spent.
+/// After a store outage the lease is free, but its last holder may still have new tokens to store.
+/// The next holder waits this long before it sends a code or refresh token that may be spent.
 pub(super) const SAVE_GRACE: Duration = Duration::from_millis(1500);
-const LONGEST_HEAD_START: Duration = Duration::from_secs(300);
-const PROVIDER_DEADLINE: Duration = Duration::from_secs(30);
+const MAX_REFRESH_LEAD: Duration = Duration::from_secs(300);
+const PROVIDER_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Grant {
@@ -30,17 +31,17 @@ pub(super) struct Grant {
     pub obtained_at: Timestamp,
     pub expires_at: Option<Timestamp>,
     /// `None` for a pasted token.
-    pub origin: Option<Origin>,
+    pub origin: Option<GrantOrigin>,
     #[serde(default)]
     pub attempts: Attempts,
 }
 
-/// What has become of the tries to refresh these tokens.
+/// What is known of attempts to refresh these tokens.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Attempts {
-    /// One was begun, and its end is not stored.
+    /// A request was begun, and its outcome is not stored.
     pub is_open: bool,
-    /// An earlier one may have spent the refresh token.
+    /// An earlier request may have spent the refresh token.
     pub cut_short: bool,
     /// The issuer's `Retry-After`, which holds for every process.
     pub barred_until: Option<Timestamp>,
@@ -54,7 +55,7 @@ impl Attempts {
 
 /// The only endpoints and client that the grant is ever used with.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Origin {
+pub(super) struct GrantOrigin {
     pub provider: Provider,
     pub client: Client,
     pub resource: Option<String>,
@@ -62,7 +63,7 @@ pub(super) struct Origin {
     pub client_credentials: bool,
 }
 
-impl Origin {
+impl GrantOrigin {
     pub fn party(&self) -> Party<'_> {
         Party {
             provider: &self.provider,
@@ -78,7 +79,7 @@ impl Grant {
         generation: u64,
         server_url: String,
         tokens: Tokens,
-        origin: Origin,
+        origin: GrantOrigin,
     ) -> Self {
         Self {
             id,
@@ -116,15 +117,15 @@ impl Grant {
             .map(|expires_at| until(self.obtained_at, expires_at))
     }
 
-    /// When it needs attention: in the last fifth of its life, so a short one does not loop.
+    /// When to refresh it: in the last fifth of its life, so that a short-lived token is not always due.
     pub fn due_at(&self) -> Option<Timestamp> {
         let life = self.life()?;
-        let head_start = if self.can_renew() {
-            (life / 5).min(LONGEST_HEAD_START)
+        let lead = if self.can_renew() {
+            (life / 5).min(MAX_REFRESH_LEAD)
         } else {
             Duration::ZERO
         };
-        Some(after(self.obtained_at, life - head_start))
+        Some(after(self.obtained_at, life - lead))
     }
 
     pub fn is_due(&self, now: Timestamp) -> bool {
@@ -136,13 +137,13 @@ impl Grant {
     }
 }
 
-/// An auth provider that speaks in grants, and whose calls have a deadline.
+/// An [`AuthProvider`], with grants in place of text and a time-out on each call.
 #[derive(Clone)]
-pub(super) struct Vault(pub Arc<dyn AuthProvider>);
+pub(super) struct GrantStore(pub Arc<dyn AuthProvider>);
 
-impl Vault {
+impl GrantStore {
     pub async fn load(&self) -> Result<Option<(Grant, u64)>> {
-        let Some(saved) = bounded(self.0.load()).await? else {
+        let Some(saved) = with_timeout(self.0.load()).await? else {
             return Ok(None);
         };
         let grant = serde_json::from_str(saved.data.expose())
@@ -154,7 +155,7 @@ impl Vault {
     pub async fn load_or_clear(&self) -> Result<Option<(Grant, u64)>> {
         match self.load().await {
             Err(error) if error.code() == Code::UnreadableRecord => {
-                bounded(self.0.delete(None)).await.map(|_| None)
+                with_timeout(self.0.delete(None)).await.map(|_| None)
             }
             loaded => loaded,
         }
@@ -163,7 +164,7 @@ impl Vault {
     pub async fn save(&self, grant: &Grant, replaces: Option<u64>) -> Result<bool> {
         let data = serde_json::to_string(grant)
             .map_err(|why| Error::new(Code::Internal, why.to_string()))?;
-        bounded(self.0.save(&data.into(), replaces)).await
+        with_timeout(self.0.save(&data.into(), replaces)).await
     }
 
     /// Saves new credentials over whatever is there.
@@ -176,10 +177,55 @@ impl Vault {
         }
     }
 
-    /// No lease can cover this: a process may stand still between checking it and deleting.
+    /// This checks the version, since a process can be suspended between confirming its lease and deleting.
     pub async fn delete(&self, version: u64) -> Result<bool> {
-        bounded(self.0.delete(Some(version))).await
+        with_timeout(self.0.delete(Some(version))).await
     }
+}
+
+/// The grant as last loaded, so that a call needs no store.
+#[derive(Default)]
+pub(super) struct GrantCache {
+    /// With the account's epoch at which it was loaded.
+    loaded: Mutex<Option<(u64, Option<Arc<Grant>>)>>,
+    /// An access token that this process obtained, and that no server has accepted yet.
+    pub untried: Mutex<Option<Arc<Secret>>>,
+}
+
+impl GrantCache {
+    /// `None` if nothing is cached for this epoch, and `Some(None)` if there is no grant.
+    pub fn get(&self, epoch: u64, server_url: &str) -> Option<Option<Arc<Grant>>> {
+        let loaded = self.loaded.lock();
+        let (_, grant) = loaded.as_ref().filter(|(cached, _)| *cached == epoch)?;
+        Some(grant.clone().filter(|grant| grant.server_url == server_url))
+    }
+
+    pub fn set(&self, epoch: u64, grant: Option<Arc<Grant>>) {
+        *self.loaded.lock() = Some((epoch, grant));
+    }
+}
+
+/// The account's valid grant for this server, with its version, read from the auth provider.
+pub(super) async fn load(account: &Account, remote: &Remote) -> Result<Option<(Grant, u64)>> {
+    let generation = account.row()?.generation;
+    let loaded = account.grant_store().await?.load().await?;
+    Ok(loaded.filter(|(grant, _)| grant.generation == generation && grant.server_url == remote.url_digest))
+}
+
+/// As [`load`], from the cache if it is there.
+pub(super) async fn current(account: &Account, remote: &Remote) -> Result<Option<Arc<Grant>>> {
+    let epoch = account.row()?.epoch;
+    let cached = || account.cache.get(epoch, &remote.url_digest);
+    if let Some(grant) = cached() {
+        return Ok(grant);
+    }
+    let loaded = Box::pin(load(account, remote)).await?;
+    let loaded = loaded.map(|(grant, _)| Arc::new(grant));
+    // A refresh that ended while we were loading has cached something newer.
+    Ok(cached().unwrap_or_else(|| {
+        account.cache.set(epoch, loaded.clone());
+        loaded
+    }))
 }
 
 pub(super) fn changed_meanwhile() -> Error {
@@ -189,14 +235,14 @@ pub(super) fn changed_meanwhile() -> Error {
     )
 }
 
-pub(super) async fn bounded<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+pub(super) async fn with_timeout<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     let late = |_| {
         Error::new(
             Code::StoreUnavailable,
             "the auth provider did not answer in time",
         )
     };
-    tokio::time::timeout(PROVIDER_DEADLINE, call)
+    tokio::time::timeout(PROVIDER_TIMEOUT, call)
         .await
         .map_err(late)?
 }

@@ -1,36 +1,46 @@
 //! Signing in and staying signed in.
 //!
-//! An [`Account`] is this process's view of one tenant's sign-in to one server. Its jobs are spread
-//! over the files here. Whatever touches the grant runs under the account's lease, in a task that
-//! no caller can cancel.
+//! An [`Account`] is one tenant's sign-in to one server, and [`Accounts`] opens them. In order:
+//! `link` starts a sign-in, `callback` takes the browser's return, `code_exchange` stores the grant,
+//! `tokens` hands out its access token, `refresh` renews that, and `cleanup` revokes the grant.
+//! Whatever changes a grant runs under the account's lease, in a task that no caller can cancel.
 
 mod account;
+mod accounts;
 mod bare_token;
-mod callback;
-mod cleanup;
-mod client;
-mod exchange;
+pub(crate) mod callback;
+pub(crate) mod cleanup;
+pub(crate) mod client;
+mod code_exchange;
+mod events;
 mod grant;
-mod invitation;
-mod link;
+pub(crate) mod invitation;
+pub(crate) mod link;
+mod loopback;
 mod operator;
-mod pasted;
+pub(crate) mod pasted;
 mod provider;
 mod refresh;
 mod remote;
 mod renewal;
+mod row;
 pub(crate) mod sharing;
+mod sign_in;
+pub(crate) mod token_check;
 mod tokens;
-mod trial;
 
-pub(crate) use self::account::Account;
+pub(crate) use self::account::{Account, AccountWatcher};
+pub(crate) use self::accounts::{Accounts, AuthSettings};
 pub use self::callback::SignedIn;
-pub(crate) use self::callback::{Bearer, already_used, complete_sign_in};
-pub(crate) use self::link::Asker;
+pub(crate) use self::events::{needs_token, write_account_events};
+pub(crate) use self::loopback::{CallbackHandler, CallbackPort};
+pub use self::loopback::CallbackPage;
 pub use self::operator::OperatorClient;
 pub(crate) use self::operator::OperatorClients;
 pub use self::provider::{
     Auth, AuthContext, AuthFactory, AuthProvider, DefaultAuthProvider, SavedGrant, TokenSupplier,
 };
 pub(crate) use self::remote::Remote;
+pub(crate) use self::row::AccountRow;
+pub(crate) use self::sign_in::{SignIn, Stage};
 pub(crate) use self::tokens::Tokens;

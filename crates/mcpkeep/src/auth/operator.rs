@@ -1,4 +1,4 @@
-//! OAuth clients that the operator lends to all tenants.
+//! OAuth clients that the operator provides for all tenants.
 
 use std::collections::HashMap;
 
@@ -85,14 +85,14 @@ impl OperatorClients {
     }
 
     /// The settings for a spec that has none of its own, and the issuer that they belong to.
-    pub fn lend(&self, url: &Url, own: &OAuthSettings) -> Option<(OAuthSettings, String)> {
-        let lent = self.0.get(url).filter(|_| *own == OAuthSettings::default());
-        let mut lent = lent?.clone();
-        let issuer = lent.issuer.clone()?;
-        // Pinned, the name could be claimed by any metadata that the server points at. Unpinned,
-        // only by the document at the issuer's own well-known place.
-        lent.issuer.take_if(|_| lent.metadata_url.is_none());
-        Some((lent, issuer))
+    pub fn settings_for(&self, url: &Url, own: &OAuthSettings) -> Option<(OAuthSettings, String)> {
+        let oauth = self.0.get(url).filter(|_| *own == OAuthSettings::default());
+        let mut oauth = oauth?.clone();
+        let issuer = oauth.issuer.clone()?;
+        // With `issuer` set, any metadata that the server points at could claim that name. Without
+        // it, only the document at the issuer's own well-known address can.
+        oauth.issuer.take_if(|_| oauth.metadata_url.is_none());
+        Some((oauth, issuer))
     }
 }
 

@@ -1,52 +1,45 @@
-//! A bearer token that a person gives instead of signing in.
-
-use std::sync::Arc;
+//! Storing a bearer token that a person gives instead of signing in.
 
 use mcpkeep_core::{Result, Secret};
 
 use super::account::removed;
 use super::bare_token::bare_token;
-use super::exchange::called_off;
+use super::code_exchange::cancelled;
 use super::grant::{Attempts, Grant};
-use super::{Account, Remote};
+use super::{AccountRow, Tokens};
+use crate::env::closed;
 
-impl Account {
-    /// Stores a bearer token in place of any grant.
-    pub async fn set_token(self: &Arc<Self>, remote: &Remote, pasted: &Secret) -> Result<()> {
-        let (account, access, server_url) =
-            (self.clone(), bare_token(pasted)?, remote.url_digest.clone());
-        let saving = self.shared.tasks.spawn(async move {
-            let _lease = account.lease_grant().await?;
-            let generation = account.row().and_then(|row| {
-                if row.is_unused() {
-                    Err(removed())
-                } else {
-                    Ok(row.generation)
-                }
-            })?;
-            let grant = Grant {
-                id: account.shared.wire.random.id(),
-                generation,
-                server_url,
-                access: Arc::new(access),
-                refresh: None,
-                obtained_at: account.shared.now(),
-                expires_at: None,
-                origin: None,
-                attempts: Attempts::default(),
-            };
-            account.vault().await?.replace(&grant).await?;
-            account
-                .update(|row| {
-                    if row.generation != generation {
-                        return Err(called_off());
-                    }
-                    account.note_saved(row);
-                    row.step_up = None;
-                    Ok(())
-                })
-                .await
-        });
-        saving.await.map_err(|_| crate::shared::closed())?
-    }
+/// Stores a bearer token in place of any grant.
+pub(crate) async fn store(tokens: &Tokens, pasted: &Secret) -> Result<()> {
+    let (account, server_url) = (tokens.account.clone(), tokens.remote.url_digest.clone());
+    let access = bare_token(pasted)?.into();
+    let saving = tokens.account.env().spawn(async move {
+        let _lease = account.lease_grant().await?;
+        let row = account.row()?;
+        if row.is_unused() {
+            return Err(removed());
+        }
+        let grant = Grant {
+            id: account.env().random_id(),
+            generation: row.generation,
+            server_url,
+            access,
+            refresh: None,
+            obtained_at: account.env().now(),
+            expires_at: None,
+            origin: None,
+            attempts: Attempts::default(),
+        };
+        account.grant_store().await?.replace(&grant).await?;
+        let record = |row: &mut AccountRow| {
+            if row.generation != grant.generation {
+                return Err(cancelled());
+            }
+            row.credentials_saved(account.env());
+            row.step_up = None;
+            Ok(())
+        };
+        account.update(record).await
+    });
+    saving.await.map_err(|_| closed())?
 }

@@ -1,4 +1,4 @@
-//! Where grants are kept, and how a program puts its own vault or tokens in our place.
+//! Where grants are kept, and how a program supplies its own vault or its own tokens.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use mcpkeep_core::{Result, Secret};
 use mcpkeep_store::{Batch, Commit, Expect, Key};
 use serde::{Deserialize, Serialize};
 
-use crate::records::{Records, Row};
+use crate::db::{Db, Row};
 
 /// Keeps one account's grant. Refresh, leases and revocation stay with mcpkeep.
 ///
@@ -99,7 +99,7 @@ pub struct AuthContext {
 /// Keeps the grant in the manager's store, encrypted.
 #[derive(Clone)]
 pub struct DefaultAuthProvider {
-    records: Records,
+    db: Db,
     key: Key,
 }
 
@@ -111,9 +111,9 @@ impl Row for GrantRow {
 }
 
 impl DefaultAuthProvider {
-    pub(super) fn new(records: Records, account: &Key) -> Self {
+    pub(super) fn new(db: Db, account: &Key) -> Self {
         Self {
-            records,
+            db,
             key: Key::new(GrantRow::KIND, &account.tenant, "", &account.name),
         }
     }
@@ -130,18 +130,18 @@ impl fmt::Debug for DefaultAuthProvider {
 #[async_trait]
 impl AuthProvider for DefaultAuthProvider {
     async fn load(&self) -> Result<Option<SavedGrant>> {
-        let stored = self.records.get::<GrantRow>(&self.key).await?;
+        let stored = self.db.get::<GrantRow>(&self.key).await?;
         stored
             .map(|stored| Ok(SavedGrant::new(stored.row?.0, stored.version)))
             .transpose()
     }
 
     async fn save(&self, data: &Secret, replaces: Option<u64>) -> Result<bool> {
-        let value = self.records.encode(&self.key, &GrantRow(data.clone()))?;
+        let value = self.db.encode(&self.key, &GrantRow(data.clone()))?;
         let mut batch = Batch::new();
         batch.put(self.key.clone(), Expect::from(replaces), value);
         Ok(matches!(
-            self.records.store.commit(batch).await?,
+            self.db.store.commit(batch).await?,
             Commit::Applied(_)
         ))
     }
@@ -150,7 +150,7 @@ impl AuthProvider for DefaultAuthProvider {
         let expect = version.map_or(Expect::Any, |version| Expect::from(Some(version)));
         let mut batch = Batch::new();
         batch.delete(self.key.clone(), expect);
-        let commit = self.records.store.commit(batch).await?;
+        let commit = self.db.store.commit(batch).await?;
         Ok(matches!(commit, Commit::Applied(_)))
     }
 }

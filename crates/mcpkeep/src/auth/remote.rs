@@ -10,7 +10,7 @@ use mcpkeep_oauth::Target;
 use mcpkeep_wire::http::Reach;
 use url::Url;
 
-use crate::shared::Settings;
+use super::Accounts;
 
 pub(crate) struct Remote {
     pub url: Url,
@@ -26,13 +26,14 @@ pub(crate) struct Remote {
 
 impl Remote {
     /// `None` for a local server. The spec's variables must be resolved already.
-    pub fn of(spec: &ServerSpec, settings: &Settings) -> Result<Option<Self>> {
+    pub fn of(spec: &ServerSpec, accounts: &Accounts) -> Result<Option<Self>> {
+        let settings = &accounts.settings;
         let Some(url) = &spec.url else {
             return Ok(None);
         };
         let url = parse_http_url(url)?;
-        let (lent, operators_issuer) = settings.operator_clients.lend(&url, &spec.oauth).unzip();
-        let mut oauth = lent.unwrap_or_else(|| spec.oauth.clone());
+        let (operators, operators_issuer) = settings.operator_clients.settings_for(&url, &spec.oauth).unzip();
+        let mut oauth = operators.unwrap_or_else(|| spec.oauth.clone());
         if oauth.client_metadata_url.is_none() && oauth.redirect_uri.is_none() {
             oauth
                 .client_metadata_url
@@ -42,11 +43,7 @@ impl Remote {
             url_digest: digest([url.as_str()]),
             url,
             headers: header_map(spec)?,
-            reach: if spec.trusted {
-                Reach::any()
-            } else {
-                settings.untrusted_reach.clone()
-            },
+            reach: allowed_addresses(spec, accounts).allow_http(spec.allow_http),
             oauth,
             operators_issuer,
             trusted: spec.trusted,
@@ -57,7 +54,7 @@ impl Remote {
         static NO_HEADERS: LazyLock<HeaderMap> = LazyLock::new(HeaderMap::new);
         Target {
             url: &self.url,
-            // With one like `X-Forwarded-Host`, a tenant could have the metadata name its own
+            // With a header like `X-Forwarded-Host`, a tenant could have the metadata name its own
             // endpoints, and be sent the operator's secret there.
             headers: match self.operators_issuer {
                 Some(_) => &NO_HEADERS,
@@ -69,8 +66,19 @@ impl Remote {
     }
 
     /// Whether the client acts for itself, with no person to sign in.
-    pub fn acts_alone(&self) -> bool {
+    pub fn uses_client_credentials(&self) -> bool {
         self.oauth.grant_type == GrantType::ClientCredentials
+    }
+}
+
+fn allowed_addresses(spec: &ServerSpec, accounts: &Accounts) -> Reach {
+    if spec.trusted {
+        Reach::any()
+    } else if spec.by_local_user && accounts.db.is_local {
+        // This exemption is for a person's own machine, so it does not hold on a shared database.
+        Reach::all_but_link_local()
+    } else {
+        accounts.settings.untrusted_addresses.clone()
     }
 }
 

@@ -8,101 +8,45 @@ use mcpkeep_core::{Code, Error, Result, Secret, after, until};
 use mcpkeep_wire::TokenSource;
 use mcpkeep_wire::http::Challenge;
 
-use super::grant::{Grant, bounded};
-use super::renewal::Reason;
-use super::{Account, Auth, Remote};
-use crate::records::AccountRow;
+use super::grant::{self, Grant, with_timeout};
+use super::refresh::Reason;
+use super::renewal::{renew, renew_early};
+use super::{Account, AccountRow, Auth, Remote};
 
-/// Bounds the background refreshes of a token that lives only a moment.
-const SHORTEST_REST: Duration = Duration::from_secs(5);
-const BRAND_NEW: Duration = Duration::from_secs(10);
+/// Limits the background refreshes of a token that lives only a moment.
+const MIN_REFRESH_INTERVAL: Duration = Duration::from_secs(5);
+/// A server that rejects a token this young would reject the next one too.
+const NEW_TOKEN_AGE: Duration = Duration::from_secs(10);
 
-/// The grant as last loaded, so that a call needs no store.
-pub(super) struct Cached {
-    epoch: u64,
-    grant: Option<Arc<Grant>>,
-}
-
-/// One connection's way to its account's tokens.
+/// One connection's access to its account's tokens.
 pub(crate) struct Tokens {
     pub account: Arc<Account>,
     pub remote: Arc<Remote>,
     pub auth: Auth,
 }
 
-impl Account {
-    pub(super) fn cache(&self, epoch: u64, grant: Option<Arc<Grant>>) {
-        *self.cached.lock() = Some(Cached { epoch, grant });
-    }
-
-    /// The grant in force and its version, from the auth provider.
-    pub(super) async fn load_grant(&self, remote: &Remote) -> Result<Option<(Grant, u64)>> {
-        let generation = self.row()?.generation;
-        let loaded = self.vault().await?.load().await?;
-        Ok(loaded.filter(|(grant, _)| {
-            grant.generation == generation && grant.server_url == remote.url_digest
-        }))
-    }
-
-    pub(super) async fn grant(&self, remote: &Remote) -> Result<Option<Arc<Grant>>> {
-        let epoch = self.row()?.epoch;
-        let cached = || {
-            let cached = self.cached.lock();
-            let grant = cached
-                .as_ref()
-                .filter(|cached| cached.epoch == epoch)?
-                .grant
-                .clone();
-            Some(grant.filter(|grant| grant.server_url == remote.url_digest))
-        };
-        if let Some(grant) = cached() {
-            return Ok(grant);
-        }
-        let loaded = Box::pin(self.load_grant(remote))
-            .await?
-            .map(|(grant, _)| Arc::new(grant));
-        // A refresh that ended while we were loading has cached something newer.
-        Ok(cached().unwrap_or_else(|| {
-            self.cache(epoch, loaded.clone());
-            loaded
-        }))
-    }
-
-    /// Notes that a handshake succeeded, with a token or with none.
-    pub async fn note_accepted(&self) -> Result<()> {
-        *self.untried.lock() = None;
-        let row = self.row()?;
-        if row
-            .ended
-            .as_ref()
-            .is_some_and(|ended| ended.error.code() == Code::SignedOut)
-        {
-            self.update(|current| {
-                current.ended.take_if(|_| current.epoch == row.epoch);
-                Ok(())
-            })
-            .await?;
-        }
-        Ok(())
-    }
-
-    fn is_brand_new(&self, grant: &Grant) -> bool {
-        let new_for = grant
-            .life()
-            .map_or(BRAND_NEW, |life| BRAND_NEW.min(life / 4));
-        let untried = self.untried.lock().as_ref() == Some(&grant.access);
-        untried && until(grant.obtained_at, self.shared.now()) < new_for
-    }
-}
-
 impl Tokens {
+    /// Records that a handshake succeeded, with a token or with none.
+    pub async fn note_accepted(&self) -> Result<()> {
+        *self.account.cache.untried.lock() = None;
+        let row = self.account.row()?;
+        if row.ended.as_ref().is_none_or(|ended| ended.error.code() != Code::SignedOut) {
+            return Ok(());
+        }
+        let forget_sign_out = |current: &mut AccountRow| {
+            current.ended.take_if(|_| current.epoch == row.epoch);
+            Ok(())
+        };
+        self.account.update(forget_sign_out).await
+    }
+
     /// Stops saying that the account is signed in if the auth provider has lost its grant.
     pub async fn note_if_lost(&self) -> Result<()> {
         let row = self.account.row()?;
         let Auth::Provider(provider) = &self.auth else {
             return Ok(());
         };
-        if !row.signed_in || bounded(provider.load()).await?.is_some() {
+        if !row.signed_in || with_timeout(provider.load()).await?.is_some() {
             return Ok(());
         }
         let correct = |current: &mut AccountRow| {
@@ -114,18 +58,17 @@ impl Tokens {
 
     /// Refreshes ahead of expiry while a connection lives. Returns once there is no usable token.
     pub async fn keep_fresh(&self) -> Error {
-        let shared = &self.account.shared;
+        let env = self.account.env();
         loop {
-            let rested = after(shared.now(), SHORTEST_REST);
+            let earliest = after(env.now(), MIN_REFRESH_INTERVAL);
             let grant = match self.auth {
-                Auth::Provider(_) => self.account.grant(&self.remote).await,
+                Auth::Provider(_) => self.grant().await,
                 Auth::Supplier(_) => Ok(None),
             };
-            match grant
-                .map(|grant| grant.and_then(|grant| Some((grant.due_at()?, grant.can_renew()))))
-            {
-                Ok(Some((due_at, true))) => shared.sleep_until(due_at.max(rested)).await,
-                Ok(Some((due_at, false))) => shared.sleep_until(due_at).await,
+            let due = |grant: Arc<Grant>| Some((grant.due_at()?, grant.can_renew()));
+            match grant.map(|grant| grant.and_then(due)) {
+                Ok(Some((due_at, true))) => env.sleep_until(due_at.max(earliest)).await,
+                Ok(Some((due_at, false))) => env.sleep_until(due_at).await,
                 Ok(None) => std::future::pending().await,
                 Err(error) => return error,
             }
@@ -135,17 +78,30 @@ impl Tokens {
         }
     }
 
+    /// Whether there is no grant for this URL, or one that is known to lack a scope.
+    pub async fn wants_sign_in(&self) -> Result<bool> {
+        let row = self.account.row()?;
+        let lacks_scope = row.step_up.as_ref().is_some_and(|step_up| step_up.pending);
+        Ok(lacks_scope || self.grant().await?.is_none())
+    }
+
+    async fn grant(&self) -> Result<Option<Arc<Grant>>> {
+        grant::current(&self.account, &self.remote).await
+    }
+
     /// The token after a renewal, which may have ended the grant.
-    async fn renewed(&self) -> Result<Option<Arc<Secret>>> {
-        match self.account.grant(&self.remote).await? {
-            Some(grant) => Ok(Some(grant.access.clone())),
-            None => self
-                .account
-                .row()?
-                .ended
-                .as_ref()
-                .map_or(Ok(None), |ended| Err(ended.error.clone())),
+    async fn renewed_token(&self) -> Result<Option<Arc<Secret>>> {
+        if let Some(grant) = self.grant().await? {
+            return Ok(Some(grant.access.clone()));
         }
+        let row = self.account.row()?;
+        row.ended.as_ref().map_or(Ok(None), |ended| Err(ended.error.0.clone()))
+    }
+
+    fn is_new(&self, grant: &Grant) -> bool {
+        let new_for = grant.life().map_or(NEW_TOKEN_AGE, |life| NEW_TOKEN_AGE.min(life / 4));
+        let untried = self.account.cache.untried.lock().as_ref() == Some(&grant.access);
+        untried && until(grant.obtained_at, self.account.env().now()) < new_for
     }
 }
 
@@ -153,23 +109,22 @@ impl Tokens {
 impl TokenSource for Tokens {
     async fn token(&self) -> Result<Option<Arc<Secret>>> {
         if let Auth::Supplier(supplier) = &self.auth {
-            return Ok(Some(Arc::new(
-                Box::pin(bounded(supplier.token(None))).await?,
-            )));
+            let token = Box::pin(with_timeout(supplier.token(None))).await?;
+            return Ok(Some(Arc::new(token)));
         }
-        let Some(grant) = self.account.grant(&self.remote).await? else {
+        let Some(grant) = self.grant().await? else {
             return Ok(None);
         };
-        let now = self.account.shared.now();
+        let now = self.account.env().now();
         if !grant.is_due(now) {
             return Ok(Some(grant.access.clone()));
         }
         if grant.is_expired(now) {
-            Box::pin(self.account.renew(&self.remote, Reason::Due)).await?;
+            Box::pin(renew(&self.account, &self.remote, Reason::Due)).await?;
         } else {
-            Box::pin(self.account.renew_early(&self.remote)).await;
+            Box::pin(renew_early(&self.account, &self.remote)).await;
         }
-        self.renewed().await
+        self.renewed_token().await
     }
 
     async fn rejected(
@@ -178,13 +133,11 @@ impl TokenSource for Tokens {
         challenge: Option<&Challenge>,
     ) -> Result<Option<Arc<Secret>>> {
         if let Auth::Supplier(supplier) = &self.auth {
-            let next = bounded(supplier.token(token)).await?;
+            let next = with_timeout(supplier.token(token)).await?;
             if Some(&next) == token {
-                return Err(Error::new(
-                    Code::TokenRejected,
-                    "the server rejected the supplied token",
-                )
-                .with_hint("have the program supply another token, then reconnect"));
+                let message = "the server rejected the supplied token";
+                return Err(Error::new(Code::TokenRejected, message)
+                    .with_hint("have the program supply another token, then reconnect"));
             }
             return Ok(Some(Arc::new(next)));
         }
@@ -192,28 +145,28 @@ impl TokenSource for Tokens {
             // Another process may have signed in a moment ago.
             self.account.reload().await?;
         }
-        let reason = match self.account.grant(&self.remote).await? {
-            None if self.remote.acts_alone() => Reason::Missing(challenge.cloned()),
+        let reason = match self.grant().await? {
+            None if self.remote.uses_client_credentials() => Reason::Missing(challenge.cloned()),
             None => return Ok(None),
             Some(grant) if Some(&*grant.access) != token => return self.token().await,
             Some(grant) => Reason::Rejected {
-                brand_new: self.account.is_brand_new(&grant),
+                is_new: self.is_new(&grant),
                 token: grant.access.clone(),
                 challenge: challenge.cloned(),
             },
         };
-        self.account.renew(&self.remote, reason).await?;
-        self.renewed().await
+        renew(&self.account, &self.remote, reason).await?;
+        self.renewed_token().await
     }
 
     async fn has_aged(&self, token: &Secret) -> bool {
         let Auth::Provider(_) = self.auth else {
             return false;
         };
-        let Ok(Some(grant)) = self.account.grant(&self.remote).await else {
+        let Ok(Some(grant)) = self.grant().await else {
             return false;
         };
-        let age = until(grant.obtained_at, self.account.shared.now());
+        let age = until(grant.obtained_at, self.account.env().now());
         *grant.access != *token || grant.life().is_some_and(|life| age > life / 2)
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use mcpkeep_core::config::plain_json;
 use mcpkeep_core::{Code, Error, Result, Secret, ServerName, ServerSpec, text};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::CatalogEntry;
 use super::stored::SYNCED_PREFIX;
-use crate::files::plain_json;
 
 const SHAPE: &str =
     r#"write it as {"servers": [{"id": …, "title": …, "description": …, "url": …}]}"#;

@@ -1,10 +1,10 @@
-//! Servers that a person or the model can enable by name.
+//! Servers that a person or the model can enable by name: a [`Catalog`] of [`CatalogEntry`]s.
 
 mod entry;
 mod file;
+mod index;
 mod listing;
 mod registry;
-mod shelf;
 mod stored;
 mod sync;
 
@@ -13,20 +13,30 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use mcpkeep_core::config::read_json_file;
 use mcpkeep_core::{Code, Error, Result, ServerName, text};
 use wildmatch::WildMatch;
 
 pub use self::entry::CatalogEntry;
-use self::shelf::{Shelf, ShelfCache};
+use self::index::{CatalogIndex, IndexCache};
 use self::stored::{EntryRow, SYNCED_PREFIX};
 pub use self::sync::{SyncProgress, Synced};
-use crate::Manager;
-use crate::files::read_json_file;
+use crate::db::Db;
+use crate::env::closed;
 
 /// Remote servers that can be enabled by id: built in, from an operator's files, and whatever
 /// [`Catalog::sync`] has put in the store.
 ///
 /// Clones are cheap and share a search index, so keep one rather than making one for each search.
+///
+/// ```no_run
+/// # async fn run(manager: mcpkeep::Manager) -> mcpkeep::Result<()> {
+/// let catalog = mcpkeep::Catalog::builtin().block("stripe");
+/// for entry in catalog.search(&manager, "issue tracker", 5).await? {
+///     println!("{}: {}", entry.id, entry.description);
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Catalog {
     vetted: Arc<BTreeMap<ServerName, CatalogEntry>>,
@@ -34,7 +44,7 @@ pub struct Catalog {
     blocked: Arc<Vec<WildMatch>>,
     allow_unvetted: bool,
     share_grants: bool,
-    shelf: Arc<ShelfCache>,
+    index: Arc<IndexCache>,
 }
 
 impl Catalog {
@@ -58,7 +68,7 @@ impl Catalog {
             blocked: Arc::default(),
             allow_unvetted: false,
             share_grants: false,
-            shelf: Arc::default(),
+            index: Arc::default(),
         }
     }
 
@@ -77,7 +87,7 @@ impl Catalog {
     fn with_entries(mut self, entries: Vec<CatalogEntry>) -> Self {
         let by_id = entries.into_iter().map(|entry| (entry.id.clone(), entry));
         Arc::make_mut(&mut self.vetted).extend(by_id);
-        self.shelf = Arc::default();
+        self.index = Arc::default();
         self
     }
 
@@ -121,24 +131,24 @@ impl Catalog {
     }
 
     /// The entry with this id. A blocked one is as unknown as one that does not exist.
-    pub async fn get(&self, manager: &Manager, id: &str) -> Result<CatalogEntry> {
+    pub async fn get(&self, manager: &impl AsRef<Db>, id: &str) -> Result<CatalogEntry> {
         let found = match ServerName::new(id) {
             Ok(id) if id.as_str().starts_with(SYNCED_PREFIX) => {
-                EntryRow::find(manager.shared(), &id).await?
+                EntryRow::find(manager.as_ref(), &id).await?
             }
             Ok(id) => self.vetted.get(&id).cloned(),
             Err(_) => None,
         };
         match found.filter(self.policy()) {
             Some(entry) => Ok(entry),
-            None => Err(self.unknown(manager, id).await?),
+            None => Err(self.unknown(manager.as_ref(), id).await?),
         }
     }
 
     /// The best matches first. An empty query lists the vetted entries by id.
     pub async fn search(
         &self,
-        manager: &Manager,
+        manager: &impl AsRef<Db>,
         query: &str,
         limit: usize,
     ) -> Result<Vec<CatalogEntry>> {
@@ -146,13 +156,30 @@ impl Catalog {
             let vetted = self.vetted.values().cloned();
             return Ok(vetted.filter(self.policy()).take(limit).collect());
         }
-        let shelf = self.shelf(manager).await?;
-        let found = shelf.search(query).cloned();
+        let index = self.index(manager.as_ref()).await?;
+        let found = index.search(query).cloned();
         Ok(found.filter(self.policy()).take(limit).collect())
     }
 
-    async fn shelf(&self, manager: &Manager) -> Result<Arc<Shelf>> {
-        self.shelf.get(manager.shared(), self.vetted.values()).await
+    /// Copies the remote servers of an MCP registry into the store, as unvetted entries for every
+    /// catalog in every process. After the first time it asks only for changes.
+    ///
+    /// A store follows one registry: syncing another replaces the entries. It is safe to cancel,
+    /// and the next sync makes up for it. If two overlap, the earlier one stops with an error.
+    /// `registry` may be any address, so never take it from an untrusted user.
+    pub async fn sync(
+        manager: &impl AsRef<Db>,
+        registry: &str,
+        progress: impl FnMut(SyncProgress) + Send,
+    ) -> Result<Synced> {
+        let (db, registry) = (manager.as_ref(), registry::Registry::at(registry)?);
+        let sync = async { sync::SyncRun::begin(db, registry).await?.complete(progress).await };
+        let finished = db.env.closing.run_until_cancelled(sync).await;
+        finished.ok_or_else(closed)?
+    }
+
+    async fn index(&self, db: &Db) -> Result<Arc<CatalogIndex>> {
+        self.index.get(db, self.vetted.values()).await
     }
 
     fn policy(&self) -> impl Fn(&CatalogEntry) -> bool + Send + Sync {
@@ -167,12 +194,12 @@ impl Catalog {
         }
     }
 
-    /// A slip in a vetted id is never steered to an unvetted one.
-    async fn unknown(&self, manager: &Manager, id: &str) -> Result<Error> {
-        let shelf;
+    /// For a mistyped vetted id, an unvetted entry is never suggested.
+    async fn unknown(&self, db: &Db, id: &str) -> Result<Error> {
+        let index;
         let candidates: Vec<&CatalogEntry> = if id.starts_with(SYNCED_PREFIX) {
-            shelf = self.shelf(manager).await?;
-            shelf.search(id).collect()
+            index = self.index(db).await?;
+            index.search(id).collect()
         } else {
             self.vetted.values().collect()
         };

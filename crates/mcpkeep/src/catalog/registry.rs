@@ -13,9 +13,9 @@ use serde_json::value::RawValue;
 use url::Url;
 
 use super::listing::Listing;
-use crate::shared::Shared;
+use crate::env::Env;
 
-const PAGE_DEADLINE: Duration = Duration::from_secs(60);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
 const LARGEST_PAGE_BYTES: usize = 16 << 20;
 const LONGEST_CURSOR: usize = 2048;
 const RETRIES: u32 = 3;
@@ -65,7 +65,7 @@ impl Registry {
 
     pub async fn page(
         &self,
-        shared: &Shared,
+        env: &Env,
         since: Option<Timestamp>,
         cursor: Option<&str>,
     ) -> Result<Page> {
@@ -84,7 +84,7 @@ impl Registry {
         loop {
             let timed_out = |_| Err(Error::new(Code::Timeout, "it did not answer in time"));
             let fetched =
-                tokio::time::timeout(PAGE_DEADLINE, self.fetch(shared, url.clone())).await;
+                tokio::time::timeout(PAGE_TIMEOUT, self.fetch(env, url.clone())).await;
             let error = match fetched.unwrap_or_else(timed_out) {
                 Ok(page) => return Ok(page),
                 Err(error) => error,
@@ -92,28 +92,28 @@ impl Registry {
             let asked = error.retry_after().unwrap_or_default();
             if error.class() != Class::Passing || failures == RETRIES || asked > LONGEST_RETRY_AFTER
             {
-                return Err(self.blame(error));
+                return Err(self.in_context(error));
             }
-            tokio::time::sleep(asked.max(BACKOFF.wait(failures, shared.jitter()))).await;
+            tokio::time::sleep(asked.max(BACKOFF.wait(failures, env.random_number()))).await;
             failures += 1;
         }
     }
 
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn in_context(&self, error: Error) -> Error {
         error.context(format_args!(
             "cannot read the registry at {}",
             text::display_url(&self.url)
         ))
     }
 
-    async fn fetch(&self, shared: &Shared, url: Url) -> Result<Page> {
+    async fn fetch(&self, env: &Env, url: Url) -> Result<Page> {
         // The operator names the registry, which may well be a private one.
         let mut request = HttpRequest::new(Method::GET, url, Reach::any());
         let json = HeaderValue::from_static("application/json");
         request.headers.insert(ACCEPT, json);
-        let response = shared.wire.http.send(request).await?;
+        let response = env.wire.http.send(request).await?;
         if response.status != StatusCode::OK {
-            return Err(refusal(&response, shared.now()));
+            return Err(refusal(&response, env.now()));
         }
         let date = response.headers.get(DATE);
         let served_at = date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());

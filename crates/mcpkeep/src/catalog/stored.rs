@@ -5,8 +5,7 @@ use mcpkeep_store::Key;
 use serde::{Deserialize, Serialize};
 
 use super::CatalogEntry;
-use crate::records::{Row, Stored};
-use crate::shared::Shared;
+use crate::db::{Db, Row, Stored};
 
 /// Begins every synced id, and no vetted one.
 pub(super) const SYNCED_PREFIX: &str = "reg-";
@@ -31,12 +30,12 @@ impl EntryRow {
         Key::new(Self::KIND, "", "", id)
     }
 
-    pub async fn find(shared: &Shared, id: &ServerName) -> Result<Option<CatalogEntry>> {
-        let stored = shared.records.get(&Self::key(id.as_str())).await?;
+    pub async fn find(db: &Db, id: &ServerName) -> Result<Option<CatalogEntry>> {
+        let stored = db.get(&Self::key(id.as_str())).await?;
         Ok(stored.and_then(Self::entry))
     }
 
-    /// A damaged row is no entry. The next full sync mends it.
+    /// A damaged row is no entry. The next full sync replaces it.
     pub fn entry(stored: Stored<Self>) -> Option<CatalogEntry> {
         let (id, row) = (ServerName::new(&stored.key.name).ok()?, stored.row.ok()?);
         let spec = ServerSpec::remote(row.url);
@@ -49,19 +48,19 @@ impl EntryRow {
 /// Depends on the name alone, so it is the same in every store and after every update.
 pub(super) fn synced_id(registry_name: &str) -> String {
     let (publisher, server) = registry_name.split_once('/').unwrap_or(("", registry_name));
-    let telling = |word: &&str| {
+    let is_distinctive = |word: &&str| {
         let common = ["", "mcp", "server", "remote"];
         !common
             .iter()
             .any(|common| word.eq_ignore_ascii_case(common))
     };
     let words = server.split(|c: char| !c.is_ascii_alphanumeric());
-    let mut words: Vec<&str> = words.filter(telling).collect();
+    let mut words: Vec<&str> = words.filter(is_distinctive).collect();
     if words.is_empty() {
         words.extend(
             publisher
                 .rsplit(|c: char| !c.is_ascii_alphanumeric())
-                .find(telling),
+                .find(is_distinctive),
         );
     }
     let mut slug = words.join("-").to_ascii_lowercase();

@@ -7,13 +7,10 @@ use mcpkeep_core::{Code, Error, Result, Timestamp, digest, until};
 use mcpkeep_store::{Key, Scan};
 use serde::Serialize;
 
-use super::Catalog;
 use super::listing::Listing;
 use super::registry::Registry;
 use super::stored::{EntryRow, Reached, SyncRow, synced_id};
-use crate::Manager;
-use crate::records::{Row, Transaction};
-use crate::shared::{Shared, closed};
+use crate::db::{Db, Row};
 
 const MOST_PAGES: usize = 5_000;
 const MOST_ENTRIES: usize = 200_000;
@@ -49,27 +46,8 @@ pub struct Synced {
     pub total: usize,
 }
 
-impl Catalog {
-    /// Copies the remote servers of an MCP registry into the store, as unvetted entries for every
-    /// catalog in every process. After the first time it asks only for changes.
-    ///
-    /// A store follows one registry: syncing another replaces the entries. It is safe to cancel,
-    /// and the next sync makes up for it. If two overlap, the earlier one stops with an error.
-    /// `registry` may be any address, so never take it from an untrusted user.
-    pub async fn sync(
-        manager: &Manager,
-        registry: &str,
-        progress: impl FnMut(SyncProgress) + Send,
-    ) -> Result<Synced> {
-        let (shared, registry) = (manager.shared(), Registry::at(registry)?);
-        let sync = async { Run::begin(shared, registry).await?.complete(progress).await };
-        let finished = shared.closing.run_until_cancelled(sync).await;
-        finished.ok_or_else(closed)?
-    }
-}
-
-struct Run<'a> {
-    shared: &'a Shared,
+pub(super) struct SyncRun<'a> {
+    db: &'a Db,
     registry: Registry,
     row: SyncRow,
     /// What the store holds, by id, with `None` for a damaged row. Only this run writes to it.
@@ -81,28 +59,25 @@ struct Run<'a> {
 
 type Write = (Key, Option<EntryRow>);
 
-impl<'a> Run<'a> {
-    async fn begin(shared: &'a Shared, registry: Registry) -> Result<Self> {
-        let mut transaction = shared.records.transaction();
-        let row = loop {
-            let earlier = transaction.read_whole::<SyncRow>(&SyncRow::key()).await?;
+impl<'a> SyncRun<'a> {
+    pub async fn begin(db: &'a Db, registry: Registry) -> Result<Self> {
+        let claiming = db.transact(async |tx| {
+            let earlier = tx.read_intact::<SyncRow>(&SyncRow::key()).await?;
             let earlier = earlier.filter(|earlier| earlier.registry == registry.url.as_str());
             let row = SyncRow {
                 registry: registry.url.to_string(),
-                run: shared.wire.random.id(),
+                run: db.random_id(),
                 reached: earlier.and_then(|earlier| earlier.reached),
             };
-            transaction.put(&SyncRow::key(), &row)?;
-            if transaction.commit().await? {
-                break row;
-            }
-        };
-        let held = shared.records.all(Scan::kind(EntryRow::KIND)).await?;
+            tx.put(&SyncRow::key(), &row).map(|()| row)
+        });
+        let row = claiming.await?;
+        let held = db.all(Scan::kind(EntryRow::KIND)).await?;
         let held = held
             .into_iter()
             .map(|stored| (stored.key.name, stored.row.ok()));
         Ok(Self {
-            shared,
+            db,
             registry,
             row,
             held: held.collect(),
@@ -111,8 +86,8 @@ impl<'a> Run<'a> {
         })
     }
 
-    async fn complete(mut self, progress: impl FnMut(SyncProgress)) -> Result<Synced> {
-        let started = self.shared.now();
+    pub async fn complete(mut self, progress: impl FnMut(SyncProgress)) -> Result<Synced> {
+        let started = self.db.env.now();
         let is_whole = self.held.values().all(Option::is_some);
         let is_recent =
             |reached: &Reached| until(reached.last_full_sync, started) < FULL_SYNC_EVERY;
@@ -140,7 +115,7 @@ impl<'a> Run<'a> {
         let (mut progress, mut first_served) = (SyncProgress::default(), None);
         let (mut cursor, mut followed) = (None, HashSet::new());
         loop {
-            let page = (self.registry.page(self.shared, since, cursor.as_deref())).await?;
+            let page = (self.registry.page(&self.db.env, since, cursor.as_deref())).await?;
             first_served = first_served.or(page.served_at);
             progress.pages += 1;
             progress.servers += page.listings.len();
@@ -166,7 +141,7 @@ impl<'a> Run<'a> {
 
     fn endless(&self, why: &str) -> Error {
         let error = Error::new(Code::Protocol, why).with_hint("the pages stored so far are kept");
-        self.registry.blame(error)
+        self.registry.in_context(error)
     }
 
     /// Counts a listing, and says what to write for it.
@@ -213,30 +188,21 @@ impl<'a> Run<'a> {
     }
 
     async fn commit(&self, writes: &[Write]) -> Result<()> {
-        let mut transaction = self.shared.records.transaction();
-        loop {
-            self.confirm_turn(&mut transaction).await?;
+        let writing = self.db.transact(async |tx| {
+            let latest = tx.read_intact::<SyncRow>(&SyncRow::key()).await?;
+            if latest.is_none_or(|latest| latest.run != self.row.run) {
+                let message = "a later catalog sync has taken over";
+                return Err(Error::new(Code::Overloaded, message).with_hint("let that one finish"));
+            }
             for (key, row) in writes {
-                transaction.read::<EntryRow>(key).await?;
+                tx.read::<EntryRow>(key).await?;
                 match row {
-                    Some(row) => transaction.put(key, row)?,
-                    None => transaction.delete(key),
+                    Some(row) => tx.put(key, row)?,
+                    None => tx.delete(key),
                 }
             }
-            transaction.put(&SyncRow::key(), &self.row)?;
-            if transaction.commit().await? {
-                return Ok(());
-            }
-        }
-    }
-
-    async fn confirm_turn(&self, transaction: &mut Transaction<'_>) -> Result<()> {
-        match transaction.read_whole::<SyncRow>(&SyncRow::key()).await? {
-            Some(latest) if latest.run == self.row.run => Ok(()),
-            _ => Err(
-                Error::new(Code::Overloaded, "a later catalog sync has taken over")
-                    .with_hint("let that one finish"),
-            ),
-        }
+            tx.put(&SyncRow::key(), &self.row)
+        });
+        writing.await
     }
 }

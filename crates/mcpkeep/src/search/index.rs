@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::query::{Wanted, interpret};
+use super::query::{QueryWord, interpret};
 use super::vocabulary::{Term, Vocabulary};
 use super::words::for_each_word;
 
@@ -12,7 +12,7 @@ const SATURATION: f32 = 1.6;
 const LENGTH_PENALTY: f32 = 0.6;
 /// How much a document gains from the mean score of its family.
 const FAMILY_WEIGHT: f32 = 1.5;
-/// Imagined members that match nothing, so that a family of one does not count double.
+/// Added to a family's size, so that the only member of a family does not count double.
 const FAMILY_PRIOR: f32 = 5.0;
 const FIELDS: usize = 5;
 /// In the order of [`Document::fields`].
@@ -22,7 +22,7 @@ const LONGEST_TEXT_BYTES: usize = 4096;
 /// Something to be found.
 #[derive(Default)]
 pub(crate) struct Document {
-    /// Typing one of these finds it ahead of all else. An earlier one is the stronger claim.
+    /// Typing one of these finds it ahead of all else. An earlier one ranks higher.
     pub exact_names: Vec<String>,
     pub name: String,
     pub title: String,
@@ -32,8 +32,8 @@ pub(crate) struct Document {
     pub details: String,
     /// Documents on one subject, as a server's tools are. Words that fit many of them lift each.
     pub family: Option<String>,
-    /// The share of its score that it forfeits.
-    pub handicap: f32,
+    /// The fraction that is taken off its score.
+    pub penalty: f32,
 }
 
 impl Document {
@@ -58,9 +58,9 @@ pub(crate) struct Index {
     vocabulary: Vocabulary,
     /// For each term, the documents that have it, with its weighted frequency there.
     postings: Vec<Vec<(usize, f32)>>,
-    /// For each lowercased name, the strength of each claim to it (0 is best) and the document.
+    /// For each lowercased name, each document that has it, after the rank of that name in it (0 is best).
     exact_names: HashMap<String, Vec<(usize, usize)>>,
-    handicaps: Vec<f32>,
+    penalties: Vec<f32>,
     families: Vec<Option<usize>>,
     family_sizes: Vec<usize>,
 }
@@ -69,16 +69,16 @@ impl Index {
     pub fn new(documents: impl IntoIterator<Item = Document>) -> Self {
         let mut vocabulary = Vocabulary::default();
         let mut exact_names: HashMap<_, Vec<_>> = HashMap::new();
-        let mut handicaps = Vec::new();
+        let mut penalties = Vec::new();
         let mut texts = Vec::new();
         let (mut families, mut family_sizes, mut numbers) =
             (Vec::new(), Vec::new(), HashMap::new());
         for (position, document) in documents.into_iter().enumerate() {
-            for (claim, name) in document.exact_names.iter().enumerate() {
-                let claims = exact_names.entry(name.to_lowercase()).or_default();
-                claims.push((claim, position));
+            for (rank, name) in document.exact_names.iter().enumerate() {
+                let ranks = exact_names.entry(name.to_lowercase()).or_default();
+                ranks.push((rank, position));
             }
-            handicaps.push(document.handicap);
+            penalties.push(document.penalty);
             families.push(document.family.clone().map(|family| {
                 let number = *numbers.entry(family).or_insert(family_sizes.len());
                 family_sizes.resize(numbers.len(), 0);
@@ -95,7 +95,7 @@ impl Index {
             postings: invert(&texts, vocabulary.len()),
             vocabulary,
             exact_names,
-            handicaps,
+            penalties,
             families,
             family_sizes,
         }
@@ -105,50 +105,50 @@ impl Index {
     pub fn search(&self, query: &str) -> Vec<usize> {
         let query = bounded(query);
         let scores = self.scores(query);
-        let mut claims = vec![usize::MAX; scores.len()];
+        let mut ranks = vec![usize::MAX; scores.len()];
         let name = query.trim().trim_matches(['`', '"', '\'']).to_lowercase();
-        for (claim, document) in self.exact_names.get(&name).into_iter().flatten() {
-            claims[*document] = claims[*document].min(*claim);
+        for (rank, document) in self.exact_names.get(&name).into_iter().flatten() {
+            ranks[*document] = ranks[*document].min(*rank);
         }
-        let matches = |document: &usize| scores[*document] > 0.0 || claims[*document] < usize::MAX;
+        let matches = |document: &usize| scores[*document] > 0.0 || ranks[*document] < usize::MAX;
         let mut found: Vec<usize> = (0..scores.len()).filter(matches).collect();
-        found.sort_by(|&a, &b| (claims[a].cmp(&claims[b])).then(scores[b].total_cmp(&scores[a])));
+        found.sort_by(|&a, &b| (ranks[a].cmp(&ranks[b])).then(scores[b].total_cmp(&scores[a])));
         found
     }
 
     fn scores(&self, query: &str) -> Vec<f32> {
-        let mut scores = vec![0.0; self.handicaps.len()];
-        let mut topicality = vec![0.0; self.family_sizes.len()];
+        let mut scores = vec![0.0; self.penalties.len()];
+        let mut family_scores = vec![0.0; self.family_sizes.len()];
         for wanted in interpret(query, &self.vocabulary) {
             let word_scores = self.word_scores(&wanted);
-            let mut shares = vec![0.0; topicality.len()];
+            let mut shares = vec![0.0; family_scores.len()];
             for (document, score) in word_scores.into_iter().enumerate() {
                 scores[document] += score;
                 if let Some(family) = self.families[document] {
                     shares[family] += score / (self.family_sizes[family] as f32 + FAMILY_PRIOR);
                 }
             }
-            for (sum, share) in topicality.iter_mut().zip(shares) {
+            for (sum, share) in family_scores.iter_mut().zip(shares) {
                 *sum += share;
             }
         }
         for (document, score) in scores.iter_mut().enumerate() {
             if let Some(family) = self.families[document].filter(|_| *score > 0.0) {
-                *score += FAMILY_WEIGHT * topicality[family];
+                *score += FAMILY_WEIGHT * family_scores[family];
             }
-            *score *= 1.0 - self.handicaps[document];
+            *score *= 1.0 - self.penalties[document];
         }
         scores
     }
 
-    /// A word counts once, by its best reading, however many of its synonyms a document has.
-    fn word_scores(&self, wanted: &Wanted) -> Vec<f32> {
-        let mut best = vec![0.0_f32; self.handicaps.len()];
+    /// A word counts once, by its best match, however many of its synonyms a document has.
+    fn word_scores(&self, wanted: &QueryWord) -> Vec<f32> {
+        let mut best = vec![0.0_f32; self.penalties.len()];
         // A rare synonym says no more about what is wanted than the common word that was typed.
-        let ceiling = wanted.term.map_or(f32::MAX, |term| self.rarity(term));
+        let ceiling = wanted.term.map_or(f32::MAX, |term| self.idf(term));
         let itself = wanted.term.map(|term| (term, 1.0));
         for &(term, share) in itself.iter().chain(&wanted.others) {
-            let worth = wanted.weight * share * self.rarity(term).min(ceiling);
+            let worth = wanted.weight * share * self.idf(term).min(ceiling);
             for &(document, frequency) in &self.postings[term] {
                 let score = worth * frequency / (SATURATION + frequency);
                 best[document] = best[document].max(score);
@@ -157,8 +157,9 @@ impl Index {
         best
     }
 
-    fn rarity(&self, term: Term) -> f32 {
-        let (all, having) = (self.handicaps.len(), self.postings[term].len());
+    /// Inverse document frequency.
+    fn idf(&self, term: Term) -> f32 {
+        let (all, having) = (self.penalties.len(), self.postings[term].len());
         (((all - having) as f32 + 0.5) / (having as f32 + 0.5)).ln_1p()
     }
 }

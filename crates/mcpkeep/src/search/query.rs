@@ -14,7 +14,7 @@ const ARGUMENT: f32 = 0.3;
 const IMPLIED: f32 = 0.8;
 
 /// One word of a query.
-pub(super) struct Wanted {
+pub(super) struct QueryWord {
     pub weight: f32,
     /// The word itself, if any document has it.
     pub term: Option<Term>,
@@ -22,8 +22,8 @@ pub(super) struct Wanted {
     pub others: Vec<(Term, f32)>,
 }
 
-pub(super) fn interpret(query: &str, vocabulary: &Vocabulary) -> Vec<Wanted> {
-    let mut words = spell_out(&weighted_words(query));
+pub(super) fn interpret(query: &str, vocabulary: &Vocabulary) -> Vec<QueryWord> {
+    let mut words = expand_idioms(&weighted_words(query));
     if !words.iter().all(|(word, _)| is_filler(word)) {
         words.retain(|(word, _)| !is_filler(word));
     }
@@ -42,13 +42,13 @@ pub(super) fn interpret(query: &str, vocabulary: &Vocabulary) -> Vec<Wanted> {
         if term.is_none() && others.is_empty() {
             others.extend(vocabulary.near(&word).map(|term| (term, GUESS)));
             let halves = vocabulary.halves(&word).into_iter().flatten();
-            wanted.extend(halves.map(|half| Wanted {
+            wanted.extend(halves.map(|half| QueryWord {
                 weight: weight * GUESS,
                 term: Some(half),
                 others: Vec::new(),
             }));
         }
-        wanted.push(Wanted {
+        wanted.push(QueryWord {
             weight,
             term,
             others,
@@ -80,7 +80,7 @@ fn weighted_words(query: &str) -> Vec<(String, f32)> {
     words
 }
 
-fn spell_out(mut words: &[(String, f32)]) -> Vec<(String, f32)> {
+fn expand_idioms(mut words: &[(String, f32)]) -> Vec<(String, f32)> {
     let mut plain = Vec::new();
     while let Some((first, weight)) = words.first() {
         let rest = words.iter().map(|(word, _)| word.as_str());

@@ -55,13 +55,13 @@ impl Vocabulary {
     }
 }
 
-/// Whether `typed` is within one slip of `word`, or within two if it is long.
+/// Whether `typed` is within one edit of `word`, or within two if it is long.
 pub(crate) fn is_typo(typed: &str, word: &str) -> bool {
     let letters = typed.chars().count();
-    let slips = match letters {
+    let max_edits = match letters {
         0..=3 => return false,
         4..=8 => 1,
         _ => 2,
     };
-    word.chars().count().abs_diff(letters) <= slips && strsim::osa_distance(word, typed) <= slips
+    word.chars().count().abs_diff(letters) <= max_edits && strsim::osa_distance(word, typed) <= max_edits
 }

@@ -1,133 +1,169 @@
-//! One server in this process: the lifecycle machine, and the tasks that carry out its effects.
+//! One server in this process: its connection, its lists and its status.
 //!
-//! A step is synchronous and made under one lock, so whoever causes one sees its result at once.
+//! A [`Supervisor`] shows the stored [`Intent`] to the state machine in `mcpkeep-core`, and runs the
+//! effects that it answers with. `attempt` connects, an [`ActiveConnection`] is the result, and a
+//! [`ServerListing`] is what the server offers after tool policy. A step is synchronous and made
+//! under one lock, so whoever causes one sees its result at once.
 
+mod activity;
 mod attempt;
-mod challenge;
+pub(crate) mod challenge;
 mod children;
-mod lists;
-mod live;
-mod rest;
+mod connection;
+mod context;
+pub(crate) mod demand;
+pub(crate) mod elicitation;
+pub(crate) mod hints;
+mod host;
+mod intent;
+mod listing;
+pub(crate) mod lists;
+mod plan;
+mod policy;
+mod state;
 mod subscriptions;
-mod telling;
-mod view;
-mod waiting;
+pub(crate) mod tool_changes;
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use mcpkeep_core::lifecycle::{Effect, Event, Lifecycle, Run};
-use mcpkeep_core::{Code, Result, ServerName, Timestamp};
+use async_trait::async_trait;
+use mcpkeep_core::lifecycle::{Effect, Event, Run, SignInProgress};
+use mcpkeep_core::{Result, ServerName, Status};
 use mcpkeep_store::{Key, Version};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-pub(crate) use self::attempt::Plan;
-pub(crate) use self::live::Live;
-pub(crate) use self::subscriptions::Follower;
-use crate::auth::Account;
-use crate::offer::{Listing, Offer};
-use crate::records::{ServerRow, SharedList};
-use crate::roster::Roster;
-use crate::shared::Shared;
+pub(crate) use self::connection::ActiveConnection;
+pub(crate) use self::context::{AgentContext, AgentUser, ReloadServer, ServerSettings, Services};
+pub(crate) use self::intent::Intent;
+pub(crate) use self::listing::tools_fingerprint;
+pub use self::listing::{Entry, ServerListing};
+pub(crate) use self::plan::Plan;
+use self::policy::ToolPolicy;
+use self::state::State;
+pub use self::subscriptions::Subscription;
+use crate::auth::{Account, AccountWatcher};
+use crate::db::ServerRow;
+use crate::env::Env;
 
 pub(crate) struct Supervisor {
-    pub roster: Arc<Roster>,
+    pub services: Arc<Services>,
+    pub agent: Arc<AgentContext>,
     pub name: ServerName,
     pub key: Key,
-    inner: Mutex<Inner>,
+    state: Mutex<State>,
     changed: watch::Sender<()>,
-    /// The next attempt starts a child only when these are gone.
+    /// Its child processes. The next attempt starts one only when these are gone.
     children: TaskTracker,
     /// Keeps a subscribe and an unsubscribe in the order in which they were asked for.
     subscribing: tokio::sync::Mutex<()>,
 }
 
-/// A server's row, with what it points at.
-#[derive(Clone)]
-pub(crate) struct Intent {
-    pub version: Version,
-    pub row: Result<Arc<ServerRow>>,
-    pub account: Option<Arc<Account>>,
-    pub remembered: Option<Arc<Listing>>,
-    pub approved: Option<Arc<SharedList>>,
-}
-
-struct Inner {
-    lifecycle: Lifecycle,
-    intent: Intent,
-    retired: bool,
-    /// The attempt, which goes on to watch the connection that it made.
-    task: Option<AbortOnDropHandle<()>>,
-    timer: Option<(Timestamp, AbortOnDropHandle<()>)>,
-    live: Option<Arc<Live>>,
-    /// Replaced connections whose calls are still running.
-    draining: Vec<Weak<Live>>,
-    offer: Arc<Offer>,
-    /// Our own listing outranks one that another process stored.
-    listed_here: bool,
-    progress: Option<String>,
-    checked_at: Option<Timestamp>,
-    /// The state and error last logged as an event.
-    logged: Option<(&'static str, Option<Code>)>,
-    /// How many callers follow each resource.
-    subscriptions: HashMap<String, usize>,
-}
-
+/// Reading its state.
 impl Supervisor {
-    pub fn new(roster: &Arc<Roster>, name: ServerName, intent: Intent) -> Arc<Self> {
-        let shared = &roster.shared;
-        let children = TaskTracker::new();
-        children.close();
-        let inner = Inner {
-            lifecycle: Lifecycle::new(intent.facts(), shared.now()),
-            offer: intent.offer(&name, intent.remembered.clone(), shared),
-            intent: intent.clone(),
-            retired: false,
-            task: None,
-            timer: None,
-            live: None,
-            draining: Vec::new(),
-            logged: None,
-            listed_here: false,
-            progress: None,
-            checked_at: None,
-            subscriptions: HashMap::new(),
-        };
-        let (roster, key) = (roster.clone(), roster.key(&name));
-        let changed = watch::Sender::new(());
-        let supervisor = Arc::new(Self {
-            roster,
-            name,
-            key,
-            inner: Mutex::new(inner),
-            changed,
-            children,
-            subscribing: tokio::sync::Mutex::default(),
-        });
-        supervisor.watch(intent.account.as_ref());
-        supervisor
-    }
-
-    pub fn shared(&self) -> &Arc<Shared> {
-        &self.roster.shared
+    pub fn env(&self) -> &Env {
+        &self.services.db.env
     }
 
     pub fn intent(&self) -> Intent {
-        self.inner.lock().intent.clone()
+        self.state.lock().intent.clone()
     }
 
     pub fn row(&self) -> Result<Arc<ServerRow>> {
-        self.inner.lock().intent.row.clone()
+        self.state.lock().intent.row.clone()
+    }
+
+    pub fn version(&self) -> Version {
+        self.state.lock().intent.version
+    }
+
+    pub fn listing(&self) -> Arc<ServerListing> {
+        self.state.lock().listing.clone()
+    }
+
+    pub fn connection(&self) -> Option<Arc<ActiveConnection>> {
+        self.state.lock().connection.clone()
+    }
+
+    /// The one source of every status that is shown.
+    pub fn status(&self) -> Status {
+        self.state.lock().status(&self.name, &self.key)
+    }
+
+    pub fn policy<'a>(&'a self, row: &'a ServerRow) -> ToolPolicy<'a> {
+        ToolPolicy::new(&self.name, row, &self.services.settings)
     }
 
     pub fn is_pinned(&self) -> bool {
         self.row().is_ok_and(|row| row.spec.pin_tools)
     }
 
-    pub fn version(&self) -> Version {
-        self.inner.lock().intent.version
+    /// Whether no first attempt is under way.
+    pub fn is_settled(&self) -> bool {
+        self.state.lock().lifecycle.is_settled()
+    }
+
+    /// Whether a first attempt, a call or a subscription is under way.
+    pub fn is_busy(&self) -> bool {
+        self.state.lock().is_busy()
+    }
+
+    /// Whether this process keeps the server connected.
+    pub fn is_in_use(&self) -> bool {
+        self.state.lock().lifecycle.is_in_use()
+    }
+}
+
+/// Waiting. Callers bring their own deadlines.
+impl Supervisor {
+    pub async fn settled(&self) {
+        self.wait_until(|state| state.lifecycle.is_settled()).await;
+    }
+
+    /// Waits until no attempt and no code exchange is under way.
+    pub async fn attempt_over(&self) {
+        self.wait_until(|state| {
+            let is_exchanging = state.connection.is_none() && state.progress() == SignInProgress::Exchanging;
+            state.stopped || !state.lifecycle.is_connecting() && !is_exchanging
+        })
+        .await;
+    }
+
+    /// Waits until its children have exited, which has a deadline, or it is enabled again.
+    pub async fn children_gone(&self) {
+        tokio::select! {
+            () = self.children.wait() => {}
+            () = self.wait_until(|state| state.lifecycle.facts().enabled) => {}
+        }
+    }
+
+    async fn wait_until(&self, is_over: impl Fn(&State) -> bool) {
+        let mut changes = self.changed.subscribe();
+        while !is_over(&self.state.lock()) {
+            // The sender is our own, so it outlives this wait.
+            let _ = changes.changed().await;
+        }
+    }
+}
+
+/// Stepping the state machine.
+impl Supervisor {
+    pub fn new(services: Arc<Services>, agent: Arc<AgentContext>, name: ServerName, intent: Intent) -> Arc<Self> {
+        let (account, children) = (intent.account.clone(), TaskTracker::new());
+        children.close();
+        let supervisor = Arc::new(Self {
+            key: ServerRow::key(&agent.tenant, &agent.name, &name),
+            state: Mutex::new(State::new(&name, intent, &services)),
+            services,
+            agent,
+            name,
+            changed: watch::Sender::new(()),
+            children,
+            subscribing: tokio::sync::Mutex::default(),
+        });
+        supervisor.watch(account);
+        supervisor
     }
 
     pub fn set_intent(self: &Arc<Self>, intent: Intent) {
@@ -135,143 +171,135 @@ impl Supervisor {
             return;
         }
         let account = intent.account.clone();
-        let mut inner = self.inner.lock();
-        let generation = |intent: &Intent| {
-            intent
-                .row
-                .as_ref()
-                .ok()
-                .map(|row| (row.id.clone(), row.list_generation))
-        };
-        let lists_stand = generation(&inner.intent) == generation(&intent);
-        inner.listed_here &= lists_stand;
-        // Taking another process's lists just before our own arrive could be two changes for one.
-        let keep = lists_stand && (inner.listed_here || inner.lifecycle.is_connecting());
-        let listing = if keep {
-            inner.offer.listing().cloned()
-        } else {
-            intent.remembered.clone()
-        };
-        inner.offer = intent.offer(&self.name, listing, self.shared());
-        let _before = std::mem::replace(&mut inner.intent, intent);
-        let facts = inner.facts();
-        self.step_locked(&mut inner, Event::Observed(facts));
-        drop(inner);
-        self.watch(account.as_ref());
+        let mut state = self.state.lock();
+        // Kept until the lock is released, since dropping an account takes another lock.
+        let _before = state.replace_intent(&self.name, intent, &self.services.settings);
+        let facts = state.facts();
+        self.step_locked(&mut state, Event::Observed(facts));
+        drop(state);
+        self.watch(account);
     }
 
-    /// Looks again afterwards, since the account may have changed before we were its watcher.
-    fn watch(self: &Arc<Self>, account: Option<&Arc<Account>>) {
+    /// Also reads the facts again, since the account may have changed before we began to watch.
+    fn watch(self: &Arc<Self>, account: Option<Arc<Account>>) {
         if let Some(account) = account {
-            account.add_watcher(self);
+            let watcher: Weak<Self> = Arc::downgrade(self);
+            account.add_watcher(watcher);
             self.observe();
         }
     }
 
-    /// Shows the machine the facts as they are now.
+    /// Shows the state machine the stored facts as they are now.
     pub fn observe(self: &Arc<Self>) {
-        let mut inner = self.inner.lock();
-        let facts = inner.facts();
-        self.step_locked(&mut inner, Event::Observed(facts));
+        let mut state = self.state.lock();
+        let facts = state.facts();
+        self.step_locked(&mut state, Event::Observed(facts));
     }
 
-    /// Stops for good: the row is gone, or the manager is closing.
-    pub fn retire(self: &Arc<Self>) {
-        self.inner.lock().retired = true;
+    /// Stops for good, because its row is gone or the manager is shutting down.
+    pub fn stop(self: &Arc<Self>) {
+        self.state.lock().stopped = true;
         self.observe();
+    }
+
+    /// Closes the connection if nobody uses it. A caller marks the agent as wanted before it takes
+    /// the connection under this lock, so no caller has its connection closed.
+    pub fn go_idle(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        if !state.lifecycle.is_in_use() || state.is_busy() || self.agent.activity.is_wanted() {
+            return;
+        }
+        let was_connected = state.connection.is_some();
+        state.listed_here = false;
+        self.step_locked(&mut state, Event::Rested);
+        if was_connected {
+            state.log(&self.key, &self.services);
+        }
     }
 
     pub fn step(self: &Arc<Self>, event: Event) {
         if let Event::Demanded(_) = event {
-            self.roster.presence.want();
+            self.agent.activity.mark_wanted();
         }
-        self.step_locked(&mut self.inner.lock(), event);
+        self.step_locked(&mut self.state.lock(), event);
     }
 
-    fn step_locked(self: &Arc<Self>, inner: &mut Inner, event: Event) {
-        let shared = self.shared();
+    fn step_locked(self: &Arc<Self>, state: &mut State, event: Event) {
+        let env = self.env();
         let is_demand = matches!(event, Event::Demanded(_));
-        let is_outcome = matches!(&event, Event::Broke(run, _) | Event::Connected(run, _) if inner.lifecycle.is_current(*run));
-        let effect = inner.lifecycle.step(event, shared.now(), shared.jitter());
-        match (effect, &inner.live) {
-            (Some(Effect::Connect { run, make_link }), _) => self.connect(inner, run, make_link),
-            (Some(Effect::Disconnect), _) => self.disconnect(inner),
-            (Some(Effect::Update), Some(live)) => self.take_headers(live, inner.intent.row.clone()),
-            (Some(Effect::Check), Some(live)) => {
-                live.connection.reopen_streams();
-                live.doubt();
+        let is_outcome = matches!(&event, Event::Broke(run, _) | Event::Connected(run, _) if state.lifecycle.is_current(*run));
+        let effect = state.lifecycle.step(event, env.now(), env.random_number());
+        match (effect, &state.connection) {
+            (Some(Effect::Connect { run, make_link }), _) => self.connect(state, run, make_link),
+            (Some(Effect::Disconnect), _) => state.disconnect(env),
+            (Some(Effect::Update), Some(active)) => active.update_headers(&state.intent, &self.services),
+            (Some(Effect::Check), Some(active)) => {
+                active.connection.reopen_streams();
+                active.request_check();
             }
-            // Every turn and call demands, and nearly always to no effect.
+            // Every turn and call makes a demand, and nearly always nothing changes.
             (None, _) if is_demand => return,
             _ => {}
         }
         if is_outcome {
-            inner.checked_at = Some(shared.now());
-            self.log_state(inner);
-            // Our own attempt brought no lists, so another process's are better than older ones.
-            if !inner.listed_here {
-                inner.offer =
-                    inner
-                        .intent
-                        .offer(&self.name, inner.intent.remembered.clone(), shared);
+            state.checked_at = Some(env.now());
+            state.log(&self.key, &self.services);
+            // Our attempt brought no lists, so another process's are the newest that there are.
+            if !state.listed_here {
+                state.set_lists(&self.name, state.intent.cached_lists.clone(), &self.services.settings);
             }
-        } else if effect.is_some()
-            && !is_demand
-            && inner.logged.is_some_and(|(state, _)| state != "retrying")
-        {
-            inner.logged = None;
+        } else if effect.is_some() && !is_demand {
+            state.logged.take_if(|(name, _)| *name != "retrying");
         }
-        self.set_timer(inner);
+        self.set_timer(state);
         self.announce();
     }
 
     fn announce(&self) {
         self.changed.send_replace(());
-        self.roster.changed.send_replace(());
+        self.agent.changed.send_replace(());
     }
 
-    fn connect(self: &Arc<Self>, inner: &mut Inner, run: Run, make_link: bool) {
-        self.disconnect(inner);
-        let task = self
-            .shared()
-            .tasks
-            .spawn_on(self.clone().run(run, make_link), &self.shared().runtime);
-        inner.task = Some(AbortOnDropHandle::new(task));
+    fn connect(self: &Arc<Self>, state: &mut State, run: Run, make_link: bool) {
+        state.disconnect(self.env());
+        let task = self.env().spawn(attempt::run(self.clone(), run, make_link));
+        state.task = Some(AbortOnDropHandle::new(task));
     }
 
-    fn disconnect(&self, inner: &mut Inner) {
-        (inner.task, inner.progress) = (None, None);
-        inner.draining.retain(|live| live.strong_count() > 0);
-        let mut closing: Vec<_> = inner.live.take().into_iter().collect();
-        if inner.lifecycle.facts().enabled {
-            // A remote connection that is only being replaced may finish its calls. It closes when
-            // the last of them lets go of it.
-            let drains = closing.pop_if(|live| live.plan.remote.is_some() && live.has_calls());
-            inner.draining.extend(drains.as_ref().map(Arc::downgrade));
-        } else {
-            closing.extend(inner.draining.drain(..).filter_map(|live| live.upgrade()));
-        }
-        for live in closing {
-            self.shared()
-                .finish(async move { live.connection.close().await });
-        }
-    }
-
-    fn set_timer(self: &Arc<Self>, inner: &mut Inner) {
-        let deadline = inner.lifecycle.deadline();
-        if deadline == inner.timer.as_ref().map(|(at, _)| *at) {
+    fn set_timer(self: &Arc<Self>, state: &mut State) {
+        let deadline = state.lifecycle.deadline();
+        if deadline == state.timer.as_ref().map(|(at, _)| *at) {
             return;
         }
-        inner.timer = deadline.map(|at| {
+        state.timer = deadline.map(|at| {
             let supervisor = self.clone();
-            let timer = self.shared().runtime.spawn(async move {
-                supervisor.shared().sleep_until(at).await;
-                let mut inner = supervisor.inner.lock();
-                // Forgotten first, so that it is set anew if the clock has just gone back.
-                let _own = inner.timer.take();
-                supervisor.step_locked(&mut inner, Event::Tick);
+            let timer = self.env().spawn(async move {
+                supervisor.env().sleep_until(at).await;
+                let mut state = supervisor.state.lock();
+                // Taken out first, so that a new timer is set if the clock has just gone back.
+                let _own = state.timer.take();
+                supervisor.step_locked(&mut state, Event::Tick);
             });
             (at, AbortOnDropHandle::new(timer))
         });
+    }
+
+    /// Reads the server's row again, as after writing it.
+    pub async fn reload(&self) -> Result<()> {
+        match self.agent.servers.upgrade() {
+            Some(servers) => servers.reload_server(&self.name).await,
+            None => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+impl AccountWatcher for Supervisor {
+    fn account_changed(self: Arc<Self>) {
+        self.observe();
+    }
+
+    async fn reload_server(&self) -> Result<()> {
+        self.reload().await
     }
 }

@@ -1,88 +1,81 @@
-//! The resources that callers follow, which outlast any one connection.
+//! Subscriptions to a server's resources. They outlast any one connection.
 
+use std::fmt;
 use std::sync::Arc;
 
 use mcpkeep_core::{Class, Result};
 use mcpkeep_wire::RpcError;
 
-use super::live::CHORE_BACKOFF;
-use super::{Live, Supervisor};
+use super::connection::RETRY_BACKOFF;
+use super::{ActiveConnection, AgentUser, Supervisor, demand};
 
-/// Counts as one follower of a resource until it is dropped.
-pub(crate) struct Follower {
-    pub supervisor: Arc<Supervisor>,
-    pub uri: String,
+/// Keeps a resource's updates coming, across reconnects, until it is dropped.
+pub struct Subscription {
+    supervisor: Arc<Supervisor>,
+    uri: String,
+    _user: AgentUser,
 }
 
-impl Supervisor {
+impl Subscription {
     /// The inner error is the server's own refusal.
-    pub async fn subscribe(self: &Arc<Self>, uri: &str) -> Result<Result<Follower, RpcError>> {
-        let live = self.live().await?;
-        // Counted before it is sent, so that a connection made meanwhile restores it.
-        *self
-            .inner
-            .lock()
-            .subscriptions
-            .entry(uri.to_owned())
-            .or_default() += 1;
-        let follower = Follower {
-            supervisor: self.clone(),
+    pub(crate) async fn new(supervisor: &Arc<Supervisor>, uri: &str) -> Result<Result<Self, RpcError>> {
+        let active = demand::connection_for_call(supervisor).await?;
+        // Counted before it is sent, so that a connection that is made meanwhile restores it.
+        *supervisor.state.lock().subscriptions.entry(uri.to_owned()).or_default() += 1;
+        let subscription = Self {
+            supervisor: supervisor.clone(),
             uri: uri.to_owned(),
+            _user: supervisor.agent.add_user(),
         };
-        let live = self.live_now().unwrap_or(live);
-        let _in_order = self.subscribing.lock().await;
-        let accepted = live
-            .connection
-            .subscribe(uri)
-            .await
-            .map_err(|failure| failure.error)?;
-        Ok(accepted.map(|()| follower))
-    }
-
-    pub(super) async fn restore_subscriptions(&self, live: &Live) {
-        let mut missing: Vec<String> = self.inner.lock().subscriptions.keys().cloned().collect();
-        let mut failures = 0;
-        while let Some(uri) = missing.pop() {
-            let in_order = self.subscribing.lock().await;
-            let failed = self.is_followed(&uri)
-                && Box::pin(live.connection.subscribe(&uri))
-                    .await
-                    .is_err_and(|failure| failure.error.class() == Class::Passing);
-            drop(in_order);
-            if failed {
-                missing.insert(0, uri);
-                tokio::time::sleep(CHORE_BACKOFF.wait(failures, self.shared().jitter())).await;
-                failures += 1;
-            }
-        }
-    }
-
-    fn is_followed(&self, uri: &str) -> bool {
-        self.inner.lock().subscriptions.contains_key(uri)
+        let active = supervisor.connection().unwrap_or(active);
+        let _in_order = supervisor.subscribing.lock().await;
+        let accepted = active.connection.subscribe(uri).await;
+        Ok(accepted.map_err(|failure| failure.error)?.map(|()| subscription))
     }
 }
 
-impl Drop for Follower {
+impl Drop for Subscription {
     fn drop(&mut self) {
         let (supervisor, uri) = (self.supervisor.clone(), std::mem::take(&mut self.uri));
-        let mut inner = self.supervisor.inner.lock();
-        let Some(followers) = inner.subscriptions.get_mut(&uri) else {
-            return;
+        let mut state = self.supervisor.state.lock();
+        match state.subscriptions.get_mut(&uri) {
+            Some(count @ 2..) => return *count -= 1,
+            _ => state.subscriptions.remove(&uri),
         };
-        *followers -= 1;
-        if *followers > 0 {
-            return;
-        }
-        inner.subscriptions.remove(&uri);
-        drop(inner);
-        self.supervisor.shared().in_background(async move {
+        drop(state);
+        self.supervisor.env().spawn_until_closed(async move {
             let _in_order = supervisor.subscribing.lock().await;
-            if let Some(live) = supervisor
-                .live_now()
-                .filter(|_| !supervisor.is_followed(&uri))
-            {
-                live.connection.unsubscribe(&uri).await;
+            if let Some(active) = supervisor.connection().filter(|_| !is_subscribed(&supervisor, &uri)) {
+                active.connection.unsubscribe(&uri).await;
             }
         });
     }
+}
+
+impl fmt::Debug for Subscription {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let server = &self.supervisor.name;
+        f.debug_tuple("Subscription").field(server).field(&self.uri).finish()
+    }
+}
+
+/// Subscribes again on a new connection.
+pub(super) async fn restore(supervisor: &Supervisor, active: &ActiveConnection) {
+    let mut missing: Vec<String> = supervisor.state.lock().subscriptions.keys().cloned().collect();
+    let mut failures = 0;
+    while let Some(uri) = missing.pop() {
+        let in_order = supervisor.subscribing.lock().await;
+        let failed = is_subscribed(supervisor, &uri)
+            && matches!(Box::pin(active.connection.subscribe(&uri)).await, Err(failure) if failure.error.class() == Class::Transient);
+        drop(in_order);
+        if failed {
+            missing.insert(0, uri);
+            tokio::time::sleep(RETRY_BACKOFF.wait(failures, supervisor.env().random_number())).await;
+            failures += 1;
+        }
+    }
+}
+
+fn is_subscribed(supervisor: &Supervisor, uri: &str) -> bool {
+    supervisor.state.lock().subscriptions.contains_key(uri)
 }

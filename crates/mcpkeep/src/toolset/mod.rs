@@ -1,37 +1,55 @@
-//! An agent's tools as a model sees them: its servers' tools, and a few of our own.
+//! The tools that a model gets: its agent's servers' tools, and a few of our own.
+//!
+//! [`Toolset`] lists and calls them. `own_tools` defines ours, `enable` has those for the catalog, and
+//! `wording` has what they say to the model.
 
-mod catalog;
-mod entry;
-mod own;
+#[cfg(feature = "catalog")]
+mod enable;
+mod own_tools;
 mod prompt;
 mod wording;
 
 use std::time::Duration;
 
-use mcpkeep_core::text::printable;
+use mcpkeep_core::text::{excerpt, printable};
 use mcpkeep_core::{Code, Error, Result};
 use mcpkeep_wire::{Json, ListKind};
 
-use self::own::OwnTool;
+use self::own_tools::OwnTool;
 pub use self::prompt::SignInPrompt;
-pub(crate) use self::wording::sign_in as sign_in_text;
-use crate::offer::tools_fingerprint;
-use crate::{Agent, Catalog, ToolResult, advice};
+pub use self::wording::error_result;
+use crate::agents::{AgentHandle, tools};
+use crate::call::{ToolResult, call_tool};
+#[cfg(feature = "catalog")]
+use crate::catalog::Catalog;
+use crate::supervisor::{hints, tools_fingerprint};
 
-const LONGEST_INSTRUCTIONS: usize = 16_000;
+/// Less than the minute after which hosts give up on a call.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(45);
+const MAX_INSTRUCTION_CHARS: usize = 16_000;
 
 /// Everything that a model loop needs: definitions, instructions, and a way to call.
 ///
 /// No definition of ours names a server, so they stay the same as servers come and go.
+///
+/// ```no_run
+/// # async fn run(agent: mcpkeep::Agent) -> mcpkeep::Result<()> {
+/// let toolset = agent.toolset();
+/// let (tools, system_prompt) = (toolset.definitions().await?, toolset.instructions().await?);
+/// // When the model has chosen a tool:
+/// let result = toolset.call("linear_list_issues", serde_json::json!({"limit": 3})).await;
+/// # Ok(()) }
+/// ```
 #[derive(Debug, Clone)]
 pub struct Toolset {
-    agent: Agent,
+    agent: AgentHandle,
     search_only: bool,
+    #[cfg(feature = "catalog")]
     catalog: Option<Catalog>,
     sign_in_wait: Duration,
 }
 
-/// What a call by a model comes to, for an MCP endpoint that relays and asks by itself.
+/// The outcome of [`Toolset::dispatch`], for an MCP endpoint that relays calls by itself.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Dispatch {
@@ -51,19 +69,17 @@ pub enum Dispatch {
     SignIn(SignInPrompt),
 }
 
-impl Agent {
-    /// Its tools, for a model loop.
-    pub fn toolset(&self) -> Toolset {
-        Toolset {
-            agent: self.clone(),
+impl Toolset {
+    pub(crate) fn new(agent: AgentHandle) -> Self {
+        Self {
+            agent,
             search_only: false,
+            #[cfg(feature = "catalog")]
             catalog: None,
-            sign_in_wait: own::CONNECT_PATIENCE,
+            sign_in_wait: CONNECT_TIMEOUT,
         }
     }
-}
 
-impl Toolset {
     /// Offers `mcp_search_tools` and `mcp_call_tool` in place of the servers' own tools.
     #[must_use]
     pub fn with_search(mut self) -> Self {
@@ -72,6 +88,7 @@ impl Toolset {
     }
 
     /// Lets the model find, enable and disable the servers of this catalog.
+    #[cfg(feature = "catalog")]
     #[must_use]
     pub fn with_catalog(mut self, catalog: Catalog) -> Self {
         self.catalog = Some(catalog);
@@ -88,122 +105,87 @@ impl Toolset {
 
     /// MCP tool definitions: ours first, then each server's, in a stable order. It connects nothing.
     pub async fn definitions(&self) -> Result<Vec<Json>> {
-        let tools = if self.search_only {
-            Vec::new()
-        } else {
-            self.agent.tools().await?
-        };
-        Ok(self
-            .own_tools()
-            .map(OwnTool::definition)
-            .chain(tools.iter().map(|tool| tool.definition()))
-            .collect())
+        let mut definitions: Vec<_> = self.own_tools().map(OwnTool::definition).collect();
+        if !self.search_only {
+            definitions.extend(tools::list(&self.agent).await?.iter().map(|tool| tool.definition()));
+        }
+        Ok(definitions)
     }
 
     /// Changes exactly when [`Toolset::definitions`] does.
     pub async fn fingerprint(&self) -> Result<String> {
-        let offers = if self.search_only {
-            Vec::new()
-        } else {
-            self.agent.offers().await?
-        };
-        Ok(tools_fingerprint(&offers))
+        Ok(match self.search_only {
+            true => tools_fingerprint(&[]),
+            false => tools_fingerprint(&self.agent.listings().await?),
+        })
     }
 
     /// Text for the system prompt: ours, then each server's own, marked as that server's.
     pub async fn instructions(&self) -> Result<String> {
-        let mut text = wording::instructions(self.search_only, self.catalog.is_some());
-        for offer in self.agent.offers().await? {
-            let Some(own) = offer.info().and_then(|info| info.instructions.as_deref()) else {
-                continue;
-            };
-            let own = printable(
-                &own.trim()
-                    .chars()
-                    .take(LONGEST_INSTRUCTIONS)
-                    .collect::<String>(),
-            );
+        let mut text = wording::instructions(self.search_only, self.has_catalog());
+        for listing in self.agent.listings().await? {
+            let own = listing.info().and_then(|info| info.instructions.as_deref());
+            let own: String = own.unwrap_or_default().trim().chars().take(MAX_INSTRUCTION_CHARS).collect();
             if !own.is_empty() {
-                text += &format!("\n\nThe server `{}` says of its own tools:", offer.server());
+                text += &format!("\n\nThe server `{}` says of its own tools:", listing.server());
                 // Quoted line by line, so that none of it can pass for ours or another server's.
-                own.split(['\n', '\u{2028}', '\u{2029}'])
-                    .for_each(|line| text += &format!("\n> {line}"));
+                for line in printable(&own).split(['\n', '\u{2028}', '\u{2029}']) {
+                    text += &format!("\n> {line}");
+                }
             }
         }
         Ok(text)
     }
 
     /// Runs a tool that the model chose. Every failure comes as an error result that tells the
-    /// model what to do next.
+    /// model what to do next. Dropping the future cancels the call.
     pub async fn call(&self, name: &str, arguments: impl Into<Json>) -> ToolResult {
         let arguments = arguments.into();
         let calling = async {
             match self.dispatch(name, Some(&arguments)).await? {
-                Dispatch::Server {
-                    server,
-                    tool,
-                    arguments,
-                } => {
-                    self.agent
-                        .call_tool(
-                            &server,
-                            &tool,
-                            arguments.unwrap_or_else(|| serde_json::json!({}).into()),
-                        )
-                        .await
+                Dispatch::Server { server, tool, arguments } => {
+                    let arguments = arguments.unwrap_or_else(|| serde_json::json!({}).into());
+                    call_tool(self.agent.get(&server).await?, &tool, arguments, None).await
                 }
                 Dispatch::Done(result) => Ok(result),
                 Dispatch::SignIn(prompt) => Ok(prompt.ask_handler().await),
             }
         };
-        calling
-            .await
-            .unwrap_or_else(|error: Error| ToolResult::for_error(&error))
+        calling.await.unwrap_or_else(|error| error_result(&error))
     }
 
     /// Runs a tool of our own, or says which server's it is.
     pub async fn dispatch(&self, name: &str, arguments: Option<&Json>) -> Result<Dispatch> {
         if !name.starts_with("mcp_") {
-            let (server, tool) = self.agent.resolve(ListKind::Tools, name).await?;
-            let offer = self.agent.offer(&server).await?;
-            let listed = offer.find(ListKind::Tools, &tool);
-            if listed.is_some_and(|listed| !listed.item().is_for_model) {
-                return Err(Box::pin(self.agent.unknown_exposed(ListKind::Tools, name)).await);
+            let (server, tool) = tools::resolve(&self.agent, ListKind::Tools, name).await?;
+            if server.listing().find(ListKind::Tools, &tool).is_some_and(|listed| !listed.item().is_for_model) {
+                return Err(Box::pin(tools::unknown(&self.agent, ListKind::Tools, name)).await);
             }
-            return Ok(Dispatch::Server {
-                server,
-                tool,
-                arguments: arguments.cloned(),
-            });
+            let (server, arguments) = (server.name.to_string(), arguments.cloned());
+            return Ok(Dispatch::Server { server, tool, arguments });
         }
         let Some(tool) = self.own_tools().find(|tool| tool.name() == name) else {
-            let (known, otherwise) = (
-                self.own_tools().map(OwnTool::name),
-                "list the tools again".to_owned(),
-            );
-            return Err(advice::unknown(
-                Code::UnknownTool,
-                "there is no tool named",
-                name,
-                known,
-                otherwise,
-            ));
+            let hint = hints::did_you_mean(name, self.own_tools().map(OwnTool::name));
+            let message = format!("there is no tool named `{}`", excerpt(name, 128));
+            return Err(Error::new(Code::UnknownTool, message).with_hint(hint.unwrap_or("list the tools again".into())));
         };
-        let outcome = Box::pin(self.run(tool, arguments)).await;
-        Ok(outcome.unwrap_or_else(|error| Dispatch::Done(ToolResult::for_error(&error))))
+        let outcome = Box::pin(tool.run(self, arguments)).await;
+        Ok(outcome.unwrap_or_else(|error| Dispatch::Done(error_result(&error))))
+    }
+
+    fn has_catalog(&self) -> bool {
+        #[cfg(feature = "catalog")]
+        return self.catalog.is_some();
+        #[cfg(not(feature = "catalog"))]
+        false
     }
 
     fn own_tools(&self) -> impl Iterator<Item = OwnTool> {
         use OwnTool::*;
-        let has_catalog = self.catalog.is_some();
-        let catalog = [SearchServers, EnableServer, DisableServer, ResetAuth]
-            .into_iter()
-            .filter(move |_| has_catalog);
+        let catalog = self.has_catalog().then_some([SearchServers, EnableServer, DisableServer, ResetAuth]);
         // A host that never lists again could not otherwise reach what the model has enabled.
-        let search = (self.search_only || has_catalog).then_some([SearchTools, CallTool]);
-        [ListServers, ForceReconnect]
-            .into_iter()
-            .chain(catalog)
-            .chain(search.into_iter().flatten())
+        let search = (self.search_only || self.has_catalog()).then_some([SearchTools, CallTool]);
+        let optional = catalog.into_iter().flatten().chain(search.into_iter().flatten());
+        [ListServers, ForceReconnect].into_iter().chain(optional)
     }
 }

@@ -1,0 +1,136 @@
+//! A person's decisions about single tools: approving changed ones, and switching one off.
+
+use mcpkeep_core::text::excerpt;
+use mcpkeep_core::{Code, Error, Result, ServerName, Status};
+use mcpkeep_wire::{Item, Json, ListKind};
+use serde::Serialize;
+
+use super::{AgentHandle, servers};
+use crate::db::{Approved, ListRow, ServerRow};
+use crate::events::{Event, EventKind};
+use crate::supervisor::hints;
+use crate::supervisor::tool_changes::{ToolChange, summary, tool_changes};
+
+/// How a server with `pin_tools` differs from what was last approved.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct PendingTools {
+    /// Whose tools these are.
+    pub server: ServerName,
+    /// The new and changed ones are withheld. Empty if nothing waits.
+    pub changes: Vec<ToolChange>,
+    /// Names the list that was compared. Pass it to [`Agent::approve`](crate::Agent::approve).
+    pub fingerprint: String,
+}
+
+/// Whether a tool is offered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Availability {
+    /// It is.
+    Enabled,
+    /// A person switched it off.
+    SwitchedOff,
+    /// The spec's tool policy keeps it out.
+    Denied,
+    /// It is new or changed, and the server's tools are pinned.
+    AwaitingApproval,
+}
+
+/// One of a server's tools, offered or not.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ToolState {
+    /// The server's own name for it.
+    pub name: String,
+    /// The name under which a model sees it.
+    pub exposed_name: String,
+    /// Whether it is offered.
+    pub availability: Availability,
+    /// As the server sent it.
+    pub definition: Json,
+}
+
+pub(crate) async fn pending_tools(agent: &AgentHandle, name: &str) -> Result<PendingTools> {
+    let server = agent.get_fresh(name).await?;
+    let (intent, listing) = (server.intent(), server.listing());
+    let listed = listing.unfiltered(ListKind::Tools);
+    let changes = match intent.row?.is_pinned() && listing.info().is_some() {
+        true => tool_changes(intent.approved_tools.as_deref(), listed.map(|list| &**list)),
+        false => Vec::new(),
+    };
+    Ok(PendingTools {
+        server: server.name.clone(),
+        changes,
+        fingerprint: listed.map(|list| list.hash.clone()).unwrap_or_default(),
+    })
+}
+
+pub(crate) async fn approve(agent: &AgentHandle, name: &str, fingerprint: &str) -> Result<Status> {
+    let pending = pending_tools(agent, name).await?;
+    let server = agent.get(name).await?;
+    agent.refuse_if_managed(&server.name, &*server.row()?)?;
+    let listed = server.listing().unfiltered(ListKind::Tools).cloned();
+    let hash = listed.as_ref().map(|list| list.hash.clone());
+    if pending.fingerprint != fingerprint || hash.as_deref().unwrap_or_default() != fingerprint {
+        let message = format!("the tools of {} have changed again", server.name);
+        return Err(Error::new(Code::InvalidInput, message).with_hint("look at the new difference, and approve that"));
+    }
+    if pending.changes.is_empty() {
+        return Ok(server.status());
+    }
+    let approving = agent.db().transact(async |tx| {
+        let row = tx.read_intact::<ServerRow>(&server.key).await?;
+        let mut row = row.ok_or_else(|| agent.unknown(name))?;
+        agent.refuse_if_managed(&server.name, &row)?;
+        row.approved = Some(Approved { list: hash.clone() });
+        ListRow::ensure(tx, listed.as_deref()).await?;
+        tx.put(&server.key, &row)?;
+        let message = format!("approved: {}", summary(&pending.changes));
+        Event::new(server.env(), EventKind::ToolsApproved, &server.key, message).write(tx)
+    });
+    approving.await?;
+    agent.reload(&server.name, None).await?;
+    Ok(server.status())
+}
+
+pub(crate) async fn switch_tool(agent: &AgentHandle, name: &str, tool: &str, enabled: bool) -> Result<Status> {
+    let server = agent.get_fresh(name).await?;
+    let listed = server.listing().unfiltered(ListKind::Tools).cloned();
+    let names = || listed.iter().flat_map(|shared| &shared.list.items).map(|item| item.key.as_str());
+    let switch = |row: &mut ServerRow| {
+        agent.refuse_if_managed(&server.name, row)?;
+        if !row.tools_off.contains(tool) && !names().any(|known| known == tool) {
+            return Err(hints::unknown_tool(&server.key, tool, names()));
+        }
+        if enabled && !server.policy(row).spec_allows(tool) {
+            let message = format!("the spec's tool policy denies `{}`", excerpt(tool, 128));
+            return Err(Error::new(Code::ToolDenied, message).with_hint("change `allow_tools` or `deny_tools` instead"));
+        }
+        row.tools_off.retain(|off| off != tool);
+        row.tools_off.extend((!enabled).then(|| tool.to_owned()));
+        Ok(())
+    };
+    servers::update(agent, &server.name, switch).await?;
+    Ok(server.status())
+}
+
+pub(crate) async fn tool_states(agent: &AgentHandle, name: &str) -> Result<Vec<ToolState>> {
+    let server = agent.get(name).await?;
+    let (row, listing) = (server.row()?, server.listing());
+    let policy = server.policy(&row);
+    let state = |tool: &Item| ToolState {
+        name: tool.key.clone(),
+        exposed_name: policy.exposed_name(&tool.key),
+        availability: match listing.find(ListKind::Tools, &tool.key) {
+            Some(_) => Availability::Enabled,
+            None if !policy.spec_allows(&tool.key) => Availability::Denied,
+            None if row.tools_off.contains(&tool.key) => Availability::SwitchedOff,
+            None => Availability::AwaitingApproval,
+        },
+        definition: tool.definition.clone(),
+    };
+    let listed = listing.unfiltered(ListKind::Tools).into_iter();
+    Ok(listed.flat_map(|shared| &shared.list.items).map(state).collect())
+}

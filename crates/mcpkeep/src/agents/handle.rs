@@ -1,0 +1,78 @@
+//! One user's access to an agent, and what that user may do.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use mcpkeep_core::{Code, Error, Result, ServerName};
+
+use super::{AgentState, Running};
+use crate::db::ServerRow;
+use crate::supervisor::AgentUser;
+
+/// A remote caller of a service, whose own specs are never trusted.
+#[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct Author {
+    /// May mark servers as `managed`, and change those that are.
+    pub is_admin: bool,
+    /// The caller is known to be on this machine. In the tenant `default`, their servers may have private
+    /// addresses other than link-local ones.
+    pub is_local: bool,
+    /// Gives only specs that others wrote, such as a catalog's, so they stay as trusted as they are.
+    #[doc(hidden)]
+    pub only_passes_on: bool,
+}
+
+/// Keeps its agent in memory for as long as it is held.
+#[derive(Clone)]
+pub(crate) struct AgentHandle {
+    state: Arc<AgentState>,
+    /// `None` for the embedding program itself.
+    pub author: Option<Author>,
+    /// Set on the program's handles, which also keep the manager running.
+    pub running: Option<Arc<Running>>,
+    _user: AgentUser,
+}
+
+impl AgentHandle {
+    pub(super) fn new(state: &Arc<AgentState>) -> Self {
+        Self {
+            state: state.clone(),
+            author: None,
+            running: None,
+            _user: state.context.add_user(),
+        }
+    }
+
+    pub fn on_behalf_of(&self, author: Option<Author>) -> Self {
+        Self { author, ..self.clone() }
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.author.is_none_or(|author| author.is_admin)
+    }
+
+    pub fn refuse_if_managed(&self, name: &ServerName, row: &ServerRow) -> Result<()> {
+        if !row.spec.managed || self.is_admin() {
+            return Ok(());
+        }
+        let message = format!("{name} is managed, so it cannot be changed here");
+        Err(Error::new(Code::NotAllowed, message)
+            .with_hint("you can still sign in to it; ask the operator for anything else"))
+    }
+}
+
+impl Deref for AgentHandle {
+    type Target = AgentState;
+
+    fn deref(&self) -> &AgentState {
+        &self.state
+    }
+}
+
+impl fmt::Debug for AgentHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent").field("tenant", &self.tenant()).field("name", &self.name()).finish()
+    }
+}

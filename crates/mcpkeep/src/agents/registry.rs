@@ -1,0 +1,89 @@
+//! The agents that are in this process's memory.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use mcpkeep_core::Result;
+use mcpkeep_store::Key;
+use parking_lot::Mutex;
+
+use super::{AgentHandle, AgentState, sign_in};
+use crate::auth::callback::Sender;
+use crate::auth::{Accounts, AuthSettings, CallbackHandler, SignedIn};
+use crate::db::{Db, ListCache};
+use crate::events::EventLog;
+use crate::supervisor::{ServerSettings, Services};
+
+pub(crate) struct Agents {
+    pub services: Arc<Services>,
+    /// By tenant and agent.
+    in_memory: Mutex<HashMap<(String, String), Arc<AgentState>>>,
+}
+
+impl Agents {
+    pub fn new(db: Db, auth: AuthSettings, settings: ServerSettings) -> Arc<Self> {
+        Arc::new_cyclic(|agents: &Weak<Self>| {
+            let events = Arc::new(EventLog::new(db.clone()));
+            let accounts = Accounts::new(auth, db.clone(), events.clone(), agents.clone());
+            let services = Arc::new(Services {
+                db,
+                events,
+                accounts: Arc::new(accounts),
+                lists: ListCache::default(),
+                settings,
+            });
+            let in_memory = Mutex::default();
+            Self { services, in_memory }
+        })
+    }
+
+    /// A handle on any agent. Nothing is read until it is used.
+    pub fn get(&self, tenant: &str, agent: &str) -> AgentHandle {
+        let mut in_memory = self.in_memory.lock();
+        let entry = in_memory.entry((tenant.to_owned(), agent.to_owned()));
+        AgentHandle::new(entry.or_insert_with(|| AgentState::new(&self.services, tenant, agent)))
+    }
+
+    /// The agent that a record belongs to, if it is in memory.
+    pub fn in_memory(&self, record: &Key) -> Option<AgentHandle> {
+        let names = (record.tenant.clone(), record.agent.clone());
+        self.in_memory.lock().get(&names).map(AgentHandle::new)
+    }
+
+    pub fn all_in_memory(&self) -> Vec<AgentHandle> {
+        self.in_memory.lock().values().map(AgentHandle::new).collect()
+    }
+
+    /// Drops the agents that nobody uses. A first handle is made only under this lock, so an agent
+    /// that has none cannot gain one meanwhile.
+    pub fn unload_unused(&self) {
+        let mut in_memory = self.in_memory.lock();
+        let unused: Vec<_> = in_memory.extract_if(|_, agent| agent.is_unused()).collect();
+        drop(in_memory);
+        unused.iter().for_each(|(_, agent)| agent.stop_all());
+    }
+
+    /// Ends all background work and connections.
+    pub fn stop(&self) {
+        self.services.db.env.closing.cancel();
+        let all = std::mem::take(&mut *self.in_memory.lock());
+        all.values().for_each(|agent| agent.stop_all());
+    }
+}
+
+#[async_trait]
+impl CallbackHandler for Agents {
+    async fn complete_sign_in(self: Arc<Self>, url: &str) -> Result<SignedIn> {
+        sign_in::complete(&self, Sender::Anyone, url).await
+    }
+}
+
+/// Stops the agents when it is dropped. The program's handles hold this, and background tasks do not.
+pub(crate) struct Running(pub Arc<Agents>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}

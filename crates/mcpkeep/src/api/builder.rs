@@ -1,0 +1,443 @@
+//! Opening a manager.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpkeep_core::{
+    Clock, Code, Error, OsRandom, Random, Result, SystemClock, Variables, parse_http_url,
+};
+use mcpkeep_store::{Cipher, KeyCheckedStore, KeySource, Store};
+use mcpkeep_wire::http::{AddressPolicy, HttpClient, HttpOptions, IpNet, Proxy};
+use mcpkeep_wire::{InProcessServer, Network, Spawner, SystemNetwork, SystemSpawner, Wire};
+
+use super::Manager;
+use crate::agents::{Agents, Running};
+use crate::auth::{AuthFactory, AuthSettings, OperatorClient, OperatorClients};
+use crate::background::{self, IdleSettings};
+use crate::db::{Db, Feed, KeyPlace, Location, kinds};
+use crate::env::Env;
+use crate::events::Observer;
+use crate::supervisor::ServerSettings;
+use crate::supervisor::elicitation::ElicitationHandler;
+
+/// Room for the longest server name and a hash.
+const MIN_NAME_LIMIT: usize = 43;
+
+/// Configures a [`Manager`]. With nothing set, it opens the same store as the command line.
+///
+/// ```no_run
+/// # async fn run() -> mcpkeep::Result<()> {
+/// let manager = mcpkeep::Manager::builder()
+///     .database_url("postgres://mcpkeep@db.example.com/mcpkeep")
+///     .redirect_uri("https://app.example.com/oauth/callback")
+///     .build()
+///     .await?;
+/// # Ok(()) }
+/// ```
+#[must_use]
+pub struct ManagerBuilder {
+    location: Location,
+    store: Option<Arc<dyn Store>>,
+    auth: AuthSettings,
+    servers: ServerSettings,
+    idle: IdleSettings,
+    operator_clients: Vec<OperatorClient>,
+    private_ranges: Vec<IpNet>,
+    http: HttpOptions,
+    client_name: String,
+    max_message_bytes: usize,
+    network: Arc<dyn Network>,
+    spawner: Arc<dyn Spawner>,
+    clock: Arc<dyn Clock>,
+    random: Arc<dyn Random>,
+}
+
+impl Default for ManagerBuilder {
+    fn default() -> Self {
+        Self {
+            location: Location::default(),
+            store: None,
+            auth: AuthSettings {
+                redirect_uri: None,
+                client_metadata_url: None,
+                connect_url: None,
+                operator_clients: OperatorClients::default(),
+                answer_callbacks: true,
+                sign_in_ttl: Duration::from_secs(600),
+                lease_ttl: Duration::from_secs(10),
+                untrusted_addresses: AddressPolicy::public(),
+                factory: None,
+                observer: None,
+            },
+            servers: ServerSettings {
+                max_name_chars: 48,
+                max_tenant_servers: None,
+                allow_commands: false,
+                variables: Variables::from_environment(),
+                elicitation: None,
+                in_process: HashMap::new(),
+            },
+            idle: IdleSettings::default(),
+            operator_clients: Vec::new(),
+            private_ranges: Vec::new(),
+            http: HttpOptions::default(),
+            client_name: "mcpkeep".to_owned(),
+            max_message_bytes: 32 << 20,
+            network: Arc::new(SystemNetwork),
+            spawner: Arc::new(SystemSpawner),
+            clock: Arc::new(SystemClock),
+            random: Arc::new(OsRandom),
+        }
+    }
+}
+
+/// Where things are stored.
+impl ManagerBuilder {
+    /// The folder of the store and its key. Default: `MCPKEEP_HOME`, else the platform's data folder.
+    pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.location.home = Some(folder.into());
+        self
+    }
+
+    /// A store elsewhere, as `sqlite:PATH` or `postgres://USER:PASSWORD@HOST/DATABASE`. A PostgreSQL
+    /// store must be given its master key.
+    pub fn database_url(mut self, url: impl Into<String>) -> Self {
+        self.location.database_url = Some(url.into());
+        self
+    }
+
+    /// A store of your own. It must be given its master key.
+    pub fn store(mut self, store: Arc<dyn Store>) -> Self {
+        self.store = Some(store);
+        self
+    }
+
+    /// Where the master key is. Default: `MCPKEEP_MASTER_KEY`, else where this store's key was put,
+    /// which for a new store is a file.
+    pub fn master_key(mut self, place: KeyPlace) -> Self {
+        self.location.key = Some(place);
+        self
+    }
+}
+
+/// Signing in.
+impl ManagerBuilder {
+    /// Your own callback route, which passes its URL to `complete_sign_in`. Without one, sign-ins
+    /// return to a loopback port that the store remembers.
+    pub fn redirect_uri(mut self, uri: impl Into<String>) -> Self {
+        self.auth.redirect_uri = Some(uri.into());
+        self
+    }
+
+    /// Whether to listen on that loopback port while a sign-in is pending. On by default; turn it
+    /// off in a program that exits at once.
+    pub fn answer_callbacks(mut self, answer: bool) -> Self {
+        self.auth.answer_callbacks = answer;
+        self
+    }
+
+    /// Your client ID metadata document, used instead of registering where a provider accepts one.
+    pub fn client_metadata_url(mut self, url: impl Into<String>) -> Self {
+        self.auth.client_metadata_url = Some(url.into());
+        self
+    }
+
+    /// Makes every sign-in link `{url}/{id}`, a route of your own, in place of the provider's URL,
+    /// which a tenant could send to a stranger. It needs a [`redirect_uri`](Self::redirect_uri).
+    ///
+    /// That route passes the id to [`Tenant::start_sign_in`](crate::Tenant::start_sign_in), and the
+    /// callback route calls [`Manager::complete_sign_in_from`].
+    pub fn connect_url(mut self, url: impl Into<String>) -> Self {
+        self.auth.connect_url = Some(url.into().trim_end_matches('/').to_owned());
+        self
+    }
+
+    /// An OAuth client that all tenants use for the servers that it lists.
+    pub fn operator_client(mut self, client: OperatorClient) -> Self {
+        self.operator_clients.push(client);
+        self
+    }
+
+    /// The name that servers and consent pages see. Default: `mcpkeep`.
+    pub fn client_name(mut self, name: impl Into<String>) -> Self {
+        self.client_name = name.into();
+        self
+    }
+
+    /// How long a sign-in link lives. Default: ten minutes.
+    pub fn sign_in_ttl(mut self, ttl: Duration) -> Self {
+        self.auth.sign_in_ttl = ttl;
+        self
+    }
+
+    /// How long others wait for a process that died while refreshing. Default: ten seconds.
+    pub fn lease_ttl(mut self, ttl: Duration) -> Self {
+        self.auth.lease_ttl = ttl;
+        self
+    }
+
+    /// Keeps grants in your own vault, or supplies tokens outright.
+    pub fn auth_factory(mut self, factory: impl AuthFactory) -> Self {
+        self.auth.factory = Some(Arc::new(factory));
+        self
+    }
+}
+
+/// Servers, and what they may do.
+impl ManagerBuilder {
+    /// Lets specs that are not trusted run commands on this machine.
+    pub fn allow_commands(mut self, allow: bool) -> Self {
+        self.servers.allow_commands = allow;
+        self
+    }
+
+    /// Lets specs that are not trusted reach this private range.
+    pub fn allow_private(mut self, range: IpNet) -> Self {
+        self.private_ranges.push(range);
+        self
+    }
+
+    /// Where a trusted spec's `${VAR}` gets its value. Default: the environment.
+    pub fn variables(
+        mut self,
+        lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.servers.variables = Variables::new(lookup);
+        self
+    }
+
+    /// Answers the questions that servers ask the person.
+    pub fn elicitation_handler(mut self, handler: impl ElicitationHandler) -> Self {
+        self.servers.elicitation = Some(Arc::new(handler));
+        self
+    }
+
+    /// Is told of refreshes and sign-ins, for metrics.
+    pub fn observer(mut self, observer: impl Observer) -> Self {
+        self.auth.observer = Some(Arc::new(observer));
+        self
+    }
+
+    /// A server inside this program, which any spec can name with
+    /// [`ServerSpec::in_process`](crate::ServerSpec::in_process).
+    pub fn in_process_server(
+        mut self,
+        name: impl Into<String>,
+        server: impl InProcessServer,
+    ) -> Self {
+        self.servers
+            .in_process
+            .insert(name.into(), Arc::new(server));
+        self
+    }
+
+    /// The largest message that a server may send. Default: 32 MiB.
+    pub fn max_message_bytes(mut self, bytes: usize) -> Self {
+        self.max_message_bytes = bytes;
+        self
+    }
+
+    /// The longest exposed name, at least 43. Default: 48.
+    pub fn max_name_chars(mut self, chars: usize) -> Self {
+        self.servers.max_name_chars = chars;
+        self
+    }
+
+    /// Trusts these PEM certificates as well as the platform's.
+    pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.http.extra_roots_pem.push(pem.into());
+        self
+    }
+
+    /// Default: `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
+    pub fn proxy(mut self, proxy: Proxy) -> Self {
+        self.http.proxy = proxy;
+        self
+    }
+}
+
+/// For a process that serves many tenants.
+impl ManagerBuilder {
+    /// Lets an agent's connections go idle once it has had no call, turn or listener for this long.
+    /// It then leaves memory, unless a handle on it is held. Default: never.
+    pub fn idle_after(mut self, time: Duration) -> Self {
+        self.idle.idle_after = Some(time);
+        self
+    }
+
+    /// Deletes each agent that no process on this store has used for this long. Its grants are kept
+    /// for thirty days. Another process may take a minute to record a use, so give hours or days.
+    pub fn delete_agents_after(mut self, unused_for: Duration) -> Self {
+        self.idle.delete_after = Some(unused_for);
+        self
+    }
+
+    /// Refuses to give a tenant more servers than this, over all its agents. Default: no limit.
+    pub fn max_tenant_servers(mut self, servers: usize) -> Self {
+        self.servers.max_tenant_servers = Some(servers);
+        self
+    }
+}
+
+/// The outside world, for tests and simulations.
+impl ManagerBuilder {
+    /// Resolves names and opens connections.
+    pub fn network(mut self, network: Arc<dyn Network>) -> Self {
+        self.network = network;
+        self
+    }
+
+    /// Starts local servers.
+    pub fn spawner(mut self, spawner: Arc<dyn Spawner>) -> Self {
+        self.spawner = spawner;
+        self
+    }
+
+    /// Tells the time.
+    pub fn clock(mut self, clock: Arc<dyn Clock>) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Makes keys, verifiers and jitter.
+    pub fn random(mut self, random: Arc<dyn Random>) -> Self {
+        self.random = random;
+        self
+    }
+}
+
+impl ManagerBuilder {
+    /// Opens the store, creating a SQLite one if need be. It connects to no server.
+    pub async fn build(mut self) -> Result<Manager> {
+        self.check()?;
+        self.auth.operator_clients = OperatorClients::new(&self.operator_clients, &self.servers.variables)?;
+        self.auth.untrusted_addresses = AddressPolicy::public_and(&self.private_ranges);
+        let (store, key, file) = self.open_store().await?;
+        let cipher = Cipher::open(&*store, &key, self.random.clone()).await?;
+        // A store that the program gave us may be in use elsewhere, so it is left open at shutdown.
+        let store = Arc::new(KeyCheckedStore::new(store, cipher.clone(), self.store.is_none()));
+        let registration = match self.registers_for_rekeys(&key) {
+            true => Some(store.clone().register(self.clock.clone()).await),
+            false => None,
+        };
+        // Read before any record is, so that no later change is missed.
+        let feed = Arc::new(Feed::starting_after(store.head().await?));
+        let env = Arc::new(Env::new(Wire {
+            http: HttpClient::new(self.network, self.http)?,
+            spawner: self.spawner,
+            clock: self.clock,
+            random: self.random,
+            client_name: self.client_name,
+            max_message_bytes: self.max_message_bytes,
+            closing: Default::default(),
+        }));
+        let db = Db { store, cipher, env: env.clone(), feed, is_local: file.is_some() };
+        let agents = Agents::new(db, self.auth, self.servers);
+        agents.services.accounts.port.reload().await?;
+        background::start(&agents, self.idle);
+        if let Some(renewing) = registration {
+            env.spawn_until_closed(renewing);
+        }
+        Ok(Manager(Arc::new(Running(agents))))
+    }
+
+    /// Gives the store a new master key and a new data key, and encrypts its records again. The
+    /// master key is kept in `place`; `None` leaves it where it is.
+    ///
+    /// Managers that are already open go on working. If it is interrupted, the store opens with the
+    /// old master key or the new one, and repeating the call finishes the work.
+    pub async fn rekey(self, place: Option<KeyPlace>) -> Result<()> {
+        let (store, from, database) = self.open_store().await?;
+        let to = match (&place, &from) {
+            (Some(place), _) => self.location.source_for(place, database.as_deref())?,
+            (None, KeySource::Given(_)) => {
+                return Err(Error::new(
+                    Code::InvalidInput,
+                    "the master key was given, so there is nowhere to put a new one",
+                )
+                .with_hint("give the new key too, or name a file or the keychain as its place"));
+            }
+            (None, _) => self.location.key_source(database.as_deref())?,
+        };
+        let rekeyed = mcpkeep_store::rekey(&*store, &from, &to, kinds::REKEYED, self.random).await;
+        if self.store.is_none() {
+            store.close().await;
+        }
+        rekeyed
+    }
+
+    /// Moves the SQLite store to the empty PostgreSQL database at `url`, with its sign-ins, keys and
+    /// logs. Cursors stay valid, and the master key stays the same.
+    ///
+    /// It is safe to interrupt and to repeat. Once it is done, no process can use the SQLite file.
+    #[cfg(all(feature = "sqlite", feature = "postgres"))]
+    pub async fn migrate(self, url: &str) -> Result<crate::db::Migration> {
+        if self.store.is_some() {
+            let message = "only a SQLite store can be moved";
+            return Err(Error::new(Code::InvalidInput, message)
+                .with_hint("name it with `home` or `database_url`, and not with `store`"));
+        }
+        self.location.migrate(url, self.clock, self.random).await
+    }
+
+    /// Whether to store a public key by which a rekey can hand this process the new data key. That
+    /// costs two writes, so it is skipped in a program that exits at once (it takes no callbacks) and
+    /// that can read the new master key from its file or keychain.
+    fn registers_for_rekeys(&self, key: &KeySource) -> bool {
+        let settings = &self.auth;
+        settings.answer_callbacks
+            || settings.redirect_uri.is_some()
+            || matches!(key, KeySource::Given(_))
+    }
+
+    async fn open_store(&self) -> Result<(Arc<dyn Store>, KeySource, Option<PathBuf>)> {
+        if let Some(store) = &self.store {
+            return Ok((store.clone(), self.location.key_source(None)?, None));
+        }
+        self.location.open(self.clock.clone()).await
+    }
+
+    fn check(&self) -> Result<()> {
+        let settings = &self.auth;
+        for (what, url) in [
+            ("the redirect URI", &settings.redirect_uri),
+            ("the client metadata URL", &settings.client_metadata_url),
+            ("the connect URL", &settings.connect_url),
+        ] {
+            url.as_deref()
+                .map(parse_http_url)
+                .transpose()
+                .map_err(|error| error.context(what))?;
+        }
+        if settings.connect_url.is_some() && settings.redirect_uri.is_none() {
+            let error = Error::new(Code::InvalidInput, "a connect URL needs a redirect URI");
+            return Err(error.with_hint("give the callback route of the same service"));
+        }
+        let sensible = |ttl: Duration| {
+            (Duration::from_millis(100)..=Duration::from_secs(86_400)).contains(&ttl)
+        };
+        let is_brief = |time: Option<Duration>| time.is_some_and(|time| time.as_secs() == 0);
+        let (what, range) = match () {
+            _ if is_brief(self.idle.idle_after) => ("the time before an agent is idle", "at least a second"),
+            _ if is_brief(self.idle.delete_after) => ("the time before an agent is deleted", "at least a second"),
+            _ if !sensible(settings.sign_in_ttl) => ("a sign-in's life", "0.1 seconds to a day"),
+            _ if !sensible(settings.lease_ttl) => ("a lease's life", "0.1 seconds to a day"),
+            _ if self.servers.max_name_chars < MIN_NAME_LIMIT => ("the limit on names", "at least 43 characters"),
+            _ if self.max_message_bytes < 1024 => ("the limit on messages", "at least 1024 bytes"),
+            _ => return Ok(()),
+        };
+        Err(
+            Error::new(Code::InvalidInput, format!("{what} is out of range"))
+                .with_hint(format!("give {range}")),
+        )
+    }
+}
+
+impl fmt::Debug for ManagerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ManagerBuilder").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,86 @@
+//! What an MCP endpoint needs of an agent, beyond [`Agent::relay`](super::Agent::relay).
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::{BoxStream, poll_fn, unfold};
+use mcpkeep_core::{Result, ServerName};
+use mcpkeep_wire::{Capabilities, Json, ListKind, Notification, Object, RpcError, ServerRequest};
+use tokio::sync::broadcast::error::RecvError;
+
+use crate::agents::{AgentHandle, tools};
+use crate::call::{ToolResult, call_tool};
+use crate::supervisor::{ServerListing, Subscription, hints};
+
+/// An agent, for a program that serves it to MCP clients.
+#[derive(Debug, Clone, Copy)]
+pub struct Gateway<'a>(pub(super) &'a AgentHandle);
+
+impl Gateway<'_> {
+    /// What each server offers, in the order of their names. It connects nothing.
+    pub async fn listings(self) -> Result<Vec<Arc<ServerListing>>> {
+        self.0.listings().await
+    }
+
+    /// Yields when the agent's servers, statuses or lists may have changed, in any process. Changes
+    /// between two reads are merged. Make it before the first look, so that none is missed.
+    pub fn changes(self) -> BoxStream<'static, ()> {
+        let state = (self.0.context.changed.subscribe(), self.0.clone());
+        unfold(state, |mut state| async { Some((state.0.changed().await.ok()?, state)) }).boxed()
+    }
+
+    /// The server that an exposed tool or prompt belongs to, and that server's own name for it.
+    /// A name that is not remembered connects the server. If that fails, its reason is the error.
+    pub async fn resolve(self, kind: ListKind, exposed: &str) -> Result<(String, String)> {
+        let (server, name) = tools::resolve(self.0, kind, exposed).await?;
+        Ok((server.name.to_string(), name))
+    }
+
+    /// As [`Agent::call_tool`](super::Agent::call_tool), with members for the request's `_meta`.
+    pub async fn call_tool(self, server: &str, tool: &str, arguments: Json, meta: Option<Object>) -> Result<ToolResult> {
+        call_tool(self.0.get(server).await?, tool, arguments, meta).await
+    }
+
+    /// Says that this process serves the agent to one client only. New connections declare its
+    /// capabilities, so that its calls need no second MCP session or child.
+    ///
+    /// Gives the servers' requests that belong to no call, until another host is set.
+    pub fn set_host(self, capabilities: Capabilities) -> BoxStream<'static, (ServerName, ServerRequest)> {
+        let mut requests = self.0.context.host.set_only_client(capabilities);
+        poll_fn(move |cx| requests.poll_recv(cx)).boxed()
+    }
+
+    /// Says that one of several clients has arrived. New connections declare its capabilities, so
+    /// that they list the tools that this client would see.
+    pub fn expect_callers(self, capabilities: Capabilities) {
+        self.0.context.host.expect(capabilities);
+    }
+
+    /// Notifications that belong to no call, such as resource updates and logs, with their server.
+    /// A reader that falls behind loses the oldest.
+    pub fn notifications(self) -> BoxStream<'static, (ServerName, Notification)> {
+        let stream = unfold(self.0.context.host.notifications(), |mut receiver| async {
+            loop {
+                match receiver.recv().await {
+                    Err(RecvError::Lagged(_)) => {}
+                    received => return Some((received.ok()?, receiver)),
+                }
+            }
+        });
+        stream.fuse().boxed()
+    }
+
+    /// Asks a server for a resource's updates, which arrive in [`Gateway::notifications`]. The inner
+    /// error is the server's own refusal.
+    pub async fn subscribe(self, server: &str, uri: &str) -> Result<Result<Subscription, RpcError>> {
+        let server = self.0.get(server).await?;
+        Subscription::new(&server, uri).await.map_err(|error| hints::for_server(error, &server.key))
+    }
+
+    /// Tells the connected servers that were offered roots that these have changed.
+    pub async fn roots_changed(self) {
+        let connected: Vec<_> = self.0.in_memory().iter().filter_map(|server| server.connection()).collect();
+        join_all(connected.iter().map(|active| active.connection.roots_changed())).await;
+    }
+}

@@ -1,0 +1,259 @@
+//! A request in flight. It is sent again only if it provably did not run, and then only once.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll};
+
+use futures_util::stream::{BoxStream, unfold};
+use futures_util::{Stream, StreamExt};
+use mcpkeep_core::hint::{Action, Part};
+use mcpkeep_core::{Class, Code, Error, Result, hint};
+use mcpkeep_wire::{Capabilities, Exchange, Failure, ListKind, LogLevel, Object, Request, RpcError, Step};
+use tokio::task::JoinSet;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use tracing::Instrument;
+
+use super::{TOOLS_CALL, policy};
+use crate::supervisor::{ActiveConnection, AgentUser, Entry, Supervisor, challenge, demand, elicitation, lists};
+
+/// Whom a request is relayed for. A clone is the same caller.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Caller {
+    id: u64,
+    /// The server requests that it can answer. Only these, and the elicitation handler's, are declared.
+    pub capabilities: Capabilities,
+    /// The least severe log level that it wants, if it wants logs.
+    pub log_level: Option<LogLevel>,
+    /// Whether it takes a stateless server's `input_required` result as it is, and retries by
+    /// itself. Otherwise each of the server's requests comes as a [`Step::Request`].
+    pub takes_input_required: bool,
+}
+
+impl Caller {
+    /// A new caller, which gets no server request that another caller's call caused.
+    pub fn new(capabilities: Capabilities) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Self {
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+            capabilities,
+            log_level: None,
+            takes_input_required: false,
+        }
+    }
+}
+
+/// A request in flight: a stream of notifications and server requests that ends with the reply.
+/// Dropping it before the reply cancels the request.
+///
+/// [`Code::OutcomeUnknown`] means that the request may have run. After any other error but
+/// [`Code::MessageTooLarge`] and [`Code::InputRequired`], it has not.
+pub struct Relay(BoxStream<'static, Result<Step>>);
+
+impl Relay {
+    pub(crate) fn new(supervisor: Arc<Supervisor>, method: &str, params: Object, caller: &Caller) -> Self {
+        let key = &supervisor.key;
+        let span = tracing::debug_span!("call", tenant = key.tenant, agent = key.agent, server = key.name, method);
+        let call = Call {
+            _user: supervisor.agent.add_user(),
+            supervisor,
+            method: method.to_owned(),
+            params,
+            caller: caller.clone(),
+            sent: None,
+            repeated: false,
+        };
+        let steps = unfold(Some(call), move |call| {
+            let stepping = async {
+                let mut call = call?;
+                let step = call.next().await;
+                let step = step.map_err(|error| call.supervisor.intent().add_hint(error, &call.supervisor.key));
+                let is_over = matches!(step, Err(_) | Ok(Step::Reply(_)));
+                Some((step, (!is_over).then_some(call)))
+            };
+            stepping.instrument(span.clone())
+        });
+        Self(steps.fuse().boxed())
+    }
+
+    /// The next step, or an error after the last. It is safe to cancel this and call it again.
+    pub async fn next(&mut self) -> Result<Step> {
+        let over = || Err(Error::new(Code::InvalidInput, "the request is already over"));
+        self.0.next().await.unwrap_or_else(over)
+    }
+}
+
+impl Stream for Relay {
+    type Item = Result<Step>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(cx)
+    }
+}
+
+impl fmt::Debug for Relay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Relay")
+    }
+}
+
+struct Call {
+    supervisor: Arc<Supervisor>,
+    method: String,
+    params: Object,
+    caller: Caller,
+    sent: Option<Sent>,
+    repeated: bool,
+    _user: AgentUser,
+}
+
+struct Sent {
+    exchange: Exchange,
+    tool: Option<Entry>,
+    active: Arc<ActiveConnection>,
+    _in_flight: TaskTrackerToken,
+    /// The elicitation handler runs in tasks of its own, so the call can end while it still asks.
+    answering: JoinSet<()>,
+}
+
+impl Call {
+    async fn next(&mut self) -> Result<Step> {
+        loop {
+            let mut sent = match self.sent.take() {
+                Some(sent) => sent,
+                None => self.send().await?,
+            };
+            match sent.exchange.next().await {
+                Ok(Step::Request(request)) if !self.caller.capabilities.can_answer(&request.method, &request.params) => {
+                    while sent.answering.try_join_next().is_some() {}
+                    if sent.answering.len() < elicitation::MAX_OPEN
+                        && let Some(answering) = elicitation::answer(&self.supervisor, request)
+                    {
+                        sent.answering.spawn(answering);
+                    }
+                    self.sent = Some(sent);
+                }
+                Ok(Step::Reply(Err(error))) if error.code == RpcError::HEADER_MISMATCH && !self.repeated => {
+                    if !Box::pin(tool_has_changed(&self.supervisor, &sent.active, sent.tool.as_ref())).await {
+                        return Ok(Step::Reply(Err(error)));
+                    }
+                    self.repeated = true;
+                }
+                Ok(step) => {
+                    self.sent = Some(sent);
+                    return Ok(step);
+                }
+                Err(failure) => Box::pin(self.handle_failure(sent.active, failure)).await?,
+            }
+        }
+    }
+
+    async fn send(&mut self) -> Result<Sent> {
+        let timeout = self.supervisor.row()?.spec.call_deadline();
+        let name = (self.method == TOOLS_CALL).then(|| self.params.string("name").unwrap_or_default());
+        if let Some(name) = &name {
+            policy::check_allowed(&self.supervisor, name)?;
+            if self.supervisor.is_pinned() {
+                Box::pin(self.relist_pinned()).await?;
+            }
+        }
+        let supervisor = &self.supervisor;
+        let active = demand::connection_for_call(supervisor).await?;
+        let capabilities = supervisor.agent.host.with_handler(&self.caller.capabilities);
+        let tool = match &name {
+            Some(name) => Some(policy::find_tool(supervisor, &active, name, capabilities).await?),
+            None => None,
+        };
+        let mut request = Request::new(self.method.clone(), self.params.clone(), timeout);
+        request.tool = tool.as_ref().map(|tool| tool.item().clone());
+        request.caller = self.caller.id;
+        request.log_level = self.caller.log_level;
+        // If the handler can answer more than the caller, we need the server's requests one by one.
+        request.return_input_required = self.caller.takes_input_required && capabilities == self.caller.capabilities;
+        request.capabilities = Some(capabilities);
+        Ok(Sent {
+            exchange: active.connection.request(request),
+            tool,
+            _in_flight: active.begin_call(),
+            answering: JoinSet::new(),
+            active,
+        })
+    }
+
+    /// A server can change a tool without announcing it, so a pin holds only if each call follows a
+    /// listing. A new connection makes one anyway.
+    async fn relist_pinned(&mut self) -> Result<()> {
+        let Some(active) = self.supervisor.connection() else {
+            return Ok(());
+        };
+        let in_flight = active.begin_call();
+        let Err(mut failure) = lists::relist(&self.supervisor, &active, ListKind::Tools).await else {
+            return Ok(());
+        };
+        drop(in_flight);
+        failure.refused = true;
+        self.handle_failure(active, failure).await
+    }
+
+    /// `Ok` means that the request provably did not run, and may be sent once more.
+    async fn handle_failure(&mut self, active: Arc<ActiveConnection>, failure: Failure) -> Result<()> {
+        use Code::*;
+        let (supervisor, error, refused) = (&self.supervisor, failure.error.clone(), failure.refused);
+        let ends_connection = match error.code() {
+            InsufficientScope if refused => {
+                let error = challenge::step_up(supervisor, &active.plan, failure).await;
+                return Err(error.context(&supervisor.name));
+            }
+            CredentialRejected | NewTokenRejected | IssuerChanged | AddressBlocked => true,
+            IssuerUnavailable | StoreUnavailable | UnreadableRecord => true,
+            Unreachable | Tls | ProcessExited => true,
+            ConnectionLost => refused,
+            _ => error.class() == Class::SignIn,
+        };
+        if ends_connection {
+            active.fail(supervisor, failure).await;
+        } else if !matches!(error.code(), Overloaded | RateLimited | InvalidArguments | InputRequired) {
+            active.request_check();
+        }
+        if !refused && !matches!(error.code(), MessageTooLarge | InputRequired) {
+            return Err(outcome_unknown(error).context(&supervisor.name));
+        }
+        let was_replaced = supervisor.connection().is_none_or(|now| now.run != active.run);
+        if refused && was_replaced && !std::mem::replace(&mut self.repeated, true) {
+            return Ok(());
+        }
+        Err(of_one_request(error).context(&supervisor.name))
+    }
+}
+
+/// A server refuses mismatched headers before the tool runs. A changed schema may be the cause.
+async fn tool_has_changed(supervisor: &Supervisor, active: &ActiveConnection, tool: Option<&Entry>) -> bool {
+    let Some(old) = tool else { return false };
+    let _ = lists::relist(supervisor, active, ListKind::Tools).await;
+    let listing = supervisor.listing();
+    let new = listing.find(ListKind::Tools, old.original_name());
+    new.is_some_and(|new| new.original() != old.original())
+}
+
+fn outcome_unknown(cause: Error) -> Error {
+    let message = format!("the request may or may not have run, and was not sent again: {cause}");
+    let mut error = Error::new(Code::OutcomeUnknown, message);
+    if cause.code() == Code::Timeout {
+        let slow = hint!["if it is only slow, ", Action::Edit, " with a longer ", Part::field("timeout")];
+        error = error.with_hint(hint!["check whether it took effect before you call it again"].or(slow));
+    }
+    error.with_source(cause)
+}
+
+/// On a connection that works, a refusal is about this request, whatever it would mean in a handshake.
+fn of_one_request(error: Error) -> Error {
+    match (error.code(), error.retry_after()) {
+        (Code::NotMcp, _) => error
+            .with_code(Code::ServerError)
+            .with_hint("the request did not run: check its arguments, or try again later"),
+        (Code::RateLimited, Some(wait)) => error.with_hint(format!("try again in {} s", wait.as_secs().max(1))),
+        _ => error,
+    }
+}

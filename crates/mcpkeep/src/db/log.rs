@@ -1,0 +1,90 @@
+//! Append-only logs, which hold events and notices.
+//!
+//! A commit adds at most one row to a log, and that row is never rewritten. So the store's order of
+//! commits numbers the entries, and a reader with a cursor can neither miss nor repeat one.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use mcpkeep_core::{Result, Timestamp, after};
+use mcpkeep_store::{Scan, Version};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{Db, Row, cursor};
+use crate::env::Env;
+
+/// An entry's id is its commit's number times this, plus its row's offset and its place in the row.
+pub(super) const IDS_PER_COMMIT: u64 = 1 << 16;
+pub(super) const COMMITS_PER_PAGE: usize = 500;
+
+/// An entry of a log.
+pub(crate) trait Logged: Serialize + DeserializeOwned + Send + Sync {
+    const KIND: &'static str;
+    const KEPT_FOR: Duration;
+    /// Whether the entries of all tenants can be read as one log.
+    const SPANS_TENANTS: bool;
+}
+
+/// The entries of one commit.
+#[derive(Serialize, Deserialize)]
+pub(super) struct LogRow<T> {
+    entries: Vec<T>,
+    /// Random. A restored store gives out its commit numbers again, and this tells the ids apart.
+    #[serde(default)]
+    offset: u64,
+    pub prune_at: Timestamp,
+}
+
+impl<T> LogRow<T> {
+    pub fn new(entries: Vec<T>, kept_for: Duration, env: &Env) -> Self {
+        // Offset 0 is that of version 0.1.0's rows, and the last id is for `last_id_of`.
+        let room = (IDS_PER_COMMIT - 1).saturating_sub(entries.len() as u64);
+        Self {
+            entries,
+            offset: 1 + env.random_number() % room.max(1),
+            prune_at: after(env.now(), kept_for),
+        }
+    }
+
+    pub fn ids(&self, commit: Version) -> Range<u64> {
+        let first = commit * IDS_PER_COMMIT + self.offset;
+        first..first + self.entries.len() as u64
+    }
+}
+
+impl<T: Logged> Row for LogRow<T> {
+    const KIND: &'static str = T::KIND;
+}
+
+/// A cursor from which only the entries of later commits are read.
+pub(crate) fn last_id_of(commit: Version) -> u64 {
+    commit.saturating_add(1).saturating_mul(IDS_PER_COMMIT) - 1
+}
+
+/// A page of the wanted entries after an id, with their ids. It is empty only if there are none.
+pub(crate) async fn read<T: Logged>(
+    db: &Db,
+    log: Scan,
+    after: u64,
+    wanted: impl Fn(&T) -> bool,
+) -> Result<Vec<(u64, T)>> {
+    let mut commit = (after / IDS_PER_COMMIT).saturating_sub(1);
+    loop {
+        let page = log.clone().written_after(commit).limit(COMMITS_PER_PAGE);
+        let rows = db.page::<LogRow<T>>(&page).await?;
+        let is_last = rows.len() < COMMITS_PER_PAGE;
+        let mut found = Vec::new();
+        for stored in rows {
+            commit = stored.version;
+            let Ok(row) = stored.row else { continue };
+            let numbered = row.ids(commit).zip(row.entries);
+            found.extend(numbered.filter(|(id, entry)| *id > after && wanted(entry)));
+        }
+        if is_last || !found.is_empty() {
+            // Afterwards, so that it also sees what was pruned while this was reading.
+            cursor::check::<T>(db, &log, after).await?;
+            return Ok(found);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What happened, for people.
+
+use std::time::Duration;
+
+use mcpkeep_core::{Error, Result, Timestamp};
+use mcpkeep_store::Key;
+use serde::{Deserialize, Serialize};
+
+use crate::db::Transaction;
+use crate::db::log::Logged;
+use crate::env::Env;
+
+/// The kinds of [`Event`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A server was added.
+    Added,
+    /// Its spec changed.
+    Changed,
+    /// It was removed or detached.
+    Removed,
+    /// It was switched on.
+    Enabled,
+    /// It was switched off.
+    Disabled,
+    /// One process's connection came to the event's `state`.
+    State,
+    /// A sign-in link was made.
+    SignInStarted,
+    /// A sign-in gave a grant.
+    SignInFinished,
+    /// A sign-in was declined, cancelled or refused, or expired.
+    SignInFailed,
+    /// A grant ended, by a logout or by its provider.
+    SignedOut,
+    /// OAuth could not start, so a token or a client is needed.
+    TokenFallback,
+    /// A pasted token was stored.
+    TokenStored,
+    /// A token was refreshed.
+    Refreshed,
+    /// Tools were added, changed or removed.
+    ToolsChanged,
+    /// A person approved changed tools.
+    ToolsApproved,
+    /// A kind from a newer version.
+    #[serde(other)]
+    Other,
+}
+
+/// One thing that happened. It holds no secret, and is kept for seven days.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// Rises with each event. Pass the last one seen to read on.
+    pub id: u64,
+    /// When.
+    #[serde(serialize_with = "super::to_the_second")]
+    pub at: Timestamp,
+    /// What sort of thing.
+    pub kind: EventKind,
+    /// Whose server it concerns.
+    pub tenant: String,
+    /// `None` for a grant, which the tenant's agents share.
+    pub agent: Option<String>,
+    /// The server's name.
+    pub server: String,
+    /// One line for a person.
+    pub message: String,
+    /// The state that was entered, by its name in JSON.
+    pub state: Option<String>,
+    /// The failure, if it was one.
+    pub error: Option<Error>,
+    /// The process that saw it, beginning with its process id.
+    pub process: String,
+}
+
+impl Logged for Event {
+    const KIND: &'static str = "event";
+    const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+    const SPANS_TENANTS: bool = true;
+}
+
+impl Event {
+    /// An event about the server with this key. An empty agent means all of the tenant's agents.
+    pub(crate) fn new(env: &Env, kind: EventKind, server: &Key, message: impl Into<String>) -> Self {
+        Self {
+            id: 0,
+            at: env.now(),
+            kind,
+            tenant: server.tenant.clone(),
+            agent: Some(server.agent.clone()).filter(|agent| !agent.is_empty()),
+            server: server.name.clone(),
+            message: message.into(),
+            state: None,
+            error: None,
+            process: env.process_id.clone(),
+        }
+    }
+
+    pub(crate) fn with_error(mut self, error: Option<&Error>) -> Self {
+        self.error = error.cloned();
+        self
+    }
+
+    pub(crate) fn write(&self, tx: &mut Transaction) -> Result<()> {
+        tx.append(&self.tenant, "", self)
+    }
+
+    /// An event about a grant concerns all of the tenant's agents.
+    pub(crate) fn concerns(&self, agent: &str) -> bool {
+        self.agent.as_deref().is_none_or(|own| own == agent)
+    }
+}

@@ -1,0 +1,90 @@
+//! What a supervisor is given: the manager's [`Services`], and an [`AgentContext`] that it shares
+//! with the agent's other servers.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use mcpkeep_core::{Result, ServerName, Variables};
+use mcpkeep_wire::InProcessServer;
+use tokio::sync::watch;
+
+use super::activity::Activity;
+use super::elicitation::ElicitationHandler;
+use super::host::Host;
+use crate::auth::Accounts;
+use crate::db::{Db, ListCache};
+use crate::events::EventLog;
+
+pub(crate) struct Services {
+    pub db: Db,
+    pub events: Arc<EventLog>,
+    pub accounts: Arc<Accounts>,
+    pub lists: ListCache,
+    pub settings: ServerSettings,
+}
+
+pub(crate) struct ServerSettings {
+    pub max_name_chars: usize,
+    pub max_tenant_servers: Option<usize>,
+    pub allow_commands: bool,
+    pub variables: Variables,
+    pub elicitation: Option<Arc<dyn ElicitationHandler>>,
+    pub in_process: HashMap<String, Arc<dyn InProcessServer>>,
+}
+
+/// Reads a server's row from the store, and gives it to its supervisor.
+#[async_trait]
+pub(crate) trait ReloadServer: Send + Sync {
+    async fn reload_server(&self, name: &ServerName) -> Result<()>;
+}
+
+pub(crate) struct AgentContext {
+    pub tenant: String,
+    pub name: String,
+    pub activity: Activity,
+    /// Signals that a server, a status or a list of this agent may have changed.
+    pub changed: watch::Sender<()>,
+    pub host: Host,
+    pub(super) servers: Weak<dyn ReloadServer>,
+    users: AtomicUsize,
+}
+
+impl AgentContext {
+    pub fn new(tenant: &str, name: &str, settings: &ServerSettings, servers: Weak<dyn ReloadServer>) -> Self {
+        Self {
+            tenant: tenant.to_owned(),
+            name: name.to_owned(),
+            activity: Activity::new(),
+            changed: watch::Sender::new(()),
+            host: Host::new(settings.elicitation.clone()),
+            servers,
+            users: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn add_user(self: &Arc<Self>) -> AgentUser {
+        self.users.fetch_add(1, Ordering::SeqCst);
+        AgentUser(self.clone())
+    }
+
+    pub fn has_users(&self) -> bool {
+        self.users.load(Ordering::SeqCst) > 0
+    }
+}
+
+/// Keeps an agent in memory for as long as it is held.
+pub(crate) struct AgentUser(Arc<AgentContext>);
+
+impl Clone for AgentUser {
+    fn clone(&self) -> Self {
+        self.0.add_user()
+    }
+}
+
+impl Drop for AgentUser {
+    fn drop(&mut self) {
+        self.0.users.fetch_sub(1, Ordering::SeqCst);
+    }
+}

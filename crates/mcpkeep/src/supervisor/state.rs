@@ -1,0 +1,162 @@
+//! What a supervisor keeps under its lock, and the status that is derived from it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use mcpkeep_core::lifecycle::{Facts, Lifecycle, SignInProgress};
+use mcpkeep_core::text::excerpt;
+use mcpkeep_core::{Code, Error, ServerName, State as Shown, Status, Timestamp, Transport};
+use mcpkeep_store::Key;
+use mcpkeep_wire::ListKind;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::listing::RawLists;
+use super::{ActiveConnection, Intent, ServerListing, ServerSettings, Services};
+use crate::env::Env;
+use crate::events::{Event, EventKind};
+
+pub(super) struct State {
+    pub lifecycle: Lifecycle,
+    pub intent: Intent,
+    /// The server is gone, or the manager is shutting down.
+    pub stopped: bool,
+    /// The current attempt, which goes on to monitor the connection that it made.
+    pub task: Option<AbortOnDropHandle<()>>,
+    pub timer: Option<(Timestamp, AbortOnDropHandle<()>)>,
+    pub connection: Option<Arc<ActiveConnection>>,
+    /// Replaced connections whose calls are still running.
+    draining: Vec<Weak<ActiveConnection>>,
+    pub listing: Arc<ServerListing>,
+    /// The lists came from this process's connection, so those that others store are not taken.
+    pub listed_here: bool,
+    /// The last line that a local server printed while starting.
+    pub startup_output: Option<String>,
+    pub checked_at: Option<Timestamp>,
+    /// The state and error that were last logged as an event.
+    pub logged: Option<(&'static str, Option<Code>)>,
+    /// How many callers subscribe to each resource.
+    pub subscriptions: HashMap<String, usize>,
+}
+
+impl State {
+    pub fn new(name: &ServerName, intent: Intent, services: &Services) -> Self {
+        Self {
+            lifecycle: Lifecycle::new(intent.facts(), services.db.env.now()),
+            listing: intent.listing(name, intent.cached_lists.clone(), &services.settings),
+            intent,
+            stopped: false,
+            task: None,
+            timer: None,
+            connection: None,
+            draining: Vec::new(),
+            listed_here: false,
+            startup_output: None,
+            checked_at: None,
+            logged: None,
+            subscriptions: HashMap::new(),
+        }
+    }
+
+    pub fn facts(&self) -> Facts {
+        let mut facts = self.intent.facts();
+        facts.enabled &= !self.stopped;
+        facts
+    }
+
+    pub fn progress(&self) -> SignInProgress {
+        let account = self.intent.account.as_ref();
+        account.map_or(SignInProgress::None, |account| account.progress())
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.lifecycle.is_settled()
+            || !self.subscriptions.is_empty()
+            || self.connection.as_ref().is_some_and(|active| active.has_calls())
+    }
+
+    pub fn set_lists(&mut self, name: &ServerName, lists: Option<Arc<RawLists>>, settings: &ServerSettings) {
+        self.listing = self.intent.listing(name, lists, settings);
+    }
+
+    /// Returns the intent that was replaced.
+    pub fn replace_intent(&mut self, name: &ServerName, intent: Intent, settings: &ServerSettings) -> Intent {
+        let lists_are_valid = self.intent.list_generation() == intent.list_generation();
+        self.listed_here &= lists_are_valid;
+        // Taking another process's lists just before our own arrive could announce one change twice.
+        let lists = match lists_are_valid && (self.listed_here || self.lifecycle.is_connecting()) {
+            true => self.listing.raw().cloned(),
+            false => intent.cached_lists.clone(),
+        };
+        let before = std::mem::replace(&mut self.intent, intent);
+        self.set_lists(name, lists, settings);
+        before
+    }
+
+    pub fn disconnect(&mut self, env: &Env) {
+        (self.task, self.startup_output) = (None, None);
+        self.draining.retain(|active| active.upgrade().is_some());
+        let mut closing = Vec::from_iter(self.connection.take());
+        if self.lifecycle.facts().enabled {
+            // A remote connection that is only being replaced may finish its calls. It closes when
+            // the last of them drops it.
+            let drains = closing.pop_if(|active| active.plan.remote.is_some() && active.has_calls());
+            self.draining.extend(drains.as_ref().map(Arc::downgrade));
+        } else {
+            closing.extend(self.draining.drain(..).filter_map(|active| active.upgrade()));
+        }
+        for active in closing {
+            env.spawn(async move { active.connection.close().await });
+        }
+    }
+
+    /// Logs the state as an event, unless it was the last one logged. So a server that is down for a
+    /// week makes one event.
+    pub fn log(&mut self, server: &Key, services: &Services) {
+        let (state, _) = self.lifecycle.state(SignInProgress::None);
+        let summary = Some((state.as_str(), state.error().map(Error::code)));
+        if state == Shown::Connecting || std::mem::replace(&mut self.logged, summary) == summary {
+            return;
+        }
+        let message = match state.error() {
+            Some(error) => format!("{state}: {error}"),
+            None => state.to_string(),
+        };
+        tracing::info!(server = %server.name, "{message}");
+        let mut event = Event::new(&services.db.env, EventKind::State, server, message);
+        event.state = Some(state.to_string());
+        services.events.queue(event.with_error(state.error()));
+    }
+
+    pub fn status(&self, name: &ServerName, key: &Key) -> Status {
+        let (intent, listing) = (&self.intent, &self.listing);
+        let (state, since) = self.lifecycle.state(self.progress());
+        let state = match intent.rows() {
+            Err(error) if state != Shown::Disabled => Shown::failed(error),
+            _ => state,
+        };
+        let state = state.map_error(|error| intent.add_hint(error, key));
+        let mut status = Status::new(name.clone(), state, since);
+        let dialect = listing.raw().map(|lists| lists.dialect);
+        if let Ok(row) = &intent.row {
+            let declared = match row.spec.url {
+                Some(_) => row.spec.transport,
+                None => Transport::Stdio,
+            };
+            status.url = row.spec.display_url();
+            status.command = row.spec.command.as_deref().map(|command| excerpt(command, 500));
+            status.transport = dialect.map_or(declared, |dialect| dialect.transport);
+            status.source = row.source;
+            status.managed = row.spec.managed;
+        }
+        status.signed_in = intent.has_credentials()
+            && !intent.are_credentials_rejected()
+            && status.state.error().map(Error::code) != Some(Code::NewTokenRejected);
+        status.tool_count = listing.entries(ListKind::Tools).len();
+        status.protocol_version = dialect.map(|dialect| dialect.revision.as_str());
+        status.withheld = listing.withheld();
+        status.warnings = listing.warnings().to_vec();
+        status.checked_at = self.checked_at;
+        status.progress = self.startup_output.clone();
+        status
+    }
+}
