@@ -207,7 +207,7 @@ async fn both_logs_are_pruned_and_an_old_cursor_still_works() {
     let stage = Stage::new().await;
     stage.apply(&["notes"]).await;
     stage.apply(&[]).await;
-    let cursor = stage.notices(0).await.unwrap()[0].id;
+    let cursor = stage.notices(0).await.unwrap().last().unwrap().id;
     let is_empty = async |kind| stage.world.rows(kind).await.is_empty();
 
     stage.let_pass(6 * DAY).await;

@@ -39,7 +39,8 @@ async fn a_cursor_reads_on_from_any_notice_in_any_process_and_only_for_its_agent
     for (index, seen) in all.iter().enumerate() {
         assert_eq!(restarted.notices(seen.id).await.unwrap(), all[index + 1..]);
     }
-    assert_eq!(restarted.notices(u64::MAX).await.unwrap(), []);
+    let never_given_out = restarted.notices(u64::MAX).await.unwrap_err();
+    assert_eq!(never_given_out.code(), Code::CursorLost);
     for (tenant, agent) in [("default", "other"), ("other", "default")] {
         let stranger = stage.manager.tenant(tenant).unwrap().agent(agent).unwrap();
         assert_eq!(told(&stranger).await, []);
