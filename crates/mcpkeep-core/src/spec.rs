@@ -10,7 +10,8 @@ use url::Url;
 use wildmatch::WildMatch;
 
 use crate::oauth_settings::is_default;
-use crate::text::{display_unresolved_url, display_url, excerpt};
+use crate::program::program_words;
+use crate::text::{display_url, display_url_text, excerpt};
 use crate::{Code, Error, OAuthSettings, Result, Secret, check_label};
 
 /// Headers that frame a request, or that the protocol sets.
@@ -69,6 +70,9 @@ pub struct ServerSpec {
     /// Sent with each request, to the server's own origin only.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, Secret>,
+    /// Let headers and tokens go to a public address over plain HTTP, where others can read them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allow_http: bool,
     /// Which transport to use.
     #[serde(alias = "type", skip_serializing_if = "is_default")]
     pub transport: Transport,
@@ -204,12 +208,22 @@ impl ServerSpec {
             .any(|name| name.eq_ignore_ascii_case("authorization"))
     }
 
+    /// Whether both have the same URL, or run the same program with any arguments. The package,
+    /// image or script that a launcher such as `npx` is given counts as the program.
+    #[doc(hidden)]
+    pub fn is_same_server(&self, other: &Self) -> bool {
+        let command = self.command.as_deref().unwrap_or_default();
+        (&self.url, &self.command, &self.in_process)
+            == (&other.url, &other.command, &other.in_process)
+            && program_words(command, &self.args) == program_words(command, &other.args)
+    }
+
     /// The URL as it may be shown.
     pub fn display_url(&self) -> Option<String> {
         let text = self.url.as_deref()?;
         Some(match Url::parse(text) {
             Ok(url) if !text.contains("${") => display_url(&url),
-            _ => display_unresolved_url(text),
+            _ => display_url_text(text),
         })
     }
 
@@ -316,6 +330,7 @@ impl ServerSpec {
         let (remote, local) = (self.url.is_some(), self.command.is_some());
         let misplaced = [
             ("headers", !remote && !self.headers.is_empty()),
+            ("allow_http", !remote && self.allow_http),
             ("oauth", !remote && !is_default(&self.oauth)),
             ("account", !remote && self.account.is_some()),
             (
@@ -356,11 +371,12 @@ pub(crate) fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Er
     Error::new(Code::InvalidSpec, message).with_hint(hint)
 }
 
-/// Parses a URL that a person gave. Errors leave out its query, which may hold a key.
+/// Parses a URL that a person gave. Errors leave out the parts that may hold a key.
 pub fn parse_http_url(text: &str) -> Result<Url> {
     let text = text.trim();
     let bare = text.split(['?', '#']).next().unwrap_or_default();
-    let shown = excerpt(bare.rsplit('@').next().unwrap_or_default(), 100);
+    let without_user = bare.rsplit('@').next().unwrap_or_default();
+    let shown = excerpt(&display_url_text(without_user), 100);
     let example = "write it like https://mcp.example.com/mcp";
     if !text.contains("://") {
         let hint = format!("{example}; a local server's command goes after `--`");
@@ -418,6 +434,7 @@ mod tests {
             json!({}),
             json!({"url": "https://a", "command": "b"}),
             json!({"url": "a.example/mcp?key=SECRET"}),
+            json!({"url": "a.example/s/SECRET/mcp"}),
             json!({"url": "ftp://a"}),
             json!({"url": "https://me:SECRET@a"}),
             json!({"url": "https://a", "headers": {"Bearer SECRET": "x"}}),
@@ -431,6 +448,7 @@ mod tests {
             json!({"url": "https://a", "oauth": {"grant_type": "client_credentials"}}),
             json!({"url": "https://a", "oauth": {"redirect_uri": "http://a/callback"}}),
             json!({"command": " "}),
+            json!({"command": "a", "allow_http": true}),
             json!({"command": "a", "transport": "sse"}),
         ];
         for entry in entries {

@@ -2,9 +2,10 @@
 
 use url::Url;
 
-const REDACTED: &str = "[redacted]";
-/// Shorter values, such as `1` or `true`, are no secrets, and hiding them would garble messages.
-const SHORTEST_SECRET: usize = 6;
+pub use crate::redact::{redact, spellings};
+use crate::sensitive;
+
+const HIDDEN: &str = "***";
 
 /// One line of at most `max_chars` characters, with nothing that a terminal would act on.
 pub fn excerpt(text: &str, max_chars: usize) -> String {
@@ -44,48 +45,26 @@ fn defuse(c: char) -> char {
     }
 }
 
-/// Hides every secret that a server echoed. Do this before cutting the text short, which could
-/// leave half of one.
-pub fn redact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
-    // All are found before any is replaced, since one secret may overlap another.
-    let mut places: Vec<_> = secrets
-        .into_iter()
-        .filter(|secret| secret.len() >= SHORTEST_SECRET)
-        .flat_map(|secret| text.match_indices(secret))
-        .map(|(start, secret)| (start, start + secret.len()))
-        .collect();
-    places.sort_unstable();
-    let (mut shown, mut done) = (String::new(), 0);
-    for (start, end) in places {
-        if start >= done {
-            shown.extend([&text[done..start], REDACTED]);
-        }
-        done = done.max(end);
-    }
-    shown + &text[done..]
-}
-
-/// The URL without its user, fragment or query values, where people put API keys.
+/// The URL without what may be a key: its user, fragment, query values, and any part of its path
+/// that is labelled as a secret or looks like one.
 pub fn display_url(url: &Url) -> String {
-    let mut bare = url.clone();
-    bare.set_query(None);
-    bare.set_fragment(None);
-    // These fail only for URLs that cannot have a user in the first place.
-    let _ = bare.set_username("");
-    let _ = bare.set_password(None);
-    excerpt(&format!("{bare}{}", hidden_query(url.query())), 500)
+    display_url_text(url.as_str())
 }
 
-/// As [`display_url`], for text that may be no URL until its variables are resolved.
-pub(crate) fn display_unresolved_url(text: &str) -> String {
+/// As [`display_url`], for text that may be no URL, or none until its variables are resolved.
+pub fn display_url_text(text: &str) -> String {
     let text = text.split('#').next().unwrap_or_default();
     let (bare, query) = text
         .split_once('?')
         .map_or((text, None), |(bare, query)| (bare, Some(query)));
     let (scheme, rest) = bare.split_at(bare.find("://").map_or(0, |at| at + 3));
-    let authority = rest.split('/').next().unwrap_or_default();
-    let rest = &rest[authority.rfind('@').map_or(0, |at| at + 1)..];
-    excerpt(&format!("{scheme}{rest}{}", hidden_query(query)), 500)
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let host = authority.rsplit('@').next().unwrap_or_default();
+    let path: Vec<_> = sensitive::path_segments(path)
+        .map(|(segment, is_secret)| if is_secret { HIDDEN } else { segment })
+        .collect();
+    let (path, query) = (path.join("/"), hidden_query(query));
+    excerpt(&format!("{scheme}{host}{path}{query}"), 500)
 }
 
 fn hidden_query(query: Option<&str>) -> String {
@@ -93,8 +72,8 @@ fn hidden_query(query: Option<&str>) -> String {
         return String::new();
     };
     let hide = |pair: &str| match pair.split_once('=') {
-        Some((name, _)) => format!("{name}=***"),
-        None => "***".to_owned(),
+        Some((name, _)) => format!("{name}={HIDDEN}"),
+        None => HIDDEN.to_owned(),
     };
     format!(
         "?{}",
@@ -139,17 +118,11 @@ mod tests {
     }
 
     #[test]
-    fn a_secret_inside_another_is_hidden_whole() {
-        assert_eq!(
-            redact("1 abcdefgh", ["abcdef", "abcdefgh", "1"]),
-            "1 [redacted]"
-        );
-    }
-
-    #[test]
     fn a_displayed_url_has_no_credentials() {
         let url = Url::parse("https://me:pw@host/mcp?key=abc&xyz#f").unwrap();
         assert_eq!(display_url(&url), "https://host/mcp?key=***&***");
+        let url = Url::parse("https://host/api/mcp/s/hunter-two/mcp").unwrap();
+        assert_eq!(display_url(&url), "https://host/api/mcp/s/***/mcp");
     }
 
     #[test]

@@ -30,22 +30,7 @@ impl Variables {
     /// Replaces each reference. Text that only resembles one, such as a shell's `${1}` or
     /// `${x%y}`, stays as it is.
     pub fn expand(&self, text: &str) -> Result<String> {
-        let mut expanded = String::new();
-        let mut rest = text;
-        while let Some((before, after)) = rest.split_once("${") {
-            expanded.push_str(before);
-            let reference = after
-                .split_once('}')
-                .and_then(|(inner, tail)| Some((parse(inner)?, tail)));
-            if let Some(((name, default), tail)) = reference {
-                expanded.push_str(&self.value(name, default)?);
-                rest = tail;
-            } else {
-                expanded.push_str("${");
-                rest = after;
-            }
-        }
-        Ok(expanded + rest)
+        substitute(text, |name, default| self.value(name, default))
     }
 
     fn value(&self, name: &str, default: Option<&str>) -> Result<String> {
@@ -102,6 +87,31 @@ impl Variables {
         spec.validate()?;
         Ok(spec)
     }
+}
+
+/// The text with each reference replaced by its default, or by nothing.
+pub(crate) fn literal_part(text: &str) -> String {
+    let default = |_: &str, default: Option<&str>| Ok(default.unwrap_or_default().to_owned());
+    substitute(text, default).unwrap_or_default()
+}
+
+fn substitute(text: &str, value: impl Fn(&str, Option<&str>) -> Result<String>) -> Result<String> {
+    let mut expanded = String::new();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once("${") {
+        expanded.push_str(before);
+        let reference = after
+            .split_once('}')
+            .and_then(|(inner, tail)| Some((parse(inner)?, tail)));
+        if let Some(((name, default), tail)) = reference {
+            expanded.push_str(&value(name, default)?);
+            rest = tail;
+        } else {
+            expanded.push_str("${");
+            rest = after;
+        }
+    }
+    Ok(expanded + rest)
 }
 
 /// The name and default inside the braces.

@@ -8,6 +8,8 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_N
 use mcpkeep::internal::redact;
 use mcpkeep::text::{excerpt, printable};
 use mcpkeep::{MasterKey, ServerSpec};
+use mcpkeep_core::text;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 
 use crate::oracle::{CANARY, Fields, Oracle, Target, assert_showable};
 use crate::world::MANAGER;
@@ -164,18 +166,29 @@ fn shown_text(mut input: Fields<'_>) -> Option<()> {
     assert!(line == whole || whole.starts_with(line.strip_suffix('…').unwrap()));
     assert_showable(&printable(text).replace(['\n', '\t'], ""));
 
-    // Exactly the bytes that are in no secret stay.
+    // Exactly the bytes that are in no secret stay. An escape may spell more of one.
     let secrets = input
         .rest_as_texts()
         .filter(|_| !text.contains(['[', ']']))?;
     let mut kept: Vec<_> = text.bytes().map(Some).collect();
     for secret in secrets.iter().filter(|secret| secret.len() >= 6) {
-        for (at, _) in text.match_indices(secret) {
-            kept[at..at + secret.len()].fill(None);
+        for spelling in text::spellings(secret)
+            .iter()
+            .map(String::as_str)
+            .chain([*secret])
+        {
+            for (at, _) in text.match_indices(spelling) {
+                kept[at..at + spelling.len()].fill(None);
+            }
         }
+        let escaped = percent_encode(secret.as_bytes(), NON_ALPHANUMERIC).to_string();
+        assert_eq!(redact(&escaped, [*secret]).replace("[redacted]", ""), "");
     }
     let kept = String::from_utf8(kept.into_iter().flatten().collect()).unwrap();
-    assert_eq!(redact(text, secrets).replace("[redacted]", ""), kept);
+    let shown = redact(text, secrets).replace("[redacted]", "");
+    let mut rest = kept.chars();
+    assert!(shown.chars().all(|c| rest.any(|other| other == c)));
+    assert!(shown == kept || text.contains(['%', '\\', '&']));
     Some(())
 }
 
@@ -188,6 +201,7 @@ fn urls(mut input: Fields<'_>) -> Option<()> {
     for with_secret in [
         format!("{url}?key={CANARY}"),
         format!("{url}#{CANARY}"),
+        format!("https://a.test/s/{CANARY}/{rest}"),
         format!("https://me:{CANARY}@{rest}"),
     ] {
         let spec = ServerSpec::remote(with_secret);

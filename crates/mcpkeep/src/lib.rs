@@ -128,8 +128,9 @@ pub mod protocol {
 /// else that the documentation hides, it may change in any version.
 #[doc(hidden)]
 pub mod internal {
+    pub use mcpkeep_core::sensitive;
     pub use mcpkeep_core::text::{nearest, redact};
-    pub use mcpkeep_wire::http::{HttpClient, HttpOptions, HttpRequest, Reach};
+    pub use mcpkeep_wire::http::{HttpClient, HttpOptions, HttpRequest, Reach, looks_public};
     pub use mcpkeep_wire::mirror;
 
     pub use crate::files::{LooseJson, Repeat, TextFile, fault_at};

@@ -4,13 +4,13 @@ use mcpkeep_core::{Class, Code, Error, Result, parse_http_url, text};
 use mcpkeep_wire::http::Reach;
 use url::Url;
 
+use super::Target;
 use super::metadata::{self, Metadata};
 use super::resource::Protected;
 use super::search::{
     Found, Search, at_origin, nothing_found, require_secure, supplied_url, unsafe_metadata,
 };
 use crate::Provider;
-use crate::document::quote;
 use crate::provider::same_issuer;
 use crate::setting::ISSUER;
 
@@ -97,7 +97,7 @@ impl Candidate<'_> {
             };
             // Some hosts answer every path with the metadata of their root, so a later place may
             // still have the right one.
-            if let Err(error) = require_issuer(&found, expected) {
+            if let Err(error) = require_issuer(&search.target, &found, expected) {
                 search.reject(&error);
                 mismatch = mismatch.or(Some(error));
                 continue;
@@ -128,7 +128,7 @@ async fn configured(search: &mut Search<'_>, url: Url) -> Result<(Provider, Meta
         .as_deref()
         .or(own_issuer)
         .unwrap_or(&fallback);
-    require_issuer(&found, expected).inspect_err(|error| search.reject(error))?;
+    require_issuer(&target, &found, expected).inspect_err(|error| search.reject(error))?;
     metadata::validate(search, found).await
 }
 
@@ -144,15 +144,15 @@ fn locations(issuer: &Url) -> Vec<Url> {
     paths.iter().map(|path| at_origin(issuer, path)).collect()
 }
 
-fn require_issuer(found: &Found, expected: &str) -> Result<()> {
+fn require_issuer(target: &Target<'_>, found: &Found, expected: &str) -> Result<()> {
     let place = text::display_url(&found.url);
     match found.document.text("issuer") {
         Some(issuer) if same_issuer(issuer, expected) => Ok(()),
         Some(issuer) => {
             let message = format!(
                 "the metadata at {place} names the issuer {}, not {}",
-                quote(issuer),
-                quote(expected)
+                target.quote(issuer),
+                target.quote(expected)
             );
             Err(Error::new(Code::UnsafeMetadata, message).with_hint(format!(
                 "if you trust that issuer for this server, pin it with {ISSUER}"

@@ -5,15 +5,17 @@ mod metadata;
 mod resource;
 mod search;
 
-use http::HeaderMap;
-use mcpkeep_core::{OAuthSettings, Result};
-use mcpkeep_wire::http::{Challenge, Reach};
+use http::{HeaderMap, Method};
+use mcpkeep_core::{OAuthSettings, Result, sensitive, text};
+use mcpkeep_wire::http::{Challenge, HttpRequest, Reach};
 use serde::Serialize;
 use url::Url;
 
 pub(crate) use self::metadata::{Metadata, no_sign_in};
 use self::search::Search;
 pub(crate) use self::search::nothing_found;
+use crate::context::outage_if_passing;
+use crate::document::quote;
 use crate::{Context, Provider, scopes};
 
 /// The MCP server that wants a token.
@@ -28,6 +30,33 @@ pub struct Target<'a> {
     pub reach: &'a Reach,
     /// Its OAuth options.
     pub settings: &'a OAuthSettings,
+}
+
+impl Target<'_> {
+    /// A GET for `url`, which must be on the server's own origin, with the server's headers.
+    pub fn request(&self, url: Url) -> HttpRequest {
+        let mut request = HttpRequest::new(Method::GET, url, self.reach.clone());
+        request.headers = self.headers.clone();
+        request.has_credentials =
+            !self.headers.is_empty() || sensitive::url_has_credential(self.url.as_str());
+        request
+    }
+
+    /// A value from the server's metadata, which often repeats the server's URL, safe to show.
+    fn quote(&self, value: &str) -> String {
+        quote(&text::redact(value, sensitive::in_url(self.url.as_str())))
+    }
+
+    /// Nobody should be asked to sign in for a token that the guard will not let us send.
+    async fn require_private_route(&self, cx: &Context) -> Result<()> {
+        let mut request = self.request(self.url.clone());
+        request.has_credentials = true;
+        if request.must_stay_private() {
+            let checked = cx.http.check_request(&request).await;
+            checked.map_err(outage_if_passing)?;
+        }
+        Ok(())
+    }
 }
 
 /// One request of a discovery, fit to show.
@@ -54,6 +83,13 @@ pub struct Discovered {
     pub(crate) metadata: Metadata,
 }
 
+impl Discovered {
+    /// Whether no metadata was found, so that the endpoints are only the defaults.
+    pub fn is_guessed(&self) -> bool {
+        self.metadata.guessed_after.is_some()
+    }
+}
+
 /// Finds and validates the provider of a server, adding each request to `tried`.
 ///
 /// An outage at any step is `IssuerUnavailable`, and never a reason to try the next place. A server
@@ -65,6 +101,7 @@ pub async fn discover(
     challenge: Option<&Challenge>,
     tried: &mut Vec<Tried>,
 ) -> Result<Discovered> {
+    target.require_private_route(cx).await?;
     let mut search = Search::new(cx, target, tried);
     let protected = resource::find(&mut search, challenge).await?;
     let (provider, metadata) = issuer::find(&mut search, protected.as_ref()).await?;

@@ -6,7 +6,6 @@ use url::{Position, Url};
 
 use super::Target;
 use super::search::{Found, Search, at_origin, supplied_url, unsafe_metadata};
-use crate::document::quote;
 use crate::scopes;
 use crate::setting::RESOURCE;
 
@@ -88,7 +87,7 @@ fn read(found: Found, target: &Target<'_>) -> Result<Protected> {
     if let (None, Some(claimed), false) = (&resource, claimed.first(), overruled) {
         let message = format!(
             "the resource metadata is for {}, not for {}",
-            quote(claimed),
+            target.quote(claimed),
             text::display_url(target.url)
         );
         let hint = format!(

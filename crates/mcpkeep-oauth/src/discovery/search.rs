@@ -58,13 +58,13 @@ impl<'a> Search<'a> {
         // MCP requests go to the server's own origin anyway, so it is as safe as the spec is.
         let own = self.is_own(&url);
         let reach = if own { self.target.reach } else { reach };
-        let mut request = HttpRequest::new(Method::GET, url.clone(), reach.clone());
-        if own {
-            request.headers = self.target.headers.clone();
+        let mut request = if own {
+            self.target.request(url.clone())
         } else {
             require_secure("the metadata URL", &url)
                 .inspect_err(|error| self.note(&url, error.message(), false))?;
-        }
+            HttpRequest::new(Method::GET, url.clone(), reach.clone())
+        };
         request.headers.insert(
             "mcp-protocol-version",
             HeaderValue::from_static(PROTOCOL_VERSION),
@@ -161,7 +161,8 @@ pub(super) fn supplied_url(what: &str, value: &str) -> Result<Url> {
         .ok()
         .filter(|url| value.len() <= LONGEST_URL && plain(url))
         .ok_or_else(|| {
-            unsafe_metadata(format!("{what} {} is not a usable HTTPS URL", quote(value)))
+            let shown = quote(&text::display_url_text(value));
+            unsafe_metadata(format!("{what} {shown} is not a usable HTTPS URL"))
         })
 }
 

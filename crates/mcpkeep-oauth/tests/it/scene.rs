@@ -75,7 +75,7 @@ impl Scene {
             issuer: server.issuer(),
             server,
             headers: HeaderMap::new(),
-            reach: Reach::any(),
+            reach: Reach::any().allow_http(true),
             settings: OAuthSettings::default(),
         }
     }

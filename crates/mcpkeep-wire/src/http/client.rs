@@ -7,10 +7,11 @@ use std::sync::Arc;
 use mcpkeep_core::{Code, Error, Result, text};
 use url::Url;
 
-use super::connection::{Connection, Failure, origin_of};
+use super::connection::{Connection, Failure};
 use super::connector::Connector;
 use super::pool::Pool;
 use super::response::lower_content_type;
+use super::route::Route;
 use super::{Body, HttpError, HttpRequest, HttpResponse, Proxy, Reach, redirect};
 use crate::network::Network;
 
@@ -82,6 +83,14 @@ impl HttpClient {
         self.connector.locate(url).await?.check(url, reach)
     }
 
+    /// The guard alone, for a request that is not sent. Gives the proxy that it would go through.
+    pub async fn check_request(&self, request: &HttpRequest) -> Result<Option<Url>> {
+        Ok(match self.connector.checked_route(request).await? {
+            Route::Direct(_) => None,
+            Route::Through(hop, _) => Some(hop.url),
+        })
+    }
+
     /// Makes sure that no connection that exists now is used for another request. After the
     /// machine has slept they look open and lead nowhere.
     pub fn forget_connections(&self) {
@@ -92,7 +101,7 @@ impl HttpClient {
         // Requests that are ready together are then written together, and wake their server once.
         tokio::task::yield_now().await;
         loop {
-            let pooled = self.pool.take(origin_of(&request.url), &request.reach);
+            let pooled = self.pool.take(request);
             let reused = pooled.is_some();
             let mut connection = match pooled {
                 Some(connection) => connection,
@@ -127,7 +136,7 @@ impl HttpClient {
 
     async fn connect(&self, request: &HttpRequest) -> Result<Box<Connection>> {
         let generation = self.pool.generation();
-        let link = self.connector.connect(&request.url, &request.reach).await?;
+        let link = self.connector.connect(request).await?;
         Connection::over(link, &request.url, generation).await
     }
 }

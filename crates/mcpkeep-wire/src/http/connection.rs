@@ -23,6 +23,7 @@ use url::{Position, Url};
 use super::connector::Link;
 use super::proxy::{self, Hop};
 use super::reach::Peer;
+use super::route::needs_checked_address;
 use super::{HttpError, HttpRequest};
 use crate::network::ByteStream;
 
@@ -37,7 +38,8 @@ type Driver = http1::Connection<TokioIo<Box<dyn ByteStream>>, Full<Bytes>>;
 
 pub(super) struct Connection {
     pub origin: Arc<str>,
-    pub peer: Peer,
+    peer: Peer,
+    is_public: bool,
     /// The pool's generation when connecting began.
     pub generation: u64,
     pub idle_life: Duration,
@@ -65,6 +67,7 @@ impl Connection {
         Ok(Box::new(Self {
             origin: origin_of(url).into(),
             peer: link.peer,
+            is_public: link.is_public,
             generation,
             idle_life: DEFAULT_IDLE_LIFE,
             host,
@@ -72,6 +75,13 @@ impl Connection {
             sender,
             driver: Some(driver),
         }))
+    }
+
+    /// Whether the guard would give `request` this connection, whatever request it was made for.
+    pub fn may_carry(&self, request: &HttpRequest) -> bool {
+        let is_unchecked = self.forwarder.is_some() && needs_checked_address(request);
+        let is_exposed = self.is_public && request.must_stay_private();
+        self.peer.beyond(&request.reach).is_none() && !is_unchecked && !is_exposed
     }
 
     /// Does whatever I/O is possible now. An error reaches the response or body that it affects.

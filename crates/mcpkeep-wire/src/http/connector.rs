@@ -8,14 +8,16 @@ use std::time::Duration;
 
 use mcpkeep_core::{Code, Error, Result, text};
 use parking_lot::Mutex;
-use url::Url;
+use url::{Host, Url};
 
 use super::connection::origin_of;
-use super::proxy::{Hop, Proxies};
+use super::proxy::Hop;
+use super::proxy_settings::Proxies;
 use super::reach::{Peer, Zones};
+use super::route::{Route, fit_for_credentials, needs_checked_address};
 use super::tls::Tls;
 use super::zone::Zone;
-use super::{HttpOptions, Reach, dial};
+use super::{HttpOptions, HttpRequest, Reach, dial};
 use crate::network::{ByteStream, Network};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(20);
@@ -36,11 +38,8 @@ pub(super) struct Link {
     pub peer: Peer,
     /// The proxy at the other end, when it forwards requests and is no tunnel.
     pub forwarder: Option<Hop>,
-}
-
-enum Route {
-    Direct(Vec<IpAddr>),
-    Through(Hop, Peer),
+    /// Whether the server is at a public address, or a proxy is that has no TLS of its own.
+    pub is_public: bool,
 }
 
 impl Connector {
@@ -53,8 +52,9 @@ impl Connector {
         })
     }
 
-    pub async fn connect(&self, url: &Url, reach: &Reach) -> Result<Link> {
-        let link = tokio::time::timeout(CONNECT_DEADLINE, self.open(url, reach))
+    pub async fn connect(&self, request: &HttpRequest) -> Result<Link> {
+        let url = &request.url;
+        let link = tokio::time::timeout(CONNECT_DEADLINE, self.open(request))
             .await
             .map_err(|_| {
                 unreachable(
@@ -87,74 +87,87 @@ impl Connector {
         Ok(as_others_see(url, dial::resolve(&*self.network, url).await))
     }
 
+    /// Where `request` may go. It dials nothing.
+    pub async fn checked_route(&self, request: &HttpRequest) -> Result<Route> {
+        self.route(&request.url).await?.narrowed_for(request)
+    }
+
     async fn route(&self, url: &Url) -> Result<Route> {
         require_http(url)?;
         let resolved = dial::resolve(&*self.network, url).await;
-        let is_here = resolved
-            .iter()
-            .flatten()
-            .any(|&address| Zone::of(address) == Zone::Loopback);
-        let hop = if is_here {
-            None
-        } else {
-            self.proxies.hop_for(url)?
-        };
-        match hop {
-            Some(hop) => Ok(Route::Through(hop, as_others_see(url, resolved))),
-            None => resolved
+        let Some(hop) = self.proxies.hop_for(url) else {
+            return resolved
                 .map(Route::Direct)
-                .map_err(|cause| unreachable("resolve", url, &cause)),
+                .map_err(|cause| unreachable("resolve", url, &cause));
+        };
+        // A proxy cannot reach this machine. The name's other addresses must not go round it.
+        let addresses = resolved.iter().flatten().copied();
+        let here: Vec<_> = addresses.filter(is_this_machine).collect();
+        if !here.is_empty() {
+            return Ok(Route::Direct(here));
         }
+        Ok(Route::Through(hop.clone()?, as_others_see(url, resolved)))
     }
 
-    async fn open(&self, url: &Url, reach: &Reach) -> Result<Link> {
-        match self.route(url).await? {
+    async fn open(&self, request: &HttpRequest) -> Result<Link> {
+        match self.checked_route(request).await? {
             Route::Direct(addresses) => {
-                let allowed: Vec<_> = addresses
-                    .iter()
-                    .copied()
-                    .filter(|&address| reach.allows(address))
-                    .collect();
-                if allowed.is_empty() {
-                    Peer::Among(addresses).check(url, reach)?;
-                }
-                let (stream, address) = self.dial(url, &allowed).await?;
+                let (stream, address) = self.dial(&request.url, &addresses).await?;
+                let peer = Peer::Among(vec![address]);
                 Ok(Link {
                     stream,
-                    peer: Peer::Among(vec![address]),
-                    forwarder: None,
-                })
-            }
-            Route::Through(hop, peer) => {
-                peer.check(url, reach)?;
-                let mut stream = self.dial_proxy(&hop.url).await.map_err(|error| {
-                    error
-                        .context("the proxy")
-                        .with_hint("check HTTPS_PROXY, HTTP_PROXY and NO_PROXY")
-                })?;
-                if url.scheme() == "http" {
-                    return Ok(Link {
-                        stream,
-                        peer,
-                        forwarder: Some(hop),
-                    });
-                }
-                hop.tunnel(&mut stream, url).await?;
-                Ok(Link {
-                    stream: self.tls.secure(stream, url).await?,
+                    is_public: peer.may_be_public(),
                     peer,
                     forwarder: None,
                 })
             }
+            Route::Through(hop, peer) => self.open_through(hop, peer, request).await,
         }
     }
 
-    /// The operator chose the proxy, so the guard does not apply to its own address.
-    async fn dial_proxy(&self, url: &Url) -> Result<Box<dyn ByteStream>> {
-        let addresses = dial::resolve(&*self.network, url)
+    async fn open_through(&self, hop: Hop, peer: Peer, request: &HttpRequest) -> Result<Link> {
+        let url = &request.url;
+        let (mut stream, proxy_is_public) = self.dial_proxy(&hop, request).await?;
+        let mut forwarder = None;
+        match &peer {
+            _ if url.scheme() == "https" => {
+                let host = url.host_str().unwrap_or_default();
+                hop.tunnel(&mut stream, host, url).await?;
+                stream = self.tls.secure(stream, url).await?;
+            }
+            Peer::Among(checked) if needs_checked_address(request) => {
+                hop.tunnel(&mut stream, &tunnel_host(checked), url).await?;
+            }
+            _ => forwarder = Some(hop),
+        }
+        Ok(Link {
+            stream,
+            is_public: proxy_is_public || peer.may_be_public(),
+            peer,
+            forwarder,
+        })
+    }
+
+    /// The operator chose the proxy, so no reach applies to its own address. Also tells whether
+    /// that is a public one without TLS.
+    async fn dial_proxy(
+        &self,
+        hop: &Hop,
+        request: &HttpRequest,
+    ) -> Result<(Box<dyn ByteStream>, bool)> {
+        let of_proxy = |error: Error| {
+            let hint = format!("check {} and NO_PROXY", hop.source);
+            error.context("the proxy").with_hint(hint)
+        };
+        let mut addresses = dial::resolve(&*self.network, &hop.url)
             .await
-            .map_err(|cause| unreachable("resolve", url, &cause))?;
-        Ok(self.dial(url, &addresses).await?.0)
+            .map_err(|cause| of_proxy(unreachable("resolve", &hop.url, &cause)))?;
+        let is_plain = hop.url.scheme() == "http";
+        if is_plain {
+            addresses = fit_for_credentials(addresses, request)?;
+        }
+        let (stream, address) = self.dial(&hop.url, &addresses).await.map_err(of_proxy)?;
+        Ok((stream, is_plain && Zone::of(address) == Zone::Public))
     }
 
     async fn dial(&self, url: &Url, addresses: &[IpAddr]) -> Result<(Box<dyn ByteStream>, IpAddr)> {
@@ -167,6 +180,20 @@ impl Connector {
         } else {
             Ok((stream, address))
         }
+    }
+}
+
+/// Narrower than [`Zone::Loopback`], whose NAT64 and 6to4 forms leave the machine when dialled.
+fn is_this_machine(address: &IpAddr) -> bool {
+    let address = address.to_canonical();
+    address.is_loopback() || address.is_unspecified()
+}
+
+/// IPv4 comes first, since many proxies have no IPv6 route.
+fn tunnel_host(addresses: &[IpAddr]) -> String {
+    match addresses.iter().min_by_key(|address| address.is_ipv6()) {
+        Some(IpAddr::V6(address)) => Host::<&str>::Ipv6(*address).to_string(),
+        address => address.map(IpAddr::to_string).unwrap_or_default(),
     }
 }
 

@@ -4,13 +4,15 @@
 //! against that, and only one that passed is dialled. A failure says whether the request may have
 //! been sent, which decides whether it can be repeated.
 //!
+//! Credentials go over plain HTTP to a public address only if the [`Reach`] allows that.
+//!
 //! # Behind a proxy
 //!
-//! A proxy is given the name, since that is what proxies filter on, and resolves it again. So the
-//! guard checks less. An address in the URL is checked as ever. A name is refused if any address
-//! that we find for it is out of reach. A name that only the proxy can resolve counts as public,
-//! unless it has a single label or a suffix such as `.internal`. What the proxy then connects to is
-//! for its own rules to limit. This machine is never reached through a proxy.
+//! A name is refused if any address that we find for it is out of reach. For HTTPS the proxy is
+//! given the name, since that is what proxies filter on, and the certificate then shows that it
+//! reached a host of that name. A name that only the proxy can resolve counts as public, unless it
+//! has a single label or a suffix such as `.internal`. For plain HTTP with a limited reach, the
+//! proxy is given the address that was checked. This machine is never reached through a proxy.
 
 mod body;
 mod challenge;
@@ -18,12 +20,15 @@ mod client;
 mod connection;
 mod connector;
 mod dial;
+mod no_proxy;
 mod pool;
 mod proxy;
+mod proxy_settings;
 mod reach;
 mod redirect;
 mod request;
 mod response;
+mod route;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -33,7 +38,8 @@ pub use body::Body;
 pub use challenge::Challenge;
 pub use client::{HttpClient, HttpOptions};
 pub use ipnet::IpNet;
-pub use proxy::Proxy;
+pub use proxy_settings::Proxy;
 pub use reach::Reach;
 pub use request::{HttpError, HttpRequest};
 pub use response::HttpResponse;
+pub use zone::looks_public;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Reach;
-use super::connection::Connection;
+use super::HttpRequest;
+use super::connection::{Connection, origin_of};
 
 pub(super) const MOST_IDLE_PER_ORIGIN: usize = 256;
 const MOST_IDLE: usize = 1024;
@@ -32,8 +32,9 @@ struct Idle {
 }
 
 impl Pool {
-    /// An open connection whose peer is within `reach`, whatever reach it was made under.
-    pub fn take(&self, origin: &str, reach: &Reach) -> Option<Box<Connection>> {
+    /// An open connection that `request` may use.
+    pub fn take(&self, request: &HttpRequest) -> Option<Box<Connection>> {
+        let origin = origin_of(&request.url);
         loop {
             let Idle {
                 mut connection,
@@ -43,7 +44,7 @@ impl Pool {
                 let idle = state.idle.get_mut(origin)?;
                 let newest = idle
                     .iter()
-                    .rposition(|idle| idle.connection.peer.beyond(reach).is_none())?;
+                    .rposition(|idle| idle.connection.may_carry(request))?;
                 let taken = idle.remove(newest);
                 state.count -= 1;
                 taken

@@ -15,6 +15,10 @@ pub struct Reach {
     zones: Zones,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     ranges: Vec<Range>,
+    /// Only a server's own spec can say this, so it is neither stored nor passed on to a URL that
+    /// the server supplies.
+    #[serde(skip)]
+    allow_http: bool,
 }
 
 impl Reach {
@@ -49,6 +53,12 @@ impl Reach {
         Self::of(Zones::steered_from(Zone::Loopback))
     }
 
+    /// Sets whether credentials may go to a public address over plain HTTP. By default they may not.
+    #[must_use]
+    pub fn allow_http(self, allow_http: bool) -> Self {
+        Self { allow_http, ..self }
+    }
+
     /// The addresses that are in both.
     #[must_use]
     pub fn within(&self, other: &Self) -> Self {
@@ -80,11 +90,16 @@ impl Reach {
             })
     }
 
+    pub(super) fn allows_http(&self) -> bool {
+        self.allow_http
+    }
+
+    pub(super) fn is_unlimited(&self) -> bool {
+        self.zones == Zones::ALL
+    }
+
     pub(super) fn of(zones: Zones) -> Self {
-        Self {
-            zones,
-            ranges: Vec::new(),
-        }
+        Self::tidy(zones, Vec::new())
     }
 
     /// Drops the ranges that add nothing and orders the rest, so that equal rules compare equal.
@@ -92,7 +107,11 @@ impl Reach {
         ranges.retain(|range| range.zones.and(zones) != range.zones);
         ranges.sort();
         ranges.dedup();
-        Self { zones, ranges }
+        Self {
+            zones,
+            ranges,
+            allow_http: false,
+        }
     }
 }
 
@@ -115,6 +134,13 @@ impl Peer {
                 .find(|&a| !reach.allows(a))
                 .map(Zone::of),
             Self::Guessed(zone) => (!reach.zones.has(*zone)).then_some(*zone),
+        }
+    }
+
+    pub fn may_be_public(&self) -> bool {
+        match self {
+            Self::Among(all) => all.iter().any(|&address| Zone::of(address) == Zone::Public),
+            Self::Guessed(zone) => *zone == Zone::Public,
         }
     }
 

@@ -23,6 +23,9 @@ pub struct HttpRequest {
     pub body: Bytes,
     /// The addresses that it may go to.
     pub reach: Reach,
+    /// Whether its headers or URL hold a credential. Over plain HTTP it then goes to a public
+    /// address only if `reach` allows that.
+    pub has_credentials: bool,
     /// Whether to follow redirects within the origin. If not, a redirect is the response.
     pub follow_redirects: bool,
     /// Asked once the connection stands, just before the first byte is written. On `false` nothing
@@ -39,9 +42,15 @@ impl HttpRequest {
             headers: HeaderMap::new(),
             body: Bytes::new(),
             reach,
+            has_credentials: false,
             follow_redirects: true,
             only_if: None,
         }
+    }
+
+    /// Whether it would show a credential to the networks on its way, and `reach` does not allow that.
+    pub fn must_stay_private(&self) -> bool {
+        self.has_credentials && self.url.scheme() == "http" && !self.reach.allows_http()
     }
 }
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use url::{Host, Url};
+
 /// Cloud metadata services that are not in a link-local range, and need the same protection.
 const METADATA_SERVICES: [IpAddr; 5] = [
     IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
@@ -77,6 +79,17 @@ impl fmt::Display for Zone {
             Self::LinkLocal => "link-local",
         })
     }
+}
+
+/// Whether a URL's host is likely on the internet, judged without resolving it.
+pub fn looks_public(url: &Url) -> bool {
+    let zone = match url.host() {
+        Some(Host::Ipv4(address)) => Zone::of(address.into()),
+        Some(Host::Ipv6(address)) => Zone::of(address.into()),
+        Some(Host::Domain(name)) if !name.ends_with(".localhost") => Zone::of_name(name),
+        _ => Zone::Loopback,
+    };
+    zone == Zone::Public
 }
 
 /// The IPv4 address inside a mapped, compatible, translated, NAT64 or 6to4 address.

@@ -123,18 +123,7 @@ impl Json {
 
     /// With each of `secrets` hidden, or `None` if that leaves no JSON, as when one is a number.
     pub(crate) fn redacted(&self, secrets: &[Secret]) -> Option<Self> {
-        let spell = |secret: &Secret| {
-            let quoted = Self::of(secret.expose());
-            let escaped = &quoted.text[1..quoted.text.len() - 1];
-            // PHP escapes slashes too.
-            [escaped.to_owned(), escaped.replace('/', "\\/")]
-        };
-        let spellings: Vec<_> = secrets.iter().flat_map(spell).collect();
-        Self::parse(text::redact(
-            &self.text,
-            spellings.iter().map(String::as_str),
-        ))
-        .ok()
+        Self::parse(text::redact(&self.text, secrets.iter().map(Secret::expose))).ok()
     }
 
     /// Builds a typed value from the text.

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
-use mcpkeep_core::{Code, Error, Secret, text};
+use mcpkeep_core::{Code, Error, Secret, sensitive, text};
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
 use tokio::time::timeout;
 use url::Url;
 
@@ -36,6 +39,7 @@ pub(crate) enum On401 {
 pub(crate) struct Endpoint {
     wire: Wire,
     pub url: Url,
+    url_has_credential: bool,
     reach: Reach,
     headers: Mutex<Arc<HeaderMap>>,
     tokens: Option<Arc<dyn TokenSource>>,
@@ -52,6 +56,7 @@ impl Endpoint {
     ) -> Self {
         Self {
             wire: wire.clone(),
+            url_has_credential: sensitive::url_has_credential(url.as_str()),
             url,
             reach,
             headers: Mutex::new(Arc::new(headers)),
@@ -68,6 +73,7 @@ impl Endpoint {
     pub fn request(&self, method: Method, url: &Url) -> HttpRequest {
         let mut request = HttpRequest::new(method, url.clone(), self.reach.clone());
         let configured = self.headers.lock().clone();
+        request.has_credentials = self.url_has_credential || !configured.is_empty();
         request.headers = HeaderMap::with_capacity(configured.len() + 8);
         for (name, value) in configured.iter() {
             request.headers.append(name, value.clone());
@@ -172,6 +178,7 @@ impl Endpoint {
     ) -> Result<HttpResponse, Fault> {
         if let Some(token) = &token {
             request.headers.insert(AUTHORIZATION, bearer(token)?);
+            request.has_credentials = true;
             *self.latest_token.lock() = Some(token.clone());
         }
         let (configured, gate) = (self.headers.lock().clone(), delivery.clone());
@@ -272,12 +279,24 @@ impl Endpoint {
                     .chain([&*value])
                     .map(Secret::from),
             );
+            secrets.extend(basic_password(&value));
         }
-        let raw_query = self.url.query().unwrap_or_default().split('&');
-        secrets.extend(raw_query.filter_map(|pair| Some(pair.split_once('=')?.1.into())));
+        for part in sensitive::in_url(self.url.as_str()) {
+            let decoded = percent_decode_str(part).decode_utf8_lossy();
+            secrets.extend([part, &decoded].map(Secret::from));
+        }
         secrets.extend(self.url.query_pairs().map(|(_, value)| (*value).into()));
         secrets
     }
+}
+
+/// The password in a `Basic` header, which a server may echo after decoding it.
+fn basic_password(header: &str) -> Option<Secret> {
+    let (scheme, encoded) = header.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("basic").then_some(())?;
+    let pair = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+    // Some services take an API key as the user, with no password.
+    Some(pair.trim_end_matches(':').splitn(2, ':').last()?.into())
 }
 
 fn bearer(token: &Secret) -> Result<HeaderValue, Error> {

@@ -1,6 +1,6 @@
 //! What a child said outside the protocol, kept to explain why it failed.
 
-use mcpkeep_core::{Error, Secret, text};
+use mcpkeep_core::{Error, Secret, sensitive, text};
 use parking_lot::Mutex;
 
 use crate::Launch;
@@ -29,8 +29,12 @@ impl Transcript {
             let lines = value.expose().lines().map(Secret::from);
             lines.chain([value.clone()]).collect::<Vec<_>>()
         };
+        let variables = launch.env.values().flat_map(whole_and_lines);
+        let arguments = sensitive::in_arguments(&launch.args);
         Self {
-            secrets: launch.env.values().flat_map(whole_and_lines).collect(),
+            secrets: variables
+                .chain(arguments.into_iter().map(Secret::from))
+                .collect(),
             ..Self::default()
         }
     }

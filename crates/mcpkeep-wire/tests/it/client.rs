@@ -93,7 +93,7 @@ impl Setup {
                 url: server.url().parse().unwrap(),
                 transport: Transport::Auto,
                 headers: HeaderMap::new(),
-                reach: Reach::any(),
+                reach: Reach::any().allow_http(true),
                 tokens: None,
             }
         };

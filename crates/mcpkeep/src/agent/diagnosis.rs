@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mcpkeep_core::lifecycle::SignInProgress;
-use mcpkeep_core::text::{display_url, excerpt};
+use mcpkeep_core::text::{display_url, display_url_text};
 use mcpkeep_core::{Class, Code, Error, Result};
 use mcpkeep_oauth::{self as oauth, ClientOrigin, Discovered};
 use mcpkeep_wire::{Connection, Failure, ListKind, Options, TokenSource};
@@ -44,7 +44,7 @@ pub struct Check {
 pub enum Outcome {
     /// Nothing is wrong here.
     Passed,
-    /// It does not apply, or needs an earlier step.
+    /// It does not apply, needs an earlier step, or cannot be checked.
     Skipped,
     /// This is in the way.
     Failed,
@@ -136,9 +136,11 @@ impl Walk {
                 "resolve {}",
                 remote.url.host_str().unwrap_or_default()
             )];
-            let reach = wire.http.reach_of(&remote.url, &remote.reach).await;
-            self.note("address", tried, reach, |_| {
-                "it has an address that this server may use".into()
+            let request = remote.target().request(remote.url.clone());
+            let route = wire.http.check_request(&request).await;
+            self.note("address", tried, route, |proxy| match proxy {
+                Some(proxy) => format!("it is reached through the proxy {}", display_url(proxy)),
+                None => "it has an address that this server may use".into(),
             })?;
         }
         Some(())
@@ -209,16 +211,24 @@ impl Walk {
             .into_iter()
             .map(|tried| format!("GET {}: {}", tried.url, tried.outcome))
             .collect();
-        let discovered = self.note("discovery", tried, discovered, |discovered| {
-            let provider = &discovered.provider;
-            format!(
-                "issuer {}, tokens from {}",
-                excerpt(&provider.issuer, 200),
-                display_url(&provider.token_endpoint)
-            )
-        })?;
-        let client = self.client(tokens, &discovered).await;
-        self.note("client", Vec::new(), client, String::clone)?;
+        let discovered = match discovered {
+            Ok(guess) if guess.is_guessed() => {
+                self.note_guess(tried, account.setback.as_ref())?;
+                guess
+            }
+            discovered => self.note("discovery", tried, discovered, |discovered| {
+                let provider = &discovered.provider;
+                format!(
+                    "issuer {}, tokens from {}",
+                    display_url_text(&provider.issuer),
+                    display_url(&provider.token_endpoint)
+                )
+            })?,
+        };
+        match self.client(tokens, &discovered).await.transpose() {
+            Some(client) => drop(self.note("client", Vec::new(), client, String::clone)?),
+            None => self.skip("client", "the next sign-in tries the default endpoint"),
+        }
         let tried = match tokens.account.progress() {
             SignInProgress::None => Vec::new(),
             SignInProgress::Waiting(link) => vec![match link.expires_at() {
@@ -244,7 +254,24 @@ impl Walk {
         )
     }
 
-    async fn client(&self, tokens: &Tokens, discovered: &Discovered) -> Result<String> {
+    /// Default endpoints never pass, since only a sign-in can show that they exist. They fail if
+    /// the last one showed that they do not.
+    fn note_guess(&mut self, tried: Vec<String>, setback: Option<&Error>) -> Option<()> {
+        if let Some(error) = setback.filter(|error| error.code() == Code::OAuthUnavailable) {
+            return self.note("discovery", tried, Err(error.clone()), |()| String::new());
+        }
+        self.steps.push(Check {
+            step: "discovery",
+            outcome: Outcome::Skipped,
+            tried,
+            found: "there is no OAuth metadata, so /authorize and /token are only a guess".into(),
+            error: None,
+        });
+        Some(())
+    }
+
+    /// `None` if one has yet to be registered, at an endpoint that may not exist.
+    async fn client(&self, tokens: &Tokens, discovered: &Discovered) -> Result<Option<String>> {
         let shared = self.supervisor.shared();
         let redirect_uri = match &tokens.remote.oauth.redirect_uri {
             Some(fixed) => fixed.clone(),
@@ -273,9 +300,10 @@ impl Walk {
             (Some(_), _) => "the client ID metadata document",
             (None, _) if is_registered => "a stored registration",
             (None, Some(refusal)) => return Err(refusal.clone().context("when last tried")),
+            (None, None) if discovered.is_guessed() => return Ok(None),
             (None, None) => "one is registered at the next sign-in",
         };
-        Ok(format!("{how}; sign-ins return to {redirect_uri}"))
+        Ok(Some(format!("{how}; sign-ins return to {redirect_uri}")))
     }
 
     /// A server that asks for a sign-in has answered properly, and the later steps follow that up.

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use mcpkeep_core::{Code, Error, Result, ServerName, ServerSpec, Source, Status, parse_http_url};
+use mcpkeep_core::{
+    Code, Error, OAuthSettings, Result, ServerName, ServerSpec, Source, Status, parse_http_url,
+};
 use mcpkeep_store::Key;
 use serde::Serialize;
 
@@ -34,7 +36,8 @@ impl Agent {
     /// Stores a server, connects, and returns the outcome of that attempt.
     ///
     /// Repeating it is safe: it takes over the spec's options, and asks again unless the server is
-    /// ready. It refuses a change of URL or command, or one that would cost the sign-in; those take
+    /// ready. The same program may get other arguments. It refuses another URL or program, such as
+    /// another package for `npx`, or a change that would cost the sign-in; those take
     /// [`Agent::replace`].
     pub async fn add(&self, name: &str, spec: ServerSpec) -> Result<Status> {
         self.put(name, spec, false).await
@@ -43,6 +46,33 @@ impl Agent {
     /// As [`Agent::add`], whatever has that name now. A grant that is left unused is revoked.
     pub async fn replace(&self, name: &str, spec: ServerSpec) -> Result<Status> {
         self.put(name, spec, true).await
+    }
+
+    /// What [`Agent::replace`] would drop that no spec shows, in words for a person. It changes
+    /// nothing, and fails for a spec that would be refused.
+    #[doc(hidden)]
+    pub async fn preview_replace(
+        &self,
+        name: &str,
+        mut spec: ServerSpec,
+    ) -> Result<Vec<&'static str>> {
+        self.admit(&mut spec)?;
+        self.locate(&spec)?;
+        let supervisor = self.roster.get_fresh(name).await?;
+        let old = supervisor.row()?;
+        let mut row = ServerRow::clone(&old);
+        row.client = None;
+        row.set_spec(&supervisor.name, spec);
+        let signs_out = supervisor.status().signed_in && row.account != old.account;
+        let client = old
+            .client
+            .as_ref()
+            .map(|_| "the OAuth client that was given for it");
+        Ok(signs_out
+            .then_some("its sign-in")
+            .into_iter()
+            .chain(client)
+            .collect())
     }
 
     /// The stored spec, secrets included, with its variables unresolved.
@@ -152,14 +182,26 @@ impl Agent {
             old.iter()
                 .try_for_each(|old| self.refuse_if_managed(&name, old))?;
             let mut row = old.cloned().unwrap_or_else(|| self.new_row(Source::Manual));
-            if old.is_some() && !row.has_target_of(&spec) {
-                if !replace {
-                    return Err(needs_replace(&name, "already has another URL or command"));
-                }
+            if old.is_some() && !replace && !row.spec.is_same_server(&spec) {
+                let why = match spec.command.is_some() && spec.command == row.spec.command {
+                    true => "already runs another program with that command",
+                    false => "already has another URL or command",
+                };
+                return Err(needs_replace(&name, why));
+            }
+            if replace && !row.has_target_of(&spec) {
                 row.source = Source::Manual;
             }
-            (row.switch, row.found_at) = (None, found_at.clone());
-            row.client.take_if(|_| replace);
+            // A person's disable also holds against a reconcile, so it stays while the server is off.
+            row.switch.take_if(|is_on| *is_on || !spec.disabled);
+            row.found_at.clone_from(&found_at);
+            if replace {
+                row.client = None;
+            } else if names_same_client(&row.spec.oauth, &spec.oauth) {
+                // Otherwise `set_spec` takes any new setting for a new provider, and drops the
+                // client that a person gave.
+                row.spec.oauth = spec.oauth.clone();
+            }
             row.set_spec(&name, spec.clone());
             if let Some(old) = old.filter(|old| !replace && old.account != row.account)
                 && edit
@@ -274,6 +316,13 @@ impl Agent {
             )),
         }
     }
+}
+
+/// Whether both settings lead to the same provider, and name the same client there or none.
+fn names_same_client(a: &OAuthSettings, b: &OAuthSettings) -> bool {
+    (&a.issuer, &a.metadata_url) == (&b.issuer, &b.metadata_url)
+        && (&a.client_id, &a.client_metadata_url) == (&b.client_id, &b.client_metadata_url)
+        && (&a.client_secret, &a.private_key) == (&b.client_secret, &b.private_key)
 }
 
 fn needs_replace(name: &ServerName, why: &str) -> Error {

@@ -42,11 +42,7 @@ impl Remote {
             url_digest: digest([url.as_str()]),
             url,
             headers: header_map(spec)?,
-            reach: if spec.trusted {
-                Reach::any()
-            } else {
-                settings.untrusted_reach.clone()
-            },
+            reach: reach_of(spec, settings).allow_http(spec.allow_http),
             oauth,
             operators_issuer,
             trusted: spec.trusted,
@@ -71,6 +67,17 @@ impl Remote {
     /// Whether the client acts for itself, with no person to sign in.
     pub fn acts_alone(&self) -> bool {
         self.oauth.grant_type == GrantType::ClientCredentials
+    }
+}
+
+fn reach_of(spec: &ServerSpec, settings: &Settings) -> Reach {
+    if spec.trusted {
+        Reach::any()
+    } else if spec.by_local_user && settings.store_is_local {
+        // The exemption is for a person's own machine, so it does not follow a store that is shared.
+        Reach::all_but_link_local()
+    } else {
+        settings.untrusted_reach.clone()
     }
 }
 

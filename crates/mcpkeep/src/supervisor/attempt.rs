@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use mcpkeep_core::lifecycle::{Event, Run};
 use mcpkeep_core::{Class, Code, Error, Result, ServerSpec};
-use mcpkeep_wire::http::Reach;
 use mcpkeep_wire::{Connection, Dialect, Failure, Launch, Options, Target, TokenSource, Wire};
 
 use super::children::CountingSpawner;
@@ -93,15 +92,7 @@ impl Supervisor {
         let (row, account_row) = intent.rows()?;
         let settings = &self.shared().settings;
         let spec = Plan::resolve(row.spec_in_force(), settings)?;
-        let mut remote = Remote::of(&spec, settings)?;
-        // The exemption is for a person's own machine, so it does not follow a store that is shared.
-        if let Some(remote) = remote
-            .as_mut()
-            .filter(|_| spec.by_local_user && !spec.trusted && settings.store_is_local)
-        {
-            remote.reach = Reach::all_but_link_local();
-        }
-        let remote = remote.map(Arc::new);
+        let remote = Remote::of(&spec, settings)?.map(Arc::new);
         let mut tokens = None;
         if let (Some(account), Some(remote)) = (intent.account, remote.clone()) {
             let auth = account

@@ -3,6 +3,7 @@
 mod challenge;
 mod dialling;
 mod guard;
+mod plain_http;
 mod pooling;
 mod proxy;
 mod redirects;

@@ -1,3 +1,7 @@
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use mcpkeep_core::Code;
 use tokio::io::AsyncWriteExt;
 
@@ -70,15 +74,12 @@ async fn the_proxy_itself_may_be_behind_tls() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn plain_http_is_forwarded_even_for_a_name_that_only_the_proxy_knows() {
+async fn trusted_plain_http_is_forwarded_even_for_a_name_that_only_the_proxy_knows() {
     let world = World::new();
     let mut listener = world.listen(PROXY, 80);
     let client = world.client_with(proxy(), &[]);
     let serve = async { read_head(&mut listener.recv().await.unwrap()).await };
-    let (_, head) = tokio::join!(
-        client.send(get_within("http://far.test:81/mcp?a=1", Reach::public())),
-        serve
-    );
+    let (_, head) = tokio::join!(client.send(get("http://far.test:81/mcp?a=1")), serve);
     assert!(
         head.starts_with("GET http://far.test:81/mcp?a=1 HTTP/1.1\r\nhost: far.test:81\r\n"),
         "{head}"
@@ -194,4 +195,115 @@ async fn the_environment_chooses_the_proxy() {
         world.dialled(),
         ["10.0.0.8:1", "10.0.0.8:2", "203.0.113.9:443"]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_proxy_cannot_resolve_a_limited_plain_request_to_another_address() {
+    let world = World::new();
+    let (site, client) = (world.site(PROXY).await, world.client_with(proxy(), &[]));
+    // This leaves an idle connection on which the proxy would be given the name.
+    client
+        .send(get(SERVER))
+        .await
+        .unwrap()
+        .bytes(1024)
+        .await
+        .unwrap();
+    let mut listener = world.listen(PROXY, 80);
+    let serve = async {
+        let mut stream = listener.recv().await.unwrap();
+        let head = read_head(&mut stream).await;
+        stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+        site.serve_http(stream);
+        head
+    };
+    let limited = fetch(&client, get_within(SERVER, Reach::public()));
+    let both = tokio::time::timeout(Duration::from_secs(60), async {
+        tokio::join!(limited, serve)
+    });
+    let (body, head) = both.await.unwrap();
+
+    assert_eq!(body.unwrap(), "hello");
+    assert!(head.starts_with("CONNECT 203.0.113.1:80 "), "{head}");
+    let inner = site.requests().pop().unwrap();
+    let headers = ["host", "proxy-authorization"].map(|name| inner.header(name));
+    assert_eq!(headers, [Some("mcp.test"), None]);
+
+    let unknown = client.send(get_within("http://far.test/", Reach::public()));
+    let failure = unknown.await.unwrap_err();
+    assert!(
+        failure.to_string().contains("cannot be checked"),
+        "{failure}"
+    );
+    assert_eq!(world.dialled().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_loopback_is_dialled_round_the_proxy() {
+    let world = World::new();
+    world.name("mixed.test", &[PUBLIC, "127.0.0.1", "64:ff9b::7f00:1"]);
+    let client = world.client_with(proxy(), &[]);
+    client.send(get("http://mixed.test/")).await.unwrap_err();
+    assert_eq!(world.dialled(), ["127.0.0.1:80"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn credentials_need_no_percent_encoding() {
+    if !in_environment(&[("HTTP_PROXY", r"http://CORP\me:p@s/s#1@10.0.0.8:8080/")]) {
+        return;
+    }
+    let world = World::new();
+    let mut listener = world.listen(PROXY, 8080);
+    let client = world.client_with(Proxy::FromEnvironment, &[]);
+    let serve = async { read_head(&mut listener.recv().await.unwrap()).await };
+    let both = async { tokio::join!(client.send(get(SERVER)), serve) };
+    let (_, head) = tokio::time::timeout(Duration::from_secs(60), both)
+        .await
+        .unwrap();
+    let expected = BASE64_STANDARD.encode(r"CORP\me:p@s/s#1");
+    assert!(head.contains(&format!("Basic {expected}\r\n")), "{head}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_proxy_that_cannot_be_used_is_named_and_never_gone_round() {
+    if !in_environment(&[
+        ("ALL_PROXY", "socks://me:hush@10.0.0.8"),
+        ("https_proxy", "http://me:hush@10.0.0.8:port"),
+    ]) {
+        return;
+    }
+    let world = World::new();
+    let client = world.client_with(Proxy::FromEnvironment, &[]);
+    for (target, variable) in [(SERVER, "ALL_PROXY"), ("https://mcp.test/", "https_proxy")] {
+        let shown = format!("{:?}", client.send(get(target)).await.unwrap_err());
+        assert!(
+            shown.contains(variable) && !shown.contains("hush"),
+            "{shown}"
+        );
+    }
+    assert_eq!(world.dialled(), [""; 0]);
+
+    let _site = world.site("127.0.0.1").await;
+    let local = fetch(&client, get("http://127.0.0.1/mcp")).await;
+    assert_eq!(local.unwrap(), "hello");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_empty_variable_is_unset_and_no_proxy_takes_a_wildcard() {
+    if !in_environment(&[
+        ("HTTP_PROXY", ""),
+        ("http_proxy", "http://10.0.0.8:2"),
+        ("NO_PROXY", " "),
+        ("no_proxy", "*.corp.test"),
+        ("REQUEST_METHOD", "GET"),
+    ]) {
+        return;
+    }
+    let world = World::new();
+    world.name("a.corp.test", &["10.1.2.3"]);
+    let client = world.client_with(Proxy::FromEnvironment, &[]);
+    for target in [SERVER, "http://a.corp.test/"] {
+        client.send(get(target)).await.unwrap_err();
+    }
+    assert_eq!(world.dialled(), ["10.0.0.8:2", "10.1.2.3:80"]);
 }

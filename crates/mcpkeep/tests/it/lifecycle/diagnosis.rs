@@ -1,7 +1,7 @@
 //! `diagnose` names the step that fails, and disturbs nothing.
 
 use mcpkeep::{Agent, Code, Outcome};
-use mcpkeep_testkit::{Reply, StoreCall};
+use mcpkeep_testkit::{Reply, Request, StoreCall};
 
 use super::scene::*;
 
@@ -67,4 +67,33 @@ async fn each_fault_of_a_local_server_is_found_at_its_own_step() {
     assert_stops_at(&process, "command", Code::CommandNotFound).await;
 
     assert_echoes(&process).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_is_out_of_reach_fails_at_its_own_step() {
+    let mut scene = Scene::new(Shape::Http).await;
+    scene.spec.trusted = false;
+    let process = scene.ready().await;
+
+    scene.world.network.set_name("docs.test", &["10.1.2.3"]);
+    assert_stops_at(&process, "address", Code::AddressBlocked).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn guessed_oauth_endpoints_never_pass() {
+    let mut scene = Scene::new(Shape::Http).await;
+    let is_mcp = |request: &Request| request.path == "/mcp";
+    scene.server.intercept(is_mcp).reply(Reply::status(401));
+    let process = scene.world.open().await;
+
+    // Registering has shown that the default endpoints are not there.
+    scene.add(&process).await;
+    assert_stops_at(&process, "discovery", Code::OAuthUnavailable).await;
+
+    // With a client of its own, nothing has tried them.
+    scene.spec.oauth.client_id = Some("mine".into());
+    scene.add(&process).await;
+    let steps = process.diagnose(NAME).await.unwrap().steps;
+    let discovery = steps.iter().find(|it| it.step == "discovery").unwrap();
+    assert_eq!(discovery.outcome, Outcome::Skipped, "{discovery:?}");
 }

@@ -1,9 +1,10 @@
-//! Changing the headers or environment of a server that is connected.
+//! Changing a connected server's headers, arguments or environment, and where headers may go.
 
 use mcpkeep::{Code, ListKind};
-use mcpkeep_testkit::Tool;
+use mcpkeep_testkit::{TestServer, Tool};
 
 use super::scene::*;
+use crate::world::spec;
 
 fn use_token(scene: &mut Scene, token: &str) {
     let spec = scene.spec.clone();
@@ -90,4 +91,70 @@ async fn truthful_status_a_server_found_down_while_listing_again_is_not_ready() 
     scene.add(&process).await;
 
     within(MINUTE, process.wait_for_state(NAME, "retrying")).await;
+}
+
+/// A server on plain HTTP, whose name resolves to this address.
+async fn on_plain_http(address: &str) -> Scene {
+    let mut scene = Scene::new(Shape::Http).await;
+    scene.world.network.set_name("plain.test", &[address]);
+    scene.server = TestServer::builder().in_memory("http://plain.test");
+    scene.world.network.mount(&scene.server);
+    scene.spec = spec(&scene.server);
+    scene
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_header_or_a_key_in_the_url_goes_to_a_public_http_address_only_with_allow_http() {
+    for in_url in [false, true] {
+        let mut scene = on_plain_http("203.0.113.1").await;
+        match in_url {
+            true => scene.spec.url = Some(format!("{}?api_key=k", scene.server.url())),
+            false => use_token(&mut scene, "t"),
+        }
+        let process = scene.world.open().await;
+
+        let status = scene.add(&process).await;
+        assert_eq!(standing(&status), ("failed", Some(Code::AddressBlocked)));
+        assert!(scene.world.network.dialled().is_empty());
+
+        scene.spec.allow_http = true;
+        assert_ready(&scene.add(&process).await);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_header_is_not_sent_on_an_open_public_http_connection() {
+    let mut scene = on_plain_http("203.0.113.1").await;
+    let process = scene.ready().await;
+
+    scene.spec = scene.spec.with_header("X-Key", "k");
+    scene.add(&process).await;
+
+    fails_with(Code::AddressBlocked, call(&process, "echo").await);
+    let leaked = scene
+        .server
+        .requests_where(|it| it.header("x-key").is_some());
+    assert!(leaked.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn headers_go_over_plain_http_to_this_machine_and_to_private_addresses() {
+    for address in ["127.0.0.1", "10.1.2.3"] {
+        let mut scene = on_plain_http(address).await;
+        use_token(&mut scene, "t");
+        assert_echoes(&*scene.ready().await).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_same_program_takes_new_arguments_and_keeps_its_tool_switches() {
+    let mut scene = Scene::new(Shape::Child).await;
+    let process = scene.ready().await;
+    process.set_tool_enabled(NAME, "echo", false).await.unwrap();
+
+    scene.spec.args.push("--verbose".into());
+    assert_ready(&scene.add(&process).await);
+
+    assert_eq!(scene.world.spawner.launches()[1].args, scene.spec.args);
+    fails_with(Code::ToolDenied, call(&process, "echo").await);
 }

@@ -95,3 +95,56 @@ async fn secrets_stay_put_a_redirect_to_another_origin_is_not_followed() {
     let leaked = bystander.requests_where(|it| it.header("x-key").is_some());
     assert!(leaked.is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn secrets_stay_put_when_one_is_in_the_urls_path() {
+    let path = format!("/api/mcp/s/{MARKER}/mcp");
+    let scene = Scene::with(Shape::Http, |server| server.path(&path)).await;
+    let process = scene.ready().await;
+    let mut shown = String::new();
+    let mut look = async || {
+        let status = process.reconnect(NAME).await.unwrap();
+        let (called, steps) = (call(&process, "echo").await, process.diagnose(NAME).await);
+        shown += &format!("{status:?} {called:?} {steps:?}");
+    };
+
+    look().await;
+    let encoded = path.replace('/', "%2F").replace('-', "%2d");
+    let echo = Reply::text(404, format!("Cannot POST {path}; see /help?from={encoded}"));
+    scene.server.intercept(|_| true).reply(echo);
+    look().await;
+    scene.server.stop().await;
+    look().await;
+
+    assert!(shown.contains("Cannot POST /api/mcp/s/[redacted]/mcp"));
+    assert!(!shown.contains("7d1f"), "{shown}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn secrets_stay_put_when_a_server_decodes_a_header_or_a_child_echoes_its_arguments() {
+    for shape in [Shape::Http, Shape::Child] {
+        let mut scene = Scene::new(shape).await;
+        match shape {
+            // `me:hush-7d1f`
+            Shape::Http => {
+                scene.spec = scene
+                    .spec
+                    .with_header("Authorization", "Basic bWU6aHVzaC03ZDFm")
+            }
+            _ => scene
+                .spec
+                .args
+                .push(format!("postgres://me:{MARKER}@db.test/shop")),
+        }
+        let complaint = format!("wrong password {MARKER}\n");
+        scene
+            .server
+            .intercept(|_| true)
+            .reply(Reply::text(500, &complaint));
+        scene.world.spawner.install_crashing(NAME, &complaint);
+
+        let shown = format!("{:?}", scene.add(&*scene.world.open().await).await);
+
+        assert!(shown.contains("wrong password [redacted]"), "{shown}");
+    }
+}

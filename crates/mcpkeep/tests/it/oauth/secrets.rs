@@ -1,9 +1,11 @@
 //! Where tokens, codes and headers go, and where they do not.
 
-use mcpkeep_testkit::{Reply, Request, SECRET_MARKER, TestServer};
+use mcpkeep::Code;
+use mcpkeep_testkit::{Client, Reply, Request, SECRET_MARKER, TestIssuer, TestServer};
 use serde_json::json;
 
 use super::scene::*;
+use crate::world::spec;
 
 #[tokio::test]
 async fn secrets_stay_put_encrypted_in_the_files_and_out_of_every_view() {
@@ -73,4 +75,72 @@ async fn secrets_stay_put_when_the_issuer_redirects_or_its_metadata_changes() {
     process.remove(NAME).await.unwrap();
     assert!(!scene.issuer.grants()[0].alive);
     assert_eq!(bystander.requests().len(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn secrets_stay_put_no_token_goes_to_a_public_http_address_without_allow_http() {
+    let mut scene = Scene::new().await;
+    let server = TestServer::builder().protected_by(&scene.issuer);
+    scene.server = server.in_memory("http://plain.test");
+    scene.world.network.mount(&scene.server);
+    scene.spec = spec(&scene.server);
+    let has_token = |request: &Request| request.header("authorization").is_some();
+
+    let process = scene.world.open().await;
+    assert_state(&scene.add(&process).await, "failed", Code::AddressBlocked);
+    assert_eq!(scene.issuer.requests().len(), 0);
+    let _ = process.set_token(NAME, "pasted").await;
+    assert_eq!(
+        echo(&process).await.unwrap_err().code(),
+        Code::AddressBlocked
+    );
+    assert_eq!(scene.server.requests_where(has_token).len(), 0);
+    process.remove(NAME).await.unwrap();
+    process.manager.shutdown().await;
+
+    scene.spec.allow_http = true;
+    scene.signed_in().await.manager.shutdown().await;
+    scene.server.clear_requests();
+
+    // A sign-in that is already stored waits, unused, for the option.
+    let process = scene.world.open().await;
+    scene.spec.allow_http = false;
+    assert_state(&scene.add(&process).await, "failed", Code::AddressBlocked);
+    assert_eq!(scene.server.requests_where(has_token).len(), 0);
+    scene.spec.allow_http = true;
+    assert!(scene.add(&process).await.state.is_ready());
+}
+
+#[tokio::test(start_paused = true)]
+async fn secrets_stay_put_when_metadata_repeats_the_urls_path() {
+    let scene = Scene::with_server(TestServer::builder().path("/s/hush-7d1f/mcp")).await;
+    let other = json!("https://other.test/hush-7d1f");
+    scene.server.set_resource_metadata("resource", other);
+    let process = scene.world.open().await;
+
+    let status = scene.add(&process).await;
+
+    let shown = format!("{status:?} {:?}", process.diagnose(NAME).await);
+    assert!(
+        shown.contains("other.test") && !shown.contains("7d1f"),
+        "{shown}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn adding_a_scope_keeps_a_persons_client_and_another_provider_does_not_get_it() {
+    let issuer = TestIssuer::builder().without_registration();
+    let mut scene = Scene::with_issuer(issuer.client(Client::confidential("mine", "hush"))).await;
+    let process = scene.world.open().await;
+    scene.add(&process).await;
+    let given = process.set_client(NAME, "mine", Some("hush".into()));
+    given.await.unwrap();
+
+    scene.configure(json!({"scopes": ["read"]}));
+    let status = process.add(NAME, scene.spec.clone()).await.unwrap();
+    assert!(link_of(&status).url().contains("client_id=mine"));
+
+    scene.configure(json!({"issuer": "https://other.test"}));
+    process.add(NAME, scene.spec.clone()).await.unwrap();
+    assert!(!scene.world.unsealed().await.contains("hush"));
 }
