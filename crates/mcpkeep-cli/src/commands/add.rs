@@ -1,8 +1,6 @@
 //! `mcpkeep add`
 
-use std::path::Path;
-
-use mcpkeep::{Agent, Code, DEFAULT_NAME, Error, Result, ServerName, ServerSpec, Status};
+use mcpkeep::{Agent, Code, DEFAULT_NAME, Error, Result, ServerName, ServerSpec, State, Status};
 
 use crate::catalog_args::CatalogArgs;
 use crate::context::Context;
@@ -11,7 +9,7 @@ use crate::input;
 use crate::output::spinner::spin;
 use crate::output::status;
 use crate::sign_in::{self, Waited};
-use crate::spec::{FORMS, SpecOptions};
+use crate::spec::{FORMS, SpecOptions, settings};
 
 /// Store a server, connect, and sign in if it asks
 #[derive(clap::Args)]
@@ -24,14 +22,18 @@ Examples:
   mcpkeep add files --deny-tool 'write_*' -- npx -y @modelcontextprotocol/server-filesystem ~/notes
 
 Repeating it is safe: the options that you give are added to those stored, as in
-  mcpkeep add internal --timeout 300"
+  mcpkeep add internal --timeout 300
+The same program may be given other arguments, and keeps its options."
 )]
 pub struct Args {
     /// A short name, which becomes the prefix of its tools; alone, an id from `mcpkeep search`
     name: String,
-    /// Start afresh: drop the stored options, and allow another URL or command
+    /// Start afresh, with any URL or program. Lists what that drops, and asks at a terminal
     #[arg(long)]
     replace: bool,
+    /// Replace without asking
+    #[arg(short, long, requires = "replace")]
+    yes: bool,
     /// Print the status instead of going on to sign in
     #[arg(long)]
     no_login: bool,
@@ -52,13 +54,30 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         .open(context.builder()?.answer_callbacks(signs_in))
         .await?;
     let agent = context.agent().await?;
+    let change = match Change::prepare(context, &agent, name, &args).await {
+        Ok(change) => change,
+        Err(error) => return Ok(context.output.refuse(&error)),
+    };
+    if !change.dropped.is_empty() {
+        let list = change.dropped.join("\n  ");
+        context
+            .output
+            .note(format!("Replacing {name} drops:\n  {list}"));
+        if !args.yes && input::is_attended() && !input::agrees("Replace it?").await {
+            context.output.note("Nothing was changed.");
+            return Ok(Exit::Failed);
+        }
+    }
     let doing = format!("Connecting to {name}");
-    let mut status = match spin(&agent, &doing, store(context, &agent, name, &args)).await {
+    let mut status = match spin(&agent, &doing, change.store(&agent, name, &args)).await {
         Ok(status) => status,
         Err(error) => return Ok(context.output.refuse(&error)),
     };
-    if let Ok(spec) = agent.spec(name).await {
-        warn_of_relative_paths(context, &spec);
+    if !change.kept.is_empty() {
+        let list = change.kept.join(", ");
+        context
+            .output
+            .note(format!("{name} has new arguments, and keeps {list}."));
     }
     if let Some(link) = status.state.link().filter(|_| signs_in) {
         status = match sign_in::wait(context, name, link.clone(), !args.no_browser).await {
@@ -76,38 +95,76 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-async fn store(context: &Context, agent: &Agent, name: &str, args: &Args) -> Result<Status> {
-    let given = args.spec.target()?;
-    let stored = match agent.spec(name).await {
-        Err(error) if args.replace || error.code() == Code::UnknownServer => None,
-        stored => Some(stored?),
-    };
-    let names_no_target = given.is_none();
-    let (target, key_variable) = match given {
-        Some(target) => (target, None),
-        // The catalog comes first, so that a key that is meant for its entry goes to no namesake.
-        None => match (from_catalog(context, name, &args.catalog).await, &stored) {
-            (Err(error), Some(stored)) if error.code() == Code::UnknownServer => {
-                (as_it_is(stored, args.replace)?, None)
+/// What is to be stored, and what that does to the server that has the name now.
+struct Change {
+    spec: ServerSpec,
+    names_no_target: bool,
+    /// What `--replace` loses.
+    dropped: Vec<String>,
+    /// What a program that gets new arguments carries over.
+    kept: Vec<String>,
+}
+
+impl Change {
+    async fn prepare(context: &Context, agent: &Agent, name: &str, args: &Args) -> Result<Self> {
+        let given = args.spec.target()?;
+        let stored = match agent.spec(name).await {
+            Err(error) if error.code() == Code::UnknownServer => None,
+            Err(error) if error.code() == Code::UnreadableRecord && args.replace => None,
+            stored => {
+                let mut stored = stored?;
+                // A person's enable or disable outranks what the spec says.
+                stored.disabled = matches!(agent.status(name).await?.state, State::Disabled);
+                Some(stored)
             }
-            (entry, _) => entry?,
-        },
-    };
-    let spec = args.spec.spec(target, stored.filter(|_| !args.replace))?;
-    if let Some(variable) = key_variable {
-        require_key(&spec, name, &variable)?;
+        };
+        let names_no_target = given.is_none();
+        let (target, key_variable) = match given {
+            Some(target) => (target, None),
+            // The catalog comes first, so that a key that is meant for its entry goes to no namesake.
+            None => match (from_catalog(context, name, &args.catalog).await, &stored) {
+                (Err(error), Some(stored)) if error.code() == Code::UnknownServer => {
+                    (as_it_is(stored, args.replace)?, None)
+                }
+                (entry, _) => entry?,
+            },
+        };
+        let base = stored.as_ref().filter(|_| !args.replace);
+        let spec = args.spec.spec(target, base)?;
+        if let Some(variable) = key_variable {
+            require_key(&spec, name, &variable)?;
+        }
+        let (mut dropped, mut kept) = (Vec::new(), Vec::new());
+        match &stored {
+            Some(stored) if args.replace => {
+                let unseen = agent.preview_replace(name, spec.clone()).await?;
+                dropped = settings::dropped(stored, &spec);
+                dropped.extend(unseen.into_iter().map(str::to_owned));
+            }
+            Some(stored) if stored.args != spec.args => kept = settings::kept(stored, &spec),
+            _ => {}
+        }
+        Ok(Self {
+            spec,
+            names_no_target,
+            dropped,
+            kept,
+        })
     }
-    let added = match args.replace {
-        true => agent.replace(name, spec).await,
-        false => agent.add(name, spec).await,
-    };
-    added.map_err(|error| match error.code() {
-        Code::ServerExists if names_no_target => error.with_hint(
-            "to change the stored server, repeat its URL or command; \
-             --replace puts the catalog's entry of this name in its place",
-        ),
-        _ => error,
-    })
+
+    async fn store(&self, agent: &Agent, name: &str, args: &Args) -> Result<Status> {
+        let added = match args.replace {
+            true => agent.replace(name, self.spec.clone()).await,
+            false => agent.add(name, self.spec.clone()).await,
+        };
+        added.map_err(|error| match error.code() {
+            Code::ServerExists if self.names_no_target => error.with_hint(
+                "to change the stored server, repeat its URL or command; \
+                 --replace puts the catalog's entry of this name in its place",
+            ),
+            _ => error,
+        })
+    }
 }
 
 /// Replacing vouches for a URL or command, so it takes one that the person has written out.
@@ -156,13 +213,4 @@ fn require_key(spec: &ServerSpec, name: &str, variable: &str) -> Result<()> {
             .with_hint(format!("set {variable} wherever mcpkeep runs")));
     }
     Ok(())
-}
-
-fn warn_of_relative_paths(context: &Context, spec: &ServerSpec) {
-    let is_file_here = |arg: &&String| Path::new(arg).is_relative() && Path::new(arg).is_file();
-    if let (None, Some(arg)) = (&spec.cwd, spec.args.iter().find(is_file_here)) {
-        context.output.warn(format!(
-            "`{arg}` will not be found from another folder; repeat this command with `--cwd .` before the `--`"
-        ));
-    }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use mcpkeep::{Agent, Class, Result, ServerName, ServerSpec};
 use serde::Serialize;
 
+use super::plain_http::needs_allow_http;
 use super::read::{Listing, Server, Skip};
 use super::{Host, Stored, matching, names};
 
@@ -67,7 +68,7 @@ impl Import {
                 reason: None,
                 notes: Vec::new(),
             };
-            let index = match (entry.server, pair) {
+            let index = match (entry.server.map(keep_plain_http), pair) {
                 (Ok(server), Some(index)) => Some(self.join(index, &server, &mut line)),
                 (Ok(server), None) => {
                     Some(self.add(server, listing.host, &own_names, &mut line)?)
@@ -178,6 +179,18 @@ impl Import {
         };
         self.lines.into_iter().map(finish).collect()
     }
+}
+
+/// A server that worked in its host goes on working, though we would refuse it by default.
+fn keep_plain_http(mut server: Server) -> Server {
+    if !server.states_allow_http {
+        server.spec.allow_http = needs_allow_http(&server.spec);
+    }
+    if server.spec.allow_http {
+        let note = "`allow_http` is set: its credentials travel unencrypted, as they did before";
+        server.notes.push(note.to_owned());
+    }
+    server
 }
 
 fn notes(server: &Server) -> Vec<String> {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use mcpkeep::{OAuthSettings, Secret, ServerSpec, Transport};
 
 use super::Stored;
+use super::plain_http::needs_allow_http;
 use super::read::Entry;
 
 /// For each entry of one file, the index of the known server that it is.
@@ -68,6 +69,7 @@ pub fn merge(kept: &mut ServerSpec, other: &ServerSpec) {
     kept.timeout = longest(kept.timeout, other.timeout);
     kept.startup_timeout = longest(kept.startup_timeout, other.startup_timeout);
     kept.disabled &= other.disabled;
+    kept.allow_http |= other.allow_http;
     kept.pin_tools |= other.pin_tools;
     if kept.transport == Transport::Auto {
         kept.transport = other.transport;
@@ -83,6 +85,10 @@ pub fn lacking(stored: &ServerSpec, entry: &ServerSpec) -> Option<String> {
     let allows_fewer = !entry.allow_tools.is_empty() && stored.allow_tools.is_empty();
     let settings = [
         ("tool filter", denies_more || allows_fewer),
+        (
+            "use of plain HTTP",
+            needs_allow_http(entry) && !stored.allow_http,
+        ),
         (
             "OAuth settings",
             entry.oauth != stored.oauth && entry.oauth != OAuthSettings::default(),

@@ -11,6 +11,7 @@ pub mod install;
 pub mod matching;
 pub mod names;
 pub mod places;
+mod plain_http;
 pub mod read;
 pub mod references;
 pub mod secrets;

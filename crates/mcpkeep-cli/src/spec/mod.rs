@@ -1,6 +1,7 @@
 //! From the options of `add` to a spec.
 
 mod oauth;
+pub mod settings;
 
 use std::path::Path;
 use std::time::Duration;
@@ -42,7 +43,8 @@ pub struct SpecOptions {
     /// Set a variable for the program (repeatable); '${VAR}' is read each time it starts
     #[arg(short, long, value_name = "K=V", help_heading = "Local servers")]
     env: Vec<String>,
-    /// The program's working directory [default: that of whichever mcpkeep starts it]
+    /// The program's working directory [default: this one if an argument is a file here, else
+    /// that of whichever mcpkeep starts it]
     #[arg(long, value_name = "DIR", help_heading = "Local servers")]
     cwd: Option<String>,
 
@@ -54,6 +56,9 @@ pub struct SpecOptions {
         help_heading = "Remote servers"
     )]
     header: Vec<String>,
+    /// Let headers and tokens go to a public address over plain HTTP, where others can read them
+    #[arg(long, help_heading = "Remote servers")]
+    allow_http: bool,
     /// Which transport to use [default: auto]
     #[arg(long, help_heading = "Remote servers")]
     transport: Option<RemoteTransport>,
@@ -91,23 +96,33 @@ impl SpecOptions {
         Ok(Some(target.trusted()))
     }
 
-    /// `target` with these options. If `stored` has the same URL or command, they are laid over that,
-    /// so that repeating `add` loses nothing.
-    pub fn spec(&self, target: ServerSpec, stored: Option<ServerSpec>) -> Result<ServerSpec> {
-        let mut spec = match stored.filter(|stored| is_same_target(stored, &target)) {
-            Some(stored) if stored.clone().trusted() == target => target,
+    /// `target` with these options. If `stored` has the same URL or program, they are laid over
+    /// that, so that repeating `add` loses nothing.
+    pub fn spec(&self, target: ServerSpec, stored: Option<&ServerSpec>) -> Result<ServerSpec> {
+        let same = stored.filter(|stored| stored.is_same_server(&target));
+        let same = same.cloned().map(|mut same| {
+            same.args.clone_from(&target.args);
+            same
+        });
+        let mut spec = match same {
+            Some(same) if same.clone().trusted() == target => target,
             // Its trust stays as it is: a stranger's `${VAR}` must not come to be read.
-            Some(stored) => stored,
+            Some(same) => same,
             None => target,
         };
         self.lay_over(&mut spec)?;
+        // Hosts start the server from other folders, where a script's relative path would be lost.
+        let is_file_here = |arg: &String| Path::new(arg).is_relative() && Path::new(arg).is_file();
+        if spec.cwd.is_none() && self.command.iter().skip(1).any(is_file_here) {
+            spec.cwd = Some(absolute(".")?);
+        }
         Ok(spec)
     }
 
     fn lay_over(&self, spec: &mut ServerSpec) -> Result<()> {
         spec.pin_tools |= self.pin_tools;
         spec.managed |= self.managed;
-        spec.disabled = false;
+        spec.allow_http |= self.allow_http;
         for header in &self.header {
             let (name, value) = split_header(header)?;
             spec.headers
@@ -154,10 +169,6 @@ impl SpecOptions {
             None => absolute(program),
         }
     }
-}
-
-fn is_same_target(a: &ServerSpec, b: &ServerSpec) -> bool {
-    (&a.url, &a.command, &a.args) == (&b.url, &b.command, &b.args)
 }
 
 /// Links are not followed: a virtual environment's `python` works only under its own path.

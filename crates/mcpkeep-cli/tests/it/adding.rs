@@ -1,7 +1,7 @@
 use mcpkeep_testkit::{
     Client, Request, StdioServer, TestIssuer, TestServer, Tool, root_certificate_pem,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::home::{Home, local};
 
@@ -236,4 +236,154 @@ async fn a_header_copied_with_a_no_break_space_is_refused_for_that() {
         refused.shows("not ASCII") && !refused.shows("s3cr3t"),
         "{refused:#?}"
     );
+}
+
+#[tokio::test]
+async fn new_arguments_for_the_same_program_keep_all_else() {
+    let (home, program) = (Home::new(), local(&StdioServer::new()));
+    let options = "--env KEY=s3cr3t --deny-tool 'ech*' --timeout 5 --pin-tools";
+    home.json(format!("add box {options} {program}")).await;
+    let mut expected = home.json("export").await;
+
+    let changed = format!(
+        "add box -- {} --exact",
+        program.split_once(" -- ").unwrap().1
+    );
+    let added = home.run(changed).await.exits(0);
+
+    assert!(
+        added.shows("keeps deny_tools `ech*`, the variable KEY") && !added.shows("s3cr3t"),
+        "{added:#?}"
+    );
+    let args = expected["mcpServers"]["box"]["args"].as_array_mut();
+    args.unwrap().push(json!("--exact"));
+    assert_eq!(home.json("export").await, expected);
+    assert_eq!(
+        home.run("call box env").await.exits(0).json()["KEY"],
+        "s3cr3t"
+    );
+    home.run("call box echo text=a").await.exits(2);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_launchers_other_program_gets_none_of_the_first_ones_secrets() {
+    let home = Home::new();
+    std::fs::write(home.path("a.sh"), "").unwrap();
+    std::fs::write(home.path("b.sh"), "echo \"[$KEY]\" > seen").unwrap();
+    home.json("add box --env KEY=s3cr3t -- sh a.sh").await;
+    home.json("add box -- sh a.sh --verbose").await;
+
+    let refused = home.run("add box -- sh b.sh").await.exits(2);
+    assert!(refused.shows("another program"), "{refused:#?}");
+    home.json("add box --replace -- sh b.sh").await;
+    assert_eq!(std::fs::read_to_string(home.path("seen")).unwrap(), "[]\n");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_script_with_a_relative_path_is_found_from_another_folder() {
+    let home = Home::new();
+    std::fs::write(home.path("server.sh"), "echo 'it ran' >&2").unwrap();
+    home.json("add box -- sh server.sh").await;
+
+    let mut elsewhere = home.command("status box");
+    elsewhere.current_dir("/");
+    let status = crate::home::Running::new(elsewhere).finish().await;
+    assert!(status.shows("it ran"), "{status:#?}");
+}
+
+#[tokio::test]
+async fn repeating_add_leaves_a_server_switched_as_it_was() {
+    let server = TestServer::builder().start().await;
+    let home = Home::with(&server).await;
+    for (switch, state) in [("disable", "disabled"), ("enable", "ready")] {
+        home.json(format!("{switch} box")).await;
+        let line = format!("add box {} --timeout 5", server.url());
+        assert_eq!(home.json(line).await["state"], state);
+    }
+}
+
+#[tokio::test]
+async fn replace_lists_what_it_drops_without_any_secret() {
+    let (home, server) = Home::with_protected_server().await;
+    let url = server.url();
+    let options = "-H 'X-Key: s3cr3t' -H 'X-Team: a' --deny-tool a --deny-tool b \
+                   --oauth-param hint=s3cr3t --timeout 5";
+    home.json(format!("add box {url} {options}")).await;
+    home.sign_in().await;
+
+    let line = format!("add box {url} --replace --deny-tool b -H 'x-team: b'");
+    let replaced = home.run(&line).await.exits(0);
+    let list = "Replacing box drops:\n  deny_tools `a`\n  the header x-key\n  \
+                oauth.extra_params.hint\n  timeout\n  its sign-in\n";
+    assert!(
+        replaced.shows(list) && !replaced.shows("s3cr3t"),
+        "{replaced:#?}"
+    );
+    assert!(!home.run(&line).await.exits(0).shows("drops"));
+}
+
+/// The options of `script` are those of util-linux.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn at_a_terminal_replace_asks_first() {
+    let (home, server) = (Home::new(), TestServer::builder().start().await);
+    let add = format!("add box {}", server.url());
+    for (option, answer, code, is_kept) in [
+        ("", "n", 1, true),
+        ("", "y", 0, false),
+        ("--yes", "n", 0, false),
+    ] {
+        home.json(format!("{add} --deny-tool echo")).await;
+        let line = format!("{add} --replace {option}");
+        let replaced = home.at_terminal(answer, &line).await.exits(code);
+        assert!(replaced.shows("deny_tools `echo`"), "{replaced:#?}");
+        assert_eq!(replaced.shows("[y/N]"), option.is_empty());
+        assert_eq!(
+            home.json("export").await.to_string().contains("echo"),
+            is_kept
+        );
+    }
+}
+
+#[tokio::test]
+async fn allow_http_is_stored_and_kept() {
+    let server = TestServer::builder().start().await;
+    let home = Home::with(&server).await;
+    for option in ["--allow-http", "--timeout 5"] {
+        home.json(format!("add box {} {option}", server.url()))
+            .await;
+    }
+    assert_eq!(
+        home.json("export").await["mcpServers"]["box"]["allow_http"],
+        true
+    );
+}
+
+#[tokio::test]
+async fn a_secret_in_the_path_is_in_no_output_or_log() {
+    let path = "/api/mcp/s/hush-7d1f/mcp";
+    let server = TestServer::builder().path(path).start().await;
+    let mut home = Home::new();
+    home.env.insert("MCPKEEP_LOG", "trace".into());
+    let added = home.run(format!("add box {}", server.url())).await;
+    assert!(
+        added.shows("/s/***/mcp") && !added.shows("hush"),
+        "{added:#?}"
+    );
+    server.stop().await;
+    let replace = "add box --replace http://127.0.0.1:1/mcp";
+    for line in [
+        "list",
+        "status box --json",
+        "doctor box",
+        "call box echo",
+        "events",
+        "export",
+        replace,
+    ] {
+        let finished = home.run(line).await;
+        assert!(!finished.shows("hush"), "{line}: {finished:#?}");
+    }
 }

@@ -88,6 +88,10 @@ impl Home {
             command.args(["-c", &format!(r#"{ulimits} && exec "$0" "$@""#), program]);
         }
         command.args(shlex::split(line).expect("balanced quotes"));
+        self.set_up(command)
+    }
+
+    fn set_up(&self, mut command: Command) -> Command {
         command
             .env_clear()
             .envs(&self.env)
@@ -115,6 +119,20 @@ impl Home {
         let finished = running.finish().await;
         self.record(line.as_ref(), &finished);
         finished
+    }
+
+    /// Runs at a terminal, where a person types `answer`. Both streams arrive as stdout.
+    #[cfg(target_os = "linux")]
+    pub async fn at_terminal(&self, answer: &str, line: &str) -> Finished {
+        let program = shlex::try_quote(env!("CARGO_BIN_EXE_mcpkeep")).unwrap();
+        let mut script = Command::new("script");
+        script.args(["--quiet", "--return", "--command"]);
+        script.args([&format!("{program} {line}"), "/dev/null"]);
+        let mut running = Running::new(self.set_up(script));
+        // It stays open, since its end would be typed too.
+        let mut keyboard = running.child.stdin.take().unwrap();
+        let _ = keyboard.write_all(format!("{answer}\n").as_bytes()).await;
+        running.finish().await
     }
 
     /// What a command that must succeed prints under `--json`. It stays out of the transcript.

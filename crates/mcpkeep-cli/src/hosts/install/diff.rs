@@ -2,7 +2,7 @@
 
 use mcpkeep::Result;
 use mcpkeep::internal::TextFile;
-use mcpkeep::internal::redact;
+use mcpkeep::internal::{redact, sensitive};
 use mcpkeep::text::printable;
 use similar::{ChangeTag, TextDiff};
 
@@ -60,6 +60,6 @@ fn safe_line(line: &str, found: &[&str]) -> String {
         .iter()
         .filter_map(|mark| line.find(mark))
         .min();
-    let commented = secrets::tokens(comment.map_or("", |at| &line[at..]));
+    let commented = sensitive::tokens(comment.map_or("", |at| &line[at..]));
     redact(line, present.chain(commented))
 }

@@ -123,6 +123,8 @@ fn read_remote(fields: &mut Fields, server: &mut Server) -> Taken<()> {
     let without_fragment = |url: String| url.split('#').next().map(str::to_owned);
     spec.url = streamable.or(url).and_then(without_fragment);
     spec.account = fields.text("account")?;
+    let allow_http = fields.flag("allow_http")?;
+    (spec.allow_http, server.states_allow_http) = (allow_http == Some(true), allow_http.is_some());
     let mut headers = fields.pairs("headers http_headers")?;
     for (name, variable) in fields.pairs("env_http_headers")? {
         headers.push((name, reference("env_http_headers", &variable, "")?));

@@ -51,6 +51,7 @@ pub fn unwrap(server: &mut Server, place: &Place) -> Taken<()> {
         notes: vec!["unwrapped from mcp-remote".to_owned()],
         unknown: Vec::new(),
         host_keeps: None,
+        states_allow_http: false,
     };
     if let Some(option) = read_arguments(&args, &mut remote, place)? {
         let note = format!("it still runs mcp-remote, since we have nothing like {option}");
@@ -81,7 +82,8 @@ fn read_arguments(args: &[String], remote: &mut Server, place: &Place) -> Taken<
             value.ok_or_else(|| format!("mcp-remote's {option} has no value"))
         };
         match option {
-            "--allow-http" | "--debug" | "--silent" | "--enable-proxy" => {}
+            "--allow-http" => remote.spec.allow_http = true,
+            "--debug" | "--silent" | "--enable-proxy" => {}
             "--auth-timeout" => _ = value()?,
             "--host" => host = value()?,
             "--resource" => remote.spec.oauth.resource = Some(value()?.to_owned()),

@@ -38,6 +38,8 @@ pub struct Server {
     pub unknown: Vec<String>,
     /// Why the host must keep its own entry, though we have this one.
     pub host_keeps: Option<String>,
+    /// Whether the entry has `allow_http`, true or false, which an import then leaves as it is.
+    pub states_allow_http: bool,
 }
 
 /// Why an entry gives no server.
@@ -167,6 +169,7 @@ impl Server {
             notes: Vec::new(),
             unknown: Vec::new(),
             host_keeps: None,
+            states_allow_http: false,
         })
     }
 }

@@ -99,3 +99,16 @@ async fn an_export_keeps_its_time_outs_whatever_it_or_its_servers_are_named() {
         assert_eq!(home.servers(&agent.to_string()).await, servers);
     }
 }
+
+#[tokio::test]
+async fn a_file_that_spells_out_a_hidden_part_of_the_url_keeps_the_other_secrets() {
+    let home = Home::new();
+    let url = "https://a.invalid/s/hush-7d1f/mcp";
+    let file = |key| json!({"box": {"url": url, "headers": {"X-Key": key}, "disabled": true}});
+    home.save("first.json", file("s3cr3t").to_string());
+    home.json("apply first.json").await;
+    assert!(!home.run("export").await.exits(0).shows("hush"));
+
+    home.save("again.json", file("${BOX__X_KEY}").to_string());
+    assert_eq!(home.json("apply again.json").await["changed"], json!([]));
+}

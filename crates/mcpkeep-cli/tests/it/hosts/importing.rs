@@ -207,3 +207,40 @@ async fn a_command_line_that_begins_with_a_path_is_split_where_the_program_ends(
     });
     assert_eq!(home.servers("default").await, expected);
 }
+
+#[tokio::test]
+async fn an_entry_that_sent_credentials_over_plain_http_may_go_on_and_says_so() {
+    let home = Home::new();
+    let keyed = |url: &str| json!({"url": url, "headers": {"X-Key": "k"}});
+    let bridge = |url: &str| json!({"command": "npx", "args": ["mcp-remote", url, "--allow-http"]});
+    let entries = [
+        (keyed("http://a.invalid/mcp"), true),
+        (keyed("HTTP://b.invalid:${PORT}/mcp"), true),
+        (keyed("http://${HOST}/mcp"), true),
+        (json!({"url": "http://c.invalid/mcp?api_key=k"}), true),
+        (bridge("http://d.invalid/mcp"), true),
+        (bridge("http://localhost:1/mcp"), false),
+        (json!({"url": "http://e.invalid/mcp"}), false),
+        (keyed("https://f.invalid/mcp"), false),
+        (keyed("http://127.0.0.1:${PORT}/mcp"), false),
+        (keyed("http://[::1]:1/mcp"), false),
+        (
+            json!({"url": "http://g.invalid/?key=k", "allow_http": false}),
+            false,
+        ),
+    ];
+    for (agent, (entry, is_set)) in entries.into_iter().enumerate() {
+        home.save(
+            "one.json",
+            json!({"mcpServers": {"box": entry}}).to_string(),
+        );
+        let imported = home.run(format!("import one.json --agent {agent}")).await;
+        assert_eq!(
+            imported.exits(0).shows("`allow_http` is set"),
+            is_set,
+            "{entry}"
+        );
+        let stored = home.servers(&agent.to_string()).await;
+        assert_eq!(stored["box"]["allow_http"] == true, is_set, "{entry}");
+    }
+}
