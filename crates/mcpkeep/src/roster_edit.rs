@@ -29,6 +29,8 @@ pub(crate) enum UnusedGrant {
 pub(crate) struct RosterEdit<'a> {
     roster: &'a Arc<Roster>,
     pub transaction: Transaction<'a>,
+    /// Whether its author may change managed servers.
+    pub is_by_admin: bool,
     unused_grant: UnusedGrant,
     touched: Vec<ServerName>,
     added: usize,
@@ -61,6 +63,7 @@ impl<'a> RosterEdit<'a> {
         Self {
             roster,
             transaction,
+            is_by_admin: true,
             unused_grant,
             touched: Vec::new(),
             added: 0,
@@ -154,7 +157,9 @@ impl<'a> RosterEdit<'a> {
             .map(|stored| AccountRow::or_anew(Some(stored)))
         {
             Some(row) if !row.removed => {
-                sharing::is_managed(&self.roster.shared.records, &key, &row).await
+                let kind = sharing::is_managed(&self.roster.shared.records, &key, &row).await?;
+                // Version 0.1.0 did not record whose a detached sign-in was, so it may be a managed one.
+                Ok(kind.or((!self.is_by_admin).then_some(true)))
             }
             _ => Ok(None),
         }

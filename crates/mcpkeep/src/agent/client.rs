@@ -20,6 +20,7 @@ impl Agent {
             secret,
         };
         let mut edit = RosterEdit::new(&self.roster, UnusedGrant::Revoke);
+        edit.is_by_admin = self.may_manage();
         let mut released = loop {
             let stored = edit.read(name).await?;
             let stored = stored.ok_or_else(|| self.roster.unknown(name.as_str()))?;

@@ -63,7 +63,7 @@ impl Agent {
         let mut row = ServerRow::clone(&old);
         row.client = None;
         row.set_spec(&supervisor.name, spec);
-        let signs_out = supervisor.status().signed_in && row.account != old.account;
+        let signs_out = supervisor.intent().has_credentials() && row.account != old.account;
         let client = old
             .client
             .as_ref()
@@ -168,6 +168,7 @@ impl Agent {
             .await?
             .is_some_and(|supervisor| supervisor.status().state.is_ready());
         let mut edit = RosterEdit::new(&self.roster, UnusedGrant::Revoke);
+        edit.is_by_admin = self.may_manage();
         let mut released = loop {
             let stored = edit.read(&name).await?;
             let old = match stored.as_ref().map(|stored| &stored.row) {

@@ -96,6 +96,7 @@ impl Agent {
         self.roster.load().await?;
         let guard = AgentRow::key(&self.roster.tenant, &self.roster.agent);
         let mut edit = RosterEdit::new(&self.roster, UnusedGrant::Keep);
+        edit.is_by_admin = self.may_manage();
         let (changes, rows) = loop {
             edit.transaction.read::<AgentRow>(&guard).await?;
             let rows = self.stored_rows().await?;

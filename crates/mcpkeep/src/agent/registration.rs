@@ -16,6 +16,7 @@ impl Agent {
         row.found_at = self.locate(&spec).ok().flatten();
         row.set_spec(&name, spec);
         let mut edit = RosterEdit::new(&self.roster, UnusedGrant::Keep);
+        edit.is_by_admin = self.may_manage();
         loop {
             if edit.read(&name).await?.is_some() {
                 return Err(Error::new(Code::ServerExists, format!("{name} exists"))

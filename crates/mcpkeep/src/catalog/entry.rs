@@ -22,7 +22,7 @@ pub struct CatalogEntry {
     pub title: String,
     /// What it is for.
     pub description: String,
-    /// Where it is, with any query values hidden. [`CatalogEntry::spec`] has the whole URL.
+    /// Where it is, with any secret hidden. [`CatalogEntry::spec`] has the whole URL.
     pub url: String,
     /// More words to find it by.
     pub tags: Vec<String>,
@@ -42,12 +42,10 @@ impl CatalogEntry {
     /// It is vetted if the spec is trusted.
     pub(super) fn new(id: ServerName, title: &str, description: &str, spec: ServerSpec) -> Self {
         let title = Some(title).filter(|title| !title.trim().is_empty());
-        let is_plain = |byte: u8| byte.is_ascii_graphic() && !b"?#@".contains(&byte);
-        let plain_url = spec.url.clone().filter(|url| url.bytes().all(is_plain));
         Self {
             title: text::excerpt(title.unwrap_or(id.as_str()), LONGEST_TITLE),
             description: text::excerpt(description, LONGEST_DESCRIPTION),
-            url: plain_url.or_else(|| spec.display_url()).unwrap_or_default(),
+            url: spec.display_url().unwrap_or_default(),
             tags: Vec::new(),
             vetted: spec.trusted,
             api_key_variable: None,

@@ -257,7 +257,13 @@ impl ServerRow {
     pub fn target(&self) -> String {
         let with_client = self.client.as_ref().map(|_| self.spec_in_force());
         let spec = with_client.as_ref().unwrap_or(&self.spec);
-        let remote = json!([spec.url, spec.transport, spec.oauth, self.account]);
+        let remote = json!([
+            spec.url,
+            spec.transport,
+            spec.oauth,
+            self.account,
+            spec.allow_http
+        ]);
         let local = json!([spec.command, spec.args, spec.env, spec.cwd, spec.in_process]);
         digest(
             [remote, local, json!([self.trusted, self.by_local_user])].map(|part| part.to_string()),
