@@ -7,8 +7,10 @@ use mcpkeep::protocol::Object;
 use mcpkeep::{Agent, Entry, Json, ListKind, Manager, Offer, Result, ServerName, Toolset};
 use serde_json::json;
 
+use crate::bridge::TOOLS_CALL;
 use crate::digest::digest;
 use crate::endpoint::Service;
+use crate::telemetry::Origin;
 
 static OUR_IDENTITY: LazyLock<Json> =
     LazyLock::new(|| json!({"name": "mcpkeep", "version": env!("CARGO_PKG_VERSION")}).into());
@@ -44,6 +46,14 @@ impl Route {
     pub fn names(&self) -> [&str; 3] {
         let only = self.only.as_ref().map_or("", ServerName::as_str);
         [self.agent.tenant_name(), self.agent.name(), only]
+    }
+
+    /// Records a request that did not run because too many were under way, if it is a tool call.
+    pub fn record_overloaded(&self, origin: &Origin, method: &str, params: &Object) {
+        if method == TOOLS_CALL {
+            let telemetry = &self.service.endpoint.telemetry;
+            telemetry.record_overloaded(&self.agent, origin, params);
+        }
     }
 
     /// Starts the background connections. Says whether no first attempt can be under way.

@@ -136,9 +136,9 @@ async fn call_tool(
                 .about("arguments"),
         );
     }
-    let _under_way = meter.begin_calls(1)?;
     let toolset = (endpoint.toolset)(&agent);
     let calling = async {
+        let _under_way = meter.begin_calls(1)?;
         match toolset.dispatch(&tool, arguments.as_ref()).await? {
             Dispatch::Server {
                 server,

@@ -113,7 +113,10 @@ impl Request {
         async move {
             let mut ticket = match ticket {
                 Ok(ticket) => ticket,
-                Err(error) => return Some(refusal(Some(self.id), error)),
+                Err(error) => {
+                    self.route.record_overloaded(&self.origin, &method, &params);
+                    return Some(refusal(Some(self.id), error));
+                }
             };
             tokio::select! {
                 biased;

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use mcpkeep::protocol::Object;
-use mcpkeep::{Agent, Json};
+use mcpkeep::{Agent, Code, Json};
 use opentelemetry_sdk::trace::Span;
 use tokio::time::Instant;
 
@@ -46,6 +46,14 @@ impl Telemetry {
             began: Instant::now(),
             ending: Outcome::Cancelled.into(),
         }
+    }
+
+    /// Records a `tools/call` that did not run, because too many were under way.
+    pub(crate) fn record_overloaded(&self, agent: &Agent, origin: &Origin, params: &Object) {
+        self.watch(agent, origin, &mut params.clone()).end(Ending {
+            outcome: Outcome::Limited,
+            code: Some(Code::Overloaded),
+        });
     }
 }
 

@@ -1,12 +1,12 @@
 use std::os::unix::fs::PermissionsExt;
 
 use futures_util::future::join_all;
-use mcpkeep_testkit::wait_until;
+use mcpkeep_testkit::{StdioServer, wait_until};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::service::{Service, home_with_tools, new_key, request};
-use crate::home::Home;
+use crate::home::{Home, local};
 
 /// These members of each whole line.
 fn columns(home: &Home, file: &str, names: &str) -> Value {
@@ -125,6 +125,57 @@ async fn a_call_whose_caller_hangs_up_is_logged_as_cancelled() {
     }
     let is_logged = || columns(&home, "audit", "tool outcome") == json!([["gate", "cancelled"]]);
     wait_until("the line", is_logged).await;
+}
+
+#[tokio::test]
+async fn a_call_that_the_tenants_limit_refuses_is_logged_and_counted_as_limited() {
+    let (home, server) = home_with_tools().await;
+    let admin = new_key(&home, "--admin").await.1;
+    let service = Service::start(&home, "--audit-log audit --max-concurrent-calls 1").await;
+    tokio::join!(service.rest("box_gate", &[], json!({})), async {
+        server.wait_for_runs("gate", 1).await;
+        assert_eq!(service.rest("box_echo", &[], json!({})).await.status, 429);
+        service.mcp(&[], json!({"name": "box_count"})).await;
+        let read = request("resources/read", json!({"uri": "test://no-tool"}));
+        assert_eq!(service.post("/mcp", &[], read).await.status, 429);
+        server.open_gate();
+    });
+    let metrics = service.get("/metrics", &[("authorization", &admin)]).await;
+    for count in [r#""limited"} 2"#, r#""cancelled"} 0"#] {
+        let series = format!("call_duration_seconds_count{{outcome={count}\n");
+        assert!(metrics.body.contains(&series), "{}", metrics.body);
+    }
+
+    service.stop().await;
+    assert_eq!(
+        columns(&home, "audit", "via tool outcome code"),
+        json!([
+            ["rest", "box_echo", "limited", "overloaded"],
+            ["mcp", "box_count", "limited", "overloaded"],
+            ["rest", "gate", "ok", null],
+        ])
+    );
+}
+
+#[tokio::test]
+async fn a_call_past_the_limit_of_its_mcp_session_is_logged_as_limited() {
+    let home = Home::new();
+    home.json(format!("add box {}", local(&StdioServer::new())))
+        .await;
+    let service = Service::start(&home, "--audit-log audit --max-concurrent-calls 0").await;
+    let terms = json!({"protocolVersion": "2025-03-26", "capabilities": {}});
+    let welcome = service
+        .post("/mcp", &[], request("initialize", terms))
+        .await;
+    let session = [("mcp-session-id", welcome.header("mcp-session-id").unwrap())];
+    // One more than the 1,024 that a session may have under way.
+    let call = request("tools/call", json!({"name": "box_gate"}));
+    let batches = [1000, 25].map(|size| service.post("/mcp", &session, json!(vec![&call; size])));
+    let refused = json!([["box_gate", "limited"]]);
+    tokio::select! {
+        _ = join_all(batches) => panic!("the gate is shut"),
+        () = wait_until("the line", || columns(&home, "audit", "tool outcome") == refused) => {}
+    }
 }
 
 #[tokio::test]

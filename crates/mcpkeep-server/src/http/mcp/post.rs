@@ -36,10 +36,16 @@ impl Visit<'_> {
             return Err(Refusal::saying(StatusCode::NOT_ACCEPTABLE, message));
         }
         let frame = Frame::parse(self.read(body).await?);
-        let count = frame.as_ref().map_or(0, calls_in);
+        let count = frame.iter().flat_map(calls_in).count();
         let calls = match self.meter.begin_calls(count) {
             Ok(calls) => calls,
-            Err(error) => return Ok(Problem::from(error).into_response()),
+            Err(error) => {
+                let origin = self.origin();
+                for (method, params) in frame.iter().flat_map(calls_in) {
+                    self.route.record_overloaded(&origin, method, params);
+                }
+                return Ok(Problem::from(error).into_response());
+            }
         };
         let passed_on = match frame {
             Ok(Frame::Single(Message::Request { id, method, params })) => {
@@ -222,16 +228,19 @@ impl Visit<'_> {
     }
 }
 
-/// How many of its requests go on to a server.
-fn calls_in(frame: &Frame) -> usize {
-    let is_call = |message: &&Message| {
-        matches!(message, Message::Request { method, .. }
-            if [TOOLS_CALL, PROMPTS_GET, RESOURCES_READ, COMPLETE].contains(&method.as_str()))
+/// The method and parameters of each of its requests that goes on to a server.
+fn calls_in(frame: &Frame) -> impl Iterator<Item = (&str, &Object)> {
+    let (single, batch) = match frame {
+        Frame::Single(message) => (Some(message), &[][..]),
+        Frame::Batch(batch) => (None, &batch[..]),
     };
-    match frame {
-        Frame::Single(message) => usize::from(is_call(&message)),
-        Frame::Batch(batch) => batch.iter().flatten().filter(is_call).count(),
-    }
+    let messages = single.into_iter().chain(batch.iter().flatten());
+    let requests = messages.filter_map(|message| match message {
+        Message::Request { method, params, .. } => Some((method.as_str(), params)),
+        _ => None,
+    });
+    requests
+        .filter(|(method, _)| [TOOLS_CALL, PROMPTS_GET, RESOURCES_READ, COMPLETE].contains(method))
 }
 
 fn stateless_status(response: &Message) -> StatusCode {
