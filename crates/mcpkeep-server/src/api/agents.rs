@@ -108,9 +108,8 @@ async fn check_servers(
     }))
 }
 
-/// A misspelt `dry_run` must not be taken for a real one.
 #[derive(Default, Deserialize, IntoParams)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 #[into_params(parameter_in = Query)]
 struct ReconcileQuery {
     /// Connect all the servers, and wait up to this many seconds for their first attempts.

@@ -10,6 +10,7 @@ mod instance;
 mod keys;
 mod openapi;
 mod paging;
+mod query_names;
 mod schema;
 mod servers;
 mod sign_in;
@@ -23,9 +24,11 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::HeaderValue;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::get;
 use mcpkeep::Manager;
+use serde_json::json;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::HttpOptions;
@@ -70,12 +73,14 @@ pub(crate) fn router(api: Api) -> Router {
         .merge(instance::routes())
         .split_for_parts();
     let document = openapi::finish(&described, &api.url);
+    let paths = Arc::new(json!(described.paths));
     router
+        .route_layer(from_fn_with_state(paths, query_names::check))
         .route(
             "/openapi.json",
             get(([(CONTENT_TYPE, "application/json")], document)),
         )
-        .layer(axum::middleware::map_response(keep_private))
+        .layer(map_response(keep_private))
         .with_state(Arc::new(api))
 }
 

@@ -154,6 +154,36 @@ async fn a_bad_path_query_or_method_gets_the_one_error_shape() {
 }
 
 #[tokio::test]
+async fn an_unknown_query_parameter_is_refused_on_every_route_and_changes_nothing() {
+    let service = Service::start().await;
+    let _server = service.add_box(|it| it).await;
+    let before = service.get(SERVERS).await.ok();
+    let admin = service.admin().await.with("mcpkeep-tenant", "default");
+    for (method, path) in service.document.operations() {
+        let path = format!("{path}?odd={}", secret("value"));
+        let answer = admin.send(&method, &path, "").await;
+        assert_eq!(answer.refused(400, "invalid_input")["field"], "odd");
+    }
+    // Another method of this path takes it.
+    let dry_run = service.get(&format!("{SERVERS}?dry_run=true")).await;
+    dry_run.refused(400, "invalid_input");
+    let misspelt = service.get("/v1/events?after=0&limt=1").await;
+    assert!(
+        misspelt.is(400)["error"]["hint"]
+            .to_string()
+            .contains("`limit`")
+    );
+    assert_eq!(
+        service.visit("HEAD", "/v1/info?odd", "").await.0.status,
+        400
+    );
+    service.visit("PATCH", "/v1/info?odd", "").await.is(405);
+
+    assert_eq!(service.get(&format!("{SERVERS}?")).await.ok(), before);
+    service.get("/v1/events?%6Cimit=1&").await.ok();
+}
+
+#[tokio::test]
 async fn a_redirect_uri_that_could_never_match_stops_the_start() {
     for uri in [
         "app.test/back",
