@@ -1,7 +1,7 @@
 // Fields for a tool's arguments. They give JSON text, so that a long number is sent as typed.
 
 import { h } from "../ui/dom.js";
-import { FieldError, field, textInput } from "../ui/form.js";
+import { FieldError, field, textArea, textInput } from "../ui/form.js";
 
 /** @import { Definition } from "../service/shapes.js" */
 /** @typedef {{type?: unknown, enum?: unknown, anyOf?: unknown, description?: unknown}} Property */
@@ -31,7 +31,8 @@ export function schemaFields({ inputSchema }) {
  * @returns {Fields}
  */
 export function jsonField() {
-  const control = h("textarea", { name: "json", rows: 6, spellcheck: "false" }, "{}");
+  const control = textArea("json", { rows: 6 });
+  control.value = "{}";
   const read = () => {
     const text = control.value.trim();
     if (text.startsWith("{") && isJson(text)) return text;
@@ -64,9 +65,9 @@ function argument(name, key, property, isRequired) {
   const isNumber = type === "number" || type === "integer";
   const control = Array.isArray(choices)
     ? h("select", { name: key }, h("option"), ...choices.map(option))
-    : type === "string" || isNumber
+    : isNumber
       ? textInput(key)
-      : h("textarea", { name: key, rows: 2, spellcheck: "false", placeholder: "JSON" });
+      : textArea(key, type === "string" ? { rows: 1 } : { rows: 2, placeholder: "JSON" });
 
   const json = () => {
     if (type === "string" && !Array.isArray(choices)) return JSON.stringify(control.value);

@@ -4,6 +4,7 @@ import { openDialog } from "../ui/dialog.js";
 import { code, fill, h } from "../ui/dom.js";
 import { form } from "../ui/form.js";
 import { tabs } from "../ui/tabs.js";
+import { describeFailure } from "../words.js";
 import { jsonField, schemaFields } from "./arguments.js";
 
 /** @import { Server } from "../service/api.js" */
@@ -16,26 +17,53 @@ const LONGEST_SHOWN = 100_000;
  * @param {Tool} tool
  */
 export function openTrial(server, { name, exposed_name, definition }) {
-  const outcome = h("section", { class: "outcome stack tight", "aria-live": "polite" });
   const abandon = new AbortController();
-  /** @param {import("./arguments.js").Fields} fields */
-  const caller = ({ elements, read }) => {
-    const run = async () => {
-      fill(outcome);
-      fill(outcome, ...result(await server.call(exposed_name, read(), abandon.signal)));
-      outcome.scrollIntoView({ block: "nearest" });
-    };
-    return form({ submit: "Run", run }, ...elements);
-  };
+  /** @param {string} json */
+  const call = (json) => server.call(exposed_name, json, abandon.signal);
   const dialog = openDialog(
     { title: `Try ${name}`, lead: `This makes a real call to ${server.name}.`, kind: "wide" },
     tabs("Way to enter arguments", [
-      ["Form", caller(schemaFields(definition))],
-      ["JSON", caller(jsonField())],
+      ["Form", callForm(schemaFields(definition), call)],
+      ["JSON", callForm(jsonField(), call)],
     ]),
-    outcome,
   );
   dialog.addEventListener("close", () => abandon.abort());
+}
+
+/**
+ * A form, and the result of its last call. Once the fields are edited, that result is folded away
+ * with the arguments that it belongs to.
+ * @param {import("./arguments.js").Fields} fields
+ * @param {(json: string) => Promise<string>} call
+ */
+function callForm({ elements, read }, call) {
+  const outcome = h("section", { class: "outcome stack tight", "aria-live": "polite" });
+  let sent = "";
+  let isEdited = false;
+  const foldAway = () => {
+    const parts = [h("h3", {}, "Arguments"), code(clipped(sent), "arguments"), ...outcome.children];
+    const summary = h("summary", {}, "An earlier call, with other arguments");
+    fill(outcome, h("details", {}, summary, h("div", { class: "stack tight" }, ...parts)));
+  };
+  const run = async () => {
+    sent = read();
+    isEdited = false;
+    fill(outcome);
+    try {
+      fill(outcome, ...result(await call(sent)));
+    } catch (error) {
+      if (!isEdited) throw error;
+      throw new Error(`An earlier call, with other arguments, failed. ${describeFailure(error)}`);
+    }
+    if (isEdited) foldAway();
+    outcome.scrollIntoView({ block: "nearest" });
+  };
+  const element = form({ submit: "Run", run }, ...elements);
+  element.addEventListener("input", () => {
+    if (!isEdited && outcome.hasChildNodes()) foldAway();
+    isEdited = true;
+  });
+  return h("div", { class: "stack" }, element, outcome);
 }
 
 /** @param {string} json */

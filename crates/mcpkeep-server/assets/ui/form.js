@@ -6,6 +6,8 @@ import { h, newId, setBusy } from "./dom.js";
 
 /** @typedef {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} Control */
 
+const VERBATIM = { autocomplete: "off", autocapitalize: "none", spellcheck: "false" };
+
 /** What was typed cannot be used. */
 export class FieldError extends Error {
   /**
@@ -24,8 +26,16 @@ export class FieldError extends Error {
  * @param {Record<string, string | boolean>} [attributes]
  */
 export function textInput(name, attributes = {}) {
-  const verbatim = { autocomplete: "off", autocapitalize: "none", spellcheck: "false" };
-  return h("input", { name, type: "text", ...verbatim, ...attributes });
+  return h("input", { name, type: "text", ...VERBATIM, ...attributes });
+}
+
+/**
+ * As `textInput`, for text that may have line breaks, which an `input` would turn into spaces.
+ * @param {string} name
+ * @param {Record<string, string | number>} attributes
+ */
+export function textArea(name, attributes) {
+  return h("textarea", { name, ...VERBATIM, ...attributes });
 }
 
 /**
