@@ -16,7 +16,9 @@ async function awaitingSignIn(t: TestContext, env: Record<string, string> = {}) 
 test("a server is added and connected, and its row counts its tools", async (t) => {
   const { scene, issuer, row } = await awaitingSignIn(t);
   await scene.page.evaluate(
-    `addEventListener("message", ({ origin, data }) => { window.heard = { origin, ...data } })`,
+    `new BroadcastChannel("mcpkeep-sign-in").onmessage = ({ origin, data }) => {
+      window.heard = { origin, outcome: data.outcome };
+    }; undefined`,
   );
   const popup = await scene.connect("box");
   await shows(row, "Finish signing in");
@@ -26,11 +28,17 @@ test("a server is added and connected, and its row counts its tools", async (t) 
   await shows(row, `${TOOL_NAMES.length} tools · checked just now`);
   await until("the popup closes", () => popup.isClosed());
   const heard = await until("the popup reports", () => scene.page.evaluate("window.heard"));
-  assert.deepEqual(heard, { origin: scene.origin, type: "mcpkeep:sign-in", outcome: "connected" });
+  assert.deepEqual(heard, { origin: scene.origin, outcome: "connected" });
 
   await scene.choose("box", "Sign out");
   await scene.reaches("box", "needs_auth");
   await until("the grant is revoked", () => issuer.liveGrants === 0);
+});
+
+test("the provider's page has no handle on the tab that opened it", async (t) => {
+  const { scene } = await awaitingSignIn(t);
+  const popup = await scene.connect("box");
+  assert.equal(await popup.evaluate("window.opener === null"), true);
 });
 
 test("a decline, a closed popup and a cancel each leave a Connect that works", async (t) => {
@@ -44,7 +52,8 @@ test("a decline, a closed popup and a cancel each leave a Connect that works", a
   const cancelled = await scene.connect("box");
   await buttonIn(row, "Cancel").click();
   await shows(row, "The sign-in was cancelled");
-  await until("the popup closes", () => cancelled.isClosed());
+  await answer(cancelled);
+  await shows(cancelled.locator("body"), "Sign-in cancelled");
   assert.equal(issuer.counts.grants, 0);
 
   await answer(await scene.connect("box"));

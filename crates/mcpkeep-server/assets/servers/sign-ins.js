@@ -2,6 +2,7 @@
 // sign-in ended is learnt from the server's status.
 
 import { ApiError } from "../service/api.js";
+import { onOutcome, openPopup } from "../service/popup.js";
 import { webUrl } from "../ui/dom.js";
 import { toastFailure } from "../ui/toast.js";
 import { needsCredentials, openCredentials } from "./credentials.js";
@@ -11,14 +12,13 @@ import { needsCredentials, openCredentials } from "./credentials.js";
 
 /**
  * @typedef {object} Attempt
+ * @property {string} id Differs from that of any attempt in another tab.
  * @property {string} url
  * @property {number} expiresAt
  * @property {Window | null} popup
  * @property {boolean} byChoice The server works without it, so no status shows its link.
  * @property {boolean} wasListed A status has shown its link.
  */
-
-const POPUP = { width: 520, height: 720 };
 
 export class SignIns {
   /** @type {Map<string, Attempt>} */
@@ -29,10 +29,9 @@ export class SignIns {
   constructor(board) {
     this.#board = board;
     board.listen(() => this.#dropEnded());
-    addEventListener("message", ({ origin, source, data }) => {
-      if (origin !== location.origin || data?.type !== "mcpkeep:sign-in") return;
-      for (const [name, { popup }] of this.#attempts) {
-        if (popup === source && data.outcome !== "pending") this.#attempts.delete(name);
+    onOutcome(({ id, outcome }) => {
+      for (const [name, attempt] of this.#attempts) {
+        if (attempt.id === id && outcome !== "pending") this.#attempts.delete(name);
       }
       board.changed();
     });
@@ -73,8 +72,8 @@ export class SignIns {
    * @param {() => Promise<Status>} ask
    */
   async begin(name, wantsPopup, ask) {
-    this.#attempts.get(name)?.popup?.close();
-    let popup = wantsPopup ? openPopup() : null;
+    const id = crypto.getRandomValues(new Uint32Array(2)).join("-");
+    let popup = wantsPopup ? openPopup(id) : null;
     const status = await ask().catch((error) => {
       popup?.close();
       throw error;
@@ -85,17 +84,19 @@ export class SignIns {
       if (status.error) throw new ApiError(409, status.error);
       return;
     }
-    if (!wantsPopup) popup = openPopup();
+    if (!wantsPopup) popup = openPopup(id);
     if (popup && !popup.closed) popup.location.replace(url);
     const expiresAt = Date.parse(status.auth_url_expires_at ?? "");
     const byChoice = status.state === "ready";
-    this.#attempts.set(name, { url, expiresAt, popup, byChoice, wasListed: false });
+    this.#attempts.set(name, { id, url, expiresAt, popup, byChoice, wasListed: false });
     this.#board.changed();
   }
 
-  /** @param {string} name */
+  /**
+   * The popup stays open, since a browser lets only its opener close it. Its link stops working.
+   * @param {string} name
+   */
   async cancel(name) {
-    this.#attempts.get(name)?.popup?.close();
     this.#attempts.delete(name);
     this.#board.changed();
     await this.#board.server(name).post("cancel").catch(toastFailure);
@@ -117,18 +118,4 @@ export class SignIns {
       if (isOver) this.#attempts.delete(name);
     }
   }
-}
-
-function openPopup() {
-  const { width, height } = POPUP;
-  const left = Math.round(screenX + (outerWidth - width) / 2);
-  const top = Math.round(screenY + (outerHeight - height) / 3);
-  const popup = open("", "_blank", `popup,width=${width},height=${height},left=${left},top=${top}`);
-  if (popup) {
-    const { documentElement, body } = popup.document;
-    documentElement.style.colorScheme = "light dark";
-    body.style.cssText = "margin-top: 40vh; text-align: center; font: 15px system-ui; color: gray";
-    body.textContent = "Opening the sign-in page…";
-  }
-  return popup;
 }

@@ -34,6 +34,7 @@ const FILES: &[(&str, &str)] = embedded![
     "service/board.js",
     "service/feed.js",
     "service/login.js",
+    "service/popup.js",
     "styles/base.css",
     "styles/controls.css",
     "styles/detail.css",

@@ -21,7 +21,7 @@ pub(super) async fn finish(
     (status, Html(draw(&words).into_string()))
 }
 
-/// Unlike the library's own document, this one reports to the page that opened it.
+/// Unlike the library's own document, this one reports to the Connect page.
 pub(crate) fn draw(words: &CallbackPage) -> Markup {
     html! {
         (DOCTYPE)
