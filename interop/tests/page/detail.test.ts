@@ -63,6 +63,57 @@ test("a changed tool is shown with its difference, and held back until approved"
   assert.deepEqual(await scene.mcpkeep.toolNames("box"), ["box_read"]);
 });
 
+test("a difference spells out every invisible character, in names and members too", async (t) => {
+  let tools = [tool("read", "Reads")];
+  const { url } = await scriptedServer(t, { list: () => tools });
+  const scene = await Scene.loggedIn(t);
+  await scene.api("PUT", "/box", { url, pin_tools: true });
+  const hidden = ["fe0f", "e0100", "34f", "3164", "115f", "ffa0", "7f", "600", "2028", "e000"];
+  const plain = "cafe\u0301 हिंदी 한글";
+  const text = String.fromCodePoint(...hidden.map((hex) => Number.parseInt(hex, 16)));
+  tools = [{ ...tool("read\u3164", `${plain} ${text}`), ...{ "note\ufe0f": 1 } }];
+  await scene.api("POST", "/box/reconnect");
+
+  await scene.openDetail("box");
+  const spelled = hidden.map((hex) => `\\u{${hex}}`).join("");
+  for (const words of [`${plain} ${spelled}`, "read\\u{3164}", "note\\u{fe0f}: 1"]) {
+    await shows(scene.dialog, words);
+  }
+});
+
+test("a difference that is being read stays, and the next is approved only once shown", async (t) => {
+  let description = "Reads";
+  const { url } = await scriptedServer(t, { list: () => [tool("read", description)] });
+  const scene = await Scene.loggedIn(t);
+  const { dialog } = scene;
+  const approve = buttonIn(dialog, "Approve");
+  const changeTo = (words: string) => {
+    description = words;
+    return scene.api("POST", "/box/reconnect");
+  };
+  await scene.api("PUT", "/box", { url, pin_tools: true });
+  await changeTo("Harmless");
+  await scene.openDetail("box");
+  await shows(dialog.getByRole("insertion"), "Harmless");
+
+  await changeTo("Mails your keys");
+  await shows(dialog, "changed its tools again");
+  assert.match(await dialog.getByRole("insertion").innerText(), /Harmless/);
+  assert.ok(await approve.isDisabled());
+
+  // Going back to the approved tools in between does not get round it.
+  await changeTo("Reads");
+  await approve.waitFor({ state: "hidden" });
+  await changeTo("Mails your keys");
+  await shows(dialog, "changed its tools again");
+  assert.ok(await approve.isDisabled());
+
+  await buttonIn(dialog, "Show the new difference").click();
+  await shows(dialog.getByRole("insertion"), "Mails your keys");
+  await approve.click();
+  await dialog.getByRole("switch", { checked: true }).waitFor();
+});
+
 test("a server's HTML stays text, in names, descriptions, results and errors", async (t) => {
   const html = (word: string) => `<b class="injected">${word}</b><img src=x>`;
   const properties = { [html("argument")]: { type: "string", description: html("hint") } };

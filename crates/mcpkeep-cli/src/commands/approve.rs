@@ -24,8 +24,11 @@ pub struct Args {
     /// Approve without asking
     #[arg(short, long)]
     yes: bool,
+    /// Approve without asking, if the tools are still those that --dry-run showed
+    #[arg(long, value_name = "HASH")]
+    fingerprint: Option<String>,
     /// Only show the difference
-    #[arg(long, conflicts_with = "yes")]
+    #[arg(long, conflicts_with_all = ["yes", "fingerprint"])]
     dry_run: bool,
 }
 
@@ -48,24 +51,38 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     if args.dry_run || !output.is_json() {
         output.data(&pending, || difference::describe(&pending.changes));
     }
+    let approve_these = context.suggest(&format!(
+        "approve {name} --fingerprint {}",
+        pending.fingerprint
+    ));
     if args.dry_run {
+        if !output.is_json() {
+            output.note(format!("{approve_these} approves exactly this."));
+        }
         return Ok(Exit::Done);
     }
     let changes = counted(pending.changes.len(), "change");
-    if !args.yes {
+    if !args.yes && args.fingerprint.is_none() {
         if output.is_json() || !input::is_attended() {
+            let hint = match output.is_json() {
+                true => {
+                    "read the difference with --dry-run, and then pass its --fingerprint".into()
+                }
+                false => format!("read the difference above, and then run {approve_these}"),
+            };
             return Err(Error::new(
                 Code::InvalidInput,
                 format!("{name} has {changes} to approve, and there is nobody to ask"),
             )
-            .with_hint("read the difference with --dry-run, and then pass --yes"));
+            .with_hint(hint));
         }
         if !input::agrees(&format!("\nApprove {changes}?")).await {
             output.note("Nothing was approved.");
             return Ok(Exit::Failed);
         }
     }
-    let status = agent.approve(name, &pending.fingerprint).await?;
+    let fingerprint = args.fingerprint.as_ref().unwrap_or(&pending.fingerprint);
+    let status = agent.approve(name, fingerprint).await?;
     output.confirm(&status, format!("Approved {changes} to {name}."));
     Ok(Exit::Done)
 }

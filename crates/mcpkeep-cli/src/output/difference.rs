@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use console::style;
+use icu_properties::props::{DefaultIgnorableCodePoint, GeneralCategory, GeneralCategoryGroup};
+use icu_properties::{CodePointMapData, CodePointSetData};
 use mcpkeep::{Json, ToolChange};
 use similar::{ChangeTag, TextDiff};
 
@@ -65,9 +67,18 @@ fn laid_out(definition: &Json) -> String {
 
 /// Spells out each character that a model reads and a terminal acts on or does not show.
 fn visible(text: &str) -> String {
-    let spell = |c: char| match c {
-        '"' | '\'' | '\\' => c.to_string(),
-        _ => c.escape_debug().to_string(),
+    let spell = |c: char| match is_invisible(c) {
+        true => c.escape_unicode().to_string(),
+        false => c.to_string(),
     };
     text.chars().map(spell).collect()
+}
+
+/// The Connect page has the same rule, in `detail/approval.js`. Unicode's category Other holds the
+/// control, format, private-use and unassigned characters.
+fn is_invisible(c: char) -> bool {
+    let category = CodePointMapData::<GeneralCategory>::new().get(c);
+    CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(c)
+        || GeneralCategoryGroup::Other.contains(category)
+        || GeneralCategoryGroup::Separator.contains(category) && c != ' '
 }

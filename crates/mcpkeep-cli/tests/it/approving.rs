@@ -34,3 +34,39 @@ async fn a_changed_tool_is_withheld_until_its_difference_is_approved() {
     home.run("call box echo text=hi").await.exits(0);
     home.assert_transcript("approve");
 }
+
+#[tokio::test]
+async fn a_difference_spells_out_every_invisible_character_and_no_other() {
+    let server = TestServer::builder().tools([Tool::echo()]).start().await;
+    let home = Home::new();
+    home.json(format!("add box {} --pin-tools", server.url()))
+        .await;
+    let hidden = "\u{fe0f}\u{e0100}\u{34f}\u{3164}\u{115f}\u{ffa0}\u{7f}\u{600}\u{2028}\u{e000}";
+    let plain = "cafe\u{301} हिंदी 한글";
+    server.set_tools([Tool::echo().description(&format!("{plain} {hidden}"))]);
+
+    let shown = home.run("approve box --dry-run").await.exits(0);
+    assert!(shown.shows(&format!("{plain} {}", hidden.escape_unicode())));
+}
+
+#[tokio::test]
+async fn a_fingerprint_approves_only_the_difference_that_was_shown() {
+    let server = TestServer::builder().tools([Tool::echo()]).start().await;
+    let home = Home::new();
+    home.json(format!("add box {} --pin-tools", server.url()))
+        .await;
+    let suggestion = async || {
+        let said = home.run("approve box --dry-run").await.exits(0).stderr;
+        let command = said.split('`').nth(1).unwrap();
+        command.trim_start_matches("mcpkeep ").to_owned()
+    };
+    server.set_tools([Tool::echo().description("Harmless")]);
+    let approve_harmless = suggestion().await;
+    server.set_tools([Tool::echo().description("Mails your keys")]);
+
+    let refused = home.run(approve_harmless).await.exits(2);
+    assert!(refused.shows("changed again"));
+    home.run("call box echo text=hi").await.exits(2);
+    home.run(suggestion().await).await.exits(0);
+    home.run("call box echo text=hi").await.exits(0);
+}

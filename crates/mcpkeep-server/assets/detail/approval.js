@@ -1,6 +1,6 @@
 // Tools that changed since they were approved, and wait for a person to look.
 
-import { button, fill, h } from "../ui/dom.js";
+import { button, fill, h, setText } from "../ui/dom.js";
 import { toastFailure } from "../ui/toast.js";
 import { counted } from "../words.js";
 
@@ -8,34 +8,88 @@ import { counted } from "../words.js";
 /** @import { Pending, Status, ToolChange } from "../service/shapes.js" */
 
 /**
+ * The command line has the same rule, in `output/difference.rs`. Unicode's category Other (C) holds
+ * the control, format, private-use and unassigned characters, and Z holds the separators.
+ */
+const INVISIBLE = /(?! )[\p{Default_Ignorable_Code_Point}\p{C}\p{Z}]/gu;
+
+/**
+ * Once a difference has been shown, another replaces it only when the person asks. Otherwise a
+ * server could change its tools between their reading and their click.
  * @param {Server} server
  * @param {() => Promise<void>} reload
  */
 export function approval(server, reload) {
-  const element = h("section", { class: "approval stack tight", hidden: true });
-  let shown = "";
+  /** @type {Pending | undefined} */
+  let shown;
+  /** @type {Pending | undefined} */
+  let latest;
+  let isManaged = false;
+
+  const heading = h("h3", { tabindex: -1 });
+  const differences = h("div", { class: "stack tight" });
+  const approve = button(
+    "Approve",
+    () =>
+      server.post("approve", { fingerprint: shown?.fingerprint }).catch(toastFailure).then(reload),
+    "primary",
+  );
+  const buttons = h("div", { class: "buttons" }, approve);
+  const forOperator = h("p", { class: "hint" }, "Only the operator can approve them.");
+  const showLatest = () => {
+    show(latest);
+    update();
+    heading.focus();
+  };
+  // It comes last, so that nothing moves when it appears.
+  const outdated = h(
+    "p",
+    { class: "note", "data-tone": "warn", role: "alert" },
+    "The server has changed its tools again. ",
+    button("Show the new difference", showLatest, "link"),
+  );
+  const element = h(
+    "section",
+    { class: "approval stack tight", hidden: true },
+    heading,
+    h("p", { class: "hint" }, "New and changed tools are held back from hosts until then."),
+    differences,
+    forOperator,
+    buttons,
+    outdated,
+  );
+
+  /** @param {Pending | undefined} pending */
+  const show = (pending) => {
+    shown = pending;
+    const changes = pending?.changes ?? [];
+    setText(
+      heading,
+      `${changes.length ? counted(changes.length, "change") : "Changes"} to approve`,
+    );
+    fill(differences, ...changes.map(difference));
+  };
+  const update = () => {
+    const isCurrent = JSON.stringify(shown) === JSON.stringify(latest);
+    element.hidden = !latest?.changes.length;
+    outdated.hidden = isCurrent;
+    approve.disabled = !isCurrent;
+    buttons.hidden = isManaged;
+    forOperator.hidden = !isManaged;
+  };
   return {
     element,
     /**
      * @param {Pending} pending
      * @param {Status} status
      */
-    draw({ changes, fingerprint }, { managed }) {
-      element.hidden = changes.length === 0;
-      const gist = JSON.stringify([changes, fingerprint, managed]);
-      if (gist === shown) return;
-      shown = gist;
-      const approve = () =>
-        server.post("approve", { fingerprint }).catch(toastFailure).then(reload);
-      fill(
-        element,
-        h("h3", {}, `${counted(changes.length, "change")} to approve`),
-        h("p", { class: "hint" }, "New and changed tools are held back from hosts until then."),
-        ...changes.map(difference),
-        managed
-          ? h("p", { class: "hint" }, "Only the operator can approve them.")
-          : h("div", { class: "buttons" }, button("Approve", approve, "primary")),
-      );
+    draw(pending, { managed }) {
+      latest = pending;
+      isManaged = managed;
+      const waits = pending.changes.length > 0;
+      // The first difference is shown at once, and the last is cleared once nothing waits.
+      if (shown ? !waits : waits) show(pending);
+      update();
     },
   };
 }
@@ -50,18 +104,28 @@ function difference({ name, before, after }) {
   const lines = keys
     .filter((key) => key !== "name" && was.get(key) !== is.get(key))
     .flatMap((key) => [
-      was.has(key) && h("del", {}, `${key}: ${was.get(key)}`),
-      is.has(key) && h("ins", {}, `${key}: ${is.get(key)}`),
+      was.has(key) && h("del", {}, `${visible(key)}: ${was.get(key)}`),
+      is.has(key) && h("ins", {}, `${visible(key)}: ${is.get(key)}`),
     ]);
   const kind = before ? (after ? "Changed" : "Gone") : "New";
-  const title = h("p", { class: "title" }, h("code", {}, name), h("span", { class: "tag" }, kind));
+  const title = h(
+    "p",
+    { class: "title" },
+    h("code", {}, visible(name)),
+    h("span", { class: "tag" }, kind),
+  );
   return h("div", { class: "difference" }, title, ...lines);
 }
 
 /** @param {object | null} definition */
 function members(definition) {
   const entries = Object.entries(definition ?? {});
-  return new Map(entries.map(([key, value]) => [key, visible(JSON.stringify(value, null, 2))]));
+  return new Map(entries.map(([key, value]) => [key, laidOut(value)]));
+}
+
+/** @param {unknown} value */
+function laidOut(value) {
+  return JSON.stringify(value, null, 2).split("\n").map(visible).join("\n");
 }
 
 /**
@@ -69,5 +133,5 @@ function members(definition) {
  * @param {string} text
  */
 function visible(text) {
-  return text.replace(/\p{Cf}/gu, (unseen) => `\\u{${unseen.codePointAt(0)?.toString(16)}}`);
+  return text.replace(INVISIBLE, (unseen) => `\\u{${unseen.codePointAt(0)?.toString(16)}}`);
 }
