@@ -15,7 +15,7 @@ export const AGENT = "/v1/agents/default";
 export const NewKey = z.object({ id: z.string(), key: z.string() });
 
 /** Below the ports that the system hands out, so none takes it while its server is down. */
-async function freePort(): Promise<number> {
+export async function freePort(): Promise<number> {
   return until("a port is free", () => {
     const [server, port] = [createServer(), randomInt(10_000, 20_000)];
     return new Promise<number | undefined>((resolve) => {
@@ -156,6 +156,7 @@ export async function startCluster(t: TestContext): Promise<Cluster> {
     MCPKEEP_DATABASE_URL: postgres.url,
     MCPKEEP_MASTER_KEY: randomBytes(32).toString("hex"),
     MCPKEEP_ALLOW_PRIVATE: "127.0.0.1/32",
+    MCPKEEP_TENANTS_TRUST_EACH_OTHER: "true",
   });
   const replica = (port: number): Replica => {
     let serve: Process | undefined;

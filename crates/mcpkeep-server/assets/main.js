@@ -5,7 +5,13 @@ import { chooseAgent, header } from "./header.js";
 import { serverList } from "./servers/list.js";
 import { ApiError, listAgents, readInfo } from "./service/api.js";
 import { Board } from "./service/board.js";
-import { hasLinkInAddress, hasToken, onLoginEnded, redeemLink } from "./service/login.js";
+import {
+  hasLinkInAddress,
+  hasLoginUrl,
+  hasToken,
+  onLoginEnded,
+  redeemLink,
+} from "./service/login.js";
 import { button, code, h } from "./ui/dom.js";
 import { describeFailure } from "./words.js";
 
@@ -18,10 +24,19 @@ function showCard(title, ...body) {
   document.body.replaceChildren(h("main", { class: "lone" }, logo, h("h1", {}, title), ...body));
 }
 
-/** @param {string} title */
-function askForLink(title) {
+/** @param {boolean} wasRefused Whether the browser came with a link that was no good. */
+async function askForLogin(wasRefused) {
+  const refused = wasRefused && "This link was used, or has expired";
+  if (await hasLoginUrl()) {
+    return showCard(
+      refused || "Log in through your application",
+      h("p", {}, "The application that sent you here decides who may use this page."),
+      h("p", {}, "If you came to sign in to a server, go back there to carry on."),
+      h("a", { href: "connect" }, "Log in to this page"),
+    );
+  }
   showCard(
-    title,
+    refused || "Log in with a link",
     h("p", {}, "For a new one-time link, run this where mcpkeep is installed."),
     code("mcpkeep open", "command"),
   );
@@ -29,8 +44,7 @@ function askForLink(title) {
 
 async function start() {
   const wasRefused = hasLinkInAddress() && !(await redeemLink());
-  const locked = wasRefused ? "This link was used, or has expired" : "Log in with a link";
-  if (!hasToken()) return askForLink(locked);
+  if (!hasToken()) return askForLogin(wasRefused);
   try {
     const [info, agents] = await Promise.all([readInfo(), listAgents()]);
     const board = new Board(chooseAgent(agents), info);
@@ -39,7 +53,7 @@ async function start() {
     board.follow();
   } catch (error) {
     if (!(error instanceof ApiError && error.status === 401)) throw error;
-    askForLink(locked);
+    await askForLogin(wasRefused);
   }
 }
 

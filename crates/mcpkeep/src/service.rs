@@ -139,6 +139,12 @@ impl Manager {
         }
     }
 
+    /// How long a person has to finish a sign-in at their provider.
+    #[doc(hidden)]
+    pub fn sign_in_ttl(&self) -> Duration {
+        self.shared().settings.sign_in_ttl
+    }
+
     /// The time on its [`Clock`](crate::Clock).
     pub fn now(&self) -> Timestamp {
         self.shared().now()

@@ -3,6 +3,7 @@ import { readdirSync } from "node:fs";
 import { test } from "node:test";
 import { z } from "zod";
 import { localServer, remoteServer } from "../../fixtures/sdk/server.ts";
+import { freePort } from "../../harness/cluster.ts";
 import { assertState, Mcpkeep, Status } from "../../harness/mcpkeep.ts";
 
 function send(method: string, url: string, body: object, key = ""): Promise<Response> {
@@ -42,4 +43,18 @@ test("the operator's options let a caller name a command and a redirect URI", as
   const lenient = await mcpkeep.serve("--allow-commands", "--allow-redirect-uri", redirect_uri);
   assertState(Status.parse(await (await put(lenient, local)).json()), "ready");
   assertState(Status.parse(await (await put(lenient, remote)).json()), "ready");
+});
+
+test("behind a public URL, tenants get page links only if they trust each other", async (t) => {
+  const mcpkeep = new Mcpkeep(t);
+  const admin = z.object({ key: z.string() }).parse(await mcpkeep.json("key", "create", "--admin"));
+  const headers = { Authorization: `Bearer ${admin.key}`, "Mcpkeep-Tenant": "alice" };
+  const askForLink = async (...options: string[]) => {
+    const { host, origin } = new URL(`http://127.0.0.1:${await freePort()}`);
+    const serve = mcpkeep.start(["serve", "--listen", host, "--public-url", origin, ...options]);
+    await serve.printed("stdout", /Listening/);
+    return (await fetch(`${origin}/v1/page-links`, { method: "POST", headers })).status;
+  };
+  assert.equal(await askForLink(), 403);
+  assert.equal(await askForLink("--tenants-trust-each-other"), 200);
 });

@@ -22,6 +22,8 @@ export const BADGES = {
 
 interface Options {
   env?: Record<string, string>;
+  /** Where `serve` is to listen, for a test that has to know that beforehand. */
+  origin?: string;
   /** Entries for a catalog file. A test may add only these, since the built-in ones are real. */
   catalog?: { id: string; title: string; description: string; url: string }[];
 }
@@ -33,7 +35,7 @@ export class Scene {
   readonly body: Locator;
   /** The topmost one. */
   readonly dialog: Locator;
-  origin = "http://127.0.0.1:0";
+  origin: string;
   /** The one-time link that `serve` printed. */
   link = "";
   readonly #arguments: string[] = [];
@@ -52,7 +54,8 @@ export class Scene {
     return scene;
   }
 
-  private constructor(t: TestContext, page: Page, { env, catalog }: Options) {
+  private constructor(t: TestContext, page: Page, { env, catalog, origin }: Options) {
+    this.origin = origin ?? "http://127.0.0.1:0";
     this.mcpkeep = new Mcpkeep(t, env);
     this.page = page;
     this.body = page.locator("body");

@@ -28,6 +28,9 @@ pub struct Args {
     /// Your platform's page that sends a browser with no login back through a page link
     #[arg(long, value_name = "URL", env = "MCPKEEP_LOGIN_URL")]
     login_url: Option<String>,
+    /// With --public-url and no --login-url, let the API make page links for every tenant
+    #[arg(long, env = "MCPKEEP_TENANTS_TRUST_EACH_OTHER", value_parser = boolean)]
+    tenants_trust_each_other: bool,
     /// A URL at or below which a browser may be sent after a sign-in (repeatable)
     #[arg(
         long,
@@ -83,6 +86,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     options.listen = args.listen;
     options.public_url = context.options.service.public_url().map(str::to_owned);
     options.login_url = args.login_url.filter(|url| !url.is_empty());
+    options.tenants_trust_each_other = args.tenants_trust_each_other;
     options.allowed_returns = args.allow_return_to;
     options.allowed_returns.retain(|url| !url.is_empty());
     options.allowed_hosts = args.allow_host;

@@ -15,20 +15,27 @@ export function tokenHeader() {
 
 /** Whether the link was good. While mcpkeep cannot say, it stays in the address for a reload. */
 export async function redeemLink() {
-  const response = await post("page/login", { ticket: ticketInAddress() });
+  const response = await send("page/login", { ticket: ticketInAddress() });
   const rest = new URLSearchParams(location.hash.slice(1));
   rest.delete("login");
   history.replaceState(null, "", location.pathname + (rest.size ? `#${rest}` : ""));
   if (!response.ok) return false;
   const { token, next } = await response.json();
-  localStorage.setItem(STORAGE_KEY, token);
+  // A link for one sign-in gives no token.
+  if (token) localStorage.setItem(STORAGE_KEY, token);
   // The link names a sign-in. The page is being left, so nothing more is to be drawn.
   if (next) await new Promise(() => location.replace(next));
   return true;
 }
 
+/** Whether the operator's platform logs browsers in, by way of `connect`. */
+export async function hasLoginUrl() {
+  const response = await send("page/login");
+  return (await response.json()).has_login_url === true;
+}
+
 export async function logOut() {
-  await post("page/logout", {});
+  await send("page/logout", {});
   localStorage.removeItem(STORAGE_KEY);
   endLogin();
 }
@@ -50,11 +57,11 @@ export function onLoginEnded(listener) {
 
 /**
  * @param {string} path
- * @param {object} body
+ * @param {object} [body] Without one, the request is a GET.
  */
-async function post(path, body) {
+async function send(path, body) {
   const response = await fetch(path, {
-    method: "POST",
+    method: body ? "POST" : "GET",
     headers: { ...tokenHeader(), "Content-Type": "application/json" },
     body: JSON.stringify(body),
     signal: AbortSignal.timeout(PATIENCE_MS),

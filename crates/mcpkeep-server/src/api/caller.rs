@@ -17,7 +17,7 @@ use crate::http::limits::Meter;
 use crate::http::problem::Problem;
 use crate::telemetry::{Origin, Via};
 
-/// An admin key, a tenant's key, or a browser that is logged in to the page. Never an agent key.
+/// An admin key, a tenant's key, or a browser's console login. Never an agent key.
 pub(super) struct Owner(Caller);
 
 /// An admin key. Whichever tenant it names is beside the point.
@@ -72,8 +72,7 @@ impl Caller {
         if let Some(tenant) = &caller.tenant
             && parts.extensions.get::<Arc<Meter>>().is_none()
         {
-            let admitting = (api.limiter).admit(api.manager(), tenant.name(), Some(&caller.key));
-            parts.extensions.insert(admitting.await?);
+            parts.extensions.insert(api.limiter.charge(tenant.name())?);
         }
         Ok(caller)
     }
@@ -85,7 +84,7 @@ impl Caller {
         // A key that is presented decides alone, even a bad one.
         let login = match headers.contains_key(AUTHORIZATION) {
             true => None,
-            false => api.page.login(headers).await?,
+            false => api.page.console_key(headers).await?,
         };
         let is_page = login.is_some();
         let key = match login {

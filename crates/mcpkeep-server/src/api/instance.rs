@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::caller::Owner;
 use super::input::InBody;
 use super::{Api, Reply, Routes};
-use crate::connect::Onward;
+use crate::connect::PageLinkRequest;
 use crate::http::problem::Problem;
 use crate::page::LINK_LIFE;
 
@@ -57,13 +57,14 @@ struct PageLink {
 /// Make a one-time link to the Connect page
 ///
 /// With `--public-url` this takes an admin key: a tenant could otherwise log a stranger's browser in
-/// as itself, and be given that person's sign-ins.
-#[utoipa::path(post, path = "/v1/page-links", tag = "access", request_body = Option<Onward>,
+/// as itself, and be given that person's sign-ins. For the same reason, a tenant other than `default`
+/// then needs `--login-url` or `--tenants-trust-each-other`.
+#[utoipa::path(post, path = "/v1/page-links", tag = "access", request_body = Option<PageLinkRequest>,
     responses((status = 200, description = "The link", body = PageLink)))]
 async fn create_page_link(
     State(api): State<Arc<Api>>,
     owner: Owner,
-    InBody(onward): InBody<Onward>,
+    InBody(request): InBody<PageLinkRequest>,
 ) -> Reply<PageLink> {
     if owner.is_page() || api.options.public_url.is_some() && !owner.is_admin() {
         return Err(Problem::forbidden(
@@ -71,7 +72,9 @@ async fn create_page_link(
             "use an admin key, or run `mcpkeep open`",
         ));
     }
-    let ticket = onward.ticket(&api.page, owner.tenant()?.name())?;
+    let ticket = request.ticket(&api.page, owner.tenant()?.name())?;
+    // The link is bound to the tenant's record, so that removing the tenant ends it.
+    api.manager().add_tenant(&ticket.tenant).await?;
     let now = api.manager().now();
     Ok(Json(PageLink {
         url: ticket.link(api.manager(), &api.url).await?,

@@ -1,4 +1,6 @@
 //! API keys. Nobody makes, sees or revokes one that reaches further than they do.
+//!
+//! A key outlives the page login that made it, so a login has a say only over keys for one agent.
 
 use std::sync::Arc;
 
@@ -23,10 +25,12 @@ pub(super) fn routes() -> Routes {
 }
 
 async fn keys_of(api: &Api, owner: &Owner) -> mcpkeep::Result<Vec<ApiKey>> {
-    match owner.named_tenant() {
-        Some(tenant) => tenant.keys().await,
-        None => api.manager().keys().await,
-    }
+    let mut keys = match owner.named_tenant() {
+        Some(tenant) => tenant.keys().await?,
+        None => api.manager().keys().await?,
+    };
+    keys.retain(|key| !owner.is_page() || matches!(key.scope, KeyScope::Agent { .. }));
+    Ok(keys)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -63,7 +67,7 @@ struct KeyRequest {
 
 /// Make a key
 ///
-/// It covers the tenant, unless the request says otherwise.
+/// It covers the tenant, unless the request says otherwise. A page login must name an agent.
 #[utoipa::path(post, path = "/v1/keys", tag = "access", request_body = Option<KeyRequest>,
     responses((status = 201, description = "The key, shown only now", body = schema::NewKey)))]
 async fn create_key(
@@ -73,6 +77,10 @@ async fn create_key(
 ) -> Result<(StatusCode, Json<NewKey>), Problem> {
     let tenant = || owner.tenant().map(|tenant| tenant.name().to_owned());
     let scope = match (request.admin, request.agent) {
+        (true, _) | (_, None) if owner.is_page() => {
+            let message = "a page login can make a key only for one agent";
+            return Err(Problem::forbidden(message, "name one in `agent`"));
+        }
         (true, _) if !owner.is_admin() => {
             let hint = "run `mcpkeep key create --admin`";
             return Err(Problem::forbidden("only an admin key can make one", hint));

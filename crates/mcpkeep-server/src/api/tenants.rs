@@ -55,7 +55,7 @@ struct NewTenant {
 
 /// Add a tenant
 ///
-/// Repeating it is safe. Naming a new tenant in `Mcpkeep-Tenant` adds it too.
+/// Repeating it is safe. A tenant's first server, key or page link adds it too.
 #[utoipa::path(post, path = "/v1/tenants", tag = "tenants", request_body = NewTenant,
     responses((status = 201, description = "The tenant", body = schema::Tenant)))]
 async fn add_tenant(

@@ -25,7 +25,7 @@ pub(crate) async fn finish(
     let url = format!("{}{CALLBACK_PATH}?{query}", page.base_url);
     let completing = async {
         let visitor = page.visitor(&headers).await?.zip(id_in(&cookie, &headers));
-        let browser = visitor.map(|(tenant, browser)| binding(&tenant, browser));
+        let browser = visitor.map(|(login, browser)| binding(&login.tenant, browser));
         let manager = &page.manager;
         manager
             .complete_sign_in_from(browser.as_deref(), &url)

@@ -7,6 +7,7 @@
 
 pub(crate) mod client_metadata;
 mod finish;
+mod link_request;
 mod platform;
 mod public_url;
 mod start;
@@ -17,11 +18,11 @@ use axum::Router;
 use axum::http::HeaderMap;
 use axum::http::StatusCode;
 use axum::routing::get;
-use mcpkeep::{Code, Error, Result};
+use mcpkeep::{Code, DEFAULT_NAME, Error, Result};
 use url::Url;
 
 pub(crate) use self::finish::finish;
-pub(crate) use self::platform::Onward;
+pub(crate) use self::link_request::PageLinkRequest;
 pub use self::public_url::PublicUrl;
 use crate::HttpOptions;
 use crate::page::{Cookie, Page};
@@ -35,6 +36,7 @@ const ATTEMPT_SECONDS: i64 = 24 * 3600;
 pub(crate) struct Connect {
     login_url: Option<Url>,
     allowed_returns: Vec<Url>,
+    tenants_trust_each_other: bool,
 }
 
 impl Connect {
@@ -49,6 +51,7 @@ impl Connect {
             allowed_returns: returns
                 .map(|url| operators("--allow-return-to", url))
                 .collect::<Result<_>>()?,
+            tenants_trust_each_other: options.tenants_trust_each_other,
         };
         match options.public_url {
             Some(_) => Ok(Some(connect)),
@@ -58,6 +61,16 @@ impl Connect {
                 Err(Error::new(Code::InvalidInput, message).with_hint("give --public-url too"))
             }
         }
+    }
+
+    pub fn has_login_url(&self) -> bool {
+        self.login_url.is_some()
+    }
+
+    /// A link with no nonce logs in whoever opens it. Its tenant could pass it to a stranger, whose
+    /// sign-ins would then be that tenant's. The tenant `default` is the operator's own.
+    pub fn allows_link_without_nonce(&self, tenant: &str) -> bool {
+        !self.has_login_url() && (tenant == DEFAULT_NAME || self.tenants_trust_each_other)
     }
 }
 

@@ -10,104 +10,31 @@ use axum::http::HeaderMap;
 use axum::http::header::SET_COOKIE;
 use axum::response::{IntoResponse, Redirect, Response};
 use mcpkeep::{Code, Error, Result};
-use serde::Deserialize;
-use url::{Url, form_urlencoded};
-use utoipa::ToSchema;
+use url::Url;
 
-use super::{CONNECT_PATH, Connect, id_in, is_id, web_url};
-use crate::http::problem::Problem;
-use crate::page::{Cookie, Page, Ticket};
+use super::{Connect, id_in, web_url};
+use crate::page::{Cookie, Login, Page, Ticket};
 
 /// Time to log in at the platform, or to sign up there.
 const NONCE_SECONDS: i64 = 3600;
 /// It has to fit in a cookie.
 const LONGEST_RETURN: usize = 2000;
 
-/// Where a page link leads, and for which browser.
-#[derive(Default, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schema(as = PageLinkRequest)]
-pub(crate) struct Onward {
-    /// A sign-in to go on to: a status's `auth_url`, or the `sign_in` that the login URL was given.
-    sign_in: Option<String>,
-    /// Where the browser goes once that sign-in has ended, with `outcome` added. It must be under
-    /// one of the operator's `--allow-return-to`.
-    return_to: Option<String>,
-    /// The `nonce` that the login URL was given. With `--login-url` it is required, and the link
-    /// works only in the browser that brought it.
-    nonce: Option<String>,
-}
-
-impl Onward {
-    /// What the link's ticket is to hold.
-    pub fn ticket(self, page: &Page, tenant: &str) -> Result<Ticket, Problem> {
-        let invalid = |field: &str, why: &str, hint: &str| {
-            Err(Problem::invalid(format!("`{field}` {why}"), hint).about(field))
-        };
-        let has_platform = page.connect.as_ref().is_some_and(|c| c.login_url.is_some());
-        match (&self.nonce, has_platform) {
-            (Some(_), false) => return invalid("nonce", "needs --login-url", "leave it out"),
-            (nonce, true) if !nonce.as_deref().is_some_and(is_id) => {
-                let hint = "send the browser to /connect, and pass on the `nonce` that it brings \
-                    to the login URL";
-                return invalid("nonce", "is missing, or is not one of ours", hint);
-            }
-            _ => {}
-        }
-        let next = match (&self.sign_in, &page.connect) {
-            (None, _) if self.return_to.is_none() => None,
-            (None, _) => {
-                return invalid(
-                    "return_to",
-                    "needs a `sign_in`",
-                    "name one, or leave it out",
-                );
-            }
-            (Some(_), None) => {
-                return invalid(
-                    "sign_in",
-                    "needs --public-url",
-                    "open the `auth_url` itself",
-                );
-            }
-            (Some(named), Some(connect)) => {
-                let start = format!("{}{CONNECT_PATH}/", page.base_url);
-                let id = named.strip_prefix(&start).unwrap_or(named);
-                if !is_id(id) {
-                    return invalid(
-                        "sign_in",
-                        "names no link of ours",
-                        "give a status's `auth_url`",
-                    );
-                }
-                let return_to = self.return_to.map(|url| connect.allowed_return(&url));
-                let refused = |error| Problem::from(error).about("return_to");
-                let return_to = return_to.transpose().map_err(refused)?;
-                let query = form_urlencoded::Serializer::new(String::new())
-                    .append_pair("returned", "1")
-                    .extend_pairs(return_to.map(|url| ("return_to", url)))
-                    .finish();
-                Some(format!("{start}{id}?{query}"))
-            }
-        };
-        Ok(Ticket {
-            tenant: tenant.to_owned(),
-            nonce: self.nonce,
-            next,
-        })
-    }
-}
-
 impl Ticket {
     /// Whether this browser may use it. If so, gives any cookie that spends its nonce.
-    pub async fn admit(&self, page: &Page, headers: &HeaderMap) -> Result<Option<String>> {
+    pub fn admit(
+        &self,
+        page: &Page,
+        headers: &HeaderMap,
+        login: Option<&Login>,
+    ) -> Result<Option<String>> {
         let Some(nonce) = &self.nonce else {
             return Ok(None);
         };
         let cookie = nonce_cookie(page);
         // Of two tabs that left together, the first to return has spent the nonce.
         if id_in(&cookie, headers) == Some(nonce.as_str())
-            || page.visitor(headers).await?.as_ref() == Some(&self.tenant)
+            || login.is_some_and(|login| login.tenant == self.tenant && login.access.is_some())
         {
             return Ok(Some(cookie.set("", 0)));
         }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::finish::{remember_return, show};
 use super::{ATTEMPT_SECONDS, binding, browser_cookie, id_in, is_id};
-use crate::page::Page;
+use crate::page::{Login, Page};
 
 #[derive(Deserialize)]
 pub(super) struct Visit {
@@ -46,10 +46,10 @@ pub(super) async fn start(
         Ok(visitor) => visitor,
         Err(error) => return show(&CallbackPage::new(&Err(error))),
     };
-    let Some(tenant) = visitor else {
+    let now = page.manager.now();
+    let Some(Login { tenant, .. }) = visitor.filter(|login| login.may_start(&id, now)) else {
         let text = "This link works only in a browser that is logged in to the account it was \
-            made for. Open the Connect page from the application that gave you the link, and then \
-            open the link again.";
+            made for. Start the sign-in again from the application that gave you the link.";
         return to_platform()
             .unwrap_or_else(|| saying(StatusCode::FORBIDDEN, "Log in first", text));
     };

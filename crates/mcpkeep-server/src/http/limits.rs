@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
-use mcpkeep::{ApiKey, Code, Error, KeyScope, Manager, Result};
+use mcpkeep::{Code, Error, Result};
 use parking_lot::RwLock;
 use tokio::time::Instant;
 
@@ -55,7 +55,6 @@ pub(crate) struct Meter {
     most_calls: usize,
     streams: AtomicUsize,
     most_streams: usize,
-    is_entered: AtomicBool,
 }
 
 /// Counts as calls under way until it is dropped.
@@ -74,25 +73,9 @@ impl Limiter {
     }
 
     /// Counts one request of a caller who may act for `tenant`.
-    pub async fn admit(
-        &self,
-        manager: &Manager,
-        tenant: &str,
-        key: Option<&ApiKey>,
-    ) -> Result<Arc<Meter>> {
-        let meter = self.charge(tenant)?;
-        // An admin key makes a tenant by naming it. If the store is down, its first write will.
-        if key.is_some_and(|key| key.scope == KeyScope::Admin)
-            && !meter.is_entered.swap(true, Ordering::Relaxed)
-            && let Err(error) = Box::pin(manager.add_tenant(tenant)).await
-        {
-            tracing::debug!(%error, "a tenant was not entered");
-        }
-        Ok(meter)
-    }
-
-    /// The generic cell rate algorithm: one number for each tenant, and no timer.
-    fn charge(&self, tenant: &str) -> Result<Arc<Meter>> {
+    ///
+    /// This is the generic cell rate algorithm: one number for each tenant, and no timer.
+    pub fn charge(&self, tenant: &str) -> Result<Arc<Meter>> {
         let now = nanoseconds(self.began.elapsed());
         let meter = self.meter(tenant, now);
         let Some(rate) = self.limits.requests_per_second else {
@@ -127,7 +110,6 @@ impl Limiter {
             most_calls: self.limits.concurrent_calls.unwrap_or(usize::MAX),
             streams: AtomicUsize::new(0),
             most_streams: self.limits.open_streams.unwrap_or(usize::MAX),
-            is_entered: AtomicBool::new(false),
         };
         let meter = meters.entry(tenant.to_owned());
         meter.or_insert_with(|| Arc::new(fresh())).clone()

@@ -40,6 +40,10 @@ pub struct HttpOptions {
     pub public_url: Option<String>,
     /// Where a browser with no login is sent, to come back through a page link.
     pub login_url: Option<String>,
+    /// With a public URL and no login URL, lets the API make page links for every tenant, and not
+    /// only for `default`. Such a link logs in whoever opens it, so a tenant who passes theirs on
+    /// can receive that person's sign-ins.
+    pub tenants_trust_each_other: bool,
     /// The URLs at or below which a sign-in's `return_to` may be.
     pub allowed_returns: Vec<String>,
     /// More names to accept in `Host`, besides `localhost`, IP addresses and the public URL's.
@@ -95,6 +99,7 @@ impl Default for HttpOptions {
             listen: (Ipv4Addr::LOCALHOST, 7420).into(),
             public_url: None,
             login_url: None,
+            tenants_trust_each_other: false,
             allowed_returns: Vec::new(),
             allowed_hosts: Vec::new(),
             keyless_tenant: None,

@@ -4,7 +4,9 @@
 mod assets;
 mod callback;
 mod cookie;
+mod link;
 mod login;
+mod login_routes;
 
 use std::sync::Arc;
 
@@ -16,8 +18,9 @@ use mcpkeep::Manager;
 
 pub(crate) use self::callback::draw;
 pub(crate) use self::cookie::Cookie;
-pub use self::login::page_link;
-pub(crate) use self::login::{LINK_LIFE, Ticket};
+pub use self::link::page_link;
+pub(crate) use self::link::{LINK_LIFE, Ticket};
+pub(crate) use self::login::{Access, Login};
 use crate::connect::{self, Connect};
 
 pub(crate) const CALLBACK_PATH: &str = "/oauth/callback";
@@ -68,8 +71,11 @@ pub(crate) fn router(page: Arc<Page>) -> Router {
     let callback = callback.head(StatusCode::METHOD_NOT_ALLOWED);
     assets::routes()
         .merge(connect::routes())
-        .route("/page/login", post(login::log_in))
-        .route("/page/logout", post(login::log_out))
+        .route(
+            "/page/login",
+            get(login_routes::describe).post(login_routes::log_in),
+        )
+        .route("/page/logout", post(login_routes::log_out))
         .route(CALLBACK_PATH, callback)
         .layer(axum::extract::DefaultBodyLimit::max(1024))
         .layer(axum::middleware::map_response(harden))

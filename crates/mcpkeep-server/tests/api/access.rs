@@ -173,6 +173,21 @@ async fn a_page_link_logs_one_browser_in_as_its_tenant() {
 }
 
 #[tokio::test]
+async fn a_page_login_makes_sees_and_revokes_only_keys_for_one_agent() {
+    let service = Service::start().await;
+    let page = log_in(&service, &service).await;
+    let tenants_own = service.get("/v1/keys").await.ok();
+    page.act("/v1", "keys").await.refused(403, "not_allowed");
+    let made = page.post("/v1/keys", json!({"agent": "a"})).await.is(201);
+    let listed = page.get("/v1/keys").await.ok();
+    assert_eq!(each(&listed["keys"], "id"), [made["id"].as_str().unwrap()]);
+    for (keys, status) in [(tenants_own, 404), (listed, 204)] {
+        let path = format!("/v1/keys/{}", each(&keys["keys"], "id")[0]);
+        page.delete(&path).await.is(status);
+    }
+}
+
+#[tokio::test]
 async fn logging_out_ends_a_copy_of_the_login_and_no_other() {
     let service = Service::start().await;
     let bob = service.tenant("bob").await;
@@ -207,6 +222,7 @@ async fn removed_stays_removed_for_a_tenants_logins_links_and_streams() {
 async fn with_a_public_url_only_an_admin_makes_page_links() {
     let public = |options: &mut mcpkeep_server::HttpOptions| {
         options.public_url = Some("https://keep.test".into());
+        options.tenants_trust_each_other = true;
     };
     let service = Service::start_with(public, |builder| builder).await;
     service
@@ -217,4 +233,21 @@ async fn with_a_public_url_only_an_admin_makes_page_links() {
     let info = log_in(&service, &admin).await.get("/v1/info").await.ok();
     assert_eq!(info["tenant"], "bob");
     assert_eq!(info["redirect_uri"], "https://keep.test/oauth/callback");
+}
+
+#[tokio::test]
+async fn with_a_public_url_alone_only_the_default_tenant_gets_a_page_link() {
+    let public = |options: &mut mcpkeep_server::HttpOptions| {
+        options.public_url = Some("https://keep.test".into());
+    };
+    let service = Service::start_with(public, |builder| builder).await;
+    let admin = service.admin().await;
+    let as_bob = admin.with("mcpkeep-tenant", "bob");
+    let refused = as_bob.act("/v1", "page-links").await;
+    let hint = refused.refused(403, "not_allowed")["hint"].to_string();
+    assert!(hint.contains("--login-url") && hint.contains("--tenants-trust-each-other"));
+    admin.get("/v1/tenants/bob").await.is(404);
+
+    let page = log_in(&service, &admin.with("mcpkeep-tenant", "default")).await;
+    page.get("/v1/info").await.ok();
 }

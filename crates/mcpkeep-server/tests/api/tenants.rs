@@ -7,7 +7,7 @@ use crate::mcp::Session;
 use crate::service::{AGENT, SERVERS, Service};
 
 #[tokio::test]
-async fn an_admin_key_adds_and_lists_tenants_and_makes_one_by_naming_it() {
+async fn an_admin_key_adds_and_lists_tenants_and_makes_one_by_giving_it_a_key() {
     let service = Service::start().await;
     let admin = service.admin().await;
     let added = admin.post("/v1/tenants", json!({"name": "a/b é"})).await;
@@ -15,7 +15,11 @@ async fn an_admin_key_adds_and_lists_tenants_and_makes_one_by_naming_it() {
         admin.get("/v1/tenants/a%2Fb%20%C3%A9").await.ok(),
         added.is(201)
     );
-    admin.with("mcpkeep-tenant", "bob").get(SERVERS).await.ok();
+    admin
+        .with("mcpkeep-tenant", "bob")
+        .act("/v1", "keys")
+        .await
+        .is(201);
 
     let first = admin.get("/v1/tenants?limit=2").await.ok();
     assert_eq!(each(&first["tenants"], "name"), ["a/b é", "bob"]);
@@ -32,6 +36,46 @@ async fn an_admin_key_adds_and_lists_tenants_and_makes_one_by_naming_it() {
         let answer = admin.send(method, "/v1/tenants/nobody", "").await;
         answer.refused(404, "unknown_tenant");
     }
+}
+
+#[tokio::test]
+async fn a_request_that_stores_nothing_makes_no_tenant() {
+    let service = Service::start().await;
+    let admin = service.admin().await;
+    let mistyped = admin.with("mcpkeep-tenant", "defualt");
+    for (method, path) in service.document.operations() {
+        if method == "GET" {
+            let status = mistyped.open("GET", &path).await.line().await.unwrap();
+            assert!(
+                status.contains(" 200 ") || status.contains(" 404 "),
+                "{path}: {status}"
+            );
+        }
+    }
+    let dry_run = format!("{SERVERS}?dry_run=true");
+    let set = json!({"servers": {"box": {"url": "https://box.test/mcp"}}});
+    mistyped.put(&dry_run, set).await.ok();
+    mistyped.act(AGENT, "check").await.ok();
+    let session = Session::begin(&mistyped, "/mcp").await;
+    session.request("tools/list", json!({})).await.ok();
+    let host = session.client.with("accept", "text/event-stream");
+    let status = host.open("GET", "/mcp").await.line().await.unwrap();
+    assert!(status.contains(" 200 "), "{status}");
+
+    let listed = admin.get("/v1/tenants").await.ok();
+    assert_eq!(each(&listed["tenants"], "name"), ["default"]);
+}
+
+#[tokio::test]
+async fn a_new_tenants_page_link_ends_with_that_tenant() {
+    let service = Service::start().await;
+    let admin = service.admin().await;
+    let as_bob = admin.with("mcpkeep-tenant", "bob");
+    let link = as_bob.act("/v1", "page-links").await.ok();
+    admin.delete("/v1/tenants/bob").await.ok();
+    let (_, ticket) = link["url"].as_str().unwrap().split_once('=').unwrap();
+    let body = json!({"ticket": ticket}).to_string();
+    service.visit("POST", "/page/login", &body).await.is(403);
 }
 
 #[tokio::test]

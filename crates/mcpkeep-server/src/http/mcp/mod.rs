@@ -111,9 +111,8 @@ impl<'a> Visit<'a> {
             None => Principal::authenticate(app.manager(), headers).await?,
         };
         let agent = principal.agent(names.agent.as_deref())?;
-        let (manager, key) = (app.manager(), principal.key.as_deref());
-        let tenant = manager.tenant(&principal.tenant)?;
-        let meter = app.limiter.admit(manager, tenant.name(), key).await?;
+        let tenant = app.manager().tenant(&principal.tenant)?;
+        let meter = app.limiter.charge(tenant.name())?;
         let agent = tenant.agent(agent)?;
         let only = match &names.server {
             Some(server) => Some(agent.offer(server).await?.server().clone()),

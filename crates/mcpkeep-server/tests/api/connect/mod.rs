@@ -1,5 +1,6 @@
 //! Sign-ins behind a public URL, where tenants do not trust each other.
 
 mod links;
+mod logins;
 mod platform;
 mod scene;

@@ -2,10 +2,11 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use mcpkeep::{KeyPlace, ManagerBuilder, MasterKey, OsRandom, SystemClock};
+use mcpkeep::{KeyPlace, Manager, ManagerBuilder, MasterKey, OsRandom};
 use mcpkeep_server::{HttpOptions, PublicUrl};
-use mcpkeep_testkit::{IssuerBuilder, MemoryStore, Page, TestIssuer, TestServer};
+use mcpkeep_testkit::{IssuerBuilder, MemoryStore, Page, TestClock, TestIssuer, TestServer};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -21,6 +22,7 @@ pub const OWN_CALLBACK: &str = "https://platform.test/callback";
 pub struct Scene {
     replicas: [Service; 2],
     turn: Cell<usize>,
+    pub clock: Arc<TestClock>,
     pub issuer: TestIssuer,
     pub server: TestServer,
     /// Has alice's own key.
@@ -39,10 +41,12 @@ impl Scene {
         let configure = |options: &mut HttpOptions| {
             options.public_url = Some(BASE.into());
             options.login_url = login_url.map(str::to_owned);
+            options.tenants_trust_each_other = login_url.is_none();
             options.allowed_returns = vec![RETURNS.into()];
             options.allowed_redirect_uris = vec![OWN_CALLBACK.into()];
         };
-        let store = MemoryStore::new(std::sync::Arc::new(SystemClock));
+        let clock = TestClock::new();
+        let store = MemoryStore::new(clock.clone());
         let (key, url) = (
             MasterKey::generate(&OsRandom),
             BASE.parse::<PublicUrl>().unwrap(),
@@ -51,6 +55,7 @@ impl Scene {
             url.configure(builder)
                 .client_metadata_url(url.client_metadata_url().unwrap())
                 .store(store.clone())
+                .clock(clock.clone())
                 .master_key(KeyPlace::Given(key.clone()))
         };
         let first = Service::start_with(configure, shared).await;
@@ -69,11 +74,16 @@ impl Scene {
             link: status["auth_url"].as_str().unwrap().to_owned(),
             replicas: [first, second],
             turn: Cell::new(0),
+            clock,
             issuer,
             server,
             alice,
             admin,
         }
+    }
+
+    pub fn manager(&self) -> &Manager {
+        &self.replicas[0].manager
     }
 
     /// What the platform does.
@@ -95,6 +105,7 @@ impl Scene {
         Browser {
             scene: self,
             cookies: BTreeMap::new(),
+            token: String::new(),
         }
     }
 
@@ -120,6 +131,8 @@ impl Scene {
 pub struct Browser<'a> {
     scene: &'a Scene,
     pub cookies: BTreeMap<String, String>,
+    /// What the page keeps in its storage.
+    pub token: String,
 }
 
 impl Browser<'_> {
@@ -132,6 +145,7 @@ impl Browser<'_> {
             .map(|(name, value)| format!("{name}={value}"));
         let cookies = Vec::from_iter(cookies).join("; ");
         let client = replica.without("authorization").with("cookie", &cookies);
+        let client = client.with("mcpkeep-page-token", &self.token);
         let path = url
             .strip_prefix(BASE)
             .unwrap_or_else(|| panic!("{url} is not ours"));
@@ -163,10 +177,16 @@ impl Browser<'_> {
     /// What the page's script does with a page link.
     pub async fn redeem(&mut self, link: &str) -> Answer {
         let body = json!({"ticket": link.split_once("#login=").unwrap().1}).to_string();
-        Answer(
-            self.request("POST", &format!("{BASE}/page/login"), &body)
-                .await,
-        )
+        let answer = self.api("POST", "/page/login", &body).await;
+        if let Some(token) = answer.0.json()["token"].as_str() {
+            self.token = token.to_owned();
+        }
+        answer
+    }
+
+    /// A request by the page's script.
+    pub async fn api(&mut self, method: &str, path: &str, body: &str) -> Answer {
+        Answer(self.request(method, &format!("{BASE}{path}"), body).await)
     }
 
     /// Where a page link sends it on to.
