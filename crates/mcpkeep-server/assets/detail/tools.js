@@ -56,7 +56,7 @@ export function toolList(server, reload) {
       whyNone =
         status.state === "ready" ? "It has no tools." : "Its tools appear once it connects.";
       const reasons = status.withheld.map(({ name, reason }) => `${name} is left out: ${reason}`);
-      fill(withheld, ...reasons.map((reason) => h("p", {}, reason)));
+      fill(withheld, ...[...reasons, ...status.warnings].map((note) => h("p", {}, note)));
       show();
     },
   };

@@ -60,11 +60,12 @@ export function furtherActions(board, signIns, status) {
       run: () => board.server(name).remove(),
     });
   const maySignIn = isRemote && state === "ready" && !signed_in;
+  const hasToken = signed_in || Boolean(status.error?.code.endsWith("token_rejected"));
   const otherWay = mayGiveClient(status) ? "Use a token or client ID…" : "Use a token…";
   const items = [
     maySignIn && { label: "Sign in", run: () => signIns.connect(status) },
     isRemote && { label: otherWay, run: () => openCredentials(board, signIns, status) },
-    signed_in && simple(board, status, "Sign out", "logout"),
+    hasToken && simple(board, status, "Sign out", "logout"),
     isOn && !managed && simple(board, status, "Disable", "disable"),
     !managed && { label: "Remove…", run: remove, danger: true },
   ];

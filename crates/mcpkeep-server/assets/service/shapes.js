@@ -27,6 +27,7 @@
  * @property {number} tool_count
  * @property {string | null} protocol_version
  * @property {{name: string, reason: string}[]} withheld
+ * @property {string[]} warnings
  * @property {string | null} progress
  */
 

@@ -35,7 +35,8 @@ struct NoticeFeed {
 ///
 /// Store `next` together with what you did with them, and a crash neither loses nor doubles one.
 #[utoipa::path(get, path = "/v1/agents/{agent}/notices", tag = "history", params(AgentPath, ById),
-    responses((status = 200, description = "Oldest first", body = NoticeFeed)))]
+    responses((status = 200, description = "Oldest first", body = NoticeFeed),
+        (status = 410, description = "Some after this id are gone; begin again after 0", body = schema::Failure)))]
 async fn list_notices(
     UsedAgent(agent): UsedAgent,
     InQuery(page): InQuery<ById>,
@@ -56,7 +57,8 @@ struct EventFeed {
 ///
 /// An admin key that names no tenant reads the events of all.
 #[utoipa::path(get, path = "/v1/events", tag = "history", params(ById),
-    responses((status = 200, description = "Oldest first", body = EventFeed)))]
+    responses((status = 200, description = "Oldest first", body = EventFeed),
+        (status = 410, description = "Some after this id are gone; begin again after 0", body = schema::Failure)))]
 async fn list_events(
     State(api): State<Arc<Api>>,
     owner: Owner,

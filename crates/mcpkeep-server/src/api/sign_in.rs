@@ -93,7 +93,7 @@ struct TokenRequest {
 
 /// Give a bearer token in place of a sign-in
 ///
-/// A sign-in that works is kept if the server rejects the token.
+/// A sign-in that works is kept unless the token is shown to work.
 #[utoipa::path(post, path = "/v1/agents/{agent}/servers/{name}/token", tag = "sign-in",
     params(AgentPath, ServerPath), request_body = TokenRequest,
     responses((status = 200, description = "Where it stands now", body = schema::Status),

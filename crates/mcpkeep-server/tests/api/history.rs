@@ -45,6 +45,20 @@ async fn events_are_read_for_the_tenant_and_for_one_server() {
 }
 
 #[tokio::test]
+async fn a_cursor_that_the_store_cannot_continue_from_is_gone() {
+    let service = Service::start().await;
+    let _server = service.add_box(|it| it).await;
+    for feed in ["/v1/events", &format!("{AGENT}/notices")] {
+        let last = service.get(feed).await.ok()["next"].as_u64().unwrap();
+        let from_a_later_state = format!("{feed}?after={}", last * 1000);
+        service
+            .get(&from_a_later_state)
+            .await
+            .refused(410, "cursor_lost");
+    }
+}
+
+#[tokio::test]
 async fn the_stream_gives_a_snapshot_and_then_changes_made_elsewhere() {
     let service = Service::start().await;
     let server = service.add_box(|it| it).await;

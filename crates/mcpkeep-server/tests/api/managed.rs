@@ -75,3 +75,26 @@ async fn others_sign_in_to_a_managed_server_and_change_nothing() {
     assert_eq!(service.agent().spec("box").await.unwrap(), before);
     service.act(AGENT, "tools/box_count/call").await.ok();
 }
+
+#[tokio::test]
+async fn a_tenants_own_server_does_not_get_a_managed_servers_sign_in() {
+    let service = Service::start().await;
+    let issuer = service.issuer(TestIssuer::builder());
+    let server = service.server("box", |it| it.protected_by(&issuer));
+    let admin = service.admin().await.with("mcpkeep-tenant", "default");
+    let spec = json!({"url": server.url(), "managed": true, "deny_tools": ["count"]});
+    get(&service.approve(&admin.put(BOX, spec).await.ok()).await).await;
+
+    for name in ["box", "box2"] {
+        let own = json!({"url": server.url(), "account": "box"});
+        let path = format!("/v1/agents/mine/servers/{name}");
+        assert_eq!(service.put(&path, own).await.ok()["state"], "needs_auth");
+        let call = format!("tools/{name}_count/call");
+        service
+            .act("/v1/agents/mine", &call)
+            .await
+            .refused(409, "sign_in_required");
+    }
+    assert_eq!(service.get(BOX).await.ok()["signed_in"], true);
+    assert!(server.runs().is_empty());
+}

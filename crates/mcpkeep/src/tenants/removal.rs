@@ -13,7 +13,7 @@ use crate::Manager;
 use crate::agent::AgentRow;
 use crate::auth::Account;
 use crate::keys::KeyRow;
-use crate::log::{Event, Logged, NoticeEntry};
+use crate::log::{Logged, MarkRow, NoticeEntry, erase_events};
 use crate::mail::MailRow;
 use crate::presence::UsageRow;
 use crate::records::{AccountRow, Row, ServerRow, Transaction};
@@ -128,13 +128,13 @@ async fn stage_some(
         UsageRow::KIND,
         MailRow::KIND,
         NoticeEntry::KIND,
-        Event::KIND,
+        MarkRow::KIND,
     ] {
         if (transaction.delete_page(of_tenant(kind), ROWS_PER_COMMIT)).await? {
             return Ok(true);
         }
     }
-    Ok(false)
+    erase_events(&shared.records, transaction, tenant, ROWS_PER_COMMIT).await
 }
 
 /// What is left of an account holds only its clean-up, and goes when the grant has.

@@ -23,6 +23,8 @@ pub struct Spec {
     url: Option<String>,
     /// Sent with each request, to the server's own origin only.
     headers: BTreeMap<String, String>,
+    /// Let headers and tokens go to a public address over plain HTTP.
+    allow_http: bool,
     transport: Transport,
     /// Another name for `transport`.
     r#type: Transport,

@@ -26,7 +26,7 @@ pub struct Status {
     /// When this process last finished an attempt or a check.
     #[schema(required, format = DateTime)]
     checked_at: Option<String>,
-    /// Whether it has a grant or a pasted token.
+    /// Whether it has a grant or a pasted token that the server has not rejected.
     signed_in: bool,
     /// A link for the person to open, while one can be redeemed.
     #[schema(required)]
@@ -43,6 +43,8 @@ pub struct Status {
     #[schema(required)]
     protocol_version: Option<String>,
     withheld: Vec<Withheld>,
+    /// What looks wrong with its spec, such as a pattern that matches no tool.
+    warnings: Vec<String>,
     /// What a local server last printed while starting.
     #[schema(required)]
     progress: Option<String>,
