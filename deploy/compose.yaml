@@ -11,7 +11,8 @@ services:
     ports:
       - "127.0.0.1:7420:7420"
     environment:
-      MCPKEEP_DATABASE_URL: postgres://mcpkeep@postgres/mcpkeep
+      # The database has no certificate, and only these two containers are on its network.
+      MCPKEEP_DATABASE_URL: postgres://mcpkeep@postgres/mcpkeep?sslmode=disable
       PGPASSWORD: ${POSTGRES_PASSWORD:?set it in deploy/.env}
       MCPKEEP_MASTER_KEY: ${MCPKEEP_MASTER_KEY:?set it in deploy/.env}
       MCPKEEP_PUBLIC_URL: ${MCPKEEP_PUBLIC_URL:-http://localhost:7420}

@@ -1,96 +1,152 @@
-//! The database URL. It may hold a password, so no error or log repeats any of it.
+//! Splitting a database URL into libpq's parameters. It may hold a password, so no error or log
+//! repeats a value from it.
+
+use std::collections::BTreeMap;
 
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Code, Error, Result};
-use sqlx::ConnectOptions;
-use sqlx::postgres::PgConnectOptions;
-use url::Url;
+use percent_encoding::percent_decode_str;
 
-/// The driver would log any other with its value, and ignore what it asks for.
-const PARAMETERS: [&str; 12] = [
-    "sslmode",
-    "sslrootcert",
-    "sslcert",
-    "sslkey",
+/// By libpq's names. `host` and `port` are lists with commas, and no value is empty.
+pub(super) type Parameters = BTreeMap<String, String>;
+
+/// Those that are honoured, for some values at least.
+const SUPPORTED: [&str; 35] = [
+    "application_name",
+    "channel_binding",
+    "client_encoding",
+    "connect_timeout",
+    "dbname",
+    "fallback_application_name",
+    "gssdelegation",
+    "gssencmode",
+    "gsslib",
     "host",
     "hostaddr",
-    "port",
-    "dbname",
-    "user",
-    "password",
-    "application_name",
+    "keepalives",
+    "keepalives_count",
+    "keepalives_idle",
+    "keepalives_interval",
+    "krbsrvname",
+    "load_balance_hosts",
     "options",
+    "passfile",
+    "password",
+    "port",
+    "ssl_max_protocol_version",
+    "ssl_min_protocol_version",
+    "sslcert",
+    "sslcertmode",
+    "sslcompression",
+    "sslcrl",
+    "sslkey",
+    "sslmode",
+    "sslnegotiation",
+    "sslrootcert",
+    "sslsni",
+    "target_session_attrs",
+    "tcp_user_timeout",
+    "user",
 ];
-const FORM: &str = "write it like postgres://USER:PASSWORD@HOST:5432/DATABASE?sslmode=verify-full, \
-                    and percent-encode any of @ / ? # % in its parts";
+const FORM: &str = "write it like postgres://USER:PASSWORD@HOST:5432/DATABASE, \
+                    and percent-encode any of @ / ? # % & in its parts";
 
 pub(super) fn is_url(text: &str) -> bool {
     text.starts_with("postgres://") || text.starts_with("postgresql://")
 }
 
-pub(super) fn parse(text: &str) -> Result<PgConnectOptions> {
-    let invalid = |problem: &str, hint: &str| {
-        Error::new(Code::InvalidInput, format!("the PostgreSQL URL {problem}")).with_hint(hint)
-    };
-    let malformed = || invalid("is malformed", FORM);
-    let url = Url::parse(text).ok().filter(|_| is_url(text));
-    let url = url.ok_or_else(malformed)?;
+pub(super) fn invalid(problem: &str, hint: &str) -> Error {
+    Error::new(Code::InvalidInput, format!("the PostgreSQL URL {problem}")).with_hint(hint)
+}
+
+fn malformed() -> Error {
+    invalid("is malformed", FORM)
+}
+
+/// The `url` crate does not suit: libpq takes several hosts, and a user with no host.
+pub(super) fn parse(text: &str) -> Result<Parameters> {
+    let (_, rest) = (text.trim_end().split_once("://"))
+        .filter(|_| is_url(text))
+        .ok_or_else(malformed)?;
+    let (authority, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
     // An unescaped character ends a password early, and its parts pass for a port and a path.
-    let rest = [url.path(), url.query().unwrap_or_default()];
-    if url.fragment().is_some() || rest.iter().any(|part| part.contains('@')) {
+    if text.contains('#') || rest.contains('@') {
         return Err(malformed());
     }
-    if (url.query_pairs()).any(|(name, _)| !PARAMETERS.contains(&&*name)) {
-        let hint = format!("use only {}", PARAMETERS.join(", "));
-        return Err(invalid("has a parameter that is not supported", &hint));
+    let (credentials, servers) = authority.rsplit_once('@').unwrap_or(("", authority));
+    let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+    let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let servers = servers.split(',').map(host_and_port);
+    let (hosts, ports): (Vec<_>, Vec<_>) = servers.collect::<Result<_>>()?;
+
+    let mut parameters = Parameters::new();
+    for (name, value) in [
+        ("user", user),
+        ("password", password),
+        ("host", &hosts.join(",")),
+        ("port", &ports.join(",")),
+        ("dbname", path.strip_prefix('/').unwrap_or(path)),
+    ] {
+        parameters.insert(name.to_owned(), decode(value)?);
     }
-    let mut options = PgConnectOptions::from_url(&url).map_err(|_| malformed())?;
-    if options.get_application_name().is_none() {
-        options = options.application_name("mcpkeep");
+    read_query(query, &mut parameters)?;
+    parameters.retain(|name, value| match name.as_str() {
+        "port" => !value.trim_matches(',').is_empty(),
+        _ => !value.is_empty(),
+    });
+    Ok(parameters)
+}
+
+fn host_and_port(server: &str) -> Result<(&str, &str)> {
+    let (host, port) = match server.strip_prefix('[') {
+        Some(server) => match server.split_once(']').ok_or_else(malformed)? {
+            (host, "") => (host, ""),
+            (host, port) => (host, port.strip_prefix(':').ok_or_else(malformed)?),
+        },
+        None => server.split_once(':').unwrap_or((server, "")),
+    };
+    match port.is_empty() || port.parse::<u16>().is_ok() {
+        true => Ok((host, port)),
+        false => Err(malformed()),
     }
-    Ok(options.disable_statement_logging())
+}
+
+fn read_query(query: &str, parameters: &mut Parameters) -> Result<()> {
+    let mut follows_password = false;
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        let (name, value) = pair.split_once('=').ok_or_else(malformed)?;
+        let (name, value) = match (decode(name)?, value) {
+            (name, "true") if name == "ssl" => ("sslmode".to_owned(), "require".to_owned()),
+            // Many URL builders write a space as `+`.
+            (name, _) if name == "options" => (name, decode(&value.replace('+', " "))?),
+            (name, _) => (name, decode(value)?),
+        };
+        if !SUPPORTED.contains(&name.as_str()) {
+            // It may be the rest of a password with an unescaped `&`.
+            let name = match follows_password {
+                true => "after `password`".to_owned(),
+                false => format!("`{}`", excerpt(&name, 40)),
+            };
+            let problem = format!("has a parameter, {name}, that is not supported");
+            return Err(invalid(&problem, "remove that parameter"));
+        }
+        follows_password = name == "password";
+        parameters.insert(name, value);
+    }
+    Ok(())
+}
+
+fn decode(text: &str) -> Result<String> {
+    let decoded = percent_decode_str(text).decode_utf8().ok();
+    let decoded = decoded.filter(|text| !text.contains('\0'));
+    decoded.map(String::from).ok_or_else(malformed)
 }
 
 /// Host, port and database, for messages.
-pub(super) fn place(options: &PgConnectOptions) -> String {
-    let socket = options.get_socket().map(|path| path.to_string_lossy());
-    let host = socket.as_deref().unwrap_or(options.get_host());
-    let database = options.get_database().unwrap_or(options.get_username());
-    excerpt(&format!("{host}:{}/{database}", options.get_port()), 200)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_bad_url_is_refused_without_a_word_of_its_password() {
-        for url in [
-            "postgres://me:hunter2",
-            "postgres://me:12/hunter2@db/x",
-            "postgres://me:12?hunter2@db/x",
-            "postgres://me:12#hunter2@db/x",
-            "postgres://me:a@hunter2/b@db/x",
-            "postgres://me:hunter2%ff@db/x",
-            "postgres://db/x?sslpassword=hunter2",
-            "postgres://db/x?password=a&hunter2",
-            "postgres://db/x?sslmode=hunter2",
-            "mysql://me:hunter2@db/x",
-        ] {
-            let error = parse(url).unwrap_err();
-            assert_eq!(error.code(), Code::InvalidInput, "{url}");
-            assert!(!format!("{error:?}").contains("hunter2"), "{error:?}");
-        }
-    }
-
-    #[test]
-    fn the_place_is_host_port_and_database() {
-        for (url, expected) in [
-            ("postgres://me:p%40ss@db:6/x?sslmode=require", "db:6/x"),
-            ("postgresql://db:6/x?user=me&password=pass", "db:6/x"),
-            ("postgres:///x?host=/run/pg&port=6", "/run/pg:6/x"),
-        ] {
-            assert_eq!(place(&parse(url).unwrap()), expected);
-        }
-    }
+pub(super) fn place(parameters: &Parameters) -> String {
+    let get = |name: &str| parameters.get(name).map(String::as_str);
+    let host = get("host").unwrap_or_default();
+    let port = get("port").unwrap_or("5432");
+    let database = get("dbname").or(get("user")).unwrap_or_default();
+    excerpt(&format!("{host}:{port}/{database}"), 200)
 }

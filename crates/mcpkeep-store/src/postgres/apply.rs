@@ -1,10 +1,12 @@
 //! Sending a batch to the function `apply_batch`, as one array for each field of its steps.
 
 use mcpkeep_core::{OsRandom, Random};
+use tokio_postgres::types::Type;
 
 use super::fault::Outcome;
 use super::pool::Pool;
-use super::row::{self, PgQuery};
+use super::query::Query;
+use super::row;
 use super::schema::FORMAT;
 use crate::sql::feed::COMMITS_KEPT;
 use crate::sql::number;
@@ -81,29 +83,29 @@ impl<'a> Columns<'a> {
         self.tags.extend(tags.map(String::as_bytes));
     }
 
-    pub(super) fn query(&self, receipt: &str, is_repeat: bool) -> PgQuery {
+    pub(super) fn query(&'a self, receipt: &'a str, is_repeat: bool) -> Query<'a> {
         let [kinds, tenants, agents, names] = &self.keys;
-        sqlx::query(
+        Query::new(
             "SELECT apply_batch($1, $2, $3, $4, ARRAY(
                  SELECT ROW(s.*)::step
                  FROM unnest($5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) s), $17)",
         )
-        .bind(FORMAT)
-        .bind(number(COMMITS_KEPT))
-        .bind(receipt)
-        .bind(is_repeat)
-        .bind(&self.actions)
-        .bind(kinds)
-        .bind(tenants)
-        .bind(agents)
-        .bind(names)
-        .bind(&self.expected)
-        .bind(&self.due_seconds)
-        .bind(&self.due_nanoseconds)
-        .bind(&self.secrets)
-        .bind(&self.bodies)
-        .bind(&self.first_tags)
-        .bind(&self.last_tags)
-        .bind(&self.tags)
+        .bind(FORMAT, Type::INT4)
+        .number(COMMITS_KEPT)
+        .bind(receipt, Type::TEXT)
+        .bind(is_repeat, Type::BOOL)
+        .bind(&self.actions, Type::TEXT_ARRAY)
+        .bind(kinds, Type::BYTEA_ARRAY)
+        .bind(tenants, Type::BYTEA_ARRAY)
+        .bind(agents, Type::BYTEA_ARRAY)
+        .bind(names, Type::BYTEA_ARRAY)
+        .bind(&self.expected, Type::INT8_ARRAY)
+        .bind(&self.due_seconds, Type::INT8_ARRAY)
+        .bind(&self.due_nanoseconds, Type::INT8_ARRAY)
+        .bind(&self.secrets, Type::BYTEA_ARRAY)
+        .bind(&self.bodies, Type::BYTEA_ARRAY)
+        .bind(&self.first_tags, Type::INT8_ARRAY)
+        .bind(&self.last_tags, Type::INT8_ARRAY)
+        .bind(&self.tags, Type::BYTEA_ARRAY)
     }
 }

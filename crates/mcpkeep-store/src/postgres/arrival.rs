@@ -1,13 +1,17 @@
 //! Taking in a whole store, in one transaction.
 
-use sqlx::{Connection, Executor, PgConnection, Postgres, QueryBuilder};
+use tokio::time::timeout;
+use tokio_postgres::types::Type;
 
 use super::PostgresStore;
-use super::fault::Outcome;
+use super::connection::Connection;
+use super::fault::{Fault, Outcome};
 use super::pool::Pool;
-use super::row::PgQuery;
-use crate::sql::number;
+use super::query::Query;
 use crate::{Record, Version};
+
+/// How many the table `records` has.
+const COLUMNS: usize = 10;
 
 /// What the database holds now.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,7 +29,7 @@ pub(crate) enum Contents {
 /// Holds the lock that batches take. Dropping it leaves the database as it was.
 pub(crate) struct Arrival<'a> {
     pool: &'a Pool,
-    connection: PgConnection,
+    connection: Connection,
     pub contents: Contents,
 }
 
@@ -34,10 +38,12 @@ impl<'a> Arrival<'a> {
         let pool = &*store.pool;
         pool.in_time(async {
             let mut connection = pool.connect().await?;
-            connection.execute("BEGIN").await?;
+            connection.begin().await?;
             let sql = "SELECT head, origin, origin_head FROM counters WHERE id = 1 FOR UPDATE";
+            let row = connection.query(&Query::new(sql)).await?.pop();
+            let row = row.ok_or_else(Fault::no_counters)?;
             let found: (i64, Option<String>, Option<i64>) =
-                sqlx::query_as(sql).fetch_one(&mut connection).await?;
+                (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
             let contents = match found {
                 (0, ..) => Contents::Nothing,
                 (latest, Some(store_id), Some(head)) => Contents::Copy {
@@ -58,7 +64,7 @@ impl<'a> Arrival<'a> {
 
     /// Throws away an earlier copy.
     pub(crate) async fn clear(&mut self) -> Outcome<()> {
-        (self.run(sqlx::query("TRUNCATE records, tagged, changes"))).await
+        (self.run(Query::new("TRUNCATE records, tagged, changes"))).await
     }
 
     /// The records keep their versions, which the logs' cursors are made of.
@@ -66,26 +72,17 @@ impl<'a> Arrival<'a> {
         if records.is_empty() {
             return Ok(());
         }
-        let mut sql = QueryBuilder::<Postgres>::new("WITH added AS (INSERT INTO records ");
-        sql.push_values(records, |mut row, record| {
-            let Record { key, value, .. } = record;
-            for part in key.parts() {
-                row.push_bind(part.as_bytes());
-            }
-            row.push_bind(number(record.version))
-                .push_bind(value.due_at.map(|due| due.as_second()))
-                .push_bind(value.due_at.map(|due| i64::from(due.subsec_nanosecond())))
-                .push_bind(value.tags.iter().map(String::as_bytes).collect::<Vec<_>>())
-                .push_bind(value.secret.as_deref())
-                .push_bind(value.body.as_bytes());
+        let rows = (0..records.len()).map(|row| {
+            let places = (1..=COLUMNS).map(|column| format!("${}", row * COLUMNS + column));
+            format!("({})", places.collect::<Vec<_>>().join(", "))
         });
-        sql.push(
-            " RETURNING kind, tenant, agent, name, tags)
+        let insert = Query::new(format!(
+            "WITH added AS (INSERT INTO records VALUES {} RETURNING kind, tenant, agent, name, tags)
              INSERT INTO tagged SELECT unnest(tags), kind, tenant, agent, name FROM added
              ON CONFLICT DO NOTHING",
-        );
-        let adding = async { Ok(sql.build().execute(&mut self.connection).await?) };
-        self.pool.in_time(adding).await.map(drop)
+            rows.collect::<Vec<_>>().join(", ")
+        ));
+        self.run(records.iter().fold(insert, bind_record)).await
     }
 
     /// Versions and fencing numbers go on from the old store's.
@@ -93,19 +90,31 @@ impl<'a> Arrival<'a> {
         let counters = "UPDATE counters SET head = $1, origin_head = $1, origin = $2";
         let fences = "SELECT setval('fences', greatest($1, nextval('fences')))";
         for query in [
-            sqlx::query(counters).bind(number(head)).bind(store_id),
-            sqlx::query(fences).bind(number(fence)),
-            sqlx::query("COMMIT"),
+            Query::new(counters).number(head).bind(store_id, Type::TEXT),
+            Query::new(fences).number(fence),
+            Query::new("COMMIT"),
         ] {
             self.run(query).await?;
         }
-        let closing = async { Ok(self.connection.close().await?) };
-        let _ = self.pool.in_time(closing).await;
+        let _ = timeout(self.pool.deadline, self.connection.close()).await;
         Ok(())
     }
 
-    async fn run(&mut self, query: PgQuery) -> Outcome<()> {
-        let running = async { Ok(query.execute(&mut self.connection).await?) };
+    async fn run(&mut self, query: Query<'_>) -> Outcome<()> {
+        let running = self.connection.query(&query);
         self.pool.in_time(running).await.map(drop)
     }
+}
+
+fn bind_record<'a>(query: Query<'a>, record: &'a Record) -> Query<'a> {
+    let Record { key, value, .. } = record;
+    let tags: Vec<_> = value.tags.iter().map(String::as_bytes).collect();
+    let nanosecond = value.due_at.map(|due| i64::from(due.subsec_nanosecond()));
+    (key.parts().into_iter().fold(query, Query::bytes))
+        .number(record.version)
+        .bind(value.due_at.map(|due| due.as_second()), Type::INT8)
+        .bind(nanosecond, Type::INT8)
+        .bind(tags, Type::BYTEA_ARRAY)
+        .bind(value.secret.as_deref(), Type::BYTEA)
+        .bytes(&value.body)
 }

@@ -1,5 +1,8 @@
 //! What can go wrong with the database, and what an operator can do about it.
 
+use std::error::Error as _;
+use std::io;
+
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Code, Error};
 
@@ -7,6 +10,10 @@ use mcpkeep_core::{Code, Error};
 pub(crate) enum Fault {
     /// The connection is of no more use, and another may fare better.
     Lost(String),
+    /// The server has no TLS, or its certificate did not pass.
+    Tls(String),
+    /// The server or a pooler turned down what a new connection asked for.
+    Rejected(String),
     Late,
     /// A batch was sent, and what became of it could not be learnt.
     InDoubt,
@@ -23,24 +30,49 @@ pub(crate) enum Fault {
 
 pub(super) type Outcome<T> = Result<T, Fault>;
 
-impl From<sqlx::Error> for Fault {
-    fn from(error: sqlx::Error) -> Self {
-        use sqlx::Error as Sqlx;
-        match error {
-            Sqlx::Database(error) => {
-                let state = error.code().unwrap_or_default();
-                Self::from_state(&state, excerpt(error.message(), 200))
-            }
-            Sqlx::RowNotFound | Sqlx::ColumnDecode { .. } => Self::no_counters(),
-            Sqlx::Io(error) => Self::Lost(error.to_string()),
-            Sqlx::Tls(error) => Self::Lost(format!("TLS: {error}")),
-            Sqlx::Protocol(detail) => Self::Lost(excerpt(&detail, 200)),
-            other => Self::Other(excerpt(&other.to_string(), 200)),
+impl From<tokio_postgres::Error> for Fault {
+    fn from(error: tokio_postgres::Error) -> Self {
+        match error.as_db_error() {
+            Some(error) => Self::from_state(error.code().code(), excerpt(error.message(), 200)),
+            None if error.is_closed() || io_kind(&error).is_some() => Self::Lost(detail(&error)),
+            None => Self::Other(detail(&error)),
         }
     }
 }
 
+fn io_kind(error: &tokio_postgres::Error) -> Option<io::ErrorKind> {
+    error.source()?.downcast_ref().map(io::Error::kind)
+}
+
+fn detail(error: &tokio_postgres::Error) -> String {
+    excerpt(&error.source().unwrap_or(error).to_string(), 200)
+}
+
 impl Fault {
+    /// Nothing of the store has been read yet, so no such error shows that it is damaged.
+    pub(super) fn from_connecting(error: tokio_postgres::Error) -> Self {
+        if let Some(error) = error.as_db_error() {
+            let (state, message) = (error.code().code(), excerpt(error.message(), 200));
+            return match Self::from_state(state, message.clone()) {
+                // PgBouncer gives all of its refusals this state, a protocol violation.
+                _ if state == "08P01" => Self::Rejected(message),
+                fault @ (Self::Lost(_) | Self::Denied(_)) => fault,
+                _ => Self::Rejected(message),
+            };
+        }
+        // The driver tells its kinds of error apart only in their text.
+        let is_tls = error.to_string().contains("TLS");
+        match io_kind(&error) {
+            None | Some(io::ErrorKind::InvalidData) if is_tls => Self::Tls(detail(&error)),
+            None if !error.is_closed() => Self::Denied(detail(&error)),
+            _ => Self::Lost(detail(&error)),
+        }
+    }
+
+    pub(super) fn ended() -> Self {
+        Self::Lost("connection closed".to_owned())
+    }
+
     pub(super) fn no_counters() -> Self {
         Self::Damaged("its counters cannot be read".to_owned())
     }
@@ -55,8 +87,9 @@ impl Fault {
             ("08" | "57", _) | (_, "25P03") => Self::Lost(message),
             ("28" | "3D", _) | (_, "42501") => Self::Denied(message),
             (_, "54000") => Self::TooLarge(message),
-            // Our statements are fixed, so a table, a column or a function is gone.
-            ("42", _) | (_, "P0002" | "XX001" | "XX002") => Self::Damaged(message),
+            // A table, a column, a function, a type or the row of counters is gone.
+            (_, "42P01" | "42703" | "42883" | "42704" | "P0002") => Self::Damaged(message),
+            (_, "XX001" | "XX002") => Self::Damaged(message),
             _ => Self::Other(message),
         }
     }
@@ -67,6 +100,17 @@ impl Fault {
         let unavailable = |problem, hint| (Code::StoreUnavailable, problem, hint);
         let (code, problem, hint) = match self {
             Self::Lost(detail) => unavailable(format!("cannot be reached ({detail})"), LOOK),
+            Self::Tls(detail) => unavailable(
+                format!("cannot be reached securely ({detail})"),
+                "add sslrootcert=PATH to the URL, with the authority that signed the server's \
+                 certificate; on a network that you trust, sslmode=require with no sslrootcert \
+                 skips the check, and sslmode=disable does without TLS",
+            ),
+            Self::Rejected(detail) => unavailable(
+                format!("rejected the connection ({detail})"),
+                "check the URL's user, password, database and `options`, and the log of the \
+                 server or its pooler",
+            ),
             Self::Late => unavailable("did not answer in time".to_owned(), LOOK),
             Self::InDoubt => unavailable(
                 "was lost during a write, which may or may not have been made".to_owned(),

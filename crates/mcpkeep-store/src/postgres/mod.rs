@@ -3,15 +3,20 @@
 mod address;
 mod apply;
 mod arrival;
+mod config;
+mod connection;
 mod fault;
 mod leases;
 mod listener;
+mod passfile;
 mod pool;
+mod query;
 mod row;
 mod schema;
 mod select;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -22,6 +27,7 @@ use mcpkeep_core::Result;
 use tokio::task::AbortHandle;
 
 pub(crate) use self::arrival::{Arrival, Contents};
+use self::config::Config;
 use self::fault::Outcome;
 use self::pool::Pool;
 use crate::sql::feed::Bell;
@@ -31,12 +37,14 @@ use crate::{Batch, Changes, Commit, Key, Lease, Record, Scan, Store, Version};
 const DEADLINE: Duration = Duration::from_secs(10);
 /// How often a waiter looks for commits that no notification told of.
 const POLL: Duration = Duration::from_millis(500);
+/// The same behind a pooler, where no notification arrives.
+const POOLED_POLL: Duration = Duration::from_millis(100);
 
 /// A [`Store`] in the schema `mcpkeep` of a PostgreSQL database. Leases run on that server's clock.
 ///
-/// It holds at most nine connections, and makes new ones by itself after an outage.
+/// It holds at most nine connections, and makes new ones by itself after an outage. They may go
+/// through a pooler in session or transaction mode.
 pub struct PostgresStore {
-    place: String,
     pool: Arc<Pool>,
     bell: Bell,
     /// Started by the first wait for changes.
@@ -60,24 +68,30 @@ impl PostgresStore {
 
     /// Its host, port and database.
     pub(crate) fn place(&self) -> &str {
-        &self.place
+        &self.pool.config.place
     }
 
     async fn open_with(url: &str, deadline: Duration, poll: Duration) -> Result<Self> {
-        let options = address::parse(url)?;
-        let store = Self {
-            place: address::place(&options),
-            pool: Arc::new(Pool::new(options, deadline)),
-            bell: Bell::new(poll),
-            listener: OnceLock::new(),
+        let config = Config::new(url, |name| std::env::var(name).ok())?;
+        let pool = Arc::new(Pool::new(config, deadline));
+        let opening = async {
+            let mut connection = pool.in_time(pool.connect()).await?;
+            schema::prepare(&pool, &mut connection).await?;
+            let is_direct = pool.in_time(connection.is_direct(&pool.config)).await?;
+            pool.keep(connection);
+            Ok(is_direct)
         };
-        store.explained(schema::prepare(&store.pool).await)?;
-        Ok(store)
+        let is_direct = for_operator(opening.await, &pool.config.place)?;
+        Ok(Self {
+            pool,
+            bell: Bell::new(if is_direct { poll } else { POOLED_POLL }),
+            listener: OnceLock::new(),
+        })
     }
 
     /// For the operator, who is opening or moving the store.
     pub(crate) fn explained<T>(&self, outcome: Outcome<T>) -> Result<T> {
-        outcome.map_err(|fault| fault.explain(&format!("the PostgreSQL store at {}", self.place)))
+        for_operator(outcome, self.place())
     }
 
     fn stop_listening(&self) {
@@ -85,6 +99,10 @@ impl PostgresStore {
             listener.abort();
         }
     }
+}
+
+fn for_operator<T>(outcome: Outcome<T>, place: &str) -> Result<T> {
+    outcome.map_err(|fault| fault.explain(&format!("the PostgreSQL store at {place}")))
 }
 
 /// An open store's errors reach tenants and their models, so they do not say where it is.
@@ -100,7 +118,7 @@ impl Drop for PostgresStore {
 
 impl fmt::Debug for PostgresStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PostgresStore").field(&self.place).finish()
+        f.debug_tuple("PostgresStore").field(&self.place()).finish()
     }
 }
 

@@ -1,18 +1,16 @@
 //! Running one statement on a connection, under a deadline.
-//!
-//! The driver's pool does not suit an outage: it hides a refused connection until its time-out, and
-//! waits without a deadline on each connection that is given back.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use sqlx::postgres::{PgConnectOptions, PgRow};
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
+use tokio_postgres::Row;
 
+use super::config::Config;
+use super::connection::Connection;
 use super::fault::{Fault, Outcome};
-use super::row::PgQuery;
+use super::query::Query;
 
 const CONNECTIONS: u32 = 8;
 /// Batches queue for one lock, so they must not take the connections that reads and leases need.
@@ -21,29 +19,18 @@ const WRITERS: usize = 3;
 const LONGEST_IDLE: Duration = Duration::from_secs(60);
 const RESEND_PAUSE: Duration = Duration::from_millis(100);
 
-/// Whatever the server's defaults: batches need each statement to see the latest commit, and every
-/// query has an index, which a plan that was made for an empty table would pass over.
-const SETTINGS: &str = "
-    SET search_path = mcpkeep;
-    SET default_transaction_isolation = 'read committed';
-    SET enable_seqscan = off;
-    SET enable_bitmapscan = off;
-    SET jit = off;
-    SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') = 'off';";
-
 pub(super) struct Pool {
-    pub options: PgConnectOptions,
+    pub config: Config,
     pub deadline: Duration,
-    idle: Mutex<Vec<(PgConnection, Instant)>>,
+    idle: Mutex<Vec<(Connection, Instant)>>,
     places: Semaphore,
     writers: Semaphore,
 }
 
 impl Pool {
-    pub(super) fn new(options: PgConnectOptions, deadline: Duration) -> Self {
+    pub(super) fn new(config: Config, deadline: Duration) -> Self {
         Self {
-            options,
+            config,
             deadline,
             idle: Mutex::default(),
             places: Semaphore::new(CONNECTIONS as usize),
@@ -51,40 +38,28 @@ impl Pool {
         }
     }
 
-    pub(super) async fn connect(&self) -> Outcome<PgConnection> {
-        let mut connection = self.options.connect().await?;
+    pub(super) async fn connect(&self) -> Outcome<Connection> {
         // The server gives up a little before we do, so that it can say that nothing was written.
-        let limit = (self.deadline * 4 / 5).as_millis();
-        let settings = format!(
-            "{SETTINGS} SET statement_timeout = {limit};
-             SET idle_in_transaction_session_timeout = {limit};"
-        );
-        connection.execute(AssertSqlSafe(settings)).await?;
-        // A standby lags, so it could hand out a refresh token that is spent or a revoked key.
-        let is_standby = sqlx::query_scalar::<_, bool>("SELECT pg_is_in_recovery()");
-        match is_standby.fetch_one(&mut connection).await? {
-            true => Err(Fault::ReadOnly),
-            false => Ok(connection),
-        }
+        Connection::open(&self.config, self.deadline * 4 / 5).await
     }
 
     /// Runs a statement that is safe to run twice.
-    pub(super) async fn fetch(&self, query: impl Fn() -> PgQuery) -> Outcome<Vec<PgRow>> {
+    pub(super) async fn fetch(&self, query: &Query<'_>) -> Outcome<Vec<Row>> {
         self.in_time(async {
             let _place = self.places.acquire().await.map_err(|_| Fault::Closed)?;
             if let Some(connection) = self.take_idle() {
-                match self.run(connection, query()).await {
+                match self.run(connection, query).await {
                     Err(Fault::Lost(_)) => {}
                     outcome => return outcome,
                 }
             }
-            self.run(self.connect().await?, query()).await
+            self.run(self.connect().await?, query).await
         })
         .await
     }
 
     /// Sends a batch until its reply arrives. `query` is told whether this is a repeat.
-    pub(super) async fn deliver(&self, query: impl Fn(bool) -> PgQuery) -> Outcome<Vec<PgRow>> {
+    pub(super) async fn deliver<'a>(&self, query: impl Fn(bool) -> Query<'a>) -> Outcome<Vec<Row>> {
         let mut in_doubt = false;
         let delivering = async {
             let _turn = self.writers.acquire().await.map_err(|_| Fault::Closed)?;
@@ -94,13 +69,13 @@ impl Pool {
                 let outcome = match self.live_connection().await {
                     Ok(connection) => {
                         in_doubt = true;
-                        self.run(connection, query(is_repeat)).await
+                        self.run(connection, &query(is_repeat)).await
                     }
                     Err(fault) if !is_repeat => return Err(fault),
                     Err(fault) => Err(fault),
                 };
                 match outcome {
-                    Err(Fault::Lost(_)) => sleep(RESEND_PAUSE).await,
+                    Err(Fault::Lost(_) | Fault::Rejected(_)) => sleep(RESEND_PAUSE).await,
                     outcome => {
                         in_doubt = is_repeat;
                         return outcome;
@@ -119,7 +94,7 @@ impl Pool {
         })
     }
 
-    pub(super) fn keep(&self, connection: PgConnection) {
+    pub(super) fn keep(&self, connection: Connection) {
         self.idle().push((connection, Instant::now()));
     }
 
@@ -131,14 +106,14 @@ impl Pool {
         let idle = std::mem::take(&mut *self.idle());
         let goodbyes = async {
             for (connection, _) in idle {
-                let _ = connection.close().await;
+                connection.close().await;
             }
         };
         let _ = timeout(self.deadline, goodbyes).await;
     }
 
     /// Tried first, so that a write to a server that has gone fails plainly and is not in doubt.
-    async fn live_connection(&self) -> Outcome<PgConnection> {
+    async fn live_connection(&self) -> Outcome<Connection> {
         if let Some(mut connection) = self.take_idle() {
             if connection.ping().await.is_ok() {
                 return Ok(connection);
@@ -149,9 +124,8 @@ impl Pool {
     }
 
     /// A connection that fails or is cancelled is dropped, so none is reused in an unknown state.
-    async fn run(&self, mut connection: PgConnection, query: PgQuery) -> Outcome<Vec<PgRow>> {
-        // Read to the end, since a row arrives before its statement has been committed.
-        let outcome = query.fetch_all(&mut connection).await.map_err(Fault::from);
+    async fn run(&self, mut connection: Connection, query: &Query<'_>) -> Outcome<Vec<Row>> {
+        let outcome = connection.transact(query).await;
         match &outcome {
             Ok(_) => self.keep(connection),
             Err(Fault::Lost(_) | Fault::ReadOnly) => self.idle().clear(),
@@ -160,13 +134,13 @@ impl Pool {
         outcome
     }
 
-    fn take_idle(&self) -> Option<PgConnection> {
+    fn take_idle(&self) -> Option<Connection> {
         let mut idle = self.idle();
         idle.retain(|(_, since)| since.elapsed() < LONGEST_IDLE);
         idle.pop().map(|(connection, _)| connection)
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<(PgConnection, Instant)>> {
+    fn idle(&self) -> MutexGuard<'_, Vec<(Connection, Instant)>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

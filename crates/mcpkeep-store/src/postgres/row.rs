@@ -1,29 +1,25 @@
 //! Turning rows into records.
 
 use mcpkeep_core::Timestamp;
-use sqlx::postgres::{PgArguments, PgRow};
-use sqlx::query::Query;
-use sqlx::{Postgres, Row};
+use tokio_postgres::Row;
 
 use super::fault::{Fault, Outcome};
 use crate::{Change, Key, Record, Value};
-
-pub(super) type PgQuery = Query<'static, Postgres, PgArguments>;
 
 /// What [`record`] reads, from the table `r`.
 pub(super) const RECORD_COLUMNS: &str = "r.kind, r.tenant, r.agent, r.name, r.version, \
     r.due_second, r.due_nanosecond, r.tags, r.secret, r.body";
 
 /// The one number that a statement gave, unless it is NULL.
-pub(super) fn only_number(rows: &[PgRow]) -> Outcome<Option<u64>> {
+pub(super) fn only_number(rows: &[Row]) -> Outcome<Option<u64>> {
     let number: Option<i64> = rows.first().ok_or_else(Fault::no_counters)?.try_get(0)?;
     let number = number.map(u64::try_from).transpose();
     number.map_err(|_| Fault::no_counters())
 }
 
 /// The key and the version, unless the key is damaged.
-pub(super) fn change(row: &PgRow) -> Option<Change> {
-    let version = row.try_get::<i64, _>(4).ok()?;
+pub(super) fn change(row: &Row) -> Option<Change> {
+    let version = row.try_get::<_, i64>(4).ok()?;
     Some(Change {
         key: Key::new(text(row, 0)?, text(row, 1)?, text(row, 2)?, text(row, 3)?),
         version: version.try_into().unwrap_or_default(),
@@ -31,10 +27,10 @@ pub(super) fn change(row: &PgRow) -> Option<Change> {
 }
 
 /// A damaged body comes back empty, and a row whose key is damaged is left out.
-pub(super) fn record(row: &PgRow) -> Option<Record> {
+pub(super) fn record(row: &Row) -> Option<Record> {
     let Change { key, version } = change(row)?;
     let due_at = || {
-        let nanosecond = row.try_get::<i64, _>(6).ok()?.try_into().ok()?;
+        let nanosecond = row.try_get::<_, i64>(6).ok()?.try_into().ok()?;
         Timestamp::new(row.try_get(5).ok()?, nanosecond).ok()
     };
     let tags: Vec<Vec<u8>> = row.try_get(7).unwrap_or_default();
@@ -51,6 +47,6 @@ pub(super) fn record(row: &PgRow) -> Option<Record> {
     })
 }
 
-fn text(row: &PgRow, index: usize) -> Option<String> {
+fn text(row: &Row, index: usize) -> Option<String> {
     String::from_utf8(row.try_get(index).ok()?).ok()
 }

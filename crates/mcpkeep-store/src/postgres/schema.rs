@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use sqlx::{AssertSqlSafe, Executor, PgConnection};
 use tokio::time::timeout;
 
+use super::connection::Connection;
 use super::fault::{Fault, Outcome};
 use super::pool::Pool;
+use super::query::Query;
 
 /// Released migrations never change. The format of a store is how many it has had.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_records.sql")];
@@ -16,23 +17,22 @@ const MIGRATION_LOCK: i64 = 0x006d_6370_6b65_6570;
 const LONGEST_MIGRATION: Duration = Duration::from_secs(300);
 
 /// A database that is refused is left as it was.
-pub(super) async fn prepare(pool: &Pool) -> Outcome<()> {
-    let mut connection = pool.in_time(pool.connect()).await?;
-    if pool.in_time(format_of(&mut connection)).await? != Some(FORMAT) {
-        let upgraded = timeout(LONGEST_MIGRATION, upgrade(&mut connection)).await;
+pub(super) async fn prepare(pool: &Pool, connection: &mut Connection) -> Outcome<()> {
+    pool.in_time(connection.begin()).await?;
+    if pool.in_time(format_of(connection)).await? != Some(FORMAT) {
+        let upgraded = timeout(LONGEST_MIGRATION, upgrade(connection)).await;
         upgraded.map_err(|_| Fault::Late)??;
     }
-    pool.keep(connection);
-    Ok(())
+    pool.in_time(connection.execute("COMMIT")).await
 }
 
 /// One transaction under one lock, so replicas may start together, and may be killed.
-async fn upgrade(connection: &mut PgConnection) -> Outcome<()> {
-    let begin = format!(
-        "BEGIN; SET LOCAL statement_timeout = {}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})",
+async fn upgrade(connection: &mut Connection) -> Outcome<()> {
+    let lock = format!(
+        "SET LOCAL statement_timeout = {}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})",
         LONGEST_MIGRATION.as_millis()
     );
-    connection.execute(AssertSqlSafe(begin)).await?;
+    connection.execute(&lock).await?;
     // Another process may have done it while we waited.
     let done = format_of(connection).await?;
     if done.is_none() {
@@ -40,32 +40,32 @@ async fn upgrade(connection: &mut PgConnection) -> Outcome<()> {
     }
     let numbered = (1_i32..).zip(MIGRATIONS);
     for (format, migration) in numbered.skip(done.unwrap_or_default().unsigned_abs() as usize) {
-        connection.execute(*migration).await?;
-        let stamp = sqlx::query("UPDATE counters SET format = $1").bind(format);
-        stamp.execute(&mut *connection).await?;
+        connection.execute(migration).await?;
+        let stamp = format!("UPDATE counters SET format = {format}");
+        connection.execute(&stamp).await?;
     }
-    connection.execute("COMMIT").await?;
     Ok(())
 }
 
 /// `None` if there is no schema, and zero for an empty one.
-async fn format_of(connection: &mut PgConnection) -> Outcome<Option<i32>> {
-    let found: Option<(bool, bool)> = sqlx::query_as(
+async fn format_of(connection: &mut Connection) -> Outcome<Option<i32>> {
+    let query = Query::new(
         "SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid),
                 EXISTS (SELECT FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
                         WHERE relnamespace = n.oid AND relname = 'counters' AND attname = 'format')
          FROM pg_namespace n WHERE nspname = 'mcpkeep'",
-    )
-    .fetch_optional(&mut *connection)
-    .await?;
-    match found {
-        None => return Ok(None),
-        Some((false, _)) => return Ok(Some(0)),
-        Some((true, false)) => return Err(Fault::Foreign),
-        Some((true, true)) => {}
+    );
+    let Some(found) = connection.query(&query).await?.pop() else {
+        return Ok(None);
+    };
+    match (found.try_get(0)?, found.try_get(1)?) {
+        (false, _) => return Ok(Some(0)),
+        (true, false) => return Err(Fault::Foreign),
+        (true, true) => {}
     }
-    let query = sqlx::query_scalar("SELECT format FROM mcpkeep.counters");
-    match query.fetch_one(connection).await? {
+    let query = Query::new("SELECT format FROM mcpkeep.counters");
+    let counters = connection.query(&query).await?.pop();
+    match counters.ok_or_else(Fault::no_counters)?.try_get(0)? {
         format @ 1..=FORMAT => Ok(Some(format)),
         ..1 => Err(Fault::Foreign),
         format => Err(Fault::TooNew(format.to_string())),

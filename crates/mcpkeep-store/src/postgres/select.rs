@@ -1,31 +1,32 @@
 //! Reading records and the change feed.
 
-use sqlx::AssertSqlSafe;
+use tokio_postgres::types::Type;
 
 use super::fault::{Fault, Outcome};
 use super::pool::Pool;
-use super::row::{self, PgQuery, RECORD_COLUMNS};
+use super::query::Query;
+use super::row::{self, RECORD_COLUMNS};
+use crate::sql::feed;
 use crate::sql::select::{Index, Parameter, Select, full_page};
-use crate::sql::{feed, number};
 use crate::{Changes, Key, Record, Scan, Version};
 
 pub(super) async fn get(pool: &Pool, key: &Key) -> Outcome<Option<Record>> {
-    let rows = pool.fetch(|| get_query(key)).await?;
+    let rows = pool.fetch(&get_query(key)).await?;
     Ok(rows.first().and_then(row::record))
 }
 
-pub(super) fn get_query(key: &Key) -> PgQuery {
-    let query = sqlx::query(AssertSqlSafe(format!(
+pub(super) fn get_query(key: &Key) -> Query<'_> {
+    let query = Query::new(format!(
         "SELECT {RECORD_COLUMNS} FROM records r
          WHERE kind = $1 AND tenant = $2 AND agent = $3 AND name = $4"
-    )));
+    ));
     let parts = key.parts().into_iter();
-    parts.fold(query, |query, part| query.bind(part.as_bytes()))
+    parts.fold(query, Query::bytes)
 }
 
 pub(super) async fn scan(pool: &Pool, scan: &Scan) -> Outcome<Vec<Record>> {
     full_page(scan, |limit| async move {
-        let rows = pool.fetch(|| scan_query(scan, limit)).await?;
+        let rows = pool.fetch(&scan_query(scan, limit)).await?;
         Ok(rows.iter().map(row::record).collect())
     })
     .await
@@ -33,7 +34,7 @@ pub(super) async fn scan(pool: &Pool, scan: &Scan) -> Outcome<Vec<Record>> {
 
 /// An index is chosen by repeating its condition. `OFFSET 0` makes the planner run a subquery as it
 /// is written, and not walk a whole kind in the order of its keys in the hope of an early end.
-pub(super) fn scan_query(scan: &Scan, limit: usize) -> PgQuery {
+pub(super) fn scan_query(scan: &Scan, limit: usize) -> Query<'_> {
     let (source, end) = match Index::of(scan) {
         Index::Tag => (
             "tagged t, LATERAL (SELECT * FROM records WHERE kind = t.kind AND tenant = t.tenant
@@ -57,18 +58,18 @@ pub(super) fn scan_query(scan: &Scan, limit: usize) -> PgQuery {
     let mut select = Select::new(start, scan, "bytea");
     select.text += end;
     let select = select.first(limit);
-    let query = sqlx::query(AssertSqlSafe(select.text));
+    let query = Query::new(select.text);
     let parameters = select.parameters.into_iter();
     parameters.fold(query, |query, parameter| match parameter {
-        Parameter::Text(text) => query.bind(text.as_bytes()),
-        Parameter::Bytes(bytes) => query.bind(bytes),
-        Parameter::Number(number) => query.bind(number),
+        Parameter::Text(text) => query.bytes(text),
+        Parameter::Bytes(bytes) => query.bind(bytes, Type::BYTEA),
+        Parameter::Number(number) => query.number(number),
     })
 }
 
 pub(super) async fn head(pool: &Pool) -> Outcome<Version> {
-    let query = || sqlx::query("SELECT head FROM counters WHERE id = 1");
-    row::only_number(&pool.fetch(query).await?)?.ok_or_else(Fault::no_counters)
+    let query = Query::new("SELECT head FROM counters WHERE id = 1");
+    row::only_number(&pool.fetch(&query).await?)?.ok_or_else(Fault::no_counters)
 }
 
 /// `None` if nothing has happened since.
@@ -77,7 +78,7 @@ pub(super) async fn changes(pool: &Pool, after: Version) -> Outcome<Option<Chang
     if head == after {
         return Ok(None);
     }
-    let query = || sqlx::query(feed::PAGE).bind(number(after));
-    let rows = pool.fetch(|| query().bind(number(head))).await?;
+    let query = Query::new(feed::PAGE).number(after).number(head);
+    let rows = pool.fetch(&query).await?;
     Ok(Some(feed::page(after, head, rows.iter().map(row::change))))
 }

@@ -1,12 +1,17 @@
 //! Tests on a real server. `scripts/test postgres` starts one, and names it in `MCPKEEP_TEST_POSTGRES`.
+//! It names PgBouncer's program in `PGBOUNCER_BIN`.
 
+mod certificates;
 mod database;
 mod feed;
 mod link;
 mod moving;
 mod opening;
 mod outages;
+mod pgbouncer;
 mod plans;
+mod pooled;
+mod urls;
 
 use crate::{Batch, Commit, Expect, Key, Store, Value, Version};
 

@@ -5,6 +5,7 @@ use tokio::task::JoinSet;
 
 use super::database::{Database, LONG};
 use super::{create, creating, key};
+use crate::postgres::query::Query;
 use crate::{PostgresStore, Scan, Store};
 
 async fn refusal(url: &url::Url) -> Error {
@@ -82,10 +83,44 @@ async fn a_user_needs_only_to_own_the_schema_and_its_password_is_never_shown() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_store_is_called_damaged_only_when_part_of_it_is_gone() {
+    let database = Database::new().await;
+    let (mut url, user) = (database.url.clone(), &database.url.path()[1..]);
+    for options in [
+        "-c no_such_setting=1",
+        "-c work_mem=much",
+        "--no-such",
+        "-Z",
+    ] {
+        url.query_pairs_mut()
+            .clear()
+            .append_pair("options", options);
+        let error = refusal(&url).await;
+        assert_eq!(error.code(), Code::StoreUnavailable, "{error}");
+        assert!(error.hint().unwrap().contains("`options`"), "{error:?}");
+    }
+
+    let setup = format!("CREATE ROLE {user}; CREATE SCHEMA mcpkeep AUTHORIZATION {user}");
+    database.sql(&setup).await;
+    url.set_query(Some(&format!("options=-c%20role={user}")));
+    let store = PostgresStore::open(url.as_str()).await.unwrap();
+    let revoke = format!("REVOKE USAGE ON SCHEMA mcpkeep FROM {user}");
+    database.sql(&revoke).await;
+    let error = store.get(&key("a")).await.unwrap_err();
+    assert!(error.message().contains("refused us"), "{error}");
+
+    let damage = format!("GRANT USAGE ON SCHEMA mcpkeep TO {user}; DROP TABLE records");
+    database.sql(&damage).await;
+    let error = store.get(&key("a")).await.unwrap_err();
+    assert_eq!(error.code(), Code::StoreCorrupt);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn commits_are_durable_whatever_the_databases_default() {
     let store = Database::new().await.open().await;
-    let query = || sqlx::query("SELECT WHERE current_setting('synchronous_commit') = 'on'");
-    assert_eq!(store.pool.fetch(query).await.unwrap().len(), 1);
+    let query = Query::new("SELECT WHERE current_setting('synchronous_commit') = 'on'");
+    assert_eq!(store.pool.fetch(&query).await.unwrap().len(), 1);
 }
 
 #[tokio::test]

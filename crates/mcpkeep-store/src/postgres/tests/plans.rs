@@ -1,10 +1,10 @@
 //! The work that each query does in a large store, counted in pages and not in time.
 
 use mcpkeep_core::Timestamp;
-use sqlx::{Executor, PgConnection};
 
 use super::super::apply::Columns;
-use super::super::row::PgQuery;
+use super::super::connection::Connection;
+use super::super::query::Query;
 use super::super::select::{get_query, scan_query};
 use super::database::Database;
 use crate::{Batch, Expect, Key, Scan, Value};
@@ -24,19 +24,20 @@ const FILL: &str = "
 /// Walking the index of one kind takes about 400 pages.
 const FEW_PAGES: i64 = 120;
 
-async fn pages_read(connection: &mut PgConnection, query: PgQuery) -> (i64, usize) {
+async fn pages_read(connection: &mut Connection, query: &Query<'_>) -> (i64, usize) {
     let sql = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid))::bigint FROM pg_class
                WHERE relnamespace = 'mcpkeep'::regnamespace AND relname ~ 'records|tagged|_log'";
-    connection.execute("BEGIN").await.unwrap();
-    let count = || sqlx::query_scalar::<_, i64>(sql);
-    let before = count().fetch_one(&mut *connection).await.unwrap();
-    let rows = query.fetch_all(&mut *connection).await.unwrap();
-    let after = count().fetch_one(&mut *connection).await.unwrap();
+    let count = Query::new(sql);
+    connection.begin().await.unwrap();
+    let before: i64 = connection.query(&count).await.unwrap()[0].get(0);
+    let rows = connection.query(query).await.unwrap();
+    let after: i64 = connection.query(&count).await.unwrap()[0].get(0);
     connection.execute("ROLLBACK").await.unwrap();
     (after - before, rows.len())
 }
 
-fn queries() -> Vec<(String, PgQuery)> {
+/// The pages that each kind of query reads, and the rows that it finds.
+async fn measure(connection: &mut Connection) -> Vec<(String, (i64, usize))> {
     let all = || Scan::kind("server");
     let agent = || all().tenant("t9000").agent("a");
     let last = || Key::new("server", "t9000", "a", "n29000");
@@ -63,15 +64,20 @@ fn queries() -> Vec<(String, PgQuery)> {
         all().written_after(85_000),
         agent().written_after(0),
     ];
-    let scans = scans.map(|scan| (format!("{scan:?}"), scan_query(&scan, 10)));
+    let scans = (scans.iter()).map(|scan| (format!("{scan:?}"), scan_query(scan, 10)));
     let mut batch = Batch::new();
     batch.put(last(), Expect::Version(29_000), Value::new("1"));
     batch.delete_if_untagged(last(), "shared");
+    let (key, columns) = (last(), Columns::of(&batch));
     let others = [
-        ("get".to_owned(), get_query(&last())),
-        ("batch".to_owned(), Columns::of(&batch).query("id", false)),
+        ("get".to_owned(), get_query(&key)),
+        ("batch".to_owned(), columns.query("id", false)),
     ];
-    scans.into_iter().chain(others).collect()
+    let mut measured = Vec::new();
+    for (name, query) in scans.chain(others) {
+        measured.push((name, pages_read(connection, &query).await));
+    }
+    measured
 }
 
 #[tokio::test]
@@ -81,25 +87,19 @@ async fn every_query_reads_few_pages_of_100_000_records_with_any_statistics() {
     let store = database.open().await;
     let mut connection = store.pool.connect().await.unwrap();
     let generic = "SET plan_cache_mode = force_generic_plan";
-    let untimed = "SET idle_in_transaction_session_timeout = 0";
-    for setting in [generic, untimed] {
-        connection.execute(setting).await.unwrap();
-    }
-    for (_, query) in queries() {
-        pages_read(&mut connection, query).await;
-    }
+    connection.execute(generic).await.unwrap();
+    measure(&mut connection).await;
     database.sql(FILL).await;
 
     let mut wasteful = Vec::new();
     // First with the plans that were made for an empty store.
     for change in [
         generic,
-        "ANALYZE records, tagged",
+        "ANALYZE mcpkeep.records, mcpkeep.tagged",
         "SET plan_cache_mode = force_custom_plan",
     ] {
         connection.execute(change).await.unwrap();
-        for (name, query) in queries() {
-            let (pages, rows) = pages_read(&mut connection, query).await;
+        for (name, (pages, rows)) in measure(&mut connection).await {
             assert!(pages > 0 && rows > 0, "{name} found nothing");
             if pages > FEW_PAGES {
                 wasteful.push(format!("{pages} pages after `{change}`: {name}"));

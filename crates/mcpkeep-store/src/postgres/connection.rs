@@ -1,0 +1,164 @@
+//! One connection to the database, or to a pooler in front of it.
+//!
+//! A pooler in transaction mode gives each transaction whichever server connection is free, and
+//! other programs use the same ones. So every statement runs in a transaction that makes its own
+//! settings with `SET LOCAL`, and nothing outlives that transaction.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio_postgres::tls::MakeTlsConnect;
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, Row, SimpleQueryMessage, Socket};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::config::Config;
+use super::fault::{Fault, Outcome};
+use super::query::Query;
+
+/// Whatever the server's defaults: batches need each statement to see the latest commit, and every
+/// query has an index, which a plan that was made for an empty table would pass over. `pg_temp`
+/// would otherwise come first, with the temporary tables of a pooler's other clients.
+const BEGIN: &str = "
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL search_path = mcpkeep, pg_temp;
+    SET LOCAL enable_seqscan = off;
+    SET LOCAL enable_bitmapscan = off;
+    SET LOCAL jit = off;";
+/// Read by [`require_usable`]. The last column makes the commit durable.
+const CHECKS: &str = "
+    SELECT pg_is_in_recovery(), has_schema_privilege(to_regnamespace('mcpkeep')::oid, 'USAGE'),
+           CASE WHEN current_setting('synchronous_commit') = 'off'
+                THEN set_config('synchronous_commit', 'on', true) END";
+
+type TlsStream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
+type Driver = Box<tokio_postgres::Connection<Socket, TlsStream>>;
+
+pub(super) struct Connection {
+    client: Client,
+    /// Does the client's I/O, and is gone once the connection has ended. It is polled by whoever
+    /// waits for a reply, so requests that are made together leave in one write.
+    driver: Option<Driver>,
+    begin: String,
+}
+
+impl Connection {
+    /// The server cancels a statement, or ends a transaction that stands still, after `timeout`.
+    pub(super) async fn open(config: &Config, timeout: Duration) -> Outcome<Self> {
+        let connecting = Box::pin(config.driver.connect(config.tls.clone()));
+        let (client, driver) = connecting.await.map_err(Fault::from_connecting)?;
+        let limit = timeout.as_millis();
+        let begin = format!(
+            "{BEGIN} SET LOCAL statement_timeout = {limit};
+             SET LOCAL idle_in_transaction_session_timeout = {limit}; {CHECKS}"
+        );
+        Ok(Self {
+            client,
+            driver: Some(Box::new(driver)),
+            begin,
+        })
+    }
+
+    /// Runs one statement in a transaction of its own, in one round trip. The server has the
+    /// `COMMIT` as soon as the statement, so a process that is paused holds no lock.
+    pub(super) async fn transact(&mut self, query: &Query<'_>) -> Outcome<Vec<Row>> {
+        let (client, parameters) = (&self.client, query.parameters());
+        let pipeline = async {
+            let (begun, rows, committed) = tokio::join!(
+                biased;
+                client.simple_query(&self.begin),
+                client.query_typed(&query.text, &parameters),
+                client.batch_execute("COMMIT"),
+            );
+            require_usable(&begun?)?;
+            let rows = rows?;
+            committed?;
+            Ok(rows)
+        };
+        drive(&mut self.driver, pipeline).await
+    }
+
+    /// Starts a transaction of several statements, which the caller has to commit.
+    pub(super) async fn begin(&mut self) -> Outcome<()> {
+        let beginning = async { require_usable(&self.client.simple_query(&self.begin).await?) };
+        drive(&mut self.driver, beginning).await
+    }
+
+    /// Runs a statement of the transaction that is open.
+    pub(super) async fn query(&mut self, query: &Query<'_>) -> Outcome<Vec<Row>> {
+        let parameters = query.parameters();
+        let running = async { Ok(self.client.query_typed(&query.text, &parameters).await?) };
+        drive(&mut self.driver, running).await
+    }
+
+    /// Runs statements that have no parameters.
+    pub(super) async fn execute(&mut self, statements: &str) -> Outcome<()> {
+        let running = async { Ok(self.client.batch_execute(statements).await?) };
+        drive(&mut self.driver, running).await
+    }
+
+    pub(super) async fn ping(&mut self) -> Outcome<()> {
+        self.execute("SELECT").await
+    }
+
+    /// Whether the server's session is this connection's alone, with no pooler between them.
+    ///
+    /// A pooler starts its sessions itself. It then passes a client's `application_name` on with
+    /// `SET`, or not at all, so the server never sees ours come from the start-up message.
+    pub(super) async fn is_direct(&mut self, config: &Config) -> Outcome<bool> {
+        let query = Query::new(
+            "SELECT FROM pg_settings
+             WHERE name = 'application_name' AND source = 'client' AND setting = $1",
+        );
+        let query = query.bind(config.driver.get_application_name(), Type::TEXT);
+        Ok(!self.transact(&query).await?.is_empty())
+    }
+
+    /// Waits until the server sends something unasked, such as a notification.
+    pub(super) async fn next_message(&mut self) -> Outcome<()> {
+        let driver = self.driver.as_mut().ok_or_else(Fault::ended)?;
+        let message = poll_fn(|cx| driver.poll_message(cx)).await;
+        message.ok_or_else(Fault::ended)??;
+        Ok(())
+    }
+
+    /// Says goodbye, so that the server logs no error.
+    pub(super) async fn close(self) {
+        drop(self.client);
+        if let Some(driver) = self.driver {
+            let _ = driver.await;
+        }
+    }
+}
+
+async fn drive<T>(
+    driver: &mut Option<Driver>,
+    requests: impl Future<Output = Outcome<T>>,
+) -> Outcome<T> {
+    let mut requests = pin!(requests);
+    let running = driver.as_mut().ok_or_else(Fault::ended)?;
+    tokio::select! {
+        biased;
+        outcome = &mut requests => return outcome,
+        _ = running => {}
+    }
+    // The requests still get what arrived before the end, which may be the server's reason for it.
+    *driver = None;
+    requests.await
+}
+
+fn require_usable(begun: &[SimpleQueryMessage]) -> Outcome<()> {
+    let Some(SimpleQueryMessage::Row(checks)) = begun.iter().rev().nth(1) else {
+        return Err(Fault::Other("it gave an unexpected reply".to_owned()));
+    };
+    match (checks.try_get(0)?, checks.try_get(1)?) {
+        // A standby lags, so it could hand out a refresh token that is spent or a revoked key.
+        (Some("t"), _) => Err(Fault::ReadOnly),
+        // The search path skips such a schema in silence, and its tables would seem to be gone.
+        (_, Some("f")) => Err(Fault::Denied(
+            "permission denied for schema mcpkeep".to_owned(),
+        )),
+        _ => Ok(()),
+    }
+}
