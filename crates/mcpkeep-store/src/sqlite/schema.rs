@@ -31,6 +31,8 @@ pub(super) fn options(path: &Path, patience: Duration) -> SqliteConnectOptions {
         .busy_timeout(patience)
         .page_size(file::PAGE_SIZE)
         .pragma("temp_store", "MEMORY")
+        // On macOS, `fsync` leaves the data in the drive's cache. Other systems ignore this.
+        .pragma("fullfsync", "ON")
         .disable_statement_logging()
 }
 

@@ -98,6 +98,21 @@ async fn writes_are_durable_and_deletes_are_overwritten() {
     assert_eq!(settings.await.unwrap(), ("wal".to_owned(), 2, 1));
 }
 
+/// Any connection may be the one that copies the log into the file.
+#[tokio::test]
+async fn every_connection_asks_macos_to_flush_the_drives_cache() {
+    let (store, _folder) = open(PATIENCE).await;
+    let setting = || sqlx::query_scalar::<_, bool>("PRAGMA fullfsync");
+    let of_writer = store.writer.transact(move |connection| {
+        Box::pin(async move {
+            let is_on = setting().fetch_one(connection).await?;
+            Ok((is_on, writer::Ending::Rollback))
+        })
+    });
+    assert!(of_writer.await.unwrap());
+    assert!(setting().fetch_one(&store.readers).await.unwrap());
+}
+
 #[tokio::test]
 async fn a_lock_that_is_never_given_up_is_a_passing_failure() {
     let (store, _folder) = open(Duration::from_millis(500)).await;
