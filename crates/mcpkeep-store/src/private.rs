@@ -46,6 +46,14 @@ pub(crate) fn is_exposed(_: &Path) -> bool {
     false
 }
 
+/// Takes away what other accounts may do with the file. Its group may have been chosen, and stays.
+pub(crate) fn hide(path: &Path) -> io::Result<()> {
+    let permissions = fs::metadata(path)?.permissions();
+    #[cfg(unix)]
+    let permissions = fs::Permissions::from_mode(permissions.mode() & !0o007);
+    fs::set_permissions(path, permissions)
+}
+
 /// Replaces the file in one durable step. Writers of one path must take turns.
 pub(crate) fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let draft = with_suffix(path, ".tmp");

@@ -53,7 +53,7 @@ async fn a_wrong_or_missing_master_key_is_refused() {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn a_key_file_that_other_accounts_can_read_gets_a_warning() {
+async fn a_key_file_that_other_accounts_can_read_is_made_private_with_a_warning() {
     use std::os::unix::fs::PermissionsExt;
     let home = Home::new();
     home.json("tenant add bob").await;
@@ -66,7 +66,10 @@ async fn a_key_file_that_other_accounts_can_read_gets_a_warning() {
             fs::set_permissions(home.path(path), fs::Permissions::from_mode(mode)).unwrap();
         }
         let listed = home.run("list").await.exits(0);
-        assert_eq!(listed.shows("chmod 600"), is_exposed, "{listed:?}");
+        assert_eq!(listed.shows("mcpkeep rekey"), is_exposed, "{listed:?}");
+        let key = fs::metadata(home.path("home/master.key")).unwrap();
+        let expected = if is_exposed { 0o640 } else { file };
+        assert_eq!(key.permissions().mode() & 0o777, expected);
     }
 }
 

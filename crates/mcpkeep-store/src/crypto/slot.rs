@@ -58,12 +58,7 @@ impl Slot {
                 let entry = slot.entry()?;
                 entry.map_or(Ok(None), |entry| keychain::get(&entry))?
             } else {
-                if private::is_exposed(&slot.path) {
-                    let path = slot.path.display();
-                    tracing::warn!(
-                        "other accounts can read the master key: run `chmod 600 {path}`"
-                    );
-                }
+                slot.hide_if_exposed();
                 slot.contents()?
             };
             let key = bytes.map(|bytes| MasterKey::from_file_bytes(&bytes));
@@ -127,6 +122,23 @@ impl Slot {
                 Error::new(Code::StoreUnavailable, format!("{self} did not answer"))
                     .with_hint("unlock it if it is locked, then try again"),
             ),
+        }
+    }
+
+    /// A copy or a restore often leaves a file readable by every account.
+    fn hide_if_exposed(&self) {
+        if !private::is_exposed(&self.path) {
+            return;
+        }
+        let path = self.path.display();
+        match private::hide(&self.path) {
+            Ok(()) => tracing::warn!(
+                "other accounts could read the master key {path} until now: \
+                 run `mcpkeep rekey` if any of them may have"
+            ),
+            Err(_) => {
+                tracing::warn!("other accounts can read the master key: run `chmod 600 {path}`")
+            }
         }
     }
 
