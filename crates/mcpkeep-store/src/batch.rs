@@ -106,7 +106,7 @@ impl Batch {
         self.writes
     }
 
-    fn push(&mut self, write: Write) -> &mut Self {
+    pub(crate) fn push(&mut self, write: Write) -> &mut Self {
         self.writes.push(write);
         self
     }

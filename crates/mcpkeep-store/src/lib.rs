@@ -18,7 +18,7 @@ mod sqlite;
 mod store;
 
 pub use batch::{Batch, Commit, Expect, Write};
-pub use crypto::{Cipher, KeySource, MasterKey, rekey};
+pub use crypto::{Cipher, KeyCheckedStore, KeySource, MasterKey, rekey};
 pub use migrate::{Migrated, migrate};
 pub use postgres::PostgresStore;
 pub use record::{Key, Record, Value, Version};

@@ -9,13 +9,13 @@ use std::time::Duration;
 use mcpkeep_core::{
     Clock, Code, Error, OsRandom, Random, Result, SystemClock, Variables, parse_http_url,
 };
-use mcpkeep_store::{Cipher, KeySource, Store};
+use mcpkeep_store::{Cipher, KeyCheckedStore, KeySource, Store};
 use mcpkeep_wire::http::{HttpClient, HttpOptions, IpNet, Proxy, Reach};
 use mcpkeep_wire::{InProcessServer, Network, Spawner, SystemNetwork, SystemSpawner, Wire};
 
 use crate::auth::{OperatorClient, OperatorClients};
 use crate::location::{KeyPlace, Location, Migration};
-use crate::records::Records;
+use crate::records::{RESEALED_KINDS, Records};
 use crate::shared::{Settings, Shared};
 use crate::{AuthFactory, ElicitationHandler, Manager, Observer, upkeep};
 
@@ -303,6 +303,16 @@ impl ManagerBuilder {
         let (store, key, database) = self.open_store().await?;
         self.settings.store_is_local = database.is_some();
         let cipher = Cipher::open(&*store, &key, self.random.clone()).await?;
+        // A store that the program gave us may be in use elsewhere, so it is left open.
+        let store = Arc::new(KeyCheckedStore::new(
+            store,
+            cipher.clone(),
+            self.store.is_none(),
+        ));
+        let renewing = match self.registers_for_rekeys(&key) {
+            true => Some(store.clone().register(self.clock.clone()).await),
+            false => None,
+        };
         // Read before anything else is, so that no later change is missed.
         let cursor = store.head().await?;
         let Self {
@@ -334,21 +344,20 @@ impl ManagerBuilder {
             max_message_bytes,
             closing: Default::default(),
         };
-        let shared = Arc::new(Shared::new(
-            self.settings,
-            records,
-            self.store.is_none(),
-            wire,
-            oauth,
-        ));
+        let shared = Arc::new(Shared::new(self.settings, records, true, wire, oauth));
         shared.follow_port().await?;
         upkeep::start(&shared, cursor);
+        if let Some(renewing) = renewing {
+            shared.in_background(renewing);
+        }
         Ok(Manager::new(shared))
     }
 
-    /// Gives the store a new master key, and keeps it in `place`; `None` leaves it where it is.
+    /// Gives the store a new master key and a new data key, and encrypts its records again. The
+    /// master key is kept in `place`; `None` leaves it where it is.
     ///
-    /// It is safe to interrupt, and managers that are already open go on working.
+    /// Managers that are already open go on working. If it is interrupted, the store opens with the
+    /// old master key or the new one, and repeating the call finishes the work.
     pub async fn rekey(self, place: Option<KeyPlace>) -> Result<()> {
         let (store, from, database) = self.open_store().await?;
         let to = match (&place, &from) {
@@ -362,7 +371,7 @@ impl ManagerBuilder {
             }
             (None, _) => self.location.key_source(database.as_deref())?,
         };
-        let rekeyed = mcpkeep_store::rekey(&*store, &from, &to, self.random).await;
+        let rekeyed = mcpkeep_store::rekey(&*store, &from, &to, RESEALED_KINDS, self.random).await;
         if self.store.is_none() {
             store.close().await;
         }
@@ -380,6 +389,15 @@ impl ManagerBuilder {
                 .with_hint("name it with `home` or `database_url`, and not with `store`"));
         }
         self.location.migrate(url, self.clock, self.random).await
+    }
+
+    /// Registering costs two writes. A program that exits at once is spared them if it can read
+    /// the next master key from its file or keychain. Such a program takes no callbacks.
+    fn registers_for_rekeys(&self, key: &KeySource) -> bool {
+        let settings = &self.settings;
+        settings.answer_callbacks
+            || settings.redirect_uri.is_some()
+            || matches!(key, KeySource::Given(_))
     }
 
     async fn open_store(&self) -> Result<(Arc<dyn Store>, KeySource, Option<PathBuf>)> {

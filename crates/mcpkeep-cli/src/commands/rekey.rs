@@ -15,7 +15,8 @@ Examples:
   mcpkeep rekey --to keychain
   mcpkeep rekey --new-key-env NEW_KEY
 
-It is safe to interrupt, and processes that are running go on working.")]
+It also replaces the data key, and encrypts the records again. Processes that are running go on
+working. If it is interrupted, nothing is lost: run it again to finish.")]
 pub struct Args {
     /// Where to keep the new key [default: where the old one is]
     #[arg(long, value_name = "PLACE")]

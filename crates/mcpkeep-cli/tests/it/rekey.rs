@@ -1,3 +1,5 @@
+use serde_json::{Value, json};
+
 use crate::home::Home;
 
 #[tokio::test]
@@ -38,4 +40,33 @@ async fn the_key_changes_and_moves_and_the_sign_in_stays() {
     home.run("rekey --json").await.exits(0);
     assert_eq!(state(&home).await, "ready");
     home.assert_transcript("rekey");
+}
+
+#[tokio::test]
+async fn a_running_process_goes_on_when_the_key_leaves_its_file() {
+    let (mut home, _server) = Home::with_protected_server().await;
+    home.sign_in().await;
+    let mut host = home.start("stdio");
+    let mut ask = async |id: u32, method: &str, params: Value| {
+        let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+        host.send(request).await;
+        loop {
+            let message: Value = serde_json::from_str(&host.prints().await).unwrap();
+            if message["id"] == id {
+                return message;
+            }
+        }
+    };
+    let client = json!({"name": "host", "version": "1"});
+    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
+    ask(1, "initialize", hello).await;
+
+    home.env.insert("NEW", "cd".repeat(32));
+    home.run("rekey --new-key-env NEW").await.exits(0);
+    let call = json!({"name": "box_echo", "arguments": {"text": "still here"}});
+    let reply = ask(2, "tools/call", call).await;
+    assert_eq!(
+        reply["result"]["content"][0]["text"], "still here",
+        "{reply}"
+    );
 }

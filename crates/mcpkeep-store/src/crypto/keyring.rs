@@ -1,4 +1,4 @@
-//! The record that holds the data key.
+//! The record that holds the data keys.
 
 use mcpkeep_core::{Code, Error, Random, Result};
 use secrecy::zeroize::Zeroizing;
@@ -6,23 +6,27 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::MasterKey;
-use super::sealing::{Binding, KeyBytes, key_from, random_key};
-use crate::{Batch, Commit, Expect, Key, Record, Store, Value};
+use super::data_keys::{DataKeys, WrappedKey};
+use super::sealing::{Binding, KeyBytes, key_from};
+use crate::{Batch, Commit, Expect, Key, Record, Store, Value, Version};
 
-const FORMAT: u64 = 1;
+/// Format 1 has one data key. Format 2, which the first rekey writes, also lists the earlier ones.
+const FORMAT: u64 = 2;
 
 pub(super) struct Keyring {
     record: Record,
     facts: Facts,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Facts {
     store_id: String,
     /// The master key's fingerprint, which tells a wrong key from a damaged record.
     key: String,
     /// That of the key before it, which tells a leftover of ours from another store's key.
     retired_key: Option<String>,
+    #[serde(default)]
+    earlier_keys: Vec<WrappedKey>,
 }
 
 impl Keyring {
@@ -32,6 +36,11 @@ impl Keyring {
         if store.head().await? == 0 {
             return Ok(None);
         }
+        Self::read(store).await.map(Some)
+    }
+
+    /// The keyring of a store that has been written.
+    pub(super) async fn read(store: &dyn Store) -> Result<Self> {
         let record = store.get(&key()).await?;
         let record = record.ok_or_else(|| corrupt("is missing"))?;
         let body: serde_json::Value = serde_json::from_str(&record.value.body).unwrap_or_default();
@@ -40,7 +49,7 @@ impl Keyring {
             return Err(Error::new(Code::StoreTooNew, message).with_hint("upgrade mcpkeep"));
         }
         let facts = Facts::deserialize(body).map_err(|_| corrupt("is damaged"))?;
-        Ok(Some(Self { record, facts }))
+        Ok(Self { record, facts })
     }
 
     /// Gives a new store its data key, unless another process has just done so.
@@ -49,13 +58,20 @@ impl Keyring {
         master: &MasterKey,
         random: &dyn Random,
     ) -> Result<()> {
-        let facts = Facts {
+        let mut facts = Facts {
             store_id: random.id(),
             key: master.fingerprint(),
             retired_key: None,
+            earlier_keys: Vec::new(),
         };
-        let value = facts.wrap(&random_key(random), master, random);
-        write(store, Expect::Absent, value).await.map(drop)
+        let value = facts.wrap(&DataKeys::generate(random), master, random);
+        let mut batch = Batch::new();
+        batch.put(key(), Expect::Absent, value);
+        store.commit(batch).await.map(drop)
+    }
+
+    pub(super) fn version(&self) -> Version {
+        self.record.version
     }
 
     pub(super) fn store_id(&self) -> &str {
@@ -70,40 +86,68 @@ impl Keyring {
         self.facts.retired_key == Some(master.fingerprint())
     }
 
-    pub(super) fn data_key(&self, master: &MasterKey) -> Result<KeyBytes> {
+    pub(super) fn data_keys(&self, master: &MasterKey) -> Result<DataKeys> {
         let Value { body, secret, .. } = &self.record.value;
         let sealed = secret.as_deref().unwrap_or_default();
         let opened = Binding::new(&key(), body).unseal(&master.0, sealed);
-        let data_key = opened.and_then(|bytes| key_from(&Zeroizing::new(bytes)));
-        data_key.ok_or_else(|| corrupt("is damaged"))
+        let current = opened.and_then(|bytes| key_from(&Zeroizing::new(bytes)));
+        let keys = current.and_then(|key| DataKeys::unwrap_with(key, &self.facts.earlier_keys));
+        keys.ok_or_else(|| corrupt("is damaged"))
     }
 
-    /// Moves the data key under another master key. `None` if the keyring changed meanwhile.
-    pub(super) async fn rewrap(
-        self,
-        store: &dyn Store,
-        (old, new): (&MasterKey, &MasterKey),
+    /// The data keys, for a process that has `known` and no master key. `None` unless `current` is
+    /// this keyring's current one.
+    pub(super) fn data_keys_after(&self, known: &DataKeys, current: KeyBytes) -> Option<DataKeys> {
+        // With no earlier key to try `current` on, it is right only if there was never another.
+        let is_older = self.facts.earlier_keys.is_empty() && known.were_rotated();
+        DataKeys::unwrap_with(current, &self.facts.earlier_keys).filter(|_| !is_older)
+    }
+
+    /// This keyring with other data keys, not yet saved.
+    pub(super) fn with_keys(
+        mut self,
+        keys: &DataKeys,
+        master: &MasterKey,
         random: &dyn Random,
-    ) -> Result<Option<Self>> {
-        let data_key = self.data_key(old)?;
+    ) -> Self {
+        self.record.value = self.facts.wrap(keys, master, random);
+        self
+    }
+
+    /// This keyring under another master key, not yet saved.
+    pub(super) fn with_master(
+        &self,
+        keys: &DataKeys,
+        master: &MasterKey,
+        random: &dyn Random,
+    ) -> Self {
         let facts = Facts {
-            store_id: self.facts.store_id,
-            key: new.fingerprint(),
-            retired_key: Some(old.fingerprint()),
+            key: master.fingerprint(),
+            retired_key: Some(self.facts.key.clone()),
+            ..self.facts.clone()
         };
-        let value = facts.wrap(&data_key, new, random);
-        let record = Record {
-            value,
-            ..self.record
-        };
-        Self { record, facts }.save(store).await
+        let record = self.record.clone();
+        Self { record, facts }.with_keys(keys, master, random)
     }
 
     /// Writes it under a new version, so that no write based on the old one can land any more.
     /// `None` if the keyring changed meanwhile.
-    pub(super) async fn save(mut self, store: &dyn Store) -> Result<Option<Self>> {
-        let expect = Expect::Version(self.record.version);
-        match write(store, expect, self.record.value.clone()).await? {
+    pub(super) async fn save(self, store: &dyn Store) -> Result<Option<Self>> {
+        self.save_with(store, Batch::new()).await
+    }
+
+    /// As [`save`](Self::save), in one commit with `batch`. `None` on any conflict.
+    pub(super) async fn save_with(
+        mut self,
+        store: &dyn Store,
+        mut batch: Batch,
+    ) -> Result<Option<Self>> {
+        batch.put(
+            key(),
+            Expect::Version(self.version()),
+            self.record.value.clone(),
+        );
+        match store.commit(batch).await? {
             Commit::Applied(version) => self.record.version = version,
             Commit::Conflict => return Ok(None),
         }
@@ -112,31 +156,30 @@ impl Keyring {
 }
 
 impl Facts {
-    fn wrap(&self, data_key: &KeyBytes, master: &MasterKey, random: &dyn Random) -> Value {
-        let body = json!({
-            "format": FORMAT,
+    fn wrap(&mut self, keys: &DataKeys, master: &MasterKey, random: &dyn Random) -> Value {
+        self.earlier_keys = keys.wrap_earlier(random);
+        let mut body = json!({
+            "format": 1,
             "store_id": self.store_id,
             "key": self.key,
             "retired_key": self.retired_key,
         });
+        if keys.were_rotated() {
+            body["format"] = FORMAT.into();
+            body["earlier_keys"] = json!(self.earlier_keys);
+        }
         let mut value = Value::new(body.to_string());
         let binding = Binding::new(&key(), &value.body);
-        value.secret = Some(binding.seal(&master.0, random, data_key.as_slice()));
+        value.secret = Some(binding.seal(&master.0, random, keys.current.as_slice()));
         value
     }
 }
 
-async fn write(store: &dyn Store, expect: Expect, value: Value) -> Result<Commit> {
-    let mut batch = Batch::new();
-    batch.put(key(), expect, value);
-    store.commit(batch).await
-}
-
-fn key() -> Key {
+pub(super) fn key() -> Key {
     Key::new("keyring", "", "", "")
 }
 
-pub(super) fn corrupt(problem: &str) -> Error {
+fn corrupt(problem: &str) -> Error {
     let message = format!("the store's keyring record {problem}, so its secrets cannot be read");
     Error::new(Code::StoreCorrupt, message)
         .with_hint("restore the store from a backup, or move it away to start with an empty one")

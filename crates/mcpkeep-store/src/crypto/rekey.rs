@@ -1,4 +1,4 @@
-//! Changing the master key.
+//! Changing the master key and the data key.
 
 use std::sync::Arc;
 
@@ -7,28 +7,33 @@ use mcpkeep_core::{Code, Error, Random, Result};
 use super::keyring::Keyring;
 use super::lock::KeyLock;
 use super::slot::Slot;
-use super::{KeySource, MasterKey, handover, unlock};
+use super::{KeySource, MasterKey, handover, process_key, reseal, unlock};
 use crate::Store;
+
+/// How often the new keyring is tried while processes start and stop.
+const MAX_ATTEMPTS: usize = 50;
 
 /// Replaces the master key in `from` with the one given in `to`, or else with a new one that is
 /// put in `to`. The two may be the same. The old key is then erased.
 ///
-/// It may be interrupted at any point: the store opens with either `from` or `to`, and repeating
-/// the call finishes the work. Running processes are not disturbed.
+/// The data key is replaced in the same commit, and the records of `kinds` are then rewritten with
+/// the new one, in that order. Records of other kinds keep their versions and their data key.
 ///
-/// The data key stays the same, so the old key together with an old copy of the store still opens
-/// the secrets. A key file that several stores share is replaced for them all, so don't share one.
+/// It may be interrupted at any point: the store opens with either `from` or `to`, and repeating
+/// the call finishes the work. Processes that use a [`KeyCheckedStore`](super::KeyCheckedStore)
+/// go on working. A key file that several stores share is replaced for them all, so don't share one.
 pub async fn rekey(
     store: &dyn Store,
     from: &KeySource,
     to: &KeySource,
+    kinds: &[&str],
     random: Arc<dyn Random>,
 ) -> Result<()> {
     let random = &*random;
     unlock::load_or_create(store, from, random).await?;
     unlock::create_folder(to)?;
     let lock = KeyLock::take(&[from, to]).await?;
-    let keyring = unlock::load(store).await?;
+    let keyring = Keyring::read(store).await?;
     for source in [from, to] {
         handover::resume(store, source, &keyring, &lock).await?;
     }
@@ -37,6 +42,8 @@ pub async fn rekey(
     let old = match unlock::find_anywhere(from, &keyring).await {
         Ok(old) => old,
         Err(_) if is_done(from, to, &keyring).await => {
+            let new = unlock::find_anywhere(to, &keyring).await?;
+            let keyring = reseal::reseal(store, (keyring, &new), kinds, random).await?;
             return handover::finish(store, &from.slots(), None, &keyring, &lock).await;
         }
         Err(error) => return Err(error),
@@ -54,14 +61,39 @@ pub async fn rekey(
         (_, None) => return Err(Error::new(Code::Internal, "the new key has no place")),
     };
     // After an error the write may have landed all the same, so the staged key has to stay.
-    let Some(keyring) = keyring.rewrap(store, (&old, &new), random).await? else {
+    let Some(keyring) = rotate(store, &keyring, (&old, &new), random).await? else {
         if let Some(staging) = staging {
             staging.clear(&lock).await?;
         }
         return Err(overtaken());
     };
-    let finished = handover::finish(store, &old_slots, new_slot.as_ref(), &keyring, &lock).await;
-    finished.map_err(|error| error.context("the master key was changed, but tidying up failed"))
+    let finishing = async {
+        let keyring = reseal::reseal(store, (keyring, &new), kinds, random).await?;
+        handover::finish(store, &old_slots, new_slot.as_ref(), &keyring, &lock).await
+    };
+    let unfinished = "the master key was changed, but the rekey has to be repeated to finish";
+    finishing.await.map_err(|error| error.context(unfinished))
+}
+
+/// Changes both keys and tells the running processes, in one commit. `None` if it was not made.
+async fn rotate(
+    store: &dyn Store,
+    keyring: &Keyring,
+    (old, new): (&MasterKey, &MasterKey),
+    random: &dyn Random,
+) -> Result<Option<Keyring>> {
+    let old_keys = keyring.data_keys(old)?;
+    let new_keys = old_keys.rotated(random);
+    for _ in 0..MAX_ATTEMPTS {
+        let change = (&old_keys.current, &new_keys.current);
+        let deliveries = process_key::deliver(store, change, random).await?;
+        let next = keyring.with_master(&new_keys, new, random);
+        let saved = next.save_with(store, deliveries).await?;
+        if saved.is_some() || Keyring::read(store).await?.version() != keyring.version() {
+            return Ok(saved);
+        }
+    }
+    Ok(None)
 }
 
 /// Whether an earlier call with these arguments got as far as changing the key.
@@ -111,7 +143,7 @@ async fn require_ours(slot: &Slot, keyring: &Keyring) -> Result<()> {
     }
 }
 
-fn overtaken() -> Error {
+pub(super) fn overtaken() -> Error {
     let message = "another process changed the master key at the same moment";
     Error::new(Code::StoreUnavailable, message).with_hint("try again, with the key that it set")
 }

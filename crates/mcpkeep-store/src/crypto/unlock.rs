@@ -2,9 +2,9 @@
 
 use mcpkeep_core::{Code, Error, Random, Result};
 
-use super::keyring::{Keyring, corrupt};
+use super::data_keys::DataKeys;
+use super::keyring::Keyring;
 use super::lock::KeyLock;
-use super::sealing::KeyBytes;
 use super::slot::{Slot, unwritable};
 use super::{KeySource, MasterKey, handover};
 use crate::{Store, private};
@@ -13,7 +13,7 @@ pub(super) async fn unlock(
     store: &dyn Store,
     source: &KeySource,
     random: &dyn Random,
-) -> Result<(Keyring, KeyBytes)> {
+) -> Result<(Keyring, DataKeys)> {
     let mut keyring = load_or_create(store, source, random).await?;
     let master = match find(source, &source.slots(), &keyring).await {
         Ok(master) => master,
@@ -23,7 +23,7 @@ pub(super) async fn unlock(
                 Err(error) if error.code() == Code::StoreReadOnly => return Err(miss),
                 lock => lock?,
             };
-            keyring = load(store).await?;
+            keyring = Keyring::read(store).await?;
             let master = find_anywhere(source, &keyring).await?;
             if let Err(error) = handover::resume(store, source, &keyring, &lock).await {
                 tracing::warn!(%error, "cannot finish an interrupted rekey");
@@ -31,13 +31,8 @@ pub(super) async fn unlock(
             master
         }
     };
-    let data_key = keyring.data_key(&master)?;
-    Ok((keyring, data_key))
-}
-
-pub(super) async fn load(store: &dyn Store) -> Result<Keyring> {
-    let keyring = Keyring::load(store).await?;
-    keyring.ok_or_else(|| corrupt("is missing"))
+    let keys = keyring.data_keys(&master)?;
+    Ok((keyring, keys))
 }
 
 pub(super) async fn load_or_create(
@@ -69,7 +64,7 @@ pub(super) async fn load_or_create(
     };
     let master = master.ok_or_else(|| missing(source))?;
     Keyring::create(store, &master, random).await?;
-    load(store).await
+    Keyring::read(store).await
 }
 
 pub(super) fn create_folder(source: &KeySource) -> Result<()> {

@@ -140,7 +140,7 @@ pub async fn unlock(store: &dyn Store, source: &KeySource) -> Result<Cipher> {
 }
 
 pub async fn rekey(store: &dyn Store, from: &KeySource, to: &KeySource) -> Result<()> {
-    mcpkeep_store::rekey(store, from, to, Arc::new(OsRandom)).await
+    mcpkeep_store::rekey(store, from, to, &["server"], Arc::new(OsRandom)).await
 }
 
 /// Sets up the store's keys, and keeps a token in it.

@@ -18,6 +18,7 @@ mod master_key;
 mod processes;
 mod refusals;
 mod rekey;
+mod rotation;
 mod sealing;
 
 mod contract {

@@ -144,7 +144,7 @@ async fn a_damaged_or_newer_keyring_is_not_blamed_on_the_key() {
             Code::StoreCorrupt,
         ),
         (
-            "UPDATE records SET body = '{\"format\": 2}'",
+            "UPDATE records SET body = '{\"format\": 3}'",
             Code::StoreTooNew,
         ),
     ] {

@@ -167,7 +167,8 @@ async fn rekeys_and_opens_in_many_processes_never_miss_the_key() {
     Worker::results(&home, &["rekey", "unlock"].repeat(4)).await;
     let store = home.open().await;
     assert_token_opens(&store, &home.key()).await;
-    assert_eq!(store.head().await.unwrap(), 2 + 4 * ROUNDS as u64);
+    // A rekey changes the keys, reseals the token and retires the old data key.
+    assert_eq!(store.head().await.unwrap(), 2 + 3 * 4 * ROUNDS as u64);
     assert_eq!(home.key_files(), ["master.key"]);
 }
 

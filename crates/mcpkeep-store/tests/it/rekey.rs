@@ -65,8 +65,8 @@ impl Store for Interrupting {
     async fn close(&self) {
         self.store.close().await;
     }
-    async fn scan(&self, _: &Scan) -> Result<Vec<Record>> {
-        unreachable!()
+    async fn scan(&self, scan: &Scan) -> Result<Vec<Record>> {
+        self.store.scan(scan).await
     }
     async fn acquire(&self, _: &str, _: &str, _: Duration) -> Result<Option<Lease>> {
         unreachable!()
@@ -109,6 +109,7 @@ async fn afterwards_the_old_key_opens_nothing_and_running_processes_go_on() {
     assert_token_opens(&store, &home.source()).await;
 
     let fresh = unlock(&store, &home.source()).await.unwrap();
+    running.refresh(&store).await.unwrap();
     let sealed = running.seal(&key("a"), "{}", b"later");
     assert_eq!(fresh.unseal(&key("a"), "{}", &sealed).unwrap(), b"later");
     assert_eq!(fresh.store_id(), running.store_id());
@@ -169,6 +170,7 @@ async fn repeating_an_interrupted_rekey_finishes_it() {
     {
         let (home, store) = home_with_token().await;
         let old = home.key();
+        let leaked = unlock(&store, &old).await.unwrap();
         let (from, to, files) = match route {
             0 => (home.source(), home.source(), 1),
             1 => (home.source(), given(), 0),
@@ -178,6 +180,9 @@ async fn repeating_an_interrupted_rekey_finishes_it() {
         rekey(&store, &from, &to).await.unwrap();
         assert_token_opens(&store, &to).await;
         assert!(unlock(&store, &old).await.is_err());
+        let token = store.get(&key("token")).await.unwrap().unwrap().value;
+        let opened = leaked.unseal(&key("token"), "{}", &token.secret.unwrap());
+        assert!(opened.is_err(), "{cut:?}, route {route}");
         assert_eq!(home.key_files().len(), files, "{cut:?}, route {route}");
     }
 }

@@ -26,6 +26,29 @@ pub(crate) use self::transaction::Transaction;
 const BODY: &str = r#"{"format":1}"#;
 const PAGE: usize = 500;
 
+/// The kinds that a rekey rewrites, after which no earlier data key opens them. `usage` follows
+/// `server`, since a server that was written later counts as use of its agent. `sealed` has no
+/// rows: it is what clients hold for us, such as a page's login.
+///
+/// Events, notices and mail are left out, since their versions are their ids and their order. They
+/// keep their data key until they expire.
+pub(crate) const RESEALED_KINDS: &[&str] = &[
+    "grant",
+    "account",
+    "api-key",
+    "server",
+    "agent",
+    "usage",
+    "tenant",
+    "ticket",
+    "setting",
+    "callback-port",
+    "list",
+    "catalog_entry",
+    "catalog_sync",
+    "sealed",
+];
+
 pub(crate) trait Row: Serialize + DeserializeOwned + Send {
     const KIND: &'static str;
 
@@ -58,17 +81,30 @@ pub(crate) struct Records {
 
 impl Records {
     pub async fn get<R: Row>(&self, key: &Key) -> Result<Option<Stored<R>>> {
-        Ok(self.store.get(key).await?.map(|record| self.decode(record)))
+        Ok(self.read(|| self.store.get(key)).await?.pop())
     }
 
     pub async fn page<R: Row>(&self, scan: &Scan) -> Result<Vec<Stored<R>>> {
-        Ok(self
-            .store
-            .scan(scan)
-            .await?
-            .into_iter()
-            .map(|record| self.decode(record))
-            .collect())
+        self.read(|| self.store.scan(scan)).await
+    }
+
+    /// A row that does not decrypt may be from the other side of a rekey. It counts as damaged only
+    /// if the data keys stayed the same while it was read.
+    async fn read<R: Row, Found: IntoIterator<Item = Record>, F: Future<Output = Result<Found>>>(
+        &self,
+        fetch: impl Fn() -> F,
+    ) -> Result<Vec<Stored<R>>> {
+        loop {
+            let keyring_version = self.cipher.keyring_version();
+            let rows: Vec<Stored<R>> = (fetch().await?.into_iter())
+                .map(|record| self.decode(record))
+                .collect();
+            if rows.iter().all(|stored| stored.row.is_ok())
+                || self.cipher.refresh(&*self.store).await? == keyring_version
+            {
+                return Ok(rows);
+            }
+        }
     }
 
     /// Every match, read in pages.
@@ -139,4 +175,33 @@ pub(crate) fn unreadable(kind: &str, why: &str) -> Error {
         Code::UnreadableRecord,
         format!("the stored {kind} record {why}"),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::fs;
+    use std::path::Path;
+
+    use super::RESEALED_KINDS;
+
+    fn kinds_declared_in(path: &Path) -> BTreeSet<String> {
+        if let Ok(entries) = fs::read_dir(path) {
+            return (entries.flat_map(|entry| kinds_declared_in(&entry.unwrap().path()))).collect();
+        }
+        let source = fs::read_to_string(path).unwrap();
+        let kind = |line: &str| {
+            let rest = line.trim().strip_prefix("const KIND: &'static str = \"")?;
+            Some(rest.strip_suffix("\";")?.to_owned())
+        };
+        source.lines().filter_map(kind).collect()
+    }
+
+    /// A store cannot list its kinds, and a rekey would leave a forgotten one under the old key.
+    #[test]
+    fn a_rekey_rewrites_every_kind_but_the_logs() {
+        let mut left = kinds_declared_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
+        left.retain(|kind| !RESEALED_KINDS.contains(&kind.as_str()));
+        assert_eq!(Vec::from_iter(left), ["event", "mail", "notice"]);
+    }
 }

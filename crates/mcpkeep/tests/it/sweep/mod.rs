@@ -10,6 +10,7 @@ mod driver;
 mod fault;
 mod grants;
 mod rekeying;
+mod rotation;
 mod servers;
 
 use self::disk::Disk;

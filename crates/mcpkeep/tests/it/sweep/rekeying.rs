@@ -12,6 +12,9 @@ use super::grants::assert_grant_is_whole;
 use crate::oauth::scene::{Scene, echo};
 use crate::world::Process;
 
+/// Those of the scene's records that hold its sign-in.
+const KINDS: &[&str] = &["grant", "account", "server"];
+
 pub struct RekeyGiven {
     old: MasterKey,
     new: MasterKey,
@@ -32,7 +35,7 @@ impl Operation for RekeyGiven {
 
     async fn resume(&self, process: &Process) -> Result<()> {
         let [from, to] = [&self.old, &self.new].map(|key| KeySource::Given(key.clone()));
-        rekey(&*process.store, &from, &to, Arc::new(OsRandom)).await
+        rekey(&*process.store, &from, &to, KINDS, Arc::new(OsRandom)).await
     }
 
     async fn key(&self, scene: &Scene) -> MasterKey {
@@ -69,14 +72,14 @@ impl Operation for RekeyFile {
 
     async fn run(&self, _: &Scene, process: &Process) -> Result<()> {
         let source = KeySource::file_for_home(self.home.path());
-        rekey(&*process.store, &source, &source, Arc::new(OsRandom)).await
+        rekey(&*process.store, &source, &source, KINDS, Arc::new(OsRandom)).await
     }
 
     /// Any command opens the store first, and then the person repeats the rekey.
     async fn resume(&self, process: &Process) -> Result<()> {
         let source = KeySource::for_home(self.home.path());
         Cipher::open(&*process.store, &source, Arc::new(OsRandom)).await?;
-        rekey(&*process.store, &source, &source, Arc::new(OsRandom)).await
+        rekey(&*process.store, &source, &source, KINDS, Arc::new(OsRandom)).await
     }
 
     async fn key(&self, scene: &Scene) -> MasterKey {

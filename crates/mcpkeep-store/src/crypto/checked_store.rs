@@ -1,0 +1,147 @@
+//! Keeping a running process on the store's current data key.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use mcpkeep_core::{Clock, Result, Timestamp, after};
+use tokio::time::{sleep, timeout};
+
+use super::{Cipher, keyring, process_key};
+use crate::{Batch, Changes, Commit, Expect, Key, Lease, Record, Scan, Store, Version};
+
+/// How long the registration of a process that crashed stays. It is renewed after half of this.
+const REGISTRATION_TTL: Duration = Duration::from_secs(30 * 24 * 3600);
+const REGISTRATION_CHECK_INTERVAL: Duration = Duration::from_secs(60);
+/// An outage must not hold up a shutdown, and a registration that stays does no harm.
+const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A [`Store`] that commits a batch only while its secrets are sealed with the current data key.
+///
+/// After a [`rekey`](super::rekey), it refreshes its [`Cipher`], reseals the batch and commits that.
+pub struct KeyCheckedStore {
+    store: Arc<dyn Store>,
+    cipher: Cipher,
+    closes_store: bool,
+    is_registered: AtomicBool,
+}
+
+impl KeyCheckedStore {
+    /// Wraps the store that `cipher` was opened on. `closes_store` is whether closing this closes
+    /// that too.
+    pub fn new(store: Arc<dyn Store>, cipher: Cipher, closes_store: bool) -> Self {
+        Self {
+            store,
+            cipher,
+            closes_store,
+            is_registered: AtomicBool::new(false),
+        }
+    }
+
+    /// Asks rekeys to hand the new data key to this process, which then needs no new master key.
+    ///
+    /// Run the future that it returns for as long as the process does. It renews the registration,
+    /// and makes it later if the store cannot be written now.
+    pub async fn register(self: Arc<Self>, clock: Arc<dyn Clock>) -> impl Future<Output = ()> {
+        let mut renew_at = self.register_at(clock.now()).await;
+        async move {
+            loop {
+                sleep(REGISTRATION_CHECK_INTERVAL).await;
+                // By the wall clock, which goes on while the machine sleeps.
+                if clock.now() >= renew_at {
+                    renew_at = self.register_at(clock.now()).await;
+                }
+            }
+        }
+    }
+
+    /// Gives the time to do it again.
+    async fn register_at(&self, now: Timestamp) -> Timestamp {
+        let batch = self.cipher.registration(after(now, REGISTRATION_TTL));
+        if let Err(error) = self.commit(batch).await {
+            tracing::debug!(%error, "registering for rekeys is left for later");
+            return now;
+        }
+        self.is_registered.store(true, Ordering::Relaxed);
+        if let Err(error) = process_key::prune(&*self.store, now).await {
+            tracing::debug!(%error, "old registrations for rekeys are left for later");
+        }
+        after(now, REGISTRATION_TTL / 2)
+    }
+}
+
+impl fmt::Debug for KeyCheckedStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.store.fmt(f)
+    }
+}
+
+#[async_trait]
+impl Store for KeyCheckedStore {
+    async fn commit(&self, batch: Batch) -> Result<Commit> {
+        loop {
+            let (checked, keyring_version) = self.cipher.check(&batch);
+            let commit = self.store.commit(checked).await?;
+            if commit != Commit::Conflict
+                || self.cipher.refresh(&*self.store).await? == keyring_version
+            {
+                return Ok(commit);
+            }
+        }
+    }
+
+    /// Also refreshes the cipher, for a process that neither reads nor writes after a rekey.
+    async fn changes(&self, after: Version, wait: Duration) -> Result<Changes> {
+        let page = self.store.changes(after, wait).await?;
+        let keyring = keyring::key();
+        let may_be_rekeyed = match &page {
+            Changes::Since { changes, .. } => changes.iter().any(|change| change.key == keyring),
+            Changes::Missed { .. } => true,
+        };
+        if may_be_rekeyed {
+            self.cipher.refresh(&*self.store).await?;
+        }
+        Ok(page)
+    }
+
+    async fn close(&self) {
+        if self.is_registered.swap(false, Ordering::Relaxed) {
+            let mut batch = Batch::new();
+            batch.delete(self.cipher.registration_key(), Expect::Any);
+            let _ = timeout(UNREGISTER_TIMEOUT, self.store.commit(batch)).await;
+        }
+        if self.closes_store {
+            self.store.close().await;
+        }
+    }
+
+    async fn get(&self, key: &Key) -> Result<Option<Record>> {
+        self.store.get(key).await
+    }
+
+    async fn scan(&self, scan: &Scan) -> Result<Vec<Record>> {
+        self.store.scan(scan).await
+    }
+
+    async fn acquire(&self, name: &str, owner: &str, ttl: Duration) -> Result<Option<Lease>> {
+        self.store.acquire(name, owner, ttl).await
+    }
+
+    async fn renew(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
+        self.store.renew(lease, ttl).await
+    }
+
+    async fn release(&self, lease: &Lease) -> Result<()> {
+        self.store.release(lease).await
+    }
+
+    async fn head(&self) -> Result<Version> {
+        self.store.head().await
+    }
+
+    async fn compact(&self) -> Result<()> {
+        self.store.compact().await
+    }
+}
