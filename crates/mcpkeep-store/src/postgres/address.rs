@@ -138,7 +138,6 @@ fn read_query(query: &str, parameters: &mut Parameters) -> Result<()> {
 
 fn decode(text: &str) -> Result<String> {
     let decoded = percent_decode_str(text).decode_utf8().ok();
-    let decoded = decoded.filter(|text| !text.contains('\0'));
     decoded.map(String::from).ok_or_else(malformed)
 }
 
