@@ -62,11 +62,12 @@ impl Manager {
     #[doc(hidden)]
     pub fn unseal(&self, purpose: &str, sealed: &str) -> Option<Vec<u8>> {
         let sealed = BASE64_URL_SAFE_NO_PAD.decode(sealed).ok()?;
-        self.shared()
-            .records
-            .cipher
-            .unseal(&sealed_key(), purpose, &sealed)
-            .ok()
+        let (cipher, key) = (&self.shared().records.cipher, sealed_key());
+        // A session id grants nothing without an API key, so it may outlive a rekey.
+        match purpose.starts_with("mcp-session ") {
+            true => cipher.unseal_with_any_key(&key, purpose, &sealed).ok(),
+            false => cipher.unseal(&key, purpose, &sealed).ok(),
+        }
     }
 
     /// Stores a value that the returned ticket gives back once, until `life` has passed.

@@ -143,7 +143,7 @@ async fn a_bad_path_query_or_method_gets_the_one_error_shape() {
     service
         .get(&format!("/v1/events?after={}", i64::MAX))
         .await
-        .ok();
+        .refused(410, "cursor_lost");
     service
         .visit("GET", "/v1/nothing", "")
         .await

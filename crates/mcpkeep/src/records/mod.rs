@@ -41,6 +41,7 @@ pub(crate) const RESEALED_KINDS: &[&str] = &[
     "usage",
     "tenant",
     "ticket",
+    "log-mark",
     "setting",
     "callback-port",
     "list",

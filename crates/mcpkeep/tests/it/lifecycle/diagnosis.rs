@@ -28,6 +28,7 @@ async fn a_healthy_server_passes_on_a_connection_that_is_then_closed() {
         let scene = Scene::new(shape).await;
         scene.ready().await.manager.shutdown().await;
         let process = scene.world.open().await;
+        let commits = process.store.count(StoreCall::is_commit);
 
         let steps = process.diagnose(NAME).await.unwrap().steps;
 
@@ -35,7 +36,7 @@ async fn a_healthy_server_passes_on_a_connection_that_is_then_closed() {
         assert!(steps.iter().all(|it| it.error.is_none()), "{steps:?}");
         assert_eq!(standing(&process.status(NAME).await.unwrap()).0, "idle");
         assert_eq!(scene.left_open(), 0);
-        assert_eq!(process.store.count(StoreCall::is_commit), 0);
+        assert_eq!(process.store.count(StoreCall::is_commit), commits);
     }
 }
 
