@@ -5,7 +5,7 @@ use crate::report::figure;
 const COLUMN: usize = 410;
 const ROW: usize = 132;
 const LABEL: usize = 96;
-const LONGEST_BAR: f64 = 220.0;
+const MAX_BAR: f64 = 220.0;
 
 pub struct Panel {
     pub title: &'static str,
@@ -29,7 +29,7 @@ pub fn draw(panels: &[Panel]) -> String {
             .fold(f64::MIN_POSITIVE, f64::max);
         for (line, (name, value)) in bars.iter().enumerate() {
             let (x, y) = (left + LABEL, top + 12 + line * 23);
-            let length = (value / largest * LONGEST_BAR).max(1.0) as usize;
+            let length = (value / largest * MAX_BAR).max(1.0) as usize;
             let colour = if *name == "mcpkeep" {
                 "#2563eb"
             } else {

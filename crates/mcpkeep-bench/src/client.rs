@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use crate::http::Socket;
 use crate::payload::{self, Era, INITIALIZE, INITIALIZED, LARGE, LARGE_TEXT};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Where an MCP server is, and what it calls the upstream's tools.
 #[derive(Clone)]
@@ -83,7 +83,7 @@ impl Client {
             client.request("initialize", None, INITIALIZE).await?;
             client.send("", INITIALIZED).await?;
             if let Channel::Http(socket, _) = &mut client.channel {
-                timeout(PATIENCE, socket.read()).await??;
+                timeout(TIMEOUT, socket.read()).await??;
             }
         }
         Ok(client)
@@ -137,7 +137,7 @@ impl Client {
         };
         self.send(&mirrored, &self.era.request(id, method, members))
             .await?;
-        let text = timeout(PATIENCE, self.receive(method == "initialize")).await??;
+        let text = timeout(TIMEOUT, self.receive(method == "initialize")).await??;
         let shown = || String::from_utf8_lossy(&text[..text.len().min(300)]).into_owned();
         let response: Response<'_> = serde_json::from_slice(text).with_context(shown)?;
         ensure!(

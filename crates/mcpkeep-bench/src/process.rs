@@ -14,7 +14,7 @@ use crate::client::Client;
 
 /// The unit of `/proc/PID/stat`, which is the same on every Linux.
 const TICK: Duration = Duration::from_millis(10);
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Killed when it is dropped.
 pub struct Process {
@@ -43,7 +43,7 @@ pub fn free_address() -> Result<SocketAddr> {
 pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
     while !holds().await? {
-        ensure!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        ensure!(began.elapsed() < TIMEOUT, "gave up waiting for {what}");
         std::thread::sleep((began.elapsed() / 100).max(Duration::from_micros(200)));
     }
     Ok(())

@@ -11,7 +11,7 @@ use crate::schema::{Accepted, InputSchema};
 
 const FORMS: &str =
     r#"give one JSON object, as in '{"name": "value"}', or pairs, as in name=value"#;
-const MOST_BYTES: usize = 64 << 20;
+const MAX_BYTES: usize = 64 << 20;
 
 /// What was given, checked as far as it can be without the tool's schema.
 pub enum Arguments {
@@ -22,7 +22,7 @@ pub enum Arguments {
 impl Arguments {
     pub async fn read(words: &[String]) -> Result<Self> {
         match words {
-            [dash] if dash == "-" => match input::all(MOST_BYTES).await? {
+            [dash] if dash == "-" => match input::all(MAX_BYTES).await? {
                 text if text.trim().is_empty() => Err(invalid(
                     "standard input is empty",
                     "pipe one JSON object to it",

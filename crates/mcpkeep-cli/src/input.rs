@@ -6,7 +6,7 @@ use mcpkeep::internal::TextFile;
 use mcpkeep::{Code, Error, Result};
 use tokio::sync::oneshot;
 
-const LONGEST_LINE: usize = 64 << 10;
+const MAX_LINE: usize = 64 << 10;
 
 /// Whether a person can type to us and read the answer.
 pub fn is_attended() -> bool {
@@ -47,7 +47,7 @@ pub async fn line() -> Option<String> {
         let mut bytes = Vec::new();
         io::stdin()
             .lock()
-            .take(LONGEST_LINE as u64)
+            .take(MAX_LINE as u64)
             .read_until(b'\n', &mut bytes)
             .map(|_| bytes)
     });
@@ -96,7 +96,7 @@ pub async fn agrees(question: &str) -> bool {
 /// All of a pipe, or one line that a terminal does not show as it is typed.
 pub async fn secret(prompt: &str) -> Result<String> {
     if !io::stdin().is_terminal() {
-        return all(LONGEST_LINE).await;
+        return all(MAX_LINE).await;
     }
     #[cfg(unix)]
     let _unseen = terminal::Unbuffered::unseen().map_err(unreadable)?;
@@ -178,7 +178,7 @@ mod terminal {
         const CTRL_D: u8 = 0x04;
         const CTRL_U: u8 = 0x15;
         let mut line = Vec::new();
-        for byte in io::stdin().lock().take(super::LONGEST_LINE as u64).bytes() {
+        for byte in io::stdin().lock().take(super::MAX_LINE as u64).bytes() {
             match byte? {
                 b'\n' | b'\r' | CTRL_D => return Ok(Some(line)),
                 0x08 | 0x7f => drop(line.pop()),

@@ -6,7 +6,7 @@ use mcpkeep::protocol::Object;
 use mcpkeep::{Entry, Json};
 
 /// How many subschemas one argument may draw on, since references can loop or multiply.
-const MOST_SUBSCHEMAS: usize = 64;
+const MAX_SUBSCHEMAS: usize = 64;
 
 /// A tool's `inputSchema`. It never fetches a reference.
 #[derive(Default)]
@@ -96,7 +96,7 @@ impl InputSchema {
     /// A schema, with those that it refers to or combines.
     fn parts(&self, schema: Object) -> Vec<Object> {
         let mut parts = vec![schema];
-        for next in 0..MOST_SUBSCHEMAS {
+        for next in 0..MAX_SUBSCHEMAS {
             let Some(part) = parts.get(next) else { break };
             let combined = ["anyOf", "oneOf", "allOf"]
                 .iter()
@@ -109,7 +109,7 @@ impl InputSchema {
                 .chain(referred)
                 .collect();
             parts.extend(more);
-            parts.truncate(MOST_SUBSCHEMAS);
+            parts.truncate(MAX_SUBSCHEMAS);
         }
         parts
     }

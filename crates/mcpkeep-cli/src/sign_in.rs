@@ -115,7 +115,7 @@ async fn take_pastes(
 
 /// Whether a redirect that met this error is stored, to be tried again.
 pub fn will_finish(error: &Error) -> bool {
-    error.class() == Class::Passing && error.code() != Code::StoreUnavailable
+    error.class() == Class::Transient && error.code() != Code::StoreUnavailable
 }
 
 pub fn delayed(error: Error) -> Error {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 #[non_exhaustive]
 pub enum Class {
     /// Time: it is tried again with backoff.
-    Passing,
+    Transient,
     /// A person, by signing in or giving a token.
     SignIn,
     /// Nothing that we can do: the server, its spec or the store has to change.
@@ -105,7 +105,7 @@ codes! {
         /// The server wants credentials, but no usable OAuth provider was found.
         OAuthUnavailable = "oauth_unavailable",
     }
-    Passing {
+    Transient {
         /// No connection could be made.
         Unreachable = "unreachable",
         /// The TLS handshake failed, or the certificate is not trusted.

@@ -1,10 +1,13 @@
 //! The one error type.
 
+use std::error::Error as StdError;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::hint::{AnyReader, Hint, Reader, Subject, Worded};
 use crate::{Class, Code};
 
 /// A result whose error is ours.
@@ -13,41 +16,57 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What went wrong, and the next step. It never holds a secret.
 ///
 /// It serialises as `{"code", "message", "hint"}`, with `auth_url` when there is a link.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Error(Box<Details>);
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 struct Details {
     code: Code,
     message: String,
     hint: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     auth_url: Option<String>,
+    /// The hint as data. Only [`StoredError`] writes it.
+    #[serde(default, skip_serializing)]
+    next_step: Option<Hint>,
+    #[serde(skip)]
+    subject: Subject,
     #[serde(skip)]
     retry_after: Option<Duration>,
+    #[serde(skip)]
+    source: Option<Arc<dyn StdError + Send + Sync>>,
 }
 
 impl Error {
     /// The message is a lowercase clause with no final stop.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        let message = message.into();
         Self(Box::new(Details {
             code,
-            message,
+            message: message.into(),
             hint: None,
             auth_url: None,
+            next_step: None,
+            subject: Subject::default(),
             retry_after: None,
+            source: None,
         }))
     }
 
     /// Sets the next step.
     #[must_use]
-    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
-        self.0.hint = Some(hint.into());
+    pub fn with_hint(mut self, hint: impl Into<Hint>) -> Self {
+        self.0.next_step = Some(hint.into());
+        self.worded(&AnyReader)
+    }
+
+    /// Names the server that the hint's actions apply to.
+    #[must_use]
+    pub fn about(mut self, subject: Subject) -> Self {
+        self.0.subject = subject;
         self
     }
 
-    /// Sets the link that mends this.
+    /// Sets the sign-in link that resolves this error.
     #[must_use]
     pub fn with_auth_url(mut self, url: impl Into<String>) -> Self {
         self.0.auth_url = Some(url.into());
@@ -58,6 +77,14 @@ impl Error {
     #[must_use]
     pub fn with_retry_after(mut self, wait: Option<Duration>) -> Self {
         self.0.retry_after = wait;
+        self
+    }
+
+    /// Keeps the error that caused this one, for [`source`](StdError::source). It must hold no
+    /// secret, and is not serialised.
+    #[must_use]
+    pub fn with_source(mut self, source: impl StdError + Send + Sync + 'static) -> Self {
+        self.0.source = Some(Arc::new(source));
         self
     }
 
@@ -80,7 +107,7 @@ impl Error {
         self.0.code
     }
 
-    /// What can mend it.
+    /// Whether retrying, signing in or other input can help.
     pub fn class(&self) -> Class {
         self.0.code.class()
     }
@@ -90,12 +117,18 @@ impl Error {
         &self.0.message
     }
 
-    /// What to do next.
+    /// What to do next, in words. [`Worded::worded`] puts it in a particular reader's.
     pub fn hint(&self) -> Option<&str> {
         self.0.hint.as_deref()
     }
 
-    /// A live sign-in link, when signing in mends this.
+    /// What to do next, as data.
+    pub fn next_step(&self) -> Option<Hint> {
+        let as_text = || self.hint().map(Hint::from);
+        self.0.next_step.clone().or_else(as_text)
+    }
+
+    /// A live sign-in link, when signing in resolves this error.
     pub fn auth_url(&self) -> Option<&str> {
         self.0.auth_url.as_deref()
     }
@@ -106,10 +139,61 @@ impl Error {
     }
 }
 
+impl Worded for Error {
+    fn worded(mut self, reader: &dyn Reader) -> Self {
+        if let Some(hint) = &self.0.next_step {
+            self.0.hint = Some(hint.text(reader, &self.0.subject));
+        }
+        self
+    }
+}
+
+/// Errors are equal if they say the same.
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        let (own, other) = (&self.0, &other.0);
+        (own.code, &own.message, &own.hint) == (other.code, &other.message, &other.hint)
+            && (&own.auth_url, own.retry_after) == (&other.auth_url, other.retry_after)
+    }
+}
+
+impl Eq for Error {}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.message())
     }
 }
 
-impl std::error::Error for Error {}
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(self.0.source.as_deref()?)
+    }
+}
+
+/// An error in a stored record. It keeps its hint as data, so any process can word it later.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct StoredError(pub Error);
+
+impl Serialize for StoredError {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Whole<'a> {
+            #[serde(flatten)]
+            shown: &'a Details,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            next_step: &'a Option<Hint>,
+        }
+        let shown = &*self.0.0;
+        let next_step = &shown.next_step;
+        Whole { shown, next_step }.serialize(serializer)
+    }
+}
+
+impl std::ops::Deref for StoredError {
+    type Target = Error;
+
+    fn deref(&self) -> &Error {
+        &self.0
+    }
+}

@@ -10,8 +10,8 @@ use crate::text::excerpt;
 use crate::{Code, Error, Result};
 
 /// Leaves room in a 48-character tool name for the separator, a few letters and a hash.
-const LONGEST_SERVER_NAME: usize = 32;
-const LONGEST_LABEL: usize = 200;
+const MAX_SERVER_NAME: usize = 32;
+const MAX_LABEL: usize = 200;
 
 /// Lowercase letters, digits and single hyphens. Having no underscore, it is an unambiguous prefix
 /// for its tools.
@@ -44,12 +44,10 @@ impl ServerName {
         }
         match name.len() {
             0 => Err(refuse("it has no letters or digits")),
-            1..=LONGEST_SERVER_NAME if name == "mcp" => {
-                Err(refuse("our own tools use that prefix"))
-            }
-            1..=LONGEST_SERVER_NAME => Ok(Self(name.into())),
+            1..=MAX_SERVER_NAME if name == "mcp" => Err(refuse("our own tools use that prefix")),
+            1..=MAX_SERVER_NAME => Ok(Self(name.into())),
             _ => Err(refuse(&format!(
-                "it is longer than {LONGEST_SERVER_NAME} characters"
+                "it is longer than {MAX_SERVER_NAME} characters"
             ))),
         }
     }
@@ -76,14 +74,13 @@ impl fmt::Display for ServerName {
 pub fn check_label(what: &str, label: &str) -> Result<()> {
     let why = match label.len() {
         0 => "is empty",
-        1..=LONGEST_LABEL if label.contains(char::is_control) => "contains a control character",
-        1..=LONGEST_LABEL => return Ok(()),
+        1..=MAX_LABEL if label.contains(char::is_control) => "contains a control character",
+        1..=MAX_LABEL => return Ok(()),
         _ => "is too long",
     };
     Err(
-        Error::new(Code::InvalidName, format!("the {what} name {why}")).with_hint(format!(
-            "use from 1 to {LONGEST_LABEL} bytes of printable text"
-        )),
+        Error::new(Code::InvalidName, format!("the {what} name {why}"))
+            .with_hint(format!("use from 1 to {MAX_LABEL} bytes of printable text")),
     )
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::text::excerpt;
 use crate::{Code, Error, Result, ServerName, ServerSpec, Source};
 
-const MOST_ENTRIES_NAMED: usize = 50;
+const MAX_ENTRIES_NAMED: usize = 50;
 
 /// A server that the agent has now.
 #[derive(Debug, Clone)]
@@ -75,9 +75,9 @@ pub fn refusal(code: Code, entries: &[(String, String)]) -> Option<Error> {
             .unwrap_or(name);
         format!("\n  `{}`: {}", excerpt(name, 60), excerpt(why, 400))
     };
-    let mut message: String = entries.iter().take(MOST_ENTRIES_NAMED).map(line).collect();
-    if entries.len() > MOST_ENTRIES_NAMED {
-        message += &format!("\n  and {} more", entries.len() - MOST_ENTRIES_NAMED);
+    let mut message: String = entries.iter().take(MAX_ENTRIES_NAMED).map(line).collect();
+    if entries.len() > MAX_ENTRIES_NAMED {
+        message += &format!("\n  and {} more", entries.len() - MAX_ENTRIES_NAMED);
     }
     (!entries.is_empty())
         .then(|| Error::new(code, format!("nothing was changed, because of:{message}")))

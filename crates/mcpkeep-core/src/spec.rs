@@ -29,7 +29,7 @@ const RESERVED_HEADERS: &[&str] = &[
     "transfer-encoding",
     "upgrade",
 ];
-const LONGEST_TIMEOUT_SECONDS: f64 = 86_400.0;
+const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 
 /// How messages reach a server.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -247,7 +247,7 @@ impl ServerSpec {
             }
         }
         self.refuse_misplaced_options()?;
-        let in_range = |seconds: &f64| *seconds > 0.0 && *seconds <= LONGEST_TIMEOUT_SECONDS;
+        let in_range = |seconds: &f64| *seconds > 0.0 && *seconds <= MAX_TIMEOUT_SECONDS;
         if !self
             .timeout
             .iter()

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::hint::{Reader, Worded};
 use crate::{Error, ServerName, Transport};
 
 /// A sign-in link that was redeemable when it was read.
@@ -287,5 +288,12 @@ impl Status {
 impl Serialize for Status {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.serialize_with_link(self.state.link(), serializer)
+    }
+}
+
+impl Worded for Status {
+    fn worded(mut self, reader: &dyn Reader) -> Self {
+        self.state = self.state.map_error(|error| error.worded(reader));
+        self
     }
 }

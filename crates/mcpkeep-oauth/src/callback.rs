@@ -8,7 +8,7 @@ use url::form_urlencoded;
 use crate::document::{describe, quote};
 use crate::{Provider, setting};
 
-const LONGEST_CALLBACK: usize = 32 * 1024;
+const MAX_CALLBACK: usize = 32 * 1024;
 const PARAMS: [&str; 5] = ["code", "error", "error_description", "iss", "state"];
 
 /// An authorization response that nobody has vouched for yet.
@@ -41,7 +41,7 @@ impl Callback {
     /// Reads a whole URL or a bare query. Quotes around it, line breaks in it and a shell's
     /// backslashes are ignored.
     pub fn parse(pasted: &str) -> Result<Self> {
-        if pasted.len() > LONGEST_CALLBACK {
+        if pasted.len() > MAX_CALLBACK {
             return Err(malformed("is too long"));
         }
         let cleaned = pasted.replace(|c: char| c.is_whitespace() || c == '\\', "");

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderValue, Method, StatusCode};
 use mcpkeep_core::{Class, Clock, Code, Error, Random, Secret, text};
-use mcpkeep_wire::http::{HttpClient, HttpError, HttpRequest, HttpResponse, Reach};
+use mcpkeep_wire::http::{AddressPolicy, HttpClient, HttpError, HttpRequest, HttpResponse};
 use url::Url;
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -99,7 +99,7 @@ impl Context {
 /// A POST to one of the provider's endpoints. It follows no redirect: it carries or earns secrets.
 pub(crate) fn post(
     endpoint: &Url,
-    reach: &Reach,
+    reach: &AddressPolicy,
     content_type: &'static str,
     body: String,
 ) -> HttpRequest {
@@ -113,7 +113,7 @@ pub(crate) fn post(
 }
 
 pub(crate) fn outage_if_passing(error: Error) -> Error {
-    if error.class() == Class::Passing {
+    if error.class() == Class::Transient {
         error.with_code(Code::IssuerUnavailable)
     } else {
         error

@@ -4,8 +4,8 @@ use mcpkeep_core::text;
 use serde_json::{Map, Value};
 use url::form_urlencoded;
 
-const LONGEST_LIST: usize = 256;
-const LONGEST_ITEM: usize = 2048;
+const MAX_LIST: usize = 256;
+const MAX_ITEM: usize = 2048;
 
 /// It has no `Debug`, since it may hold tokens.
 #[derive(Default)]
@@ -61,8 +61,8 @@ impl Document {
         let texts = items
             .iter()
             .filter_map(Value::as_str)
-            .filter(|text| text.len() <= LONGEST_ITEM);
-        Some(texts.take(LONGEST_LIST).map(str::to_owned).collect())
+            .filter(|text| text.len() <= MAX_ITEM);
+        Some(texts.take(MAX_LIST).map(str::to_owned).collect())
     }
 
     pub fn child(&self, name: &str) -> Option<Self> {

@@ -1,6 +1,6 @@
 //! What is remembered of an authorization server.
 
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -21,7 +21,7 @@ pub struct Provider {
     /// Whether every callback must carry `iss`.
     pub sends_iss: bool,
     /// The addresses that its endpoints may be at.
-    pub reach: Reach,
+    pub reach: AddressPolicy,
 }
 
 impl Provider {

@@ -6,7 +6,7 @@ use mcpkeep_wire::http::Challenge;
 use crate::Discovered;
 
 pub(crate) const OFFLINE_ACCESS: &str = "offline_access";
-const MOST_SCOPES: usize = 256;
+const MAX_SCOPES: usize = 256;
 
 /// The configured scopes, else the challenge's, else the resource's, together with `also`. When a
 /// person is asked for more scope, the challenge's are added to the configured ones.
@@ -58,7 +58,7 @@ pub(crate) fn split(lists: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<Str
             let well_formed = scope
                 .bytes()
                 .all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte));
-            if well_formed && scopes.len() < MOST_SCOPES && !scopes.iter().any(|seen| seen == scope)
+            if well_formed && scopes.len() < MAX_SCOPES && !scopes.iter().any(|seen| seen == scope)
             {
                 scopes.push(scope.to_owned());
             }

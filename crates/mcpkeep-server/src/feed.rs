@@ -15,7 +15,7 @@ use crate::route::{Fingerprints, Route};
 
 /// Changes that follow one another this closely are announced as one.
 const DEBOUNCE: Duration = Duration::from_millis(50);
-pub(crate) const MOST_SUBSCRIPTIONS: usize = 1024;
+pub(crate) const MAX_SUBSCRIPTIONS: usize = 1024;
 
 /// The lists as a host last had them, or heard of them. A list holds the lock while it is made, so
 /// that what it is about to deliver is not announced as well.
@@ -33,7 +33,7 @@ impl Subscriptions {
             .subscribe(location.server.as_str(), &location.uri);
         let subscription = subscribing.await.map_err(errors::ours)??;
         let mut held = self.0.lock();
-        if held.len() >= MOST_SUBSCRIPTIONS && !held.contains_key(uri) {
+        if held.len() >= MAX_SUBSCRIPTIONS && !held.contains_key(uri) {
             return Err(too_many_subscriptions());
         }
         held.insert(uri.to_owned(), (location, subscription));
@@ -60,7 +60,7 @@ impl Subscriptions {
 }
 
 pub(crate) fn too_many_subscriptions() -> RpcError {
-    let message = format!("a host may have {MOST_SUBSCRIPTIONS} subscriptions");
+    let message = format!("a host may have {MAX_SUBSCRIPTIONS} subscriptions");
     RpcError::new(RpcError::INTERNAL_ERROR, message)
 }
 

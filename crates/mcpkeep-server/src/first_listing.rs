@@ -11,7 +11,7 @@ use crate::digest::digest;
 use crate::route::Route;
 
 /// Servers that are removed while unlisted leave entries. Forgetting one costs a second wait.
-const MOST_REMEMBERED: usize = 65_536;
+const MAX_REMEMBERED: usize = 65_536;
 
 /// When each unlisted server's wait ends. Lists that are asked for together share it.
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub(crate) struct FirstListings(Mutex<HashMap<u128, Instant>>);
 impl FirstListings {
     fn deadline(&self, server: u128, wait: Duration) -> Instant {
         let (now, mut deadlines) = (Instant::now(), self.0.lock());
-        if deadlines.len() >= MOST_REMEMBERED {
+        if deadlines.len() >= MAX_REMEMBERED {
             deadlines.retain(|_, deadline| *deadline > now);
         }
         let deadline = deadlines.entry(server).or_insert(now + wait);

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 /// The most requests that one host may have under way.
-pub(crate) const MOST_IN_FLIGHT: usize = 1024;
+pub(crate) const MAX_IN_FLIGHT: usize = 1024;
 
 #[derive(Clone, Default)]
 pub(crate) struct InFlight(Arc<Mutex<Table>>);
@@ -31,9 +31,9 @@ pub(crate) struct Ticket {
 impl InFlight {
     pub fn admit(&self, id: &Json) -> Result<Ticket, RpcError> {
         let mut table = self.0.lock();
-        if table.requests.len() >= MOST_IN_FLIGHT {
+        if table.requests.len() >= MAX_IN_FLIGHT {
             let message =
-                format!("{MOST_IN_FLIGHT} requests are under way, so this one did not run");
+                format!("{MAX_IN_FLIGHT} requests are under way, so this one did not run");
             return Err(RpcError::new(RpcError::INTERNAL_ERROR, message));
         }
         table.admitted += 1;

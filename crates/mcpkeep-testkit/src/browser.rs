@@ -18,7 +18,7 @@ use url::{Host, Position, Url};
 use crate::MemoryNetwork;
 use crate::site::tls;
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 const MAX_REDIRECTS: usize = 10;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -148,7 +148,7 @@ impl Browser {
                 body: String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned(),
             })
         };
-        tokio::time::timeout(PATIENCE, exchange).await?
+        tokio::time::timeout(TIMEOUT, exchange).await?
     }
 
     async fn connect(&self, url: &Url) -> Result<Box<dyn ByteStream>, Failure> {

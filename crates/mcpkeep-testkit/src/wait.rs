@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 /// Real time, so that neither a loaded machine nor a paused tokio clock ends a wait early.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 const POLL: Duration = Duration::from_millis(10);
 
 /// Runs `probe` until it gives a value, and panics, naming `what`, if it never does.
@@ -18,7 +18,7 @@ where
         if let Some(value) = probe().await {
             return value;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting for {what}");
         tokio::time::sleep(POLL).await;
     }
 }

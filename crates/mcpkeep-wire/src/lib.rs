@@ -26,6 +26,6 @@ pub use protocol::{
     Capabilities, Frame, Item, Json, List, ListKind, LogLevel, Malformed, Message, Notification,
     Object, Revision, RpcError, Withheld, meta, mirror,
 };
-pub use session::Question;
+pub use session::ServerRequest;
 pub use spawner::{Child, Launch, Process, Spawner};
 pub use target::{InProcessServer, Target, TokenSource, Wire};

@@ -9,7 +9,7 @@ use mcpkeep_core::{Clock, Random, Result, Secret, Transport};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::http::{Challenge, HttpClient, Reach};
+use crate::http::{AddressPolicy, Challenge, HttpClient};
 use crate::{ByteStream, Launch, Spawner};
 
 /// What all connections share.
@@ -47,7 +47,7 @@ pub enum Target {
         /// Sent with every request. A token takes the place of any `Authorization` here.
         headers: HeaderMap,
         /// The addresses that it may have.
-        reach: Reach,
+        reach: AddressPolicy,
         /// Where bearer tokens come from.
         tokens: Option<Arc<dyn TokenSource>>,
     },

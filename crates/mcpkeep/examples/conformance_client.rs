@@ -18,7 +18,7 @@ const SERVER: &str = "suite";
 /// The suite expects this client id, and nobody fetches it.
 const CLIENT_METADATA_URL: &str = "https://conformance-test.local/client-metadata.json";
 /// More than the suite allows, so that the limit which it checks is the library's.
-const MOST_SIGN_INS: usize = 10;
+const MAX_SIGN_INS: usize = 10;
 
 /// What some scenarios hand over in `MCP_CONFORMANCE_CONTEXT`.
 #[derive(Default, Deserialize)]
@@ -111,7 +111,7 @@ fn expected_refusal(scenario: &str) -> Option<Code> {
 async fn run(manager: &Manager, spec: ServerSpec, calls: Option<&[ToolCall]>) -> Result<()> {
     let agent = manager.tenant("tester")?.agent("conformance")?;
     let mut outcome = use_server(&agent, &spec, calls).await;
-    for _ in 0..MOST_SIGN_INS {
+    for _ in 0..MAX_SIGN_INS {
         let Some(link) = outcome.as_ref().err().and_then(Error::auth_url) else {
             break;
         };

@@ -101,7 +101,9 @@ pub(crate) fn advise(error: Error, server: &Key) -> Error {
         (Code::Rpc, _) => format!("{} lists the tools and their arguments", run("tools")),
         _ => match error.class() {
             Class::SignIn => format!("run {}", run("login")),
-            Class::Passing => format!("try again later; {} shows which step fails", run("doctor")),
+            Class::Transient => {
+                format!("try again later; {} shows which step fails", run("doctor"))
+            }
             Class::Final => format!("{} shows which step fails", run("doctor")),
             _ => return error,
         },

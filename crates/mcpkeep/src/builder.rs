@@ -10,7 +10,7 @@ use mcpkeep_core::{
     Clock, Code, Error, OsRandom, Random, Result, SystemClock, Variables, parse_http_url,
 };
 use mcpkeep_store::{Cipher, KeySource, Store};
-use mcpkeep_wire::http::{HttpClient, HttpOptions, IpNet, Proxy, Reach};
+use mcpkeep_wire::http::{AddressPolicy, HttpClient, HttpOptions, IpNet, Proxy};
 use mcpkeep_wire::{InProcessServer, Network, Spawner, SystemNetwork, SystemSpawner, Wire};
 
 use crate::auth::{OperatorClient, OperatorClients};
@@ -20,7 +20,7 @@ use crate::shared::{Settings, Shared};
 use crate::{AuthFactory, ElicitationHandler, Manager, Observer, upkeep};
 
 /// Room for the longest server name and a hash.
-const SHORTEST_NAME_LIMIT: usize = 43;
+const MIN_NAME_LIMIT: usize = 43;
 
 /// Configures a [`Manager`]. With nothing set, it opens the same store as the command line.
 #[must_use]
@@ -58,7 +58,7 @@ impl Default for ManagerBuilder {
                 max_tenant_servers: None,
                 allow_commands: false,
                 store_is_local: false,
-                untrusted_reach: Reach::public(),
+                untrusted_reach: AddressPolicy::public(),
                 variables: Variables::from_environment(),
                 auth_factory: None,
                 elicitation: None,
@@ -299,7 +299,7 @@ impl ManagerBuilder {
         self.check()?;
         self.settings.operator_clients =
             OperatorClients::new(&self.operator_clients, &self.settings.variables)?;
-        self.settings.untrusted_reach = Reach::public_and(&self.private_ranges);
+        self.settings.untrusted_reach = AddressPolicy::public_and(&self.private_ranges);
         let (store, key, database) = self.open_store().await?;
         self.settings.store_is_local = database.is_some();
         let cipher = Cipher::open(&*store, &key, self.random.clone()).await?;
@@ -416,7 +416,7 @@ impl ManagerBuilder {
             }
             _ if !sensible(settings.sign_in_ttl) => ("a sign-in's life", "0.1 seconds to a day"),
             _ if !sensible(settings.lease_ttl) => ("a lease's life", "0.1 seconds to a day"),
-            _ if settings.max_name_chars < SHORTEST_NAME_LIMIT => {
+            _ if settings.max_name_chars < MIN_NAME_LIMIT => {
                 ("the limit on names", "at least 43 characters")
             }
             _ if self.max_message_bytes < 1024 => ("the limit on messages", "at least 1024 bytes"),

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use mcpkeep_core::ServerName;
-use mcpkeep_wire::{Capabilities, Json, Object, Question};
+use mcpkeep_wire::{Capabilities, Json, Object, ServerRequest};
 use serde_json::json;
 
 pub(crate) const METHOD: &str = "elicitation/create";
-pub(crate) const MOST_OPEN_QUESTIONS: usize = 16;
+pub(crate) const MAX_OPEN_QUESTIONS: usize = 16;
 const ANSWER_DEADLINE: Duration = Duration::from_secs(600);
 
 /// Puts a server's question to the person.
@@ -62,7 +62,7 @@ pub(crate) async fn answer(
     tenant: &str,
     agent: &str,
     server: &ServerName,
-    question: Question,
+    question: ServerRequest,
 ) {
     let schema = question.params.get("requestedSchema").cloned();
     let asking = handler.elicit(Elicitation {

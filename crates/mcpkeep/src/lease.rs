@@ -14,7 +14,7 @@ use crate::shared::Shared;
 
 const POLL: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_millis(200));
 /// Outlasts a holder that waits for the slowest token endpoint.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// Renewed in the background, and released when dropped.
 pub(crate) struct Held {
@@ -31,7 +31,7 @@ struct Term {
 impl Held {
     /// Waits for its turn.
     pub async fn acquire(shared: &Arc<Shared>, name: &str) -> Result<Self> {
-        let give_up = Instant::now() + LONGEST_WAIT;
+        let give_up = Instant::now() + MAX_WAIT;
         for round in 0.. {
             // In a task of its own, so that a lease granted to a cancelled caller is released.
             let trying = shared

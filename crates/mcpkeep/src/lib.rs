@@ -115,8 +115,8 @@ pub mod store {
 /// [`Agent::relay`].
 pub mod protocol {
     pub use mcpkeep_wire::{
-        Capabilities, Frame, LogLevel, Malformed, Message, Notification, Object, Question,
-        Revision, RpcError, ServerInfo, Step, meta,
+        Capabilities, Frame, LogLevel, Malformed, Message, Notification, Object, Revision,
+        RpcError, ServerInfo, ServerRequest, Step, meta,
     };
 
     pub use crate::agent::{Notifications, Questions, Subscription};
@@ -130,7 +130,9 @@ pub mod protocol {
 pub mod internal {
     pub use mcpkeep_core::sensitive;
     pub use mcpkeep_core::text::{nearest, redact};
-    pub use mcpkeep_wire::http::{HttpClient, HttpOptions, HttpRequest, Reach, looks_public};
+    pub use mcpkeep_wire::http::{
+        AddressPolicy, HttpClient, HttpOptions, HttpRequest, looks_public,
+    };
     pub use mcpkeep_wire::mirror;
 
     pub use crate::files::{LooseJson, Repeat, TextFile, fault_at};

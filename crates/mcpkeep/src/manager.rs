@@ -15,10 +15,10 @@ use crate::records::{Row, ServerRow};
 use crate::shared::Shared;
 use crate::{Agent, ManagerBuilder, SignedIn, presence};
 
-const PAGE_PATIENCE: Duration = Duration::from_secs(5);
-const RECORDING_PATIENCE: Duration = Duration::from_secs(2);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(5);
+const RECORDING_TIMEOUT: Duration = Duration::from_secs(2);
 /// Outlasts a token request, whose reply may be the only copy of a rotated grant.
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(45);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// Keeps the servers of one store connected in this process.
 ///
@@ -71,11 +71,11 @@ impl Manager {
     /// Afterwards every call fails with [`Code::Closed`](crate::Code::Closed).
     pub async fn shutdown(&self) {
         let shared = self.shared();
-        shared.finish_answering(PAGE_PATIENCE).await;
-        let _ = tokio::time::timeout(RECORDING_PATIENCE, presence::record_all_use(shared)).await;
+        shared.finish_answering(PAGE_TIMEOUT).await;
+        let _ = tokio::time::timeout(RECORDING_TIMEOUT, presence::record_all_use(shared)).await;
         self.0.stop();
         shared.tasks.close();
-        if tokio::time::timeout(SHUTDOWN_PATIENCE, shared.tasks.wait())
+        if tokio::time::timeout(SHUTDOWN_TIMEOUT, shared.tasks.wait())
             .await
             .is_err()
         {
@@ -159,7 +159,7 @@ impl Tenant {
     /// process and also after a restart.
     ///
     /// A forged, replayed or late URL changes nothing. The code is stored before it is exchanged,
-    /// so after an error of [`Class::Passing`](crate::Class::Passing) the sign-in finishes by itself.
+    /// so after an error of [`Class::Transient`](crate::Class::Transient) the sign-in finishes by itself.
     pub async fn complete_sign_in(&self, callback_url: &str) -> Result<SignedIn> {
         complete_sign_in(
             self.manager.shared(),

@@ -96,7 +96,9 @@ impl Shared {
     pub(crate) fn observe_refresh(&self, failure: Option<&TokenError>) {
         let outcome = match failure {
             None => RefreshOutcome::Renewed,
-            Some(failure) if failure.kind == TokenErrorKind::Passing => RefreshOutcome::Unavailable,
+            Some(failure) if failure.kind == TokenErrorKind::Transient => {
+                RefreshOutcome::Unavailable
+            }
             Some(_) => RefreshOutcome::Refused,
         };
         if let Some(observer) = &self.settings.observer {

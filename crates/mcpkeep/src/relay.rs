@@ -9,7 +9,8 @@ use futures_util::stream::{BoxStream, unfold};
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Class, Code, Error, Result};
 use mcpkeep_wire::{
-    Capabilities, Exchange, Failure, ListKind, LogLevel, Object, Question, Request, RpcError, Step,
+    Capabilities, Exchange, Failure, ListKind, LogLevel, Object, Request, RpcError, ServerRequest,
+    Step,
 };
 
 use tokio::task::JoinSet;
@@ -31,7 +32,7 @@ pub struct Caller {
     /// The least severe log level that it wants, if it wants logs.
     pub log_level: Option<LogLevel>,
     /// Whether it takes a stateless server's `input_required` result as it is, and retries by
-    /// itself. Otherwise each of its questions comes as a [`Step::Question`].
+    /// itself. Otherwise each of its questions comes as a [`Step::Request`].
     pub takes_input_required: bool,
 }
 
@@ -125,7 +126,7 @@ impl Sending {
                 None => self.send().await?,
             };
             match sent.exchange.next().await {
-                Ok(Step::Question(question))
+                Ok(Step::Request(question))
                     if !self
                         .caller
                         .capabilities
@@ -198,10 +199,10 @@ impl Sending {
     }
 
     /// Dropping the question refuses it.
-    fn ask_handler(&self, sent: &mut Sent, question: Question) {
+    fn ask_handler(&self, sent: &mut Sent, question: ServerRequest) {
         while sent.answering.try_join_next().is_some() {}
         let handler = self.supervisor.shared().settings.elicitation.clone();
-        let has_room = sent.answering.len() < elicitation::MOST_OPEN_QUESTIONS;
+        let has_room = sent.answering.len() < elicitation::MAX_OPEN_QUESTIONS;
         if let Some(handler) =
             handler.filter(|_| has_room && question.method == elicitation::METHOD)
         {

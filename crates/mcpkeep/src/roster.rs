@@ -9,7 +9,7 @@ use futures_util::stream::FuturesUnordered;
 use mcpkeep_core::lifecycle::{Demand, Event};
 use mcpkeep_core::{Code, Result, ServerName};
 use mcpkeep_store::{Key, Scan, Version};
-use mcpkeep_wire::{Capabilities, ListKind, Notification, Question};
+use mcpkeep_wire::{Capabilities, ListKind, Notification, ServerRequest};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Semaphore, broadcast, mpsc, watch};
 
@@ -48,7 +48,7 @@ pub(crate) struct Roster {
 /// The one MCP client that this process serves the agent to.
 pub(crate) struct Host {
     pub capabilities: Capabilities,
-    pub questions: mpsc::Sender<(ServerName, Question)>,
+    pub questions: mpsc::Sender<(ServerName, ServerRequest)>,
 }
 
 impl Roster {
@@ -69,7 +69,7 @@ impl Roster {
                 host: Mutex::default(),
                 expected: Mutex::default(),
                 tool_index: Mutex::default(),
-                open_questions: Arc::new(Semaphore::new(elicitation::MOST_OPEN_QUESTIONS)),
+                open_questions: Arc::new(Semaphore::new(elicitation::MAX_OPEN_QUESTIONS)),
             })
         };
         shared
@@ -417,7 +417,7 @@ impl Roster {
     }
 
     /// Finds someone for a question that belongs to no call. Dropping it refuses it.
-    pub fn route_question(self: &Arc<Self>, server: &ServerName, question: Question) {
+    pub fn route_question(self: &Arc<Self>, server: &ServerName, question: ServerRequest) {
         if let Some(host) = &*self.host.lock()
             && !host.questions.is_closed()
             && host

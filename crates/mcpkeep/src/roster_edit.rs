@@ -15,7 +15,7 @@ use crate::roster::Roster;
 use crate::tenants::TenantRow;
 
 /// Of one agent.
-pub(crate) const MOST_SERVERS: usize = 1000;
+pub(crate) const MAX_SERVERS: usize = 1000;
 const GRANT_KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// What becomes of a grant that no server uses any more.
@@ -328,11 +328,11 @@ impl<'a> RosterEdit<'a> {
         }
         let roster = self.roster;
         let servers = Scan::kind(ServerRow::KIND).tenant(&roster.tenant);
-        let servers = servers.agent(&roster.agent).limit(MOST_SERVERS);
-        if roster.shared.records.store.scan(&servers).await?.len() + gained <= MOST_SERVERS {
+        let servers = servers.agent(&roster.agent).limit(MAX_SERVERS);
+        if roster.shared.records.store.scan(&servers).await?.len() + gained <= MAX_SERVERS {
             return Ok(());
         }
-        let message = format!("an agent may have at most {MOST_SERVERS} servers");
+        let message = format!("an agent may have at most {MAX_SERVERS} servers");
         Err(Error::new(Code::LimitReached, message)
             .with_hint("remove a server, or spread them over several agents"))
     }

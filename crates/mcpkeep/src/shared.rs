@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use mcpkeep_core::{Code, Error, Timestamp, Variables, until};
 use mcpkeep_store::Key;
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 use mcpkeep_wire::{InProcessServer, Wire};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -63,7 +63,7 @@ pub(crate) struct Settings {
     pub allow_commands: bool,
     /// The store is a SQLite file that this manager opened, so no other machine has it.
     pub store_is_local: bool,
-    pub untrusted_reach: Reach,
+    pub untrusted_reach: AddressPolicy,
     pub variables: Variables,
     pub auth_factory: Option<Arc<dyn AuthFactory>>,
     pub elicitation: Option<Arc<dyn ElicitationHandler>>,

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::records::SharedList;
 
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 /// A tool that is new, changed or gone.
 #[derive(Debug, Clone, Serialize)]
@@ -73,12 +73,12 @@ pub(crate) fn summary(changes: &[ToolChange]) -> String {
     };
     let more = changes
         .len()
-        .checked_sub(MOST_NAMED)
+        .checked_sub(MAX_NAMED)
         .filter(|more| *more > 0)
         .map(|more| format!("and {more} more"));
     changes
         .iter()
-        .take(MOST_NAMED)
+        .take(MAX_NAMED)
         .map(part)
         .chain(more)
         .collect::<Vec<_>>()

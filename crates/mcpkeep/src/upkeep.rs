@@ -30,7 +30,7 @@ const BEAT: Duration = Duration::from_secs(1);
 const CLOCK_JUMP: Duration = Duration::from_secs(10);
 const TIDY_INTERVAL: Duration = Duration::from_secs(60);
 const PRUNED_PER_COMMIT: usize = 200;
-const MOST_ACCOUNTS_TENDED: usize = 64;
+const MAX_ACCOUNTS_TENDED: usize = 64;
 
 /// How far this process has followed the store's change feed.
 #[derive(Default)]
@@ -162,12 +162,12 @@ async fn read_everything_again(shared: &Arc<Shared>) -> Result<()> {
 
 /// Any process does any tenant's overdue work, so none of it depends on the one that began it.
 async fn tend_accounts(shared: Arc<Shared>) {
-    let places = Arc::new(Semaphore::new(MOST_ACCOUNTS_TENDED));
+    let places = Arc::new(Semaphore::new(MAX_ACCOUNTS_TENDED));
     let mut resume_after = None;
     loop {
         let mut scan = Scan::kind(AccountRow::KIND)
             .due_by(shared.now())
-            .limit(MOST_ACCOUNTS_TENDED);
+            .limit(MAX_ACCOUNTS_TENDED);
         // Going round keeps rows that stay due, such as damaged ones, from starving the rest.
         if let Some(key) = resume_after.take() {
             scan = scan.after(key);
@@ -175,7 +175,7 @@ async fn tend_accounts(shared: Arc<Shared>) {
         let due = shared.records.store.scan(&scan).await.unwrap_or_default();
         resume_after = due
             .last()
-            .filter(|_| due.len() == MOST_ACCOUNTS_TENDED)
+            .filter(|_| due.len() == MAX_ACCOUNTS_TENDED)
             .map(|record| record.key.clone());
         for record in due {
             let Ok(place) = places.clone().acquire_owned().await else {

@@ -11,7 +11,7 @@ use crate::output::spinner::spin;
 use crate::output::status::require_ready;
 use crate::output::{counted, difference};
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(180);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Show how the tools of a server with --pin-tools have changed, and let them through
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     let (agent, output) = (context.agent().await?, &context.output);
     let doing = format!("Connecting to {}", args.name);
-    let status = spin(&agent, &doing, agent.check(&args.name, CONNECT_PATIENCE)).await?;
+    let status = spin(&agent, &doing, agent.check(&args.name, CONNECT_TIMEOUT)).await?;
     let name = status.name.as_str();
     let pending = agent.pending_tools(name).await?;
     if pending.changes.is_empty() {

@@ -14,7 +14,7 @@ use crate::schema::InputSchema;
 use crate::sign_in::how_to_finish;
 
 /// The server's own start-up time-out, which is at most this, is what ends the wait.
-const LONGEST_START: Duration = Duration::from_secs(86_400);
+const MAX_START: Duration = Duration::from_secs(86_400);
 
 /// Call a tool, and print its result
 #[derive(clap::Args)]
@@ -91,7 +91,7 @@ async fn connect(
     name: &str,
     tool: &str,
 ) -> Result<Option<Entry>> {
-    let status = agent.check(name, LONGEST_START).await?;
+    let status = agent.check(name, MAX_START).await?;
     if !matches!(status.state, State::NeedsAuth { .. }) {
         require_ready(context, &status)?;
     }

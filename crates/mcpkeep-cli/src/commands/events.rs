@@ -84,7 +84,7 @@ async fn follow(agent: &Agent, mut last: u64, output: &Output) -> Result<()> {
         match watch.next().await {
             Ok(Update::Event(event)) => events.push(*event),
             Ok(_) => {}
-            Err(error) if error.class() == Class::Passing => {
+            Err(error) if error.class() == Class::Transient => {
                 output.warn_of(&error);
                 tokio::time::sleep(AFTER_A_FAULT).await;
             }

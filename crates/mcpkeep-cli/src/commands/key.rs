@@ -26,10 +26,10 @@ enum Action {
   mcpkeep key create --admin
   mcpkeep key create --tenant alice --for-agent support")]
     Create {
-        /// Reach every tenant, named in the header Mcpkeep-Tenant
+        /// AddressPolicy every tenant, named in the header Mcpkeep-Tenant
         #[arg(long)]
         admin: bool,
-        /// Reach only this agent
+        /// AddressPolicy only this agent
         #[arg(long, value_name = "NAME", conflicts_with = "admin")]
         for_agent: Option<String>,
     },

@@ -12,7 +12,7 @@ use crate::output::status::{self, require_ready};
 use crate::sign_in::{self, Waited};
 
 /// How long `--callback` stays for a provider that is down.
-const PROVIDER_PATIENCE: Duration = Duration::from_secs(15);
+const PROVIDER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Sign in to a server
 #[derive(clap::Args)]
@@ -109,7 +109,7 @@ async fn finish(context: &Context, agent: &Agent, before: &Status, url: &str) ->
             // The redirect decides which server is signed in, and the confirmation names that one.
             return match done.status {
                 Some(status) => Ok(status),
-                None => agent.check(name, PROVIDER_PATIENCE).await,
+                None => agent.check(name, PROVIDER_TIMEOUT).await,
             };
         }
         Err(error) if sign_in::will_finish(&error) => sign_in::delayed(error),
@@ -119,7 +119,7 @@ async fn finish(context: &Context, agent: &Agent, before: &Status, url: &str) ->
         return Err(error);
     };
     context.output.warn_of(&error);
-    let waiting = tokio::time::timeout(PROVIDER_PATIENCE, agent.wait_for_sign_in(name, link));
+    let waiting = tokio::time::timeout(PROVIDER_TIMEOUT, agent.wait_for_sign_in(name, link));
     match spin(agent, "Waiting for the provider", waiting).await {
         Ok(login) => Ok(login?.status),
         Err(_) => Err(error),

@@ -10,7 +10,7 @@ use crate::input;
 use crate::output::counted;
 use crate::output::table::{table, terminal_width};
 
-const LONGEST_NAME: usize = 200;
+const MAX_NAME: usize = 200;
 const PAGE: usize = 1000;
 
 /// Add, list and remove tenants
@@ -109,5 +109,5 @@ async fn remove(context: &Context, manager: &Manager, name: &str, yes: bool) -> 
 }
 
 fn shown(name: &str) -> String {
-    excerpt(name, LONGEST_NAME)
+    excerpt(name, MAX_NAME)
 }

@@ -10,7 +10,7 @@ use crate::output::spinner::spin;
 use crate::output::status::require_ready;
 use crate::output::{counted, tools};
 
-const MOST_MATCHES: usize = 10;
+const MAX_MATCHES: usize = 10;
 
 /// List the tools of all servers, or those of one with their arguments
 #[derive(clap::Args)]
@@ -56,7 +56,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     if let Some(search) = &args.search {
         let mut ranked = agent.search_tools(search, usize::MAX).await?;
         ranked.retain(|tool| statuses.iter().any(|status| status.name == *tool.server()));
-        ranked.truncate(MOST_MATCHES);
+        ranked.truncate(MAX_MATCHES);
         found = ranked;
     }
     let document = Document { tools: &found };

@@ -14,14 +14,14 @@ use crate::usage::{Cli, without_empty_variables};
 /// Added to the line, to find which argument is being typed.
 const CURSOR: char = '\u{fdd0}';
 /// The shell is frozen meanwhile.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Empty if something else belongs at the end of `line`. It never makes a store, nor connects.
 pub async fn names_for(line: &str, context: &Context) -> Result<Vec<String>> {
     let Some(wanted) = Wanted::at_end_of(line) else {
         return Ok(Vec::new());
     };
-    let mut names = timeout(PATIENCE, wanted.look_up(context))
+    let mut names = timeout(TIMEOUT, wanted.look_up(context))
         .await
         .unwrap_or(Ok(Vec::new()))?;
     // A server names its tools, and a shell would act on anything else.

@@ -12,7 +12,7 @@ use super::bold;
 
 const LINES_OF_CONTEXT: usize = 3;
 /// After this the difference is still right, but may be longer than it has to be.
-const DIFF_PATIENCE: Duration = Duration::from_secs(1);
+const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Nothing is cut short, since what is left out is where an instruction to the model would hide.
 pub fn describe(changes: &[ToolChange]) -> String {
@@ -37,7 +37,7 @@ fn change(change: &ToolChange) -> String {
         laid_out(after),
     );
     let diff = TextDiff::configure()
-        .timeout(DIFF_PATIENCE)
+        .timeout(DIFF_TIMEOUT)
         .diff_lines(&before, &after);
     for (number, group) in diff.grouped_ops(LINES_OF_CONTEXT).iter().enumerate() {
         text += if number > 0 { "  …\n" } else { "" };

@@ -6,16 +6,16 @@ use mcpkeep::{Json, ToolResult};
 
 use super::counted;
 
-const MOST_BLOCKS: usize = 100_000;
+const MAX_BLOCKS: usize = 100_000;
 
 /// Its text as it is, and a line about each block that is not text.
 pub fn describe(result: &ToolResult) -> String {
     let mut content = result.content();
-    let shown = content.by_ref().take(MOST_BLOCKS);
+    let shown = content.by_ref().take(MAX_BLOCKS);
     let mut blocks: Vec<_> = shown.map(|it| block(&it)).collect();
     if content.next().is_some() {
         blocks.push(format!(
-            "[over {MOST_BLOCKS} blocks: --json prints them all]"
+            "[over {MAX_BLOCKS} blocks: --json prints them all]"
         ));
     }
     if blocks.is_empty() {

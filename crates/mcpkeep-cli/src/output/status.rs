@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::sign_in::how_to_finish;
 
 const LABEL_WIDTH: usize = 10;
-const MOST_WITHHELD: usize = 20;
+const MAX_WITHHELD: usize = 20;
 
 /// Prints one server in full.
 pub fn show(context: &Context, login: impl Into<Login>) {
@@ -135,14 +135,14 @@ fn remarks(context: &Context, status: &Status, link: Option<&Link>) -> Vec<(&'st
                 .map(|line| ("starting", excerpt(line, 300))),
         );
     }
-    let withheld = status.withheld.iter().take(MOST_WITHHELD);
+    let withheld = status.withheld.iter().take(MAX_WITHHELD);
     remarks.extend(withheld.map(|item| {
         (
             "withheld",
             excerpt(&format!("{}: {}", item.name, item.reason), 300),
         )
     }));
-    if let more @ 1.. = status.withheld.len().saturating_sub(MOST_WITHHELD) {
+    if let more @ 1.. = status.withheld.len().saturating_sub(MAX_WITHHELD) {
         remarks.push(("withheld", format!("and {more} more, which --json lists")));
     }
     remarks.extend(status.warnings.iter().map(|text| ("warning", text.clone())));

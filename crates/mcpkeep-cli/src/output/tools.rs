@@ -7,7 +7,7 @@ use super::bold;
 use super::table::{table, terminal_width};
 use crate::schema::InputSchema;
 
-const MOST_ARGUMENTS: usize = 200;
+const MAX_ARGUMENTS: usize = 200;
 
 /// A line for each tool.
 pub fn overview(tools: &[Entry]) -> String {
@@ -37,7 +37,7 @@ pub fn in_full(tools: &[Entry]) -> String {
                 format!(" [{pair}]")
             }
         };
-        let mut keys: Vec<_> = schema.keys().take(MOST_ARGUMENTS).collect();
+        let mut keys: Vec<_> = schema.keys().take(MAX_ARGUMENTS).collect();
         keys.sort_by_cached_key(|key| !schema.requires(key));
         let arguments: String = keys.into_iter().map(argument).collect();
         let description = match description(tool, 1000) {

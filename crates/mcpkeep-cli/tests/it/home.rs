@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::time::timeout;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Keeps a transcript of what is run, in which lines of stderr begin with `!`.
 pub struct Home {
@@ -245,7 +245,7 @@ impl Running {
     pub async fn says(&mut self, start: &str) -> String {
         loop {
             let mut line = String::new();
-            let read = timeout(PATIENCE, self.stderr.read_line(&mut line)).await;
+            let read = timeout(TIMEOUT, self.stderr.read_line(&mut line)).await;
             assert!(
                 matches!(read, Ok(Ok(1..))),
                 "never said `{start}`:\n{}",
@@ -266,7 +266,7 @@ impl Running {
     pub async fn prints(&mut self) -> String {
         let (stdout, mut line) = (self.child.stdout.as_mut().unwrap(), Vec::new());
         while line.last() != Some(&b'\n') {
-            line.push(timeout(PATIENCE, stdout.read_u8()).await.unwrap().unwrap());
+            line.push(timeout(TIMEOUT, stdout.read_u8()).await.unwrap().unwrap());
         }
         String::from_utf8(line).unwrap()
     }
@@ -300,7 +300,7 @@ impl Running {
                 self.stderr.read_to_string(&mut self.said)
             )
         };
-        let Ok((output, _)) = timeout(PATIENCE, both).await else {
+        let Ok((output, _)) = timeout(TIMEOUT, both).await else {
             panic!("it never ended:\n{}", self.said)
         };
         let output = output.unwrap();

@@ -18,7 +18,7 @@ use crate::{Backoff, Class, Error, after, until};
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(60));
 /// A connection that lasted this long has earned a fresh backoff.
 const HEALTHY_SPELL: Duration = Duration::from_secs(30);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 /// What the store says of a server.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -281,11 +281,8 @@ impl Lifecycle {
         if was_ready && until(self.since, now) >= HEALTHY_SPELL {
             self.failures = 0;
         }
-        if error.class() == Class::Passing {
-            let asked_for = error
-                .retry_after()
-                .unwrap_or_default()
-                .min(LONGEST_RETRY_AFTER);
+        if error.class() == Class::Transient {
+            let asked_for = error.retry_after().unwrap_or_default().min(MAX_RETRY_AFTER);
             let at = after(now, BACKOFF.wait(self.failures, jitter).max(asked_for));
             self.failures = self.failures.saturating_add(1);
             return Some(self.stop(Phase::Retrying { error, at }, now));

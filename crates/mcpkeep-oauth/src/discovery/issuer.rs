@@ -1,7 +1,7 @@
 //! Finding the authorization server's metadata (RFC 8414, OpenID Connect Discovery).
 
 use mcpkeep_core::{Class, Code, Error, Result, parse_http_url, text};
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 use url::Url;
 
 use super::Target;
@@ -14,7 +14,7 @@ use crate::Provider;
 use crate::provider::same_issuer;
 use crate::setting::ISSUER;
 
-const MOST_ISSUERS: usize = 4;
+const MAX_ISSUERS: usize = 4;
 const MARKS: &[&str] = &["token_endpoint"];
 
 pub(super) async fn find(
@@ -41,7 +41,7 @@ pub(super) async fn find(
     candidates.sort_by_key(|candidate| {
         !pinned.is_some_and(|pinned| same_issuer(pinned, candidate.issuer))
     });
-    candidates.truncate(MOST_ISSUERS);
+    candidates.truncate(MAX_ISSUERS);
     if candidates.is_empty() {
         // Some issuers are names and not addresses, and cannot be looked up.
         let elsewhere =
@@ -59,7 +59,7 @@ pub(super) async fn find(
         match candidate.look_up(search).await {
             Ok(Some(found)) => return Ok(found),
             Ok(None) => {}
-            Err(error) if error.class() == Class::Passing => return Err(error),
+            Err(error) if error.class() == Class::Transient => return Err(error),
             Err(error) => first_refusal = first_refusal.or(Some(error)),
         }
     }
@@ -77,7 +77,7 @@ pub(super) async fn find(
 /// An issuer whose metadata may exist.
 struct Candidate<'a> {
     issuer: &'a str,
-    reach: &'a Reach,
+    reach: &'a AddressPolicy,
     /// Whether the resource metadata named it.
     named: bool,
 }

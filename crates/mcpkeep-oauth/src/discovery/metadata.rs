@@ -1,7 +1,7 @@
 //! Validating an authorization server's metadata, and what is kept of it.
 
 use mcpkeep_core::{Code, Error, GrantType, OAuthSettings, Result, TokenAuthMethod};
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 use url::Url;
 
 use super::search::{Found, Search, at_origin, require_secure, supplied_url, unsafe_metadata};
@@ -45,7 +45,7 @@ impl Metadata {
 }
 
 /// The default endpoints of revision 2025-03-26.
-pub(super) fn guess(server: &Url, reach: Reach, account: String) -> (Provider, Metadata) {
+pub(super) fn guess(server: &Url, reach: AddressPolicy, account: String) -> (Provider, Metadata) {
     let provider = Provider {
         issuer: server.origin().ascii_serialization(),
         named_as: None,

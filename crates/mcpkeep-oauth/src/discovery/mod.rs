@@ -7,7 +7,7 @@ mod search;
 
 use http::{HeaderMap, Method};
 use mcpkeep_core::{OAuthSettings, Result, sensitive, text};
-use mcpkeep_wire::http::{Challenge, HttpRequest, Reach};
+use mcpkeep_wire::http::{AddressPolicy, Challenge, HttpRequest};
 use serde::Serialize;
 use url::Url;
 
@@ -27,7 +27,7 @@ pub struct Target<'a> {
     /// request.
     pub headers: &'a HeaderMap,
     /// What its spec may reach.
-    pub reach: &'a Reach,
+    pub reach: &'a AddressPolicy,
     /// Its OAuth options.
     pub settings: &'a OAuthSettings,
 }

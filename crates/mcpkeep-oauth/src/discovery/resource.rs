@@ -1,7 +1,7 @@
 //! Protected resource metadata (RFC 9728).
 
 use mcpkeep_core::{Result, text};
-use mcpkeep_wire::http::{Challenge, Reach};
+use mcpkeep_wire::http::{AddressPolicy, Challenge};
 use url::{Position, Url};
 
 use super::Target;
@@ -17,7 +17,7 @@ pub(super) struct Protected {
     pub issuers: Vec<String>,
     pub scopes: Vec<String>,
     /// What the issuers may reach.
-    pub reach: Reach,
+    pub reach: AddressPolicy,
 }
 
 pub(super) async fn find(

@@ -2,7 +2,7 @@
 
 use http::{HeaderValue, Method};
 use mcpkeep_core::{Code, Error, Result, is_loopback, text};
-use mcpkeep_wire::http::{HttpRequest, Reach};
+use mcpkeep_wire::http::{AddressPolicy, HttpRequest};
 use url::Url;
 
 use super::{Target, Tried};
@@ -13,7 +13,7 @@ use crate::setting::{METADATA_URL, OR_A_TOKEN};
 
 /// Revision 2025-03-26 asks for this header on metadata requests, and later ones do not forbid it.
 const PROTOCOL_VERSION: &str = "2025-11-25";
-const LONGEST_URL: usize = 2048;
+const MAX_URL: usize = 2048;
 
 pub(super) struct Search<'a> {
     pub cx: &'a Context,
@@ -27,7 +27,7 @@ pub(super) struct Search<'a> {
 pub(super) struct Found {
     pub url: Url,
     pub document: Document,
-    pub reach: Reach,
+    pub reach: AddressPolicy,
 }
 
 impl<'a> Search<'a> {
@@ -45,7 +45,11 @@ impl<'a> Search<'a> {
     }
 
     /// What a URL may reach when the party at `supplier` gave it to us.
-    pub async fn steered_by(&self, supplier: &Url, allowed: &Reach) -> Result<Reach> {
+    pub async fn steered_by(
+        &self,
+        supplier: &Url,
+        allowed: &AddressPolicy,
+    ) -> Result<AddressPolicy> {
         self.cx
             .http
             .reach_of(supplier, allowed)
@@ -54,7 +58,12 @@ impl<'a> Search<'a> {
     }
 
     /// The JSON object at `url` if it has one of the `marks`, and `None` for a miss.
-    pub async fn get(&mut self, url: Url, reach: &Reach, marks: &[&str]) -> Result<Option<Found>> {
+    pub async fn get(
+        &mut self,
+        url: Url,
+        reach: &AddressPolicy,
+        marks: &[&str],
+    ) -> Result<Option<Found>> {
         // MCP requests go to the server's own origin anyway, so it is as safe as the spec is.
         let own = self.is_own(&url);
         let reach = if own { self.target.reach } else { reach };
@@ -159,7 +168,7 @@ pub(super) fn supplied_url(what: &str, value: &str) -> Result<Url> {
     };
     Url::parse(value)
         .ok()
-        .filter(|url| value.len() <= LONGEST_URL && plain(url))
+        .filter(|url| value.len() <= MAX_URL && plain(url))
         .ok_or_else(|| {
             let shown = quote(&text::display_url_text(value));
             unsafe_metadata(format!("{what} {shown} is not a usable HTTPS URL"))

@@ -34,13 +34,13 @@ pub enum TokenErrorKind {
     Refused,
     /// Nothing was rejected, so nothing may be discarded. The code is `IssuerUnavailable`, unless
     /// we held the request back ourselves, for a blocked address or an unusable key.
-    Passing,
+    Transient,
 }
 
 impl TokenError {
     pub(super) fn unsendable(error: Error) -> Self {
         Self {
-            kind: TokenErrorKind::Passing,
+            kind: TokenErrorKind::Transient,
             error,
             sent: false,
         }
@@ -55,7 +55,7 @@ impl From<HttpError> for TokenError {
             error
         };
         Self {
-            kind: TokenErrorKind::Passing,
+            kind: TokenErrorKind::Transient,
             error,
             sent,
         }
@@ -72,7 +72,7 @@ impl From<TokenError> for Error {
 pub(super) fn unclear(endpoint: &Url, how: &str) -> TokenError {
     let message = format!("{} answered {how}", text::display_url(endpoint));
     TokenError {
-        kind: TokenErrorKind::Passing,
+        kind: TokenErrorKind::Transient,
         error: Error::new(Code::IssuerUnavailable, message),
         sent: true,
     }
@@ -97,7 +97,7 @@ pub(super) fn read(
         (_, Purpose::Revoke) => "the revocation",
     };
     let code = match (kind, purpose) {
-        (TokenErrorKind::Passing, _) => {
+        (TokenErrorKind::Transient, _) => {
             let error = Error::new(
                 Code::IssuerUnavailable,
                 format!("{what} failed with HTTP {status}: {reason}"),
@@ -131,7 +131,7 @@ pub(super) fn read(
 /// The names of RFC 6749 and its extensions, with GitHub's and Slack's own.
 fn kind_of(error: &str, status: StatusCode) -> TokenErrorKind {
     if !status.is_success() && !status.is_client_error() {
-        return TokenErrorKind::Passing;
+        return TokenErrorKind::Transient;
     }
     match error {
         "invalid_grant"
@@ -165,7 +165,7 @@ fn kind_of(error: &str, status: StatusCode) -> TokenErrorKind {
         | "redirect_uri_mismatch"
         | "unverified_user_email" => TokenErrorKind::Refused,
         // Gateways and rate limiters also answer with an `error` field.
-        _ => TokenErrorKind::Passing,
+        _ => TokenErrorKind::Transient,
     }
 }
 

@@ -1,6 +1,6 @@
 use mcpkeep_core::{Code, Result};
 use mcpkeep_oauth::{Answer, Callback, Provider};
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 
 use crate::scene::assert_fails;
 
@@ -12,7 +12,7 @@ fn code_of(pasted: &str, sends_iss: bool) -> Result<String> {
         token_endpoint: "https://as.test/token".parse().unwrap(),
         revocation_endpoint: None,
         sends_iss,
-        reach: Reach::public(),
+        reach: AddressPolicy::public(),
     };
     let callback = Callback::parse(pasted)?;
     assert_eq!(callback.state(), "s-1");

@@ -2,10 +2,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep_core::Code;
-use mcpkeep_oauth::TokenErrorKind::{InvalidClient, InvalidGrant, Passing, Refused};
+use mcpkeep_oauth::TokenErrorKind::{InvalidClient, InvalidGrant, Refused, Transient};
 use mcpkeep_oauth::refresh;
 use mcpkeep_testkit::{Reply, Request, SECRET_MARKER, Site};
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 use serde_json::json;
 
 use crate::scene::Scene;
@@ -65,7 +65,7 @@ async fn every_other_reply_is_passing_and_its_body_is_not_shown() {
         let failure = scene.refresh_meeting(&attempt, reply).await.unwrap_err();
         assert_eq!(
             (failure.kind, failure.error.code(), failure.sent),
-            (Passing, Code::IssuerUnavailable, true),
+            (Transient, Code::IssuerUnavailable, true),
             "{failure}"
         );
         assert!(!format!("{failure:?}").contains("hunter2"), "{failure}");
@@ -93,7 +93,7 @@ async fn a_fault_says_whether_the_refresh_token_may_have_been_spent() {
         let failure = refresh(&scene.cx, attempt.party(), &"r".into(), Arc::new(|| true))
             .await
             .unwrap_err();
-        assert_eq!(failure.kind, Passing);
+        assert_eq!(failure.kind, Transient);
         (failure.error.code(), failure.sent)
     };
 
@@ -107,7 +107,7 @@ async fn a_fault_says_whether_the_refresh_token_may_have_been_spent() {
     assert_eq!(outcome(&attempt).await, (Code::IssuerUnavailable, true));
     network.hold(network.mount(&scene.server));
     assert_eq!(outcome(&attempt).await, (Code::IssuerUnavailable, false));
-    attempt.found.provider.reach = Reach::public();
+    attempt.found.provider.reach = AddressPolicy::public();
     assert_eq!(outcome(&attempt).await, (Code::AddressBlocked, false));
 }
 

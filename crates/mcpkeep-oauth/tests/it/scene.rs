@@ -12,7 +12,7 @@ use mcpkeep_testkit::{
     IssuerBuilder, MemoryNetwork, Reply, SeededRandom, ServerBuilder, Site, TestClock, TestIssuer,
     TestServer, approve,
 };
-use mcpkeep_wire::http::{Challenge, HttpClient, HttpOptions, HttpRequest, Proxy, Reach};
+use mcpkeep_wire::http::{AddressPolicy, Challenge, HttpClient, HttpOptions, HttpRequest, Proxy};
 use mcpkeep_wire::{Network, SystemNetwork};
 use serde_json::Value;
 use url::Url;
@@ -25,7 +25,7 @@ pub struct Scene {
     pub issuer: TestIssuer,
     pub url: Url,
     pub headers: HeaderMap,
-    pub reach: Reach,
+    pub reach: AddressPolicy,
     pub settings: OAuthSettings,
 }
 
@@ -75,7 +75,7 @@ impl Scene {
             issuer: server.issuer(),
             server,
             headers: HeaderMap::new(),
-            reach: Reach::any().allow_http(true),
+            reach: AddressPolicy::any().allow_http(true),
             settings: OAuthSettings::default(),
         }
     }
@@ -100,7 +100,7 @@ impl Scene {
     }
 
     pub async fn challenge(&self) -> Option<Challenge> {
-        let request = HttpRequest::new(Method::POST, self.url.clone(), Reach::any());
+        let request = HttpRequest::new(Method::POST, self.url.clone(), AddressPolicy::any());
         self.cx.http.send(request).await.unwrap().challenge()
     }
 

@@ -99,7 +99,7 @@ async fn a_refresh_that_is_called_off_spends_nothing() {
     .unwrap_err();
     assert_eq!(
         (failure.kind, failure.sent),
-        (TokenErrorKind::Passing, false)
+        (TokenErrorKind::Transient, false)
     );
     attempt.refresh(&tokens).await.unwrap();
     assert_eq!(scene.issuer.requests_where(Request::is_refresh).len(), 1);
@@ -146,7 +146,7 @@ async fn revoking_succeeds_when_there_is_nothing_left_to_do() {
             Reply::oauth_error(400, "unsupported_token_type"),
             Err(TokenErrorKind::Refused),
         ),
-        (Reply::status(503), Err(TokenErrorKind::Passing)),
+        (Reply::status(503), Err(TokenErrorKind::Transient)),
     ];
     for (reply, expected) in table {
         scene.issuer.intercept_path("/revoke").once().reply(reply);

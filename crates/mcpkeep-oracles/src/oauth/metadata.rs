@@ -3,7 +3,7 @@
 use http::HeaderMap;
 use mcpkeep_core::{OAuthSettings, is_loopback};
 use mcpkeep_oauth::{Target, discover};
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 use serde_json::Value;
 use url::Url;
 
@@ -40,7 +40,7 @@ fn rules(mut input: Fields<'_>) -> Option<()> {
     let target = Target {
         url: &url,
         headers: &HeaderMap::new(),
-        reach: &Reach::any(),
+        reach: &AddressPolicy::any(),
         settings: &OAuthSettings::default(),
     };
     let mut tried = Vec::new();

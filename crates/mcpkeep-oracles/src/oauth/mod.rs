@@ -7,7 +7,7 @@ mod registrations;
 mod replies;
 
 use mcpkeep_oauth::Provider;
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 
 use crate::Target;
 use crate::world::ORIGIN;
@@ -30,6 +30,6 @@ fn provider() -> Provider {
         token_endpoint: format!("{ORIGIN}/token").parse().unwrap(),
         revocation_endpoint: None,
         sends_iss: true,
-        reach: Reach::any(),
+        reach: AddressPolicy::any(),
     }
 }

@@ -4,7 +4,7 @@ use http::HeaderMap;
 use mcpkeep::TokenAuthMethod;
 use mcpkeep_core::OAuthSettings;
 use mcpkeep_oauth::{Target, discover, register};
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 
 use crate::oracle::{CANARY, Fields, Oracle, assert_showable, tree_of};
 use crate::world::{ORIGIN, answering, block_on, reply};
@@ -43,7 +43,7 @@ fn rules(mut input: Fields<'_>) -> Option<()> {
     let target = Target {
         url: &format!("{ORIGIN}/mcp").parse().unwrap(),
         headers: &HeaderMap::new(),
-        reach: &Reach::any(),
+        reach: &AddressPolicy::any(),
         settings: &OAuthSettings::default(),
     };
     let found = block_on(discover(&cx, &target, None, &mut Vec::new())).unwrap();

@@ -70,7 +70,7 @@ fn token_replies(mut input: Fields<'_>) -> Option<()> {
         outcome.map_err(|failure| (failure.kind, failure.error.message().to_owned()))
     };
     let read = outcome(body);
-    let is_definite = matches!(&read, Err((kind, _)) if *kind != TokenErrorKind::Passing);
+    let is_definite = matches!(&read, Err((kind, _)) if *kind != TokenErrorKind::Transient);
     assert!(!is_definite || matches!(status / 100, 2 | 4) && !matches!(status, 408 | 429));
     match &read {
         Ok(tokens) => {
@@ -118,7 +118,7 @@ fn retry_after(mut input: Fields<'_>) -> Option<()> {
     let wait = |value: &str| {
         let reply = reply(429, &format!("retry-after: {value}\r\n"), b"");
         let failure = refresh_with(reply).unwrap_err();
-        assert_eq!(failure.kind, TokenErrorKind::Passing);
+        assert_eq!(failure.kind, TokenErrorKind::Transient);
         failure.error.retry_after()
     };
     let seconds = input.number_below(100_000_000) as u64;

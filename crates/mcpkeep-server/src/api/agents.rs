@@ -18,8 +18,8 @@ use super::paging::{ByName, Limit};
 use super::{Api, Reply, Routes, schema, spec};
 use crate::http::problem::Problem;
 
-const MOST_SET_BYTES: usize = 8 << 20;
-const LONGEST_WAIT_SECONDS: f64 = 300.0;
+const MAX_SET_BYTES: usize = 8 << 20;
+const MAX_WAIT_SECONDS: f64 = 300.0;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -135,7 +135,7 @@ async fn reconcile(
     request: Request,
 ) -> Reply<Reconciled> {
     let wait = query.wait.map(seconds).transpose()?;
-    let desired = spec::read_set(&api, &read_object(request, MOST_SET_BYTES).await?)?;
+    let desired = spec::read_set(&api, &read_object(request, MAX_SET_BYTES).await?)?;
     let mut options = ReconcileOptions::default();
     (options.prune, options.dry_run) = (query.prune, query.dry_run);
     let reconciling = agent.reconcile_with(desired, options);
@@ -159,9 +159,9 @@ fn refusal(error: Error) -> Problem {
 }
 
 fn seconds(wait: f64) -> Result<Duration, Problem> {
-    let hint = format!("give seconds, from 0 to {LONGEST_WAIT_SECONDS}");
+    let hint = format!("give seconds, from 0 to {MAX_WAIT_SECONDS}");
     Duration::try_from_secs_f64(wait)
         .ok()
-        .filter(|_| wait <= LONGEST_WAIT_SECONDS)
+        .filter(|_| wait <= MAX_WAIT_SECONDS)
         .ok_or_else(|| Problem::invalid("`wait` is out of range", hint).about("wait"))
 }

@@ -17,8 +17,8 @@ use serde::de::DeserializeOwned;
 use super::Api;
 use crate::http::problem::Problem;
 
-const MOST_BYTES: usize = 1 << 20;
-const BODY_PATIENCE: Duration = Duration::from_secs(120);
+const MAX_BYTES: usize = 1 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(120);
 const SEE_DOCUMENT: &str = "/openapi.json describes each request";
 
 pub(super) struct InPath<T>(pub T);
@@ -67,7 +67,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Api>> for InBody<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &Arc<Api>) -> Result<Self, Problem> {
-        decode(&read_object(request, MOST_BYTES).await?).map(Self)
+        decode(&read_object(request, MAX_BYTES).await?).map(Self)
     }
 }
 
@@ -84,7 +84,7 @@ pub(super) async fn read_object(request: Request, limit: usize) -> Result<Json, 
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    let reading = tokio::time::timeout(BODY_PATIENCE, Limited::new(body, limit).collect());
+    let reading = tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, limit).collect());
     let bytes = match reading.await {
         Ok(Ok(body)) => body.to_bytes(),
         Ok(Err(error)) if error.is::<LengthLimitError>() => return Err(too_large()),

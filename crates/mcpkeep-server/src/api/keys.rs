@@ -59,9 +59,9 @@ async fn list_keys(
 #[derive(Default, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 struct KeyRequest {
-    /// Reach only this agent's MCP endpoint, tools and notices.
+    /// AddressPolicy only this agent's MCP endpoint, tools and notices.
     agent: Option<String>,
-    /// Reach every tenant. Only an admin key can ask for this.
+    /// AddressPolicy every tenant. Only an admin key can ask for this.
     admin: bool,
 }
 

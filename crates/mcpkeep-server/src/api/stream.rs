@@ -60,7 +60,7 @@ async fn next(watch: &mut Watch) -> Option<Event> {
             Ok(Update::Removed(name)) => ("removed", json!({"name": name}).into()),
             Ok(Update::Event(event)) => ("event", Json::of(&event)),
             Ok(_) => continue,
-            Err(error) if error.class() == Class::Passing => {
+            Err(error) if error.class() == Class::Transient => {
                 tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
                 continue;
             }

@@ -18,7 +18,7 @@ use crate::page::{Cookie, Login, Page, Ticket};
 /// Time to log in at the platform, or to sign up there.
 const NONCE_SECONDS: i64 = 3600;
 /// It has to fit in a cookie.
-const LONGEST_RETURN: usize = 2000;
+const MAX_RETURN: usize = 2000;
 
 impl Ticket {
     /// Whether this browser may use it. If so, gives any cookie that spends its nonce.
@@ -81,7 +81,7 @@ impl Connect {
                 && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         web_url(text)
-            .filter(|url| url.as_str().len() <= LONGEST_RETURN)
+            .filter(|url| url.as_str().len() <= MAX_RETURN)
             .filter(|url| {
                 self.allowed_returns
                     .iter()

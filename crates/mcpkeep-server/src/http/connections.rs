@@ -16,11 +16,11 @@ use super::router::Routes;
 use super::stall::Impatient;
 use super::waking::Gate;
 
-const MOST_CONNECTIONS: usize = 32_768;
+const MAX_CONNECTIONS: usize = 32_768;
 /// Also how long a connection may be idle, so it outlasts the idle time of common load balancers.
-const HEAD_PATIENCE: Duration = Duration::from_secs(120);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a caller may read nothing while we have something for it.
-const READER_PATIENCE: Duration = Duration::from_secs(120);
+const READER_TIMEOUT: Duration = Duration::from_secs(120);
 /// Out of file descriptors, accepting fails at once and would spin.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
@@ -53,7 +53,7 @@ pub(super) async fn accept(
     stop: impl Future<Output = ()>,
 ) -> Connections {
     let open = Connections::default();
-    let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     let accepting = async {
         while let Ok(place) = room.clone().acquire_owned().await {
             match listener.accept().await {
@@ -79,13 +79,13 @@ async fn serve(
     _place: OwnedSemaphorePermit,
 ) {
     let _ = socket.set_nodelay(true);
-    let socket = TokioIo::new(Impatient::new(socket, READER_PATIENCE));
+    let socket = TokioIo::new(Impatient::new(socket, READER_TIMEOUT));
     let gate = Gate::new();
     let service = service_fn(|request| routes.answer(request, &gate));
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_PATIENCE)
+            .header_read_timeout(HEAD_TIMEOUT)
             .serve_connection(socket, service)
     );
     if draining

@@ -88,15 +88,15 @@ mod tests {
 
     use super::*;
 
-    const PATIENCE: Duration = Duration::from_secs(10);
+    const TIMEOUT: Duration = Duration::from_secs(10);
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_reader_is_waited_for_and_a_stopped_one_is_not() {
         let (ours, mut theirs) = duplex(1);
-        let mut ours = Impatient::new(ours, PATIENCE);
+        let mut ours = Impatient::new(ours, TIMEOUT);
         let reading = async {
             for _ in 0..4 {
-                sleep(PATIENCE / 2).await;
+                sleep(TIMEOUT / 2).await;
                 theirs.read_u8().await.unwrap();
             }
         };

@@ -26,12 +26,12 @@ impl Call<'_> {
                         request.out.send(notification).await;
                     }
                 }
-                (Step::Question(question), Some(session)) => {
+                (Step::Request(question), Some(session)) => {
                     Box::pin(session.pass_on(question, &request.out)).await;
                 }
                 // Dropping a question refuses it, and the call goes on.
-                (Step::Question(_), None) if self.method == COMPLETE => {}
-                (Step::Question(question), None) => {
+                (Step::Request(_), None) if self.method == COMPLETE => {}
+                (Step::Request(question), None) => {
                     if let Some(place) = self.reserve_parking() {
                         return Ok(Ok(self.park(place, Parked::Call(relay, target, question))));
                     }

@@ -24,7 +24,7 @@ const HEARTBEAT: Duration = Duration::from_secs(4);
 /// Each report is a write to the store, so notifications are gathered for this long.
 const GATHERING: Duration = Duration::from_secs(1);
 /// Past this many bytes of them, the call waits as it would for a slow host.
-const MOST_GATHERED: usize = 64 << 10;
+const MAX_GATHERED: usize = 64 << 10;
 const AFTER_STORE_FAULT: Duration = Duration::from_millis(500);
 
 type Ending = Result<Result<Json, RpcError>>;
@@ -133,7 +133,7 @@ impl Reporter {
             let ending = loop {
                 tokio::select! {
                     ending = &mut ended => break ending.ok(),
-                    Some(message) = notifications.recv(), if gathered < MOST_GATHERED => {
+                    Some(message) = notifications.recv(), if gathered < MAX_GATHERED => {
                         gathered += message.len();
                         report.notifications.push(text(message));
                         due.as_mut().reset(soonest);

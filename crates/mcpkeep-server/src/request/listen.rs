@@ -9,10 +9,10 @@ use tokio::time::timeout;
 
 use super::{Reply, Request};
 use crate::bridge::errors;
-use crate::feed::{Feed, MOST_SUBSCRIPTIONS, Subscriptions, Told};
+use crate::feed::{Feed, MAX_SUBSCRIPTIONS, Subscriptions, Told};
 
 /// A server that takes longer is left out of the acknowledgement.
-const SUBSCRIBE_PATIENCE: Duration = Duration::from_secs(10);
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 const RESOURCES: &str = "resourceSubscriptions";
 
 impl Request {
@@ -64,15 +64,15 @@ impl Request {
         let uris = uris.elements().and_then(|uris| {
             let strings = uris.map(|uri| uri.string().map(String::from));
             strings
-                .take(MOST_SUBSCRIPTIONS + 1)
+                .take(MAX_SUBSCRIPTIONS + 1)
                 .collect::<Option<Vec<_>>>()
         });
-        let Some(uris) = uris.filter(|uris| uris.len() <= MOST_SUBSCRIPTIONS) else {
-            let message = format!("`{RESOURCES}` must be at most {MOST_SUBSCRIPTIONS} strings");
+        let Some(uris) = uris.filter(|uris| uris.len() <= MAX_SUBSCRIPTIONS) else {
+            let message = format!("`{RESOURCES}` must be at most {MAX_SUBSCRIPTIONS} strings");
             return Err(errors::invalid_params(message));
         };
         let each = uris.into_iter().map(|uri| async move {
-            let adding = timeout(SUBSCRIBE_PATIENCE, subscriptions.add(&self.route, &uri));
+            let adding = timeout(SUBSCRIBE_TIMEOUT, subscriptions.add(&self.route, &uri));
             matches!(adding.await, Ok(Ok(()))).then_some(uri)
         });
         Ok(join_all(each).await.into_iter().flatten().collect())

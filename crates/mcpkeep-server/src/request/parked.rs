@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use mcpkeep::Json;
-use mcpkeep::protocol::{Question, Relay, SignInPrompt};
+use mcpkeep::protocol::{Relay, ServerRequest, SignInPrompt};
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -14,7 +14,7 @@ use crate::bridge::questions;
 /// Dropping it refuses the question and cancels the call.
 pub(super) enum Parked {
     /// A handshake-era server is in the middle of it.
-    Call(Relay, Target, Question),
+    Call(Relay, Target, ServerRequest),
     /// One of our own tools has done its work, and has a link to show.
     SignIn(SignInPrompt),
 }

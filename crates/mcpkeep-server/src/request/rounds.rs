@@ -183,11 +183,11 @@ fn is_refusal(answer: &Json) -> bool {
 /// A host may write the same arguments in another order when it retries.
 fn canonical(arguments: Option<&Json>) -> String {
     /// A tree can take thirty times the memory of its text.
-    const LONGEST_REORDERED: usize = 1 << 20;
+    const MAX_REORDERED: usize = 1 << 20;
     let Some(arguments) = arguments.filter(|arguments| !arguments.is_null()) else {
         return Json::EMPTY_OBJECT.to_string();
     };
-    if arguments.as_str().len() > LONGEST_REORDERED {
+    if arguments.as_str().len() > MAX_REORDERED {
         return arguments.to_string();
     }
     match arguments.decode::<Value>() {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep::protocol::{Malformed, Message, Notification, Object, Question, RpcError};
+use mcpkeep::protocol::{Malformed, Message, Notification, Object, RpcError, ServerRequest};
 use mcpkeep::{Code, Json, Result};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -15,9 +15,9 @@ use super::sharing::News;
 use crate::bridge::{errors, questions};
 use crate::outbox::Outbox;
 
-const MOST_OPEN: usize = 256;
+const MAX_OPEN: usize = 256;
 /// For telling a host that is slow to read that a question is withdrawn.
-const WITHDRAWAL_PATIENCE: Duration = Duration::from_secs(30);
+const WITHDRAWAL_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Answer = Result<Json, RpcError>;
 
@@ -43,7 +43,7 @@ impl OpenQuestions {
 
     fn open(&self) -> Option<(Json, oneshot::Receiver<Answer>)> {
         let mut table = self.table.lock();
-        if table.waiting.len() >= MOST_OPEN {
+        if table.waiting.len() >= MAX_OPEN {
             return None;
         }
         table.asked += 1;
@@ -88,7 +88,7 @@ impl Drop for Asked {
             let out = self.out.clone();
             runtime.spawn(async move {
                 let withdrawal = Notification::new("notifications/cancelled", params);
-                let _ = timeout(WITHDRAWAL_PATIENCE, out.send(withdrawal)).await;
+                let _ = timeout(WITHDRAWAL_TIMEOUT, out.send(withdrawal)).await;
             });
         }
     }
@@ -119,7 +119,7 @@ impl Session {
 
     /// Puts a server's question to the host. It may outlast the call that it came with, since a
     /// server on a shared channel does not say which call it is for.
-    pub async fn pass_on(self: &Arc<Self>, mut question: Question, out: &Outbox) {
+    pub async fn pass_on(self: &Arc<Self>, mut question: ServerRequest, out: &Outbox) {
         let asking = self.ask(&question.method, question.params.clone(), out);
         let Some(mut asked) = asking.await else {
             return;

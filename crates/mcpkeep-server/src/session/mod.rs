@@ -31,7 +31,7 @@ use crate::in_flight::InFlight;
 use crate::outbox::Outbox;
 use crate::route::{Fingerprints, Route};
 
-const MOST_REMEMBERED_VISITS: usize = 64;
+const MAX_REMEMBERED_VISITS: usize = 64;
 
 /// What a handshake settled. It is enough to take the MCP session up again in another process.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -161,7 +161,7 @@ impl Session {
     pub fn remember_visit(&self, params: &Object) {
         let mut visits = self.visits.lock();
         visits.extend(visit_key(params));
-        if visits.len() > MOST_REMEMBERED_VISITS {
+        if visits.len() > MAX_REMEMBERED_VISITS {
             visits.pop_front();
         }
     }

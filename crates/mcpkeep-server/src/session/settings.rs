@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use crate::bridge::errors;
-use crate::feed::{MOST_SUBSCRIPTIONS, too_many_subscriptions};
+use crate::feed::{MAX_SUBSCRIPTIONS, too_many_subscriptions};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Settings {
@@ -45,7 +45,7 @@ impl Session {
     pub async fn subscribe(&self, uri: &str) -> Result<(), RpcError> {
         self.subscriptions.add(&self.route, uri).await?;
         let changing = self.change(|settings| {
-            if settings.subscriptions.len() < MOST_SUBSCRIPTIONS {
+            if settings.subscriptions.len() < MAX_SUBSCRIPTIONS {
                 settings.subscriptions.insert(uri.to_owned());
             }
         });

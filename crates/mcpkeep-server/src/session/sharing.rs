@@ -18,7 +18,7 @@ use super::Session;
 use super::settings::Settings;
 
 /// A slow store holds up a session's first request on a replica for no longer than this.
-const FIRST_READ_PATIENCE: Duration = Duration::from_secs(2);
+const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(2);
 const AFTER_STORE_FAULT: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
@@ -75,7 +75,7 @@ impl Session {
         if let Some(Sharing { has_looked, .. }) = &self.sharing
             && !has_looked.is_cancelled()
         {
-            let _ = Box::pin(timeout(FIRST_READ_PATIENCE, has_looked.cancelled())).await;
+            let _ = Box::pin(timeout(FIRST_READ_TIMEOUT, has_looked.cancelled())).await;
             has_looked.cancel();
         }
     }

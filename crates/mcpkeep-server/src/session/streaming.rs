@@ -14,7 +14,7 @@ use super::Session;
 use super::sharing::News;
 use crate::outbox::Outbox;
 
-const SUBSCRIBE_PATIENCE: Duration = Duration::from_secs(10);
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 const SUBSCRIBE_AGAIN: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -72,7 +72,7 @@ impl Session {
             missing.retain(|uri| !self.subscriptions.has(uri));
             let each = missing.iter().map(|uri| async move {
                 let adding = self.subscriptions.add(&self.route, uri);
-                let _ = timeout(SUBSCRIBE_PATIENCE, adding).await;
+                let _ = timeout(SUBSCRIBE_TIMEOUT, adding).await;
                 self.keep_if_wanted(uri);
             });
             join_all(each).await;

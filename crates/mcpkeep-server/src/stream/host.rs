@@ -12,7 +12,7 @@ use mcpkeep::protocol::{
 
 use super::lines::Line;
 use crate::bridge::{INITIALIZE, errors};
-use crate::in_flight::{InFlight, MOST_IN_FLIGHT};
+use crate::in_flight::{InFlight, MAX_IN_FLIGHT};
 use crate::outbox::Outbox;
 use crate::request::{Meta, Request, refusal, welcome};
 use crate::route::Route;
@@ -47,7 +47,7 @@ impl Host {
 
     /// False once even the refusals pile up, because the host does not read.
     pub fn has_room(&self) -> bool {
-        self.work.len() < 2 * MOST_IN_FLIGHT
+        self.work.len() < 2 * MAX_IN_FLIGHT
     }
 
     pub async fn finish(mut self) {

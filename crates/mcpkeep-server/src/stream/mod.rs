@@ -21,7 +21,7 @@ use crate::outbox::Outbox;
 use crate::route::Route;
 
 /// For the requests under way when the input ends, as they are when it is a file or `echo`.
-const LAST_REPLIES_PATIENCE: Duration = Duration::from_secs(5);
+const LAST_REPLIES_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Endpoint {
     /// Serves `agent`, or `only` one of its servers, to the one host that this process has.
@@ -79,7 +79,7 @@ impl Endpoint {
         service.closing.cancel();
         service.parked.cancel_all();
         let finishing = async { tokio::join!(host.finish(), writing).1 };
-        let written = timeout(LAST_REPLIES_PATIENCE, finishing).await;
+        let written = timeout(LAST_REPLIES_TIMEOUT, finishing).await;
         read.and(written.unwrap_or_else(|_| Err(cut_short())))
     }
 }
@@ -96,7 +96,7 @@ fn unless_host_left(error: io::Error, action: &str) -> Result<()> {
 }
 
 fn cut_short() -> Error {
-    let seconds = LAST_REPLIES_PATIENCE.as_secs();
+    let seconds = LAST_REPLIES_TIMEOUT.as_secs();
     let message = format!("{seconds} s after the input ended, some replies were still not written");
     Error::new(Code::OutcomeUnknown, message)
         .with_hint("keep the input open until every reply has been read")

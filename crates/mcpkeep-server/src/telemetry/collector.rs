@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use mcpkeep::internal::{HttpClient, HttpOptions, HttpRequest, Reach};
+use mcpkeep::internal::{AddressPolicy, HttpClient, HttpOptions, HttpRequest};
 use mcpkeep::{Code, Error, Result, SystemNetwork, async_trait};
 use opentelemetry_http::{Bytes, HttpError, Request, Response};
 use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
 use tokio::runtime::Handle;
 use url::Url;
 
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);
-const LONGEST_REPLY: usize = 1 << 20;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REPLY: usize = 1 << 20;
 
 /// `None` unless an endpoint is named: the standard's default one is never tried.
 pub(super) fn exporter() -> Result<Option<SpanExporter>> {
@@ -30,7 +30,7 @@ pub(super) fn exporter() -> Result<Option<SpanExporter>> {
         return Err(protocol.refuse("set it to http/protobuf, which collectors take on port 4318"));
     }
     let patience = match Variable::of_exporter("TIMEOUT") {
-        None => DEFAULT_PATIENCE,
+        None => DEFAULT_TIMEOUT,
         Some(timeout) => match timeout.value.parse::<u32>() {
             Ok(milliseconds @ 1..) => Duration::from_millis(milliseconds.into()),
             _ => return Err(timeout.refuse("give a number of milliseconds, such as 10000")),
@@ -116,7 +116,7 @@ struct Courier {
 impl Courier {
     async fn deliver(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let (head, body) = request.into_parts();
-        let mut request = HttpRequest::new(head.method, self.url.clone(), Reach::any());
+        let mut request = HttpRequest::new(head.method, self.url.clone(), AddressPolicy::any());
         request.headers = head.headers;
         request.body = body;
         let (client, patience) = (self.client.clone(), self.patience);
@@ -125,7 +125,7 @@ impl Courier {
             let mut response = Response::new(Bytes::new());
             *response.status_mut() = received.status;
             *response.headers_mut() = received.headers.clone();
-            *response.body_mut() = received.bytes(LONGEST_REPLY).await?;
+            *response.body_mut() = received.bytes(MAX_REPLY).await?;
             Ok::<_, Error>(response)
         };
         let in_time = async move { tokio::time::timeout(patience, exchange).await };

@@ -31,8 +31,8 @@ use self::traces::Traces;
 pub(crate) use self::watch::CallWatch;
 
 /// For calls that the manager's shutdown has just cut short.
-const STRAGGLER_PATIENCE: Duration = Duration::from_secs(1);
-const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
+const STRAGGLER_TIMEOUT: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a [`Telemetry`] does besides counting.
 #[derive(Debug, Clone, Default)]
@@ -89,17 +89,17 @@ impl Telemetry {
                 sleep(Duration::from_millis(10)).await;
             }
         };
-        let _ = timeout(STRAGGLER_PATIENCE, stragglers).await;
+        let _ = timeout(STRAGGLER_TIMEOUT, stragglers).await;
         let audit = async {
             if let Some(audit) = &sinks.audit
-                && timeout(FLUSH_PATIENCE, audit.close()).await.is_err()
+                && timeout(FLUSH_TIMEOUT, audit.close()).await.is_err()
             {
                 tracing::warn!("stopping with lines of the audit log unwritten");
             }
         };
         let traces = async {
             if let Some(traces) = &sinks.traces {
-                traces.close(FLUSH_PATIENCE).await;
+                traces.close(FLUSH_TIMEOUT).await;
             }
         };
         tokio::join!(audit, traces);

@@ -12,7 +12,7 @@ pub(super) const PARENT: &str = "traceparent";
 pub(super) const STATE: &str = "tracestate";
 static PARENT_HEADER: HeaderName = HeaderName::from_static(PARENT);
 /// As much of a `tracestate` as W3C Trace Context asks us to pass on.
-const LONGEST_STATE: usize = 512;
+const MAX_STATE: usize = 512;
 
 /// The way in.
 #[derive(Debug, Clone, Copy, Default)]
@@ -70,7 +70,7 @@ fn trace_in(headers: &HeaderMap) -> Option<Object> {
     let states = headers.get_all(STATE).iter();
     let states: Vec<_> = states.filter_map(|state| state.to_str().ok()).collect();
     let state = states.join(",");
-    if (1..=LONGEST_STATE).contains(&state.len()) {
+    if (1..=MAX_STATE).contains(&state.len()) {
         trace.set(STATE, Json::of(&state));
     }
     Some(trace)

@@ -22,7 +22,7 @@ use crate::http::auth::key_in;
 use crate::http::problem::Problem;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-const STORE_PATIENCE: Duration = Duration::from_secs(2);
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Anyone may probe, so probes share an answer instead of each reading the store.
 const ANSWER_LIFE: Duration = Duration::from_millis(500);
 
@@ -83,7 +83,7 @@ impl Readiness {
         let answers = match *last {
             Some((at, answered)) if at.elapsed() < ANSWER_LIFE => answered,
             _ => {
-                let answer = timeout(STORE_PATIENCE, manager.check_store()).await;
+                let answer = timeout(STORE_TIMEOUT, manager.check_store()).await;
                 last.insert((Instant::now(), matches!(answer, Ok(Ok(())))))
                     .1
             }
@@ -113,7 +113,7 @@ mod tests {
         let probes = async || {
             sleep(ANSWER_LIFE).await;
             let all = join_all([(); 20].map(|()| readiness.obstacle(&manager)));
-            timeout(2 * STORE_PATIENCE, all).await.unwrap()
+            timeout(2 * STORE_TIMEOUT, all).await.unwrap()
         };
         let down = [Some("the store does not answer\n"); 20];
 

@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 
 use crate::document::Document;
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// A value that fails the test if any reply holds it, as the issuer's tokens do.
 pub fn secret(name: &str) -> String {
@@ -147,7 +147,7 @@ impl Incoming {
     /// `None` at the end.
     pub async fn line(&mut self) -> Option<String> {
         let mut line = String::new();
-        let reading = tokio::time::timeout(PATIENCE, self.0.read_line(&mut line));
+        let reading = tokio::time::timeout(TIMEOUT, self.0.read_line(&mut line));
         let length = reading.await.unwrap().unwrap();
         assert!(!line.contains(SECRET_MARKER), "a secret in {line}");
         (length > 0).then_some(line)
@@ -167,7 +167,7 @@ impl Incoming {
                 }
             }
         };
-        tokio::time::timeout(PATIENCE, reading).await.unwrap()
+        tokio::time::timeout(TIMEOUT, reading).await.unwrap()
     }
 
     /// Skips to the first event of this name that is `wanted`.

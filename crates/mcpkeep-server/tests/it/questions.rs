@@ -182,7 +182,7 @@ async fn the_only_host_is_asked_outside_calls_once_it_is_initialized() {
     host.initialize().await;
     world
         .agent
-        .wait_settled(crate::world::PATIENCE)
+        .wait_settled(crate::world::TIMEOUT)
         .await
         .unwrap();
     let roots = json!({"roots": [{"uri": "file:///work"}]});

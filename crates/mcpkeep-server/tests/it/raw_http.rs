@@ -12,7 +12,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::world::PATIENCE;
+use crate::world::TIMEOUT;
 
 #[derive(Clone)]
 pub struct Client {
@@ -87,7 +87,7 @@ impl Client {
             request = request.header(name, value);
         }
         let request = request.body(Full::new(Bytes::from(body))).unwrap();
-        let response = timeout(PATIENCE, sender.send_request(request)).await;
+        let response = timeout(TIMEOUT, sender.send_request(request)).await;
         let (head, body) = response.expect("a response").unwrap().into_parts();
         Response {
             status: head.status.as_u16(),
@@ -134,7 +134,7 @@ impl Response {
     /// Every message until the body ends.
     pub async fn rest(mut self) -> Vec<Value> {
         let mut messages = Vec::new();
-        while let Some(text) = timeout(PATIENCE, self.next())
+        while let Some(text) = timeout(TIMEOUT, self.next())
             .await
             .expect("the body to end")
         {

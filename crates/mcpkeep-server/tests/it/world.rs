@@ -19,7 +19,7 @@ use crate::host::{Host, Way};
 use crate::raw_http::Client;
 
 /// A wait that nothing which works outlasts.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub struct World {
     pub manager: Manager,
@@ -46,7 +46,7 @@ impl Default for Setup {
     fn default() -> Self {
         let mut http = HttpOptions::default();
         http.listen.set_port(0);
-        http.drain = 2 * PATIENCE;
+        http.drain = 2 * TIMEOUT;
         Self {
             http,
             endpoint: |endpoint| endpoint,
@@ -97,8 +97,8 @@ impl World {
             .redirect_uri(server.redirect_uri());
         let manager = (setup.manager)(builder).build().await.unwrap();
         // An endpoint that waited where it should not would outlast the test's patience.
-        let endpoint = Endpoint::new(manager.clone()).first_list_wait(2 * PATIENCE);
-        let endpoint = (setup.endpoint)(endpoint.sign_in_wait(2 * PATIENCE));
+        let endpoint = Endpoint::new(manager.clone()).first_list_wait(2 * TIMEOUT);
+        let endpoint = (setup.endpoint)(endpoint.sign_in_wait(2 * TIMEOUT));
         let tenant = DEFAULT_NAME.to_owned();
         let key = manager
             .create_key(KeyScope::Tenant { tenant })
@@ -161,7 +161,7 @@ impl World {
     }
 
     pub async fn stopped(&mut self) {
-        let stopping = tokio::time::timeout(PATIENCE, &mut self.serving);
+        let stopping = tokio::time::timeout(TIMEOUT, &mut self.serving);
         stopping.await.expect("the server to stop").unwrap();
     }
 }

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::KeySource;
 use super::slot::unwritable;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// Held until the last clone is dropped.
@@ -31,7 +31,7 @@ impl KeyLock {
         let folders = slots.filter_map(|slot| slot.folder().canonicalize().ok());
         let mut held = Vec::new();
         for folder in folders.collect::<BTreeSet<_>>() {
-            held.push(timeout(PATIENCE, lock(&folder)).await.map_err(|_| {
+            held.push(timeout(TIMEOUT, lock(&folder)).await.map_err(|_| {
                 let message = format!("another process is using the key in {}", folder.display());
                 Error::new(Code::StoreUnavailable, message)
                     .with_hint("let `mcpkeep rekey` finish, or end it, then try again")

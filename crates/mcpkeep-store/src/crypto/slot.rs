@@ -16,9 +16,9 @@ use super::lock::KeyLock;
 use super::{MasterKey, keychain};
 use crate::private::{self, with_suffix};
 
-const LARGEST_FILE: usize = 4096;
+const MAX_FILE: usize = 4096;
 /// Long enough for a person to unlock the keychain.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Slot {
@@ -120,7 +120,7 @@ impl Slot {
             drop(lock);
             let _ = sender.send(outcome);
         });
-        let wait = tokio::task::spawn_blocking(move || receiver.recv_timeout(PATIENCE));
+        let wait = tokio::task::spawn_blocking(move || receiver.recv_timeout(TIMEOUT));
         match (thread, wait.await) {
             (Ok(_), Ok(Ok(outcome))) => outcome,
             _ => Err(
@@ -131,9 +131,9 @@ impl Slot {
     }
 
     fn contents(&self) -> Result<Option<Zeroizing<Vec<u8>>>> {
-        let mut bytes = Zeroizing::new(Vec::with_capacity(2 * LARGEST_FILE));
+        let mut bytes = Zeroizing::new(Vec::with_capacity(2 * MAX_FILE));
         let file = File::open(&self.path);
-        match file.and_then(|file| file.take(LARGEST_FILE as u64).read_to_end(&mut bytes)) {
+        match file.and_then(|file| file.take(MAX_FILE as u64).read_to_end(&mut bytes)) {
             Ok(_) => Ok(Some(bytes)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => {

@@ -18,7 +18,7 @@ const CONNECTIONS: u32 = 8;
 /// Batches queue for one lock, so they must not take the connections that reads and leases need.
 const WRITERS: usize = 3;
 /// Firewalls forget a quiet connection without telling either end.
-const LONGEST_IDLE: Duration = Duration::from_secs(60);
+const MAX_IDLE: Duration = Duration::from_secs(60);
 const RESEND_PAUSE: Duration = Duration::from_millis(100);
 
 /// Whatever the server's defaults: batches need each statement to see the latest commit, and every
@@ -162,7 +162,7 @@ impl Pool {
 
     fn take_idle(&self) -> Option<PgConnection> {
         let mut idle = self.idle();
-        idle.retain(|(_, since)| since.elapsed() < LONGEST_IDLE);
+        idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
         idle.pop().map(|(connection, _)| connection)
     }
 

@@ -13,13 +13,13 @@ const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_records.sql")];
 pub(super) const FORMAT: i32 = MIGRATIONS.len() as i32;
 /// "mcpkeep", as the number of an advisory lock.
 const MIGRATION_LOCK: i64 = 0x006d_6370_6b65_6570;
-const LONGEST_MIGRATION: Duration = Duration::from_secs(300);
+const MAX_MIGRATION: Duration = Duration::from_secs(300);
 
 /// A database that is refused is left as it was.
 pub(super) async fn prepare(pool: &Pool) -> Outcome<()> {
     let mut connection = pool.in_time(pool.connect()).await?;
     if pool.in_time(format_of(&mut connection)).await? != Some(FORMAT) {
-        let upgraded = timeout(LONGEST_MIGRATION, upgrade(&mut connection)).await;
+        let upgraded = timeout(MAX_MIGRATION, upgrade(&mut connection)).await;
         upgraded.map_err(|_| Fault::Late)??;
     }
     pool.keep(connection);
@@ -30,7 +30,7 @@ pub(super) async fn prepare(pool: &Pool) -> Outcome<()> {
 async fn upgrade(connection: &mut PgConnection) -> Outcome<()> {
     let begin = format!(
         "BEGIN; SET LOCAL statement_timeout = {}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})",
-        LONGEST_MIGRATION.as_millis()
+        MAX_MIGRATION.as_millis()
     );
     connection.execute(AssertSqlSafe(begin)).await?;
     // Another process may have done it while we waited.

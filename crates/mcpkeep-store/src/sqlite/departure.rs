@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::fault::{Fault, Outcome};
 use super::row::{self, RECORD_COLUMNS};
-use super::{PATIENCE, SqliteStore, schema};
+use super::{SqliteStore, TIMEOUT, schema};
 use crate::{Record, Version};
 
 const RECORDS_PER_PAGE: i64 = 250;
@@ -25,8 +25,8 @@ pub(crate) struct Departure {
 impl Departure {
     /// Waits until no lease is held, since its holder may be about to store a new token.
     pub(crate) async fn begin(store: &SqliteStore) -> Outcome<Self> {
-        let mut connection = schema::connect(&store.path, PATIENCE).await?;
-        let give_up = Instant::now() + PATIENCE;
+        let mut connection = schema::connect(&store.path, TIMEOUT).await?;
+        let give_up = Instant::now() + TIMEOUT;
         loop {
             connection.execute("BEGIN IMMEDIATE").await?;
             let sql = "SELECT head, fence, moved_to,

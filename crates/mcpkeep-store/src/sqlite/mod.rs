@@ -31,7 +31,7 @@ use crate::sql::feed::Bell;
 use crate::{Batch, Changes, Commit, Key, Lease, Record, Scan, Store, Version};
 
 /// How long to wait for another process's lock.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// How often a waiter looks for other processes' commits.
 const POLL: Duration = Duration::from_millis(100);
 /// Each is a thread with a page cache of its own.
@@ -61,7 +61,7 @@ impl SqliteStore {
     }
 
     pub(crate) async fn open_even_if_moved(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
-        let opened = Self::open_with(path, clock, PATIENCE).await;
+        let opened = Self::open_with(path, clock, TIMEOUT).await;
         opened.map_err(|fault| fault.explain(path))
     }
 
@@ -155,7 +155,7 @@ impl Store for SqliteStore {
 
     async fn close(&self) {
         // The last connection to close folds the log into the file, so the writer goes last.
-        let readers = timeout(PATIENCE, self.readers.close()).await;
+        let readers = timeout(TIMEOUT, self.readers.close()).await;
         self.bell.ring();
         let writer = self.writer.close().await;
         if let Err(error) = self.explained(writer.and(readers.map_err(|_| Fault::Busy))) {

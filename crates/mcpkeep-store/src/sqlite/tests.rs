@@ -23,7 +23,7 @@ async fn put(store: &SqliteStore) -> Result<Commit> {
 /// The plan does not depend on the number of rows, since the store keeps no statistics.
 #[tokio::test]
 async fn every_shape_of_scan_seeks_on_its_conditions() {
-    let (store, _folder) = open(PATIENCE).await;
+    let (store, _folder) = open(TIMEOUT).await;
     let all = || Scan::kind("k");
     let agent = || all().tenant("t").agent("a");
     let last = || Key::new("k", "t", "a", "n");
@@ -87,7 +87,7 @@ async fn every_shape_of_scan_seeks_on_its_conditions() {
 
 #[tokio::test]
 async fn writes_are_durable_and_deletes_are_overwritten() {
-    let (store, _folder) = open(PATIENCE).await;
+    let (store, _folder) = open(TIMEOUT).await;
     let settings = store.writer.transact(|connection| {
         Box::pin(async move {
             let sql = "SELECT * FROM pragma_journal_mode, pragma_synchronous, pragma_secure_delete";
@@ -101,7 +101,7 @@ async fn writes_are_durable_and_deletes_are_overwritten() {
 #[tokio::test]
 async fn a_lock_that_is_never_given_up_is_a_passing_failure() {
     let (store, _folder) = open(Duration::from_millis(500)).await;
-    let mut other = schema::options(&store.path, PATIENCE)
+    let mut other = schema::options(&store.path, TIMEOUT)
         .connect()
         .await
         .unwrap();
@@ -115,7 +115,7 @@ async fn a_lock_that_is_never_given_up_is_a_passing_failure() {
 
 #[tokio::test]
 async fn a_full_disk_is_a_passing_failure_that_loses_nothing() {
-    let (store, _folder) = open(PATIENCE).await;
+    let (store, _folder) = open(TIMEOUT).await;
     let cap = store.writer.transact(|connection| {
         Box::pin(async move {
             connection.execute("PRAGMA max_page_count = 40").await?;

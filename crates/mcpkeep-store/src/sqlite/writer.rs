@@ -15,7 +15,7 @@ use super::fault::{Fault, Outcome};
 use super::schema;
 
 /// Emptying the log holds up other writers while it waits for readers, so it waits only this long.
-const SCRUB_PATIENCE: Duration = Duration::from_millis(50);
+const SCRUB_TIMEOUT: Duration = Duration::from_millis(50);
 const SCRUB_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) type Work<'a, T> = Pin<Box<dyn Future<Output = Outcome<T>> + Send + 'a>>;
@@ -73,7 +73,7 @@ impl Writer {
                 _ => transaction.commit().await?,
             }
             match ending {
-                Ending::CommitAndScrub if state.scrub(SCRUB_PATIENCE).await => {}
+                Ending::CommitAndScrub if state.scrub(SCRUB_TIMEOUT).await => {}
                 Ending::CommitAndScrub | Ending::CommitAndScrubSoon => scrub_later(&mut state),
                 Ending::Commit | Ending::Rollback => {}
             }
@@ -105,7 +105,7 @@ impl Writer {
         let mut state = self.turn().await?;
         to_completion(async move {
             if state.scrub_owed {
-                state.scrub(SCRUB_PATIENCE).await;
+                state.scrub(SCRUB_TIMEOUT).await;
             }
             match state.connection.take() {
                 Some(connection) => Ok(connection.close().await?),
@@ -157,7 +157,7 @@ async fn keep_scrubbing(shared: Weak<Mutex<State>>) {
             return;
         };
         let mut state = shared.lock().await;
-        if state.connection.is_none() || state.scrub(SCRUB_PATIENCE).await {
+        if state.connection.is_none() || state.scrub(SCRUB_TIMEOUT).await {
             state.scrub_owed = false;
             return;
         }

@@ -17,9 +17,9 @@ use crate::transport::{Endpoint, Fault, Link, On401, Transcript};
 use crate::{Capabilities, Dialect, Failure, InProcessServer, Launch, Target, Wire};
 
 /// How long a server on a pipe has the probe to itself, before `initialize` is sent behind it.
-const SHORT_PATIENCE: Duration = Duration::from_secs(1);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The same over HTTP, or for a server known to be stateless; also the wait for a second answer.
-const LONG_PATIENCE: Duration = Duration::from_secs(10);
+const LONG_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A [`Target`], ready to be shared by sessions.
 pub(super) enum Address {
@@ -120,7 +120,7 @@ impl<'a> Dialer<'a> {
     }
 
     fn long_patience(&self) -> Duration {
-        LONG_PATIENCE.min(self.context.startup_deadline / 2)
+        LONG_TIMEOUT.min(self.context.startup_deadline / 2)
     }
 
     async fn attempt(&self, way: Way, on_401: On401) -> Result<Held, Miss> {
@@ -200,7 +200,7 @@ impl<'a> Dialer<'a> {
             _ => {
                 let patience = match first {
                     Some(_) => self.long_patience(),
-                    None => SHORT_PATIENCE.min(self.long_patience()),
+                    None => SHORT_TIMEOUT.min(self.long_patience()),
                 };
                 match self.probe(&session, patience).await {
                     Ok(Some(terms)) => return settled(session, terms).await,
@@ -266,7 +266,7 @@ async fn settled(session: Held, terms: Terms) -> Result<Held, Miss> {
 /// which is what most servers expect.
 fn most_telling(misses: Vec<(Way, Failure)>) -> Failure {
     let rank = |(way, failure): &(Way, Failure)| {
-        let is_passing = failure.error.class() == Class::Passing;
+        let is_passing = failure.error.class() == Class::Transient;
         (!is_passing, *way != Way::Handshake)
     };
     let best = misses.into_iter().min_by_key(rank);

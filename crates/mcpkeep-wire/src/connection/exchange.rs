@@ -14,7 +14,7 @@ use super::Connection;
 use super::call::Call;
 use crate::session::{Inbox, Reply};
 use crate::{
-    Capabilities, Failure, Item, Json, LogLevel, Notification, Object, Question, RpcError,
+    Capabilities, Failure, Item, Json, LogLevel, Notification, Object, RpcError, ServerRequest,
 };
 
 /// What to ask of a server.
@@ -62,7 +62,7 @@ pub enum Step {
     /// Progress or a log message. The oldest are dropped if many pile up on a shared channel.
     Notification(Notification),
     /// The server needs an answer before it goes on.
-    Question(Question),
+    Request(ServerRequest),
     /// The last step.
     Reply(Result<Json, RpcError>),
 }

@@ -7,7 +7,7 @@ use mcpkeep_core::{Code, text};
 use tokio::time::sleep;
 
 use crate::session::{Inbox, await_answer};
-use crate::{Failure, Json, Object, Question};
+use crate::{Failure, Json, Object, ServerRequest};
 
 const MAX_ROUNDS: u32 = 32;
 /// Times the round: the wait before a retry that carries nothing but state.
@@ -57,7 +57,8 @@ async fn ask(request: &Json, inbox: &Arc<Inbox>) -> Result<Json, Failure> {
     let method = request.string("method");
     let method = method.ok_or_else(|| malformed("has a request with no method"))?;
     let shown = text::excerpt(&method, 60);
-    let (question, answered) = Question::new(method, request.object("params").unwrap_or_default());
+    let (question, answered) =
+        ServerRequest::new(method, request.object("params").unwrap_or_default());
     let _pause = inbox.ask(question);
     await_answer(answered).await.map_err(|error| {
         let message = format!("the server needs an answer to `{shown}`: {error}");

@@ -235,14 +235,14 @@ impl Listener {
             self.session.fail(Failure::from(fault));
             return Next::GiveUp;
         }
-        let is_unsupported = fault.status == Some(501) || error.class() != Class::Passing;
+        let is_unsupported = fault.status == Some(501) || error.class() != Class::Transient;
         let gives_up = is_unsupported && !self.has_worked;
         // Each attempt may cost a refresh, so a stream that alone is locked out gets just one more.
         self.has_worked &= !is_locked_out;
         if gives_up {
             return Next::GiveUp;
         }
-        if error.class() == Class::Passing && error.code() != Code::RateLimited {
+        if error.class() == Class::Transient && error.code() != Code::RateLimited {
             self.session.context.emit(Event::StreamFailed);
         }
         retry

@@ -6,7 +6,7 @@ use std::time::Duration;
 use mcpkeep_core::Transport;
 use serde::{Deserialize, Serialize};
 
-use crate::{Capabilities, Failure, Json, ListKind, Notification, Question, Revision};
+use crate::{Capabilities, Failure, Json, ListKind, Notification, Revision, ServerRequest};
 
 /// How to open a connection.
 #[derive(Clone)]
@@ -50,7 +50,7 @@ pub enum Event {
     /// Such as `notifications/resources/updated`.
     Notification(Notification),
     /// A question that cannot be traced to one caller.
-    Question(Question),
+    Request(ServerRequest),
     /// The latest line on a child's stderr while it starts, bounded and escaped.
     Output(String),
     /// The notification stream could not be opened, so the server may be down.

@@ -12,7 +12,7 @@ use super::connector::Connector;
 use super::pool::Pool;
 use super::response::lower_content_type;
 use super::route::Route;
-use super::{Body, HttpError, HttpRequest, HttpResponse, Proxy, Reach, redirect};
+use super::{AddressPolicy, Body, HttpError, HttpRequest, HttpResponse, Proxy, redirect};
 use crate::network::Network;
 
 /// The set-up that all requests share.
@@ -71,7 +71,7 @@ impl HttpClient {
 
     /// What URLs supplied by the server at `url` may reach: nothing more private than its own
     /// address, and nothing outside `allowed`.
-    pub async fn reach_of(&self, url: &Url, allowed: &Reach) -> Result<Reach> {
+    pub async fn reach_of(&self, url: &Url, allowed: &AddressPolicy) -> Result<AddressPolicy> {
         Ok(self.connector.steering(url).await?.within(allowed))
     }
 
@@ -79,7 +79,7 @@ impl HttpClient {
     ///
     /// The browser picks an address for itself, so all must pass. A name that we cannot resolve is
     /// judged as it is behind a proxy.
-    pub async fn check(&self, url: &Url, reach: &Reach) -> Result<()> {
+    pub async fn check(&self, url: &Url, reach: &AddressPolicy) -> Result<()> {
         self.connector.locate(url).await?.check(url, reach)
     }
 

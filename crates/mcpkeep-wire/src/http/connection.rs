@@ -32,7 +32,7 @@ pub(super) const OUR_USER_AGENT: &str = concat!("mcpkeep/", env!("CARGO_PKG_VERS
 /// Node and uvicorn close an idle connection after five seconds. A request that crosses that close
 /// has an unknown outcome, so we let go first.
 const DEFAULT_IDLE_LIFE: Duration = Duration::from_secs(4);
-const LONGEST_IDLE_LIFE: Duration = Duration::from_secs(60);
+const MAX_IDLE_LIFE: Duration = Duration::from_secs(60);
 
 type Driver = http1::Connection<TokioIo<Box<dyn ByteStream>>, Full<Bytes>>;
 
@@ -236,6 +236,6 @@ fn idle_life(headers: &HeaderMap) -> Duration {
     announced
         .map(Duration::from_secs)
         .map_or(DEFAULT_IDLE_LIFE, |life| {
-            (life - (life / 2).min(Duration::from_secs(1))).min(LONGEST_IDLE_LIFE)
+            (life - (life / 2).min(Duration::from_secs(1))).min(MAX_IDLE_LIFE)
         })
 }

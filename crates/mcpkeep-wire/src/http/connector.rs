@@ -17,11 +17,11 @@ use super::reach::{Peer, Zones};
 use super::route::{Route, fit_for_credentials, needs_checked_address};
 use super::tls::Tls;
 use super::zone::Zone;
-use super::{HttpOptions, HttpRequest, Reach, dial};
+use super::{AddressPolicy, HttpOptions, HttpRequest, dial};
 use crate::network::{ByteStream, Network};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(20);
-const MOST_ORIGINS_REMEMBERED: usize = 4096;
+const MAX_ORIGINS_REMEMBERED: usize = 4096;
 
 pub(super) struct Connector {
     network: Arc<dyn Network>,
@@ -64,7 +64,7 @@ impl Connector {
                 )
             })??;
         let mut remembered = self.last_answered.lock();
-        if remembered.len() >= MOST_ORIGINS_REMEMBERED {
+        if remembered.len() >= MAX_ORIGINS_REMEMBERED {
             remembered.clear();
         }
         remembered.insert(origin_of(url).into(), link.peer.may_steer_to());
@@ -72,13 +72,15 @@ impl Connector {
     }
 
     /// What the server at `url` may steer to.
-    pub async fn steering(&self, url: &Url) -> Result<Reach> {
+    pub async fn steering(&self, url: &Url) -> Result<AddressPolicy> {
         let now = match self.route(url).await? {
             Route::Direct(addresses) => Peer::Among(addresses).may_steer_to(),
             Route::Through(_, peer) => peer.may_steer_to(),
         };
         let before = self.last_answered.lock().get(origin_of(url)).copied();
-        Ok(Reach::of(before.map_or(now, |before| before.and(now))))
+        Ok(AddressPolicy::of(
+            before.map_or(now, |before| before.and(now)),
+        ))
     }
 
     /// Where a program with a resolver of its own would find `url`.

@@ -14,7 +14,7 @@ use crate::network::{ByteStream, Network};
 const RESOLVE_DEADLINE: Duration = Duration::from_secs(10);
 /// The delay that RFC 8305 recommends.
 const HEAD_START: Duration = Duration::from_millis(250);
-const MOST_ATTEMPTS: usize = 8;
+const MAX_ATTEMPTS: usize = 8;
 
 /// At least one address. `localhost` is this machine whatever a resolver says, since plain HTTP is
 /// allowed there.
@@ -72,10 +72,10 @@ fn alternate_families(addresses: &[IpAddr]) -> Vec<IpAddr> {
     let (first, second): (Vec<IpAddr>, Vec<IpAddr>) = addresses
         .iter()
         .partition(|a| Some(a.is_ipv4()) == preferred);
-    (0..MOST_ATTEMPTS)
+    (0..MAX_ATTEMPTS)
         .flat_map(|turn| [first.get(turn), second.get(turn)])
         .flatten()
         .copied()
-        .take(MOST_ATTEMPTS)
+        .take(MAX_ATTEMPTS)
         .collect()
 }

@@ -1,10 +1,10 @@
 //! The guarded HTTP client, shared by MCP and OAuth.
 //!
-//! Every [`HttpRequest`] names its [`Reach`]. The host is resolved once, the addresses are checked
+//! Every [`HttpRequest`] names its [`AddressPolicy`]. The host is resolved once, the addresses are checked
 //! against that, and only one that passed is dialled. A failure says whether the request may have
 //! been sent, which decides whether it can be repeated.
 //!
-//! Credentials go over plain HTTP to a public address only if the [`Reach`] allows that.
+//! Credentials go over plain HTTP to a public address only if the [`AddressPolicy`] allows that.
 //!
 //! # Behind a proxy
 //!
@@ -39,7 +39,7 @@ pub use challenge::Challenge;
 pub use client::{HttpClient, HttpOptions};
 pub use ipnet::IpNet;
 pub use proxy_settings::Proxy;
-pub use reach::Reach;
+pub use reach::AddressPolicy;
 pub use request::{HttpError, HttpRequest};
 pub use response::HttpResponse;
 pub use zone::looks_public;

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::HttpRequest;
 use super::connection::{Connection, origin_of};
 
-pub(super) const MOST_IDLE_PER_ORIGIN: usize = 256;
-const MOST_IDLE: usize = 1024;
+pub(super) const MAX_IDLE_PER_ORIGIN: usize = 256;
+const MAX_IDLE: usize = 1024;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -62,11 +62,11 @@ impl Pool {
         }
         let expires = Instant::now() + connection.idle_life;
         let mut state = self.0.lock();
-        if connection.generation != state.generation || state.count >= MOST_IDLE {
+        if connection.generation != state.generation || state.count >= MAX_IDLE {
             return;
         }
         let idle = state.idle.entry(connection.origin.clone()).or_default();
-        if idle.len() >= MOST_IDLE_PER_ORIGIN {
+        if idle.len() >= MAX_IDLE_PER_ORIGIN {
             return;
         }
         idle.push(Idle {

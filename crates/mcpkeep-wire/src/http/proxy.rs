@@ -10,8 +10,8 @@ use url::Url;
 use super::connection::OUR_USER_AGENT;
 use crate::network::ByteStream;
 
-const LONGEST_TUNNEL_REPLY: usize = 16 * 1024;
-const MOST_TUNNEL_HEADERS: usize = 100;
+const MAX_TUNNEL_REPLY: usize = 16 * 1024;
+const MAX_TUNNEL_HEADERS: usize = 100;
 
 /// A proxy that was chosen for one origin.
 #[derive(Clone)]
@@ -68,10 +68,10 @@ impl Hop {
         // In TLS and HTTP the client speaks first, so nothing of the tunnel can follow the reply's head.
         let mut reply = Vec::with_capacity(1024);
         loop {
-            if reply.len() > LONGEST_TUNNEL_REPLY || stream.read_buf(&mut reply).await? == 0 {
+            if reply.len() > MAX_TUNNEL_REPLY || stream.read_buf(&mut reply).await? == 0 {
                 return Err(io::Error::other("its reply has no end"));
             }
-            let mut headers = [httparse::EMPTY_HEADER; MOST_TUNNEL_HEADERS];
+            let mut headers = [httparse::EMPTY_HEADER; MAX_TUNNEL_HEADERS];
             let mut head = httparse::Response::new(&mut headers);
             let status = match head.parse(&reply) {
                 Ok(httparse::Status::Partial) => continue,

@@ -11,7 +11,7 @@ use super::zone::{Zone, unwrapped};
 
 /// A set of addresses. Public ones are always in it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Reach {
+pub struct AddressPolicy {
     zones: Zones,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     ranges: Vec<Range>,
@@ -21,7 +21,7 @@ pub struct Reach {
     allow_http: bool,
 }
 
-impl Reach {
+impl AddressPolicy {
     /// Every address: for a spec whose author is trusted.
     pub fn any() -> Self {
         Self::of(Zones::ALL)
@@ -126,7 +126,7 @@ pub(super) enum Peer {
 
 impl Peer {
     /// The zone that puts this peer out of reach, if any of its addresses is.
-    pub fn beyond(&self, reach: &Reach) -> Option<Zone> {
+    pub fn beyond(&self, reach: &AddressPolicy) -> Option<Zone> {
         match self {
             Self::Among(all) => all
                 .iter()
@@ -145,7 +145,7 @@ impl Peer {
     }
 
     /// The address itself is left out of the error: it would map the network for whoever asked.
-    pub fn check(&self, url: &Url, reach: &Reach) -> Result<()> {
+    pub fn check(&self, url: &Url, reach: &AddressPolicy) -> Result<()> {
         let Some(zone) = self.beyond(reach) else {
             return Ok(());
         };

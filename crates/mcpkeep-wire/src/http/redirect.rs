@@ -9,7 +9,7 @@ use mcpkeep_core::{Code, Error, Result, text};
 
 use super::{HttpRequest, HttpResponse};
 
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
 /// Points `request` at where `response` says, and tells whether it is to be sent again.
 pub(super) fn follow(
@@ -41,8 +41,8 @@ pub(super) fn follow(
         let error = refuse(&format!("to another origin, {}", text::display_url(&next)));
         return Err(error.with_hint("if you trust that URL, use it in place of this one"));
     }
-    if followed >= MOST_REDIRECTS {
-        return Err(refuse(&format!("more than {MOST_REDIRECTS} times")));
+    if followed >= MAX_REDIRECTS {
+        return Err(refuse(&format!("more than {MAX_REDIRECTS} times")));
     }
     let request = request.to_mut();
     // This status says that the request has run, so it must not be sent again.

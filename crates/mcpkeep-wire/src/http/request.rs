@@ -8,7 +8,7 @@ use http::{HeaderMap, Method};
 use mcpkeep_core::{Error, text};
 use url::Url;
 
-use super::Reach;
+use super::AddressPolicy;
 
 /// One request, whole in memory.
 #[derive(Clone)]
@@ -22,7 +22,7 @@ pub struct HttpRequest {
     /// The body, which may be empty.
     pub body: Bytes,
     /// The addresses that it may go to.
-    pub reach: Reach,
+    pub reach: AddressPolicy,
     /// Whether its headers or URL hold a credential. Over plain HTTP it then goes to a public
     /// address only if `reach` allows that.
     pub has_credentials: bool,
@@ -35,7 +35,7 @@ pub struct HttpRequest {
 
 impl HttpRequest {
     /// A request with no headers or body, which follows redirects.
-    pub fn new(method: Method, url: Url, reach: Reach) -> Self {
+    pub fn new(method: Method, url: Url, reach: AddressPolicy) -> Self {
         Self {
             method,
             url,

@@ -17,7 +17,7 @@ static DATES: DateTimeParser = DateTimeParser::new().relaxed_weekday(true);
 const EXCERPT_CHARS: usize = 300;
 const EXCERPT_BYTES: usize = 16 * 1024;
 const EXCERPT_DEADLINE: Duration = Duration::from_secs(2);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The status and headers, and a body that is still to be read.
 pub struct HttpResponse {
@@ -49,7 +49,7 @@ impl HttpResponse {
             }
             _ => until(now, DATES.parse_timestamp(value).ok()?),
         };
-        Some(wait.min(LONGEST_RETRY_AFTER))
+        Some(wait.min(MAX_RETRY_AFTER))
     }
 
     /// The `Bearer` challenge of `WWW-Authenticate`.

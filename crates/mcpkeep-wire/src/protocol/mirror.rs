@@ -78,13 +78,13 @@ fn find(object: &Object, path: &[String]) -> Option<Json> {
 }
 
 fn spell(value: &Json) -> Option<String> {
-    const LARGEST_EXACT_INTEGER: f64 = 9_007_199_254_740_991.0;
+    const MAX_EXACT_INTEGER: f64 = 9_007_199_254_740_991.0;
     if value.is_null() || value.is_object() || value.is_array() {
         return None;
     }
     match value.as_str().parse::<f64>() {
         // JSON Schema counts `42.0` and `4.2e1` as integers.
-        Ok(number) if number.fract() == 0.0 && number.abs() <= LARGEST_EXACT_INTEGER => {
+        Ok(number) if number.fract() == 0.0 && number.abs() <= MAX_EXACT_INTEGER => {
             Some((number as i64).to_string())
         }
         _ if value.is_string() => value.lossy_string(),

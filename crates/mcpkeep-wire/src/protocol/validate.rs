@@ -4,7 +4,7 @@ use super::Json;
 use super::scan::{Landmarks, string_end};
 
 /// Deeper than this, the relay opens nothing of a large message.
-const DEEPEST_LANDMARK: usize = 4;
+const MAX_LANDMARK_DEPTH: usize = 4;
 
 pub(super) enum Flaw {
     Syntax,
@@ -45,7 +45,7 @@ impl Reader<'_> {
             Some(b'n') => self.word("null")?,
             _ => self.number()?,
         }
-        if self.at - start >= Landmarks::SHORTEST && depth <= DEEPEST_LANDMARK {
+        if self.at - start >= Landmarks::SHORTEST && depth <= MAX_LANDMARK_DEPTH {
             self.long_values.push(&self.text[start..self.at]);
         }
         Ok(())

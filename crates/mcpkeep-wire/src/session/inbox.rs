@@ -8,15 +8,15 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Json, LogLevel, Notification, Question, Request, Step, meta};
+use crate::{Json, LogLevel, Notification, Request, ServerRequest, Step, meta};
 
 const MAX_STEPS: usize = 1024;
 const MAX_BYTES: usize = 4 << 20;
-/// Progress extends a deadline this many times over, or to [`LEAST_HARD_CAP`] if that is longer.
+/// Progress extends a deadline this many times over, or to [`MIN_HARD_CAP`] if that is longer.
 const HARD_CAP_FACTOR: u32 = 10;
-const LEAST_HARD_CAP: Duration = Duration::from_secs(60 * 60);
+const MIN_HARD_CAP: Duration = Duration::from_secs(60 * 60);
 /// Keeps arithmetic on instants from overflowing.
-const LONGEST_DEADLINE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+const MAX_DEADLINE: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 pub(crate) struct Inbox {
     caller: u64,
@@ -84,10 +84,10 @@ impl Inbox {
         self.push(Step::Notification(notice), size);
     }
 
-    pub fn ask(self: &Arc<Self>, question: Question) -> Pause {
+    pub fn ask(self: &Arc<Self>, question: ServerRequest) -> Pause {
         self.state.lock().open_questions += 1;
         let size = question.params.text_len();
-        self.push(Step::Question(question), size);
+        self.push(Step::Request(question), size);
         Pause(self.clone())
     }
 
@@ -137,8 +137,8 @@ impl Inbox {
     /// Resolves when the server has been silent for `deadline`, or at the hard cap. Says after how
     /// long.
     pub async fn expired(&self, deadline: Duration) -> Duration {
-        let deadline = deadline.min(LONGEST_DEADLINE);
-        let cap = (deadline * HARD_CAP_FACTOR).max(LEAST_HARD_CAP);
+        let deadline = deadline.min(MAX_DEADLINE);
+        let cap = (deadline * HARD_CAP_FACTOR).max(MIN_HARD_CAP);
         let start = Instant::now();
         let mut due = start + deadline;
         loop {

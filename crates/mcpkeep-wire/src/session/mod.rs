@@ -23,7 +23,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub(crate) use context::Context;
 pub(crate) use inbox::{Audience, Inbox};
 pub(crate) use outgoing::Outgoing;
-pub use question::Question;
+pub use question::ServerRequest;
 pub(crate) use question::await_answer;
 
 use crate::transport::{Delivery, Fault, Link, On401};

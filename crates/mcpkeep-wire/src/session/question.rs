@@ -16,7 +16,7 @@ const MAX_OPEN_QUESTIONS: usize = 256;
 
 /// Elicitation, sampling or a request for roots, from a server of either era. Dropping it answers
 /// with an error.
-pub struct Question {
+pub struct ServerRequest {
     /// Such as `elicitation/create`.
     pub method: String,
     /// As the server sent them.
@@ -24,7 +24,7 @@ pub struct Question {
     answer: oneshot::Sender<Reply>,
 }
 
-impl Question {
+impl ServerRequest {
     pub(crate) fn new(method: String, params: Object) -> (Self, oneshot::Receiver<Reply>) {
         let (answer, answered) = oneshot::channel();
         let question = Self {
@@ -46,9 +46,9 @@ impl Question {
     }
 }
 
-impl fmt::Debug for Question {
+impl fmt::Debug for ServerRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Question").field(&self.method).finish()
+        f.debug_tuple("ServerRequest").field(&self.method).finish()
     }
 }
 
@@ -88,11 +88,11 @@ impl Session {
         questions.insert(id.clone(), wanted.clone().drop_guard());
         drop(questions);
 
-        let (question, answered) = Question::new(method, params);
+        let (question, answered) = ServerRequest::new(method, params);
         let pause = match self.addressee(origin, |_| true) {
             Some(inbox) => Some(inbox.ask(question)),
             None => {
-                self.context.emit(Event::Question(question));
+                self.context.emit(Event::Request(question));
                 None
             }
         };

@@ -15,12 +15,12 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::{Delivery, Fault};
-use crate::http::{Challenge, HttpRequest, HttpResponse, Reach};
+use crate::http::{AddressPolicy, Challenge, HttpRequest, HttpResponse};
 use crate::{Failure, Message, TokenSource, Wire};
 
 const ERROR_BODY_BYTES: usize = 1 << 20;
 /// For one request. More than one is made only when a token ran out on its way.
-const MOST_RENEWALS: usize = 3;
+const MAX_RENEWALS: usize = 3;
 const ERROR_BODY_DEADLINE: Duration = Duration::from_secs(5);
 
 /// What to do about a 401.
@@ -40,7 +40,7 @@ pub(crate) struct Endpoint {
     wire: Wire,
     pub url: Url,
     url_has_credential: bool,
-    reach: Reach,
+    reach: AddressPolicy,
     headers: Mutex<Arc<HeaderMap>>,
     tokens: Option<Arc<dyn TokenSource>>,
     latest_token: Mutex<Option<Arc<Secret>>>,
@@ -50,7 +50,7 @@ impl Endpoint {
     pub fn new(
         wire: &Wire,
         url: Url,
-        reach: Reach,
+        reach: AddressPolicy,
         headers: HeaderMap,
         tokens: Option<Arc<dyn TokenSource>>,
     ) -> Self {
@@ -144,7 +144,7 @@ impl Endpoint {
         mut rejected: Fault,
         delivery: &Delivery,
     ) -> Result<HttpResponse, Fault> {
-        for _ in 0..MOST_RENEWALS {
+        for _ in 0..MAX_RENEWALS {
             let mut failure = *rejected.failure;
             let renewed = tokens.rejected(rejected.token.as_deref(), failure.challenge.as_ref());
             // These faults carry no status: the MCP session is not in question.

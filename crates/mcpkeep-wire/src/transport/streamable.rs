@@ -171,7 +171,7 @@ impl Streamable {
                 Err(fault) => fault.failure.error,
             };
             failures += 1;
-            if error.class() != Class::Passing || failures == MAX_FAILED_RESUMES {
+            if error.class() != Class::Transient || failures == MAX_FAILED_RESUMES {
                 return Err(error);
             }
             asked = error.retry_after();
@@ -281,7 +281,7 @@ async fn is_deleted(endpoint: &Endpoint, request: &HttpRequest) -> bool {
     {
         Ok(Ok(_)) => true,
         Ok(Err(fault)) => {
-            fault.status == Some(501) || fault.failure.error.class() != Class::Passing
+            fault.status == Some(501) || fault.failure.error.class() != Class::Transient
         }
         Err(_) => false,
     }

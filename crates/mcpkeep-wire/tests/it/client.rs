@@ -11,10 +11,10 @@ use mcpkeep_testkit::{
     MemoryNetwork, MemorySpawner, SeededRandom, ServerBuilder, TestClock, TestServer, Tool,
     eventually,
 };
-use mcpkeep_wire::http::{Challenge, HttpClient, HttpOptions, Proxy, Reach};
+use mcpkeep_wire::http::{AddressPolicy, Challenge, HttpClient, HttpOptions, Proxy};
 use mcpkeep_wire::{
     Capabilities, Connection, Dialect, Event, Exchange, Failure, Json, Launch, ListKind, Network,
-    Object, Options, Question, Request, Step, Target, TokenSource, Wire,
+    Object, Options, Request, ServerRequest, Step, Target, TokenSource, Wire,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -93,7 +93,7 @@ impl Setup {
                 url: server.url().parse().unwrap(),
                 transport: Transport::Auto,
                 headers: HeaderMap::new(),
-                reach: Reach::any().allow_http(true),
+                reach: AddressPolicy::any().allow_http(true),
                 tokens: None,
             }
         };
@@ -261,9 +261,9 @@ pub async fn finish(exchange: Exchange) -> Result<String, Failure> {
     Ok(result["content"][0]["text"].as_str().unwrap().to_owned())
 }
 
-pub async fn next_question(exchange: &mut Exchange) -> Question {
+pub async fn next_question(exchange: &mut Exchange) -> ServerRequest {
     match exchange.next().await.unwrap() {
-        Step::Question(question) => question,
+        Step::Request(question) => question,
         other => panic!("expected a question, got {other:?}"),
     }
 }

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use mcpkeep_core::Code;
 use mcpkeep_testkit::{Outcome, Reply, Tool, wait_until};
-use mcpkeep_wire::{Event, LogLevel, Question, Request, Step};
+use mcpkeep_wire::{Event, LogLevel, Request, ServerRequest, Step};
 use serde_json::{Value, json};
 
 use crate::client::{
@@ -27,9 +27,9 @@ fn reporting_capabilities() -> Tool {
     })
 }
 
-async fn unaddressed_question(client: &Client) -> Question {
-    match client.event(|e| matches!(e, Event::Question(_))).await {
-        Event::Question(question) => question,
+async fn unaddressed_question(client: &Client) -> ServerRequest {
+    match client.event(|e| matches!(e, Event::Request(_))).await {
+        Event::Request(question) => question,
         _ => unreachable!(),
     }
 }

@@ -17,8 +17,8 @@ use crate::search::is_typo;
 /// The embedding program, whose questions all go to its one handler.
 static PROGRAM: LazyLock<Caller> = LazyLock::new(|| Caller::new(Capabilities::none()));
 
-const MOST_VISITS_SHOWN: usize = 5;
-const LONGEST_VISIT_URL: usize = 4096;
+const MAX_VISITS_SHOWN: usize = 5;
+const MAX_VISIT_URL: usize = 4096;
 
 /// A tool's MCP result, exactly as the server sent it.
 #[derive(Debug, Clone, Serialize)]
@@ -248,10 +248,10 @@ fn required_visits(error: &RpcError) -> Vec<String> {
         let visit = Object::parse(&visit).ok()?;
         let url = parse_http_url(&visit.string("url")?).ok()?;
         let purpose = excerpt(&visit.string("message").unwrap_or_default(), 300);
-        (url.as_str().len() <= LONGEST_VISIT_URL)
+        (url.as_str().len() <= MAX_VISIT_URL)
             .then(|| format!("{purpose} {url}").trim_start().to_owned())
     };
     let visits = data.get("elicitations").and_then(Json::elements);
     let visits = visits.into_iter().flatten().filter_map(describe);
-    visits.take(MOST_VISITS_SHOWN).collect()
+    visits.take(MAX_VISITS_SHOWN).collect()
 }

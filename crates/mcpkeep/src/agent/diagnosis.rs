@@ -377,7 +377,7 @@ impl Walk {
                 "check that the server is not stuck; if it is only slow, raise --startup-timeout"
             }
             Code::IssuerUnavailable => "wait for the provider to return; the sign-in is kept",
-            _ if error.class() == Class::Passing => {
+            _ if error.class() == Class::Transient => {
                 "wait, or tell whoever runs the server; mcpkeep keeps trying"
             }
             _ => "tell whoever runs the server what came back",

@@ -4,7 +4,7 @@ use std::fmt;
 
 use futures_util::future::join_all;
 use mcpkeep_core::{Result, ServerName};
-use mcpkeep_wire::{Capabilities, Notification, Question, RpcError};
+use mcpkeep_wire::{Capabilities, Notification, RpcError, ServerRequest};
 use tokio::sync::{broadcast, mpsc};
 
 use super::Agent;
@@ -32,11 +32,11 @@ impl Notifications {
 }
 
 /// Questions that belong to no call, such as a server's first request for roots.
-pub struct Questions(mpsc::Receiver<(ServerName, Question)>);
+pub struct Questions(mpsc::Receiver<(ServerName, ServerRequest)>);
 
 impl Questions {
     /// The next one, and who asks. `None` once another host has been set.
-    pub async fn next(&mut self) -> Option<(ServerName, Question)> {
+    pub async fn next(&mut self) -> Option<(ServerName, ServerRequest)> {
         self.0.recv().await
     }
 }

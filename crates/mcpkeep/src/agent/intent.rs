@@ -17,7 +17,7 @@ use crate::roster_edit::{RosterEdit, UnusedGrant};
 use crate::supervisor::Plan;
 
 /// How long a caller waits for a revocation that goes on without it.
-const CLEANUP_PATIENCE: Duration = Duration::from_secs(10);
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What [`Agent::remove`] did.
 #[derive(Debug, Clone, Serialize)]
@@ -309,7 +309,7 @@ impl Agent {
         self.roster.shared.in_background(async move {
             let _ = done.send(async { Account::open(&shared, key).await?.clean_up().await }.await);
         });
-        match tokio::time::timeout(CLEANUP_PATIENCE, outcome).await {
+        match tokio::time::timeout(CLEANUP_TIMEOUT, outcome).await {
             Ok(Ok(outcome)) => outcome.err(),
             _ => Some(Error::new(
                 Code::IssuerUnavailable,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Agent;
 use crate::ServerSet;
 use crate::records::{Challenged, Row, ServerRow, Stored};
-use crate::roster_edit::{MOST_SERVERS, RosterEdit, UnusedGrant};
+use crate::roster_edit::{MAX_SERVERS, RosterEdit, UnusedGrant};
 
 /// How far a reconcile goes.
 #[derive(Debug, Clone, Copy, Default)]
@@ -151,9 +151,9 @@ impl Agent {
 
     fn admit_all(&self, desired: ServerSet) -> Result<BTreeMap<ServerName, ServerSpec>> {
         let (entries, mut bad) = desired.into_parts();
-        if entries.len() > MOST_SERVERS {
+        if entries.len() > MAX_SERVERS {
             let message = format!(
-                "the set has {} servers, and the limit is {MOST_SERVERS}",
+                "the set has {} servers, and the limit is {MAX_SERVERS}",
                 entries.len()
             );
             return Err(

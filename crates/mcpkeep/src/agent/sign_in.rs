@@ -13,7 +13,7 @@ use crate::log::account_changed;
 use crate::records::{AccountRow, ServerRow, SignIn, Stage};
 use crate::supervisor::Supervisor;
 
-const AFTER_LOGOUT_PATIENCE: Duration = Duration::from_secs(10);
+const AFTER_LOGOUT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A server's status, and the link to open if there is a sign-in to finish.
 ///
@@ -177,7 +177,7 @@ impl Agent {
     pub async fn logout(&self, name: &str) -> Result<Status> {
         let supervisor = self.roster.get_fresh(name).await?;
         self.sign_out(&supervisor).await?;
-        self.check(name, AFTER_LOGOUT_PATIENCE).await
+        self.check(name, AFTER_LOGOUT_TIMEOUT).await
     }
 
     /// Signs out and asks again, in one write, so that the model is told of the need once.

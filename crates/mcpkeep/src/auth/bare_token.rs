@@ -3,7 +3,7 @@
 use http::HeaderValue;
 use mcpkeep_core::{Code, Error, Result, Secret};
 
-const LONGEST_TOKEN: usize = 16 * 1024;
+const MAX_TOKEN: usize = 16 * 1024;
 
 /// People paste tokens with their header's name, scheme, quotes or a line break.
 pub(super) fn bare_token(pasted: &Secret) -> Result<Secret> {
@@ -18,13 +18,13 @@ pub(super) fn bare_token(pasted: &Secret) -> Result<Secret> {
     };
     let why = match token.len() {
         0 => "the token is empty",
-        1..=LONGEST_TOKEN if token.contains(char::is_whitespace) => {
+        1..=MAX_TOKEN if token.contains(char::is_whitespace) => {
             "the token has a space or line break inside"
         }
-        1..=LONGEST_TOKEN if token.is_ascii() && HeaderValue::try_from(token).is_ok() => {
+        1..=MAX_TOKEN if token.is_ascii() && HeaderValue::try_from(token).is_ok() => {
             return Ok(token.into());
         }
-        1..=LONGEST_TOKEN => "the token has characters that no header can carry",
+        1..=MAX_TOKEN => "the token has characters that no header can carry",
         _ => "the token is longer than 16 KiB",
     };
     Err(Error::new(Code::InvalidInput, why).with_hint("give the token alone, on one line"))

@@ -14,7 +14,7 @@ use crate::roster::Roster;
 use crate::shared::{Shared, closed};
 
 /// Outlasts a token request. The exchange goes on without its caller.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A sign-in that has just been finished.
 #[derive(Debug, Clone, Serialize)]
@@ -80,7 +80,7 @@ pub(crate) async fn complete_sign_in(
             .await??;
         account.exchange(&id).await.map(|()| (sign_in, account))
     });
-    let finished = tokio::time::timeout(PATIENCE, finishing).await;
+    let finished = tokio::time::timeout(TIMEOUT, finishing).await;
     let finished =
         finished.map_err(|_| Error::new(Code::Timeout, "the sign-in is not stored yet"))?;
     let (sign_in, _account) = finished.map_err(|_| closed())??;

@@ -150,7 +150,7 @@ impl Account {
             .chain([(&*grant.access, TokenKind::Access)])
         {
             match oauth::revoke(&self.shared.oauth, origin.party(), token, kind).await {
-                Err(failure) if failure.kind == TokenErrorKind::Passing => {
+                Err(failure) if failure.kind == TokenErrorKind::Transient => {
                     return Err(failure.error);
                 }
                 Err(failure) => {

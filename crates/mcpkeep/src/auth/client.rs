@@ -16,7 +16,7 @@ use crate::records::{Doubt, Registration};
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(10);
 /// One for each redirect URI in use, such as the command line's and a service's.
-const MOST_REGISTRATIONS: usize = 8;
+const MAX_REGISTRATIONS: usize = 8;
 
 impl Account {
     /// The client that the spec brings or the operator lends, if it may be used at this issuer.
@@ -81,7 +81,7 @@ impl Account {
                 );
                 match (registered.await, known) {
                     // A doubtful client is better than none.
-                    (Err(error), Some(known)) if error.class() != Class::Passing => known.client,
+                    (Err(error), Some(known)) if error.class() != Class::Transient => known.client,
                     (registered, _) => registered?,
                 }
             }
@@ -101,7 +101,7 @@ impl Account {
                     doubt: Doubt::None,
                 },
             );
-            row.registrations.truncate(MOST_REGISTRATIONS);
+            row.registrations.truncate(MAX_REGISTRATIONS);
             Ok(())
         })
         .await?;

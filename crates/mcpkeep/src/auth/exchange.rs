@@ -102,7 +102,7 @@ impl Account {
                 Err(error) if error.code() == Code::SignInCancelled => {
                     return self.discard(vault, grant).await.and(Err(error));
                 }
-                Err(error) if error.class() != Class::Passing => return Err(error),
+                Err(error) if error.class() != Class::Transient => return Err(error),
                 _ => sleep(SAVE_BACKOFF.wait(u32::MAX, self.shared.jitter())).await,
             }
         }
@@ -162,7 +162,7 @@ impl Account {
     }
 
     fn setback(&self, row: &mut AccountRow, sign_in: &SignIn, failure: &TokenError) -> Result<()> {
-        if failure.kind == TokenErrorKind::Passing {
+        if failure.kind == TokenErrorKind::Transient {
             let error = failure
                 .error
                 .clone()

@@ -16,7 +16,7 @@ pub(super) const SAVE_BACKOFF: Backoff =
 /// After a store outage the lease is free, while its last holder may still have a reply to store.
 /// The next holder leaves it this long to do so, before sending what that reply has spent.
 pub(super) const SAVE_GRACE: Duration = Duration::from_millis(1500);
-const LONGEST_HEAD_START: Duration = Duration::from_secs(300);
+const MAX_HEAD_START: Duration = Duration::from_secs(300);
 const PROVIDER_DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -120,7 +120,7 @@ impl Grant {
     pub fn due_at(&self) -> Option<Timestamp> {
         let life = self.life()?;
         let head_start = if self.can_renew() {
-            (life / 5).min(LONGEST_HEAD_START)
+            (life / 5).min(MAX_HEAD_START)
         } else {
             Duration::ZERO
         };

@@ -11,8 +11,8 @@ use super::invitation::require_open;
 use super::{Account, Remote};
 use crate::records::{AccountRow, Doubt, SignIn, Stage, StepUp, state_tag};
 
-const MOST_OFFERS_OF_SAME_SCOPES: u32 = 2;
-const MOST_SCOPES: usize = 200;
+const MAX_OFFERS_OF_SAME_SCOPES: u32 = 2;
+const MAX_SCOPES: usize = 200;
 
 /// Who wants a link.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Account {
     pub async fn link(&self, server: &Key, remote: &Remote, asker: Asker) -> Result<Link> {
         let made = self.share_or_make(server, remote, asker, None).await;
         if let Err(error) = &made
-            && error.class() != Class::Passing
+            && error.class() != Class::Transient
         {
             self.update(|row| {
                 row.link_owed = false;
@@ -108,7 +108,7 @@ impl Account {
         let row = self.row()?;
         let step_up = row.step_up.as_ref().filter(|step_up| step_up.pending);
         if let Some(step_up) =
-            step_up.filter(|s| asker == Asker::Server && s.offers >= MOST_OFFERS_OF_SAME_SCOPES)
+            step_up.filter(|s| asker == Asker::Server && s.offers >= MAX_OFFERS_OF_SAME_SCOPES)
         {
             let scopes = mcpkeep_core::text::excerpt(&step_up.scopes.join(" "), 300);
             let message = format!(
@@ -268,7 +268,7 @@ impl Account {
             });
             step_up.pending = true;
             for scope in &wanted {
-                if !step_up.scopes.contains(scope) && step_up.scopes.len() < MOST_SCOPES {
+                if !step_up.scopes.contains(scope) && step_up.scopes.len() < MAX_SCOPES {
                     step_up.scopes.push(scope.clone());
                     // Scopes that the grant was already asked with make no new offer.
                     if named.split_whitespace().any(|name| name == scope) {

@@ -8,13 +8,13 @@ use mcpkeep_store::Key;
 use mcpkeep_wire::http::Challenge;
 
 use super::grant::{Attempts, Grant, Origin, SAVE_BACKOFF, SAVE_GRACE, changed_meanwhile};
-use super::renewal::{LONGEST_RETRY_AFTER, Reason, Verdict};
+use super::renewal::{MAX_RETRY_AFTER, Reason, Verdict};
 use super::{Account, Remote};
 use crate::lease::Held;
 use crate::log::EventKind;
 
 /// A holder that was paused past its lease starts over, and usually finds the work done.
-const MOST_ROUNDS: usize = 3;
+const MAX_ROUNDS: usize = 3;
 
 enum Round {
     Finished,
@@ -34,7 +34,7 @@ impl Account {
         {
             return Ok(());
         }
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             let lease = self
                 .shared
                 .closing
@@ -164,7 +164,7 @@ impl Account {
             .barred_until
             .map(|end| until(self.shared.now(), end));
         // Only a clock that was set back leaves more than the longest rest.
-        match rest.filter(|rest| !rest.is_zero() && *rest <= LONGEST_RETRY_AFTER) {
+        match rest.filter(|rest| !rest.is_zero() && *rest <= MAX_RETRY_AFTER) {
             Some(_) => {
                 let message = "the provider has asked us to wait before the next refresh";
                 Err(Error::new(Code::IssuerUnavailable, message).with_retry_after(rest))
@@ -176,13 +176,12 @@ impl Account {
     /// Tells other processes that no reply is on its way to the store.
     async fn close_attempt(&self, grant: &Grant, failure: &TokenError) {
         let rest = failure.error.retry_after();
-        let is_unclear = failure.sent && failure.kind == TokenErrorKind::Passing;
+        let is_unclear = failure.sent && failure.kind == TokenErrorKind::Transient;
         let closed = Grant {
             attempts: Attempts {
                 is_open: false,
                 cut_short: grant.attempts.may_have_spent() || is_unclear,
-                barred_until: rest
-                    .map(|rest| after(self.shared.now(), rest.min(LONGEST_RETRY_AFTER))),
+                barred_until: rest.map(|rest| after(self.shared.now(), rest.min(MAX_RETRY_AFTER))),
             },
             ..grant.clone()
         };
@@ -269,7 +268,7 @@ impl Account {
     ) -> Result<Round> {
         let registered = origin.client.origin == ClientOrigin::Registered;
         match failure.kind {
-            TokenErrorKind::Passing => return Err(failure.error),
+            TokenErrorKind::Transient => return Err(failure.error),
             _ if origin.client_credentials => {
                 return Err(failure.error.with_code(Code::CredentialRejected));
             }
@@ -327,7 +326,7 @@ impl Account {
         let tokens =
             oauth::client_credentials(cx, origin.party(), &origin.scopes, &remote.oauth).await;
         let tokens = tokens.map_err(|failure| match failure.kind {
-            TokenErrorKind::Passing => failure.error,
+            TokenErrorKind::Transient => failure.error,
             _ => failure.error.with_code(Code::CredentialRejected),
         })?;
         let (row, issuer) = (self.row()?, super::client::home_of(&origin.provider));

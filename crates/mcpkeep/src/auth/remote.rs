@@ -7,7 +7,7 @@ use mcpkeep_core::{
     Code, Error, GrantType, OAuthSettings, Result, ServerSpec, digest, parse_http_url,
 };
 use mcpkeep_oauth::Target;
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 use url::Url;
 
 use crate::shared::Settings;
@@ -17,7 +17,7 @@ pub(crate) struct Remote {
     /// Grants are bound to this, since a `${VAR}` can lead one stored URL to different servers.
     pub url_digest: String,
     pub headers: HeaderMap,
-    pub reach: Reach,
+    pub reach: AddressPolicy,
     pub oauth: OAuthSettings,
     /// Set when `oauth` is the operator's client, which goes to no other issuer.
     pub operators_issuer: Option<String>,
@@ -70,12 +70,12 @@ impl Remote {
     }
 }
 
-fn reach_of(spec: &ServerSpec, settings: &Settings) -> Reach {
+fn reach_of(spec: &ServerSpec, settings: &Settings) -> AddressPolicy {
     if spec.trusted {
-        Reach::any()
+        AddressPolicy::any()
     } else if spec.by_local_user && settings.store_is_local {
         // The exemption is for a person's own machine, so it does not follow a store that is shared.
-        Reach::all_but_link_local()
+        AddressPolicy::all_but_link_local()
     } else {
         settings.untrusted_reach.clone()
     }

@@ -13,9 +13,9 @@ use crate::deadline::Deadline;
 use crate::shared::closed;
 
 /// How long a refresh may hold up callers whose token still works.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 const EARLY_BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(60));
-pub(super) const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(900);
+pub(super) const MAX_RETRY_AFTER: Duration = Duration::from_secs(900);
 
 /// Why a new token is wanted.
 #[derive(Clone)]
@@ -87,7 +87,7 @@ impl Account {
             return;
         }
         if let Ok(running) = self.start_or_join(remote, &Reason::Due) {
-            let _ = timeout_at(running.began + PATIENCE, running.verdict()).await;
+            let _ = timeout_at(running.began + TIMEOUT, running.verdict()).await;
         }
     }
 
@@ -140,7 +140,7 @@ impl Account {
         renewal.running = None;
         renewal.last_failure = outcome.clone().err().map(|error| {
             // The old token may hide an outage for a while; anything else is in the status at once.
-            if error.class() == Class::Passing {
+            if error.class() == Class::Transient {
                 tracing::warn!(%error, "a token was not renewed");
             } else {
                 tracing::info!(%error, "a token was not renewed");
@@ -149,10 +149,7 @@ impl Account {
                 in_a_row: in_a_row.saturating_add(1),
                 barred_until: Deadline::after(
                     &self.shared,
-                    error
-                        .retry_after()
-                        .unwrap_or_default()
-                        .min(LONGEST_RETRY_AFTER),
+                    error.retry_after().unwrap_or_default().min(MAX_RETRY_AFTER),
                 ),
                 resting_until: Deadline::after(
                     &self.shared,

@@ -14,7 +14,7 @@ use super::{Account, Auth, Remote};
 use crate::records::AccountRow;
 
 /// Bounds the background refreshes of a token that lives only a moment.
-const SHORTEST_REST: Duration = Duration::from_secs(5);
+const MIN_REST: Duration = Duration::from_secs(5);
 const BRAND_NEW: Duration = Duration::from_secs(10);
 
 /// The grant as last loaded, so that a call needs no store.
@@ -116,7 +116,7 @@ impl Tokens {
     pub async fn keep_fresh(&self) -> Error {
         let shared = &self.account.shared;
         loop {
-            let rested = after(shared.now(), SHORTEST_REST);
+            let rested = after(shared.now(), MIN_REST);
             let grant = match self.auth {
                 Auth::Provider(_) => self.account.grant(&self.remote).await,
                 Auth::Supplier(_) => Ok(None),

@@ -8,8 +8,8 @@ use serde::Serialize;
 use url::Url;
 use wildmatch::WildMatch;
 
-pub(super) const LONGEST_TITLE: usize = 100;
-pub(super) const LONGEST_DESCRIPTION: usize = 500;
+pub(super) const MAX_TITLE: usize = 100;
+pub(super) const MAX_DESCRIPTION: usize = 500;
 
 /// A remote server that can be enabled by its id. Its text is bounded and safe to print, but an
 /// unvetted entry's is a stranger's.
@@ -43,8 +43,8 @@ impl CatalogEntry {
     pub(super) fn new(id: ServerName, title: &str, description: &str, spec: ServerSpec) -> Self {
         let title = Some(title).filter(|title| !title.trim().is_empty());
         Self {
-            title: text::excerpt(title.unwrap_or(id.as_str()), LONGEST_TITLE),
-            description: text::excerpt(description, LONGEST_DESCRIPTION),
+            title: text::excerpt(title.unwrap_or(id.as_str()), MAX_TITLE),
+            description: text::excerpt(description, MAX_DESCRIPTION),
             url: spec.display_url().unwrap_or_default(),
             tags: Vec::new(),
             vetted: spec.trusted,

@@ -10,9 +10,9 @@ use mcpkeep_core::{Error, Result, text};
 
 use super::{TextFile, fault_at, invalid};
 
-const LARGEST_STRICT_BYTES: usize = 16 << 20;
+const MAX_STRICT_BYTES: usize = 16 << 20;
 /// Finding a line takes a pass over the text, so a file gets only so many.
-const MOST_REPEATS: usize = 100;
+const MAX_REPEATS: usize = 100;
 
 /// A document that belongs to another program, and so may have faults in parts that do not matter.
 #[non_exhaustive]
@@ -71,7 +71,7 @@ impl LooseJson {
                     let value = self.convert(&member.value, source, path)?;
                     if members.insert(name.to_owned(), value).is_some() {
                         let error = repeated(source, member);
-                        if self.repeats.len() == MOST_REPEATS {
+                        if self.repeats.len() == MAX_REPEATS {
                             return Err(error);
                         }
                         let path = path.iter().map(|key| (*key).to_owned()).collect();
@@ -87,7 +87,7 @@ impl LooseJson {
 
 /// Reads a file of up to 16 MiB as [`plain_json`] does. An error names the path.
 pub(crate) fn read_json_file(path: &Path) -> Result<String> {
-    let file = TextFile::read_at_most(path, LARGEST_STRICT_BYTES)?;
+    let file = TextFile::read_at_most(path, MAX_STRICT_BYTES)?;
     plain_json(file.text()).map_err(|error| error.context(path.display()))
 }
 

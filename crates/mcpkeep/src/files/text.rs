@@ -30,11 +30,11 @@ pub struct TextFile {
 
 impl TextFile {
     /// The size of the largest file that is read.
-    pub const MOST_BYTES: usize = 64 << 20;
+    pub const MAX_BYTES: usize = 64 << 20;
 
-    /// Reads a file of up to [`TextFile::MOST_BYTES`]. An error names the path.
+    /// Reads a file of up to [`TextFile::MAX_BYTES`]. An error names the path.
     pub fn read(path: &Path) -> Result<Self> {
-        Self::read_at_most(path, Self::MOST_BYTES)
+        Self::read_at_most(path, Self::MAX_BYTES)
     }
 
     pub(super) fn read_at_most(path: &Path, most_bytes: usize) -> Result<Self> {

@@ -14,7 +14,7 @@ use super::Logged;
 use crate::shared::Shared;
 use crate::tenants::TenantRow;
 
-const MOST_QUEUED: usize = 4096;
+const MAX_QUEUED: usize = 4096;
 
 /// The kinds of [`Event`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,7 +132,7 @@ impl Shared {
         if waiting.is_empty() {
             self.finish(self.clone().write_events());
         }
-        if waiting.len() < MOST_QUEUED {
+        if waiting.len() < MAX_QUEUED {
             waiting.push(event);
         }
     }

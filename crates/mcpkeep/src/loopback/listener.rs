@@ -28,7 +28,7 @@ use crate::shared::Shared;
 
 const TAKEOVER_INTERVAL: Duration = Duration::from_millis(200);
 const TRIES_BETWEEN_PROBES: u32 = 10;
-const MOST_VISITORS: usize = 64;
+const MAX_VISITORS: usize = 64;
 const VISIT_DEADLINE: Duration = Duration::from_secs(120);
 
 #[derive(Default)]
@@ -160,7 +160,7 @@ fn addresses_of(redirect_uri: &str) -> Vec<SocketAddr> {
 }
 
 async fn accept(shared: Arc<Shared>, listener: TcpListener) {
-    let visitors = Arc::new(Semaphore::new(MOST_VISITORS));
+    let visitors = Arc::new(Semaphore::new(MAX_VISITORS));
     while let Ok(place) = visitors.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
             sleep(TAKEOVER_INTERVAL).await;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use http::Method;
 use mcpkeep_core::{Code, Error, Result};
 use mcpkeep_store::Key;
-use mcpkeep_wire::http::{HttpRequest, Reach};
+use mcpkeep_wire::http::{AddressPolicy, HttpRequest};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use url::Url;
@@ -156,7 +156,7 @@ impl Shared {
         };
         // A broken connection is asked again: its holder may be one of us, just exiting.
         for _ in 0..3 {
-            let request = HttpRequest::new(Method::HEAD, url.clone(), Reach::any());
+            let request = HttpRequest::new(Method::HEAD, url.clone(), AddressPolicy::any());
             let is_ours = |id: &http::HeaderValue| id == self.records.cipher.store_id();
             match tokio::time::timeout(PROBE_DEADLINE, self.wire.http.send(request)).await {
                 Ok(Ok(reply)) if reply.headers.get(STORE_HEADER).is_some_and(is_ours) => {

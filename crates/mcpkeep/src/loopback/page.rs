@@ -98,7 +98,7 @@ impl CallbackPage {
             (Code::SignInExpired, _) => {
                 Self::saying(410, "expired", "This link has expired", again, None)
             }
-            (_, Class::Passing) => Self::saying(
+            (_, Class::Transient) => Self::saying(
                 503,
                 "pending",
                 "Not finished yet",

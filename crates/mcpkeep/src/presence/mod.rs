@@ -14,7 +14,7 @@ pub(crate) use self::expiry::{UsageRow, delete_unused_agents, record_all_use};
 use crate::roster::Roster;
 use crate::shared::Shared;
 
-const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
+const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
 /// The signs of life of one agent. Requests only raise flags, and a sweep reads the clock.
 pub(crate) struct Presence {
@@ -54,7 +54,7 @@ pub(crate) async fn keep_sweeping(shared: Arc<Shared>) {
     let settings = &shared.settings;
     let interval = (settings.idle_after.map(|quiet| quiet / 4).into_iter())
         .chain(settings.delete_agents_after.map(expiry::precision))
-        .fold(LONGEST_SWEEP_INTERVAL, Duration::min);
+        .fold(MAX_SWEEP_INTERVAL, Duration::min);
     loop {
         sleep(interval).await;
         for roster in shared.loaded_rosters() {

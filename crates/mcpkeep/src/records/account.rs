@@ -15,7 +15,7 @@ use super::{Row, Stored};
 pub(crate) const CALLBACK_TAG: &str = "callback";
 /// How long an ended sign-in is remembered, so that a late visitor is told what became of it.
 const AFTERLIFE: Duration = Duration::from_secs(3600);
-const MOST_SIGN_INS: usize = 16;
+const MAX_SIGN_INS: usize = 16;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct AccountRow {
@@ -267,7 +267,7 @@ impl AccountRow {
 
     /// Makes room by forgetting an ended sign-in, or else the oldest link that nobody has agreed to.
     pub fn add_sign_in(&mut self, sign_in: SignIn, now: Timestamp) {
-        if self.sign_ins.len() >= MOST_SIGN_INS {
+        if self.sign_ins.len() >= MAX_SIGN_INS {
             let over = self.sign_ins.iter().position(SignIn::is_over);
             let is_waiting = |s: &SignIn| matches!(s.stage, Stage::Waiting { .. });
             let waiting = || self.sign_ins.iter().position(is_waiting);

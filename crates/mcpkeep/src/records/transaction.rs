@@ -13,7 +13,7 @@ use crate::observe::{Observation, Observer};
 
 const CONFLICT_BACKOFF: Backoff =
     Backoff::new(Duration::from_millis(4), Duration::from_millis(250));
-const MOST_CONFLICTS: u32 = 60;
+const MAX_CONFLICTS: u32 = 60;
 
 /// Used in a loop that ends when [`Transaction::commit`] says true.
 pub(crate) struct Transaction<'a> {
@@ -142,7 +142,7 @@ impl<'a> Transaction<'a> {
             }
             return Ok(true);
         }
-        if self.conflicts == MOST_CONFLICTS {
+        if self.conflicts == MAX_CONFLICTS {
             let message = "other processes keep changing the same record";
             return Err(Error::new(Code::StoreUnavailable, message).with_hint("try again"));
         }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Document, Index};
 use crate::offer::Entry;
 
-const DEEPEST_PARAMETER: usize = 4;
+const MAX_PARAMETER_DEPTH: usize = 4;
 
 pub(crate) struct ToolIndex {
     tools: Vec<Entry>,
@@ -49,7 +49,7 @@ fn document(tool: &Entry) -> Document {
 
 /// Collects names, descriptions and choices, and none of JSON Schema's own keywords.
 fn describe_parameters(schema: &Value, depth: usize, text: &mut String) {
-    if depth > DEEPEST_PARAMETER || !schema.is_object() {
+    if depth > MAX_PARAMETER_DEPTH || !schema.is_object() {
         return;
     }
     let list = |keyword: &str| schema[keyword].as_array().into_iter().flatten();

@@ -127,7 +127,7 @@ impl Supervisor {
             .link(&self.key, &tokens.remote, Asker::Server)
             .await
         {
-            Err(error) if error.class() == Class::Passing => {
+            Err(error) if error.class() == Class::Transient => {
                 error.context("no sign-in link could be made")
             }
             // A lasting failure is stored, and the status takes it from there.

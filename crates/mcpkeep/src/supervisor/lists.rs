@@ -18,7 +18,7 @@ use crate::tool_changes::{summary, tool_changes};
 
 /// Prompts, resources and the store may each hold up a server's tools this long. Then they follow
 /// when they can.
-const SECONDARY_PATIENCE: Duration = Duration::from_secs(5);
+const SECONDARY_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Supervisor {
     pub(super) async fn list_all(
@@ -29,7 +29,7 @@ impl Supervisor {
     ) -> Result<Arc<Listing>, Failure> {
         let deadline = |kind| match kind {
             ListKind::Tools => plan.spec.startup_deadline(),
-            _ => SECONDARY_PATIENCE,
+            _ => SECONDARY_TIMEOUT,
         };
         let answers =
             join_all(ListKind::ALL.map(|kind| connection.list(kind, deadline(kind)))).await;
@@ -37,7 +37,7 @@ impl Supervisor {
         for (kind, answer) in ListKind::ALL.into_iter().zip(answers) {
             if answer
                 .as_ref()
-                .is_err_and(|failure| failure.error.class() == Class::Passing)
+                .is_err_and(|failure| failure.error.class() == Class::Transient)
             {
                 chores.stale[slot(kind)].notify_one();
             }
@@ -89,7 +89,7 @@ impl Supervisor {
             .list(kind, live.plan.spec.startup_deadline())
             .await
         {
-            Err(failure) if failure.error.class() == Class::Passing => return Err(failure),
+            Err(failure) if failure.error.class() == Class::Transient => return Err(failure),
             answer => self.list_from(kind, answer)?,
         };
         *last_listing = number;
@@ -132,11 +132,9 @@ impl Supervisor {
         {
             return true;
         }
-        let written = tokio::time::timeout(
-            SECONDARY_PATIENCE,
-            self.write_memory(plan, listing, &memory),
-        )
-        .await;
+        let written =
+            tokio::time::timeout(SECONDARY_TIMEOUT, self.write_memory(plan, listing, &memory))
+                .await;
         if let Ok(Err(error)) = &written {
             tracing::debug!(server = %self.name, %error, "its lists are not stored yet");
         }

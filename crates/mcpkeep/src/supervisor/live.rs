@@ -85,7 +85,7 @@ impl Supervisor {
                 Event::ListChanged(kind) => chores.stale[slot(kind)].notify_one(),
                 Event::StreamFailed => chores.doubted.notify_one(),
                 Event::Lost(failure) => drop(chores.lost.send_replace(Some(failure))),
-                Event::Question(question) => {
+                Event::Request(question) => {
                     supervisor.roster.route_question(&supervisor.name, question)
                 }
                 Event::Notification(notification) => {
@@ -151,7 +151,7 @@ impl Supervisor {
             stale.notified().await;
             match Box::pin(self.relist(live, kind)).await {
                 Ok(()) => failures = 0,
-                Err(failure) if failure.error.class() == Class::Passing => {
+                Err(failure) if failure.error.class() == Class::Transient => {
                     failures += 1;
                     stale.notify_one();
                     live.doubt();

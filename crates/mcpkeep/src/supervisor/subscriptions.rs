@@ -47,7 +47,7 @@ impl Supervisor {
             let failed = self.is_followed(&uri)
                 && Box::pin(live.connection.subscribe(&uri))
                     .await
-                    .is_err_and(|failure| failure.error.class() == Class::Passing);
+                    .is_err_and(|failure| failure.error.class() == Class::Transient);
             drop(in_order);
             if failed {
                 missing.insert(0, uri);

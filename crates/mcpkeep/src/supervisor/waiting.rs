@@ -14,7 +14,7 @@ use crate::advice::advise;
 /// An attempt's steps each have a deadline. This covers those that follow the handshake.
 const BEYOND_STARTUP: Duration = Duration::from_secs(90);
 
-const STORE_PATIENCE: Duration = Duration::from_secs(2);
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 const JUST_JOINED: Duration = Duration::from_secs(1);
 
 impl Supervisor {
@@ -115,7 +115,7 @@ impl Supervisor {
     async fn connect_for_call(self: &Arc<Self>) -> Result<Arc<Live>> {
         // Another process may have finished a sign-in a moment ago.
         if let Some(account) = self.intent().account {
-            let _ = tokio::time::timeout(STORE_PATIENCE, account.reload()).await;
+            let _ = tokio::time::timeout(STORE_TIMEOUT, account.reload()).await;
         }
         let shared = self.shared();
         let leaves_time = |status: &Status| {

@@ -22,7 +22,7 @@ use crate::shared::Shared;
 /// How long the process that began a removal has it to itself.
 const HEAD_START: Duration = Duration::from_secs(30);
 /// How long a caller waits for revocations that go on without it.
-const REVOKING_PATIENCE: Duration = Duration::from_secs(10);
+const REVOKING_TIMEOUT: Duration = Duration::from_secs(10);
 const ROWS_PER_COMMIT: usize = 200;
 const REVOKED_AT_ONCE: usize = 8;
 
@@ -54,7 +54,7 @@ impl Manager {
             }
         }
         let revoking = shared.tasks.spawn(revoke(shared.clone(), name.to_owned()));
-        let _ = tokio::time::timeout(REVOKING_PATIENCE, revoking).await;
+        let _ = tokio::time::timeout(REVOKING_TIMEOUT, revoking).await;
         Ok(RemovedTenant {
             name: name.to_owned(),
             revocations_pending: removed_accounts(shared, name).await?.len(),

@@ -5,7 +5,7 @@ use mcpkeep_core::{Code, Result, ServerName, ServerSpec, Source, State, Status, 
 use serde_json::json;
 
 use super::entry::{Enabling, not_allowed, owner_disabled};
-use super::own::CONNECT_PATIENCE;
+use super::own::CONNECT_TIMEOUT;
 use super::{Dispatch, SignInPrompt, Toolset, wording};
 use crate::records::ServerRow;
 use crate::{Agent, Catalog, DEFAULT_NAME, ToolResult};
@@ -108,7 +108,7 @@ impl Toolset {
                 .roster()
                 .get_fresh(enabling.name.as_str())
                 .await?;
-            let _ = tokio::time::timeout(CONNECT_PATIENCE, supervisor.ask()).await;
+            let _ = tokio::time::timeout(CONNECT_TIMEOUT, supervisor.ask()).await;
             supervisor.unless_retired(supervisor.status())
         };
         let status = match attempt.await {

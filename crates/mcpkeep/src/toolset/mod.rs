@@ -18,7 +18,7 @@ pub(crate) use self::wording::sign_in as sign_in_text;
 use crate::offer::tools_fingerprint;
 use crate::{Agent, Catalog, ToolResult, advice};
 
-const LONGEST_INSTRUCTIONS: usize = 16_000;
+const MAX_INSTRUCTIONS: usize = 16_000;
 
 /// Everything that a model loop needs: definitions, instructions, and a way to call.
 ///
@@ -58,7 +58,7 @@ impl Agent {
             agent: self.clone(),
             search_only: false,
             catalog: None,
-            sign_in_wait: own::CONNECT_PATIENCE,
+            sign_in_wait: own::CONNECT_TIMEOUT,
         }
     }
 }
@@ -120,7 +120,7 @@ impl Toolset {
             let own = printable(
                 &own.trim()
                     .chars()
-                    .take(LONGEST_INSTRUCTIONS)
+                    .take(MAX_INSTRUCTIONS)
                     .collect::<String>(),
             );
             if !own.is_empty() {

@@ -10,9 +10,9 @@ use super::{Dispatch, SignInPrompt, Toolset, wording};
 use crate::ToolResult;
 
 /// How long a list or search waits for first attempts, so that it has something to say.
-const LIST_PATIENCE: Duration = Duration::from_secs(3);
+const LIST_TIMEOUT: Duration = Duration::from_secs(3);
 /// Less than the minute after which hosts give up on a call.
-pub(super) const CONNECT_PATIENCE: Duration = Duration::from_secs(45);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(45);
 const TOOLS_FOUND: usize = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -157,18 +157,18 @@ impl Toolset {
     }
 
     async fn list_servers(&self) -> Result<ToolResult> {
-        self.agent.wait_settled(LIST_PATIENCE).await?;
+        self.agent.wait_settled(LIST_TIMEOUT).await?;
         let statuses = self.agent.statuses().await?;
         let servers: Vec<_> = statuses.into_iter().map(wording::bounded).collect();
         Ok(ToolResult::of_data(&json!({"servers": servers}).into()))
     }
 
     async fn force_reconnect(&self, server: &str) -> Result<Dispatch> {
-        let status =
-            match tokio::time::timeout(CONNECT_PATIENCE, self.agent.reconnect(server)).await {
-                Ok(status) => status?,
-                Err(_) => self.agent.status(server).await?,
-            };
+        let status = match tokio::time::timeout(CONNECT_TIMEOUT, self.agent.reconnect(server)).await
+        {
+            Ok(status) => status?,
+            Err(_) => self.agent.status(server).await?,
+        };
         Ok(match status.state.link() {
             Some(link) => Dispatch::SignIn(SignInPrompt::new(self, &status, link, None)),
             None => Dispatch::Done(wording::outcome(&self.agent, &status)),
@@ -186,7 +186,7 @@ impl Toolset {
             .wait_settled(if all_listed {
                 Duration::ZERO
             } else {
-                LIST_PATIENCE
+                LIST_TIMEOUT
             })
             .await?;
         let mut found = Object::new();

@@ -10,8 +10,8 @@ use super::entry::Enabling;
 use super::{Toolset, wording};
 use crate::{Elicitation, ElicitationAnswer, ToolResult};
 
-const ANSWER_PATIENCE: Duration = Duration::from_secs(600);
-const RECHECK_PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
+const RECHECK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Put it to the person if there is a way to, then [`finish`](SignInPrompt::finish) it.
 #[derive(Debug)]
@@ -139,7 +139,7 @@ impl SignInPrompt {
         {
             account.reload().await?;
         }
-        agent.check(self.server.as_str(), RECHECK_PATIENCE).await
+        agent.check(self.server.as_str(), RECHECK_TIMEOUT).await
     }
 
     pub(super) async fn ask_handler(self) -> ToolResult {
@@ -155,7 +155,7 @@ impl SignInPrompt {
             schema: None,
             url: Some(self.url().to_owned()),
         });
-        let answer = timeout(ANSWER_PATIENCE, asking)
+        let answer = timeout(ANSWER_TIMEOUT, asking)
             .await
             .unwrap_or(ElicitationAnswer::Cancel);
         self.finish(Some(answer)).await

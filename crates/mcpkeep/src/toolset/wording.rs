@@ -13,8 +13,8 @@ use crate::log::needs_token;
 use crate::{Agent, ToolResult, advice};
 
 /// A server can list any number of malformed tools.
-const MOST_WITHHELD_NAMED: usize = 10;
-const MOST_UNSEARCHED_NAMED: usize = 20;
+const MAX_WITHHELD_NAMED: usize = 10;
+const MAX_UNSEARCHED_NAMED: usize = 20;
 
 pub(super) fn instructions(search_only: bool, has_catalog: bool) -> String {
     let always = "These tools come from several MCP servers, and each is named {server}_{tool}. If a result has a \
@@ -41,7 +41,7 @@ pub(super) fn plain(text: &str) -> ToolResult {
 
 /// A status as the model gets it.
 pub(super) fn bounded(mut status: Status) -> Status {
-    status.withheld.truncate(MOST_WITHHELD_NAMED);
+    status.withheld.truncate(MAX_WITHHELD_NAMED);
     status
 }
 
@@ -180,7 +180,7 @@ pub(super) fn unsearched(statuses: &[Status]) -> Option<String> {
     };
     let unlisted = statuses.iter().filter(is_unlisted);
     let named = unlisted.map(|status| format!("{} ({})", status.name, status.state));
-    let named: Vec<_> = named.take(MOST_UNSEARCHED_NAMED).collect();
+    let named: Vec<_> = named.take(MAX_UNSEARCHED_NAMED).collect();
     (!named.is_empty()).then(|| {
         format!(
             "These servers are not connected, so their tools were not searched: {}. If you need one, \
@@ -231,7 +231,7 @@ fn explain(error: &Error) -> String {
         (Code::UnknownServer, _) => "mcp_list_servers shows the servers that there are.",
         (Code::ToolDenied, _) => "Only the user can allow it: tell them.",
         (Code::SignInUnsupported, _) => "Trying again will not help: tell the user.",
-        (_, Class::Passing) => "This may pass: try again shortly.",
+        (_, Class::Transient) => "This may pass: try again shortly.",
         (_, Class::Input) | (Code::Rpc, _) => "Correct the call.",
         _ => "Trying again will not help: tell the user.",
     };

@@ -20,7 +20,7 @@ use tempfile::TempDir;
 /// Where sign-ins return to in memory. Nothing listens there.
 pub const REDIRECT_URI: &str = "https://app.test/callback";
 /// A wait that no working attempt outlasts.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub struct World {
     pub clock: Arc<TestClock>,

@@ -11,8 +11,8 @@ use crate::{entropy, faults, users};
 
 pub const RUN_VARIABLE: &str = "MCPKEEP_ONE_RUN";
 /// Real time, for a task that never yields or a lock that is never released.
-const PATIENCE: Duration = Duration::from_secs(300);
-const MOST_FAILURES: usize = 5;
+const TIMEOUT: Duration = Duration::from_secs(300);
+const MAX_FAILURES: usize = 5;
 const LINES_SHOWN: usize = 12;
 
 /// Beside every kind of fault and deed, seeds prove little unless all of these came about.
@@ -37,7 +37,7 @@ pub fn run(seeds: impl Iterator<Item = u64>, enough: u64) {
             Ok(trace) => total.absorb(Tally::read(&trace)),
             Err(trace) => failures.push(complaint(seed, &trace, LINES_SHOWN)),
         }
-        if failures.len() == MOST_FAILURES || count >= enough && untried(&total).is_empty() {
+        if failures.len() == MAX_FAILURES || count >= enough && untried(&total).is_empty() {
             break;
         }
     }
@@ -90,6 +90,6 @@ pub fn run_here(seed: u64) {
     // A new thread draws its hash keys anew.
     let thread = thread::Builder::new().stack_size(16 << 20);
     (thread.spawn(move || done.send(Simulation::new(seed).run()))).unwrap();
-    let tally = tally.recv_timeout(PATIENCE).expect("the run hangs");
+    let tally = tally.recv_timeout(TIMEOUT).expect("the run hangs");
     eprintln!("{}{}", trace::so_far(), tally.line());
 }

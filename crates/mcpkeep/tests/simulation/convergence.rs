@@ -11,10 +11,10 @@ use crate::replica::SIGN_IN_LIFE;
 use crate::simulation::{REPLICAS, Simulation};
 
 /// Outlasts a backoff that has grown for as long as the faults lasted.
-const PATIENCE: Duration = Duration::from_secs(900);
+const TIMEOUT: Duration = Duration::from_secs(900);
 /// A server can be failed, then need a sign-in for its first call. An `add` that brings a new
 /// header puts that need aside, until the next call.
-const MOST_REPAIRS: usize = 3;
+const MAX_REPAIRS: usize = 3;
 
 impl Simulation {
     pub fn converge(&mut self) {
@@ -43,10 +43,10 @@ impl Simulation {
     }
 
     fn wait_until(&mut self, complaint: impl Fn(&Self) -> Option<String>) {
-        let give_up = self.now + PATIENCE;
+        let give_up = self.now + TIMEOUT;
         while let Some(complaint) = complaint(self) {
             // Just after time has passed, it would only say that there is work to do.
-            let grace = PATIENCE * u32::from(self.is_busy());
+            let grace = TIMEOUT * u32::from(self.is_busy());
             assert!(self.now < give_up + grace, "convergence: {complaint}");
             self.step();
         }
@@ -106,7 +106,7 @@ impl Simulation {
             };
             let needs_person = error.class() == Class::SignIn || is_for_a_person(error.code());
             assert!(
-                needs_person && repairs < MOST_REPAIRS,
+                needs_person && repairs < MAX_REPAIRS,
                 "convergence: a call fails with no fault: {error:?}"
             );
             self.repair(replica, slot);

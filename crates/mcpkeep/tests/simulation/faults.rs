@@ -11,7 +11,7 @@ use crate::outside::spent_by;
 use crate::simulation::{REPLICAS, Simulation};
 use crate::storage::Fate;
 
-pub const LONGEST_SKEW: Duration = Duration::from_secs(90);
+pub const MAX_SKEW: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -102,7 +102,7 @@ impl Simulation {
         match fault {
             Fault::Crash => self.kill(replica),
             Fault::ClockSkew => {
-                let seconds = self.dice.below(LONGEST_SKEW.as_secs() as usize) as i64;
+                let seconds = self.dice.below(MAX_SKEW.as_secs() as usize) as i64;
                 let skew = self.dice.among([seconds, -seconds]);
                 self.note(format_args!("  by {skew} s"));
                 self.replicas[replica].clock.set_skew(skew);

@@ -37,7 +37,7 @@ use std::time::{Duration, Instant};
 
 const USUAL_SEEDS: u64 = 6;
 /// Any change to the library changes what a seed exercises, so a few more may be needed.
-const MOST_SEEDS: u64 = 40;
+const MAX_SEEDS: u64 = 40;
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
@@ -50,7 +50,7 @@ fn setting(name: &str) -> Option<u64> {
 #[test]
 fn the_guarantees_hold_under_faults() {
     match (setting("MCPKEEP_SEED"), setting("MCPKEEP_MINUTES")) {
-        (None, None) => campaign::run(0..MOST_SEEDS, USUAL_SEEDS),
+        (None, None) => campaign::run(0..MAX_SEEDS, USUAL_SEEDS),
         (Some(seed), None) => println!("{}", campaign::trace_of(seed)),
         (first, Some(minutes)) => {
             let end = Instant::now() + Duration::from_secs(minutes * 60);

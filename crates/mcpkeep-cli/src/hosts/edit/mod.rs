@@ -14,7 +14,7 @@ use similar::{Algorithm, DiffOp, TextDiff};
 use super::document::{Document, Syntax};
 
 /// After this a diff gets coarser, and stays correct.
-pub const DIFF_PATIENCE: Duration = Duration::from_secs(5);
+pub const DIFF_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// An entry as it was written, so that it can be put back.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -147,7 +147,7 @@ fn with_line_ends_of(before: &str, after: &str) -> String {
     let (old, new): (Vec<_>, Vec<_>) = (before.lines().collect(), after.lines().collect());
     let mut ends = vec![if crlf { "\r\n" } else { "\n" }; new.len()];
     let mut differ = TextDiff::configure();
-    differ.algorithm(Algorithm::Myers).timeout(DIFF_PATIENCE);
+    differ.algorithm(Algorithm::Myers).timeout(DIFF_TIMEOUT);
     for step in differ.diff_slices(&old, &new).ops() {
         if matches!(step, DiffOp::Equal { .. }) {
             for (from, to) in step.old_range().zip(step.new_range()) {

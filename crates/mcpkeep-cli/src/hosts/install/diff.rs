@@ -8,11 +8,11 @@ use similar::{ChangeTag, TextDiff};
 
 use super::change::Target;
 use crate::hosts::document::Document;
-use crate::hosts::edit::DIFF_PATIENCE;
+use crate::hosts::edit::DIFF_TIMEOUT;
 use crate::hosts::secrets;
 
 const CONTEXT_LINES: usize = 2;
-const LONGEST_LINE: usize = 2000;
+const MAX_LINE: usize = 2000;
 
 pub fn shown(target: &Target, after: Option<&[u8]>) -> Result<String> {
     let after = TextFile::decode(after.unwrap_or_default())?;
@@ -23,7 +23,7 @@ pub fn shown(target: &Target, after: Option<&[u8]>) -> Result<String> {
     }
     let mut differ = TextDiff::configure();
     let diff = differ
-        .timeout(DIFF_PATIENCE)
+        .timeout(DIFF_TIMEOUT)
         .diff_lines(target.file.text(), after.text());
     let path = target.place.path.display();
     let mut text = format!("--- {path}\n+++ {path}\n");
@@ -48,11 +48,11 @@ pub fn shown(target: &Target, after: Option<&[u8]>) -> Result<String> {
 /// A file may spell a secret with escapes, or over several lines.
 fn safe_line(line: &str, found: &[&str]) -> String {
     let line = line.trim_end();
-    if line.len() > LONGEST_LINE {
+    if line.len() > MAX_LINE {
         return format!("[a line of {} bytes]", line.len());
     }
     let short = found.iter().flat_map(|secret| secret.lines());
-    let short = short.filter(|piece| piece.len() <= LONGEST_LINE);
+    let short = short.filter(|piece| piece.len() <= MAX_LINE);
     let pieces = short.flat_map(|secret| secret.split(['"', '\\']).chain([secret]));
     let present = pieces.filter(|piece| line.contains(piece));
     // An old token often lives on in a comment.

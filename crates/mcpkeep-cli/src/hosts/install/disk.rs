@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 
 use crate::hosts::invalid;
 
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// Turns `before` into `after`, where `None` is no file. A link stays a link, and the file keeps its
 /// mode and owner. A new one is private unless it `is_shared`.
@@ -59,7 +59,7 @@ pub fn remove(path: &Path) -> Result<()> {
 fn behind_links(path: &Path) -> PathBuf {
     let next = |path: &PathBuf| Some(path.with_file_name("").join(path.read_link().ok()?));
     let chain = std::iter::successors(Some(path.to_owned()), next);
-    chain.take(MOST_LINKS).last().unwrap_or_default()
+    chain.take(MAX_LINKS).last().unwrap_or_default()
 }
 
 #[cfg_attr(not(unix), expect(unused, reason = "only Unix has modes"))]

@@ -20,7 +20,7 @@ const HOSTS_OWN: &str = "autoApprove alwaysAllow trust dev required codemode san
     alwaysLoad default_tools_approval_mode supports_parallel_tool_calls startup_readiness";
 /// A server cannot be reached without these.
 const HOSTS_CREDENTIALS: &str = "headersHelper http_headers_helper targetAudience";
-const LONGEST_TIMEOUT: f64 = 86_400.0;
+const MAX_TIMEOUT: f64 = 86_400.0;
 
 pub fn translate(
     name: &str,
@@ -265,7 +265,7 @@ fn read_timeouts(fields: &mut Fields, server: &mut Server, host: Option<Host>) -
             let known = host.and_then(Host::timeout_scale);
             // A file of ours counts in seconds, up to a day. Nobody means less than a second.
             let is_milliseconds = match host {
-                None => count > LONGEST_TIMEOUT,
+                None => count > MAX_TIMEOUT,
                 Some(_) => count >= 1000.0 && known != Some(1.0),
             };
             let (scale, unit) = match is_milliseconds {
@@ -282,9 +282,7 @@ fn read_timeouts(fields: &mut Fields, server: &mut Server, host: Option<Host>) -
     }
     // In hosts, zero stands for the default, and a huge number for no limit.
     let bounded = |seconds: Option<f64>| match host {
-        Some(_) => seconds
-            .filter(|s| *s != 0.0)
-            .map(|s| s.min(LONGEST_TIMEOUT)),
+        Some(_) => seconds.filter(|s| *s != 0.0).map(|s| s.min(MAX_TIMEOUT)),
         None => seconds,
     };
     (server.spec.timeout, server.spec.startup_timeout) = (bounded(call), bounded(startup));

@@ -85,7 +85,7 @@ impl Listing {
     pub async fn read_named(path: &std::path::Path, host: Option<Host>) -> Result<Self> {
         let (text, shown) = match path.as_os_str() == "-" {
             true => (
-                crate::input::all(TextFile::MOST_BYTES).await?,
+                crate::input::all(TextFile::MAX_BYTES).await?,
                 "standard input".to_owned(),
             ),
             false => (

@@ -10,7 +10,7 @@ use super::capped;
 use crate::home::Home;
 use crate::telemetry::service::{Service, new_key, request};
 
-const MOST_STREAMS: usize = 1024;
+const MAX_STREAMS: usize = 1024;
 
 struct Opening {
     line: &'static str,
@@ -91,7 +91,7 @@ async fn a_stream_of_any_kind_past_the_tenants_limit_is_refused_until_one_closes
 
     let mut kinds = vec![stream_of_a_session(&service).await, events(), listen()];
     let mut open = Vec::new();
-    for place in 0..MOST_STREAMS {
+    for place in 0..MAX_STREAMS {
         // A session has one stream at a time, so only the first is of that kind.
         let kind = &kinds[if place == 0 { 0 } else { 1 + place % 2 }];
         let (head, connection) = kind.send(&service, &key).await;

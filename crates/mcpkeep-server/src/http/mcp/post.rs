@@ -22,7 +22,7 @@ use crate::request::{Envelope, Meta, Request, welcome};
 use crate::session::{Batch, Terms, batch_refused};
 use crate::telemetry::{Origin, Via};
 
-const BODY_PATIENCE: Duration = Duration::from_secs(120);
+const BODY_TIMEOUT: Duration = Duration::from_secs(120);
 const LISTEN: &str = "subscriptions/listen";
 
 impl Visit<'_> {
@@ -86,7 +86,7 @@ impl Visit<'_> {
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large());
         }
-        match timeout(BODY_PATIENCE, Limited::new(body, limit).collect()).await {
+        match timeout(BODY_TIMEOUT, Limited::new(body, limit).collect()).await {
             Ok(Ok(body)) => Ok(body.to_bytes()),
             Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
             Ok(Err(_)) => Err(Refusal::saying(

@@ -21,7 +21,7 @@ const LIFE_SECONDS: i64 = 30 * 24 * 60 * 60;
 const IDLE_SECONDS: i64 = 60 * 60;
 const SWEEP_SECONDS: u64 = 60;
 /// Beyond this many, all that are not in use are let go.
-const MOST_HELD: usize = 65_536;
+const MAX_HELD: usize = 65_536;
 
 /// When a session expires, in seconds, and what tells it from all others.
 type Identity = (i64, String);
@@ -92,7 +92,7 @@ impl Sessions {
         let expiry = Timestamp::from_second(expires_at).ok()?;
         route.agent.expect_callers(terms.capabilities);
         let mut table = self.table.write();
-        if table.held.len() >= MOST_HELD {
+        if table.held.len() >= MAX_HELD {
             table.let_go(i64::MAX);
         }
         let held = table.held.entry(id.to_owned()).or_insert_with(|| {

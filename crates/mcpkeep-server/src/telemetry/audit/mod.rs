@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 pub(super) use self::record::{Names, Record};
 use self::writer::{Order, Writer, open_file};
 
-const MOST_WAITING: usize = 32_768;
+const MAX_WAITING: usize = 32_768;
 
 pub(super) struct AuditLog {
     /// Unlike the standard one, this queue takes memory only as it fills.
@@ -34,7 +34,7 @@ impl AuditLog {
                 .with_hint("name a file in a folder that exists, and that this user may write to")
         };
         let file = open_file(&path).map_err(cannot_open)?;
-        let (records, waiting) = channel(MOST_WAITING);
+        let (records, waiting) = channel(MAX_WAITING);
         let (orders, ordered) = sync_channel(16);
         let closed = CancellationToken::new();
         let on_end = closed.clone().drop_guard();

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::telemetry::{Ending, Via};
 
 /// A caller can make a tool's name up. No other name is longer.
-const LONGEST_NAME: usize = 256;
+const MAX_NAME: usize = 256;
 
 /// Key id, tenant, agent, server and tool, in one allocation. One that is not known is empty.
 pub(in crate::telemetry) struct Names {
@@ -19,7 +19,7 @@ pub(in crate::telemetry) struct Names {
 
 impl Names {
     pub fn new(names: [&str; 5]) -> Self {
-        let names = names.map(|name| &name[..name.floor_char_boundary(LONGEST_NAME)]);
+        let names = names.map(|name| &name[..name.floor_char_boundary(MAX_NAME)]);
         Self {
             text: names.concat().into(),
             lengths: names.map(|name| name.len() as u16),

@@ -10,7 +10,7 @@ use mcpkeep::{Clock, SystemClock};
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::mpsc::Receiver as Queue;
 
-use super::{MOST_WAITING, Record};
+use super::{MAX_WAITING, Record};
 
 /// The writer looks by itself, since waking it would cost each call a system call.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -77,7 +77,7 @@ impl<W: Write> Writer<W> {
     /// Stops after one queue's worth, so that orders are heard however many calls come.
     pub fn write_waiting(&mut self) {
         let mut text = Vec::new();
-        for _ in 0..MOST_WAITING.div_ceil(LINES_AT_ONCE) {
+        for _ in 0..MAX_WAITING.div_ceil(LINES_AT_ONCE) {
             text.clear();
             let records = std::iter::from_fn(|| self.waiting.try_recv().ok()).take(LINES_AT_ONCE);
             records.for_each(|record| record.write_line(&mut text));

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 
 use super::world::*;
 use crate::http::zone::Zone;
-use crate::http::{IpNet, Reach};
+use crate::http::{AddressPolicy, IpNet};
 
 /// One address of each zone.
 const SAMPLES: [&str; 4] = [PUBLIC, "10.1.2.3", "127.0.0.1", "169.254.7.7"];
@@ -14,12 +14,12 @@ fn ip(text: &str) -> IpAddr {
     text.parse().unwrap()
 }
 
-fn allowed(reach: &Reach) -> [bool; 4] {
+fn allowed(reach: &AddressPolicy) -> [bool; 4] {
     SAMPLES.map(|sample| reach.allows(ip(sample)))
 }
 
-fn with_ranges(ranges: &[&str]) -> Reach {
-    Reach::public_and(
+fn with_ranges(ranges: &[&str]) -> AddressPolicy {
+    AddressPolicy::public_and(
         &ranges
             .iter()
             .map(|range| range.parse().unwrap())
@@ -60,10 +60,13 @@ fn addresses_are_classed_through_every_disguise() {
 
 #[test]
 fn each_reach_holds_what_its_name_says() {
-    assert_eq!(allowed(&Reach::any()), [true; 4]);
-    assert_eq!(allowed(&Reach::public()), [true, false, false, false]);
+    assert_eq!(allowed(&AddressPolicy::any()), [true; 4]);
     assert_eq!(
-        allowed(&Reach::all_but_link_local()),
+        allowed(&AddressPolicy::public()),
+        [true, false, false, false]
+    );
+    assert_eq!(
+        allowed(&AddressPolicy::all_but_link_local()),
         [true, true, true, false]
     );
     assert_eq!(
@@ -88,7 +91,7 @@ fn only_a_range_of_link_local_addresses_opens_them() {
     );
 }
 
-fn any_reach() -> impl Strategy<Value = Reach> {
+fn any_reach() -> impl Strategy<Value = AddressPolicy> {
     let ranges = vec![
         "0.0.0.0/0",
         "10.0.0.0/8",
@@ -99,8 +102,8 @@ fn any_reach() -> impl Strategy<Value = Reach> {
         "fd00::/8",
     ];
     prop_oneof![
-        Just(Reach::any()),
-        Just(Reach::all_but_link_local()),
+        Just(AddressPolicy::any()),
+        Just(AddressPolicy::all_but_link_local()),
         prop::sample::subsequence(ranges, 0..4).prop_map(|ranges| with_ranges(&ranges)),
     ]
 }
@@ -109,7 +112,7 @@ proptest! {
     #[test]
     fn within_is_the_intersection_and_survives_storage(a in any_reach(), b in any_reach(), c in any_reach()) {
         let all = a.within(&b).within(&c);
-        let stored: Reach = serde_json::from_str(&serde_json::to_string(&all).unwrap()).unwrap();
+        let stored: AddressPolicy = serde_json::from_str(&serde_json::to_string(&all).unwrap()).unwrap();
         prop_assert_eq!(&stored, &all);
         for address in SAMPLES.into_iter().chain(["10.2.0.1", "10.3.0.1", "192.168.0.1", "fd00::1", "::ffff:10.1.0.1"]).map(ip) {
             prop_assert_eq!(all.allows(address), a.allows(address) && b.allows(address) && c.allows(address));
@@ -130,7 +133,7 @@ async fn a_blocked_address_is_neither_dialled_nor_named() {
         "0.0.0.0",
         "169.254.7.7",
     ] {
-        let request = get_within(&format!("http://{host}/"), Reach::public());
+        let request = get_within(&format!("http://{host}/"), AddressPolicy::public());
         let failure = world.client().send(request).await.unwrap_err();
         assert_eq!(
             (failure.error.code(), failure.sent),
@@ -148,7 +151,7 @@ async fn of_mixed_addresses_only_those_within_reach_are_dialled() {
     world.name("mcp.test", &["10.1.2.3", PUBLIC]);
     world
         .client()
-        .send(get_within(SERVER, Reach::public()))
+        .send(get_within(SERVER, AddressPolicy::public()))
         .await
         .unwrap_err();
     assert_eq!(world.dialled(), ["203.0.113.1:80"]);
@@ -162,7 +165,7 @@ async fn a_pooled_connection_serves_a_narrower_reach_only_if_its_address_passes(
     fetch(&client, get(SERVER)).await.unwrap();
 
     let failure = client
-        .send(get_within(SERVER, Reach::public()))
+        .send(get_within(SERVER, AddressPolicy::public()))
         .await
         .unwrap_err();
     assert_eq!(failure.error.code(), Code::AddressBlocked);
@@ -186,7 +189,7 @@ async fn a_server_steers_to_nothing_more_private_than_itself() {
         world.name("mcp.test", addresses);
         let reach = world
             .client()
-            .reach_of(&url(SERVER), &Reach::any())
+            .reach_of(&url(SERVER), &AddressPolicy::any())
             .await
             .unwrap();
         assert_eq!(allowed(&reach), expected, "{addresses:?}");
@@ -210,8 +213,11 @@ async fn a_public_server_gains_nothing_by_resolving_to_loopback_afterwards() {
     fetch(&client, get(SERVER)).await.unwrap();
     world.name("mcp.test", &["127.0.0.1"]);
     assert_eq!(
-        client.reach_of(&url(SERVER), &Reach::any()).await.unwrap(),
-        Reach::public()
+        client
+            .reach_of(&url(SERVER), &AddressPolicy::any())
+            .await
+            .unwrap(),
+        AddressPolicy::public()
     );
 }
 
@@ -219,7 +225,7 @@ async fn a_public_server_gains_nothing_by_resolving_to_loopback_afterwards() {
 async fn a_link_for_a_browser_passes_only_if_all_its_addresses_do() {
     let world = World::new();
     world.name("mixed.test", &[PUBLIC, "10.1.2.3"]);
-    let (client, reach) = (world.client(), Reach::public());
+    let (client, reach) = (world.client(), AddressPolicy::public());
     for link in ["https://mcp.test/", "https://only-the-browser-knows.test/"] {
         client.check(&url(link), &reach).await.unwrap();
     }

@@ -3,7 +3,7 @@
 use mcpkeep_core::Code;
 
 use super::world::*;
-use crate::http::{HttpClient, HttpRequest, Proxy, Reach};
+use crate::http::{AddressPolicy, HttpClient, HttpRequest, Proxy};
 
 fn with_credentials(target: &str) -> HttpRequest {
     let mut request = post(target);
@@ -34,7 +34,7 @@ async fn they_reach_a_public_address_only_when_allowed_even_on_an_open_connectio
     assert_eq!((site.requests().len(), site.connections()), (1, 1));
 
     let mut allowed = with_credentials(SERVER);
-    allowed.reach = Reach::any().allow_http(true);
+    allowed.reach = AddressPolicy::any().allow_http(true);
     assert_eq!(fetch(&client, allowed).await.unwrap(), "hello");
 }
 

@@ -7,7 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::sleep;
 
 use super::world::*;
-use crate::http::pool::MOST_IDLE_PER_ORIGIN;
+use crate::http::pool::MAX_IDLE_PER_ORIGIN;
 
 const OK: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok";
 const FIRST_EVENT: &str = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n";
@@ -91,7 +91,7 @@ async fn idle_connections_are_closed_with_no_further_request() {
 async fn only_so_many_idle_connections_are_kept() {
     let world = World::new();
     let (site, client) = (world.site(PUBLIC).await, world.client());
-    let callers = MOST_IDLE_PER_ORIGIN + 10;
+    let callers = MAX_IDLE_PER_ORIGIN + 10;
     for _ in 0..2 {
         // Each connection stays in use until its body is read.
         let responses = join_all((0..callers).map(|_| client.send(get(SERVER)))).await;

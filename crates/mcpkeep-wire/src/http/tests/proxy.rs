@@ -6,7 +6,7 @@ use mcpkeep_core::Code;
 use tokio::io::AsyncWriteExt;
 
 use super::world::*;
-use crate::http::{HttpClient, HttpOptions, Proxy, Reach};
+use crate::http::{AddressPolicy, HttpClient, HttpOptions, Proxy};
 use crate::network::ByteStream;
 
 const PROXY: &str = "10.0.0.8";
@@ -145,7 +145,10 @@ async fn the_guard_still_refuses_what_it_can_see_behind_a_proxy() {
     let client = world.client_with(proxy(), &[]);
     for host in ["10.1.2.3", "mixed.test", "intranet", "db.corp.internal."] {
         let failure = client
-            .send(get_within(&format!("https://{host}/"), Reach::public()))
+            .send(get_within(
+                &format!("https://{host}/"),
+                AddressPolicy::public(),
+            ))
             .await
             .unwrap_err();
         assert_eq!(failure.error.code(), Code::AddressBlocked, "{host}");
@@ -153,10 +156,10 @@ async fn the_guard_still_refuses_what_it_can_see_behind_a_proxy() {
     assert_eq!(world.dialled(), [""; 0]);
     assert_eq!(
         client
-            .reach_of(&url("https://far.test"), &Reach::any())
+            .reach_of(&url("https://far.test"), &AddressPolicy::any())
             .await
             .unwrap(),
-        Reach::public()
+        AddressPolicy::public()
     );
 }
 
@@ -217,7 +220,7 @@ async fn the_proxy_cannot_resolve_a_limited_plain_request_to_another_address() {
         site.serve_http(stream);
         head
     };
-    let limited = fetch(&client, get_within(SERVER, Reach::public()));
+    let limited = fetch(&client, get_within(SERVER, AddressPolicy::public()));
     let both = tokio::time::timeout(Duration::from_secs(60), async {
         tokio::join!(limited, serve)
     });
@@ -229,7 +232,7 @@ async fn the_proxy_cannot_resolve_a_limited_plain_request_to_another_address() {
     let headers = ["host", "proxy-authorization"].map(|name| inner.header(name));
     assert_eq!(headers, [Some("mcp.test"), None]);
 
-    let unknown = client.send(get_within("http://far.test/", Reach::public()));
+    let unknown = client.send(get_within("http://far.test/", AddressPolicy::public()));
     let failure = unknown.await.unwrap_err();
     assert!(
         failure.to_string().contains("cannot be checked"),

@@ -15,7 +15,9 @@ use tokio::sync::mpsc;
 use tokio_rustls::TlsAcceptor;
 use url::Url;
 
-use crate::http::{HttpClient, HttpError, HttpOptions, HttpRequest, HttpResponse, Proxy, Reach};
+use crate::http::{
+    AddressPolicy, HttpClient, HttpError, HttpOptions, HttpRequest, HttpResponse, Proxy,
+};
 use crate::network::{ByteStream, Network};
 
 pub const PUBLIC: &str = "203.0.113.1";
@@ -198,15 +200,15 @@ pub fn url(text: &str) -> Url {
 }
 
 pub fn get(target: &str) -> HttpRequest {
-    get_within(target, Reach::any())
+    get_within(target, AddressPolicy::any())
 }
 
-pub fn get_within(target: &str, reach: Reach) -> HttpRequest {
+pub fn get_within(target: &str, reach: AddressPolicy) -> HttpRequest {
     HttpRequest::new(Method::GET, url(target), reach)
 }
 
 pub fn post(target: &str) -> HttpRequest {
-    let mut request = HttpRequest::new(Method::POST, url(target), Reach::any());
+    let mut request = HttpRequest::new(Method::POST, url(target), AddressPolicy::any());
     request
         .headers
         .insert("authorization", "Bearer a-token".parse().unwrap());

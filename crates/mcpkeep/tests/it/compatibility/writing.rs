@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use super::facts::{Facts, Grant, SignIn, contents};
 use super::*;
 use crate::oauth::scene::{link_of, parameter};
-use crate::world::{PATIENCE, spec};
+use crate::world::{TIMEOUT, spec};
 
 #[tokio::test]
 #[ignore = "writes into the source tree: run scripts/write-fixtures"]
@@ -113,7 +113,7 @@ async fn add_servers_without_sign_in(world: &World, manager: &Manager, agent: &A
         .unwrap();
     let set = [("local", local.trusted()), ("applied", spec(&open))];
     other.reconcile(set).await.unwrap();
-    other.wait_settled(PATIENCE).await.unwrap();
+    other.wait_settled(TIMEOUT).await.unwrap();
 }
 
 async fn add_servers_with_sign_in(

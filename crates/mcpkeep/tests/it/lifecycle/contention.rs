@@ -8,7 +8,7 @@ use mcpkeep_testkit::{SeededRandom, wait_until};
 use serde_json::json;
 
 use super::scene::*;
-use crate::world::PATIENCE;
+use crate::world::TIMEOUT;
 
 /// What a caller may be told when somebody else got there first.
 const OVERTAKEN: [Code; 7] = [
@@ -49,7 +49,7 @@ async fn convergence_after_any_interleaving_of_changes_and_no_call_ran_twice() {
             let agent = processes[seed % 2].agent.clone();
             tokio::spawn(meddle(agent, scene.spec.clone(), seed as u64))
         });
-        for caller in within(2 * PATIENCE, join_all(callers)).await {
+        for caller in within(2 * TIMEOUT, join_all(callers)).await {
             caller.unwrap();
         }
 

@@ -82,7 +82,7 @@ async fn faithful_relay_a_question_reaches_the_caller_that_declared_it() {
 
         let mut relay = relay(&process, "tools/call", json!({"name": "roots"}), &caller).await;
 
-        let Step::Question(question) = relay.next().await.unwrap() else {
+        let Step::Request(question) = relay.next().await.unwrap() else {
             panic!("no question came");
         };
         let roots = json!({"roots": [{"uri": "file:///project"}]});

@@ -7,7 +7,7 @@ use mcpkeep_testkit::{Client, Reply, Request, TestIssuer, TestServer, private_ke
 use serde_json::json;
 
 use super::scene::*;
-use crate::world::{PATIENCE, REDIRECT_URI};
+use crate::world::{REDIRECT_URI, TIMEOUT};
 
 const DOCUMENT: &str = "https://app.test/client.json";
 
@@ -178,13 +178,7 @@ async fn no_dead_ends_after_a_refused_registration_which_is_shown_and_not_retrie
     assert_says(&error, "Approved clients only");
     assert!(error.message().len() < 1000);
     tokio::time::sleep(TOKEN_LIFE).await;
-    scene
-        .world
-        .open()
-        .await
-        .check(NAME, PATIENCE)
-        .await
-        .unwrap();
+    scene.world.open().await.check(NAME, TIMEOUT).await.unwrap();
     assert_eq!(refusal.hits(), 1);
 
     refusal.release();

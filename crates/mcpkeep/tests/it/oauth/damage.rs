@@ -3,7 +3,7 @@
 use mcpkeep::Code;
 
 use super::scene::*;
-use crate::world::{PATIENCE, Process};
+use crate::world::{Process, TIMEOUT};
 
 /// A new process, after this kind of row was damaged for one of two servers.
 async fn damaged(kind: &str) -> (Scene, Process) {
@@ -16,7 +16,7 @@ async fn damaged(kind: &str) -> (Scene, Process) {
     scene.world.damage(row).await;
 
     let process = scene.world.open().await;
-    let statuses = process.check_all(PATIENCE).await.unwrap();
+    let statuses = process.check_all(TIMEOUT).await.unwrap();
     assert_says(
         &assert_state(&statuses[0], "failed", Code::UnreadableRecord),
         kind,

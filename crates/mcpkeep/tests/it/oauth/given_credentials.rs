@@ -5,7 +5,7 @@ use mcpkeep_testkit::{Client, Reply, TestIssuer, TestServer};
 use serde_json::json;
 
 use super::scene::*;
-use crate::world::{PATIENCE, Process};
+use crate::world::{Process, TIMEOUT};
 
 #[tokio::test(start_paused = true)]
 async fn a_rejected_token_leaves_a_sign_in_that_works_in_place() {
@@ -94,7 +94,7 @@ async fn with_own_client() -> (Scene, Process) {
 
 async fn apply(process: &Process, spec: &ServerSpec) -> usize {
     let done = process.reconcile([(NAME, spec.clone())]).await.unwrap();
-    assert!(process.wait_settled(PATIENCE).await.unwrap());
+    assert!(process.wait_settled(TIMEOUT).await.unwrap());
     done.changed.len()
 }
 

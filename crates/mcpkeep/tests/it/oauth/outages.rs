@@ -32,7 +32,7 @@ async fn outages_lose_nothing_whatever_the_token_endpoint_does_across_an_expiry(
         let error = echo(&process).await.unwrap_err();
         assert_eq!(
             (error.class(), error.auth_url()),
-            (Class::Passing, None),
+            (Class::Transient, None),
             "{reply:?}: {error:?}"
         );
         assert!(process.wait_for_state(NAME, "retrying").await.signed_in);

@@ -5,7 +5,7 @@ use mcpkeep_testkit::TestServer;
 use serde_json::json;
 
 use super::scene::*;
-use crate::world::{PATIENCE, spec};
+use crate::world::{TIMEOUT, spec};
 
 #[tokio::test(start_paused = true)]
 async fn a_tenants_agents_share_one_sign_in_which_goes_with_the_last_of_them() {
@@ -51,7 +51,7 @@ async fn servers_of_one_label_share_a_sign_in_and_a_logout() {
     );
 
     process.logout("alias").await.unwrap();
-    let status = process.check(NAME, PATIENCE).await.unwrap();
+    let status = process.check(NAME, TIMEOUT).await.unwrap();
     assert_state(&status, "needs_auth", Code::SignedOut);
     assert_eq!(status.tool_count, 0);
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::scene::*;
-use crate::world::PATIENCE;
+use crate::world::TIMEOUT;
 
 #[tokio::test(start_paused = true)]
 async fn every_form_of_token_reply_is_refreshed_once_for_each_expiry() {
@@ -148,7 +148,7 @@ async fn a_server_that_challenges_only_calls_needs_a_sign_in_from_the_first_call
     let link = link_from_call(&process, Code::SignInRequired).await;
     let restarted = scene.world.open().await;
     assert_eq!(
-        link_of(&restarted.check(NAME, PATIENCE).await.unwrap()).url(),
+        link_of(&restarted.check(NAME, TIMEOUT).await.unwrap()).url(),
         link
     );
     assert_eq!(

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::disk::{Disk, Space};
 use super::fault::{Fault, Kind};
 use crate::oauth::scene::Scene;
-use crate::world::{PATIENCE, Process, World, spec};
+use crate::world::{Process, TIMEOUT, World, spec};
 
 const LEASE: Duration = Duration::from_secs(2);
 /// Time for what an operation leaves to the background.
@@ -134,13 +134,13 @@ impl<O: Operation> Case<O> {
         let working = async {
             if is_recovering {
                 operation.resume(&process).await.unwrap();
-                process.wait_settled(PATIENCE).await.unwrap();
+                process.wait_settled(TIMEOUT).await.unwrap();
                 return sleep(RECOVERY).await;
             }
             match operation.run(scene, &process).await {
                 Ok(()) => outcome.is_acknowledged = true,
                 Err(error) => assert!(
-                    struck.is_cancelled() && error.class() == Class::Passing,
+                    struck.is_cancelled() && error.class() == Class::Transient,
                     "the caller should be told to try again, but got {error:?}"
                 ),
             }
@@ -206,8 +206,8 @@ async fn has_unstored_reply(scene: &Scene) -> bool {
 
 /// The status that a server comes to by itself, once no attempt is due.
 pub async fn settled(process: &Process, name: &str) -> Status {
-    process.wait_settled(PATIENCE).await.unwrap();
-    for _ in 0..PATIENCE.as_secs() {
+    process.wait_settled(TIMEOUT).await.unwrap();
+    for _ in 0..TIMEOUT.as_secs() {
         let status = process.status(name).await.unwrap();
         if !matches!(status.state, State::Connecting | State::Retrying { .. }) {
             return status;

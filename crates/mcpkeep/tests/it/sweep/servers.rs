@@ -10,7 +10,7 @@ use serde_json::json;
 use super::case::{Operation, Outcome, retire, settled};
 use super::grants::{assert_grant_is_whole, count_events};
 use crate::oauth::scene::{NAME, Scene, echo, link_of};
-use crate::world::{PATIENCE, Process, spec};
+use crate::world::{Process, TIMEOUT, spec};
 
 #[derive(Default)]
 pub struct Add {
@@ -106,7 +106,7 @@ impl Operation for Reconcile {
 
         // The grant of the detached server was kept.
         process.reconcile(self.before.clone()).await.unwrap();
-        process.wait_settled(PATIENCE).await.unwrap();
+        process.wait_settled(TIMEOUT).await.unwrap();
         assert_grant_is_whole(scene, process).await;
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use crate::oauth::scene::{NAME, Scene, echo};
-use crate::world::{PATIENCE, Process, World, spec};
+use crate::world::{Process, TIMEOUT, World, spec};
 
 const QUIET_SPELL: Duration = Duration::from_secs(120);
 
@@ -29,7 +29,7 @@ async fn state(process: &Process) -> &'static str {
 #[tokio::test(start_paused = true)]
 async fn a_quiet_agent_goes_idle_keeps_its_tools_and_connects_on_the_next_call() {
     let (_world, server, process) = connected().await;
-    assert!(process.wait_settled(PATIENCE).await.unwrap());
+    assert!(process.wait_settled(TIMEOUT).await.unwrap());
 
     let idle = process.wait_for_state(NAME, "idle").await;
     wait_until("the MCP session to end", || server.sessions() == 0).await;

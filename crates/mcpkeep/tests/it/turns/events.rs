@@ -8,12 +8,12 @@ use mcpkeep_testkit::{Reply, StoreCall};
 use serde_json::json;
 
 use super::stage::*;
-use crate::world::{PATIENCE, spec};
+use crate::world::{TIMEOUT, spec};
 
 /// Reads on until an update is wanted.
 async fn until(watch: &mut Watch, wanted: impl Fn(&Update) -> bool) {
     let reading = async { while !wanted(&watch.next().await.unwrap()) {} };
-    tokio::time::timeout(PATIENCE, reading).await.unwrap();
+    tokio::time::timeout(TIMEOUT, reading).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
@@ -108,7 +108,7 @@ async fn a_watch_gives_a_snapshot_and_then_the_changes_of_any_process() {
     stage.apply(&["new"]).await;
 
     let mut seen = Vec::new();
-    while let Ok(update) = tokio::time::timeout(PATIENCE, watch.next()).await {
+    while let Ok(update) = tokio::time::timeout(TIMEOUT, watch.next()).await {
         seen.push(match update.unwrap() {
             Update::Status(status) => format!("{} is {}", status.name, status.state),
             Update::Removed(name) => format!("{name} is gone"),
@@ -173,7 +173,7 @@ async fn a_watch_loses_nothing_to_a_store_fault_and_ends_with_its_manager() {
         }
     };
     assert_eq!(
-        tokio::time::timeout(PATIENCE, ending).await,
+        tokio::time::timeout(TIMEOUT, ending).await,
         Ok(Code::Closed)
     );
 }

@@ -6,7 +6,7 @@ use mcpkeep_testkit::{Reply, Request, StoreCall};
 use serde_json::json;
 
 use super::stage::*;
-use crate::world::{PATIENCE, World, spec};
+use crate::world::{TIMEOUT, World, spec};
 
 #[tokio::test(start_paused = true)]
 async fn attaching_and_detaching_are_told_with_fields_and_text_whoever_does_it() {
@@ -68,7 +68,7 @@ async fn a_long_backlog_comes_in_pages_with_none_lost_or_doubled() {
 async fn a_needed_sign_in_is_told_once_until_someone_asks_again() {
     let stage = Stage::new().await;
     let other = stage.world.open().await;
-    other.wait_settled(PATIENCE).await.unwrap();
+    other.wait_settled(TIMEOUT).await.unwrap();
     for _ in 0..3 {
         stage.apply(&["docs"]).await;
         stage.start_another_process().await;

@@ -5,7 +5,7 @@ use mcpkeep_testkit::Tool;
 use serde_json::json;
 
 use super::stage::*;
-use crate::world::PATIENCE;
+use crate::world::TIMEOUT;
 
 async fn pinned() -> Stage {
     let stage = Stage::new().await;
@@ -27,7 +27,7 @@ async fn a_changed_definition_is_one_event_however_many_processes_see_it() {
     let stage = Stage::new().await;
     stage.apply(&["notes"]).await;
     let other = stage.world.open().await;
-    other.wait_settled(PATIENCE).await.unwrap();
+    other.wait_settled(TIMEOUT).await.unwrap();
     stage.notes.wait_for_listeners(2).await;
 
     change(&stage, Tool::echo().description("Now does more")).await;
@@ -204,9 +204,9 @@ async fn each_kind_of_check_finds_a_change_that_was_not_announced() {
             .set_tools_silently([Tool::echo().description("Now does more")]);
 
         let status = match kind {
-            "check" => stage.check("notes", PATIENCE).await.unwrap(),
-            "recheck" => stage.recheck("notes", PATIENCE).await.unwrap(),
-            _ => stage.check_all(PATIENCE).await.unwrap().remove(0),
+            "check" => stage.check("notes", TIMEOUT).await.unwrap(),
+            "recheck" => stage.recheck("notes", TIMEOUT).await.unwrap(),
+            _ => stage.check_all(TIMEOUT).await.unwrap().remove(0),
         };
 
         assert_eq!(each(&json!(status.withheld), "name"), ["echo"], "{kind}");

@@ -12,7 +12,7 @@ use mcpkeep_testkit::{ServerBuilder, TestIssuer, TestServer, Tool, eventually};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::world::{PATIENCE, Process, World, spec};
+use crate::world::{Process, TIMEOUT, World, spec};
 
 pub const DAY: Duration = Duration::from_secs(24 * 3600);
 /// Longer than a link lives.
@@ -73,13 +73,13 @@ impl Stage {
     /// Reconciles, and waits for the first attempts.
     pub async fn turn(&self, desired: impl Into<ServerSet>) {
         self.reconcile(desired).await.unwrap();
-        assert!(self.wait_settled(PATIENCE).await.unwrap());
+        assert!(self.wait_settled(TIMEOUT).await.unwrap());
     }
 
     /// Waits for its first attempts.
     pub async fn start_another_process(&self) {
         let process = self.world.open().await;
-        assert!(process.wait_settled(PATIENCE).await.unwrap());
+        assert!(process.wait_settled(TIMEOUT).await.unwrap());
     }
 
     pub async fn apply(&self, names: &[&str]) {
@@ -266,9 +266,9 @@ pub fn assert_refused(result: &ToolResult, phrases: &[&str]) {
     assert_has(&result.text(), phrases);
 }
 
-type Question = (Elicitation, oneshot::Sender<ElicitationAnswer>);
+type ServerRequest = (Elicitation, oneshot::Sender<ElicitationAnswer>);
 
-struct Asker(mpsc::Sender<Question>);
+struct Asker(mpsc::Sender<ServerRequest>);
 
 #[async_trait]
 impl ElicitationHandler for Asker {
@@ -279,12 +279,12 @@ impl ElicitationHandler for Asker {
     }
 }
 
-pub struct Person(mpsc::Receiver<Question>);
+pub struct Person(mpsc::Receiver<ServerRequest>);
 
 impl Person {
     /// Waits to be asked, and gives the link and the way to answer.
     pub async fn asked(&mut self) -> (String, impl FnOnce(ElicitationAnswer) + use<>) {
-        let question = tokio::time::timeout(PATIENCE, self.0.recv()).await;
+        let question = tokio::time::timeout(TIMEOUT, self.0.recv()).await;
         let (question, reply) = question.expect("a question").unwrap();
         (question.url.unwrap(), |answer| reply.send(answer).unwrap())
     }

@@ -4,7 +4,7 @@ use mcpkeep::NoticeKind::{self, *};
 use mcpkeep_testkit::{Intercept, StoreCall, eventually};
 
 use super::stage::*;
-use crate::world::PATIENCE;
+use crate::world::TIMEOUT;
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -43,7 +43,7 @@ async fn apply(stage: &Stage, names: &[&str]) {
     if stage.reconcile(stage.set(names)).await.is_err() {
         stage.reconcile(stage.set(names)).await.unwrap();
     }
-    stage.wait_settled(PATIENCE).await.unwrap();
+    stage.wait_settled(TIMEOUT).await.unwrap();
 }
 
 async fn told_link(stage: &Stage) -> String {

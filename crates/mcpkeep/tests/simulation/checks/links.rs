@@ -4,7 +4,7 @@ use mcpkeep::{Clock, Code, Link, Result};
 
 use crate::cast::Slot;
 use crate::errand::{Answer, Errand, Task};
-use crate::faults::LONGEST_SKEW;
+use crate::faults::MAX_SKEW;
 use crate::simulation::Simulation;
 
 #[derive(Default)]
@@ -84,7 +84,7 @@ impl Simulation {
             return true;
         }
         let shown = &mut self.links.shown[callback.link];
-        let is_late = shown.link.expires_at().unwrap() + LONGEST_SKEW < self.clock.now();
+        let is_late = shown.link.expires_at().unwrap() + MAX_SKEW < self.clock.now();
         shown.is_over |= is_late && !shown.is_brought;
         shown.is_brought = true;
         shown.is_over
