@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::time::timeout;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Keeps a transcript of what is run, in which lines of stderr begin with `!`.
 pub struct Home {
@@ -88,6 +88,10 @@ impl Home {
             command.args(["-c", &format!(r#"{ulimits} && exec "$0" "$@""#), program]);
         }
         command.args(shlex::split(line).expect("balanced quotes"));
+        self.set_up(command)
+    }
+
+    fn set_up(&self, mut command: Command) -> Command {
         command
             .env_clear()
             .envs(&self.env)
@@ -115,6 +119,20 @@ impl Home {
         let finished = running.finish().await;
         self.record(line.as_ref(), &finished);
         finished
+    }
+
+    /// Runs at a terminal, where a person types `answer`. Both streams arrive as stdout.
+    #[cfg(target_os = "linux")]
+    pub async fn at_terminal(&self, answer: &str, line: &str) -> Finished {
+        let program = shlex::try_quote(env!("CARGO_BIN_EXE_mcpkeep")).unwrap();
+        let mut script = Command::new("script");
+        script.args(["--quiet", "--return", "--command"]);
+        script.args([&format!("{program} {line}"), "/dev/null"]);
+        let mut running = Running::new(self.set_up(script));
+        // It stays open, since its end would be typed too.
+        let mut keyboard = running.child.stdin.take().unwrap();
+        let _ = keyboard.write_all(format!("{answer}\n").as_bytes()).await;
+        running.finish().await
     }
 
     /// What a command that must succeed prints under `--json`. It stays out of the transcript.
@@ -227,7 +245,7 @@ impl Running {
     pub async fn says(&mut self, start: &str) -> String {
         loop {
             let mut line = String::new();
-            let read = timeout(PATIENCE, self.stderr.read_line(&mut line)).await;
+            let read = timeout(TIMEOUT, self.stderr.read_line(&mut line)).await;
             assert!(
                 matches!(read, Ok(Ok(1..))),
                 "never said `{start}`:\n{}",
@@ -248,7 +266,7 @@ impl Running {
     pub async fn prints(&mut self) -> String {
         let (stdout, mut line) = (self.child.stdout.as_mut().unwrap(), Vec::new());
         while line.last() != Some(&b'\n') {
-            line.push(timeout(PATIENCE, stdout.read_u8()).await.unwrap().unwrap());
+            line.push(timeout(TIMEOUT, stdout.read_u8()).await.unwrap().unwrap());
         }
         String::from_utf8(line).unwrap()
     }
@@ -282,7 +300,7 @@ impl Running {
                 self.stderr.read_to_string(&mut self.said)
             )
         };
-        let Ok((output, _)) = timeout(PATIENCE, both).await else {
+        let Ok((output, _)) = timeout(TIMEOUT, both).await else {
             panic!("it never ended:\n{}", self.said)
         };
         let output = output.unwrap();

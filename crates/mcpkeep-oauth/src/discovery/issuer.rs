@@ -1,20 +1,20 @@
 //! Finding the authorization server's metadata (RFC 8414, OpenID Connect Discovery).
 
 use mcpkeep_core::{Class, Code, Error, Result, parse_http_url, text};
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 use url::Url;
 
+use super::Target;
 use super::metadata::{self, Metadata};
 use super::resource::Protected;
 use super::search::{
     Found, Search, at_origin, nothing_found, require_secure, supplied_url, unsafe_metadata,
 };
 use crate::Provider;
-use crate::document::quote;
 use crate::provider::same_issuer;
 use crate::setting::ISSUER;
 
-const MOST_ISSUERS: usize = 4;
+const MAX_ISSUERS: usize = 4;
 const MARKS: &[&str] = &["token_endpoint"];
 
 pub(super) async fn find(
@@ -41,7 +41,7 @@ pub(super) async fn find(
     candidates.sort_by_key(|candidate| {
         !pinned.is_some_and(|pinned| same_issuer(pinned, candidate.issuer))
     });
-    candidates.truncate(MOST_ISSUERS);
+    candidates.truncate(MAX_ISSUERS);
     if candidates.is_empty() {
         // Some issuers are names and not addresses, and cannot be looked up.
         let elsewhere =
@@ -59,7 +59,7 @@ pub(super) async fn find(
         match candidate.look_up(search).await {
             Ok(Some(found)) => return Ok(found),
             Ok(None) => {}
-            Err(error) if error.class() == Class::Passing => return Err(error),
+            Err(error) if error.class() == Class::Transient => return Err(error),
             Err(error) => first_refusal = first_refusal.or(Some(error)),
         }
     }
@@ -77,7 +77,7 @@ pub(super) async fn find(
 /// An issuer whose metadata may exist.
 struct Candidate<'a> {
     issuer: &'a str,
-    reach: &'a Reach,
+    reach: &'a AddressPolicy,
     /// Whether the resource metadata named it.
     named: bool,
 }
@@ -97,7 +97,7 @@ impl Candidate<'_> {
             };
             // Some hosts answer every path with the metadata of their root, so a later place may
             // still have the right one.
-            if let Err(error) = require_issuer(&found, expected) {
+            if let Err(error) = require_issuer(&search.target, &found, expected) {
                 search.reject(&error);
                 mismatch = mismatch.or(Some(error));
                 continue;
@@ -128,7 +128,7 @@ async fn configured(search: &mut Search<'_>, url: Url) -> Result<(Provider, Meta
         .as_deref()
         .or(own_issuer)
         .unwrap_or(&fallback);
-    require_issuer(&found, expected).inspect_err(|error| search.reject(error))?;
+    require_issuer(&target, &found, expected).inspect_err(|error| search.reject(error))?;
     metadata::validate(search, found).await
 }
 
@@ -144,15 +144,15 @@ fn locations(issuer: &Url) -> Vec<Url> {
     paths.iter().map(|path| at_origin(issuer, path)).collect()
 }
 
-fn require_issuer(found: &Found, expected: &str) -> Result<()> {
+fn require_issuer(target: &Target<'_>, found: &Found, expected: &str) -> Result<()> {
     let place = text::display_url(&found.url);
     match found.document.text("issuer") {
         Some(issuer) if same_issuer(issuer, expected) => Ok(()),
         Some(issuer) => {
             let message = format!(
                 "the metadata at {place} names the issuer {}, not {}",
-                quote(issuer),
-                quote(expected)
+                target.quote(issuer),
+                target.quote(expected)
             );
             Err(Error::new(Code::UnsafeMetadata, message).with_hint(format!(
                 "if you trust that issuer for this server, pin it with {ISSUER}"

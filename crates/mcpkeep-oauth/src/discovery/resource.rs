@@ -1,12 +1,11 @@
 //! Protected resource metadata (RFC 9728).
 
 use mcpkeep_core::{Result, text};
-use mcpkeep_wire::http::{Challenge, Reach};
+use mcpkeep_wire::http::{AddressPolicy, Challenge};
 use url::{Position, Url};
 
 use super::Target;
 use super::search::{Found, Search, at_origin, supplied_url, unsafe_metadata};
-use crate::document::quote;
 use crate::scopes;
 use crate::setting::RESOURCE;
 
@@ -18,7 +17,7 @@ pub(super) struct Protected {
     pub issuers: Vec<String>,
     pub scopes: Vec<String>,
     /// What the issuers may reach.
-    pub reach: Reach,
+    pub reach: AddressPolicy,
 }
 
 pub(super) async fn find(
@@ -88,7 +87,7 @@ fn read(found: Found, target: &Target<'_>) -> Result<Protected> {
     if let (None, Some(claimed), false) = (&resource, claimed.first(), overruled) {
         let message = format!(
             "the resource metadata is for {}, not for {}",
-            quote(claimed),
+            target.quote(claimed),
             text::display_url(target.url)
         );
         let hint = format!(

@@ -7,11 +7,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Reach;
-use super::connection::Connection;
+use super::HttpRequest;
+use super::connection::{Connection, origin_of};
 
-pub(super) const MOST_IDLE_PER_ORIGIN: usize = 256;
-const MOST_IDLE: usize = 1024;
+pub(super) const MAX_IDLE_PER_ORIGIN: usize = 256;
+const MAX_IDLE: usize = 1024;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -32,8 +32,9 @@ struct Idle {
 }
 
 impl Pool {
-    /// An open connection whose peer is within `reach`, whatever reach it was made under.
-    pub fn take(&self, origin: &str, reach: &Reach) -> Option<Box<Connection>> {
+    /// An open connection that `request` may use.
+    pub fn take(&self, request: &HttpRequest) -> Option<Box<Connection>> {
+        let origin = origin_of(&request.url);
         loop {
             let Idle {
                 mut connection,
@@ -43,7 +44,7 @@ impl Pool {
                 let idle = state.idle.get_mut(origin)?;
                 let newest = idle
                     .iter()
-                    .rposition(|idle| idle.connection.peer.beyond(reach).is_none())?;
+                    .rposition(|idle| idle.connection.may_carry(request))?;
                 let taken = idle.remove(newest);
                 state.count -= 1;
                 taken
@@ -61,11 +62,11 @@ impl Pool {
         }
         let expires = Instant::now() + connection.idle_life;
         let mut state = self.0.lock();
-        if connection.generation != state.generation || state.count >= MOST_IDLE {
+        if connection.generation != state.generation || state.count >= MAX_IDLE {
             return;
         }
         let idle = state.idle.entry(connection.origin.clone()).or_default();
-        if idle.len() >= MOST_IDLE_PER_ORIGIN {
+        if idle.len() >= MAX_IDLE_PER_ORIGIN {
             return;
         }
         idle.push(Idle {

@@ -11,13 +11,17 @@ use super::zone::{Zone, unwrapped};
 
 /// A set of addresses. Public ones are always in it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Reach {
+pub struct AddressPolicy {
     zones: Zones,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     ranges: Vec<Range>,
+    /// Only a server's own spec can say this, so it is neither stored nor passed on to a URL that
+    /// the server supplies.
+    #[serde(skip)]
+    allow_http: bool,
 }
 
-impl Reach {
+impl AddressPolicy {
     /// Every address: for a spec whose author is trusted.
     pub fn any() -> Self {
         Self::of(Zones::ALL)
@@ -47,6 +51,12 @@ impl Reach {
     /// Public, private and loopback addresses.
     pub fn all_but_link_local() -> Self {
         Self::of(Zones::steered_from(Zone::Loopback))
+    }
+
+    /// Sets whether credentials may go to a public address over plain HTTP. By default they may not.
+    #[must_use]
+    pub fn allow_http(self, allow_http: bool) -> Self {
+        Self { allow_http, ..self }
     }
 
     /// The addresses that are in both.
@@ -80,11 +90,16 @@ impl Reach {
             })
     }
 
+    pub(super) fn allows_http(&self) -> bool {
+        self.allow_http
+    }
+
+    pub(super) fn is_unlimited(&self) -> bool {
+        self.zones == Zones::ALL
+    }
+
     pub(super) fn of(zones: Zones) -> Self {
-        Self {
-            zones,
-            ranges: Vec::new(),
-        }
+        Self::tidy(zones, Vec::new())
     }
 
     /// Drops the ranges that add nothing and orders the rest, so that equal rules compare equal.
@@ -92,7 +107,11 @@ impl Reach {
         ranges.retain(|range| range.zones.and(zones) != range.zones);
         ranges.sort();
         ranges.dedup();
-        Self { zones, ranges }
+        Self {
+            zones,
+            ranges,
+            allow_http: false,
+        }
     }
 }
 
@@ -107,7 +126,7 @@ pub(super) enum Peer {
 
 impl Peer {
     /// The zone that puts this peer out of reach, if any of its addresses is.
-    pub fn beyond(&self, reach: &Reach) -> Option<Zone> {
+    pub fn beyond(&self, reach: &AddressPolicy) -> Option<Zone> {
         match self {
             Self::Among(all) => all
                 .iter()
@@ -118,8 +137,15 @@ impl Peer {
         }
     }
 
+    pub fn may_be_public(&self) -> bool {
+        match self {
+            Self::Among(all) => all.iter().any(|&address| Zone::of(address) == Zone::Public),
+            Self::Guessed(zone) => *zone == Zone::Public,
+        }
+    }
+
     /// The address itself is left out of the error: it would map the network for whoever asked.
-    pub fn check(&self, url: &Url, reach: &Reach) -> Result<()> {
+    pub fn check(&self, url: &Url, reach: &AddressPolicy) -> Result<()> {
         let Some(zone) = self.beyond(reach) else {
             return Ok(());
         };

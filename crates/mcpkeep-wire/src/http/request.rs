@@ -8,7 +8,7 @@ use http::{HeaderMap, Method};
 use mcpkeep_core::{Error, text};
 use url::Url;
 
-use super::Reach;
+use super::AddressPolicy;
 
 /// One request, whole in memory.
 #[derive(Clone)]
@@ -22,7 +22,10 @@ pub struct HttpRequest {
     /// The body, which may be empty.
     pub body: Bytes,
     /// The addresses that it may go to.
-    pub reach: Reach,
+    pub reach: AddressPolicy,
+    /// Whether its headers or URL hold a credential. Over plain HTTP it then goes to a public
+    /// address only if `reach` allows that.
+    pub has_credentials: bool,
     /// Whether to follow redirects within the origin. If not, a redirect is the response.
     pub follow_redirects: bool,
     /// Asked once the connection stands, just before the first byte is written. On `false` nothing
@@ -32,16 +35,22 @@ pub struct HttpRequest {
 
 impl HttpRequest {
     /// A request with no headers or body, which follows redirects.
-    pub fn new(method: Method, url: Url, reach: Reach) -> Self {
+    pub fn new(method: Method, url: Url, reach: AddressPolicy) -> Self {
         Self {
             method,
             url,
             headers: HeaderMap::new(),
             body: Bytes::new(),
             reach,
+            has_credentials: false,
             follow_redirects: true,
             only_if: None,
         }
+    }
+
+    /// Whether it would show a credential to the networks on its way, and `reach` does not allow that.
+    pub fn must_stay_private(&self) -> bool {
+        self.has_credentials && self.url.scheme() == "http" && !self.reach.allows_http()
     }
 }
 

@@ -3,21 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method};
-use mcpkeep_core::{Code, Error, Secret, text};
+use mcpkeep_core::{Code, Error, Secret, sensitive, text};
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
 use tokio::time::timeout;
 use url::Url;
 
 use super::{Delivery, Fault};
-use crate::http::{Challenge, HttpRequest, HttpResponse, Reach};
+use crate::http::{AddressPolicy, Challenge, HttpRequest, HttpResponse};
 use crate::{Failure, Message, TokenSource, Wire};
 
 const ERROR_BODY_BYTES: usize = 1 << 20;
 /// For one request. More than one is made only when a token ran out on its way.
-const MOST_RENEWALS: usize = 3;
+const MAX_RENEWALS: usize = 3;
 const ERROR_BODY_DEADLINE: Duration = Duration::from_secs(5);
 
 /// What to do about a 401.
@@ -36,7 +39,8 @@ pub(crate) enum On401 {
 pub(crate) struct Endpoint {
     wire: Wire,
     pub url: Url,
-    reach: Reach,
+    url_has_credential: bool,
+    reach: AddressPolicy,
     headers: Mutex<Arc<HeaderMap>>,
     tokens: Option<Arc<dyn TokenSource>>,
     latest_token: Mutex<Option<Arc<Secret>>>,
@@ -46,12 +50,13 @@ impl Endpoint {
     pub fn new(
         wire: &Wire,
         url: Url,
-        reach: Reach,
+        reach: AddressPolicy,
         headers: HeaderMap,
         tokens: Option<Arc<dyn TokenSource>>,
     ) -> Self {
         Self {
             wire: wire.clone(),
+            url_has_credential: sensitive::url_has_credential(url.as_str()),
             url,
             reach,
             headers: Mutex::new(Arc::new(headers)),
@@ -68,6 +73,7 @@ impl Endpoint {
     pub fn request(&self, method: Method, url: &Url) -> HttpRequest {
         let mut request = HttpRequest::new(method, url.clone(), self.reach.clone());
         let configured = self.headers.lock().clone();
+        request.has_credentials = self.url_has_credential || !configured.is_empty();
         request.headers = HeaderMap::with_capacity(configured.len() + 8);
         for (name, value) in configured.iter() {
             request.headers.append(name, value.clone());
@@ -138,7 +144,7 @@ impl Endpoint {
         mut rejected: Fault,
         delivery: &Delivery,
     ) -> Result<HttpResponse, Fault> {
-        for _ in 0..MOST_RENEWALS {
+        for _ in 0..MAX_RENEWALS {
             let mut failure = *rejected.failure;
             let renewed = tokens.rejected(rejected.token.as_deref(), failure.challenge.as_ref());
             // These faults carry no status: the MCP session is not in question.
@@ -172,6 +178,7 @@ impl Endpoint {
     ) -> Result<HttpResponse, Fault> {
         if let Some(token) = &token {
             request.headers.insert(AUTHORIZATION, bearer(token)?);
+            request.has_credentials = true;
             *self.latest_token.lock() = Some(token.clone());
         }
         let (configured, gate) = (self.headers.lock().clone(), delivery.clone());
@@ -272,12 +279,24 @@ impl Endpoint {
                     .chain([&*value])
                     .map(Secret::from),
             );
+            secrets.extend(basic_password(&value));
         }
-        let raw_query = self.url.query().unwrap_or_default().split('&');
-        secrets.extend(raw_query.filter_map(|pair| Some(pair.split_once('=')?.1.into())));
+        for part in sensitive::in_url(self.url.as_str()) {
+            let decoded = percent_decode_str(part).decode_utf8_lossy();
+            secrets.extend([part, &decoded].map(Secret::from));
+        }
         secrets.extend(self.url.query_pairs().map(|(_, value)| (*value).into()));
         secrets
     }
+}
+
+/// The password in a `Basic` header, which a server may echo after decoding it.
+fn basic_password(header: &str) -> Option<Secret> {
+    let (scheme, encoded) = header.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("basic").then_some(())?;
+    let pair = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+    // Some services take an API key as the user, with no password.
+    Some(pair.trim_end_matches(':').splitn(2, ':').last()?.into())
 }
 
 fn bearer(token: &Secret) -> Result<HeaderValue, Error> {

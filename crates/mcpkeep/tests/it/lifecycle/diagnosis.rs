@@ -1,7 +1,7 @@
 //! `diagnose` names the step that fails, and disturbs nothing.
 
 use mcpkeep::{Agent, Code, Outcome};
-use mcpkeep_testkit::{Reply, StoreCall};
+use mcpkeep_testkit::{Reply, Request, StoreCall};
 
 use super::scene::*;
 
@@ -28,6 +28,7 @@ async fn a_healthy_server_passes_on_a_connection_that_is_then_closed() {
         let scene = Scene::new(shape).await;
         scene.ready().await.manager.shutdown().await;
         let process = scene.world.open().await;
+        let commits = process.store.count(StoreCall::is_commit);
 
         let steps = process.diagnose(NAME).await.unwrap().steps;
 
@@ -35,7 +36,7 @@ async fn a_healthy_server_passes_on_a_connection_that_is_then_closed() {
         assert!(steps.iter().all(|it| it.error.is_none()), "{steps:?}");
         assert_eq!(standing(&process.status(NAME).await.unwrap()).0, "idle");
         assert_eq!(scene.left_open(), 0);
-        assert_eq!(process.store.count(StoreCall::is_commit), 0);
+        assert_eq!(process.store.count(StoreCall::is_commit), commits);
     }
 }
 
@@ -67,4 +68,33 @@ async fn each_fault_of_a_local_server_is_found_at_its_own_step() {
     assert_stops_at(&process, "command", Code::CommandNotFound).await;
 
     assert_echoes(&process).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_is_out_of_reach_fails_at_its_own_step() {
+    let mut scene = Scene::new(Shape::Http).await;
+    scene.spec.trusted = false;
+    let process = scene.ready().await;
+
+    scene.world.network.set_name("docs.test", &["10.1.2.3"]);
+    assert_stops_at(&process, "address", Code::AddressBlocked).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn guessed_oauth_endpoints_never_pass() {
+    let mut scene = Scene::new(Shape::Http).await;
+    let is_mcp = |request: &Request| request.path == "/mcp";
+    scene.server.intercept(is_mcp).reply(Reply::status(401));
+    let process = scene.world.open().await;
+
+    // Registering has shown that the default endpoints are not there.
+    scene.add(&process).await;
+    assert_stops_at(&process, "discovery", Code::OAuthUnavailable).await;
+
+    // With a client of its own, nothing has tried them.
+    scene.spec.oauth.client_id = Some("mine".into());
+    scene.add(&process).await;
+    let steps = process.diagnose(NAME).await.unwrap().steps;
+    let discovery = steps.iter().find(|it| it.step == "discovery").unwrap();
+    assert_eq!(discovery.outcome, Outcome::Skipped, "{discovery:?}");
 }

@@ -6,7 +6,7 @@ use mcpkeep_testkit::{Reply, Request, StoreCall};
 use serde_json::json;
 
 use super::stage::*;
-use crate::world::{PATIENCE, World, spec};
+use crate::world::{TIMEOUT, World, spec};
 
 #[tokio::test(start_paused = true)]
 async fn attaching_and_detaching_are_told_with_fields_and_text_whoever_does_it() {
@@ -39,7 +39,8 @@ async fn a_cursor_reads_on_from_any_notice_in_any_process_and_only_for_its_agent
     for (index, seen) in all.iter().enumerate() {
         assert_eq!(restarted.notices(seen.id).await.unwrap(), all[index + 1..]);
     }
-    assert_eq!(restarted.notices(u64::MAX).await.unwrap(), []);
+    let never_given_out = restarted.notices(u64::MAX).await.unwrap_err();
+    assert_eq!(never_given_out.code(), Code::CursorLost);
     for (tenant, agent) in [("default", "other"), ("other", "default")] {
         let stranger = stage.manager.tenant(tenant).unwrap().agent(agent).unwrap();
         assert_eq!(told(&stranger).await, []);
@@ -67,7 +68,7 @@ async fn a_long_backlog_comes_in_pages_with_none_lost_or_doubled() {
 async fn a_needed_sign_in_is_told_once_until_someone_asks_again() {
     let stage = Stage::new().await;
     let other = stage.world.open().await;
-    other.wait_settled(PATIENCE).await.unwrap();
+    other.wait_settled(TIMEOUT).await.unwrap();
     for _ in 0..3 {
         stage.apply(&["docs"]).await;
         stage.start_another_process().await;
