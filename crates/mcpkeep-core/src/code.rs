@@ -1,20 +1,20 @@
-//! Every kind of failure, and the one table that says what can be done about each.
+//! Error codes, and the class that says what can fix each.
 
 use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// What can mend a failure.
+/// What can fix a failure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Class {
-    /// Time: it is tried again with backoff.
+    /// The failure is temporary, and is retried with backoff.
     Transient,
-    /// A person, by signing in or giving a token.
+    /// A person must sign in or give a token.
     SignIn,
-    /// Nothing that we can do: the server, its spec or the store has to change.
+    /// Retrying cannot help: the server, its spec or the store has to change.
     Final,
-    /// The caller, by asking for something else.
+    /// The caller must change its input.
     Input,
 }
 
@@ -34,7 +34,7 @@ macro_rules! codes {
                 match self { $($(Code::$code => $text,)*)* }
             }
 
-            /// What can mend it.
+            /// What can fix this failure.
             pub fn class(self) -> Class {
                 match self { $($(Code::$code => Class::$class,)*)* }
             }
@@ -84,7 +84,7 @@ codes! {
         SignedOut = "signed_out",
         /// The person refused at the provider.
         SignInDeclined = "sign_in_declined",
-        /// The sign-in was called off.
+        /// The sign-in was cancelled.
         SignInCancelled = "sign_in_cancelled",
         /// The link was not used in time.
         SignInExpired = "sign_in_expired",
@@ -168,7 +168,7 @@ codes! {
         NotTrusted = "not_trusted",
         /// The server answered a request with a JSON-RPC error.
         Rpc = "rpc_error",
-        /// The server asked a question that nobody here can answer.
+        /// The server sent a request, such as an elicitation, that nobody here can answer.
         InputRequired = "input_required",
         /// The call may or may not have run. It is never sent again.
         OutcomeUnknown = "outcome_unknown",

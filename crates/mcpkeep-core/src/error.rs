@@ -1,4 +1,4 @@
-//! The one error type.
+//! The error type of every mcpkeep crate.
 
 use std::error::Error as StdError;
 use std::fmt;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::hint::{AnyReader, Hint, Reader, Subject, Worded};
 use crate::{Class, Code};
 
-/// A result whose error is ours.
+/// A result that fails with [`Error`] by default.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, and the next step. It never holds a secret.
@@ -117,7 +117,7 @@ impl Error {
         &self.0.message
     }
 
-    /// What to do next, in words. [`Worded::worded`] puts it in a particular reader's.
+    /// What to do next, as text. [`Worded::worded`] rewrites it for a particular reader.
     pub fn hint(&self) -> Option<&str> {
         self.0.hint.as_deref()
     }
@@ -148,7 +148,7 @@ impl Worded for Error {
     }
 }
 
-/// Errors are equal if they say the same.
+/// Errors are compared by what they show, and not by their source.
 impl PartialEq for Error {
     fn eq(&self, other: &Self) -> bool {
         let (own, other) = (&self.0, &other.0);

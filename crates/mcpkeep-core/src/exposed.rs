@@ -8,43 +8,37 @@ const LEADING_LETTER: char = 'S';
 
 /// `{server}_{name}`, where that matches `[A-Za-z][A-Za-z0-9_-]*` and fits in `max_chars`.
 ///
-/// Otherwise it is mended and ends in a hash of the original. The result depends on the arguments
-/// alone, so a name never moves to another tool when a list changes. The server's name is never
+/// Any other name is sanitized and ends in a hash of the original. The result depends only on the
+/// arguments, so a name never moves to another tool when a list changes. The server's name is never
 /// shortened.
 pub fn exposed_name(server: &ServerName, name: &str, max_chars: usize) -> String {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
-    let mut mended = exposed_prefix(server);
+    let mut sanitized = exposed_prefix(server);
     let plain = format!("{server}_{name}");
-    if plain.starts_with(&mended)
+    if plain.starts_with(&sanitized)
         && plain.len() <= max_chars
         && name.chars().all(allowed)
         && !ends_in_hash(&plain)
     {
         return plain;
     }
-    let room = max_chars.saturating_sub(mended.len() + 1 + HASH_CHARS);
-    mended.extend(
-        name.chars()
-            .take(room)
-            .map(|c| if allowed(c) { c } else { '_' }),
-    );
-    mended.push('_');
-    mended.extend(digest([name]).chars().take(HASH_CHARS));
-    mended
+    let room = max_chars.saturating_sub(sanitized.len() + 1 + HASH_CHARS);
+    let safe = name.chars().map(|c| if allowed(c) { c } else { '_' });
+    sanitized.extend(safe.take(room));
+    sanitized.push('_');
+    sanitized.extend(digest([name]).chars().take(HASH_CHARS));
+    sanitized
 }
 
 /// What all of a server's exposed names start with.
 pub fn exposed_prefix(server: &ServerName) -> String {
-    match server
-        .as_str()
-        .starts_with(|c: char| c.is_ascii_alphabetic())
-    {
+    match server.as_str().starts_with(char::is_alphabetic) {
         true => format!("{server}_"),
         false => format!("{LEADING_LETTER}{server}_"),
     }
 }
 
-/// Such a name is hashed too, or it could be taken for another tool's mended name.
+/// A name that ends like a hash is hashed too, or it could collide with a sanitized name.
 fn ends_in_hash(name: &str) -> bool {
     let tail = name.rsplit('_').next().unwrap_or_default();
     tail.len() == HASH_CHARS && tail.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
@@ -54,11 +48,8 @@ fn ends_in_hash(name: &str) -> bool {
 pub fn server_of_exposed(exposed: &str) -> Option<&str> {
     let (server, _) = exposed.split_once('_')?;
     let unlettered = server.strip_prefix(LEADING_LETTER);
-    Some(
-        unlettered
-            .filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-            .unwrap_or(server),
-    )
+    let unlettered = unlettered.filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    Some(unlettered.unwrap_or(server))
 }
 
 #[cfg(test)]
@@ -77,10 +68,13 @@ mod tests {
     }
 
     #[test]
-    fn a_tool_cannot_take_the_mended_name_of_another() {
-        let mended = exposed("s", "a.b");
-        assert_ne!(mended, exposed("s", "a_b"));
-        assert_ne!(mended, exposed("s", mended.strip_prefix("s_").unwrap()));
+    fn a_tool_cannot_take_the_sanitized_name_of_another() {
+        let sanitized = exposed("s", "a.b");
+        assert_ne!(sanitized, exposed("s", "a_b"));
+        assert_ne!(
+            sanitized,
+            exposed("s", sanitized.strip_prefix("s_").unwrap())
+        );
     }
 
     proptest! {

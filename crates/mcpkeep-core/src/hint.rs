@@ -55,6 +55,8 @@ pub enum Part {
     /// A setting that only the operator has, named after its method on the manager's builder.
     /// Becomes a noun.
     Setting(Cow<'static, str>),
+    /// Advice that only the operator can follow, such as setting an environment variable.
+    ForOperator(String),
 }
 
 impl Part {
@@ -66,6 +68,11 @@ impl Part {
     /// A [`Part::Setting`].
     pub const fn setting(name: &'static str) -> Self {
         Self::Setting(Cow::Borrowed(name))
+    }
+
+    /// A [`Part::ForOperator`].
+    pub fn for_operator(text: impl Into<String>) -> Self {
+        Self::ForOperator(text.into())
     }
 }
 
@@ -137,7 +144,7 @@ impl Reader for AnyReader {
     }
 }
 
-/// One or more ways to deal with an error. A reader is told only those that are open to it.
+/// One or more ways to deal with an error. A reader is shown only those that it can follow.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hint(Vec<Vec<Part>>);
 
@@ -180,6 +187,8 @@ impl Hint {
             Part::Action(action) => reader.action(*action, subject),
             Part::Field(name) => reader.field(name),
             Part::Setting(name) => reader.setting(name),
+            // A reader that has one of the operator's settings is the operator.
+            Part::ForOperator(text) => reader.setting("root_certificates").map(|_| text.clone()),
         };
         let ways = self.0.iter().map(|way| way.iter().map(word).collect());
         let ways: Vec<String> = ways.filter_map(|way: Option<String>| way).collect();
@@ -238,11 +247,21 @@ mod tests {
     }
 
     #[test]
-    fn a_reader_is_told_only_the_ways_that_are_open_to_it() {
+    fn a_reader_is_told_only_the_alternatives_that_it_can_follow() {
         let operators = hint!["raise ", Part::setting("max_message_bytes")];
         let all = operators.clone().or(Action::Diagnose).or(Action::SignIn);
 
         assert_eq!(told(all.or("wait")), "press Connect on wiki; or wait");
         assert_eq!(told(operators), "ask whoever runs mcpkeep for you");
+    }
+
+    #[test]
+    fn only_the_operator_gets_advice_for_the_operator() {
+        let hint = hint!["wait"].or(Part::for_operator("set NO_PROXY"));
+        assert_eq!(
+            hint.text(&AnyReader, &Subject::default()),
+            "wait; or set NO_PROXY"
+        );
+        assert_eq!(told(hint), "wait");
     }
 }

@@ -10,11 +10,11 @@ use crate::text::excerpt;
 use crate::{Code, Error, Result};
 
 /// Leaves room in a 48-character tool name for the separator, a few letters and a hash.
-const MAX_SERVER_NAME: usize = 32;
-const MAX_LABEL: usize = 200;
+const MAX_NAME_BYTES: usize = 32;
+const MAX_LABEL_BYTES: usize = 200;
 
-/// Lowercase letters, digits and single hyphens. Having no underscore, it is an unambiguous prefix
-/// for its tools.
+/// A server's name: lowercase letters, digits and single hyphens. It has no underscore, so it is an
+/// unambiguous prefix for the server's tools.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(transparent)]
 pub struct ServerName(Arc<str>);
@@ -30,7 +30,7 @@ impl ServerName {
         if typed.contains("://") {
             let message = "a URL cannot name a server";
             return Err(Error::new(Code::InvalidName, message)
-                .with_hint("give a name first: `mcpkeep add NAME URL`"));
+                .with_hint("give a name first, and then the URL"));
         }
         let words = typed
             .split([' ', '-', '_', '.'])
@@ -44,10 +44,10 @@ impl ServerName {
         }
         match name.len() {
             0 => Err(refuse("it has no letters or digits")),
-            1..=MAX_SERVER_NAME if name == "mcp" => Err(refuse("our own tools use that prefix")),
-            1..=MAX_SERVER_NAME => Ok(Self(name.into())),
+            1..=MAX_NAME_BYTES if name == "mcp" => Err(refuse("our own tools use that prefix")),
+            1..=MAX_NAME_BYTES => Ok(Self(name.into())),
             _ => Err(refuse(&format!(
-                "it is longer than {MAX_SERVER_NAME} characters"
+                "it is longer than {MAX_NAME_BYTES} characters"
             ))),
         }
     }
@@ -74,13 +74,14 @@ impl fmt::Display for ServerName {
 pub fn check_label(what: &str, label: &str) -> Result<()> {
     let why = match label.len() {
         0 => "is empty",
-        1..=MAX_LABEL if label.contains(char::is_control) => "contains a control character",
-        1..=MAX_LABEL => return Ok(()),
+        1..=MAX_LABEL_BYTES if label.contains(char::is_control) => "contains a control character",
+        1..=MAX_LABEL_BYTES => return Ok(()),
         _ => "is too long",
     };
     Err(
-        Error::new(Code::InvalidName, format!("the {what} name {why}"))
-            .with_hint(format!("use from 1 to {MAX_LABEL} bytes of printable text")),
+        Error::new(Code::InvalidName, format!("the {what} name {why}")).with_hint(format!(
+            "use from 1 to {MAX_LABEL_BYTES} bytes of printable text"
+        )),
     )
 }
 

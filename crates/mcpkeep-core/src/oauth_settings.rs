@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
+use crate::hint::Part;
 use crate::spec::{invalid, parse_http_url};
-use crate::{Result, Secret};
+use crate::{Result, Secret, hint};
 
 /// Parameters that protect the sign-in, or that have a setting of their own.
 const RESERVED_PARAMS: &[&str] = &[
@@ -42,12 +43,12 @@ pub enum GrantType {
     ClientCredentials,
 }
 
-/// How a client proves itself at the token endpoint.
+/// How a client authenticates at the token endpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TokenAuthMethod {
-    /// A public client, which only names itself.
+    /// A public client, which sends only its id.
     None,
     /// The secret goes in an `Authorization: Basic` header.
     ClientSecretBasic,
@@ -57,7 +58,7 @@ pub enum TokenAuthMethod {
     PrivateKeyJwt,
 }
 
-/// Everything is optional: a server that follows the specification needs none of it.
+/// A server's OAuth options. A server that follows the specification needs none of them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -98,7 +99,7 @@ pub struct OAuthSettings {
     /// Go on, still with S256, when the metadata does not mention PKCE.
     #[serde(skip_serializing_if = "is_default")]
     pub assume_pkce: bool,
-    /// How the client proves itself, when the provider's word cannot be relied on.
+    /// How the client authenticates, for a provider whose metadata is wrong about that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token_auth_method: Option<TokenAuthMethod>,
     /// The `resource` to send, in place of the server's own.
@@ -130,15 +131,10 @@ impl OAuthSettings {
             ));
         }
         let in_scope_token = |b: u8| b.is_ascii_graphic() && !matches!(b, b'"' | b'\\');
-        if let Some(scope) = self
-            .scopes
-            .iter()
-            .find(|s| s.is_empty() || !s.bytes().all(in_scope_token))
-        {
-            return Err(invalid(
-                format!("{scope:?} is not a scope"),
-                "give each scope on its own",
-            ));
+        let is_malformed = |scope: &&String| scope.is_empty() || !scope.bytes().all(in_scope_token);
+        if let Some(scope) = self.scopes.iter().find(is_malformed) {
+            let message = format!("{scope:?} is not a scope");
+            return Err(invalid(message, "give each scope on its own"));
         }
         let reserved = |name: &&String| RESERVED_PARAMS.contains(&name.to_lowercase().as_str());
         if let Some(name) = self.extra_params.keys().find(reserved) {
@@ -153,47 +149,36 @@ impl OAuthSettings {
 
     fn validate_client(&self) -> Result<()> {
         let (has_secret, has_key) = (self.client_secret.is_some(), self.private_key.is_some());
-        let give_id = "give the id with --client-id (`oauth.client_id`)";
-        let give_proof = "give it with --client-secret-env or --private-key-env";
-        if self
-            .client_id
-            .as_ref()
-            .is_some_and(|id| id.trim().is_empty())
-        {
-            return Err(invalid("the client id is empty", give_id));
-        }
-        if has_secret && has_key {
-            return Err(invalid(
-                "the client has both a secret and a private key",
-                "keep one of them",
-            ));
-        }
-        if (has_secret || has_key) && self.client_id.is_none() {
-            return Err(invalid(
-                "there is a client secret or key, but no client id",
-                give_id,
-            ));
-        }
-        if self.grant_type == GrantType::ClientCredentials && !has_secret && !has_key {
-            return Err(invalid(
-                "client credentials need a client with a secret or key",
-                give_proof,
-            ));
-        }
+        let (has_id, has_proof) = (self.client_id.is_some(), has_secret || has_key);
+        let give_id = hint!["give the id with ", Part::field("oauth.client_id")];
+        let (secret, key) = ("oauth.client_secret", "oauth.private_key");
+        let give_proof = hint![
+            "give it with ",
+            Part::field(secret),
+            " or ",
+            Part::field(key)
+        ];
         let lacks_proof = match self.token_auth_method {
             Some(TokenAuthMethod::PrivateKeyJwt) => !has_key,
-            Some(TokenAuthMethod::ClientSecretBasic | TokenAuthMethod::ClientSecretPost) => {
-                self.client_id.is_some() && !has_secret
-            }
-            _ => false,
+            Some(TokenAuthMethod::None) | None => false,
+            Some(_) => has_id && !has_secret,
         };
-        if lacks_proof {
-            return Err(invalid(
-                "the token auth method needs a secret or key",
-                give_proof,
-            ));
-        }
-        Ok(())
+        let (message, hint) = if self.client_id.as_deref().map(str::trim) == Some("") {
+            ("the client id is empty", give_id)
+        } else if has_secret && has_key {
+            let message = "the client has both a secret and a private key";
+            (message, hint!["keep one of them"])
+        } else if has_proof && !has_id {
+            ("there is a client secret or key, but no client id", give_id)
+        } else if self.grant_type == GrantType::ClientCredentials && !has_proof {
+            let message = "client credentials need a client with a secret or key";
+            (message, give_proof)
+        } else if lacks_proof {
+            ("the token auth method needs a secret or key", give_proof)
+        } else {
+            return Ok(());
+        };
+        Err(invalid(message, hint))
     }
 
     fn validate_urls(&self) -> Result<()> {
@@ -218,11 +203,8 @@ impl OAuthSettings {
             let Some(text) = text.as_ref().filter(|text| !text.contains("${")) else {
                 continue;
             };
-            let url = parse_http_url(text).map_err(|error| {
-                error
-                    .context(what)
-                    .with_hint(format!("write it like {example}"))
-            })?;
+            let hint = format!("write it like {example}");
+            let url = parse_http_url(text).map_err(|error| error.context(what).with_hint(hint))?;
             if url.scheme() == "http" && !is_loopback(&url) {
                 return Err(invalid(
                     format!("{what} is plain HTTP"),

@@ -1,7 +1,7 @@
 //! Which words of a command line say what program runs, and which are that program's arguments.
 //!
-//! `npx -y a` and `npx -y b` have one command, but are two programs, and the secrets of one are
-//! not for the other. Where a launcher's options leave a doubt, more words count as the program.
+//! `npx -y a` and `npx -y b` share a command but are different programs, which must not get each
+//! other's secrets. If a launcher's option is ambiguous, it counts as part of the program.
 
 /// Commands that run the package, image, script or server that their arguments name.
 const LAUNCHERS: &str = "npx npm pnpm pnpx yarn bun bunx deno node nodejs tsx ts-node \
@@ -13,14 +13,14 @@ const LAUNCHERS: &str = "npx npm pnpm pnpx yarn bun bunx deno node nodejs tsx ts
 const OPAQUE_LAUNCHERS: &str = "ssh kubectl wsl powershell pwsh conda mamba micromamba mise asdf \
     nix direnv op doppler timeout supergateway";
 const CONTAINER_LAUNCHERS: &str = "docker podman nerdctl";
-/// A launcher's words that take no value, and have no say in what runs.
+/// A launcher's arguments that take no value and do not affect which program runs.
 const FILLERS: &str = "run dlx x tool /c /d /s -- -y --yes -q --quiet --silent --rm -A";
 const CONTAINER_FILLERS: &str = "-i -t -it --interactive --init";
 /// A launcher's other subcommands, which are not yet the program's name.
 const SUBCOMMANDS: &str = "exec task serve workspace run-script dev shell";
 /// A launcher's options that the program's own name follows.
 const PROGRAM_OPTIONS: &str = "-m -jar";
-/// Options of `docker run` whose values have no say in which image runs.
+/// Options of `docker run` whose values do not affect which image runs.
 const CONTAINER_OPTIONS: &str = "-e --env -v --volume --mount -p --publish -w --workdir --name \
     --network -m --memory --cpus --pull -u --user";
 

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::hint::Action;
 use crate::text::excerpt;
-use crate::{Code, Error, Result, ServerName, ServerSpec, Source};
+use crate::{Code, Error, Result, ServerName, ServerSpec, Source, hint};
 
 const MAX_ENTRIES_NAMED: usize = 50;
 
@@ -23,12 +24,13 @@ pub struct Diff {
     pub added: Vec<ServerName>,
     /// Desired in another form than the present one.
     pub changed: Vec<ServerName>,
-    /// Present, ours to detach, and not desired.
+    /// Present, managed by this reconcile, and not desired.
     pub removed: Vec<ServerName>,
 }
 
-/// Without `prune`, servers that a person or the model added are left alone, and their names are
-/// not available. With it they are detached, or taken over.
+/// Compares the present servers with the desired ones. Without `prune`, a server that a person or
+/// the model added is left alone, and using its name is an error. With `prune` it is removed or
+/// taken over.
 pub fn diff(
     present: &BTreeMap<ServerName, Present>,
     desired: &BTreeMap<ServerName, ServerSpec>,
@@ -40,10 +42,9 @@ pub fn diff(
         match present.get(name) {
             None => diff.added.push(name.clone()),
             Some(server) if !is_ours(server) => {
-                let how = if server.source == Source::Catalog {
-                    "enabled from the catalog"
-                } else {
-                    "added manually"
+                let how = match server.source {
+                    Source::Catalog => "enabled from the catalog",
+                    _ => "added manually",
                 };
                 clashes.push((name.to_string(), format!("a server of that name was {how}")));
             }
@@ -56,17 +57,15 @@ pub fn diff(
         .iter()
         .filter(|(name, server)| is_ours(server) && !desired.contains_key(*name));
     diff.removed = undesired.map(|(name, _)| name.clone()).collect();
-    match refusal(Code::ServerExists, &clashes) {
-        Some(error) => Err(error
-            .with_hint("rename the entry, remove that server, or pass --prune to take it over")),
-        None => Ok(diff),
-    }
+    let hint = hint!["rename the entry, or remove that server"]
+        .or(hint![Action::Prune, " to take it over"]);
+    refusal(Code::ServerExists, &clashes).map_or(Ok(diff), |error| Err(error.with_hint(hint)))
 }
 
 /// One error that names each bad entry and what is wrong with it, if there are any.
 pub fn refusal(code: Code, entries: &[(String, String)]) -> Option<Error> {
     let line = |(name, why): &(String, String)| {
-        // A URL that stands in a name's place may have a key in it.
+        // Someone may have given a URL as the name, and a URL may contain a key.
         let name = name.split(['?', '#']).next().unwrap_or_default();
         let name = name
             .rsplit('@')

@@ -36,7 +36,7 @@ pub fn redact<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> Str
     shown + &text[done..]
 }
 
-/// The texts that give a secret away, apart from escaped ones. A short value has none.
+/// The encodings of a secret to search for, apart from escapes. A short value has none.
 pub fn spellings(secret: &str) -> Vec<String> {
     if secret.len() < MIN_SECRET_BYTES {
         return Vec::new();

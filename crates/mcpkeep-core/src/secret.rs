@@ -30,7 +30,7 @@ impl From<&str> for Secret {
     }
 }
 
-/// Not in constant time: this tells our own secrets apart, and authenticates nobody.
+/// Not constant-time, so it must not be used to authenticate a caller.
 impl PartialEq for Secret {
     fn eq(&self, other: &Self) -> bool {
         self.expose() == other.expose()

@@ -1,4 +1,4 @@
-//! What a person wants of one server.
+//! A server's configuration, and its validation.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use wildmatch::WildMatch;
 
+use crate::hint::{Hint, Part};
 use crate::oauth_settings::is_default;
 use crate::program::program_words;
 use crate::text::{display_url, display_url_text, excerpt};
-use crate::{Code, Error, OAuthSettings, Result, Secret, check_label};
+use crate::{Code, Error, OAuthSettings, Result, Secret, check_label, hint};
 
 /// Headers that frame a request, or that the protocol sets.
 const RESERVED_HEADERS: &[&str] = &[
@@ -158,7 +159,7 @@ impl ServerSpec {
         }
     }
 
-    /// Vouches for the spec's author. Never do this for a spec that a remote user wrote.
+    /// Marks the spec's author as trusted. Never do this for a spec that a remote user wrote.
     #[must_use]
     pub fn trusted(mut self) -> Self {
         self.trusted = true;
@@ -194,10 +195,8 @@ impl ServerSpec {
     /// How long connecting may take. A launcher may first have to download the server.
     #[doc(hidden)]
     pub fn startup_deadline(&self) -> Duration {
-        seconds_or(
-            self.startup_timeout,
-            if self.command.is_some() { 180 } else { 30 },
-        )
+        let default = if self.command.is_some() { 180 } else { 30 };
+        seconds_or(self.startup_timeout, default)
     }
 
     /// Whether the spec brings its own `Authorization` header, which rules out signing in.
@@ -230,34 +229,24 @@ impl ServerSpec {
     /// Checks all that can be checked without resolving a `${VAR}`.
     pub fn validate(&self) -> Result<()> {
         match (&self.url, &self.command, &self.in_process) {
-            (Some(url), None, None) => self.validate_remote(url)?,
-            (None, Some(command), None) => self.validate_local(command)?,
-            (None, None, Some(name)) => check_label("in-process server", name)?,
-            (None, None, None) => {
-                return Err(invalid(
-                    "the server has no URL or command",
-                    "give one of them",
-                ));
-            }
-            _ => {
-                return Err(invalid(
-                    "the server has both a URL and a command",
-                    "keep one of them",
-                ));
-            }
-        }
+            (Some(url), None, None) => self.validate_remote(url),
+            (None, Some(command), None) => self.validate_local(command),
+            (None, None, Some(name)) => check_label("in-process server", name),
+            (None, None, None) => Err(invalid(
+                "the server has no URL or command",
+                "give one of them",
+            )),
+            _ => Err(invalid(
+                "the server has both a URL and a command",
+                "keep one of them",
+            )),
+        }?;
         self.refuse_misplaced_options()?;
         let in_range = |seconds: &f64| *seconds > 0.0 && *seconds <= MAX_TIMEOUT_SECONDS;
-        if !self
-            .timeout
-            .iter()
-            .chain(&self.startup_timeout)
-            .all(in_range)
-        {
-            return Err(invalid(
-                "a time-out is out of range",
-                "give seconds, above 0 and at most 86400",
-            ));
+        let mut timeouts = self.timeout.iter().chain(&self.startup_timeout);
+        if !timeouts.all(in_range) {
+            let hint = "give seconds, above 0 and at most 86400";
+            return Err(invalid("a time-out is out of range", hint));
         }
         Ok(())
     }
@@ -269,7 +258,7 @@ impl ServerSpec {
         for (name, value) in &self.headers {
             let shown = excerpt(name, 40);
             let Ok(parsed) = HeaderName::try_from(name) else {
-                // What stands in the name's place may be a misplaced secret, so it is not shown.
+                // An invalid name may be a misplaced secret, so it is not shown.
                 return Err(invalid(
                     "a header's name is not valid",
                     "write a header as 'Name: value'",
@@ -303,25 +292,20 @@ impl ServerSpec {
         if command.trim().is_empty() {
             return Err(invalid("the command is empty", "name the program to run"));
         }
-        if self
-            .env
-            .keys()
-            .any(|name| name.is_empty() || name.contains(['=', '\0']))
-        {
-            return Err(invalid(
-                "an environment variable's name is not valid",
-                "write it as NAME=value",
-            ));
+        let is_bad_name = |name: &String| name.is_empty() || name.contains(['=', '\0']);
+        if self.env.keys().any(is_bad_name) {
+            let message = "an environment variable's name is not valid";
+            return Err(invalid(message, "write it as NAME=value"));
         }
         let values = self.env.values().map(Secret::expose);
-        let mut texts = values
-            .chain(self.args.iter().chain(&self.cwd).map(String::as_str))
-            .chain([command]);
-        if texts.any(|text| text.contains('\0')) {
-            return Err(invalid(
-                "the command or its environment contains a NUL byte",
-                "take it out",
-            ));
+        let words = self.args.iter().chain(&self.cwd).map(String::as_str);
+        if values
+            .chain(words)
+            .chain([command])
+            .any(|text| text.contains('\0'))
+        {
+            let message = "the command or its environment contains a NUL byte";
+            return Err(invalid(message, "take it out"));
         }
         Ok(())
     }
@@ -367,7 +351,7 @@ fn seconds_or(seconds: Option<f64>, default: u64) -> Duration {
     given.unwrap_or(Duration::from_secs(default))
 }
 
-pub(crate) fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Error {
+pub(crate) fn invalid(message: impl Into<String>, hint: impl Into<Hint>) -> Error {
     Error::new(Code::InvalidSpec, message).with_hint(hint)
 }
 
@@ -378,29 +362,23 @@ pub fn parse_http_url(text: &str) -> Result<Url> {
     let without_user = bare.rsplit('@').next().unwrap_or_default();
     let shown = excerpt(&display_url_text(without_user), 100);
     let example = "write it like https://mcp.example.com/mcp";
+    let refuse = |why: &str| invalid(format!("`{shown}` is not {why}"), example);
     if !text.contains("://") {
-        let hint = format!("{example}; a local server's command goes after `--`");
-        return Err(invalid(
-            format!("`{shown}` is not a URL: it has no scheme"),
-            hint,
-        ));
+        let as_command = hint!["give a local server's program as ", Part::field("command")];
+        return Err(refuse("a URL: it has no scheme").with_hint(hint![example].or(as_command)));
     }
-    let url = Url::parse(text)
-        .map_err(|why| invalid(format!("`{shown}` is not a URL: {why}"), example))?;
+    let url = Url::parse(text).map_err(|why| refuse(&format!("a URL: {why}")))?;
     if !matches!(url.scheme(), "http" | "https") {
-        return Err(invalid(
-            format!("`{shown}` is not an HTTP or HTTPS URL"),
-            example,
-        ));
+        return Err(refuse("an HTTP or HTTPS URL"));
     }
     if text.contains(char::is_whitespace) {
-        return Err(invalid(
-            format!("`{shown}` is not a URL: it contains a space"),
-            example,
-        ));
+        return Err(refuse("a URL: it contains a space"));
     }
     if !url.username().is_empty() || url.password().is_some() {
-        let hint = "send them as a header: --header 'Authorization: Basic …'";
+        let hint = hint![
+            "send them as 'Authorization: Basic …' with ",
+            Part::field("headers")
+        ];
         return Err(invalid("the URL contains a user name or password", hint));
     }
     Ok(url)

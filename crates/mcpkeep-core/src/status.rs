@@ -1,4 +1,4 @@
-//! Where a server stands, as every view shows it.
+//! A server's status, as the command line, the API and the page show it.
 
 use std::fmt;
 
@@ -38,7 +38,7 @@ impl Link {
         self.expires_at
     }
 
-    /// Whether it ends at this machine, so that a browser elsewhere must have its redirect pasted.
+    /// Whether the redirect goes to this machine. From a browser elsewhere, it must be pasted.
     pub fn returns_to_loopback(&self) -> bool {
         self.returns_to_loopback
     }
@@ -59,15 +59,15 @@ pub enum State {
         /// The revision in use, as a date.
         protocol_version: &'static str,
     },
-    /// A person must act.
+    /// A person must sign in or give a token.
     #[non_exhaustive]
     NeedsAuth {
-        /// Why.
+        /// Why a sign-in is needed.
         error: Error,
         /// Present while one can be redeemed. Asking again makes a new one.
         link: Option<Link>,
     },
-    /// A passing failure, tried again without end.
+    /// A temporary failure, which is retried indefinitely.
     #[non_exhaustive]
     Retrying {
         /// The last failure.
@@ -130,21 +130,14 @@ impl State {
     /// The same state with its error reworded.
     #[doc(hidden)]
     #[must_use]
-    pub fn map_error(self, reword: impl FnOnce(Error) -> Error) -> Self {
-        match self {
-            Self::NeedsAuth { error, link } => Self::NeedsAuth {
-                error: reword(error),
-                link,
-            },
-            Self::Retrying { error, at } => Self::Retrying {
-                error: reword(error),
-                at,
-            },
-            Self::Failed { error } => Self::Failed {
-                error: reword(error),
-            },
-            other => other,
+    pub fn map_error(mut self, reword: impl FnOnce(Error) -> Error) -> Self {
+        if let Self::NeedsAuth { error, .. }
+        | Self::Retrying { error, .. }
+        | Self::Failed { error } = &mut self
+        {
+            *error = reword(error.clone());
         }
+        self
     }
 }
 
@@ -162,7 +155,7 @@ pub enum Source {
     /// A person or program added it.
     #[default]
     Manual,
-    /// A reconcile did.
+    /// A reconcile added it.
     Applied,
     /// The model enabled it.
     Catalog,
@@ -174,7 +167,7 @@ pub enum Source {
 pub struct Withheld {
     /// Its name, as far as that could be read.
     pub name: String,
-    /// Why.
+    /// Why it is withheld.
     pub reason: String,
 }
 
@@ -204,7 +197,7 @@ pub struct Status {
     pub source: Source,
     /// Whether only the operator may change it.
     pub managed: bool,
-    /// Where it stands.
+    /// Its state.
     pub state: State,
     /// When it entered that state.
     pub since: Timestamp,
@@ -212,7 +205,7 @@ pub struct Status {
     pub checked_at: Option<Timestamp>,
     /// Whether it has a grant or a pasted token that the server has not rejected.
     pub signed_in: bool,
-    /// How many tools it offers, remembered ones included.
+    /// How many tools it offers, cached ones included.
     pub tool_count: usize,
     /// The revision that it last spoke.
     pub protocol_version: Option<&'static str>,
@@ -246,7 +239,7 @@ impl Status {
         }
     }
 
-    /// Serialises with this link in place of the state's own, for a sign-in that is by choice.
+    /// Serialises with `link` in place of the state's own, for an optional sign-in.
     #[doc(hidden)]
     pub fn serialize_with_link<S: Serializer>(
         &self,

@@ -12,7 +12,7 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
     let words = text
         .split_whitespace()
         .flat_map(|word| " ".chars().chain(word.chars()));
-    let mut chars = words.skip(1).map(defuse);
+    let mut chars = words.skip(1).map(sanitize);
     let mut line: String = chars.by_ref().take(max_chars).collect();
     if chars.next().is_some() {
         line.pop();
@@ -23,20 +23,12 @@ pub fn excerpt(text: &str, max_chars: usize) -> String {
 
 /// The text with its lines and tabs, and nothing else that a terminal would act on.
 pub fn printable(text: &str) -> String {
-    let keep_layout = |c| {
-        if matches!(c, '\n' | '\t') {
-            c
-        } else {
-            defuse(c)
-        }
-    };
-    text.replace("\r\n", "\n")
-        .chars()
-        .map(keep_layout)
-        .collect()
+    let keep_layout = |c| if "\n\t".contains(c) { c } else { sanitize(c) };
+    let text = text.replace("\r\n", "\n");
+    text.chars().map(keep_layout).collect()
 }
 
-fn defuse(c: char) -> char {
+fn sanitize(c: char) -> char {
     let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if c.is_control() || reorders_text {
         char::REPLACEMENT_CHARACTER
@@ -63,22 +55,17 @@ pub fn display_url_text(text: &str) -> String {
     let path: Vec<_> = sensitive::path_segments(path)
         .map(|(segment, is_secret)| if is_secret { HIDDEN } else { segment })
         .collect();
-    let (path, query) = (path.join("/"), hidden_query(query));
+    let (path, query) = (path.join("/"), query.map(hidden_query).unwrap_or_default());
     excerpt(&format!("{scheme}{host}{path}{query}"), 500)
 }
 
-fn hidden_query(query: Option<&str>) -> String {
-    let Some(query) = query else {
-        return String::new();
-    };
+fn hidden_query(query: &str) -> String {
     let hide = |pair: &str| match pair.split_once('=') {
         Some((name, _)) => format!("{name}={HIDDEN}"),
         None => HIDDEN.to_owned(),
     };
-    format!(
-        "?{}",
-        query.split('&').map(hide).collect::<Vec<_>>().join("&")
-    )
+    let pairs: Vec<_> = query.split('&').map(hide).collect();
+    format!("?{}", pairs.join("&"))
 }
 
 /// The candidate that `typed` was most likely meant to be, if any is close.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::hint::Part;
 use crate::text::excerpt;
 use crate::{Code, Error, Result, Secret, ServerSpec};
 
@@ -42,13 +43,9 @@ impl Variables {
         }
         let value = (self.0)(name).filter(|value| !value.is_empty() || default.is_none());
         value.or(default.map(str::to_owned)).ok_or_else(|| {
-            Error::new(
-                Code::VariableUnset,
-                format!("the variable {shown} is not set"),
-            )
-            .with_hint(format!(
-                "set {shown} in the environment that mcpkeep runs in"
-            ))
+            let message = format!("the variable {shown} is not set");
+            let hint = format!("set {shown} in the environment that mcpkeep runs in");
+            Error::new(Code::VariableUnset, message).with_hint(Part::for_operator(hint))
         })
     }
 

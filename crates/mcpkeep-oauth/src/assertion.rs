@@ -1,13 +1,13 @@
-//! Proving who we are with a signed JWT (RFC 7523).
+//! Client authentication with a signed JWT (RFC 7523).
 
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
-use mcpkeep_core::{Code, Error, OAuthSettings, Result, Secret};
+use mcpkeep_core::{Code, Error, OAuthSettings, Result, Secret, hint};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Context;
 use crate::document::quote;
-use crate::setting::{PRIVATE_KEY, SIGNING_ALGORITHM};
+use crate::hints::{PRIVATE_KEY, SIGNING_ALGORITHM};
 
 const LIFE_SECONDS: i64 = 300;
 /// One for each kind of key. A key signs with exactly one of them.
@@ -39,8 +39,8 @@ impl PrivateKey {
         self.sign(&json!({})).map(drop)
     }
 
-    /// An assertion for one request. Its audience is the issuer and not an endpoint, since metadata
-    /// can claim another provider's endpoint as its own and then replay what it is sent.
+    /// An assertion for one request. Malicious metadata could name another provider's endpoint and
+    /// replay the assertion there, so its audience is the issuer and not an endpoint.
     pub(crate) fn assertion(&self, cx: &Context, client_id: &str, issuer: &str) -> Result<Secret> {
         let now = cx.clock.now().as_second();
         self.sign(&json!({
@@ -69,8 +69,10 @@ impl PrivateKey {
                 .ok_or_else(unreadable);
         };
         name.parse().ok().and_then(sign).ok_or_else(|| {
-            Error::new(Code::InvalidSpec, format!("the private key cannot sign with {}", quote(name)))
-                .with_hint(format!("leave out {SIGNING_ALGORITHM}, or name one that fits the key, such as RS256, PS256 or ES256"))
+            let message = format!("the private key cannot sign with {}", quote(name));
+            let hint = hint!["leave out ", SIGNING_ALGORITHM]
+                .or("name one that fits the key, such as RS256, PS256 or ES256");
+            Error::new(Code::InvalidSpec, message).with_hint(hint)
         })
     }
 
@@ -90,7 +92,7 @@ impl PrivateKey {
 }
 
 fn unreadable() -> Error {
-    Error::new(Code::InvalidSpec, "the private key cannot be used").with_hint(format!(
-        "{PRIVATE_KEY} takes an RSA, P-256, P-384 or Ed25519 key in PEM, as `openssl pkcs8 -topk8 -nocrypt` writes it"
-    ))
+    let formats = " takes an RSA, P-256, P-384 or Ed25519 key in PEM, as `openssl pkcs8 -topk8 -nocrypt` writes it";
+    Error::new(Code::InvalidSpec, "the private key cannot be used")
+        .with_hint(hint![PRIVATE_KEY, formats])
 }

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use mcpkeep_core::{OAuthSettings, Result, Secret};
+use mcpkeep_core::{OAuthSettings, Result, Secret, text};
 use sha2::{Digest, Sha256};
 use url::Url;
 
@@ -23,11 +23,7 @@ pub struct Authorization {
 
 impl std::fmt::Debug for Authorization {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "Authorization({})",
-            mcpkeep_core::text::display_url(&self.url)
-        )
+        write!(f, "Authorization({})", text::display_url(&self.url))
     }
 }
 
@@ -40,12 +36,9 @@ pub fn authorize(
     redirect_uri: &str,
     scopes: &[String],
 ) -> Result<Authorization> {
-    let endpoint = discovered
-        .provider
-        .authorization_endpoint
-        .as_ref()
-        .ok_or_else(no_sign_in)?;
-    let (state, verifier) = (cx.unguessable(), cx.unguessable());
+    let endpoint = discovered.provider.authorization_endpoint.as_ref();
+    let endpoint = endpoint.ok_or_else(no_sign_in)?;
+    let (state, verifier) = (cx.random_secret(), cx.random_secret());
     let challenge = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(verifier.expose()));
     let scope = scopes.join(" ");
 
@@ -58,12 +51,9 @@ pub fn authorize(
         ("code_challenge_method", "S256"),
     ];
     params.extend((!scope.is_empty()).then_some(("scope", scope.as_str())));
-    params.extend(
-        discovered
-            .resource
-            .as_deref()
-            .map(|resource| ("resource", resource)),
-    );
+    if let Some(resource) = &discovered.resource {
+        params.push(("resource", resource));
+    }
 
     // OpenID Connect has a provider ignore `offline_access` unless consent is asked for.
     let offline =

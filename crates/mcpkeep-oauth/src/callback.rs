@@ -6,12 +6,12 @@ use mcpkeep_core::{Code, Error, Result, Secret};
 use url::form_urlencoded;
 
 use crate::document::{describe, quote};
-use crate::{Provider, setting};
+use crate::{Provider, hints};
 
-const MAX_CALLBACK: usize = 32 * 1024;
+const MAX_CALLBACK_BYTES: usize = 32 * 1024;
 const PARAMS: [&str; 5] = ["code", "error", "error_description", "iss", "state"];
 
-/// An authorization response that nobody has vouched for yet.
+/// An authorization response that has not been verified yet.
 #[derive(Clone)]
 pub struct Callback {
     state: Secret,
@@ -41,7 +41,7 @@ impl Callback {
     /// Reads a whole URL or a bare query. Quotes around it, line breaks in it and a shell's
     /// backslashes are ignored.
     pub fn parse(pasted: &str) -> Result<Self> {
-        if pasted.len() > MAX_CALLBACK {
+        if pasted.len() > MAX_CALLBACK_BYTES {
             return Err(malformed("is too long"));
         }
         let cleaned = pasted.replace(|c: char| c.is_whitespace() || c == '\\', "");
@@ -85,7 +85,7 @@ impl Callback {
         })
     }
 
-    /// Names the attempt that this claims to answer.
+    /// The `state` parameter, which identifies the sign-in attempt.
     pub fn state(&self) -> &str {
         self.state.expose()
     }
@@ -113,21 +113,12 @@ impl Callback {
             Claim::Error { error, description } => (error.as_str(), description.as_deref()),
         };
         let reason = describe(error, description, &[self.state()]);
-        let refusal = match error {
-            "access_denied" => Error::new(
-                Code::SignInDeclined,
-                format!("the sign-in was declined: {reason}"),
-            ),
-            _ => Error::new(
-                Code::SignInFailed,
-                format!("the provider refused the sign-in: {reason}"),
-            ),
+        let (code, what) = match error {
+            "access_denied" => (Code::SignInDeclined, "the sign-in was declined"),
+            _ => (Code::SignInFailed, "the provider refused the sign-in"),
         };
-        Answer::Refused(
-            setting::hint_for(error)
-                .into_iter()
-                .fold(refusal, Error::with_hint),
-        )
+        let (error, hint) = (Error::new(code, reason), hints::hint_for(error));
+        Answer::Refused(hint.into_iter().fold(error.context(what), Error::with_hint))
     }
 }
 

@@ -1,11 +1,11 @@
-//! Who we are to a provider.
+//! The OAuth client that mcpkeep acts as.
 
-use mcpkeep_core::{Code, Error, OAuthSettings, Result, Secret, Timestamp, TokenAuthMethod};
+use mcpkeep_core::{Code, Error, OAuthSettings, Result, Secret, Timestamp, TokenAuthMethod, hint};
 use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::setting::CLIENT_METADATA_URL;
+use crate::hints::CLIENT_METADATA_URL;
 use crate::{Discovered, PrivateKey};
 
 /// The ways to present a secret. Every provider must take the first.
@@ -23,7 +23,7 @@ pub struct Client {
     pub secret: Option<Secret>,
     /// For `private_key_jwt`.
     pub private_key: Option<PrivateKey>,
-    /// How it proves itself.
+    /// How it authenticates at the token endpoint.
     pub method: TokenAuthMethod,
     /// When a registration has to be made again.
     pub secret_expires_at: Option<Timestamp>,
@@ -44,8 +44,8 @@ pub enum ClientOrigin {
 }
 
 impl Client {
-    /// Lets a stored, configured client follow a rotated secret or key. Any other client, and one
-    /// whose id is no longer the configured one, stays as it is.
+    /// Gives a stored client the secret or key that is now configured for its id. A client that was
+    /// not configured, or has another id, stays as it is.
     pub fn update_credentials(&mut self, settings: &OAuthSettings) {
         if self.origin == ClientOrigin::Configured && settings.client_id.as_ref() == Some(&self.id)
         {
@@ -94,31 +94,22 @@ impl Client {
 /// provider takes those. A key that cannot sign is an error now, before anyone signs in.
 pub fn known_client(discovered: &Discovered, settings: &OAuthSettings) -> Result<Option<Client>> {
     if let Some(id) = &settings.client_id {
-        let client = Client::configured(
-            id,
-            settings,
-            discovered.metadata.first_auth_method(SECRET_METHODS),
-        );
-        if let Some(key) = &client.private_key {
-            key.check()?;
-        }
+        let method = discovered.metadata.first_auth_method(SECRET_METHODS);
+        let client = Client::configured(id, settings, method);
+        client.private_key.iter().try_for_each(PrivateKey::check)?;
         return Ok(Some(client));
     }
-    let Some(url) = settings
-        .client_metadata_url
-        .as_ref()
-        .filter(|_| discovered.metadata.takes_metadata_documents)
-    else {
+    let url = settings.client_metadata_url.as_ref();
+    let Some(url) = url.filter(|_| discovered.metadata.takes_metadata_documents) else {
         return Ok(None);
     };
     if !Url::parse(url).is_ok_and(|url| url.path().len() > 1 && url.fragment().is_none()) {
-        let hint =
-            format!("give one like https://example.com/client.json with {CLIENT_METADATA_URL}");
-        return Err(Error::new(
-            Code::InvalidSpec,
-            "a client metadata URL needs a path, and no fragment",
-        )
-        .with_hint(hint));
+        let message = "a client metadata URL needs a path, and no fragment";
+        let hint = hint![
+            "give one like https://example.com/client.json with ",
+            CLIENT_METADATA_URL
+        ];
+        return Err(Error::new(Code::InvalidSpec, message).with_hint(hint));
     }
     Ok(Some(Client::public(url, ClientOrigin::MetadataDocument)))
 }

@@ -1,4 +1,4 @@
-//! What every request shares: the ports, a deadline, a size limit and what counts as an outage.
+//! Sending an OAuth request, with a time-out, a size limit and one error code for outages.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,10 +13,10 @@ use mcpkeep_core::{Class, Clock, Code, Error, Random, Secret, text};
 use mcpkeep_wire::http::{AddressPolicy, HttpClient, HttpError, HttpRequest, HttpResponse};
 use url::Url;
 
-const DEADLINE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const REPLY_LIMIT: usize = 1 << 20;
 
-/// The outside world.
+/// The HTTP client, clock and randomness that OAuth requests use.
 #[derive(Debug, Clone)]
 pub struct Context {
     /// The same client that MCP requests use.
@@ -36,14 +36,14 @@ pub(crate) struct Reply {
 impl Context {
     /// Sends a request and reads its reply.
     ///
-    /// Every fault that time may mend, a 5xx or 429 included, is [`Code::IssuerUnavailable`].
+    /// Every temporary failure, a 5xx or 429 included, is [`Code::IssuerUnavailable`].
     pub(crate) async fn ask(&self, mut request: HttpRequest) -> Result<Reply, HttpError> {
         request
             .headers
             .insert(ACCEPT, HeaderValue::from_static("application/json"));
         let url = text::display_url(&request.url);
 
-        // The last question before writing also tells us, at a time-out, whether anything left.
+        // `only_if` runs just before the first write, so it shows whether a timed-out request left.
         let written = Arc::new(AtomicBool::new(false));
         let (mark, only_if) = (written.clone(), request.only_if.take());
         request.only_if = Some(Arc::new(move || {
@@ -60,17 +60,17 @@ impl Context {
                 sent: true,
             })
         };
-        let outcome = tokio::time::timeout(DEADLINE, exchange)
+        let outcome = tokio::time::timeout(TIMEOUT, exchange)
             .await
             .unwrap_or_else(|_| {
-                let message = format!("{url} did not answer in {} s", DEADLINE.as_secs());
+                let message = format!("{url} did not answer in {} s", TIMEOUT.as_secs());
                 Err(HttpError {
                     error: Error::new(Code::Timeout, message),
                     sent: written.load(Ordering::Relaxed),
                 })
             });
         outcome.map_err(|HttpError { error, sent }| HttpError {
-            error: outage_if_passing(error),
+            error: outage_if_transient(error),
             sent,
         })
     }
@@ -89,14 +89,14 @@ impl Context {
     }
 
     /// 256 bits, as 43 characters that need no escaping.
-    pub(crate) fn unguessable(&self) -> Secret {
+    pub(crate) fn random_secret(&self) -> Secret {
         let mut bytes = [0; 32];
         self.random.fill(&mut bytes);
         BASE64_URL_SAFE_NO_PAD.encode(bytes).into()
     }
 }
 
-/// A POST to one of the provider's endpoints. It follows no redirect: it carries or earns secrets.
+/// A POST to one of the provider's endpoints. It involves secrets, so it follows no redirect.
 pub(crate) fn post(
     endpoint: &Url,
     reach: &AddressPolicy,
@@ -112,7 +112,7 @@ pub(crate) fn post(
     request
 }
 
-pub(crate) fn outage_if_passing(error: Error) -> Error {
+pub(crate) fn outage_if_transient(error: Error) -> Error {
     if error.class() == Class::Transient {
         error.with_code(Code::IssuerUnavailable)
     } else {

@@ -4,17 +4,17 @@ use mcpkeep_core::text;
 use serde_json::{Map, Value};
 use url::form_urlencoded;
 
-const MAX_LIST: usize = 256;
-const MAX_ITEM: usize = 2048;
+const MAX_LIST_ITEMS: usize = 256;
+const MAX_ITEM_BYTES: usize = 2048;
 
-/// It has no `Debug`, since it may hold tokens.
+/// A provider's reply. It has no `Debug`, since it may hold tokens.
 #[derive(Default)]
 pub(crate) struct Document(Map<String, Value>);
 
 impl Document {
     pub fn from_json(body: &[u8]) -> Option<Self> {
-        let without_mark = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-        serde_json::from_slice(without_mark).ok().map(Self)
+        let without_bom = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        serde_json::from_slice(without_bom).ok().map(Self)
     }
 
     /// `None` for anything that only happens to contain `&` and `=`, such as an HTML page.
@@ -61,8 +61,8 @@ impl Document {
         let texts = items
             .iter()
             .filter_map(Value::as_str)
-            .filter(|text| text.len() <= MAX_ITEM);
-        Some(texts.take(MAX_LIST).map(str::to_owned).collect())
+            .filter(|text| text.len() <= MAX_ITEM_BYTES);
+        Some(texts.take(MAX_LIST_ITEMS).map(str::to_owned).collect())
     }
 
     pub fn child(&self, name: &str) -> Option<Self> {

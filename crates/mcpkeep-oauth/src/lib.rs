@@ -1,10 +1,9 @@
 //! The client side of MCP authorization, one stateless function for each request.
 //!
-//! This crate stores nothing, holds no lease and never tries again: when to ask, and what to keep,
-//! is for its caller. A sign-in runs [`discover`], [`known_client`] or [`register`],
-//! [`select_scopes`], [`authorize`], [`Callback::verify`] and [`exchange`]. A [`Provider`] and a
-//! [`Client`] are all that [`refresh`] and [`revoke`] need later, and a [`TokenError`] says whether
-//! the grant is over.
+//! This crate stores nothing and never retries. A sign-in runs [`discover`], [`known_client`] or
+//! [`register`], [`select_scopes`], [`authorize`], [`Callback::verify`] and [`exchange`]. Later,
+//! [`refresh`] and [`revoke`] need only the [`Provider`] and the [`Client`], and a [`TokenError`]
+//! says whether the grant has ended.
 
 mod assertion;
 mod authorize;
@@ -13,10 +12,10 @@ mod client;
 mod context;
 mod discovery;
 mod document;
+mod hints;
 mod provider;
 mod register;
 mod scopes;
-mod setting;
 mod token;
 
 pub use assertion::PrivateKey;

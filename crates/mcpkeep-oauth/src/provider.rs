@@ -21,6 +21,7 @@ pub struct Provider {
     /// Whether every callback must carry `iss`.
     pub sends_iss: bool,
     /// The addresses that its endpoints may be at.
+    #[serde(rename = "reach")]
     pub reach: AddressPolicy,
 }
 

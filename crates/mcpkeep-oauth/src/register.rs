@@ -1,7 +1,8 @@
 //! Dynamic client registration (RFC 7591).
 
+use mcpkeep_core::hint::{Action, Hint};
 use mcpkeep_core::{
-    Code, Error, OAuthSettings, Result, Secret, Timestamp, TokenAuthMethod, is_loopback, text,
+    Code, Error, OAuthSettings, Result, Secret, Timestamp, TokenAuthMethod, hint, is_loopback, text,
 };
 use serde_json::{Value, json};
 use url::Url;
@@ -10,10 +11,10 @@ use crate::client::{SECRET_METHODS, method_named};
 use crate::context::{Reply, post};
 use crate::discovery::nothing_found;
 use crate::document::{Document, describe};
-use crate::setting::{CLIENT_ID, CLIENT_METADATA_URL, OR_A_TOKEN, REDIRECT_URI};
+use crate::hints::{CLIENT_ID, CLIENT_METADATA_URL, REDIRECT_URI};
 use crate::{Client, ClientOrigin, Context, Discovered, scopes, select_scopes};
 
-/// A secret that has to be stored beside the tokens protects nothing, so we would rather have none.
+/// In order of preference. A secret that is stored beside the tokens adds no protection.
 const WANTED_METHODS: &[TokenAuthMethod] = &[
     TokenAuthMethod::None,
     TokenAuthMethod::ClientSecretPost,
@@ -32,41 +33,32 @@ pub async fn register(
     redirect_uri: &str,
     client_name: &str,
 ) -> Result<Client> {
+    let by_hand = by_hand(discovered, redirect_uri);
     let Some(endpoint) = &discovered.metadata.registration_endpoint else {
         let message = "the provider does not register clients, so a client id or a token is needed";
-        return Err(
-            Error::new(Code::ClientRequired, message).with_hint(by_hand(discovered, redirect_uri))
-        );
+        return Err(Error::new(Code::ClientRequired, message).with_hint(by_hand));
     };
     let body = application(discovered, settings, redirect_uri, client_name).to_string();
-    let asked = cx
-        .ask(post(
-            endpoint,
-            &discovered.provider.reach,
-            "application/json",
-            body,
-        ))
-        .await;
-    let reply = asked.map_err(|failure| match failure.error.code() {
-        Code::MessageTooLarge => failure
-            .error
-            .with_code(Code::RegistrationRefused)
-            .with_hint(by_hand(discovered, redirect_uri)),
-        _ => failure.error,
-    })?;
+    let request = post(
+        endpoint,
+        &discovered.provider.reach,
+        "application/json",
+        body,
+    );
+    let reply = match cx.ask(request).await.map_err(Error::from) {
+        Err(error) if error.code() == Code::MessageTooLarge => {
+            return Err(error
+                .with_code(Code::RegistrationRefused)
+                .with_hint(by_hand));
+        }
+        reply => reply?,
+    };
     let document = Document::from_json(&reply.body).unwrap_or_default();
-    match document
-        .text("client_id")
-        .filter(|_| reply.status.is_success())
-    {
-        Some(id) => Ok(registered(id, &document, discovered, settings)),
-        None => Err(refusal(
-            endpoint,
-            &reply,
-            &document,
-            discovered,
-            redirect_uri,
-        )),
+    match document.text("client_id") {
+        Some(id) if reply.status.is_success() => {
+            Ok(registered(id, &document, discovered, settings))
+        }
+        _ => Err(refusal(endpoint, &reply, &document, discovered, by_hand)),
     }
 }
 
@@ -104,18 +96,14 @@ fn scopes_to_register(discovered: &Discovered, settings: &OAuthSettings) -> Vec<
     if metadata.is_openid {
         return Vec::new();
     }
-    let foreseeable = scopes::split(
-        discovered
-            .challenge_scopes
-            .iter()
-            .chain(&discovered.resource_scopes),
-    );
+    let challenged = discovered.challenge_scopes.iter();
+    let foreseeable = scopes::split(challenged.chain(&discovered.resource_scopes));
     let mut scopes = select_scopes(discovered, settings, None, &foreseeable);
     scopes.retain(|scope| metadata.scopes.is_none() || metadata.lists_scope(scope));
     scopes
 }
 
-/// The reply governs, whatever was asked for, unless the method is configured.
+/// The client that the reply describes. A configured auth method overrides the reply's.
 fn registered(
     id: &str,
     reply: &Document,
@@ -149,14 +137,14 @@ fn refusal(
     reply: &Reply,
     document: &Document,
     discovered: &Discovered,
-    redirect_uri: &str,
+    mut hint: Hint,
 ) -> Error {
     let (endpoint, status) = (text::display_url(endpoint), reply.status);
     let error = document.text("error");
-    if let Some(account) = &discovered.metadata.guessed_after
+    if let Some(summary) = &discovered.metadata.guessed_after
         && !error.is_some_and(|error| REGISTRATION_ERRORS.contains(&error))
     {
-        return nothing_found(&format!("{account}, {endpoint} (HTTP {status})"));
+        return nothing_found(&format!("{summary}, {endpoint} (HTTP {status})"));
     }
     let reason = match error {
         Some(error) => describe(error, document.text("error_description"), &[]),
@@ -165,26 +153,21 @@ fn refusal(
         None => text::excerpt(&String::from_utf8_lossy(&reply.body), 300),
     };
     let message = format!("{endpoint} refused to register us with HTTP {status}: {reason}");
-    let mut hint = by_hand(discovered, redirect_uri);
     if error.is_some_and(|error| REGISTRATION_ERRORS.contains(&error)) {
-        hint = format!(
-            "try another redirect URI with {REDIRECT_URI}, such as one on `localhost`; or {hint}"
-        );
+        let another = "try another redirect URI, such as one on `localhost`, with ";
+        hint = hint![another, REDIRECT_URI].or(hint);
     }
-    Error::new(
-        Code::RegistrationRefused,
-        message.trim_end_matches([':', ' ']),
-    )
-    .with_hint(hint)
+    let message = message.trim_end_matches([':', ' ']);
+    Error::new(Code::RegistrationRefused, message).with_hint(hint)
 }
 
-fn by_hand(discovered: &Discovered, redirect_uri: &str) -> String {
-    let document = if discovered.metadata.takes_metadata_documents {
-        format!("publish a client document and name it with {CLIENT_METADATA_URL}, ")
-    } else {
-        String::new()
-    };
-    format!(
-        "register a client with the redirect URI {redirect_uri} and name it with {CLIENT_ID}, {document}{OR_A_TOKEN}"
-    )
+/// What a person can do when dynamic registration is not possible.
+fn by_hand(discovered: &Discovered, redirect_uri: &str) -> Hint {
+    let register = format!("register a client with the redirect URI {redirect_uri}");
+    let mut hint = hint![register, " and name it with ", CLIENT_ID];
+    if discovered.metadata.takes_metadata_documents {
+        let publish = "publish a client document and name it with ";
+        hint = hint.or(hint![publish, CLIENT_METADATA_URL]);
+    }
+    hint.or(Action::GiveToken)
 }

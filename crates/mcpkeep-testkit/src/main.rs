@@ -72,7 +72,7 @@ fn add() -> Tool {
     .properties(json!({"a": {"type": "number"}, "b": {"type": "number"}}))
 }
 
-/// Says what the issuer does, for ever.
+/// Prints what the issuer does, until the process ends.
 async fn narrate(issuer: &TestIssuer) {
     let mut told = issuer.counters();
     loop {

@@ -1,4 +1,4 @@
-//! Which occasions a scripted fault strikes, and the handle by which a test follows it.
+//! Which requests or store calls a scripted fault applies to, and a test's handle to that fault.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -16,14 +16,14 @@ pub struct Intercept {
 }
 
 impl Intercept {
-    /// How many times it has struck. Where the work is done first, it counts after that.
+    /// How many times it has applied. An action that does the work first is counted after the work.
     pub fn hits(&self) -> usize {
         self.hits.load(SeqCst)
     }
 
-    /// Waits until it has struck at least `count` times.
+    /// Waits until it has applied at least `count` times.
     pub async fn wait_for_hits(&self, count: usize) {
-        let what = format!("a fault to strike {count} time(s)");
+        let what = format!("a fault to apply {count} time(s)");
         wait_until(&what, || self.hits() >= count).await;
     }
 
@@ -60,8 +60,8 @@ impl<T> Selector<T> {
         }
     }
 
-    fn takes(&mut self, occasion: &T) -> bool {
-        if self.times == 0 || !(self.matches)(occasion) {
+    fn takes(&mut self, event: &T) -> bool {
+        if self.times == 0 || !(self.matches)(event) {
             return false;
         }
         if self.skip > 0 {
@@ -73,7 +73,7 @@ impl<T> Selector<T> {
     }
 }
 
-/// Actions of type `A` for occasions of type `T`.
+/// Actions of type `A` for events of type `T`.
 pub(crate) struct Rules<T, A>(Mutex<Vec<(Selector<T>, A, Intercept)>>);
 
 impl<T, A> Default for Rules<T, A> {
@@ -95,11 +95,11 @@ impl<T, A: Clone> Rules<T, A> {
         }
     }
 
-    /// The oldest rule that takes this occasion.
-    pub fn claim(&self, occasion: &T) -> Option<(A, Intercept)> {
+    /// The oldest rule that matches this event.
+    pub fn claim(&self, event: &T) -> Option<(A, Intercept)> {
         let mut rules = self.0.lock();
         rules.iter_mut().find_map(|(selector, action, handle)| {
-            let takes = !handle.is_released() && selector.takes(occasion);
+            let takes = !handle.is_released() && selector.takes(event);
             takes.then(|| (action.clone(), handle.clone()))
         })
     }

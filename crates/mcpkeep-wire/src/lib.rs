@@ -4,8 +4,11 @@
 //! tenants, stores or OAuth, and never decides to reconnect: tokens come from a [`TokenSource`],
 //! and a dead connection is an [`Event`].
 //!
-//! Start with [`Connection`], and the [`Exchange`] that each of its requests is. [`Json`],
-//! [`Object`] and [`Message`] carry payloads without changing them, and suit a server as well.
+//! Start with [`Connection`], which returns an [`Exchange`] for each request. [`Json`], [`Object`]
+//! and [`Message`] carry payloads without changing them, and can be used by a server too.
+//!
+//! Revisions up to 2025-11-25 open a session with `initialize`, and are called the handshake era
+//! here. Revision 2026-07-28 has no sessions, and is called stateless.
 
 mod child;
 mod connection;
@@ -29,3 +32,11 @@ pub use protocol::{
 pub use session::ServerRequest;
 pub use spawner::{Child, Launch, Process, Spawner};
 pub use target::{InProcessServer, Target, TokenSource, Wire};
+
+/// Private parsers, for fuzz targets.
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::transport::line::read_line;
+    pub use crate::transport::sse::{Cursor, Decoder, Event};
+}

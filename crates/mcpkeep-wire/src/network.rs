@@ -21,8 +21,8 @@ pub trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> ByteStream for T {}
 
-/// The way out to other machines. Resolving and dialling are apart, so that the address that was
-/// checked is the one that is dialled.
+/// Name resolution and TCP. They are separate steps, so that the address that was checked is the
+/// one that is dialled.
 #[async_trait]
 pub trait Network: Debug + Send + Sync + 'static {
     /// The addresses of a host name, best first.

@@ -63,7 +63,7 @@ impl Child {
     }
 }
 
-/// The life of a started server.
+/// Waits for and stops a started server.
 #[async_trait]
 pub trait Process: Send + Sync + 'static {
     /// Waits until it has ended, and says how, as in "exit status 1". Safe to cancel and repeat.

@@ -1,4 +1,4 @@
-//! Where a server is, and what reaching it takes.
+//! Where a server is, and what a connection to it needs.
 
 use std::io;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::{ByteStream, Launch, Spawner};
 /// What all connections share.
 #[derive(Clone)]
 pub struct Wire {
-    /// Reaches servers that have a URL.
+    /// The client for servers that have a URL.
     pub http: HttpClient,
     /// Starts servers that have a command.
     pub spawner: Arc<dyn Spawner>,

@@ -1,8 +1,8 @@
 //! The life of one server in one process, as a state machine with no I/O.
 //!
-//! It is never told why something changed. It is shown the stored [`Facts`], compares them with
-//! what it has, and answers with the one [`Effect`] that closes the gap. So add, enable, reconnect
-//! and restart cannot differ.
+//! [`Lifecycle::step`] takes an [`Event`] and returns the [`Effect`] to carry out. It is given the
+//! stored [`Facts`] and not the reason that they changed, so adding, enabling, reconnecting and
+//! restarting all take the same path.
 
 mod state;
 #[cfg(test)]
@@ -16,24 +16,24 @@ pub use self::state::SignInProgress;
 use crate::{Backoff, Class, Error, after, until};
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(60));
-/// A connection that lasted this long has earned a fresh backoff.
-const HEALTHY_SPELL: Duration = Duration::from_secs(30);
+/// A connection that lasted this long resets the backoff.
+const STABLE_AFTER: Duration = Duration::from_secs(30);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 /// What the store says of a server.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Facts {
-    /// Whether it is wanted at all.
+    /// Whether the server is enabled.
     pub enabled: bool,
-    /// Changes with whatever calls for a new connection: the target, the sign-in, a reconnect.
+    /// A fingerprint of all that needs a new connection: the target, the sign-in, a reconnect.
     pub identity: String,
-    /// Changes with the headers, which a live connection can take over.
+    /// A fingerprint of the headers, which can change without a new connection.
     pub headers: String,
-    /// Rises each time somebody asks again.
+    /// Counts the explicit requests to connect.
     pub attempt: u64,
     /// Why a person must sign in, if one must.
     pub need: Option<Need>,
-    /// The need is new, and no process has made its link yet.
+    /// A sign-in has just become necessary, and no process has made its link yet.
     pub link_owed: bool,
 }
 
@@ -44,33 +44,33 @@ pub struct Need {
     pub error: Error,
     /// When it arose.
     pub since: Timestamp,
-    /// It holds even if a handshake succeeds, as when only calls are challenged.
+    /// Whether a sign-in is needed even if a handshake succeeds, as when only calls get a 401.
     pub binding: bool,
 }
 
-/// How badly this process wants the server.
+/// How urgently this process needs the server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Demand {
-    /// Keep it connected, at the backoff's pace.
+    /// Keep it connected, and respect the backoff.
     Keep,
-    /// Somebody is waiting: skip the backoff.
+    /// A caller is waiting, so skip the backoff.
     Now,
-    /// Somebody asked again: make a real attempt, and a link if one is needed.
+    /// An explicit request: try even a failed server, and make a sign-in link if one is needed.
     Ask,
 }
 
-/// Names one attempt and the connection that came of it, so that late news of it can be ignored.
+/// Identifies an attempt and its connection, so that events from an older one can be ignored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Run(u64);
 
-/// What happened.
+/// An input to the state machine.
 #[derive(Debug, Clone)]
 pub enum Event {
     /// The store was read.
     Observed(Facts),
-    /// This process has a use for the server.
+    /// This process needs the server.
     Demanded(Demand),
-    /// This process has had no use for it for a while.
+    /// This process has not used the server for a while.
     Rested,
     /// The attempt completed a handshake and a listing, in this protocol revision.
     Connected(Run, &'static str),
@@ -82,12 +82,12 @@ pub enum Event {
     ClockJumped,
 }
 
-/// What to do about it.
+/// What the state machine's owner must do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     /// Drop any connection and start this attempt.
     Connect {
-        /// The name to report back under.
+        /// Identifies this attempt in later events.
         run: Run,
         /// Whether somebody asked for a sign-in link.
         make_link: bool,
@@ -103,25 +103,20 @@ pub enum Effect {
 #[derive(Debug, Clone, PartialEq)]
 enum Phase {
     Idle,
-    Connecting {
-        make_link: bool,
-        is_retry: bool,
-        old_headers: bool,
-    },
-    Ready {
-        protocol_version: &'static str,
-    },
-    NeedsAuth {
-        error: Error,
-    },
-    Retrying {
-        error: Error,
-        at: Timestamp,
-    },
-    Failed {
-        error: Error,
-    },
+    Connecting(Attempt),
+    Ready(&'static str),
+    NeedsAuth(Error),
+    Retrying { error: Error, at: Timestamp },
+    Failed(Error),
     Disabled,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Attempt {
+    make_link: bool,
+    is_retry: bool,
+    /// The headers changed after the attempt began.
+    old_headers: bool,
 }
 
 /// One server's state machine.
@@ -137,12 +132,11 @@ pub struct Lifecycle {
 }
 
 impl Lifecycle {
-    /// Starts with no connection, whatever any process had before.
+    /// Starts with no connection.
     pub fn new(facts: Facts, now: Timestamp) -> Self {
-        let phase = if facts.enabled {
-            Phase::Idle
-        } else {
-            Phase::Disabled
+        let phase = match facts.enabled {
+            true => Phase::Idle,
+            false => Phase::Disabled,
         };
         Self {
             facts,
@@ -160,21 +154,21 @@ impl Lifecycle {
         match (event, &self.phase) {
             (Event::Observed(facts), _) => self.observe(facts, now),
             (Event::Demanded(demand), _) => self.demand(demand, now),
-            (Event::Rested, _) => self.rest(now),
-            (Event::Connected(run, protocol_version), &Phase::Connecting { old_headers, .. })
+            (Event::Rested, _) => self.go_idle(now),
+            (Event::Connected(run, protocol_version), &Phase::Connecting(attempt))
                 if run == self.run =>
             {
-                if self.is_bound_to_sign_in() {
+                if self.must_sign_in() {
                     return self.connect(now);
                 }
                 self.link_asked = false;
-                self.enter(Phase::Ready { protocol_version }, now);
-                old_headers.then_some(Effect::Update)
+                self.enter(Phase::Ready(protocol_version), now);
+                attempt.old_headers.then_some(Effect::Update)
             }
-            (Event::Broke(run, error), _) if self.is_current(run) => self.broke(error, now, jitter),
+            (Event::Broke(run, error), _) if self.is_current(run) => self.fail(error, now, jitter),
             (Event::Tick, Phase::Retrying { at, .. }) if *at <= now => self.connect(now),
             (Event::ClockJumped, Phase::Retrying { .. }) => self.connect(now),
-            (Event::ClockJumped, Phase::Ready { .. }) => Some(Effect::Check),
+            (Event::ClockJumped, Phase::Ready(_)) => Some(Effect::Check),
             _ => None,
         }
     }
@@ -194,7 +188,7 @@ impl Lifecycle {
 
     /// Whether this run is the attempt under way or the live connection.
     pub fn is_current(&self, run: Run) -> bool {
-        run == self.run && matches!(self.phase, Phase::Connecting { .. } | Phase::Ready { .. })
+        run == self.run && matches!(self.phase, Phase::Connecting(_) | Phase::Ready(_))
     }
 
     /// Whether this process has a use for the server.
@@ -204,18 +198,20 @@ impl Lifecycle {
 
     /// Whether any attempt is under way.
     pub fn is_connecting(&self) -> bool {
-        matches!(self.phase, Phase::Connecting { .. })
+        self.attempt().is_some()
     }
 
-    /// Whether no first attempt is under way. A retry never holds up a turn.
+    /// Whether no first attempt is under way. Callers that wait for servers do not wait for
+    /// retries.
     pub fn is_settled(&self) -> bool {
-        !matches!(
-            self.phase,
-            Phase::Connecting {
-                is_retry: false,
-                ..
-            }
-        )
+        self.attempt().is_none_or(|attempt| attempt.is_retry)
+    }
+
+    fn attempt(&self) -> Option<Attempt> {
+        match self.phase {
+            Phase::Connecting(attempt) => Some(attempt),
+            _ => None,
+        }
     }
 
     fn observe(&mut self, facts: Facts, now: Timestamp) -> Option<Effect> {
@@ -230,25 +226,21 @@ impl Lifecycle {
             self.failures = 0;
             self.link_asked = asked;
             self.phase = Phase::Idle;
-            return if self.in_use {
-                self.connect(now)
-            } else {
-                Some(self.stop(Phase::Idle, now))
-            };
+            return self.try_again(now);
         }
-        // Headers may change on every turn, so they neither cut an attempt short nor end a backoff.
-        if let Phase::Connecting { old_headers, .. } = &mut self.phase {
-            *old_headers |= new_headers;
+        // Headers may change often, so a change neither restarts an attempt nor ends a backoff.
+        if let Phase::Connecting(attempt) = &mut self.phase {
+            attempt.old_headers |= new_headers;
         }
         let newly_owed = self.owes_link() && !(before.link_owed && before.need.is_some());
         match self.phase {
-            Phase::Ready { .. } if self.is_bound_to_sign_in() => self.connect(now),
-            // Other processes show the need until a connection with the new headers disproves it.
-            Phase::Ready { .. } if new_headers && self.facts.need.is_some() => self.connect(now),
-            Phase::Ready { .. } => new_headers.then_some(Effect::Update),
+            Phase::Ready(_) if self.must_sign_in() => self.connect(now),
+            // Other processes report that a sign-in is needed until a new connection succeeds.
+            Phase::Ready(_) if new_headers && self.facts.need.is_some() => self.connect(now),
+            Phase::Ready(_) => new_headers.then_some(Effect::Update),
             _ if asked => self.demand(Demand::Ask, now),
-            Phase::NeedsAuth { .. } if newly_owed || new_headers => self.try_again(now),
-            Phase::Failed { .. } if new_headers => self.try_again(now),
+            Phase::NeedsAuth(_) if newly_owed || new_headers => self.try_again(now),
+            Phase::Failed(_) if new_headers => self.try_again(now),
             _ => None,
         }
     }
@@ -256,29 +248,27 @@ impl Lifecycle {
     fn demand(&mut self, demand: Demand, now: Timestamp) -> Option<Effect> {
         self.in_use = true;
         let starts = match self.phase {
-            Phase::Ready { .. } | Phase::Disabled => return None,
-            Phase::Connecting { .. } => false,
+            Phase::Ready(_) | Phase::Disabled => return None,
+            Phase::Connecting(_) => false,
             Phase::Idle => true,
             Phase::Retrying { .. } => demand != Demand::Keep,
-            Phase::NeedsAuth { .. } | Phase::Failed { .. } => demand == Demand::Ask,
+            Phase::NeedsAuth(_) | Phase::Failed(_) => demand == Demand::Ask,
         };
         self.link_asked |= demand == Demand::Ask;
         if starts { self.connect(now) } else { None }
     }
 
-    /// A state that waits for a person holds no connection, and stays to say so.
-    fn rest(&mut self, now: Timestamp) -> Option<Effect> {
+    /// Disconnects. `NeedsAuth` and `Failed` have no connection, and stay so that status shows
+    /// them.
+    fn go_idle(&mut self, now: Timestamp) -> Option<Effect> {
         (self.in_use, self.link_asked, self.failures) = (false, false, 0);
-        matches!(
-            self.phase,
-            Phase::Connecting { .. } | Phase::Ready { .. } | Phase::Retrying { .. }
-        )
-        .then(|| self.stop(Phase::Idle, now))
+        let is_active = self.is_current(self.run) || self.deadline().is_some();
+        is_active.then(|| self.stop(Phase::Idle, now))
     }
 
-    fn broke(&mut self, error: Error, now: Timestamp, jitter: u64) -> Option<Effect> {
-        let was_ready = matches!(self.phase, Phase::Ready { .. });
-        if was_ready && until(self.since, now) >= HEALTHY_SPELL {
+    fn fail(&mut self, error: Error, now: Timestamp, jitter: u64) -> Option<Effect> {
+        let was_ready = matches!(self.phase, Phase::Ready(_));
+        if was_ready && until(self.since, now) >= STABLE_AFTER {
             self.failures = 0;
         }
         if error.class() == Class::Transient {
@@ -287,33 +277,20 @@ impl Lifecycle {
             self.failures = self.failures.saturating_add(1);
             return Some(self.stop(Phase::Retrying { error, at }, now));
         }
-        if matches!(
-            self.phase,
-            Phase::Connecting {
-                old_headers: true,
-                ..
-            }
-        ) {
+        if self.attempt().is_some_and(|attempt| attempt.old_headers) {
             return self.connect(now);
         }
         if error.class() != Class::SignIn {
             self.link_asked = false;
-            return Some(self.stop(Phase::Failed { error }, now));
+            return Some(self.stop(Phase::Failed(error), now));
         }
-        // Somebody who joined this attempt wanted a link that it was not told to make.
-        let joined = self.link_asked
-            && matches!(
-                self.phase,
-                Phase::Connecting {
-                    make_link: false,
-                    ..
-                }
-            );
+        // A caller asked for a sign-in link during an attempt that makes none, so try again.
+        let joined = self.link_asked && self.attempt().is_some_and(|attempt| !attempt.make_link);
         if joined || (was_ready && self.owes_link()) {
             return self.connect(now);
         }
         self.link_asked = false;
-        Some(self.stop(Phase::NeedsAuth { error }, now))
+        Some(self.stop(Phase::NeedsAuth(error), now))
     }
 
     fn try_again(&mut self, now: Timestamp) -> Option<Effect> {
@@ -328,18 +305,14 @@ impl Lifecycle {
         let is_retry = matches!(self.phase, Phase::Retrying { .. });
         let make_link = self.link_asked;
         self.run = Run(self.run.0 + 1);
-        self.enter(
-            Phase::Connecting {
-                make_link,
-                is_retry,
-                old_headers: false,
-            },
-            now,
-        );
-        Some(Effect::Connect {
-            run: self.run,
+        let attempt = Attempt {
             make_link,
-        })
+            is_retry,
+            old_headers: false,
+        };
+        self.enter(Phase::Connecting(attempt), now);
+        let run = self.run;
+        Some(Effect::Connect { run, make_link })
     }
 
     fn stop(&mut self, phase: Phase, now: Timestamp) -> Effect {
@@ -352,7 +325,7 @@ impl Lifecycle {
         self.since = now;
     }
 
-    fn is_bound_to_sign_in(&self) -> bool {
+    fn must_sign_in(&self) -> bool {
         self.facts.need.as_ref().is_some_and(|need| need.binding)
     }
 

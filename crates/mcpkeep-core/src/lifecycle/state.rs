@@ -1,11 +1,11 @@
-//! The one function that says where a server stands.
+//! Deriving a server's [`State`] from its lifecycle and its sign-in.
 
 use jiff::Timestamp;
 
 use super::{Lifecycle, Phase};
 use crate::{Class, Error, Link, State};
 
-/// How far the sign-ins that this process may show have come.
+/// The progress of a server's pending sign-in.
 #[derive(Debug, Clone, PartialEq)]
 pub enum SignInProgress {
     /// None is pending.
@@ -19,26 +19,24 @@ pub enum SignInProgress {
 }
 
 impl Lifecycle {
-    /// The state and when it began, from stored intent, stored auth facts and the live connection.
+    /// The state and when it began, derived from the stored facts and the live connection.
     pub fn state(&self, sign_in: SignInProgress) -> (State, Timestamp) {
-        // While a link is on its way, the attempt that makes it is the more useful truth.
+        // While an attempt is making a sign-in link, show `Connecting` and not `NeedsAuth`.
         let link_on_its_way =
             (self.link_asked || self.owes_link()) && !matches!(sign_in, SignInProgress::Waiting(_));
         let state = match (&self.phase, &self.facts.need) {
             (Phase::Disabled, _) => State::Disabled,
-            (Phase::Ready { protocol_version }, _) => State::Ready { protocol_version },
-            (Phase::Failed { error }, _) => State::Failed {
-                error: error.clone(),
-            },
-            (Phase::Idle | Phase::NeedsAuth { .. }, Some(need)) => {
+            (Phase::Ready(protocol_version), _) => State::Ready { protocol_version },
+            (Phase::Failed(error), _) => State::failed(error.clone()),
+            (Phase::Idle | Phase::NeedsAuth(_), Some(need)) => {
                 return (needing(&need.error, sign_in), need.since);
             }
             (_, Some(need)) if !link_on_its_way => {
                 return (needing(&need.error, sign_in), need.since);
             }
-            (Phase::NeedsAuth { error }, None) => needing(error, sign_in),
+            (Phase::NeedsAuth(error), None) => needing(error, sign_in),
             (Phase::Idle, None) => State::Idle,
-            (Phase::Connecting { .. }, _) => State::Connecting,
+            (Phase::Connecting(_), _) => State::Connecting,
             (Phase::Retrying { error, at }, _) => State::Retrying {
                 error: error.clone(),
                 at: *at,

@@ -195,7 +195,7 @@ fn new_headers_keep_a_connection_an_attempt_and_a_backoff() {
 }
 
 #[test]
-fn truthful_status_new_headers_must_disprove_a_need_that_a_ready_connection_missed() {
+fn truthful_status_new_headers_reconnect_a_ready_server_that_is_stored_as_needing_sign_in() {
     let mut driver = Driver::ready();
     assert!(connects(driver.change(|facts| {
         facts.headers.push('x');
@@ -227,7 +227,7 @@ fn removed_stays_removed_when_an_old_attempt_succeeds_late() {
 }
 
 #[test]
-fn backoff_resets_only_after_a_healthy_spell() {
+fn backoff_resets_only_after_a_stable_connection() {
     let mut driver = Driver::connecting();
     let mut wait_after_living = |life: u64| {
         driver.succeed();
@@ -256,7 +256,7 @@ fn retry_after_is_honoured_unless_somebody_is_waiting() {
 }
 
 #[test]
-fn a_retry_never_unsettles() {
+fn a_server_that_is_retrying_counts_as_settled() {
     let mut driver = Driver::connecting();
     assert!(!driver.machine.is_settled());
     driver.fail(Code::Unreachable);
@@ -298,7 +298,7 @@ proptest! {
                 _ => driver.succeed(),
             };
             let (state, _) = driver.machine.state(SignInProgress::None);
-            prop_assert!(!(state.is_ready() && driver.machine.is_bound_to_sign_in()));
+            prop_assert!(!(state.is_ready() && driver.machine.must_sign_in()));
             prop_assert!(driver.machine.is_in_use() || !driver.machine.is_current(driver.run));
             prop_assert_eq!(state == State::Disabled, !driver.machine.facts.enabled);
         }

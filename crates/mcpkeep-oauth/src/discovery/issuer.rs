@@ -1,25 +1,25 @@
 //! Finding the authorization server's metadata (RFC 8414, OpenID Connect Discovery).
 
-use mcpkeep_core::{Class, Code, Error, Result, parse_http_url, text};
+use mcpkeep_core::{Class, Code, Error, Result, hint, parse_http_url, text};
 use mcpkeep_wire::http::AddressPolicy;
 use url::Url;
 
 use super::Target;
 use super::metadata::{self, Metadata};
-use super::resource::Protected;
+use super::resource::ResourceMetadata;
 use super::search::{
     Found, Search, at_origin, nothing_found, require_secure, supplied_url, unsafe_metadata,
 };
 use crate::Provider;
+use crate::hints::ISSUER;
 use crate::provider::same_issuer;
-use crate::setting::ISSUER;
 
 const MAX_ISSUERS: usize = 4;
-const MARKS: &[&str] = &["token_endpoint"];
+const KEY_FIELDS: &[&str] = &["token_endpoint"];
 
 pub(super) async fn find(
     search: &mut Search<'_>,
-    protected: Option<&Protected>,
+    protected: Option<&ResourceMetadata>,
 ) -> Result<(Provider, Metadata)> {
     let target = search.target;
     if let Some(url) = &target.settings.metadata_url {
@@ -68,10 +68,10 @@ pub(super) async fn find(
     }
     if protected.is_some() || pinned.is_some() || require_secure("the server", target.url).is_err()
     {
-        return Err(nothing_found(&search.account()));
+        return Err(nothing_found(&search.summary()));
     }
-    let reach = search.steered_by(target.url, target.reach).await?;
-    Ok(metadata::guess(target.url, reach, search.account()))
+    let reach = search.referral_policy(target.url, target.reach).await?;
+    Ok(metadata::guess(target.url, reach, search.summary()))
 }
 
 /// An issuer whose metadata may exist.
@@ -84,15 +84,11 @@ struct Candidate<'a> {
 
 impl Candidate<'_> {
     async fn look_up(&self, search: &mut Search<'_>) -> Result<Option<(Provider, Metadata)>> {
-        let expected = search
-            .target
-            .settings
-            .issuer
-            .as_deref()
-            .unwrap_or(self.issuer);
+        let pinned = search.target.settings.issuer.as_deref();
+        let expected = pinned.unwrap_or(self.issuer);
         let mut mismatch = None;
         for url in locations(&supplied_url("the issuer", self.issuer)?) {
-            let Some(found) = search.get(url, self.reach, MARKS).await? else {
+            let Some(found) = search.get(url, self.reach, KEY_FIELDS).await? else {
                 continue;
             };
             // Some hosts answer every path with the metadata of their root, so a later place may
@@ -102,7 +98,8 @@ impl Candidate<'_> {
                 mismatch = mismatch.or(Some(error));
                 continue;
             }
-            let (mut provider, metadata) = metadata::validate(search, found).await?;
+            let validated = metadata::validate(search, found).await;
+            let (mut provider, metadata) = validated.inspect_err(|error| search.reject(error))?;
             provider.named_as = self.named.then(|| self.issuer.to_owned());
             return Ok(Some((provider, metadata)));
         }
@@ -110,11 +107,12 @@ impl Candidate<'_> {
     }
 }
 
-/// The spec's author chose this URL, but a document still speaks only for its own origin.
+/// Reads the configured metadata URL. Unless the issuer is pinned, the document must name an issuer
+/// on that URL's own origin.
 async fn configured(search: &mut Search<'_>, url: Url) -> Result<(Provider, Metadata)> {
     let target = search.target;
-    let Some(found) = search.get(url, target.reach, MARKS).await? else {
-        return Err(nothing_found(&search.account()));
+    let Some(found) = search.get(url, target.reach, KEY_FIELDS).await? else {
+        return Err(nothing_found(&search.summary()));
     };
     let origin = found.url.origin();
     let own_issuer = found
@@ -122,14 +120,11 @@ async fn configured(search: &mut Search<'_>, url: Url) -> Result<(Provider, Meta
         .text("issuer")
         .filter(|issuer| Url::parse(issuer).is_ok_and(|url| url.origin() == origin));
     let fallback = origin.ascii_serialization();
-    let expected = target
-        .settings
-        .issuer
-        .as_deref()
-        .or(own_issuer)
-        .unwrap_or(&fallback);
+    let pinned = target.settings.issuer.as_deref();
+    let expected = pinned.or(own_issuer).unwrap_or(&fallback);
     require_issuer(&target, &found, expected).inspect_err(|error| search.reject(error))?;
-    metadata::validate(search, found).await
+    let validated = metadata::validate(search, found).await;
+    validated.inspect_err(|error| search.reject(error))
 }
 
 /// The places of an issuer's metadata, in the specification's order.
@@ -154,9 +149,11 @@ fn require_issuer(target: &Target<'_>, found: &Found, expected: &str) -> Result<
                 target.quote(issuer),
                 target.quote(expected)
             );
-            Err(Error::new(Code::UnsafeMetadata, message).with_hint(format!(
-                "if you trust that issuer for this server, pin it with {ISSUER}"
-            )))
+            let hint = hint![
+                "if you trust that issuer for this server, pin it with ",
+                ISSUER
+            ];
+            Err(Error::new(Code::UnsafeMetadata, message).with_hint(hint))
         }
         None => Err(unsafe_metadata(format!(
             "the metadata at {place} names no issuer"

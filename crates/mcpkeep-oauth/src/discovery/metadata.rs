@@ -1,6 +1,7 @@
 //! Validating an authorization server's metadata, and what is kept of it.
 
-use mcpkeep_core::{Code, Error, GrantType, OAuthSettings, Result, TokenAuthMethod};
+use mcpkeep_core::hint::Action;
+use mcpkeep_core::{Code, Error, GrantType, OAuthSettings, Result, TokenAuthMethod, hint};
 use mcpkeep_wire::http::AddressPolicy;
 use url::Url;
 
@@ -8,7 +9,7 @@ use super::search::{Found, Search, at_origin, require_secure, supplied_url, unsa
 use crate::Provider;
 use crate::client::method_named;
 use crate::document::Document;
-use crate::setting::{ASSUME_PKCE, CLIENT_CREDENTIALS, OR_A_TOKEN};
+use crate::hints::{ASSUME_PKCE, CLIENT_CREDENTIALS};
 
 /// Fields that only OpenID Connect defines.
 const OPENID_FIELDS: [&str; 2] = [
@@ -16,7 +17,7 @@ const OPENID_FIELDS: [&str; 2] = [
     "subject_types_supported",
 ];
 
-/// What matters while a sign-in is being prepared, and is not stored.
+/// The parts of the metadata that are needed only to start a sign-in, and are not stored.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Metadata {
     pub registration_endpoint: Option<Url>,
@@ -24,7 +25,7 @@ pub(crate) struct Metadata {
     pub auth_methods: Option<Vec<TokenAuthMethod>>,
     pub takes_metadata_documents: bool,
     pub is_openid: bool,
-    /// When the endpoints are only the defaults: the account of the search that found nothing.
+    /// Set if no metadata was found and the endpoints are defaults. Lists the URLs that were tried.
     pub guessed_after: Option<String>,
 }
 
@@ -45,7 +46,7 @@ impl Metadata {
 }
 
 /// The default endpoints of revision 2025-03-26.
-pub(super) fn guess(server: &Url, reach: AddressPolicy, account: String) -> (Provider, Metadata) {
+pub(super) fn guess(server: &Url, reach: AddressPolicy, summary: String) -> (Provider, Metadata) {
     let provider = Provider {
         issuer: server.origin().ascii_serialization(),
         named_as: None,
@@ -55,43 +56,26 @@ pub(super) fn guess(server: &Url, reach: AddressPolicy, account: String) -> (Pro
         sends_iss: false,
         reach,
     };
-    let registration_endpoint = Some(at_origin(server, "/register"));
-    (
-        provider,
-        Metadata {
-            registration_endpoint,
-            guessed_after: Some(account),
-            ..Metadata::default()
-        },
-    )
+    let metadata = Metadata {
+        registration_endpoint: Some(at_origin(server, "/register")),
+        guessed_after: Some(summary),
+        ..Metadata::default()
+    };
+    (provider, metadata)
 }
 
 /// Checks a document whose issuer is already known to be the right one.
-pub(super) async fn validate(
-    search: &mut Search<'_>,
-    found: Found,
-) -> Result<(Provider, Metadata)> {
-    read(search, found)
-        .await
-        .inspect_err(|error| search.reject(error))
-}
-
-async fn read(search: &Search<'_>, found: Found) -> Result<(Provider, Metadata)> {
+pub(super) async fn validate(search: &Search<'_>, found: Found) -> Result<(Provider, Metadata)> {
     let document = &found.document;
     let settings = search.target.settings;
-    let token_endpoint = endpoint(search, &found, "token_endpoint")
-        .await?
-        .ok_or_else(|| {
-            unsafe_metadata("the provider's `token_endpoint` is not a URL".to_owned())
-        })?;
+    let token_endpoint = endpoint(search, &found, "token_endpoint").await?;
+    let token_endpoint = token_endpoint
+        .ok_or_else(|| unsafe_metadata("the provider's `token_endpoint` is not a URL"))?;
     let revocation_endpoint = endpoint(search, &found, "revocation_endpoint").await?;
     let (mut authorization_endpoint, mut registration_endpoint) = (None, None);
     if settings.grant_type != GrantType::ClientCredentials {
-        authorization_endpoint = Some(
-            endpoint(search, &found, "authorization_endpoint")
-                .await?
-                .ok_or_else(no_sign_in)?,
-        );
+        let given = endpoint(search, &found, "authorization_endpoint").await?;
+        authorization_endpoint = Some(given.ok_or_else(no_sign_in)?);
         registration_endpoint = endpoint(search, &found, "registration_endpoint").await?;
         require_pkce(document, settings)?;
     }
@@ -126,12 +110,8 @@ async fn endpoint(search: &Search<'_>, found: &Found, field: &str) -> Result<Opt
     let what = format!("the provider's `{field}`");
     let url = supplied_url(&what, value)?;
     require_secure(&what, &url)?;
-    search
-        .cx
-        .http
-        .check(&url, &found.reach)
-        .await
-        .map_err(|error| error.context(what))?;
+    let checked = search.cx.http.check(&url, &found.reach).await;
+    checked.map_err(|error| error.context(what))?;
     Ok(Some(url))
 }
 
@@ -139,24 +119,18 @@ fn require_pkce(document: &Document, settings: &OAuthSettings) -> Result<()> {
     match document.list("code_challenge_methods_supported") {
         Some(methods) if methods.iter().any(|method| method == "S256") => Ok(()),
         Some(_) => Err(unsafe_metadata(
-            "the provider does not support PKCE with S256".to_owned(),
+            "the provider does not support PKCE with S256",
         )),
         None if settings.assume_pkce => Ok(()),
         None => Err(
-            unsafe_metadata("the provider does not say that it supports PKCE".to_owned())
-                .with_hint(format!(
-                    "if you know that it does, go on with {ASSUME_PKCE}"
-                )),
+            unsafe_metadata("the provider does not say that it supports PKCE")
+                .with_hint(hint!["if you know that it does, go on with ", ASSUME_PKCE]),
         ),
     }
 }
 
 pub(crate) fn no_sign_in() -> Error {
-    Error::new(
-        Code::OAuthUnavailable,
-        "the provider has no page where a person could sign in",
-    )
-    .with_hint(format!(
-        "use a client of your own with {CLIENT_CREDENTIALS}, {OR_A_TOKEN}"
-    ))
+    let message = "the provider has no page where a person could sign in";
+    let hint = hint!["use client credentials, with ", CLIENT_CREDENTIALS];
+    Error::new(Code::OAuthUnavailable, message).with_hint(hint.or(Action::GiveToken))
 }

@@ -1,4 +1,6 @@
-//! From a server's URL to its provider: the resource metadata, then the issuer's.
+//! Finding a server's provider: first the resource metadata, then the issuer's.
+//!
+//! [`discover`] takes a [`Target`] and returns a [`Discovered`].
 
 mod issuer;
 mod metadata;
@@ -14,7 +16,7 @@ use url::Url;
 pub(crate) use self::metadata::{Metadata, no_sign_in};
 use self::search::Search;
 pub(crate) use self::search::nothing_found;
-use crate::context::outage_if_passing;
+use crate::context::outage_if_transient;
 use crate::document::quote;
 use crate::{Context, Provider, scopes};
 
@@ -26,7 +28,7 @@ pub struct Target<'a> {
     /// Its static headers. They go to its own origin only, and never on a token or registration
     /// request.
     pub headers: &'a HeaderMap,
-    /// What its spec may reach.
+    /// The addresses that its spec allows.
     pub reach: &'a AddressPolicy,
     /// Its OAuth options.
     pub settings: &'a OAuthSettings,
@@ -47,13 +49,14 @@ impl Target<'_> {
         quote(&text::redact(value, sensitive::in_url(self.url.as_str())))
     }
 
-    /// Nobody should be asked to sign in for a token that the guard will not let us send.
+    /// Fails if a token could not be sent to this server safely, so that nobody signs in for
+    /// nothing.
     async fn require_private_route(&self, cx: &Context) -> Result<()> {
         let mut request = self.request(self.url.clone());
         request.has_credentials = true;
         if request.must_stay_private() {
             let checked = cx.http.check_request(&request).await;
-            checked.map_err(outage_if_passing)?;
+            checked.map_err(outage_if_transient)?;
         }
         Ok(())
     }
@@ -108,12 +111,8 @@ pub async fn discover(
     let (named, resource_scopes) = protected
         .map(|found| (found.resource, found.scopes))
         .unwrap_or_default();
-    let resource = target
-        .settings
-        .resource
-        .clone()
-        .or(named)
-        .unwrap_or_else(|| resource::canonical(target.url));
+    let resource = target.settings.resource.clone().or(named);
+    let resource = resource.unwrap_or_else(|| resource::canonical(target.url));
     Ok(Discovered {
         provider,
         resource: (!target.settings.omit_resource).then_some(resource),

@@ -1,31 +1,31 @@
 //! Protected resource metadata (RFC 9728).
 
-use mcpkeep_core::{Result, text};
+use mcpkeep_core::{Result, hint, text};
 use mcpkeep_wire::http::{AddressPolicy, Challenge};
 use url::{Position, Url};
 
 use super::Target;
 use super::search::{Found, Search, at_origin, supplied_url, unsafe_metadata};
+use crate::hints::RESOURCE;
 use crate::scopes;
-use crate::setting::RESOURCE;
 
 const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
-pub(super) struct Protected {
+pub(super) struct ResourceMetadata {
     /// As the document spells it. It covers the server's URL.
     pub resource: Option<String>,
     pub issuers: Vec<String>,
     pub scopes: Vec<String>,
-    /// What the issuers may reach.
+    /// The addresses that the issuers may have.
     pub reach: AddressPolicy,
 }
 
 pub(super) async fn find(
     search: &mut Search<'_>,
     challenge: Option<&Challenge>,
-) -> Result<Option<Protected>> {
+) -> Result<Option<ResourceMetadata>> {
     let target = search.target;
-    let reach = search.steered_by(target.url, target.reach).await?;
+    let reach = search.referral_policy(target.url, target.reach).await?;
     for url in candidates(target.url, challenge)? {
         if let Some(found) = search
             .get(url, &reach, &["resource", "authorization_servers"])
@@ -41,12 +41,10 @@ pub(super) async fn find(
 
 /// The server's URL as a resource. The query is left out: it often holds a key.
 pub(super) fn canonical(server: &Url) -> String {
-    let end = if server.path() == "/" {
-        Position::AfterPort
-    } else {
-        Position::AfterPath
-    };
-    server[..end].to_owned()
+    match server.path() {
+        "/" => server[..Position::AfterPort].to_owned(),
+        _ => server[..Position::AfterPath].to_owned(),
+    }
 }
 
 fn candidates(server: &Url, challenge: Option<&Challenge>) -> Result<Vec<Url>> {
@@ -74,15 +72,15 @@ fn candidates(server: &Url, challenge: Option<&Challenge>) -> Result<Vec<Url>> {
     Ok(urls)
 }
 
-fn read(found: Found, target: &Target<'_>) -> Result<Protected> {
+fn read(found: Found, target: &Target<'_>) -> Result<ResourceMetadata> {
     let list = |name| found.document.list(name).unwrap_or_default();
     let claimed = list("resource");
     let resource = claimed
         .iter()
         .find(|resource| covers(resource, target.url))
         .cloned();
-    // The check keeps us from asking for another server's token. With either setting, the claim is
-    // never sent.
+    // A server that claimed another's resource could obtain that server's token. With either of
+    // these settings the claimed resource is never sent, so it need not match.
     let overruled = target.settings.resource.is_some() || target.settings.omit_resource;
     if let (None, Some(claimed), false) = (&resource, claimed.first(), overruled) {
         let message = format!(
@@ -90,12 +88,11 @@ fn read(found: Found, target: &Target<'_>) -> Result<Protected> {
             target.quote(claimed),
             text::display_url(target.url)
         );
-        let hint = format!(
-            "check the server's URL; if that resource really is this server, confirm it with {RESOURCE}"
-        );
+        let confirm = "if that resource really is this server, confirm it with ";
+        let hint = hint!["check the server's URL"].or(hint![confirm, RESOURCE]);
         return Err(unsafe_metadata(message).with_hint(hint));
     }
-    Ok(Protected {
+    Ok(ResourceMetadata {
         resource,
         issuers: list("authorization_servers"),
         scopes: scopes::split(list("scopes_supported")),

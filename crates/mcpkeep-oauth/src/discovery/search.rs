@@ -1,19 +1,20 @@
-//! Fetching candidate documents, and keeping account of each.
+//! Fetching the candidate metadata URLs, and recording the outcome of each.
 
 use http::{HeaderValue, Method};
-use mcpkeep_core::{Code, Error, Result, is_loopback, text};
+use mcpkeep_core::hint::Action;
+use mcpkeep_core::{Code, Error, Result, hint, is_loopback, text};
 use mcpkeep_wire::http::{AddressPolicy, HttpRequest};
 use url::Url;
 
 use super::{Target, Tried};
 use crate::Context;
-use crate::context::outage_if_passing;
+use crate::context::outage_if_transient;
 use crate::document::{Document, quote};
-use crate::setting::{METADATA_URL, OR_A_TOKEN};
+use crate::hints::METADATA_URL;
 
 /// Revision 2025-03-26 asks for this header on metadata requests, and later ones do not forbid it.
 const PROTOCOL_VERSION: &str = "2025-11-25";
-const MAX_URL: usize = 2048;
+const MAX_URL_BYTES: usize = 2048;
 
 pub(super) struct Search<'a> {
     pub cx: &'a Context,
@@ -23,7 +24,7 @@ pub(super) struct Search<'a> {
     first: usize,
 }
 
-/// A document, and what the URLs in it may reach.
+/// A document, and the addresses that the URLs in it may have.
 pub(super) struct Found {
     pub url: Url,
     pub document: Document,
@@ -40,32 +41,25 @@ impl<'a> Search<'a> {
         }
     }
 
-    pub fn is_own(&self, url: &Url) -> bool {
-        url.origin() == self.target.url.origin()
-    }
-
-    /// What a URL may reach when the party at `supplier` gave it to us.
-    pub async fn steered_by(
+    /// The address policy for a URL that the host at `supplier` gave us.
+    pub async fn referral_policy(
         &self,
         supplier: &Url,
         allowed: &AddressPolicy,
     ) -> Result<AddressPolicy> {
-        self.cx
-            .http
-            .reach_of(supplier, allowed)
-            .await
-            .map_err(outage_if_passing)
+        let policy = self.cx.http.reach_of(supplier, allowed).await;
+        policy.map_err(outage_if_transient)
     }
 
-    /// The JSON object at `url` if it has one of the `marks`, and `None` for a miss.
+    /// The JSON object at `url`, or `None` if there is none with any of the `key_fields`.
     pub async fn get(
         &mut self,
         url: Url,
         reach: &AddressPolicy,
-        marks: &[&str],
+        key_fields: &[&str],
     ) -> Result<Option<Found>> {
         // MCP requests go to the server's own origin anyway, so it is as safe as the spec is.
-        let own = self.is_own(&url);
+        let own = url.origin() == self.target.url.origin();
         let reach = if own { self.target.reach } else { reach };
         let mut request = if own {
             self.target.request(url.clone())
@@ -88,7 +82,7 @@ impl<'a> Search<'a> {
                     .strip_prefix(&prefix)
                     .unwrap_or(error.message());
                 self.note(&url, outcome.trim_start_matches([':', ' ']), false);
-                // A login page on another origin, or a web application's bundle.
+                // These suggest a login page or a web application, so the next URL is tried.
                 let missed = matches!(error.code(), Code::RedirectRefused | Code::MessageTooLarge);
                 return if missed { Ok(None) } else { Err(error) };
             }
@@ -98,13 +92,13 @@ impl<'a> Search<'a> {
             self.note(&url, &outcome, false);
             return Ok(None);
         }
-        let is_metadata = |document: &Document| marks.iter().any(|mark| document.has(mark));
+        let is_metadata = |document: &Document| key_fields.iter().any(|mark| document.has(mark));
         let Some(document) = Document::from_json(&reply.body).filter(is_metadata) else {
             self.note(&url, &format!("{outcome}, but not OAuth metadata"), false);
             return Ok(None);
         };
         self.note(&url, &outcome, true);
-        let reach = self.steered_by(&url, reach).await?;
+        let reach = self.referral_policy(&url, reach).await?;
         Ok(Some(Found {
             url,
             document,
@@ -121,13 +115,10 @@ impl<'a> Search<'a> {
     }
 
     /// Each URL that was tried, with its outcome.
-    pub fn account(&self) -> String {
-        let entries = self
-            .tried
-            .iter()
-            .skip(self.first)
-            .map(|tried| format!("{} ({})", tried.url, tried.outcome));
-        entries.collect::<Vec<_>>().join(", ")
+    pub fn summary(&self) -> String {
+        let describe = |tried: &Tried| format!("{} ({})", tried.url, tried.outcome);
+        let entries: Vec<_> = self.tried.iter().skip(self.first).map(describe).collect();
+        entries.join(", ")
     }
 
     fn note(&mut self, url: &Url, outcome: &str, ok: bool) {
@@ -139,14 +130,10 @@ impl<'a> Search<'a> {
     }
 }
 
-pub(crate) fn nothing_found(account: &str) -> Error {
-    Error::new(
-        Code::OAuthUnavailable,
-        format!("no OAuth provider was found; tried {account}"),
-    )
-    .with_hint(format!(
-        "say where the provider's metadata is with {METADATA_URL}, {OR_A_TOKEN}"
-    ))
+pub(crate) fn nothing_found(summary: &str) -> Error {
+    let message = format!("no OAuth provider was found; tried {summary}");
+    let hint = hint!["say where the provider's metadata is with ", METADATA_URL];
+    Error::new(Code::OAuthUnavailable, message).with_hint(hint.or(Action::GiveToken))
 }
 
 /// `path` at the origin of `url`.
@@ -168,7 +155,7 @@ pub(super) fn supplied_url(what: &str, value: &str) -> Result<Url> {
     };
     Url::parse(value)
         .ok()
-        .filter(|url| value.len() <= MAX_URL && plain(url))
+        .filter(|url| value.len() <= MAX_URL_BYTES && plain(url))
         .ok_or_else(|| {
             let shown = quote(&text::display_url_text(value));
             unsafe_metadata(format!("{what} {shown} is not a usable HTTPS URL"))
@@ -185,8 +172,7 @@ pub(super) fn require_secure(what: &str, url: &Url) -> Result<()> {
     )))
 }
 
-pub(super) fn unsafe_metadata(message: String) -> Error {
-    Error::new(Code::UnsafeMetadata, message).with_hint(format!(
-        "ask the server's operator to correct it, {OR_A_TOKEN}"
-    ))
+pub(super) fn unsafe_metadata(message: impl Into<String>) -> Error {
+    let hint = hint!["ask the server's operator to correct it"].or(Action::GiveToken);
+    Error::new(Code::UnsafeMetadata, message).with_hint(hint)
 }

@@ -8,9 +8,9 @@ use super::form::Form;
 use super::{Party, Purpose, TokenError, Tokens};
 use crate::Context;
 
-/// Trades the code of a verified callback for tokens. The verifier and redirect URI must be those
-/// of the same attempt. `only_if` is as for [`refresh`](crate::refresh): an issuer may revoke what a
-/// code bought when it sees the code again.
+/// Exchanges the code of a verified callback for tokens. The verifier and redirect URI must be
+/// those of the same attempt. An issuer that sees a code twice may revoke its tokens, so `only_if`
+/// can stop the request, as for [`refresh`](crate::refresh()).
 pub async fn exchange(
     cx: &Context,
     party: Party<'_>,

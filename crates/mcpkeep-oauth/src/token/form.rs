@@ -1,4 +1,4 @@
-//! A form with the client's proof, and the secrets in it that a reply must not bring back to us.
+//! A request to the token or revocation endpoint, with client authentication.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::HeaderValue;
 use http::header::AUTHORIZATION;
-use mcpkeep_core::{Code, Error, Result, Secret, TokenAuthMethod};
+use mcpkeep_core::{Code, Error, Result, Secret, TokenAuthMethod, hint};
 use url::{Url, form_urlencoded};
 
 use super::rejection::{self, TokenError, TokenErrorKind};
@@ -14,7 +14,7 @@ use super::{Party, Purpose, Tokens};
 use crate::Context;
 use crate::context::{Reply, post};
 use crate::document::Document;
-use crate::setting::{CLIENT_SECRET, PRIVATE_KEY, TOKEN_AUTH_METHOD};
+use crate::hints::{CLIENT_SECRET, PRIVATE_KEY, TOKEN_AUTH_METHOD};
 
 const JWT_BEARER: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
@@ -22,7 +22,7 @@ pub(super) struct Form<'a> {
     party: Party<'a>,
     purpose: Purpose,
     fields: Vec<(&'a str, Secret)>,
-    /// Each secret in every spelling that was sent.
+    /// The secrets that were sent, to redact from an error reply.
     secrets: Vec<Secret>,
     pub only_if: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
 }
@@ -63,7 +63,9 @@ impl<'a> Form<'a> {
 
     /// The fields of a successful reply. An `error` is looked for whatever the status.
     pub async fn submit(mut self, cx: &Context, endpoint: &Url) -> Result<Document, TokenError> {
-        let authorization = self.prove(cx).map_err(TokenError::unsendable)?;
+        let authorization = self
+            .prove(cx)
+            .map_err(|error| TokenError::transient(error, false))?;
         let fields = self
             .fields
             .iter()
@@ -100,10 +102,7 @@ impl<'a> Form<'a> {
             let how = format!("HTTP {status}, with no OAuth error");
             let mut failure = rejection::unclear(endpoint, &how);
             // Some providers list a revocation endpoint that they do not have.
-            if matches!(
-                (self.purpose, status.as_u16()),
-                (Purpose::Revoke, 404 | 405 | 501)
-            ) {
+            if self.purpose == Purpose::Revoke && matches!(status.as_u16(), 404 | 405 | 501) {
                 failure.kind = TokenErrorKind::Refused;
             }
             return Err(failure);
@@ -111,11 +110,9 @@ impl<'a> Form<'a> {
         Ok(document)
     }
 
-    /// Adds the client's proof, and returns the part of it that goes in a header.
+    /// Adds client authentication, and returns the `Authorization` header if it needs one.
     fn prove(&mut self, cx: &Context) -> Result<Option<HeaderValue>> {
-        let Party {
-            client, provider, ..
-        } = self.party;
+        let (client, provider) = (self.party.client, self.party.provider);
         match (client.method, &client.secret, &client.private_key) {
             (TokenAuthMethod::None, ..) => {}
             (TokenAuthMethod::ClientSecretBasic, Some(secret), _) => {
@@ -126,20 +123,14 @@ impl<'a> Form<'a> {
             }
             (TokenAuthMethod::PrivateKeyJwt, _, Some(key)) => {
                 self.set("client_assertion_type", JWT_BEARER);
-                self.set_secret(
-                    "client_assertion",
-                    &key.assertion(cx, &client.id, &provider.issuer)?,
-                );
+                let assertion = key.assertion(cx, &client.id, &provider.issuer)?;
+                self.set_secret("client_assertion", &assertion);
             }
             _ => {
-                let hint = format!(
-                    "give it with {CLIENT_SECRET} or {PRIVATE_KEY}, or change {TOKEN_AUTH_METHOD}"
-                );
-                return Err(Error::new(
-                    Code::InvalidSpec,
-                    "the client lacks the secret or key that its method needs",
-                )
-                .with_hint(hint));
+                let message = "the client lacks the secret or key that its method needs";
+                let hint = hint!["give it with ", CLIENT_SECRET, " or ", PRIVATE_KEY]
+                    .or(hint!["change ", TOKEN_AUTH_METHOD]);
+                return Err(Error::new(Code::InvalidSpec, message).with_hint(hint));
             }
         }
         self.set("client_id", &client.id);

@@ -1,4 +1,7 @@
-//! The requests in which a client proves itself: three that earn tokens, and one that ends them.
+//! Token requests, one in each file: [`exchange`], [`refresh`], [`client_credentials`] and
+//! [`revoke`].
+//!
+//! Each takes a [`Party`], and may fail with a [`TokenError`].
 
 mod client_credentials;
 mod exchange;
@@ -17,12 +20,12 @@ pub use tokens::Tokens;
 
 use crate::{Client, Provider};
 
-/// Who asks whom, and for which server.
+/// The client, provider and resource of a token request.
 #[derive(Debug, Clone, Copy)]
 pub struct Party<'a> {
-    /// Who is asked.
+    /// The provider that gets the request.
     pub provider: &'a Provider,
-    /// Who asks.
+    /// The client that sends it.
     pub client: &'a Client,
     /// The `resource` parameter.
     pub resource: Option<&'a str>,

@@ -10,8 +10,8 @@ use crate::Context;
 
 /// Spends a refresh token. If the provider issues no new one, the result holds the old.
 ///
-/// `only_if` is asked once the connection stands, just before the first byte is written; on `false`
-/// nothing is sent. Dropping the future after that may lose a rotating grant.
+/// `only_if` is called once connected, just before the first byte is written. If it returns
+/// `false`, nothing is sent. Dropping the future after that point may lose a rotating grant.
 pub async fn refresh(
     cx: &Context,
     party: Party<'_>,

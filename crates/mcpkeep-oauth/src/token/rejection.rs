@@ -1,14 +1,15 @@
-//! Telling a definite rejection from a fault that may pass. When in doubt it passes, since a wrong
-//! guess the other way signs someone out.
+//! Telling a definite rejection from a temporary failure. A rejection signs someone out, so an
+//! unclear reply counts as temporary.
 
 use http::StatusCode;
-use mcpkeep_core::{Code, Error, TokenAuthMethod, text};
+use mcpkeep_core::hint::{Action, Hint};
+use mcpkeep_core::{Code, Error, TokenAuthMethod, hint, text};
 use mcpkeep_wire::http::HttpError;
 use url::Url;
 
 use super::Purpose;
 use crate::document::{Document, describe};
-use crate::setting::{self, CLIENT_ID, CLIENT_SECRET, KEY_ID, PRIVATE_KEY, TOKEN_AUTH_METHOD};
+use crate::hints::{self, CLIENT_ID, CLIENT_SECRET, KEY_ID, PRIVATE_KEY, TOKEN_AUTH_METHOD};
 use crate::{Client, ClientOrigin};
 
 /// A token or revocation request that failed.
@@ -23,12 +24,12 @@ pub struct TokenError {
     pub sent: bool,
 }
 
-/// What a failure says about the things that were sent.
+/// What a failure means for the grant and the client.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TokenErrorKind {
     /// The code or refresh token is no good.
     InvalidGrant,
-    /// The provider does not know the client, or does not accept its proof.
+    /// The provider does not know the client, or does not accept its credentials.
     InvalidClient,
     /// Another definite OAuth error, such as `invalid_target` or `invalid_scope`.
     Refused,
@@ -38,26 +39,17 @@ pub enum TokenErrorKind {
 }
 
 impl TokenError {
-    pub(super) fn unsendable(error: Error) -> Self {
-        Self {
-            kind: TokenErrorKind::Transient,
-            error,
-            sent: false,
-        }
+    pub(super) fn transient(error: Error, sent: bool) -> Self {
+        let kind = TokenErrorKind::Transient;
+        Self { kind, error, sent }
     }
 }
 
 impl From<HttpError> for TokenError {
     fn from(HttpError { error, sent }: HttpError) -> Self {
-        let error = if sent {
-            error.with_code(Code::IssuerUnavailable)
-        } else {
-            error
-        };
-        Self {
-            kind: TokenErrorKind::Transient,
-            error,
-            sent,
+        match sent {
+            true => Self::transient(error.with_code(Code::IssuerUnavailable), true),
+            false => Self::transient(error, false),
         }
     }
 }
@@ -71,11 +63,7 @@ impl From<TokenError> for Error {
 /// A reply that is neither tokens nor an OAuth error. Its body is never shown.
 pub(super) fn unclear(endpoint: &Url, how: &str) -> TokenError {
     let message = format!("{} answered {how}", text::display_url(endpoint));
-    TokenError {
-        kind: TokenErrorKind::Transient,
-        error: Error::new(Code::IssuerUnavailable, message),
-        sent: true,
-    }
+    TokenError::transient(Error::new(Code::IssuerUnavailable, message), true)
 }
 
 /// Reads a reply that has an `error`.
@@ -98,15 +86,8 @@ pub(super) fn read(
     };
     let code = match (kind, purpose) {
         (TokenErrorKind::Transient, _) => {
-            let error = Error::new(
-                Code::IssuerUnavailable,
-                format!("{what} failed with HTTP {status}: {reason}"),
-            );
-            return TokenError {
-                kind,
-                error,
-                sent: true,
-            };
+            let message = format!("{what} failed with HTTP {status}: {reason}");
+            return TokenError::transient(Error::new(Code::IssuerUnavailable, message), true);
         }
         (TokenErrorKind::InvalidClient, _) if client.origin == ClientOrigin::Configured => {
             Code::CredentialRejected
@@ -117,7 +98,7 @@ pub(super) fn read(
     };
     let hint = match kind {
         TokenErrorKind::InvalidClient => Some(client_hint(client)),
-        TokenErrorKind::Refused => setting::hint_for(name),
+        TokenErrorKind::Refused => hints::hint_for(name),
         _ => None,
     };
     let error = Error::new(code, format!("the provider rejected {what}: {reason}"));
@@ -169,14 +150,14 @@ fn kind_of(error: &str, status: StatusCode) -> TokenErrorKind {
     }
 }
 
-fn client_hint(client: &Client) -> String {
-    match (client.origin, client.method) {
-        (ClientOrigin::Configured, TokenAuthMethod::PrivateKeyJwt) => {
-            format!("check {CLIENT_ID}, {PRIVATE_KEY} and {KEY_ID}")
-        }
-        (ClientOrigin::Configured, _) => {
-            format!("check {CLIENT_ID}, {CLIENT_SECRET} and {TOKEN_AUTH_METHOD}")
-        }
-        _ => format!("sign in again; if a new client is rejected too, set {TOKEN_AUTH_METHOD}"),
+fn client_hint(client: &Client) -> Hint {
+    if client.origin != ClientOrigin::Configured {
+        let otherwise = "; if a new client is rejected too, set ";
+        return hint![Action::SignIn, otherwise, TOKEN_AUTH_METHOD];
     }
+    let (proof, detail) = match client.method {
+        TokenAuthMethod::PrivateKeyJwt => (PRIVATE_KEY, KEY_ID),
+        _ => (CLIENT_SECRET, TOKEN_AUTH_METHOD),
+    };
+    hint!["check ", CLIENT_ID, ", ", proof, " and ", detail]
 }

@@ -9,9 +9,9 @@ use crate::Context;
 /// Which of a grant's tokens this is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TokenKind {
-    /// The one that the server sees.
+    /// The access token.
     Access,
-    /// The one that earns more. Revoking it usually ends the whole grant.
+    /// The refresh token. Revoking it usually ends the whole grant.
     Refresh,
 }
 

@@ -11,7 +11,7 @@ use crate::scopes;
 /// What a provider issued. It serialises with the tokens in the clear.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tokens {
-    /// Always fit to be the value of a header.
+    /// The access token. It is always a valid header value.
     pub access: Secret,
     /// The token for the next refresh.
     pub refresh: Option<Secret>,
@@ -31,11 +31,8 @@ impl Tokens {
             return Self::read(&reply.child("authed_user")?, now);
         };
         let access = access.trim();
-        if access.is_empty()
-            || !access
-                .bytes()
-                .all(|byte| byte.is_ascii_graphic() || byte == b' ')
-        {
+        let fits_header = |byte| matches!(byte, b' '..=b'~');
+        if access.is_empty() || !access.bytes().all(fits_header) {
             return None;
         }
         let life = reply

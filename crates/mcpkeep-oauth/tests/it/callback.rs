@@ -2,7 +2,7 @@ use mcpkeep_core::{Code, Result};
 use mcpkeep_oauth::{Answer, Callback, Provider};
 use mcpkeep_wire::http::AddressPolicy;
 
-use crate::scene::assert_fails;
+use crate::fixture::assert_fails;
 
 fn code_of(pasted: &str, sends_iss: bool) -> Result<String> {
     let provider = Provider {
@@ -108,7 +108,7 @@ fn a_refusal_says_why_in_safe_words_and_names_what_would_help() {
     assert_fails(
         refusal("consent_required"),
         Code::SignInFailed,
-        &["--no-consent-prompt (`oauth.no_consent_prompt`)"],
+        &["`oauth.no_consent_prompt`"],
     );
     let long = refusal(&format!("x&error_description={}", "a".repeat(9000))).unwrap_err();
     assert!(long.message().len() < 500);

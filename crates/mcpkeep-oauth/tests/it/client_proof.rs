@@ -5,40 +5,40 @@ use mcpkeep_testkit::{Client, Request};
 use rcgen::{KeyPair, SignatureAlgorithm};
 use serde_json::{Value, json};
 
-use crate::scene::{Scene, assert_fails};
+use crate::fixture::{Fixture, assert_fails};
 
 const ID: &str = "urn:my client";
 const SECRET: &str = "p:+ %é&=secret";
 
-async fn act_for_itself(scene: &Scene) -> Result<Tokens> {
-    let found = scene.discover().await?;
-    let client = known_client(&found, &scene.settings)?.unwrap();
+async fn act_for_itself(fixture: &Fixture) -> Result<Tokens> {
+    let found = fixture.discover().await?;
+    let client = known_client(&found, &fixture.settings)?.unwrap();
     let party = Party {
         provider: &found.provider,
         client: &client,
         resource: found.resource.as_deref(),
     };
-    Ok(client_credentials(&scene.cx, party, &["read".to_owned()], &scene.settings).await?)
+    Ok(client_credentials(&fixture.cx, party, &["read".to_owned()], &fixture.settings).await?)
 }
 
-async fn with_key(pem: &str, algorithm: Option<&str>) -> Scene {
-    let mut scene = Scene::new(|issuer| issuer.client(Client::with_assertion(ID))).await;
-    scene.set(json!({"grant_type": "client_credentials", "client_id": ID, "private_key": pem, "key_id": "k1", "signing_algorithm": algorithm}));
-    scene
+async fn with_key(pem: &str, algorithm: Option<&str>) -> Fixture {
+    let mut fixture = Fixture::new(|issuer| issuer.client(Client::with_assertion(ID))).await;
+    fixture.set(json!({"grant_type": "client_credentials", "client_id": ID, "private_key": pem, "key_id": "k1", "signing_algorithm": algorithm}));
+    fixture
 }
 
 #[tokio::test]
 async fn a_secret_goes_form_encoded_in_basic_unless_the_issuer_takes_only_the_form() {
-    let mut scene = Scene::new(|issuer| issuer.client(Client::confidential(ID, SECRET))).await;
-    scene.set(json!({"client_id": ID, "client_secret": SECRET}));
-    scene.sign_in().await.unwrap();
-    scene.issuer.set_metadata(
+    let mut fixture = Fixture::new(|issuer| issuer.client(Client::confidential(ID, SECRET))).await;
+    fixture.set(json!({"client_id": ID, "client_secret": SECRET}));
+    fixture.sign_in().await.unwrap();
+    fixture.issuer.set_metadata(
         "token_endpoint_auth_methods_supported",
         json!(["client_secret_post"]),
     );
-    scene.sign_in().await.unwrap();
+    fixture.sign_in().await.unwrap();
 
-    let sent = scene.issuer.requests_where(Request::is_exchange);
+    let sent = fixture.issuer.requests_where(Request::is_exchange);
     assert_eq!(
         (sent[0].basic(), sent[0].form("client_secret")),
         (Some((ID.into(), SECRET.into())), None)
@@ -51,40 +51,40 @@ async fn a_secret_goes_form_encoded_in_basic_unless_the_issuer_takes_only_the_fo
 
 #[tokio::test]
 async fn client_credentials_need_no_pkce_or_sign_in_page_and_carry_extra_parameters() {
-    let mut scene = Scene::new(|issuer| issuer.client(Client::confidential(ID, SECRET))).await;
+    let mut fixture = Fixture::new(|issuer| issuer.client(Client::confidential(ID, SECRET))).await;
     for field in ["authorization_endpoint", "code_challenge_methods_supported"] {
-        scene.issuer.set_metadata(field, Value::Null);
+        fixture.issuer.set_metadata(field, Value::Null);
     }
     assert_fails(
-        scene.discover().await,
+        fixture.discover().await,
         Code::OAuthUnavailable,
-        &["--client-credentials"],
+        &["`oauth.grant_type`"],
     );
 
     let extra = json!({"audience": "api", "grant_type": "password"});
-    scene.set(json!({"grant_type": "client_credentials", "client_id": ID, "client_secret": SECRET, "extra_params": extra}));
-    let tokens = act_for_itself(&scene).await.unwrap();
-    let grant = scene.issuer.grants().remove(0);
+    fixture.set(json!({"grant_type": "client_credentials", "client_id": ID, "client_secret": SECRET, "extra_params": extra}));
+    let tokens = act_for_itself(&fixture).await.unwrap();
+    let grant = fixture.issuer.grants().remove(0);
     assert_eq!(
         (&*grant.access_token, grant.scopes, grant.resource),
         (
             tokens.access.expose(),
             vec!["read".into()],
-            Some(scene.server.url())
+            Some(fixture.server.url())
         )
     );
     assert_eq!(
-        scene.issuer.requests_where(Request::is_token)[0]
+        fixture.issuer.requests_where(Request::is_token)[0]
             .form("audience")
             .unwrap(),
         "api"
     );
 
-    scene.settings.client_secret = Some("wrong".into());
+    fixture.settings.client_secret = Some("wrong".into());
     assert_fails(
-        act_for_itself(&scene).await,
+        act_for_itself(&fixture).await,
         Code::CredentialRejected,
-        &["--client-secret-env (`oauth.client_secret`)"],
+        &["`oauth.client_secret`"],
     );
 }
 
@@ -125,17 +125,17 @@ async fn each_kind_of_key_signs_a_fresh_assertion_for_the_issuer() {
     ];
     for (kind, read_public, configured, algorithm) in table {
         let key = KeyPair::generate_for(kind).unwrap();
-        let scene = with_key(&key.serialize_pem().replace('\n', "\\n"), configured).await;
+        let fixture = with_key(&key.serialize_pem().replace('\n', "\\n"), configured).await;
         let mut validation = Validation::new(algorithm);
         // The issuer has checked the expiry, against the injected clock.
         validation.validate_exp = false;
-        validation.set_audience(&[scene.issuer.url()]);
+        validation.set_audience(&[fixture.issuer.url()]);
         let mut ids = Vec::new();
         for _ in 0..2 {
-            act_for_itself(&scene).await.unwrap();
+            act_for_itself(&fixture).await.unwrap();
             let public = read_public(key.public_key_pem().as_bytes()).unwrap();
             let jwt = jsonwebtoken::decode::<Value>(
-                scene.issuer.assertions().pop().unwrap(),
+                fixture.issuer.assertions().pop().unwrap(),
                 &public,
                 &validation,
             )
@@ -158,51 +158,63 @@ async fn each_kind_of_key_signs_a_fresh_assertion_for_the_issuer() {
 async fn a_key_that_cannot_sign_is_refused_before_anything_is_sent() {
     let key = KeyPair::generate().unwrap();
     let table = [
-        ("hunter2".to_owned(), None, "--private-key-env"),
-        (key.public_key_pem(), None, "--private-key-env"),
-        (key.serialize_pem(), Some("RS256"), "--signing-algorithm"),
-        (key.serialize_pem(), Some("HS256"), "--signing-algorithm"),
-        (key.serialize_pem(), Some("none"), "--signing-algorithm"),
+        ("hunter2".to_owned(), None, "`oauth.private_key`"),
+        (key.public_key_pem(), None, "`oauth.private_key`"),
+        (
+            key.serialize_pem(),
+            Some("RS256"),
+            "`oauth.signing_algorithm`",
+        ),
+        (
+            key.serialize_pem(),
+            Some("HS256"),
+            "`oauth.signing_algorithm`",
+        ),
+        (
+            key.serialize_pem(),
+            Some("none"),
+            "`oauth.signing_algorithm`",
+        ),
     ];
-    for (pem, algorithm, setting) in table {
-        let scene = with_key(&pem, algorithm).await;
+    for (pem, algorithm, hints) in table {
+        let fixture = with_key(&pem, algorithm).await;
         assert_fails(
-            known_client(&scene.discover().await.unwrap(), &scene.settings),
+            known_client(&fixture.discover().await.unwrap(), &fixture.settings),
             Code::InvalidSpec,
-            &[setting],
+            &[hints],
         );
     }
 }
 
 #[tokio::test]
 async fn only_a_configured_client_with_the_same_id_follows_a_rotated_secret() {
-    let mut scene = Scene::new(|issuer| {
+    let mut fixture = Fixture::new(|issuer| {
         issuer.metadata(
             "token_endpoint_auth_methods_supported",
             json!(["client_secret_post"]),
         )
     })
     .await;
-    let mut registered = scene.begin().await.unwrap().client;
+    let mut registered = fixture.begin().await.unwrap().client;
     let id = registered.id.clone();
-    scene.set(json!({"client_id": id, "client_secret": "first"}));
-    let mut configured = scene.begin().await.unwrap().client;
+    fixture.set(json!({"client_id": id, "client_secret": "first"}));
+    let mut configured = fixture.begin().await.unwrap().client;
 
-    scene.set(json!({"client_id": id, "client_secret": "second"}));
+    fixture.set(json!({"client_id": id, "client_secret": "second"}));
     let before = registered.clone();
-    registered.update_credentials(&scene.settings);
+    registered.update_credentials(&fixture.settings);
     assert_eq!(registered, before);
-    configured.update_credentials(&scene.settings);
+    configured.update_credentials(&fixture.settings);
 
-    scene.set(json!({"client_id": "another", "client_secret": "third"}));
-    configured.update_credentials(&scene.settings);
+    fixture.set(json!({"client_id": "another", "client_secret": "third"}));
+    configured.update_credentials(&fixture.settings);
     assert_eq!(
         (&configured.secret, configured.method),
         (&Some("second".into()), TokenAuthMethod::ClientSecretPost)
     );
 
-    scene.set(json!({"client_id": id, "private_key": "pem"}));
-    configured.update_credentials(&scene.settings);
+    fixture.set(json!({"client_id": id, "private_key": "pem"}));
+    configured.update_credentials(&fixture.settings);
     assert_eq!(
         (configured.secret, configured.method),
         (None, TokenAuthMethod::PrivateKeyJwt)

@@ -5,7 +5,7 @@ use mcpkeep_oauth::named_issuers;
 use mcpkeep_testkit::{MetadataAt, Reply, Request, Site, TestIssuer};
 use serde_json::json;
 
-use crate::scene::{Scene, assert_fails, metadata_paths};
+use crate::fixture::{Fixture, assert_fails, metadata_paths};
 
 const BESIDE_PATH: &str = "/.well-known/oauth-protected-resource/mcp";
 const AT_ROOT: &str = "/.well-known/oauth-protected-resource";
@@ -15,17 +15,17 @@ const ISSUER_PLACES: [&str; 3] = [
     "/realms/t/.well-known/openid-configuration",
 ];
 
-async fn realm(at: MetadataAt) -> Scene {
-    Scene::new(|issuer| issuer.path("/realms/t").metadata_at(at)).await
+async fn realm(at: MetadataAt) -> Fixture {
+    Fixture::new(|issuer| issuer.path("/realms/t").metadata_at(at)).await
 }
 
 #[tokio::test]
 async fn the_challenge_names_the_resource_metadata() {
-    let scene = Scene::plain()
+    let fixture = Fixture::plain()
         .await
         .with_server(|server| server.resource_metadata_path("/custom.json"));
-    let (found, tried) = scene.search().await;
-    assert_eq!(found.unwrap().provider.issuer, scene.issuer.url());
+    let (found, tried) = fixture.search().await;
+    assert_eq!(found.unwrap().provider.issuer, fixture.issuer.url());
     assert!(
         tried[0].url.ends_with("/custom.json") && tried.iter().all(|tried| tried.ok),
         "{tried:?}"
@@ -34,11 +34,11 @@ async fn the_challenge_names_the_resource_metadata() {
 
 #[tokio::test]
 async fn with_a_bare_challenge_the_path_comes_before_the_root() {
-    let scene = Scene::plain()
+    let fixture = Fixture::plain()
         .await
         .with_server(|server| server.bare_challenge().resource_metadata_path(AT_ROOT));
-    scene.discover().await.unwrap();
-    assert_eq!(metadata_paths(&scene.server), [BESIDE_PATH, AT_ROOT]);
+    fixture.discover().await.unwrap();
+    assert_eq!(metadata_paths(&fixture.server), [BESIDE_PATH, AT_ROOT]);
 }
 
 #[tokio::test]
@@ -49,16 +49,16 @@ async fn an_issuer_with_a_path_is_looked_up_in_the_order_of_the_specification() 
         MetadataAt::OpenIdAppended,
     ];
     for (index, at) in places.into_iter().enumerate() {
-        let scene = realm(at).await;
-        scene.discover().await.unwrap();
-        assert_eq!(metadata_paths(&scene.issuer), ISSUER_PLACES[..=index]);
+        let fixture = realm(at).await;
+        fixture.discover().await.unwrap();
+        assert_eq!(metadata_paths(&fixture.issuer), ISSUER_PLACES[..=index]);
     }
 }
 
 #[tokio::test]
 async fn a_failure_lists_each_url_and_its_status_and_guesses_nothing() {
-    let scene = realm(MetadataAt::Nowhere).await;
-    scene
+    let fixture = realm(MetadataAt::Nowhere).await;
+    fixture
         .issuer
         .intercept_path(ISSUER_PLACES[1])
         .reply(Reply::status(403));
@@ -69,21 +69,21 @@ async fn a_failure_lists_each_url_and_its_status_and_guesses_nothing() {
     ]
     .map(|(place, status)| format!("{} (HTTP {status})", ISSUER_PLACES[place]));
     assert_fails(
-        scene.discover().await,
+        fixture.discover().await,
         Code::OAuthUnavailable,
         &[
             &entries[0],
             &entries[1],
             &entries[2],
-            "--metadata-url (`oauth.metadata_url`)",
+            "`oauth.metadata_url`",
         ],
     );
 }
 
 #[tokio::test]
-async fn a_candidate_that_answers_with_something_else_is_a_miss() {
+async fn a_candidate_that_answers_with_something_else_is_skipped() {
     let bystander = Site::blank().await;
-    let misses = [
+    let replies = [
         Reply::status(401),
         Reply::status(403),
         Reply::status(501),
@@ -93,11 +93,11 @@ async fn a_candidate_that_answers_with_something_else_is_a_miss() {
         Reply::redirect(302, bystander.origin()),
         Reply::html(200, "").then_endless("<p>"),
     ];
-    for miss in misses {
-        let scene = realm(MetadataAt::OpenIdInserted).await;
-        scene.issuer.intercept_path(ISSUER_PLACES[0]).reply(miss);
-        let (found, tried) = scene.search().await;
-        assert_eq!(found.unwrap().provider.issuer, scene.issuer.url());
+    for reply in replies {
+        let fixture = realm(MetadataAt::OpenIdInserted).await;
+        fixture.issuer.intercept_path(ISSUER_PLACES[0]).reply(reply);
+        let (found, tried) = fixture.search().await;
+        assert_eq!(found.unwrap().provider.issuer, fixture.issuer.url());
         assert_eq!(
             Vec::from_iter(tried.iter().map(|tried| tried.ok)),
             [true, false, true]
@@ -107,22 +107,22 @@ async fn a_candidate_that_answers_with_something_else_is_a_miss() {
 }
 
 #[tokio::test]
-async fn an_outage_at_any_step_is_passing_and_never_a_reason_to_look_elsewhere() {
+async fn an_outage_at_any_step_is_transient_and_never_a_reason_to_look_elsewhere() {
     for status in [500, 503, 429] {
-        let scene = realm(MetadataAt::OpenIdInserted).await;
-        for site in [&*scene.server, &*scene.issuer] {
+        let fixture = realm(MetadataAt::OpenIdInserted).await;
+        for site in [&*fixture.server, &*fixture.issuer] {
             site.intercept(Request::is_metadata)
                 .once()
                 .reply(Reply::status(status).header("retry-after", "7"));
-            let error = scene.discover().await.unwrap_err();
+            let error = fixture.discover().await.unwrap_err();
             assert_eq!(
                 (error.code(), error.retry_after()),
                 (Code::IssuerUnavailable, Some(Duration::from_secs(7)))
             );
         }
-        scene.issuer.stop().await;
+        fixture.issuer.stop().await;
         assert_fails(
-            scene.discover().await,
+            fixture.discover().await,
             Code::IssuerUnavailable,
             &["cannot connect"],
         );
@@ -131,16 +131,16 @@ async fn an_outage_at_any_step_is_passing_and_never_a_reason_to_look_elsewhere()
 
 #[tokio::test(start_paused = true)]
 async fn metadata_that_never_comes_or_never_ends_is_an_outage() {
-    let (scene, _network) = Scene::in_memory("http://localhost");
-    scene.server.intercept(Request::is_metadata).once().hold();
-    scene
+    let (fixture, _network) = Fixture::in_memory("http://localhost");
+    fixture.server.intercept(Request::is_metadata).once().hold();
+    fixture
         .server
         .intercept(Request::is_metadata)
         .once()
         .reply(Reply::text(200, "{").then_stall());
     for _ in 0..2 {
         assert_fails(
-            scene.discover().await,
+            fixture.discover().await,
             Code::IssuerUnavailable,
             &["did not answer"],
         );
@@ -154,14 +154,14 @@ async fn a_server_with_no_resource_metadata_is_its_own_issuer_with_or_without_me
         MetadataAt::OpenIdInserted,
         MetadataAt::Nowhere,
     ] {
-        let scene = Scene::legacy(TestIssuer::builder().metadata_at(at)).await;
-        let (attempt, tokens) = scene.sign_in().await.unwrap();
-        assert!(scene.issuer.accepts(tokens.access.expose()));
+        let fixture = Fixture::legacy(TestIssuer::builder().metadata_at(at)).await;
+        let (attempt, tokens) = fixture.sign_in().await.unwrap();
+        assert!(fixture.issuer.accepts(tokens.access.expose()));
         assert_eq!(
             attempt.found.provider.revocation_endpoint.is_none(),
             at == MetadataAt::Nowhere
         );
-        assert_eq!(attempt.param("resource"), Some(scene.server.url()));
+        assert_eq!(attempt.param("resource"), Some(fixture.server.url()));
     }
 }
 
@@ -173,63 +173,66 @@ async fn a_server_that_only_wants_an_api_key_gets_no_link() {
         Reply::html(200, "<html>"),
         Reply::redirect(302, "/login"),
     ] {
-        let scene = Scene::legacy(TestIssuer::builder().metadata_at(MetadataAt::Nowhere)).await;
-        scene.server.intercept_path("/register").reply(reply);
+        let fixture = Fixture::legacy(TestIssuer::builder().metadata_at(MetadataAt::Nowhere)).await;
+        fixture.server.intercept_path("/register").reply(reply);
         assert_fails(
-            scene.begin().await,
+            fixture.begin().await,
             Code::OAuthUnavailable,
-            &[BESIDE_PATH, "/register (HTTP", "--token-stdin"],
+            &[BESIDE_PATH, "/register (HTTP", "or give a token"],
         );
     }
 }
 
 #[tokio::test]
 async fn a_configured_metadata_url_or_issuer_finds_what_the_server_does_not_name() {
-    let mut scene = realm(MetadataAt::OpenIdAppended)
+    let mut fixture = realm(MetadataAt::OpenIdAppended)
         .await
         .with_server(|server| server.without_resource_metadata());
-    assert_fails(scene.begin().await, Code::OAuthUnavailable, &[]);
+    assert_fails(fixture.begin().await, Code::OAuthUnavailable, &[]);
     for settings in [
-        json!({"metadata_url": scene.issuer.metadata_url()}),
-        json!({"issuer": scene.issuer.url()}),
+        json!({"metadata_url": fixture.issuer.metadata_url()}),
+        json!({"issuer": fixture.issuer.url()}),
     ] {
-        scene.set(settings);
-        let (_, tokens) = scene.sign_in().await.unwrap();
-        assert!(scene.issuer.accepts(tokens.access.expose()));
+        fixture.set(settings);
+        let (_, tokens) = fixture.sign_in().await.unwrap();
+        assert!(fixture.issuer.accepts(tokens.access.expose()));
     }
 }
 
 #[tokio::test]
 async fn of_several_issuers_the_pinned_or_else_the_first_usable_one_is_taken() {
-    let mut scene = Scene::plain().await;
+    let mut fixture = Fixture::plain().await;
     let (empty, last) = (Site::blank().await, TestIssuer::builder().start().await);
-    scene.server.set_resource_metadata(
+    fixture.server.set_resource_metadata(
         "authorization_servers",
-        json!([empty.origin(), scene.issuer.url(), last.url()]),
+        json!([empty.origin(), fixture.issuer.url(), last.url()]),
     );
     assert_eq!(
-        scene.discover().await.unwrap().provider.issuer,
-        scene.issuer.url()
+        fixture.discover().await.unwrap().provider.issuer,
+        fixture.issuer.url()
     );
-    scene.set(json!({"issuer": last.url()}));
-    assert_eq!(scene.discover().await.unwrap().provider.issuer, last.url());
+    fixture.set(json!({"issuer": last.url()}));
+    assert_eq!(
+        fixture.discover().await.unwrap().provider.issuer,
+        last.url()
+    );
 }
 
 #[tokio::test]
 async fn a_move_to_another_issuer_shows_in_the_resource_metadata_alone() {
-    let mut scene = Scene::plain().await;
-    let provider = scene.discover().await.unwrap().provider;
+    let mut fixture = Fixture::plain().await;
+    let provider = fixture.discover().await.unwrap().provider;
     assert!(
         provider.is_among(
-            &named_issuers(&scene.cx, &scene.target(), None)
+            &named_issuers(&fixture.cx, &fixture.target(), None)
                 .await
                 .unwrap()
         )
     );
 
     let next = TestIssuer::builder().start().await;
-    scene.server.move_to_issuer(&next);
-    let named = named_issuers(&scene.cx, &scene.target(), None)
+    fixture.server.move_to_issuer(&next);
+    let named = named_issuers(&fixture.cx, &fixture.target(), None)
         .await
         .unwrap();
     assert_eq!(
@@ -237,31 +240,31 @@ async fn a_move_to_another_issuer_shows_in_the_resource_metadata_alone() {
         (false, vec![next.url()], 0)
     );
 
-    scene.set(json!({"metadata_url": scene.issuer.metadata_url()}));
+    fixture.set(json!({"metadata_url": fixture.issuer.metadata_url()}));
     assert_eq!(
-        named_issuers(&scene.cx, &scene.target(), None).await,
+        named_issuers(&fixture.cx, &fixture.target(), None).await,
         Ok(vec![])
     );
 }
 
 #[tokio::test]
 async fn static_headers_go_to_the_server_but_to_no_issuer_or_endpoint() {
-    for mut scene in [
-        Scene::plain().await,
-        Scene::legacy(TestIssuer::builder()).await,
+    for mut fixture in [
+        Fixture::plain().await,
+        Fixture::legacy(TestIssuer::builder()).await,
     ] {
-        scene.headers.insert("x-team", "a".parse().unwrap());
-        scene.sign_in().await.unwrap();
+        fixture.headers.insert("x-team", "a".parse().unwrap());
+        fixture.sign_in().await.unwrap();
         let has_header = |request: &Request| request.header("x-team").is_some();
         assert!(
-            scene
+            fixture
                 .server
                 .requests()
                 .iter()
                 .all(|request| has_header(request) == request.is_metadata())
         );
-        if scene.issuer.origin() != scene.server.origin() {
-            assert!(scene.issuer.requests_where(has_header).is_empty());
+        if fixture.issuer.origin() != fixture.server.origin() {
+            assert!(fixture.issuer.requests_where(has_header).is_empty());
         }
     }
 }

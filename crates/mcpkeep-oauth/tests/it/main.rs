@@ -9,10 +9,10 @@
 mod callback;
 mod client_proof;
 mod discovery;
+mod fixture;
 mod registration;
 mod rejections;
 mod resource;
-mod scene;
 mod scopes;
 mod sign_in;
 mod tokens;

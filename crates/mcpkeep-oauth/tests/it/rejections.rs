@@ -8,12 +8,12 @@ use mcpkeep_testkit::{Reply, Request, SECRET_MARKER, Site};
 use mcpkeep_wire::http::AddressPolicy;
 use serde_json::json;
 
-use crate::scene::Scene;
+use crate::fixture::Fixture;
 
 #[tokio::test]
 async fn a_definite_rejection_is_found_whatever_its_status_and_encoding() {
-    let scene = Scene::plain().await;
-    let attempt = scene.begin().await.unwrap();
+    let fixture = Fixture::plain().await;
+    let attempt = fixture.begin().await.unwrap();
     let table = [
         (Reply::oauth_error(400, "invalid_grant"), InvalidGrant),
         (Reply::oauth_error(403, "invalid_grant"), InvalidGrant),
@@ -30,7 +30,10 @@ async fn a_definite_rejection_is_found_whatever_its_status_and_encoding() {
         (Reply::oauth_error(400, "invalid_scope"), Refused),
     ];
     for (reply, kind) in table {
-        let failure = scene.refresh_meeting(&attempt, reply).await.unwrap_err();
+        let failure = fixture
+            .refresh_answered_with(&attempt, reply)
+            .await
+            .unwrap_err();
         assert_eq!(
             (failure.kind, failure.error.code(), failure.sent),
             (kind, Code::GrantRevoked, true),
@@ -40,9 +43,9 @@ async fn a_definite_rejection_is_found_whatever_its_status_and_encoding() {
 }
 
 #[tokio::test]
-async fn every_other_reply_is_passing_and_its_body_is_not_shown() {
-    let (scene, bystander) = (Scene::plain().await, Site::blank().await);
-    let attempt = scene.begin().await.unwrap();
+async fn every_other_reply_is_transient_and_its_body_is_not_shown() {
+    let (fixture, bystander) = (Fixture::plain().await, Site::blank().await);
+    let attempt = fixture.begin().await.unwrap();
     let replies = [
         Reply::oauth_error(500, "invalid_grant"),
         Reply::oauth_error(429, "invalid_grant"),
@@ -62,7 +65,10 @@ async fn every_other_reply_is_passing_and_its_body_is_not_shown() {
         Reply::redirect(307, bystander.origin()),
     ];
     for reply in replies {
-        let failure = scene.refresh_meeting(&attempt, reply).await.unwrap_err();
+        let failure = fixture
+            .refresh_answered_with(&attempt, reply)
+            .await
+            .unwrap_err();
         assert_eq!(
             (failure.kind, failure.error.code(), failure.sent),
             (Transient, Code::IssuerUnavailable, true),
@@ -75,10 +81,10 @@ async fn every_other_reply_is_passing_and_its_body_is_not_shown() {
 
 #[tokio::test]
 async fn the_wait_that_an_issuer_asks_for_is_passed_on() {
-    let scene = Scene::plain().await;
+    let fixture = Fixture::plain().await;
     let slow_down = Reply::status(429).header("retry-after", "12");
-    let failure = scene
-        .refresh_meeting(&scene.begin().await.unwrap(), slow_down)
+    let failure = fixture
+        .refresh_answered_with(&fixture.begin().await.unwrap(), slow_down)
         .await
         .unwrap_err();
     assert_eq!(failure.error.retry_after(), Some(Duration::from_secs(12)));
@@ -86,26 +92,26 @@ async fn the_wait_that_an_issuer_asks_for_is_passed_on() {
 
 #[tokio::test(start_paused = true)]
 async fn a_fault_says_whether_the_refresh_token_may_have_been_spent() {
-    let (scene, network) = Scene::in_memory("http://127.0.0.1");
-    let mut attempt = scene.begin().await.unwrap();
-    let outcome = async |attempt: &crate::scene::Attempt| {
-        scene.cx.http.forget_connections();
-        let failure = refresh(&scene.cx, attempt.party(), &"r".into(), Arc::new(|| true))
+    let (fixture, network) = Fixture::in_memory("http://127.0.0.1");
+    let mut attempt = fixture.begin().await.unwrap();
+    let outcome = async |attempt: &crate::fixture::Attempt| {
+        fixture.cx.http.forget_connections();
+        let failure = refresh(&fixture.cx, attempt.party(), &"r".into(), Arc::new(|| true))
             .await
             .unwrap_err();
         assert_eq!(failure.kind, Transient);
         (failure.error.code(), failure.sent)
     };
 
-    scene.server.intercept(Request::is_refresh).once().hold();
+    fixture.server.intercept(Request::is_refresh).once().hold();
     assert_eq!(outcome(&attempt).await, (Code::IssuerUnavailable, true));
-    scene
+    fixture
         .server
         .intercept(Request::is_refresh)
         .once()
         .drop_reply();
     assert_eq!(outcome(&attempt).await, (Code::IssuerUnavailable, true));
-    network.hold(network.mount(&scene.server));
+    network.hold(network.mount(&fixture.server));
     assert_eq!(outcome(&attempt).await, (Code::IssuerUnavailable, false));
     attempt.found.provider.reach = AddressPolicy::public();
     assert_eq!(outcome(&attempt).await, (Code::AddressBlocked, false));
@@ -114,9 +120,9 @@ async fn a_fault_says_whether_the_refresh_token_may_have_been_spent() {
 #[tokio::test]
 async fn a_description_is_bounded_and_brings_back_none_of_our_secrets() {
     for method in ["client_secret_basic", "client_secret_post"] {
-        let scene = Scene::new(|issuer| issuer.impose_client_secret(method)).await;
-        let attempt = scene.begin().await.unwrap();
-        scene
+        let fixture = Fixture::new(|issuer| issuer.impose_client_secret(method)).await;
+        let attempt = fixture.begin().await.unwrap();
+        fixture
             .issuer
             .intercept(Request::is_refresh)
             .once()
@@ -136,8 +142,8 @@ async fn a_description_is_bounded_and_brings_back_none_of_our_secrets() {
                     json!({"error": "invalid_grant", "error_description": echo}),
                 )
             });
-        let failure = scene
-            .refresh_meeting(&attempt, Reply::status(500))
+        let failure = fixture
+            .refresh_answered_with(&attempt, Reply::status(500))
             .await
             .unwrap_err();
         let message = failure.error.message();

@@ -2,25 +2,25 @@ use mcpkeep_core::Code;
 use mcpkeep_testkit::Request;
 use serde_json::json;
 
-use crate::scene::{Scene, assert_fails};
+use crate::fixture::{Fixture, assert_fails};
 
 #[tokio::test]
 async fn the_resource_is_sent_exactly_as_the_metadata_spells_it() {
-    let scene = Scene::plain().await;
-    let origin = scene.server.origin();
+    let fixture = Fixture::plain().await;
+    let origin = fixture.server.origin();
     for resource in [
         origin.to_owned(),
         format!("{origin}/"),
         format!("{origin}/mcp"),
         format!("{}/mcp/", origin.to_uppercase()),
     ] {
-        scene
+        fixture
             .server
             .set_resource_metadata("resource", json!(resource));
-        scene.issuer.clear_requests();
-        let (attempt, tokens) = scene.sign_in().await.unwrap();
+        fixture.issuer.clear_requests();
+        let (attempt, tokens) = fixture.sign_in().await.unwrap();
         attempt.refresh(&tokens).await.unwrap();
-        let sent = scene.issuer.requests_where(Request::is_token);
+        let sent = fixture.issuer.requests_where(Request::is_token);
         for sent in [
             attempt.param("resource"),
             sent[0].form("resource"),
@@ -33,7 +33,7 @@ async fn the_resource_is_sent_exactly_as_the_metadata_spells_it() {
 
 #[tokio::test]
 async fn any_other_resource_is_refused_unless_a_setting_overrules_it() {
-    let (mut scene, _network) = Scene::in_memory("http://localhost");
+    let (mut fixture, _network) = Fixture::in_memory("http://localhost");
     let others = [
         "http://localhost/mc",
         "http://localhost/mcp/deeper",
@@ -45,32 +45,34 @@ async fn any_other_resource_is_refused_unless_a_setting_overrules_it() {
         "api://application",
     ];
     for other in others {
-        scene.server.set_resource_metadata("resource", json!(other));
+        fixture
+            .server
+            .set_resource_metadata("resource", json!(other));
         assert_fails(
-            scene.discover().await,
+            fixture.discover().await,
             Code::UnsafeMetadata,
-            &[other, "--resource (`oauth.resource`)"],
+            &[other, "`oauth.resource`"],
         );
     }
-    scene.set(json!({"resource": "api://mine"}));
+    fixture.set(json!({"resource": "api://mine"}));
     assert_eq!(
-        scene.discover().await.unwrap().resource.unwrap(),
+        fixture.discover().await.unwrap().resource.unwrap(),
         "api://mine"
     );
 }
 
 #[tokio::test]
 async fn the_servers_own_url_stands_in_without_its_query_or_a_lone_slash() {
-    let (mut scene, _network) = Scene::in_memory("http://localhost");
-    scene
+    let (mut fixture, _network) = Fixture::in_memory("http://localhost");
+    fixture
         .server
         .reconfigure(|server| server.without_resource_metadata());
     for (url, resource) in [
         ("http://localhost/mcp?key=secret#f", "http://localhost/mcp"),
         ("http://localhost/", "http://localhost"),
     ] {
-        scene.url = url.parse().unwrap();
-        let (found, tried) = scene.search().await;
+        fixture.url = url.parse().unwrap();
+        let (found, tried) = fixture.search().await;
         assert_eq!(found.unwrap().resource.unwrap(), resource);
         assert!(!format!("{tried:?}").contains("secret"));
     }
@@ -78,17 +80,17 @@ async fn the_servers_own_url_stands_in_without_its_query_or_a_lone_slash() {
 
 #[tokio::test]
 async fn a_rejected_resource_is_left_out_only_when_the_setting_says_so() {
-    let mut scene = Scene::new(|issuer| issuer.reject_resource()).await;
+    let mut fixture = Fixture::new(|issuer| issuer.reject_resource()).await;
     assert_fails(
-        scene.sign_in().await,
+        fixture.sign_in().await,
         Code::SignInFailed,
-        &["invalid_target", "--omit-resource (`oauth.omit_resource`)"],
+        &["invalid_target", "`oauth.omit_resource`"],
     );
-    scene.set(json!({"omit_resource": true}));
-    let (attempt, tokens) = scene.sign_in().await.unwrap();
+    fixture.set(json!({"omit_resource": true}));
+    let (attempt, tokens) = fixture.sign_in().await.unwrap();
     attempt.refresh(&tokens).await.unwrap();
     assert!(
-        scene
+        fixture
             .issuer
             .requests_where(|request| request.form("resource").is_some())
             .is_empty()

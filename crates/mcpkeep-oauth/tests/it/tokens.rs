@@ -5,12 +5,12 @@ use mcpkeep_oauth::{TokenErrorKind, TokenKind, refresh, revoke};
 use mcpkeep_testkit::{Reply, Request};
 use serde_json::{Value, json};
 
-use crate::scene::Scene;
+use crate::fixture::Fixture;
 
 #[tokio::test]
 async fn a_lifetime_becomes_an_instant_however_it_is_written_and_nonsense_means_none() {
-    let scene = Scene::plain().await;
-    let attempt = scene.begin().await.unwrap();
+    let fixture = Fixture::plain().await;
+    let attempt = fixture.begin().await.unwrap();
     let sixty =
         [json!(60), json!("60"), json!(60.0)].map(|value| (value, Some(Duration::from_secs(60))));
     let none = [
@@ -24,10 +24,13 @@ async fn a_lifetime_becomes_an_instant_however_it_is_written_and_nonsense_means_
     ]
     .map(|value| (value, None));
     for (expires_in, life) in sixty.into_iter().chain(none) {
-        let before = scene.cx.clock.now();
+        let before = fixture.cx.clock.now();
         let reply = Reply::json(200, json!({"access_token": "a", "expires_in": expires_in}));
-        let tokens = scene.refresh_meeting(&attempt, reply).await.unwrap();
-        assert!((before..=scene.cx.clock.now()).contains(&tokens.obtained_at));
+        let tokens = fixture
+            .refresh_answered_with(&attempt, reply)
+            .await
+            .unwrap();
+        assert!((before..=fixture.cx.clock.now()).contains(&tokens.obtained_at));
         assert_eq!(
             tokens.expires_at,
             life.map(|life| tokens.obtained_at + life),
@@ -38,8 +41,8 @@ async fn a_lifetime_becomes_an_instant_however_it_is_written_and_nonsense_means_
 
 #[tokio::test]
 async fn odd_replies_give_the_same_tokens() {
-    let scene = Scene::plain().await;
-    let attempt = scene.begin().await.unwrap();
+    let fixture = Fixture::plain().await;
+    let attempt = fixture.begin().await.unwrap();
     let replies = [
         Reply::text(
             200,
@@ -59,7 +62,10 @@ async fn odd_replies_give_the_same_tokens() {
         ),
     ];
     for reply in replies {
-        let tokens = scene.refresh_meeting(&attempt, reply).await.unwrap();
+        let tokens = fixture
+            .refresh_answered_with(&attempt, reply)
+            .await
+            .unwrap();
         assert_eq!(
             (tokens.access.expose(), tokens.scopes.unwrap().join("|")),
             ("a+b", "read|write".into())
@@ -70,15 +76,18 @@ async fn odd_replies_give_the_same_tokens() {
 
 #[tokio::test]
 async fn a_refresh_token_is_replaced_when_it_rotates_and_kept_when_it_is_left_out() {
-    for (scene, rotates) in [
-        (Scene::plain().await, true),
-        (Scene::new(|issuer| issuer.without_rotation()).await, false),
+    for (fixture, rotates) in [
+        (Fixture::plain().await, true),
+        (
+            Fixture::new(|issuer| issuer.without_rotation()).await,
+            false,
+        ),
     ] {
-        let (attempt, first) = scene.sign_in().await.unwrap();
+        let (attempt, first) = fixture.sign_in().await.unwrap();
         let second = attempt.refresh(&first).await.unwrap();
         assert_eq!(second.refresh != first.refresh, rotates);
         assert!(
-            scene
+            fixture
                 .issuer
                 .accepts(attempt.refresh(&second).await.unwrap().access.expose())
         );
@@ -86,11 +95,11 @@ async fn a_refresh_token_is_replaced_when_it_rotates_and_kept_when_it_is_left_ou
 }
 
 #[tokio::test]
-async fn a_refresh_that_is_called_off_spends_nothing() {
-    let scene = Scene::plain().await;
-    let (attempt, tokens) = scene.sign_in().await.unwrap();
+async fn a_refresh_that_is_cancelled_spends_nothing() {
+    let fixture = Fixture::plain().await;
+    let (attempt, tokens) = fixture.sign_in().await.unwrap();
     let failure = refresh(
-        &scene.cx,
+        &fixture.cx,
         attempt.party(),
         tokens.refresh.as_ref().unwrap(),
         Arc::new(|| false),
@@ -102,32 +111,32 @@ async fn a_refresh_that_is_called_off_spends_nothing() {
         (TokenErrorKind::Transient, false)
     );
     attempt.refresh(&tokens).await.unwrap();
-    assert_eq!(scene.issuer.requests_where(Request::is_refresh).len(), 1);
+    assert_eq!(fixture.issuer.requests_where(Request::is_refresh).len(), 1);
 }
 
 #[tokio::test]
 async fn revoking_ends_the_token_that_is_named() {
-    let scene = Scene::new(|issuer| issuer.impose_client_secret("client_secret_basic")).await;
-    let (attempt, tokens) = scene.sign_in().await.unwrap();
+    let fixture = Fixture::new(|issuer| issuer.impose_client_secret("client_secret_basic")).await;
+    let (attempt, tokens) = fixture.sign_in().await.unwrap();
     revoke(
-        &scene.cx,
+        &fixture.cx,
         attempt.party(),
         &tokens.access,
         TokenKind::Access,
     )
     .await
     .unwrap();
-    assert!(!scene.issuer.accepts(tokens.access.expose()) && scene.issuer.grants()[0].alive);
+    assert!(!fixture.issuer.accepts(tokens.access.expose()) && fixture.issuer.grants()[0].alive);
     revoke(
-        &scene.cx,
+        &fixture.cx,
         attempt.party(),
         tokens.refresh.as_ref().unwrap(),
         TokenKind::Refresh,
     )
     .await
     .unwrap();
-    assert!(!scene.issuer.grants()[0].alive);
-    let hints = scene
+    assert!(!fixture.issuer.grants()[0].alive);
+    let hints = fixture
         .issuer
         .requests_where(Request::is_revocation)
         .into_iter()
@@ -137,8 +146,8 @@ async fn revoking_ends_the_token_that_is_named() {
 
 #[tokio::test]
 async fn revoking_succeeds_when_there_is_nothing_left_to_do() {
-    let scene = Scene::plain().await;
-    let mut attempt = scene.begin().await.unwrap();
+    let fixture = Fixture::plain().await;
+    let mut attempt = fixture.begin().await.unwrap();
     let table = [
         (Reply::status(204), Ok(())),
         (Reply::oauth_error(400, "invalid_token"), Ok(())),
@@ -149,13 +158,13 @@ async fn revoking_succeeds_when_there_is_nothing_left_to_do() {
         (Reply::status(503), Err(TokenErrorKind::Transient)),
     ];
     for (reply, expected) in table {
-        scene.issuer.intercept_path("/revoke").once().reply(reply);
-        let outcome = revoke(&scene.cx, attempt.party(), &"t".into(), TokenKind::Access).await;
+        fixture.issuer.intercept_path("/revoke").once().reply(reply);
+        let outcome = revoke(&fixture.cx, attempt.party(), &"t".into(), TokenKind::Access).await;
         assert_eq!(outcome.map_err(|failure| failure.kind), expected);
     }
-    scene.issuer.stop().await;
+    fixture.issuer.stop().await;
     attempt.found.provider.revocation_endpoint = None;
-    revoke(&scene.cx, attempt.party(), &"t".into(), TokenKind::Access)
+    revoke(&fixture.cx, attempt.party(), &"t".into(), TokenKind::Access)
         .await
         .unwrap();
 }

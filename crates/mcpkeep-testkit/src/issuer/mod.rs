@@ -1,4 +1,4 @@
-//! A scriptable OAuth authorization server.
+//! A scriptable OAuth authorization server. An [`IssuerBuilder`] starts a [`TestIssuer`].
 
 mod authorize;
 mod builder;

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 #[derive(Clone, Debug)]
 pub struct TestClock {
     began: Instant,
-    /// What the clock would have said at `began`, had every jump come before it.
+    /// The clock's reading at `began`, plus every jump since.
     base: Arc<Mutex<Timestamp>>,
 }
 

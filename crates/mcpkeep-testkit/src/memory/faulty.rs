@@ -75,7 +75,7 @@ enum Action {
     HoldAfter,
 }
 
-/// Wraps any store, records its calls, and spoils those that a test picks.
+/// Wraps any store, records its calls, and fails or stalls those that a test picks.
 pub struct FaultyStore {
     inner: Arc<dyn Store>,
     calls: Mutex<Vec<StoreCall>>,
@@ -157,7 +157,7 @@ impl FaultyStore {
     }
 }
 
-/// A fault in the making. It strikes every match unless limited, and begins with its action.
+/// Builds a fault. It applies to every match unless limited, and starts when given an action.
 #[must_use = "a fault does nothing until it is given an action"]
 pub struct StoreFault<'a> {
     store: &'a FaultyStore,
@@ -165,12 +165,12 @@ pub struct StoreFault<'a> {
 }
 
 impl StoreFault<'_> {
-    /// Strikes one call only.
+    /// Applies to one call only.
     pub fn once(self) -> Self {
         self.times(1)
     }
 
-    /// Strikes this many calls only.
+    /// Applies to this many calls only.
     pub fn times(mut self, times: usize) -> Self {
         self.selector.times = times;
         self
@@ -182,7 +182,7 @@ impl StoreFault<'_> {
         self
     }
 
-    /// Fails with a passing error; the call has no effect.
+    /// Fails with a transient error; the call has no effect.
     pub fn fail(self) -> Intercept {
         self.install(Action::Fail)
     }

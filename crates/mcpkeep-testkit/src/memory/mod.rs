@@ -1,4 +1,6 @@
-//! In-memory versions of what the product has injected.
+//! In-memory versions of what mcpkeep takes by injection.
+//!
+//! Start with [`MemoryStore`], [`MemoryNetwork`] and [`TestClock`].
 
 mod ambient;
 mod faulty;

@@ -103,7 +103,7 @@ impl Tool {
         .properties(json!({"text": {"type": "string"}}))
     }
 
-    /// `elicit {url?}` asks for a `name` in a form, or for a visit to the URL, and answers with
+    /// `elicit {url?}` asks for a `name` in a form, or sends a URL elicitation, and answers with
     /// the client's result as JSON text.
     pub fn elicit() -> Self {
         Self::new("elicit", |call| {

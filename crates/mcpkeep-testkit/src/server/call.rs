@@ -60,7 +60,7 @@ pub struct Call {
     run: usize,
     out: mpsc::Sender<Message>,
     ended: CancellationToken,
-    questions: AtomicUsize,
+    server_requests: AtomicUsize,
 }
 
 /// Starts `tool`, which runs until it returns or is cancelled.
@@ -84,7 +84,7 @@ pub(super) fn start(state: &Arc<State>, peer: &Peer, request: &Request, tool: To
         run,
         out: out.clone(),
         ended: ended.clone(),
-        questions: AtomicUsize::new(0),
+        server_requests: AtomicUsize::new(0),
     };
     let (state, peer, request) = (state.clone(), peer.clone(), request.clone());
     tokio::spawn(async move {
@@ -170,7 +170,7 @@ impl Call {
 
     /// Asks the client, and gives its result or its JSON-RPC error.
     ///
-    /// In the stateless era an unanswered question ends this run with `input_required`, and the
+    /// In the stateless era an unanswered request ends this run with `input_required`, and the
     /// handler starts again from the top when the client retries. A client that has not declared
     /// the capability is never asked.
     pub async fn ask(&self, method: &str, params: Value) -> Result<Value, Value> {
@@ -188,8 +188,8 @@ impl Call {
         if self.is_stateless() {
             return self.ask_by_retry(method, params).await;
         }
-        let (question, answer) = self.state.question(method, params);
-        let _ = self.out.send(question).await;
+        let (server_request, answer) = self.state.server_request(method, params);
+        let _ = self.out.send(server_request).await;
         await_answer(answer).await
     }
 
@@ -205,7 +205,7 @@ impl Call {
             let latest = given["inputResponses"].get(format!("q{}", answers.len()));
             answers.extend(latest.cloned());
         }
-        if let Some(answer) = answers.get(self.questions.fetch_add(1, SeqCst)) {
+        if let Some(answer) = answers.get(self.server_requests.fetch_add(1, SeqCst)) {
             return Ok(answer.clone());
         }
         let result = json!({

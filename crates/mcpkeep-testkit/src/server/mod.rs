@@ -1,4 +1,4 @@
-//! A scriptable MCP server.
+//! A scriptable MCP server. A [`ServerBuilder`] starts a [`TestServer`], which runs [`Tool`]s.
 
 mod builder;
 mod builtin;
@@ -173,9 +173,9 @@ impl TestServer {
     /// Sends a request that belongs to no call, once a handshake-era client is listening, and
     /// gives its result or its JSON-RPC error.
     pub async fn ask(&self, method: &str, params: Value) -> Result<Value, Value> {
-        let (question, answer) = self.state.question(method, params);
+        let (server_request, answer) = self.state.server_request(method, params);
         wait_until("a client to ask", || {
-            self.state.streams.ask(question.clone())
+            self.state.streams.ask(server_request.clone())
         })
         .await;
         wait_until("the client's answer", || !answer.is_empty()).await;

@@ -24,7 +24,7 @@ pub(super) struct State {
     pub runs: Mutex<Vec<Run>>,
     pub gate: watch::Sender<bool>,
     pub streams: Streams,
-    questions: Mutex<HashMap<String, oneshot::Sender<Arc<Value>>>>,
+    server_requests: Mutex<HashMap<String, oneshot::Sender<Arc<Value>>>>,
     serial: AtomicUsize,
 }
 
@@ -37,7 +37,7 @@ impl State {
             runs: Mutex::default(),
             gate: watch::Sender::new(false),
             streams: Streams::default(),
-            questions: Mutex::default(),
+            server_requests: Mutex::default(),
             serial: AtomicUsize::new(1),
         }
     }
@@ -59,27 +59,28 @@ impl State {
     }
 
     /// A request to the client, and where its response will arrive.
-    pub fn question(
+    pub fn server_request(
         &self,
         method: &str,
         params: Value,
     ) -> (Message, oneshot::Receiver<Arc<Value>>) {
         let id = self.new_id("question");
-        let question = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+        let server_request =
+            json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
         let (sender, receiver) = oneshot::channel();
-        self.questions.lock().insert(id, sender);
-        (Message::aside(&question), receiver)
+        self.server_requests.lock().insert(id, sender);
+        (Message::aside(&server_request), receiver)
     }
 
     pub fn take_response(&self, response: &Request) {
         let id = response.id().as_str().unwrap_or_default();
-        if let Some(asker) = self.questions.lock().remove(id) {
+        if let Some(asker) = self.server_requests.lock().remove(id) {
             let _ = asker.send(response.json.clone());
         }
     }
 }
 
-/// One client's standing with the server: an MCP session, or a byte stream.
+/// One client's state: an MCP session, or a byte stream.
 #[derive(Default)]
 pub(super) struct Session {
     pub has_id: bool,

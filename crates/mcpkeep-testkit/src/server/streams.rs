@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::state::{Session, channel};
 use crate::site::{Chunks, Message, Request, broken};
@@ -25,16 +26,16 @@ pub(super) struct Streams {
 struct Generation {
     closed: CancellationToken,
     dropped: CancellationToken,
-    /// Each open notification stream holds a clone.
-    census: Arc<()>,
+    /// Counts the open notification streams.
+    open: TaskTracker,
 }
 
 struct Listener {
     out: mpsc::Sender<Message>,
-    audience: Audience,
+    interest: Interest,
 }
 
-enum Audience {
+enum Interest {
     Session(Arc<Session>),
     Subscription(Request),
 }
@@ -45,12 +46,12 @@ impl Streams {
         let mut listeners = self.listeners.lock();
         // Clients of a server without session ids share one `Session`, and each needs its stream.
         let has_id = session.has_id;
-        listeners.retain(|listener| match &listener.audience {
-            Audience::Session(other) => !(has_id && Arc::ptr_eq(other, session)),
-            Audience::Subscription(_) => true,
+        listeners.retain(|listener| match &listener.interest {
+            Interest::Session(other) => !(has_id && Arc::ptr_eq(other, session)),
+            Interest::Subscription(_) => true,
         });
-        let audience = Audience::Session(session.clone());
-        listeners.push(Listener { out, audience });
+        let interest = Interest::Session(session.clone());
+        listeners.push(Listener { out, interest });
     }
 
     /// Serves `subscriptions/listen`.
@@ -63,14 +64,14 @@ impl Streams {
                 "notifications": request.params()["notifications"],
             }),
         ));
-        let audience = Audience::Subscription(request.clone());
-        self.listeners.lock().push(Listener { out, audience });
+        let interest = Interest::Subscription(request.clone());
+        self.listeners.lock().push(Listener { out, interest });
         messages
     }
 
     pub fn notify(&self, method: &str, params: &Value) {
         self.listeners.lock().retain(|listener| {
-            if let Some(params) = listener.audience.hears(method, params) {
+            if let Some(params) = listener.interest.hears(method, params) {
                 let _ = listener.out.try_send(Message::notification(method, params));
             }
             !listener.out.is_closed()
@@ -78,17 +79,17 @@ impl Streams {
     }
 
     /// Sends a request to the handshake-era client that began listening last.
-    pub fn ask(&self, question: Message) -> bool {
+    pub fn ask(&self, server_request: Message) -> bool {
         self.listeners.lock().iter().rev().any(|listener| {
-            matches!(listener.audience, Audience::Session(_))
-                && listener.out.try_send(question.clone()).is_ok()
+            matches!(listener.interest, Interest::Session(_))
+                && listener.out.try_send(server_request.clone()).is_ok()
         })
     }
 
     /// Ends every subscription with the response that marks a graceful end.
     pub fn end_subscriptions(&self) {
         self.listeners.lock().retain(|listener| {
-            let Audience::Subscription(request) = &listener.audience else {
+            let Interest::Subscription(request) = &listener.interest else {
                 return true;
             };
             let result =
@@ -109,12 +110,12 @@ impl Streams {
     }
 
     pub fn listening(&self) -> usize {
-        Arc::strong_count(&self.current.lock().census) - 1
+        self.current.lock().open.len()
     }
 
     /// Counts `items` as a notification stream for as long as it lives.
     pub fn counted<T: 'static>(&self, items: BoxStream<'static, T>) -> BoxStream<'static, T> {
-        let member = self.current.lock().census.clone();
+        let member = self.current.lock().open.token();
         let hold = move |_: &T| {
             let _held_by_the_stream = &member;
         };
@@ -145,8 +146,8 @@ impl Streams {
     }
 }
 
-impl Audience {
-    /// The parameters to send, if this audience asked for such a notification.
+impl Interest {
+    /// The parameters to send, if this listener asked for such a notification.
     fn hears(&self, method: &str, params: &Value) -> Option<Value> {
         let updated = (method == "notifications/resources/updated").then(|| &params["uri"]);
         match self {

@@ -1,4 +1,4 @@
-//! What a service has to say, before a transport frames it.
+//! A service's answer, before a transport frames it.
 
 use axum::response::Response;
 use futures_util::StreamExt;
@@ -33,7 +33,7 @@ pub(crate) struct Message {
 }
 
 impl Message {
-    /// A notification, or a question to the client.
+    /// A notification, or a request to the client.
     pub fn aside(message: &Value) -> Self {
         Self {
             text: message.to_string(),

@@ -50,7 +50,7 @@ impl RequestRules {
     }
 }
 
-/// A rule in the making. It applies to every match unless limited, and begins with its action.
+/// Builds a rule. It applies to every match unless limited, and starts when given an action.
 #[must_use = "a rule does nothing until it is given an action"]
 pub struct InterceptBuilder<'a> {
     pub(super) rules: &'a RequestRules,

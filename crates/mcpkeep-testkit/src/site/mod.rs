@@ -1,4 +1,4 @@
-//! What the MCP server and the issuer share: a place to be reached, a record, and intercepts.
+//! [`Site`], which the MCP server and the issuer share: an address, a request log, and intercepts.
 
 mod answer;
 mod intercept;

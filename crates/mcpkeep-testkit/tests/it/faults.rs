@@ -12,7 +12,7 @@ async fn counting() -> (TestServer, Http) {
 }
 
 #[tokio::test]
-async fn a_rule_skips_and_strikes_as_often_as_it_was_told() {
+async fn a_rule_skips_and_applies_as_often_as_it_was_told() {
     let (server, client) = counting().await;
     let rule = server.intercept(Request::is_call).skip(1).times(2);
     let fault = rule.reply(Reply::status(503));

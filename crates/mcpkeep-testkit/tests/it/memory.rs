@@ -80,7 +80,7 @@ async fn a_child_in_memory_exits_when_its_stream_is_dropped() {
 }
 
 #[tokio::test]
-async fn a_store_fault_strikes_before_or_after_the_write() {
+async fn a_store_fault_applies_before_or_after_the_write() {
     let store = FaultyStore::new(MemoryStore::new(TestClock::new()));
     let writes_grant = |call: &StoreCall| call.writes("grant");
     store.intercept(writes_grant).once().fail();

@@ -55,7 +55,7 @@ async fn a_request_must_carry_a_supported_version_and_capabilities() {
 }
 
 #[tokio::test]
-async fn a_question_needs_the_capability_and_then_a_retry_with_the_state() {
+async fn a_server_request_needs_the_capability_and_then_a_retry_with_the_state() {
     let server = TestServer::builder()
         .stateless()
         .tool(Tool::roots())

@@ -9,11 +9,11 @@ use crate::Launch;
 
 /// In upper case. A name in any case matches, since proxy variables come in both.
 const INHERITED: &[&str] = &[
-    // Who and where.
+    // The user, folders and locale.
     "PATH HOME USER LOGNAME SHELL TERM TZ LANG LANGUAGE TMPDIR TMP TEMP",
     "XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_RUNTIME_DIR",
     "LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY LC_NUMERIC LC_TIME",
-    // The way out to the network, which a launcher needs for its download.
+    // Proxies and certificates, which a launcher needs to download the server.
     "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY",
     "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE",
     // Windows.

@@ -4,8 +4,9 @@ use std::env::{join_paths, split_paths};
 use std::io;
 use std::path::{Path, PathBuf, absolute};
 
+use mcpkeep_core::hint::Part;
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Code, Error, Result};
+use mcpkeep_core::{Code, Error, Result, hint};
 
 use super::environment::Environment;
 use super::{cannot_start, shown};
@@ -30,7 +31,7 @@ pub(super) fn locate(launch: &Launch, environment: &mut Environment) -> Result<P
         // First, because the search path may have an older `node` and no `npx`.
         (program, 0)
     } else {
-        return Err(explain_miss(launch, &folders, &cwd));
+        return Err(not_found(launch, &folders, &cwd));
     };
     if let Some(folder) = program
         .parent()
@@ -60,11 +61,14 @@ fn working_directory(launch: &Launch) -> Result<PathBuf> {
             "cannot use the working directory {}: {error}",
             shown(folder)
         );
-        Error::new(Code::SpawnFailed, message).with_hint("create it, or change the server's `cwd`")
+        let hint = hint![Part::for_operator("create it")].or(hint!["change ", Part::field("cwd")]);
+        Error::new(Code::SpawnFailed, message)
+            .with_hint(hint)
+            .with_source(error)
     })
 }
 
-fn explain_miss(launch: &Launch, folders: &[PathBuf], cwd: &Path) -> Error {
+fn not_found(launch: &Launch, folders: &[PathBuf], cwd: &Path) -> Error {
     let command = launch.command.as_str();
     // What follows a space may be arguments, and arguments may be keys.
     let mut words = command.split_whitespace();
@@ -77,7 +81,7 @@ fn explain_miss(launch: &Launch, folders: &[PathBuf], cwd: &Path) -> Error {
     };
     candidates.extend(launch.found_at.clone());
     if let Some(file) = candidates.iter().find(|file| file.is_file()) {
-        return cannot_start(file, &io::ErrorKind::PermissionDenied.into());
+        return cannot_start(file, io::ErrorKind::PermissionDenied.into());
     }
 
     let name = excerpt(first, 300) + if has_spaces { " …" } else { "" };
@@ -95,12 +99,14 @@ fn explain_miss(launch: &Launch, folders: &[PathBuf], cwd: &Path) -> Error {
         message += &format!("; it is no longer at {}", shown(former));
     }
     let hint = if has_spaces {
-        "the command has spaces in it; give only the program as the command, and the rest as \
-         separate arguments"
+        hint![
+            "the command has spaces in it; give only the program as the command, and the rest as \
+             separate arguments"
+        ]
     } else if command.starts_with('~') {
-        "only a shell expands `~`; write the whole path, or use ${HOME}"
+        hint!["only a shell expands `~`; write the whole path, or use ${HOME}"]
     } else {
-        "install it, or give its full path"
+        hint![Part::for_operator("install it")].or("give its full path")
     };
     Error::new(Code::CommandNotFound, message).with_hint(hint)
 }

@@ -1,4 +1,4 @@
-//! Real child processes.
+//! Running local servers as child processes. [`SystemSpawner`] is the entry point.
 
 mod environment;
 mod lookup;
@@ -17,6 +17,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use mcpkeep_core::hint::Part;
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Code, Error, Result};
 use tokio::process::Command;
@@ -31,8 +32,8 @@ const GRACE: Duration = Duration::from_secs(2);
 /// Starts servers as processes of this machine.
 ///
 /// A server gets a small part of our environment, and no terminal. It is ended together with all
-/// that it starts, even if we are killed. On Unix, a process that leaves the server's process
-/// group on purpose, as a daemon does, is out of reach.
+/// that it starts, even if we are killed. On Unix that excludes a process that leaves the server's
+/// process group, as a daemon does.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct SystemSpawner;
 
@@ -56,7 +57,7 @@ impl Spawner for SystemSpawner {
         if let Some(folder) = &launch.cwd {
             command.current_dir(folder);
         }
-        start(command).map_err(|error| cannot_start(&program, &error))
+        start(command).map_err(|error| cannot_start(&program, error))
     }
 }
 
@@ -71,54 +72,42 @@ fn start(command: Command) -> io::Result<Child> {
     let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
         return Err(io::Error::other("it has no pipes"));
     };
-    Ok(Child {
-        stdin: Box::new(stdin),
-        stdout: Box::new(stdout),
-        stderr: Box::new(stderr),
-        process: Box::new(tree),
-    })
+    Ok(Child::new(stdin, stdout, stderr, tree))
 }
 
-fn cannot_start(program: &Path, error: &io::Error) -> Error {
+fn cannot_start(program: &Path, error: io::Error) -> Error {
     use io::ErrorKind::*;
-    let (code, hint) = match error.kind() {
-        _ if is_shortage(error) => (
-            Code::Overloaded,
-            "the machine is short of processes, memory or open files; close some programs",
-        ),
-        ExecutableFileBusy => (Code::NotReady, "wait until the file has been written"),
-        // The program itself has just been found.
-        NotFound => (
-            Code::SpawnFailed,
-            "install the interpreter that its first line names, and give it Unix line endings",
-        ),
-        PermissionDenied => (
-            Code::SpawnFailed,
-            "check that you may run the file (`chmod +x`) and enter its working directory",
-        ),
-        InvalidInput | ArgumentListTooLong => {
-            (Code::SpawnFailed, "check its arguments and environment")
-        }
-        _ => (Code::SpawnFailed, "check that it runs in a terminal"),
+    let code = match error.kind() {
+        WouldBlock | OutOfMemory => Code::Overloaded,
+        #[cfg(unix)]
+        _ if is_out_of_files(&error) => Code::Overloaded,
+        ExecutableFileBusy => Code::NotReady,
+        _ => Code::SpawnFailed,
     };
-    Error::new(code, format!("cannot start {}: {error}", shown(program))).with_hint(hint)
+    let hint = match error.kind() {
+        _ if code == Code::Overloaded => {
+            "the machine is short of processes, memory or open files; close some programs"
+        }
+        ExecutableFileBusy => "wait until the file has been written",
+        // The program itself was just found, so what is missing is its interpreter.
+        NotFound => {
+            "install the interpreter that its first line names, and give it Unix line endings"
+        }
+        PermissionDenied => {
+            "check that you may run the file (`chmod +x`) and enter its working directory"
+        }
+        InvalidInput | ArgumentListTooLong => "check its arguments and environment",
+        _ => "check that it runs in a terminal",
+    };
+    Error::new(code, format!("cannot start {}: {error}", shown(program)))
+        .with_hint(Part::for_operator(hint))
+        .with_source(error)
 }
 
-fn is_shortage(error: &io::Error) -> bool {
-    #[cfg(unix)]
-    {
-        use rustix::io::Errno;
-        if matches!(
-            Errno::from_io_error(error),
-            Some(Errno::MFILE | Errno::NFILE)
-        ) {
-            return true;
-        }
-    }
-    matches!(
-        error.kind(),
-        io::ErrorKind::WouldBlock | io::ErrorKind::OutOfMemory
-    )
+#[cfg(unix)]
+fn is_out_of_files(error: &io::Error) -> bool {
+    use rustix::io::Errno;
+    Errno::from_io_error(error).is_some_and(|errno| [Errno::MFILE, Errno::NFILE].contains(&errno))
 }
 
 fn shown(path: &Path) -> String {

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::*;
 
-const DEADLINE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 /// A grandchild that ignores EOF and SIGTERM. It holds stdout, so that closes only when it dies.
 const STUBBORN: &str = "(trap '' TERM HUP; echo up; exec sleep 600) &";
 
@@ -35,7 +35,7 @@ async fn shell(script: &str) -> Child {
 async fn shell_up(script: &str) -> Child {
     let mut child = shell(script).await;
     let mut line = [0; 3];
-    let read = timeout(DEADLINE, child.stdout.read_exact(&mut line));
+    let read = timeout(TIMEOUT, child.stdout.read_exact(&mut line));
     read.await.unwrap().unwrap();
     assert_eq!(&line, b"up\n");
     child
@@ -44,7 +44,7 @@ async fn shell_up(script: &str) -> Child {
 /// Ends only when every process that holds the pipe is gone.
 async fn rest(mut pipe: impl AsyncRead + Unpin) -> String {
     let mut text = String::new();
-    let read = timeout(DEADLINE, pipe.read_to_string(&mut text));
+    let read = timeout(TIMEOUT, pipe.read_to_string(&mut text));
     read.await.expect("a process is still alive").unwrap();
     text
 }
@@ -187,6 +187,8 @@ async fn a_command_that_cannot_start_says_why() {
         let error = failure(&launch).await;
         assert_eq!(error.code(), Code::SpawnFailed, "{error}");
         assert!(error.hint().unwrap().contains(advice), "{error:?}");
+        let cause = std::error::Error::source(&error).unwrap();
+        assert!(cause.is::<std::io::Error>());
         assert!(!format!("{error:?}").contains("hunter2"));
     }
 }
@@ -246,7 +248,7 @@ async fn parent_of_stubborn_servers() {
     let mut exited = shell_up(&hold).await;
     exited.process.exited().await;
     println!("servers are up");
-    tokio::time::sleep(DEADLINE).await;
+    tokio::time::sleep(TIMEOUT).await;
 }
 
 #[tokio::test]

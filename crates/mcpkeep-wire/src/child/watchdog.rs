@@ -1,4 +1,4 @@
-//! Ending a server's process group after our own death, however sudden.
+//! Ending a server's process group when mcpkeep itself dies, even by SIGKILL.
 //!
 //! A small shell waits on a pipe whose other end only we hold. The kernel closes that end when we
 //! die. `PR_SET_PDEATHSIG` would not do: it is Linux's alone, and misses a launcher's children.
@@ -23,13 +23,13 @@ done"#;
 pub(super) struct Watchdog {
     // In this order, so that the shell is killed before its pipe closes.
     shell: Child,
-    lifeline: PipeWriter,
+    pipe_end: PipeWriter,
 }
 
 impl Watchdog {
     pub(super) fn start() -> io::Result<Self> {
         // Both ends close on exec, so no server or other watchdog keeps this one waiting.
-        let (waiting, lifeline) = io::pipe()?;
+        let (waiting, pipe_end) = io::pipe()?;
         let shell = Command::new("/bin/sh")
             .args(["-c", SCRIPT, "mcpkeep-watchdog"])
             .env_clear()
@@ -38,16 +38,16 @@ impl Watchdog {
             .stdin(waiting)
             .stdout(Stdio::null())
             .stderr(Stdio::null())
-            // A signal to our whole group must not take it along.
+            // A signal to our process group must not kill the watchdog too.
             .process_group(0)
             .kill_on_drop(true)
             .spawn()?;
-        Ok(Self { shell, lifeline })
+        Ok(Self { shell, pipe_end })
     }
 
     pub(super) fn guard(&mut self, group: Pid) -> io::Result<()> {
         let line = format!("{}\n", group.as_raw_nonzero());
-        self.lifeline.write_all(line.as_bytes())
+        self.pipe_end.write_all(line.as_bytes())
     }
 
     pub(super) async fn dismiss(mut self) {

@@ -1,4 +1,4 @@
-//! Seeing a request through: its deadline, its rounds, and the only cases in which it is repeated.
+//! Running one request: its deadline, its `input_required` rounds, and when it may be retried.
 
 use std::mem;
 use std::sync::Arc;
@@ -7,43 +7,28 @@ use std::time::Duration;
 use mcpkeep_core::Code;
 use tokio::time::sleep;
 
-use super::seat::{Seat, Symptom};
+use super::slot::{ExpirySign, SessionSlot};
 use super::{Shared, input_required, logging, negotiate};
-use crate::session::{Held, Inbox, Outgoing, Reply};
+use crate::session::{Inbox, Outgoing, Reply, SessionHandle};
 use crate::transport::{Delivery, Fault, On401};
-use crate::{Failure, Object, Request, RpcError, mirror};
+use crate::{Failure, Request, RpcError, mirror};
 
 pub(super) struct Call {
     request: Request,
-    /// `None` for a request of our own. Those only read, so they can always be repeated.
+    /// `None` for mcpkeep's own requests, such as listings. Those are always safe to repeat.
     inbox: Option<Arc<Inbox>>,
     delivery: Delivery,
     earlier_round_ran: bool,
 }
 
 impl Call {
-    pub fn of_caller(request: Request, inbox: Arc<Inbox>) -> Self {
+    pub fn new(request: Request, inbox: Option<Arc<Inbox>>) -> Self {
         Self {
             request,
-            inbox: Some(inbox),
+            inbox,
             delivery: Delivery::default(),
             earlier_round_ran: false,
         }
-    }
-
-    pub fn of_our_own(method: &str, params: Object, deadline: Duration) -> Self {
-        Self {
-            request: Request::new(method, params, deadline),
-            inbox: None,
-            delivery: Delivery::default(),
-            earlier_round_ran: false,
-        }
-    }
-
-    /// Sends it in the MCP session that has these capabilities.
-    pub fn declaring(mut self, capabilities: crate::Capabilities) -> Self {
-        self.request.capabilities = Some(capabilities);
-        self
     }
 
     pub async fn run(mut self, shared: &Shared) -> Result<Reply, Failure> {
@@ -69,15 +54,15 @@ impl Call {
 
     async fn rounds(&mut self, shared: &Shared) -> Result<Reply, Failure> {
         refuse_ambiguous_name(&self.request)?;
-        let seat = shared.seat_for(self.request.capabilities)?;
+        let (slot, _user) = shared.slot_for(self.request.capabilities)?;
         let Some(inbox) = self.inbox.clone() else {
-            return self.round(&seat).await;
+            return self.round(&slot).await;
         };
-        let _attending = seat.audience.join(shared.context.next_id(), &inbox);
+        let _active = slot.calls.join(shared.context.next_id(), &inbox);
         let collects_input = shared.is_stateless && !self.request.return_input_required;
         let mut round = 0;
         loop {
-            let reply = self.round(&seat).await?;
+            let reply = self.round(&slot).await?;
             let result = reply.as_ref().ok().filter(|_| collects_input);
             let Some(wanted) = result.and_then(input_required::recognise) else {
                 return Ok(reply);
@@ -90,15 +75,15 @@ impl Call {
         }
     }
 
-    async fn round(&self, seat: &Arc<Seat>) -> Result<Reply, Failure> {
-        let session = seat.session().await?;
+    async fn round(&self, slot: &Arc<SessionSlot>) -> Result<Reply, Failure> {
+        let session = slot.session().await?;
         match self.attempt(&session, session.usual_on_401()).await {
             Ok(Ok(result)) => Ok(Ok(result)),
-            outcome => Box::pin(self.recover(seat, session, outcome)).await,
+            outcome => Box::pin(self.recover(slot, session, outcome)).await,
         }
     }
 
-    async fn attempt(&self, session: &Held, on_401: On401) -> Result<Reply, Fault> {
+    async fn attempt(&self, session: &SessionHandle, on_401: On401) -> Result<Reply, Fault> {
         let level = self.inbox.as_ref().and_then(|inbox| inbox.log_level);
         if let Some(level) = level.filter(|&level| logging::is_too_quiet(session, level)) {
             Box::pin(logging::lower_level(session, level)).await;
@@ -114,26 +99,26 @@ impl Call {
         session.request(outgoing).await
     }
 
-    /// Repairs what an attempt ran into, and makes another if that is safe. The token, the session
-    /// and the revision get one repair each, since after a long sleep several may be stale.
+    /// Recovers from a failed attempt, and retries if that is safe. After a long sleep the token,
+    /// the session and the revision may all be stale, so each gets one repair.
     async fn recover(
         &self,
-        seat: &Arc<Seat>,
-        mut session: Held,
+        slot: &Arc<SessionSlot>,
+        mut session: SessionHandle,
         mut outcome: Result<Reply, Fault>,
     ) -> Result<Reply, Failure> {
         let mut may_renew_token = true;
         while let Err(fault) = &outcome
-            && let Some(symptom) = Symptom::of(&session, fault)
+            && let Some(sign) = ExpirySign::of(&session, fault)
         {
-            let mended = seat.mend(&session, symptom).await;
+            let repaired = slot.repair(&session, sign).await;
             if self.inbox.is_some() && self.delivery.may_have_run() {
-                // The next call finds the session repaired. This one keeps its own cause.
+                // This call may have run, so it fails. The next one uses the repaired session.
                 break;
             }
-            let mended = mended?;
-            if !Arc::ptr_eq(&mended, &session) {
-                session = mended;
+            let repaired = repaired?;
+            if !Arc::ptr_eq(&repaired, &session) {
+                session = repaired;
                 outcome = self.attempt(&session, On401::Refresh).await;
                 break;
             }
@@ -153,7 +138,11 @@ impl Call {
         Ok(reply.map_err(|error| session.without_secrets(error)))
     }
 
-    fn conclude(&self, session: &Held, outcome: Result<Reply, Fault>) -> Result<Reply, Failure> {
+    fn conclude(
+        &self,
+        session: &SessionHandle,
+        outcome: Result<Reply, Fault>,
+    ) -> Result<Reply, Failure> {
         if has_changed_era(session, &outcome) {
             let message = "the server no longer speaks the revision agreed on";
             let failure = Failure::new(Code::ConnectionLost, message);
@@ -187,7 +176,7 @@ fn rpc_error(outcome: &Result<Reply, Fault>) -> Option<&RpcError> {
 }
 
 /// Whether the server was replaced by one that has to be detected afresh.
-fn has_changed_era(session: &Held, outcome: &Result<Reply, Fault>) -> bool {
+fn has_changed_era(session: &SessionHandle, outcome: &Result<Reply, Fault>) -> bool {
     let Some(error) = rpc_error(outcome) else {
         return false;
     };

@@ -1,4 +1,4 @@
-//! Opening MCP sessions: finding out a server's transport and era, and then more of the same.
+//! Opening MCP sessions. Opening the first one detects the server's transport and revision.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -8,18 +8,18 @@ use mcpkeep_core::{Class, Code, Error, Transport};
 use tokio::time::timeout;
 
 use super::call::timed_out;
-use super::negotiate::{Miss, discover, initialize, settle};
-use crate::session::{Audience, Context, Held, Session, Terms};
+use super::negotiate::{OpenError, discover, initialize, settle};
+use crate::session::{ActiveCalls, Context, Negotiated, Session, SessionHandle};
 use crate::transport::legacy_sse::{self, LegacySse};
 use crate::transport::pipe::{self, Pipe};
 use crate::transport::streamable::Streamable;
 use crate::transport::{Endpoint, Fault, Link, On401, Transcript};
 use crate::{Capabilities, Dialect, Failure, InProcessServer, Launch, Target, Wire};
 
-/// How long a server on a pipe has the probe to itself, before `initialize` is sent behind it.
-const SHORT_TIMEOUT: Duration = Duration::from_secs(1);
-/// The same over HTTP, or for a server known to be stateless; also the wait for a second answer.
-const LONG_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a stdio server gets to answer `server/discover` before `initialize` is sent too.
+const PIPE_PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+/// The longer wait for a probe's answer, used over HTTP and for a server known to be stateless.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A [`Target`], ready to be shared by sessions.
 pub(super) enum Address {
@@ -47,17 +47,17 @@ impl Address {
     }
 }
 
-/// One attempt to get a session, which may take several links.
+/// One attempt to open a session, which may try several transports or processes.
 pub(super) struct Dialer<'a> {
     context: &'a Arc<Context>,
     address: &'a Address,
     capabilities: Capabilities,
-    audience: &'a Arc<Audience>,
+    calls: &'a Arc<ActiveCalls>,
     transcript: Arc<Transcript>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum Strategy {
     Stateless,
     Handshake,
     LegacySse,
@@ -68,7 +68,7 @@ impl<'a> Dialer<'a> {
         context: &'a Arc<Context>,
         address: &'a Address,
         capabilities: Capabilities,
-        audience: &'a Arc<Audience>,
+        calls: &'a Arc<ActiveCalls>,
     ) -> Self {
         let transcript = match address {
             Address::Command(launch) => Transcript::of(launch),
@@ -78,17 +78,17 @@ impl<'a> Dialer<'a> {
             context,
             address,
             capabilities,
-            audience,
+            calls,
             transcript: Arc::new(transcript),
         }
     }
 
     /// The first session, in whatever dialect works.
-    pub async fn detect(&self, remembered: Option<Dialect>) -> Result<Held, Failure> {
+    pub async fn detect(&self, remembered: Option<Dialect>) -> Result<SessionHandle, Failure> {
         let first = remembered.map(|dialect| match dialect.transport {
-            Transport::Sse => Way::LegacySse,
-            _ if dialect.revision.is_stateless() => Way::Stateless,
-            _ => Way::Handshake,
+            Transport::Sse => Strategy::LegacySse,
+            _ if dialect.revision.is_stateless() => Strategy::Stateless,
+            _ => Strategy::Handshake,
         });
         let detected = self.in_time(async {
             match self.address {
@@ -100,43 +100,47 @@ impl<'a> Dialer<'a> {
     }
 
     /// Another session with a server that is known to take a handshake.
-    pub async fn handshake(&self, transport: Transport, on_401: On401) -> Result<Held, Miss> {
-        let way = match transport {
-            Transport::Sse => Way::LegacySse,
-            _ => Way::Handshake,
+    pub async fn handshake(
+        &self,
+        transport: Transport,
+        on_401: On401,
+    ) -> Result<SessionHandle, OpenError> {
+        let strategy = match transport {
+            Transport::Sse => Strategy::LegacySse,
+            _ => Strategy::Handshake,
         };
-        self.in_time(self.attempt(way, on_401)).await
+        self.in_time(self.attempt(strategy, on_401)).await
     }
 
     async fn in_time(
         &self,
-        opening: impl Future<Output = Result<Held, Miss>>,
-    ) -> Result<Held, Miss> {
+        opening: impl Future<Output = Result<SessionHandle, OpenError>>,
+    ) -> Result<SessionHandle, OpenError> {
         let deadline = self.context.startup_deadline;
         timeout(deadline, opening).await.unwrap_or_else(|_| {
             let error = self.transcript.explain(timed_out(deadline).error);
-            Err(Miss::Stop(error.into()))
+            Err(OpenError::Stop(error.into()))
         })
     }
 
-    fn long_patience(&self) -> Duration {
-        LONG_TIMEOUT.min(self.context.startup_deadline / 2)
+    fn probe_timeout(&self) -> Duration {
+        PROBE_TIMEOUT.min(self.context.startup_deadline / 2)
     }
 
-    async fn attempt(&self, way: Way, on_401: On401) -> Result<Held, Miss> {
-        let session = self.link(way, on_401.clone()).await?;
-        let terms = match way {
-            Way::Stateless => discover(&session).await?,
+    async fn attempt(&self, strategy: Strategy, on_401: On401) -> Result<SessionHandle, OpenError> {
+        let session = self.link(strategy, on_401.clone()).await?;
+        let negotiated = match strategy {
+            Strategy::Stateless => discover(&session).await?,
             _ => initialize(&session, on_401).await?,
         };
-        settled(session, terms).await
+        settled(session, negotiated).await
     }
 
-    async fn link(&self, way: Way, on_401: On401) -> Result<Held, Fault> {
-        let start = |link| Session::start(self.context, link, self.capabilities, self.audience);
+    async fn link(&self, strategy: Strategy, on_401: On401) -> Result<SessionHandle, Fault> {
+        let start = |link| Session::start(self.context, link, self.capabilities, self.calls);
         self.transcript.clear();
         let (pipe, ends) = match self.address {
-            Address::Url(endpoint, _) if way == Way::LegacySse => {
+            Address::Url(endpoint, _) if strategy == Strategy::LegacySse => {
                 let limit = self.context.wire.max_message_bytes;
                 let (link, events) = LegacySse::open(endpoint.clone(), on_401, limit).await?;
                 let session = start(Link::LegacySse(link));
@@ -154,6 +158,7 @@ impl<'a> Dialer<'a> {
             Address::Stream(server) => {
                 let stream = server.connect().await.map_err(|error| {
                     Error::new(Code::Unreachable, format!("cannot connect: {error}"))
+                        .with_source(error)
                 })?;
                 Pipe::over(stream, self.transcript.clone())
             }
@@ -163,114 +168,127 @@ impl<'a> Dialer<'a> {
         Ok(session)
     }
 
-    async fn detect_http(&self, transport: Transport, first: Option<Way>) -> Result<Held, Miss> {
-        let mut ways = match transport {
-            Transport::Sse => vec![Way::LegacySse],
-            Transport::Http => vec![Way::Stateless, Way::Handshake],
-            _ => vec![Way::Stateless, Way::Handshake, Way::LegacySse],
+    async fn detect_http(
+        &self,
+        transport: Transport,
+        first: Option<Strategy>,
+    ) -> Result<SessionHandle, OpenError> {
+        let mut strategies = match transport {
+            Transport::Sse => vec![Strategy::LegacySse],
+            Transport::Http => vec![Strategy::Stateless, Strategy::Handshake],
+            _ => vec![
+                Strategy::Stateless,
+                Strategy::Handshake,
+                Strategy::LegacySse,
+            ],
         };
-        ways.sort_by_key(|way| Some(*way) != first);
-        let mut misses = Vec::new();
-        for &way in &ways {
+        strategies.sort_by_key(|strategy| Some(*strategy) != first);
+        let mut failures = Vec::new();
+        for &strategy in &strategies {
             // A gateway to an older server may never answer the probe, and a GET on the newer
             // transport never names an endpoint.
-            let may_hang = way != Way::Handshake && ways.last() != Some(&way);
-            let patience = if may_hang {
-                self.long_patience()
-            } else {
-                Duration::MAX
-            };
-            let failure = match timeout(patience, self.attempt(way, On401::Refresh)).await {
-                Ok(Err(Miss::WrongDialect(failure))) => failure,
+            let may_hang = strategy != Strategy::Handshake && strategies.last() != Some(&strategy);
+            let wait = may_hang.then(|| self.probe_timeout());
+            let wait = wait.unwrap_or(Duration::MAX);
+            let failure = match timeout(wait, self.attempt(strategy, On401::Refresh)).await {
+                Ok(Err(OpenError::WrongDialect(failure))) => failure,
                 Ok(outcome) => return outcome,
-                Err(_) => timed_out(patience),
+                Err(_) => timed_out(wait),
             };
-            misses.push((way, failure));
+            failures.push((strategy, failure));
         }
-        Err(Miss::WrongDialect(most_telling(misses)))
+        Err(OpenError::WrongDialect(most_relevant(failures)))
     }
 
-    async fn detect_on_pipe(&self, first: Option<Way>) -> Result<Held, Miss> {
-        let session = self.link(Way::Handshake, On401::Report).await?;
-        let (miss, other_way) = match first {
-            Some(Way::Handshake) => match initialize(&session, On401::Report).await {
-                Ok(terms) => return settled(session, terms).await,
-                Err(miss) => (miss, Way::Stateless),
+    async fn detect_on_pipe(&self, first: Option<Strategy>) -> Result<SessionHandle, OpenError> {
+        let session = self.link(Strategy::Handshake, On401::Report).await?;
+        let (failed, fallback) = match first {
+            Some(Strategy::Handshake) => match initialize(&session, On401::Report).await {
+                Ok(negotiated) => return settled(session, negotiated).await,
+                Err(failed) => (failed, Strategy::Stateless),
             },
             _ => {
-                let patience = match first {
-                    Some(_) => self.long_patience(),
-                    None => SHORT_TIMEOUT.min(self.long_patience()),
+                let wait = match first {
+                    Some(_) => self.probe_timeout(),
+                    None => PIPE_PROBE_TIMEOUT.min(self.probe_timeout()),
                 };
-                match self.probe(&session, patience).await {
-                    Ok(Some(terms)) => return settled(session, terms).await,
+                match self.probe(&session, wait).await {
+                    Ok(Some(negotiated)) => return settled(session, negotiated).await,
                     Ok(None) => {
                         session.stop().await;
-                        return self.attempt(Way::Stateless, On401::Report).await;
+                        return self.attempt(Strategy::Stateless, On401::Report).await;
                     }
-                    Err(miss) if session.ended.is_cancelled() => (miss, Way::Handshake),
-                    Err(miss) => return Err(miss),
+                    Err(failed) if session.ended.is_cancelled() => (failed, Strategy::Handshake),
+                    Err(failed) => return Err(failed),
                 }
             }
         };
-        // Some servers exit on a request that they do not know, so the other way gets a new one.
+        // Some servers exit on an unknown request, so the fallback gets a new process.
         session.stop().await;
-        match self.attempt(other_way, On401::Report).await {
-            Err(_) if other_way == Way::Stateless => Err(miss),
+        match self.attempt(fallback, On401::Report).await {
+            Err(_) if fallback == Strategy::Stateless => Err(failed),
             outcome => outcome,
         }
     }
 
-    /// Silence may mean a server that ignores the probe or one that is still starting, so
-    /// `initialize` joins the queue behind it. `None`: the server is stateless, but has also taken
-    /// the `initialize`, which ties this process to the older era.
+    /// Sends `server/discover`. A silent server may be ignoring it or still starting, so after
+    /// `wait` this sends `initialize` too. Returns `None` if the server is stateless but also
+    /// accepted `initialize`, which ties that process to the handshake era.
     async fn probe(
         &self,
         session: &Arc<Session>,
-        patience: Duration,
-    ) -> Result<Option<Terms>, Miss> {
+        wait: Duration,
+    ) -> Result<Option<Negotiated>, OpenError> {
         let mut discovery = pin!(discover(session));
         let mut handshake = pin!(initialize(session, On401::Report));
-        match timeout(patience, &mut discovery).await {
-            Ok(Err(Miss::WrongDialect(_))) => return handshake.await.map(Some),
+        match timeout(wait, &mut discovery).await {
+            Ok(Err(OpenError::WrongDialect(_))) => return handshake.await.map(Some),
             Ok(outcome) => return outcome.map(Some),
             Err(_) => {}
         }
-        let second_answer = self.long_patience();
+        let second_answer = self.probe_timeout();
         tokio::select! {
             biased;
             discovered = &mut discovery => match discovered {
-                Ok(terms) => match timeout(second_answer, handshake).await {
-                    Ok(Err(Miss::WrongDialect(_))) => Ok(Some(terms)),
+                Ok(negotiated) => match timeout(second_answer, handshake).await {
+                    Ok(Err(OpenError::WrongDialect(_))) => Ok(Some(negotiated)),
                     _ => Ok(None),
                 },
                 Err(_) => handshake.await.map(Some),
             },
             initialized = &mut handshake => match initialized {
-                Ok(terms) => Ok(Some(terms)),
-                Err(miss) => match timeout(second_answer, discovery).await {
-                    Ok(Ok(terms)) => Ok(Some(terms)),
-                    _ => Err(miss),
+                Ok(negotiated) => Ok(Some(negotiated)),
+                Err(failed) => match timeout(second_answer, discovery).await {
+                    Ok(Ok(negotiated)) => Ok(Some(negotiated)),
+                    _ => Err(failed),
                 },
             },
         }
     }
 }
 
-async fn settled(session: Held, terms: Terms) -> Result<Held, Miss> {
-    settle(&session, terms).await.map_err(Miss::Stop)?;
+async fn settled(
+    session: SessionHandle,
+    negotiated: Negotiated,
+) -> Result<SessionHandle, OpenError> {
+    settle(&session, negotiated)
+        .await
+        .map_err(OpenError::Stop)?;
     Ok(session)
 }
 
-/// One that time may mend comes first, so that the server is tried again; then the handshake's,
-/// which is what most servers expect.
-fn most_telling(misses: Vec<(Way, Failure)>) -> Failure {
-    let rank = |(way, failure): &(Way, Failure)| {
-        let is_passing = failure.error.class() == Class::Transient;
-        (!is_passing, *way != Way::Handshake)
+/// The failure to report. A transient one comes first, so that the server is retried. Next is the
+/// handshake's, since that is what most servers expect.
+fn most_relevant(failures: Vec<(Strategy, Failure)>) -> Failure {
+    let rank = |(strategy, failure): &(Strategy, Failure)| {
+        let is_transient = failure.error.class() == Class::Transient;
+        (!is_transient, *strategy != Strategy::Handshake)
     };
-    let best = misses.into_iter().min_by_key(rank);
-    let mut failure = best.map_or_else(|| Failure::new(Code::NotMcp, "no answer"), |miss| miss.1);
+    let best = failures.into_iter().min_by_key(rank);
+    let mut failure = best.map_or_else(
+        || Failure::new(Code::NotMcp, "no answer"),
+        |failed| failed.1,
+    );
     if failure.error.code() == Code::NotMcp {
         let hint = "check the URL: an MCP endpoint often ends in `/mcp` or `/sse`";
         failure.error = failure.error.with_hint(hint);

@@ -1,12 +1,12 @@
 //! One request, as its caller sees it.
 
 use std::future::poll_fn;
-use std::mem;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, FusedFuture, MaybeDone};
 use mcpkeep_core::Code;
 use tokio::time::Instant;
 
@@ -25,17 +25,18 @@ pub struct Request {
     /// Passed on as they are, but for the progress token and the protocol's own keys in `_meta`.
     pub params: Object,
     /// How long the server may be silent. Progress extends it up to ten times, or to an hour if
-    /// that is longer. It does not run while a question is open.
+    /// that is longer. It is paused while the server waits for an answer to a request of its own.
     pub deadline: Duration,
     /// The tool being called, for its mirrored headers.
     pub tool: Option<Item>,
     /// What the caller can answer, if not what the connection was opened with.
     pub capabilities: Option<Capabilities>,
-    /// The same for all requests of one caller. It decides who gets a message that names no call.
+    /// Identifies the caller. A server's message that names no call is passed on only if all calls
+    /// in flight have the same caller.
     pub caller: u64,
     /// The least severe log messages to pass on. With `None`, none are.
     pub log_level: Option<LogLevel>,
-    /// Whether an `input_required` result is the reply, instead of a series of questions.
+    /// Whether to return an `input_required` result as the reply, instead of as server requests.
     pub return_input_required: bool,
 }
 
@@ -55,7 +56,7 @@ impl Request {
     }
 }
 
-/// What comes of a request.
+/// One thing that an [`Exchange`] yields.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Step {
@@ -72,24 +73,18 @@ pub enum Step {
 #[must_use = "nothing is sent until `next` is awaited"]
 pub struct Exchange {
     inbox: Arc<Inbox>,
-    stage: Stage,
-    /// Since when the caller has been busy with a step.
+    call: MaybeDone<BoxFuture<'static, Result<Reply, Failure>>>,
+    /// When the last step was returned. The time until the next poll does not count as silence.
     away_since: Option<Instant>,
-}
-
-enum Stage {
-    Running(BoxFuture<'static, Result<Reply, Failure>>),
-    Done(Result<Reply, Failure>),
-    Told,
 }
 
 impl Exchange {
     pub(super) fn new(connection: Connection, request: Request) -> Self {
         let inbox = Inbox::new(&request);
-        let call = Call::of_caller(request, inbox.clone());
+        let call = Call::new(request, Some(inbox.clone()));
         Self {
             inbox,
-            stage: Stage::Running(Box::pin(async move { call.run(&connection.0).await })),
+            call: MaybeDone::Future(Box::pin(async move { call.run(&connection.0).await })),
             away_since: None,
         }
     }
@@ -103,28 +98,25 @@ impl Exchange {
     }
 
     fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<Step, Failure>> {
-        if let Stage::Running(call) = &mut self.stage
-            && let Poll::Ready(outcome) = call.as_mut().poll(context)
-        {
-            self.stage = Stage::Done(outcome);
-        }
+        let is_done =
+            self.call.is_terminated() || Pin::new(&mut self.call).poll(context).is_ready();
         if let Some(step) = self.inbox.pop(context.waker()) {
             self.away_since = Some(Instant::now());
             return Poll::Ready(Ok(step));
         }
-        if matches!(self.stage, Stage::Running(_)) {
+        if !is_done {
             return Poll::Pending;
         }
-        Poll::Ready(match mem::replace(&mut self.stage, Stage::Told) {
-            Stage::Done(outcome) => outcome.map(Step::Reply),
-            _ => Err(Failure {
+        Poll::Ready(match Pin::new(&mut self.call).take_output() {
+            Some(outcome) => outcome.map(Step::Reply),
+            None => Err(Failure {
                 refused: false,
                 ..Failure::new(Code::Internal, "the exchange is already over")
             }),
         })
     }
 
-    /// Waits for the reply, skipping notifications and refusing questions.
+    /// Waits for the reply, skipping notifications and refusing the server's requests.
     pub async fn reply(mut self) -> Result<Result<Json, RpcError>, Failure> {
         loop {
             if let Step::Reply(reply) = self.next().await? {

@@ -1,4 +1,4 @@
-//! Turning a stateless server's `input_required` result into questions, and the answers into a retry.
+//! Turning an `input_required` result into server requests, and their answers into a retry.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use crate::session::{Inbox, await_answer};
 use crate::{Failure, Json, Object, ServerRequest};
 
 const MAX_ROUNDS: u32 = 32;
-/// Times the round: the wait before a retry that carries nothing but state.
+/// The wait before a retry that carries only state. It is multiplied by the round's number.
 const IDLE_ROUND_PAUSE: Duration = Duration::from_millis(25);
 
 /// The members of `result`, if it asks for input.
@@ -20,7 +20,7 @@ pub(super) fn recognise(result: &Json) -> Option<Object> {
     asks.then_some(members)
 }
 
-/// Asks each question in turn, and makes `params` those of the retry.
+/// Gets an answer to each request, and rewrites `params` for the retry.
 pub(super) async fn collect(
     wanted: &Object,
     round: u32,
@@ -57,9 +57,9 @@ async fn ask(request: &Json, inbox: &Arc<Inbox>) -> Result<Json, Failure> {
     let method = request.string("method");
     let method = method.ok_or_else(|| malformed("has a request with no method"))?;
     let shown = text::excerpt(&method, 60);
-    let (question, answered) =
+    let (request, answered) =
         ServerRequest::new(method, request.object("params").unwrap_or_default());
-    let _pause = inbox.ask(question);
+    let _pause = inbox.ask(request);
     await_answer(answered).await.map_err(|error| {
         let message = format!("the server needs an answer to `{shown}`: {error}");
         Failure::new(Code::InputRequired, message)

@@ -9,7 +9,7 @@ use mcpkeep_core::{Backoff, Class, Code};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::seat::{Seat, Symptom};
+use super::slot::{ExpirySign, SessionSlot};
 use crate::session::{Outgoing, Session};
 use crate::transport::streamable::relay;
 use crate::transport::{Cursor, Fault, Link, On401};
@@ -19,14 +19,14 @@ use crate::{Event, Failure, Json, ListKind, Object, RpcError};
 const OPENING_WAIT: Duration = Duration::from_secs(1);
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(60));
 /// A stream that lasted this long resets the backoff.
-const HEALTHY_SPELL: Duration = Duration::from_secs(30);
-const PROBE_DEADLINE: Duration = Duration::from_secs(10);
+const STABLE_AFTER: Duration = Duration::from_secs(30);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// An open stream. It relays while it is polled, and ends with where to resume.
+/// An open stream. Polling it relays its messages, and it resolves to where to resume.
 pub(super) type Feed = BoxFuture<'static, Cursor>;
 
-/// Opens the stream if the session needs one, and waits a moment for it to stand.
-pub(super) async fn start(seat: &Arc<Seat>, session: &Arc<Session>) {
+/// Opens the stream if the session needs one, and waits briefly for it to open.
+pub(super) async fn start(slot: &Arc<SessionSlot>, session: &Arc<Session>) {
     let is_needed = match session.link {
         _ if session.is_stateless() => !filter(session).is_empty(),
         Link::Streamable(_) => true,
@@ -34,24 +34,24 @@ pub(super) async fn start(seat: &Arc<Seat>, session: &Arc<Session>) {
     };
     if is_needed {
         let (opener, settled) = oneshot::channel();
-        Listener::new(seat, session, Some(opener)).spawn(None);
+        Listener::new(slot, session, Some(opener)).spawn(None);
         let _ = timeout(OPENING_WAIT, settled).await;
     }
 }
 
-/// Puts an open stream in the place of the present one.
-pub(super) fn adopt(seat: &Arc<Seat>, session: &Arc<Session>, feed: Feed) {
-    Listener::new(seat, session, None).spawn(Some(feed));
+/// Replaces the session's notification stream with one that is already open.
+pub(super) fn adopt(slot: &Arc<SessionSlot>, session: &Arc<Session>, feed: Feed) {
+    Listener::new(slot, session, None).spawn(Some(feed));
 }
 
-/// For when changes may have been missed.
+/// Reports every list as changed, for when notifications may have been missed.
 pub(super) fn announce_changes(session: &Session) {
     for kind in ListKind::ALL {
         session.context.emit(Event::ListChanged(kind));
     }
 }
 
-/// What to ask a stateless server for.
+/// The notifications to ask for in `subscriptions/listen`.
 pub(super) fn filter(session: &Session) -> Object {
     let mut filter = Object::new();
     for list in ["tools", "prompts", "resources"] {
@@ -100,9 +100,10 @@ pub(super) async fn subscribe(session: &Arc<Session>) -> Result<(Feed, Object), 
 }
 
 struct Listener {
-    seat: Weak<Seat>,
+    slot: Weak<SessionSlot>,
     session: Arc<Session>,
-    /// Whoever is opening the session, and has not listed anything yet.
+    /// Tells [`start`] that the stream is open. If it no longer waits, changes may have been
+    /// missed.
     opener: Option<oneshot::Sender<()>>,
     cursor: Cursor,
     on_401: On401,
@@ -115,14 +116,18 @@ enum Next {
 }
 
 impl Listener {
-    fn new(seat: &Arc<Seat>, session: &Arc<Session>, opener: Option<oneshot::Sender<()>>) -> Self {
+    fn new(
+        slot: &Arc<SessionSlot>,
+        session: &Arc<Session>,
+        opener: Option<oneshot::Sender<()>>,
+    ) -> Self {
         Self {
-            seat: Arc::downgrade(seat),
+            slot: Arc::downgrade(slot),
             session: session.clone(),
             has_worked: opener.is_none(),
             opener,
             cursor: Cursor::default(),
-            // A session this young has not been forgotten.
+            // A new session cannot have expired, so a 401 is about the token.
             on_401: On401::Refresh,
         }
     }
@@ -171,7 +176,7 @@ impl Listener {
         };
         let opened = Instant::now();
         self.cursor = feed.await;
-        if opened.elapsed() >= HEALTHY_SPELL {
+        if opened.elapsed() >= STABLE_AFTER {
             *failures = 0;
         }
         Next::Retry(None)
@@ -199,7 +204,7 @@ impl Listener {
         };
         self.has_worked = true;
         let is_in_time = self.opener.take().is_some_and(|tx| tx.send(()).is_ok());
-        if !is_in_time && self.session.is_vital() {
+        if !is_in_time && self.session.is_main() {
             announce_changes(&self.session);
         }
         Ok(feed)
@@ -209,16 +214,16 @@ impl Listener {
         let error = &fault.failure.error;
         let retry = Next::Retry(error.retry_after());
         if self.has_worked
-            && let Some(symptom) = Symptom::of(&self.session, &fault)
-            && let Some(seat) = self.seat.upgrade()
+            && let Some(sign) = ExpirySign::of(&self.session, &fault)
+            && let Some(slot) = self.slot.upgrade()
         {
             // A GET gets a 404 for other reasons too. If the session is replaced, this task ends.
-            let symptom = match symptom {
-                Symptom::Certain => Symptom::Refusal,
+            let sign = match sign {
+                ExpirySign::Certain => ExpirySign::Refusal,
                 other => other,
             };
-            let _ = seat.mend(&self.session, symptom).await;
-            if symptom == Symptom::Refusal {
+            let _ = slot.repair(&self.session, sign).await;
+            if sign == ExpirySign::Refusal {
                 self.cursor.last_id = None;
             } else if fault.wants_new_token() {
                 self.on_401 = On401::AlreadyRejected(fault.token);
@@ -237,7 +242,7 @@ impl Listener {
         }
         let is_unsupported = fault.status == Some(501) || error.class() != Class::Transient;
         let gives_up = is_unsupported && !self.has_worked;
-        // Each attempt may cost a refresh, so a stream that alone is locked out gets just one more.
+        // If only the stream gets a 401, it is tried once more, since each try may cost a refresh.
         self.has_worked &= !is_locked_out;
         if gives_up {
             return Next::GiveUp;
@@ -249,10 +254,10 @@ impl Listener {
     }
 }
 
-/// Some gateways answer 401 for any route that they do not know. Calls work all the same.
+/// Whether requests still work. Some gateways answer 401 for any route that they do not know.
 async fn takes_requests(session: &Arc<Session>) -> bool {
     let outgoing = Outgoing::new(probe_method(session), Object::new(), On401::Report);
-    let outcome = timeout(PROBE_DEADLINE, session.request(outgoing)).await;
+    let outcome = timeout(PROBE_TIMEOUT, session.request(outgoing)).await;
     matches!(outcome, Ok(Ok(_)))
 }
 

@@ -1,4 +1,7 @@
-//! One process's live link to one server.
+//! A live connection to one server.
+//!
+//! [`Connection::open`] detects the transport and revision. [`Connection::request`] turns a
+//! [`Request`] into an [`Exchange`], which yields the reply.
 
 mod call;
 mod dialer;
@@ -9,12 +12,11 @@ mod logging;
 mod negotiate;
 mod options;
 mod paging;
-mod seat;
+mod slot;
 mod subscriptions;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -23,27 +25,28 @@ use mcpkeep_core::Code;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use self::call::Call;
 use self::dialer::{Address, Dialer};
 pub use self::exchange::{Exchange, Request, Step};
 pub use self::options::{Dialect, Event, Options, ServerInfo};
-use self::seat::Seat;
+use self::slot::SessionSlot;
 use crate::session::{Context, Session};
 use crate::{
     Capabilities, Failure, List, ListKind, Message, Notification, Object, RpcError, Target, Wire,
 };
 
-/// Beside the connection's own. For a command, each is a process.
+/// The limit on sessions besides the main one. For a local server, each is a process.
 const MAX_EXTRA_SESSIONS: usize = 8;
-const CHECK_DEADLINE: Duration = Duration::from_secs(10);
-const CLOSE_DEADLINE: Duration = Duration::from_secs(15);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A server that has answered, in whichever era and over whichever transport.
 ///
-/// It repairs what it can do without a decision: a rejected token, a forgotten MCP session, a
-/// dropped notification stream. Beyond that it is [lost](Event::Lost), and a new one is needed.
-/// It cleans up when it is closed, or when its last clone and [`Exchange`] are dropped.
+/// It recovers by itself from a rejected token, a forgotten MCP session and a dropped notification
+/// stream. After any other failure it is [lost](Event::Lost), and a new one is needed. It cleans up
+/// when it is closed, or when its last clone and [`Exchange`] are dropped.
 #[derive(Clone)]
 pub struct Connection(Arc<Shared>);
 
@@ -51,21 +54,22 @@ struct Shared {
     context: Arc<Context>,
     address: Arc<Address>,
     is_stateless: bool,
-    /// What the first session settled.
+    /// What the first session negotiated.
     first: (Dialect, ServerInfo),
-    main: Arc<Seat>,
-    extras: Mutex<Vec<Arc<Seat>>>,
+    main: Arc<SessionSlot>,
+    /// The least recently used comes first.
+    extras: Mutex<Vec<Arc<SessionSlot>>>,
     subscribing: tokio::sync::Mutex<()>,
     _end: DropGuard,
 }
 
 fn description(session: &Session) -> Option<(Dialect, ServerInfo)> {
-    let terms = session.terms.get()?;
+    let negotiated = session.negotiated.get()?;
     let dialect = Dialect {
         transport: session.transport(),
-        revision: terms.revision,
+        revision: negotiated.revision,
     };
-    Some((dialect, terms.server.clone()))
+    Some((dialect, negotiated.server.clone()))
 }
 
 impl Connection {
@@ -75,11 +79,11 @@ impl Connection {
         let context = Arc::new(Context::new(wire, &options));
         let end = context.over.clone().drop_guard();
         let address = Arc::new(Address::new(wire, target));
-        let audience = Arc::default();
-        let dialer = Dialer::new(&context, &address, options.capabilities, &audience);
+        let calls = Arc::default();
+        let dialer = Dialer::new(&context, &address, options.capabilities, &calls);
         let session = Box::pin(dialer.detect(options.remembered)).await?;
         let first = description(&session).ok_or_else(|| session.cause())?;
-        let main = Box::pin(Seat::main(session, address.clone(), audience)).await;
+        let main = Box::pin(SessionSlot::main(session, address.clone(), calls)).await;
         context.finish_opening()?;
         Ok(Self(Arc::new(Shared {
             context,
@@ -94,11 +98,15 @@ impl Connection {
     }
 
     fn description(&self) -> (Dialect, ServerInfo) {
-        let latest = self.0.main.current().and_then(|held| description(&held));
+        let latest = self
+            .0
+            .main
+            .current()
+            .and_then(|session| description(&session));
         latest.unwrap_or_else(|| self.0.first.clone())
     }
 
-    /// What to remember for next time.
+    /// The transport and revision in use, for [`Options::remembered`] next time.
     pub fn dialect(&self) -> Dialect {
         self.description().0
     }
@@ -114,12 +122,12 @@ impl Connection {
         Box::pin(paging::fetch(&self.0, kind, deadline)).await
     }
 
-    /// Has lists come from the MCP session with these capabilities, which is opened if need be: some
-    /// servers offer a tool only to a client that can answer its questions. They otherwise come from
+    /// Some servers offer a tool only to a client with certain capabilities. This makes lists come
+    /// from the MCP session that declares these, and opens it if needed. By default they come from
     /// the session that last announced a change.
     pub fn list_as(&self, capabilities: Capabilities) {
-        if self.0.seat_for(Some(capabilities)).is_ok() {
-            *self.0.context.lister.lock() = Some(capabilities);
+        if self.0.slot_for(Some(capabilities)).is_ok() {
+            *self.0.context.list_source.lock() = Some(capabilities);
         }
     }
 
@@ -141,9 +149,9 @@ impl Connection {
 
     /// Tells the handshake-era sessions that declared roots. A stateless server asks each time.
     pub async fn roots_changed(&self) {
-        let mut seats = self.0.extras.lock().clone();
-        seats.push(self.0.main.clone());
-        let sessions: Vec<_> = seats.iter().filter_map(|seat| seat.current()).collect();
+        let mut slots = self.0.extras.lock().clone();
+        slots.push(self.0.main.clone());
+        let sessions: Vec<_> = slots.iter().filter_map(|slot| slot.current()).collect();
         let changed = Notification::new("notifications/roots/list_changed", Object::new());
         let changed = Message::from(changed);
         let mut told = Vec::new();
@@ -155,7 +163,7 @@ impl Connection {
                 told.push(session.notify(&changed));
             }
         }
-        let _ = timeout(CHECK_DEADLINE, join_all(told)).await;
+        let _ = timeout(CHECK_TIMEOUT, join_all(told)).await;
     }
 
     /// Replaces the configured headers, from the next request on.
@@ -169,7 +177,7 @@ impl Connection {
     pub async fn check(&self) -> Result<(), Failure> {
         let session = self.0.main.session().await?;
         let method = listen::probe_method(&session);
-        let call = Call::of_our_own(method, Object::new(), CHECK_DEADLINE);
+        let call = Call::new(Request::new(method, Object::new(), CHECK_TIMEOUT), None);
         Box::pin(call.run(&self.0)).await.map(drop)
     }
 
@@ -184,58 +192,49 @@ impl Connection {
 
     /// Fails the requests in flight, ends the MCP sessions and stops any children. Bounded.
     pub async fn close(&self) {
-        let _ = timeout(CLOSE_DEADLINE, self.0.context.close()).await;
+        let _ = timeout(CLOSE_TIMEOUT, self.0.context.close()).await;
     }
 }
+
+/// A slot, with the token that counts its holder as one of its users.
+type InUse = (Arc<SessionSlot>, TaskTrackerToken);
 
 impl Shared {
-    /// The extra session whose lists count, while it lasts.
-    fn lister(&self) -> Option<Arc<Seat>> {
-        let wanted = (*self.context.lister.lock())?;
-        let seat = self
-            .extras
-            .lock()
-            .iter()
-            .find(|seat| seat.capabilities == wanted)
-            .cloned()?;
-        seat.current()
-            .is_none_or(|session| !session.ended.is_cancelled())
-            .then_some(seat)
+    /// The extra slot that lists come from, unless its session has ended.
+    fn list_source(&self) -> Option<InUse> {
+        let wanted = (*self.context.list_source.lock())?;
+        let extras = self.extras.lock();
+        let slot = extras.iter().find(|slot| slot.capabilities == wanted)?;
+        let has_ended = slot.current().is_some_and(|s| s.ended.is_cancelled());
+        (!has_ended).then(|| (slot.clone(), slot.users.token()))
     }
+
     /// A handshake-era server learns a client's capabilities once, so each set needs a session.
-    fn seat_for(&self, capabilities: Option<Capabilities>) -> Result<Arc<Seat>, Failure> {
-        let differs = |wanted: &Capabilities| *wanted != self.main.capabilities;
-        let Some(wanted) = capabilities.filter(|wanted| !self.is_stateless && differs(wanted))
-        else {
-            return Ok(self.main.clone());
-        };
+    fn slot_for(&self, capabilities: Option<Capabilities>) -> Result<InUse, Failure> {
+        let wanted = capabilities.unwrap_or(self.main.capabilities);
+        if self.is_stateless || wanted == self.main.capabilities {
+            return Ok((self.main.clone(), self.main.users.token()));
+        }
         let mut extras = self.extras.lock();
-        let seat = match extras.iter().find(|seat| seat.capabilities == wanted) {
-            Some(seat) => seat.clone(),
+        let slot = match extras.iter().position(|slot| slot.capabilities == wanted) {
+            Some(index) => extras.remove(index),
             None => {
                 make_room(&mut extras)?;
-                let seat = self.main.beside(wanted);
-                extras.push(seat.clone());
-                seat
+                self.main.with_capabilities(wanted)
             }
         };
-        seat.touch();
-        Ok(seat)
+        extras.push(slot.clone());
+        Ok((slot.clone(), slot.users.token()))
     }
 }
 
-/// Gives up the session that has been idle longest, if there are too many.
-fn make_room(extras: &mut Vec<Arc<Seat>>) -> Result<(), Failure> {
-    if extras.len() < MAX_EXTRA_SESSIONS {
-        return Ok(());
-    }
-    let idle = (0..extras.len()).filter(|&place| Arc::strong_count(&extras[place]) == 1);
-    let oldest = idle.min_by_key(|&place| extras[place].last_used.load(Ordering::Relaxed));
-    let oldest = oldest.ok_or_else(|| {
+/// At the limit, closes the least recently used session that has no users.
+fn make_room(extras: &mut Vec<Arc<SessionSlot>>) -> Result<(), Failure> {
+    if extras.len() >= MAX_EXTRA_SESSIONS {
         let message = "too many kinds of client are calling this server at once";
-        Failure::new(Code::Overloaded, message)
-    })?;
-    extras.swap_remove(oldest);
+        let idle = extras.iter().position(|slot| slot.users.is_empty());
+        extras.remove(idle.ok_or_else(|| Failure::new(Code::Overloaded, message))?);
+    }
     Ok(())
 }
 

@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use mcpkeep_core::{Code, Error};
+use mcpkeep_core::hint::Part;
+use mcpkeep_core::{Code, Error, hint};
 
-use crate::session::{Outgoing, Session, Terms};
+use crate::session::{Negotiated, Outgoing, Session};
 use crate::transport::{Fault, On401};
 use crate::{Failure, Json, Notification, Object, Revision, RpcError, ServerInfo, meta};
 
-/// Why an opening request led to no terms.
-pub(super) enum Miss {
-    /// The server does not speak this way. Another may work.
+/// Why `server/discover` or `initialize` failed.
+pub(super) enum OpenError {
+    /// The server does not support this transport or revision. Another may work.
     WrongDialect(Failure),
-    /// No other way would do better.
+    /// Another transport or revision would not help.
     Stop(Fault),
 }
 
-impl From<Fault> for Miss {
+impl From<Fault> for OpenError {
     fn from(fault: Fault) -> Self {
         if !fault.is_rejection() {
             return Self::Stop(fault);
@@ -29,11 +30,11 @@ impl From<Fault> for Miss {
     }
 }
 
-impl From<Miss> for Failure {
-    fn from(miss: Miss) -> Self {
-        match miss {
-            Miss::WrongDialect(failure) => failure,
-            Miss::Stop(fault) => fault.into(),
+impl From<OpenError> for Failure {
+    fn from(failed: OpenError) -> Self {
+        match failed {
+            OpenError::WrongDialect(failure) => failure,
+            OpenError::Stop(fault) => fault.into(),
         }
     }
 }
@@ -57,24 +58,25 @@ pub(super) fn supported_revisions(error: &RpcError) -> Option<Vec<Revision>> {
     known_revisions(&dates?)
 }
 
-/// The server listed `dates`, and the way that we tried is not among them.
-fn mismatch(session: &Session, dates: &Json) -> Miss {
+/// The error for a server whose revisions, `dates`, do not include the one that we tried.
+fn mismatch(session: &Session, dates: &Json) -> OpenError {
     let shown = session.quote(dates.as_str(), 200);
     let message = format!("no protocol revision could be agreed on: the server speaks {shown}");
     let error = Error::new(Code::UnsupportedProtocol, message);
     if known_revisions(dates).is_some_and(|known| !known.is_empty()) {
-        return Miss::WrongDialect(error.into());
+        return OpenError::WrongDialect(error.into());
     }
-    Miss::Stop(error.with_hint("update mcpkeep or the server").into())
+    let hint = hint!["update the server"].or(Part::for_operator("update mcpkeep"));
+    OpenError::Stop(error.with_hint(hint).into())
 }
 
 enum Answer {
     Result(Object),
-    /// With what to report if nothing better turns up.
+    /// The error, and the failure to report if no fallback works.
     Error(RpcError, Failure),
 }
 
-async fn ask(session: &Arc<Session>, outgoing: Outgoing<'_>) -> Result<Answer, Miss> {
+async fn ask(session: &Arc<Session>, outgoing: Outgoing<'_>) -> Result<Answer, OpenError> {
     let method = outgoing.method;
     Ok(match session.request(outgoing).await {
         Ok(Ok(result)) => Answer::Result(Object::parse(&result).unwrap_or_default()),
@@ -89,7 +91,7 @@ async fn ask(session: &Arc<Session>, outgoing: Outgoing<'_>) -> Result<Answer, M
     })
 }
 
-pub(super) async fn discover(session: &Arc<Session>) -> Result<Terms, Miss> {
+pub(super) async fn discover(session: &Arc<Session>) -> Result<Negotiated, OpenError> {
     let mut may_repeat = true;
     loop {
         let outgoing = Outgoing::new("server/discover", Object::new(), On401::Refresh);
@@ -104,26 +106,29 @@ pub(super) async fn discover(session: &Arc<Session>) -> Result<Terms, Miss> {
         return Err(match (error.code, offered_dates(&error)) {
             (RpcError::UNSUPPORTED_VERSION, Some(dates)) => mismatch(session, &dates),
             (RpcError::HEADER_MISMATCH | RpcError::MISSING_CAPABILITY, _) => {
-                Miss::Stop(session.rejection("server/discover", &error).into())
+                OpenError::Stop(session.rejection("server/discover", &error).into())
             }
-            _ => Miss::WrongDialect(failure),
+            _ => OpenError::WrongDialect(failure),
         });
     }
 }
 
-fn discovered(session: &Session, result: &Object) -> Result<Terms, Miss> {
+fn discovered(session: &Session, result: &Object) -> Result<Negotiated, OpenError> {
     let Some(dates) = result.get("supportedVersions").filter(|d| d.is_array()) else {
         let message = "the server's answer to `server/discover` names no revision";
-        return Err(Miss::WrongDialect(Failure::new(Code::NotMcp, message)));
+        return Err(OpenError::WrongDialect(Failure::new(Code::NotMcp, message)));
     };
     let best = known_revisions(dates).and_then(|known| known.into_iter().max());
     match best {
-        Some(revision) if revision.is_stateless() => Ok(terms(revision, result)),
+        Some(revision) if revision.is_stateless() => Ok(negotiated(revision, result)),
         _ => Err(mismatch(session, dates)),
     }
 }
 
-pub(super) async fn initialize(session: &Arc<Session>, on_401: On401) -> Result<Terms, Miss> {
+pub(super) async fn initialize(
+    session: &Arc<Session>,
+    on_401: On401,
+) -> Result<Negotiated, OpenError> {
     let mut proposed = Revision::LATEST_HANDSHAKE;
     let mut may_repeat = true;
     loop {
@@ -138,7 +143,7 @@ pub(super) async fn initialize(session: &Arc<Session>, on_401: On401) -> Result<
         };
         // A server should name a revision in its result, but some list theirs in an error.
         let Some(dates) = offered_dates(&error) else {
-            return Err(Miss::WrongDialect(failure));
+            return Err(OpenError::WrongDialect(failure));
         };
         let offered = known_revisions(&dates).into_iter().flatten();
         match offered.filter(|revision| !revision.is_stateless()).max() {
@@ -148,18 +153,18 @@ pub(super) async fn initialize(session: &Arc<Session>, on_401: On401) -> Result<
     }
 }
 
-fn initialized(session: &Session, result: &Object) -> Result<Terms, Miss> {
+fn initialized(session: &Session, result: &Object) -> Result<Negotiated, OpenError> {
     let Some(date) = result.get("protocolVersion") else {
         let message = "the server's answer to `initialize` names no revision";
-        return Err(Miss::WrongDialect(Failure::new(Code::NotMcp, message)));
+        return Err(OpenError::WrongDialect(Failure::new(Code::NotMcp, message)));
     };
     match date.string().and_then(|date| Revision::parse(&date)) {
-        Some(revision) if !revision.is_stateless() => Ok(terms(revision, result)),
+        Some(revision) if !revision.is_stateless() => Ok(negotiated(revision, result)),
         _ => Err(mismatch(session, &Json::array([date]))),
     }
 }
 
-fn terms(revision: Revision, result: &Object) -> Terms {
+fn negotiated(revision: Revision, result: &Object) -> Negotiated {
     let object = |value: Option<&Json>| value.filter(|v| v.is_object()).map(Json::detached);
     let fields = result.object("_meta").unwrap_or_default();
     let server = ServerInfo {
@@ -167,12 +172,17 @@ fn terms(revision: Revision, result: &Object) -> Terms {
         info: object(fields.get(meta::SERVER_INFO).or(result.get("serverInfo"))),
         instructions: result.get("instructions").and_then(Json::lossy_string),
     };
-    Terms { revision, server }
+    Negotiated { revision, server }
 }
 
-/// Puts the terms into force, and completes the handshake if there is one.
-pub(super) async fn settle(session: &Session, terms: Terms) -> Result<(), Fault> {
-    if session.terms.get_or_init(|| terms).revision.is_stateless() {
+/// Records what was negotiated, and sends `notifications/initialized` if the revision has it.
+pub(super) async fn settle(session: &Session, negotiated: Negotiated) -> Result<(), Fault> {
+    if session
+        .negotiated
+        .get_or_init(|| negotiated)
+        .revision
+        .is_stateless()
+    {
         return Ok(());
     }
     let done = Notification::new("notifications/initialized", Object::new());

@@ -38,7 +38,7 @@ pub struct ServerInfo {
     pub capabilities: Json,
     /// Its name, version and so on.
     pub info: Option<Json>,
-    /// Its advice to the model.
+    /// Its instructions for the model.
     pub instructions: Option<String>,
 }
 
@@ -49,7 +49,7 @@ pub enum Event {
     ListChanged(ListKind),
     /// Such as `notifications/resources/updated`.
     Notification(Notification),
-    /// A question that cannot be traced to one caller.
+    /// A server's request that cannot be traced to one caller.
     Request(ServerRequest),
     /// The latest line on a child's stderr while it starts, bounded and escaped.
     Output(String),

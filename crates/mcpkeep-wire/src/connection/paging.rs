@@ -9,25 +9,25 @@ use tokio::time::Instant;
 
 use super::Shared;
 use super::call::{Call, timed_out};
-use super::seat::Seat;
-use crate::{Failure, Item, Json, List, ListKind, Object, RpcError, Withheld};
+use super::slot::SessionSlot;
+use crate::{Failure, Item, Json, List, ListKind, Object, Request, RpcError, Withheld};
 
 const MAX_PAGES: usize = 1000;
 const MAX_ITEMS: usize = 20_000;
 const MAX_WITHHELD: usize = 100;
 /// All pages together may be this many times the limit of one message.
-const MAX_MESSAGES_WORTH: usize = 2;
+const LIST_SIZE_FACTOR: usize = 2;
 
 pub(super) async fn fetch(
     shared: &Shared,
     kind: ListKind,
     deadline: Duration,
 ) -> Result<List, Failure> {
-    if let Some(seat) = shared.lister() {
-        match fetch_from(shared, &seat, kind, deadline).await {
+    if let Some((slot, _user)) = shared.list_source() {
+        match fetch_from(shared, &slot, kind, deadline).await {
             Ok(list) => return Ok(list),
-            // An extra session's trouble is not the connection's.
-            Err(_) => *shared.context.lister.lock() = None,
+            // A failure of an extra session is not reported. The main session is asked instead.
+            Err(_) => *shared.context.list_source.lock() = None,
         }
     }
     fetch_from(shared, &shared.main, kind, deadline).await
@@ -35,25 +35,25 @@ pub(super) async fn fetch(
 
 async fn fetch_from(
     shared: &Shared,
-    seat: &Arc<Seat>,
+    slot: &Arc<SessionSlot>,
     kind: ListKind,
     deadline: Duration,
 ) -> Result<List, Failure> {
-    let session = seat.session().await?;
+    let session = slot.session().await?;
     let is_declared = session.declared(kind.capability()).is_some();
     // Servers forget to declare their tools more often than they have none.
     if !is_declared && kind != ListKind::Tools {
         return Ok(List::default());
     }
     let message_limit = shared.context.wire.max_message_bytes;
-    let mut pages = Pages::new(kind, message_limit.saturating_mul(MAX_MESSAGES_WORTH));
+    let mut pages = Pages::new(kind, message_limit.saturating_mul(LIST_SIZE_FACTOR));
     let mut params = Object::new();
     let start = Instant::now();
     loop {
         let left = deadline.saturating_sub(start.elapsed());
-        let call =
-            Call::of_our_own(kind.method(), params.clone(), left).declaring(seat.capabilities);
-        let page = match call.run(shared).await {
+        let mut request = Request::new(kind.method(), params.clone(), left);
+        request.capabilities = Some(slot.capabilities);
+        let page = match Call::new(request, None).run(shared).await {
             Ok(Ok(page)) => page,
             Ok(Err(error)) if error.code == RpcError::METHOD_NOT_FOUND || !is_declared => break,
             Ok(Err(error)) => return Err(session.rejection(kind.method(), &error)),
@@ -94,7 +94,7 @@ impl Pages {
     /// Takes in a page, and returns the cursor of the next if that is worth fetching.
     fn add(&mut self, page: &Json) -> Result<Option<Json>, Failure> {
         let Some(bytes_left) = self.bytes_left.checked_sub(page.as_str().len()) else {
-            return Ok(self.cut_short(format!("{MAX_MESSAGES_WORTH} times the message limit")));
+            return Ok(self.cut_short(format!("{LIST_SIZE_FACTOR} times the message limit")));
         };
         self.bytes_left = bytes_left;
         let (field, members) = (self.kind.field(), Object::parse(page).ok());

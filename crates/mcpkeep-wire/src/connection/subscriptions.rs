@@ -10,9 +10,9 @@ use tokio::time::timeout;
 use super::call::{Call, timed_out};
 use super::{Shared, listen};
 use crate::session::{Context, Outgoing, Session};
-use crate::{Failure, Json, Object, RpcError};
+use crate::{Failure, Json, Object, Request, RpcError};
 
-const DEADLINE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_SUBSCRIPTIONS: usize = 4096;
 const RESTORED_AT_ONCE: usize = 8;
 
@@ -59,22 +59,22 @@ pub(super) async fn add(shared: &Shared, uri: &str) -> Outcome {
         tentative.is_accepted = matches!(outcome, Ok(Ok(())));
         outcome
     };
-    let outcome = timeout(DEADLINE, adding).await;
-    outcome.unwrap_or_else(|_| Err(timed_out(DEADLINE)))
+    let outcome = timeout(TIMEOUT, adding).await;
+    outcome.unwrap_or_else(|_| Err(timed_out(TIMEOUT)))
 }
 
 /// If the server cannot be told, the subscription ends with its session or stream.
 pub(super) async fn remove(shared: &Shared, uri: &str) {
-    let turn = timeout(DEADLINE, shared.subscribing.lock()).await;
+    let turn = timeout(TIMEOUT, shared.subscribing.lock()).await;
     let was_subscribed = shared.context.subscriptions.lock().remove(uri);
     if was_subscribed && turn.is_ok() {
-        let _ = timeout(DEADLINE, tell_server(shared, "resources/unsubscribe", uri)).await;
+        let _ = timeout(TIMEOUT, tell_server(shared, "resources/unsubscribe", uri)).await;
     }
 }
 
 async fn tell_server(shared: &Shared, method: &str, uri: &str) -> Outcome {
     if !shared.is_stateless {
-        let call = Call::of_our_own(method, naming(uri), DEADLINE);
+        let call = Call::new(Request::new(method, naming(uri), TIMEOUT), None);
         return Ok(call.run(shared).await?.map(drop));
     }
     let session = shared.main.session().await?;
@@ -82,7 +82,7 @@ async fn tell_server(shared: &Shared, method: &str, uri: &str) -> Outcome {
         session.listener.lock().take();
         return Ok(Ok(()));
     }
-    // The old stream stays open until the new one stands, so that there is no gap.
+    // The old stream stays until the new one is open, so that no notification is missed.
     let (feed, acknowledged) = match listen::subscribe(&session).await {
         Ok(opened) => opened,
         Err(mut fault) => {
@@ -114,5 +114,5 @@ pub(super) async fn restore(session: &Arc<Session>) {
         let outgoing = Outgoing::new("resources/subscribe", naming(&uri), session.usual_on_401());
         let _ = session.request(outgoing).await;
     });
-    let _ = timeout(DEADLINE, each).await;
+    let _ = timeout(TIMEOUT, each).await;
 }

@@ -69,7 +69,7 @@ impl hyper::body::Body for Body {
             }
             Err(cause) => {
                 *body.connection.get_mut() = None;
-                Poll::Ready(Some(Err(broken(&cause).context("the reply was cut short"))))
+                Poll::Ready(Some(Err(broken(cause).context("the reply was cut short"))))
             }
         }
     }

@@ -33,7 +33,7 @@ impl Challenge {
             .iter()
             .flat_map(|&name| headers.get_all(name))
             .map(|value| String::from_utf8_lossy(value.as_bytes()))
-            .filter_map(|value| well_formed(&value).or_else(|| sloppy(&value)))
+            .filter_map(|value| well_formed(&value).or_else(|| lenient(&value)))
             .reduce(|first, next| [first, next].concat())?;
         let get = |name: &str, longest: usize| {
             let (_, value) = params
@@ -73,7 +73,7 @@ fn well_formed(header: &str) -> Option<Params> {
 
 /// Reads what the grammar forbids but servers send: unquoted URLs, single quotes, missing commas
 /// and text that is not ASCII.
-fn sloppy(mut rest: &str) -> Option<Params> {
+fn lenient(mut rest: &str) -> Option<Params> {
     let separates = |c: char| c == ',' || c.is_whitespace();
     let mut params = None;
     let mut in_bearer = false;

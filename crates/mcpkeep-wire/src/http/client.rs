@@ -69,13 +69,17 @@ impl HttpClient {
         }
     }
 
-    /// What URLs supplied by the server at `url` may reach: nothing more private than its own
+    /// The policy for URLs that the server at `url` supplies: nothing more private than its own
     /// address, and nothing outside `allowed`.
     pub async fn reach_of(&self, url: &Url, allowed: &AddressPolicy) -> Result<AddressPolicy> {
-        Ok(self.connector.steering(url).await?.within(allowed))
+        Ok(self
+            .connector
+            .referral_policy_of(url)
+            .await?
+            .within(allowed))
     }
 
-    /// The guard alone, for a URL that a browser will open.
+    /// Checks the address of a URL that a browser will open.
     ///
     /// The browser picks an address for itself, so all must pass. A name that we cannot resolve is
     /// judged as it is behind a proxy.
@@ -83,7 +87,7 @@ impl HttpClient {
         self.connector.locate(url).await?.check(url, reach)
     }
 
-    /// The guard alone, for a request that is not sent. Gives the proxy that it would go through.
+    /// Checks a request's address without sending it. Returns the proxy that it would go through.
     pub async fn check_request(&self, request: &HttpRequest) -> Result<Option<Url>> {
         Ok(match self.connector.checked_route(request).await? {
             Route::Direct(_) => None,
@@ -91,8 +95,8 @@ impl HttpClient {
         })
     }
 
-    /// Makes sure that no connection that exists now is used for another request. After the
-    /// machine has slept they look open and lead nowhere.
+    /// Stops reusing the connections that exist now. After the machine has slept, they may look
+    /// open but be dead.
     pub fn forget_connections(&self) {
         self.pool.forget();
     }

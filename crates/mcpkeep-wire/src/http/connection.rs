@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::header::{CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION, USER_AGENT};
+use http::header::{CONTENT_LENGTH, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::Incoming;
@@ -20,19 +20,19 @@ use hyper_util::rt::TokioIo;
 use mcpkeep_core::{Code, Error, Result, text};
 use url::{Position, Url};
 
+use super::address_policy::Peer;
 use super::connector::Link;
-use super::proxy::{self, Hop};
-use super::reach::Peer;
+use super::proxy::{self, ProxyServer};
 use super::route::needs_checked_address;
 use super::{HttpError, HttpRequest};
 use crate::network::ByteStream;
 
 pub(super) const OUR_USER_AGENT: &str = concat!("mcpkeep/", env!("CARGO_PKG_VERSION"));
 
-/// Node and uvicorn close an idle connection after five seconds. A request that crosses that close
-/// has an unknown outcome, so we let go first.
-const DEFAULT_IDLE_LIFE: Duration = Duration::from_secs(4);
-const MAX_IDLE_LIFE: Duration = Duration::from_secs(60);
+/// Node and uvicorn close an idle connection after five seconds. A request that races with that
+/// close has an unknown outcome, so we close first.
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+const MAX_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 
 type Driver = http1::Connection<TokioIo<Box<dyn ByteStream>>, Full<Bytes>>;
 
@@ -42,9 +42,9 @@ pub(super) struct Connection {
     is_public: bool,
     /// The pool's generation when connecting began.
     pub generation: u64,
-    pub idle_life: Duration,
+    pub idle_timeout: Duration,
     host: HeaderValue,
-    forwarder: Option<Hop>,
+    forwarder: Option<ProxyServer>,
     sender: http1::SendRequest<Full<Bytes>>,
     /// Gone once the connection has closed.
     driver: Option<Driver>,
@@ -59,17 +59,16 @@ pub(super) enum Failure {
 
 impl Connection {
     pub async fn over(link: Link, url: &Url, generation: u64) -> Result<Box<Self>> {
-        let host = HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort])
-            .map_err(|_| unsendable(url))?;
+        let host = HeaderValue::from_str(authority(url)).map_err(|_| unsendable(url))?;
         let (sender, driver) = http1::handshake(TokioIo::new(link.stream))
             .await
-            .map_err(|cause| broken(&cause))?;
+            .map_err(broken)?;
         Ok(Box::new(Self {
             origin: origin_of(url).into(),
             peer: link.peer,
             is_public: link.is_public,
             generation,
-            idle_life: DEFAULT_IDLE_LIFE,
+            idle_timeout: DEFAULT_IDLE_TIMEOUT,
             host,
             forwarder: link.forwarder,
             sender,
@@ -81,15 +80,13 @@ impl Connection {
     pub fn may_carry(&self, request: &HttpRequest) -> bool {
         let is_unchecked = self.forwarder.is_some() && needs_checked_address(request);
         let is_exposed = self.is_public && request.must_stay_private();
-        self.peer.beyond(&request.reach).is_none() && !is_unchecked && !is_exposed
+        self.peer.blocked_zone(&request.reach).is_none() && !is_unchecked && !is_exposed
     }
 
     /// Does whatever I/O is possible now. An error reaches the response or body that it affects.
     pub fn drive(&mut self, cx: &mut Context<'_>) {
-        if self
-            .driver
-            .as_mut()
-            .is_some_and(|driver| Pin::new(driver).poll(cx).is_ready())
+        if let Some(driver) = &mut self.driver
+            && Pin::new(driver).poll(cx).is_ready()
         {
             self.driver = None;
         }
@@ -138,11 +135,11 @@ impl Connection {
                 Err(sent(proxy::refusal(response.status())))
             }
             Ok(response) => {
-                self.idle_life = idle_life(response.headers());
+                self.idle_timeout = idle_timeout(response.headers());
                 Ok(response)
             }
             Err(failure) if failure.message().is_some() => Err(Failure::Stale),
-            Err(failure) => Err(sent(broken(failure.error()))),
+            Err(failure) => Err(sent(broken(failure.into_error()))),
         }
     }
 
@@ -150,11 +147,7 @@ impl Connection {
         let url = &request.url;
         let path = &url[Position::BeforePath..Position::AfterQuery];
         let target = match self.forwarder {
-            Some(_) => format!(
-                "http://{}{path}",
-                &url[Position::BeforeHost..Position::AfterPort]
-            )
-            .parse(),
+            Some(_) => format!("http://{}{path}", authority(url)).parse(),
             None => path.parse(),
         };
         let mut message = Request::new(Full::new(request.body.clone()));
@@ -177,15 +170,15 @@ impl Connection {
         if request.body.is_empty() && request.method == Method::POST {
             headers.insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
         }
-        if let Some(credentials) = self
-            .forwarder
-            .as_ref()
-            .and_then(|hop| hop.credentials.clone())
-        {
-            headers.insert(PROXY_AUTHORIZATION, credentials);
+        if let Some(hop) = &self.forwarder {
+            hop.authorize(headers);
         }
         Ok(message)
     }
+}
+
+fn authority(url: &Url) -> &str {
+    &url[Position::BeforeHost..Position::AfterPort]
 }
 
 /// The text that connections are pooled under.
@@ -199,18 +192,16 @@ pub(super) fn poll_now<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Opti
     tokio::task::unconstrained(poll_fn(poll)).now_or_never()
 }
 
-pub(super) fn broken(cause: &hyper::Error) -> Error {
+pub(super) fn broken(cause: hyper::Error) -> Error {
     if cause.is_parse() {
-        return Error::new(
-            Code::Protocol,
-            format!("the reply is not HTTP/1.1 ({cause})"),
-        );
+        let message = format!("the reply is not HTTP/1.1 ({cause})");
+        return Error::new(Code::Protocol, message).with_source(cause);
     }
-    let mut root: &dyn std::error::Error = cause;
+    let mut root: &dyn std::error::Error = &cause;
     while let Some(source) = root.source() {
         root = source;
     }
-    Error::new(Code::ConnectionLost, text::excerpt(&root.to_string(), 200))
+    Error::new(Code::ConnectionLost, text::excerpt(&root.to_string(), 200)).with_source(cause)
 }
 
 fn unsendable(url: &Url) -> Error {
@@ -223,7 +214,7 @@ fn unsendable(url: &Url) -> Error {
 }
 
 /// A little less than the server's `Keep-Alive: timeout=`.
-fn idle_life(headers: &HeaderMap) -> Duration {
+fn idle_timeout(headers: &HeaderMap) -> Duration {
     let timeout = |param: &str| {
         let (name, seconds) = param.split_once('=')?;
         name.trim()
@@ -235,7 +226,7 @@ fn idle_life(headers: &HeaderMap) -> Duration {
         .and_then(|value| value.to_str().ok()?.split(',').find_map(timeout));
     announced
         .map(Duration::from_secs)
-        .map_or(DEFAULT_IDLE_LIFE, |life| {
-            (life - (life / 2).min(Duration::from_secs(1))).min(MAX_IDLE_LIFE)
+        .map_or(DEFAULT_IDLE_TIMEOUT, |life| {
+            (life - (life / 2).min(Duration::from_secs(1))).min(MAX_IDLE_TIMEOUT)
         })
 }

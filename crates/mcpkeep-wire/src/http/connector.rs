@@ -6,29 +6,30 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcpkeep_core::hint::Part;
 use mcpkeep_core::{Code, Error, Result, text};
 use parking_lot::Mutex;
 use url::{Host, Url};
 
+use super::address_policy::{Peer, Zones};
 use super::connection::origin_of;
-use super::proxy::Hop;
+use super::proxy::ProxyServer;
 use super::proxy_settings::Proxies;
-use super::reach::{Peer, Zones};
 use super::route::{Route, fit_for_credentials, needs_checked_address};
 use super::tls::Tls;
 use super::zone::Zone;
 use super::{AddressPolicy, HttpOptions, HttpRequest, dial};
 use crate::network::{ByteStream, Network};
 
-const CONNECT_DEADLINE: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_ORIGINS_REMEMBERED: usize = 4096;
 
 pub(super) struct Connector {
     network: Arc<dyn Network>,
     proxies: Proxies,
     tls: Tls,
-    /// What each origin may steer to, judged by where it last really answered. A public server
-    /// could otherwise gain the reach of a private one by lying in a single lookup.
+    /// The zones that each origin may refer us to, by the address that it was last connected at.
+    /// Otherwise one false DNS answer would let a public server refer us to private addresses.
     last_answered: Mutex<HashMap<Box<str>, Zones>>,
 }
 
@@ -37,8 +38,8 @@ pub(super) struct Link {
     pub stream: Box<dyn ByteStream>,
     pub peer: Peer,
     /// The proxy at the other end, when it forwards requests and is no tunnel.
-    pub forwarder: Option<Hop>,
-    /// Whether the server is at a public address, or a proxy is that has no TLS of its own.
+    pub forwarder: Option<ProxyServer>,
+    /// Whether the server, or a proxy without TLS, is at a public address.
     pub is_public: bool,
 }
 
@@ -54,39 +55,38 @@ impl Connector {
 
     pub async fn connect(&self, request: &HttpRequest) -> Result<Link> {
         let url = &request.url;
-        let link = tokio::time::timeout(CONNECT_DEADLINE, self.open(request))
-            .await
-            .map_err(|_| {
-                unreachable(
-                    "connect to",
-                    url,
-                    &format!("no answer in {} s", CONNECT_DEADLINE.as_secs()),
-                )
-            })??;
+        let timed_out = |_| {
+            let cause = format!("no answer in {} s", CONNECT_TIMEOUT.as_secs());
+            unreachable(
+                "connect to",
+                url,
+                io::Error::new(io::ErrorKind::TimedOut, cause),
+            )
+        };
+        let opened = tokio::time::timeout(CONNECT_TIMEOUT, self.open(request)).await;
+        let link = opened.map_err(timed_out)??;
         let mut remembered = self.last_answered.lock();
         if remembered.len() >= MAX_ORIGINS_REMEMBERED {
             remembered.clear();
         }
-        remembered.insert(origin_of(url).into(), link.peer.may_steer_to());
+        remembered.insert(origin_of(url).into(), link.peer.may_refer_to());
         Ok(link)
     }
 
-    /// What the server at `url` may steer to.
-    pub async fn steering(&self, url: &Url) -> Result<AddressPolicy> {
+    /// The policy for URLs that the server at `url` supplies.
+    pub async fn referral_policy_of(&self, url: &Url) -> Result<AddressPolicy> {
         let now = match self.route(url).await? {
-            Route::Direct(addresses) => Peer::Among(addresses).may_steer_to(),
-            Route::Through(_, peer) => peer.may_steer_to(),
+            Route::Direct(addresses) => Peer::Among(addresses).may_refer_to(),
+            Route::Through(_, peer) => peer.may_refer_to(),
         };
         let before = self.last_answered.lock().get(origin_of(url)).copied();
-        Ok(AddressPolicy::of(
-            before.map_or(now, |before| before.and(now)),
-        ))
+        Ok(AddressPolicy::of(before.unwrap_or(now).and(now)))
     }
 
     /// Where a program with a resolver of its own would find `url`.
     pub async fn locate(&self, url: &Url) -> Result<Peer> {
         require_http(url)?;
-        Ok(as_others_see(url, dial::resolve(&*self.network, url).await))
+        Ok(to_peer(url, dial::resolve(&*self.network, url).await))
     }
 
     /// Where `request` may go. It dials nothing.
@@ -97,18 +97,18 @@ impl Connector {
     async fn route(&self, url: &Url) -> Result<Route> {
         require_http(url)?;
         let resolved = dial::resolve(&*self.network, url).await;
-        let Some(hop) = self.proxies.hop_for(url) else {
+        let Some(hop) = self.proxies.proxy_for(url) else {
             return resolved
                 .map(Route::Direct)
-                .map_err(|cause| unreachable("resolve", url, &cause));
+                .map_err(|cause| unreachable("resolve", url, cause));
         };
-        // A proxy cannot reach this machine. The name's other addresses must not go round it.
+        // A proxy cannot connect to this machine, so loopback addresses, and only those, bypass it.
         let addresses = resolved.iter().flatten().copied();
         let here: Vec<_> = addresses.filter(is_this_machine).collect();
         if !here.is_empty() {
             return Ok(Route::Direct(here));
         }
-        Ok(Route::Through(hop.clone()?, as_others_see(url, resolved)))
+        Ok(Route::Through(hop.clone()?, to_peer(url, resolved)))
     }
 
     async fn open(&self, request: &HttpRequest) -> Result<Link> {
@@ -127,7 +127,12 @@ impl Connector {
         }
     }
 
-    async fn open_through(&self, hop: Hop, peer: Peer, request: &HttpRequest) -> Result<Link> {
+    async fn open_through(
+        &self,
+        hop: ProxyServer,
+        peer: Peer,
+        request: &HttpRequest,
+    ) -> Result<Link> {
         let url = &request.url;
         let (mut stream, proxy_is_public) = self.dial_proxy(&hop, request).await?;
         let mut forwarder = None;
@@ -150,20 +155,22 @@ impl Connector {
         })
     }
 
-    /// The operator chose the proxy, so no reach applies to its own address. Also tells whether
-    /// that is a public one without TLS.
+    /// Connects to the proxy, and also returns whether it is public and without TLS. The operator
+    /// chose it, so the address policy does not apply to it.
     async fn dial_proxy(
         &self,
-        hop: &Hop,
+        hop: &ProxyServer,
         request: &HttpRequest,
     ) -> Result<(Box<dyn ByteStream>, bool)> {
         let of_proxy = |error: Error| {
             let hint = format!("check {} and NO_PROXY", hop.source);
-            error.context("the proxy").with_hint(hint)
+            error
+                .context("the proxy")
+                .with_hint(Part::for_operator(hint))
         };
         let mut addresses = dial::resolve(&*self.network, &hop.url)
             .await
-            .map_err(|cause| of_proxy(unreachable("resolve", &hop.url, &cause)))?;
+            .map_err(|cause| of_proxy(unreachable("resolve", &hop.url, cause)))?;
         let is_plain = hop.url.scheme() == "http";
         if is_plain {
             addresses = fit_for_credentials(addresses, request)?;
@@ -176,7 +183,7 @@ impl Connector {
         let port = url.port_or_known_default().unwrap_or_default();
         let (stream, address) = dial::race(&*self.network, addresses, port)
             .await
-            .map_err(|cause| unreachable("connect to", url, &cause))?;
+            .map_err(|cause| unreachable("connect to", url, cause))?;
         if url.scheme() == "https" {
             Ok((self.tls.secure(stream, url).await?, address))
         } else {
@@ -199,7 +206,7 @@ fn tunnel_host(addresses: &[IpAddr]) -> String {
     }
 }
 
-fn as_others_see(url: &Url, resolved: io::Result<Vec<IpAddr>>) -> Peer {
+fn to_peer(url: &Url, resolved: io::Result<Vec<IpAddr>>) -> Peer {
     resolved.map_or_else(
         |_| Peer::Guessed(Zone::of_name(url.host_str().unwrap_or_default())),
         Peer::Among,
@@ -210,16 +217,13 @@ fn require_http(url: &Url) -> Result<()> {
     if matches!(url.scheme(), "http" | "https") {
         return Ok(());
     }
-    Err(Error::new(
-        Code::AddressBlocked,
-        format!("{} is not an HTTP URL", text::display_url(url)),
-    ))
+    let message = format!("{} is not an HTTP URL", text::display_url(url));
+    Err(Error::new(Code::AddressBlocked, message))
 }
 
-fn unreachable(doing: &str, url: &Url, cause: &dyn std::fmt::Display) -> Error {
-    Error::new(
-        Code::Unreachable,
-        format!("cannot {doing} {}: {cause}", text::display_url(url)),
-    )
-    .with_hint("check the URL, the network, and that the server is running")
+fn unreachable(doing: &str, url: &Url, cause: io::Error) -> Error {
+    let message = format!("cannot {doing} {}: {cause}", text::display_url(url));
+    Error::new(Code::Unreachable, message)
+        .with_hint("check the URL, the network, and that the server is running")
+        .with_source(cause)
 }

@@ -11,9 +11,9 @@ use url::{Host, Url};
 
 use crate::network::{ByteStream, Network};
 
-const RESOLVE_DEADLINE: Duration = Duration::from_secs(10);
+const RESOLVE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The delay that RFC 8305 recommends.
-const HEAD_START: Duration = Duration::from_millis(250);
+const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 const MAX_ATTEMPTS: usize = 8;
 
 /// At least one address. `localhost` is this machine whatever a resolver says, since plain HTTP is
@@ -27,7 +27,7 @@ pub(super) async fn resolve(network: &dyn Network, url: &Url) -> io::Result<Vec<
         {
             vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
         }
-        Some(Host::Domain(name)) => timeout(RESOLVE_DEADLINE, network.resolve(name)).await??,
+        Some(Host::Domain(name)) => timeout(RESOLVE_TIMEOUT, network.resolve(name)).await??,
         None => Vec::new(),
     };
     if addresses.is_empty() {
@@ -55,7 +55,7 @@ pub(super) async fn race(
         let finished = if waiting.len() == 0 {
             Ok(running.next().await)
         } else {
-            timeout(HEAD_START, running.next()).await
+            timeout(ATTEMPT_DELAY, running.next()).await
         };
         match finished {
             Ok(Some(Ok(won))) => return Ok(won),
@@ -66,7 +66,7 @@ pub(super) async fn race(
     }
 }
 
-/// A broken route usually takes a whole family with it.
+/// Interleaves IPv4 and IPv6 addresses, since a broken route usually affects a whole family.
 fn alternate_families(addresses: &[IpAddr]) -> Vec<IpAddr> {
     let preferred = addresses.first().map(IpAddr::is_ipv4);
     let (first, second): (Vec<IpAddr>, Vec<IpAddr>) = addresses

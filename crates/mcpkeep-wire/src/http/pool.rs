@@ -11,7 +11,7 @@ use super::HttpRequest;
 use super::connection::{Connection, origin_of};
 
 pub(super) const MAX_IDLE_PER_ORIGIN: usize = 256;
-const MAX_IDLE: usize = 1024;
+const MAX_IDLE_CONNECTIONS: usize = 1024;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -31,26 +31,22 @@ struct Idle {
     expires: Instant,
 }
 
+impl State {
+    fn take_newest(&mut self, request: &HttpRequest) -> Option<Idle> {
+        let idle = self.idle.get_mut(origin_of(&request.url))?;
+        let newest = idle.iter().rposition(|i| i.connection.may_carry(request))?;
+        self.count -= 1;
+        Some(idle.remove(newest))
+    }
+}
+
 impl Pool {
     /// An open connection that `request` may use.
     pub fn take(&self, request: &HttpRequest) -> Option<Box<Connection>> {
-        let origin = origin_of(&request.url);
         loop {
-            let Idle {
-                mut connection,
-                expires,
-            } = {
-                let mut state = self.0.lock();
-                let idle = state.idle.get_mut(origin)?;
-                let newest = idle
-                    .iter()
-                    .rposition(|idle| idle.connection.may_carry(request))?;
-                let taken = idle.remove(newest);
-                state.count -= 1;
-                taken
-            };
-            if Instant::now() < expires && connection.is_usable() {
-                return Some(connection);
+            let mut idle = self.0.lock().take_newest(request)?;
+            if Instant::now() < idle.expires && idle.connection.is_usable() {
+                return Some(idle.connection);
             }
         }
     }
@@ -60,9 +56,9 @@ impl Pool {
         if !connection.is_usable() {
             return;
         }
-        let expires = Instant::now() + connection.idle_life;
+        let expires = Instant::now() + connection.idle_timeout;
         let mut state = self.0.lock();
-        if connection.generation != state.generation || state.count >= MAX_IDLE {
+        if connection.generation != state.generation || state.count >= MAX_IDLE_CONNECTIONS {
             return;
         }
         let idle = state.idle.entry(connection.origin.clone()).or_default();

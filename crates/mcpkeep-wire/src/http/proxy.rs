@@ -1,28 +1,37 @@
 //! Opening a tunnel through a proxy.
 
-use std::io;
+use std::future::pending;
 
-use http::{HeaderValue, StatusCode};
-use mcpkeep_core::{Code, Error, Result, text};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Request, StatusCode};
+use http_body_util::Full;
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+use mcpkeep_core::hint::Part;
+use mcpkeep_core::{Code, Error, Result, hint, text};
 use url::Url;
 
-use super::connection::OUR_USER_AGENT;
+use super::connection::{OUR_USER_AGENT, broken};
 use crate::network::ByteStream;
-
-const MAX_TUNNEL_REPLY: usize = 16 * 1024;
-const MAX_TUNNEL_HEADERS: usize = 100;
 
 /// A proxy that was chosen for one origin.
 #[derive(Clone)]
-pub(super) struct Hop {
+pub(super) struct ProxyServer {
     pub url: Url,
     pub credentials: Option<HeaderValue>,
     /// The variable or setting that names it.
     pub source: &'static str,
 }
 
-impl Hop {
+impl ProxyServer {
+    pub fn authorize(&self, headers: &mut HeaderMap) {
+        if let Some(credentials) = &self.credentials {
+            headers.insert(PROXY_AUTHORIZATION, credentials.clone());
+        }
+    }
+
     /// Turns a stream to the proxy into one to `host`, which is the name or an address of `target`.
     pub async fn tunnel(
         &self,
@@ -31,54 +40,37 @@ impl Hop {
         target: &Url,
     ) -> Result<()> {
         let port = target.port_or_known_default().unwrap_or_default();
-        let error = match self.ask_for_tunnel(stream, host, port).await {
+        let error = match self.send_connect(stream, &format!("{host}:{port}")).await {
             Ok(status) if status.is_success() => return Ok(()),
-            Ok(StatusCode::FORBIDDEN) if target.scheme() == "http" => {
-                refusal(StatusCode::FORBIDDEN).with_hint(
-                    "use the server's https:// URL, have the proxy allow CONNECT to this port, or \
-                     name the host in NO_PROXY",
-                )
+            Ok(status @ StatusCode::FORBIDDEN) if target.scheme() == "http" => {
+                let allow =
+                    "have the proxy allow CONNECT to this port, or name the host in NO_PROXY";
+                refusal(status)
+                    .with_hint(hint!["use the server's https:// URL"].or(Part::for_operator(allow)))
             }
             Ok(status) => refusal(status),
-            Err(cause) => Error::new(
-                Code::Unreachable,
-                format!("the proxy opened no tunnel: {cause}"),
-            ),
+            Err(error) => error
+                .with_code(Code::Unreachable)
+                .context("the proxy opened no tunnel"),
         };
-        Err(error.context(format_args!(
-            "cannot connect to {}",
-            text::display_url(target)
-        )))
+        Err(error.context(format!("cannot connect to {}", text::display_url(target))))
     }
 
-    async fn ask_for_tunnel(
-        &self,
-        stream: &mut dyn ByteStream,
-        host: &str,
-        port: u16,
-    ) -> io::Result<StatusCode> {
-        let mut request = format!("CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\nUser-Agent: {OUR_USER_AGENT}\r\n").into_bytes();
-        if let Some(credentials) = &self.credentials {
-            request.extend([b"Proxy-Authorization: ", credentials.as_bytes(), b"\r\n"].concat());
-        }
-        request.extend(b"\r\n");
-        stream.write_all(&request).await?;
-        stream.flush().await?;
-
-        // In TLS and HTTP the client speaks first, so nothing of the tunnel can follow the reply's head.
-        let mut reply = Vec::with_capacity(1024);
-        loop {
-            if reply.len() > MAX_TUNNEL_REPLY || stream.read_buf(&mut reply).await? == 0 {
-                return Err(io::Error::other("its reply has no end"));
-            }
-            let mut headers = [httparse::EMPTY_HEADER; MAX_TUNNEL_HEADERS];
-            let mut head = httparse::Response::new(&mut headers);
-            let status = match head.parse(&reply) {
-                Ok(httparse::Status::Partial) => continue,
-                Ok(_) => head.code.and_then(|code| StatusCode::from_u16(code).ok()),
-                Err(_) => None,
-            };
-            return status.ok_or_else(|| io::Error::other("its reply is not HTTP"));
+    /// hyper-util's `Tunnel` does not report the status of a refusal, which our errors need.
+    async fn send_connect(&self, stream: &mut dyn ByteStream, to: &str) -> Result<StatusCode> {
+        let mut request = Request::connect(to)
+            .header(HOST, to)
+            .header(USER_AGENT, OUR_USER_AGENT)
+            .body(Full::<Bytes>::default())
+            .map_err(|cause| Error::new(Code::Unreachable, cause.to_string()))?;
+        self.authorize(request.headers_mut());
+        let (mut sender, driver) = http1::handshake(TokioIo::new(stream))
+            .await
+            .map_err(broken)?;
+        // In TLS and HTTP the client speaks first, so hyper cannot have read any of the tunnel.
+        tokio::select! {
+            response = sender.send_request(request) => Ok(response.map_err(broken)?.status()),
+            never = driver.without_shutdown().map(drop).then(|()| pending()) => never,
         }
     }
 }
@@ -89,9 +81,6 @@ pub(super) fn refusal(status: StatusCode) -> Error {
     } else {
         "check that the proxy allows this host, or name the host in NO_PROXY"
     };
-    Error::new(
-        Code::Unreachable,
-        format!("the proxy answered HTTP {status}"),
-    )
-    .with_hint(hint)
+    let message = format!("the proxy answered HTTP {status}");
+    Error::new(Code::Unreachable, message).with_hint(Part::for_operator(hint))
 }

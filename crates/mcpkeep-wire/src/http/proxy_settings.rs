@@ -8,12 +8,13 @@ use std::{env, fmt};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::HeaderValue;
+use mcpkeep_core::hint::Part;
 use mcpkeep_core::{Code, Error, Result, text};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::no_proxy::NoProxy;
-use super::proxy::Hop;
+use super::proxy::ProxyServer;
 
 /// The HTTP proxy for requests to other machines.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -40,8 +41,8 @@ impl fmt::Debug for Proxy {
 
 #[derive(Default)]
 pub(super) struct Proxies {
-    http: Option<Result<Hop>>,
-    https: Option<Result<Hop>>,
+    http: Option<Result<ProxyServer>>,
+    https: Option<Result<ProxyServer>>,
     exempt: NoProxy,
 }
 
@@ -69,7 +70,8 @@ impl Proxies {
             if name == "HTTP_PROXY" && env::var_os("REQUEST_METHOD").is_some() {
                 let message = "HTTP_PROXY cannot be trusted while REQUEST_METHOD is set";
                 let error = Error::new(Code::Unreachable, message);
-                return Some(Err(error.with_hint("set http_proxy in its place")));
+                let hint = Part::for_operator("set http_proxy in its place");
+                return Some(Err(error.with_hint(hint)));
             }
             Some(parse(name, &value))
         };
@@ -82,7 +84,7 @@ impl Proxies {
     }
 
     /// `None` if the URL is reached directly.
-    pub fn hop_for(&self, url: &Url) -> Option<&Result<Hop>> {
+    pub fn proxy_for(&self, url: &Url) -> Option<&Result<ProxyServer>> {
         let hop = match url.scheme() {
             "https" => &self.https,
             _ => &self.http,
@@ -101,11 +103,11 @@ fn first_set(names: &[&'static str]) -> Option<(&'static str, String)> {
 
 /// People seldom percent-encode a user such as `CORP\me`, or a password with `@` or `#`, so all
 /// before the last `@` is taken as the credentials. Errors never show the value.
-fn parse(source: &'static str, value: &str) -> Result<Hop> {
+fn parse(source: &'static str, value: &str) -> Result<ProxyServer> {
     let unusable = |why: &str| {
-        Error::new(Code::Unreachable, format!("{source} {why}")).with_hint(
-            "name an HTTP proxy, as in http://user:password@proxy:3128, or list the host in NO_PROXY",
-        )
+        Error::new(Code::Unreachable, format!("{source} {why}")).with_hint(Part::for_operator(
+"name an HTTP proxy, as in http://user:password@proxy:3128, or list the host in NO_PROXY",
+))
     };
     let (scheme, rest) = value.split_once("://").unwrap_or(("http", value));
     if !matches!(scheme.to_ascii_lowercase().as_str(), "http" | "https") {
@@ -116,7 +118,7 @@ fn parse(source: &'static str, value: &str) -> Result<Hop> {
     let (user, address) = rest.rsplit_once('@').unwrap_or(("", rest));
     let url = Url::parse(&format!("{scheme}://{address}"))
         .map_err(|why| unusable(&format!("is not a URL: {why}")))?;
-    Ok(Hop {
+    Ok(ProxyServer {
         url,
         credentials: basic(user),
         source,

@@ -21,20 +21,12 @@ pub(super) fn follow(
         return Ok(false);
     }
     let refuse = |why: &str| {
-        Error::new(
-            Code::RedirectRefused,
-            format!("{} redirects {why}", text::display_url(&request.url)),
-        )
+        let message = format!("{} redirects {why}", text::display_url(&request.url));
+        Error::new(Code::RedirectRefused, message)
     };
-    let next = response
-        .headers
-        .get(LOCATION)
-        .and_then(|location| {
-            request
-                .url
-                .join(str::from_utf8(location.as_bytes()).ok()?)
-                .ok()
-        })
+    let location = response.headers.get(LOCATION);
+    let next = location
+        .and_then(|to| request.url.join(str::from_utf8(to.as_bytes()).ok()?).ok())
         .ok_or_else(|| refuse("without saying where to"))?;
     // A `blob:` URL has the origin of the URL inside it.
     if next.origin() != request.url.origin() || next.scheme() != request.url.scheme() {

@@ -24,12 +24,12 @@ pub struct HttpRequest {
     /// The addresses that it may go to.
     pub reach: AddressPolicy,
     /// Whether its headers or URL hold a credential. Over plain HTTP it then goes to a public
-    /// address only if `reach` allows that.
+    /// address only if its policy allows that.
     pub has_credentials: bool,
     /// Whether to follow redirects within the origin. If not, a redirect is the response.
     pub follow_redirects: bool,
-    /// Asked once the connection stands, just before the first byte is written. On `false` nothing
-    /// is sent. It is asked again if the request has to move to another connection.
+    /// Called once connected, just before the first byte is written. If it returns `false`, nothing
+    /// is sent. It is called again if the request has to move to another connection.
     pub only_if: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
 }
 
@@ -48,7 +48,7 @@ impl HttpRequest {
         }
     }
 
-    /// Whether it would show a credential to the networks on its way, and `reach` does not allow that.
+    /// Whether it has credentials and no TLS, so that its policy keeps it off public addresses.
     pub fn must_stay_private(&self) -> bool {
         self.has_credentials && self.url.scheme() == "http" && !self.reach.allows_http()
     }

@@ -9,14 +9,15 @@ use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use jiff::fmt::rfc2822::DateTimeParser;
-use mcpkeep_core::{Code, Error, Result, Timestamp, text, until};
+use mcpkeep_core::{Result, Timestamp, text, until};
 
 use super::{Body, Challenge};
+use crate::failure::too_large;
 
 static DATES: DateTimeParser = DateTimeParser::new().relaxed_weekday(true);
 const EXCERPT_CHARS: usize = 300;
 const EXCERPT_BYTES: usize = 16 * 1024;
-const EXCERPT_DEADLINE: Duration = Duration::from_secs(2);
+const EXCERPT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The status and headers, and a body that is still to be read.
@@ -64,8 +65,7 @@ impl HttpResponse {
         loop {
             let read = joined.len().max(first.len()) as u64;
             if read.saturating_add(self.body.size_hint().lower()) > limit as u64 {
-                let message = format!("the reply is over the limit of {}", size(limit));
-                return Err(Error::new(Code::MessageTooLarge, message));
+                return Err(too_large("the reply", limit));
             }
             match self.chunk().await? {
                 // Most bodies arrive in one piece, which is not copied.
@@ -97,7 +97,7 @@ impl HttpResponse {
             }
             false
         };
-        let whole = tokio::time::timeout(EXCERPT_DEADLINE, read).await == Ok(true);
+        let whole = tokio::time::timeout(EXCERPT_TIMEOUT, read).await == Ok(true);
         let mut shown = text::redact(&String::from_utf8_lossy(&start), secrets.iter().copied());
         if !whole {
             let half_secret = secrets
@@ -139,13 +139,4 @@ pub(super) fn lower_content_type(headers: &mut HeaderMap) {
 fn started_at_end(text: &str, secret: &str) -> usize {
     let ends_with = |&end: &usize| secret.get(..end).is_some_and(|start| text.ends_with(start));
     (1..secret.len()).rev().find(ends_with).unwrap_or(0)
-}
-
-fn size(bytes: usize) -> String {
-    const MIB: usize = 1 << 20;
-    if bytes >= MIB && bytes.is_multiple_of(MIB) {
-        format!("{} MiB", bytes / MIB)
-    } else {
-        format!("{bytes} bytes")
-    }
 }

@@ -2,18 +2,19 @@
 
 use std::net::IpAddr;
 
-use mcpkeep_core::{Code, Error, Result, text};
+use mcpkeep_core::hint::{Action, Part};
+use mcpkeep_core::{Code, Error, Result, hint, text};
 use url::{Host, Url};
 
 use super::HttpRequest;
-use super::proxy::Hop;
-use super::reach::Peer;
+use super::address_policy::Peer;
+use super::proxy::ProxyServer;
 use super::zone::Zone;
 
 pub(super) enum Route {
     Direct(Vec<IpAddr>),
     /// The proxy, and where we find the server.
-    Through(Hop, Peer),
+    Through(ProxyServer, Peer),
 }
 
 impl Route {
@@ -75,8 +76,8 @@ fn in_the_clear(url: &Url) -> Error {
         "credentials for {} would go unencrypted to a public address, so none were sent",
         text::display_url(url)
     );
-    Error::new(Code::AddressBlocked, message).with_hint(
-        "use the server's https:// URL; if it has none, accept the risk by adding the server \
-         again with --allow-http (`allow_http`)",
-    )
+    let accept = "if it has none and you accept the risk, ";
+    let accept = hint![accept, Action::Edit, " with ", Part::field("allow_http")];
+    Error::new(Code::AddressBlocked, message)
+        .with_hint(hint!["use the server's https:// URL"].or(accept))
 }

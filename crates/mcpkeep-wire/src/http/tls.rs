@@ -3,7 +3,8 @@
 use std::io;
 use std::sync::Arc;
 
-use mcpkeep_core::{Code, Error, Result, text};
+use mcpkeep_core::hint::{Hint, Part};
+use mcpkeep_core::{Code, Error, Result, hint, text};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
@@ -30,11 +31,9 @@ impl Tls {
                 .collect::<Result<Roots, _>>()
                 .unwrap_or_default();
             if roots.is_empty() || !roots.iter().all(is_usable) {
-                return Err(Error::new(
-                    Code::InvalidInput,
-                    "an extra root certificate cannot be read",
-                )
-                .with_hint("give PEM text that starts with -----BEGIN CERTIFICATE-----"));
+                let message = "an extra root certificate cannot be read";
+                let hint = "give PEM text that starts with -----BEGIN CERTIFICATE-----";
+                return Err(Error::new(Code::InvalidInput, message).with_hint(hint));
             }
             extra_roots.extend(roots);
         }
@@ -57,27 +56,27 @@ impl Tls {
         };
         match handshake.await {
             Ok(stream) => Ok(Box::new(stream)),
-            Err(cause) => Err(failed_handshake(url, &cause)),
+            Err(cause) => Err(failed_handshake(url, cause)),
         }
     }
 
     async fn load(&self) -> Result<TlsConnector> {
         let roots = self.extra_roots.clone();
-        let loaded = match tokio::task::spawn_blocking(|| configure(roots)).await {
-            Ok(loaded) => loaded.map_err(|cause| cause.to_string()),
-            Err(cause) => Err(cause.to_string()),
+        let loading = async {
+            let config = tokio::task::spawn_blocking(|| configure(roots)).await?;
+            config.map_err(io::Error::other)
         };
-        loaded
-            .map(|config| Arc::new(config).into())
-            .map_err(|cause| {
-                Error::new(
-                    Code::Tls,
-                    format!("cannot load the root certificates: {cause}"),
-                )
-                .with_hint(
-                    "install the system's CA certificates, or name a file of them in SSL_CERT_FILE",
-                )
-            })
+        let config = loading.await.map_err(|cause| {
+            let hint =
+                "install the system's CA certificates, or name a file of them in SSL_CERT_FILE";
+            Error::new(
+                Code::Tls,
+                format!("cannot load the root certificates: {cause}"),
+            )
+            .with_hint(Part::for_operator(hint))
+            .with_source(cause)
+        })?;
+        Ok(Arc::new(config).into())
     }
 }
 
@@ -106,45 +105,42 @@ fn configure(mut roots: Roots) -> Result<ClientConfig, rustls::Error> {
     Ok(config)
 }
 
-fn failed_handshake(url: &Url, cause: &io::Error) -> Error {
-    let reason = text::excerpt(&cause.to_string(), 300);
-    let error = Error::new(
-        Code::Tls,
-        format!(
-            "the TLS handshake with {} failed: {reason}",
-            text::display_url(url)
-        ),
-    );
-    match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(flaw)) => error.with_hint(remedy(flaw)),
+fn failed_handshake(url: &Url, cause: io::Error) -> Error {
+    let (url, reason) = (text::display_url(url), cause.to_string());
+    let error = Error::new(Code::Tls, text::excerpt(&reason, 300))
+        .context(format!("the TLS handshake with {url} failed"));
+    let error = match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(problem)) => error.with_hint(remedy(problem)),
         Some(rustls::Error::InvalidMessage(_)) => {
             error.with_hint("the server may speak plain HTTP: check the URL's scheme and port")
         }
         _ => error,
-    }
+    };
+    error.with_source(cause)
 }
 
-/// Trusting another root mends only one kind of flaw.
-fn remedy(flaw: &CertificateError) -> &'static str {
-    use CertificateError::{
-        Expired, ExpiredContext, NotValidForName, NotValidForNameContext, NotValidYet,
-        NotValidYetContext, Other,
-    };
-    match flaw {
+/// What fixes a bad certificate. Trusting another root does not help with a name or a date.
+fn remedy(problem: &CertificateError) -> Hint {
+    use CertificateError::*;
+    let roots = Part::setting("root_certificates");
+    match problem {
         NotValidForName | NotValidForNameContext { .. } => {
-            "use a host name that the certificate has among its subject alternative names"
+            hint!["use a host name that the certificate has among its subject alternative names"]
         }
         Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. } => {
-            "check this machine's clock, or have the certificate renewed"
+            hint![Part::for_operator("check this machine's clock")]
+                .or("have the certificate renewed")
         }
         // What `openssl req -x509` makes by default. rustls does not export the error's type.
         Other(cause) if format!("{cause:?}").contains("CaUsedAsEndEntity") => {
-            "the server's own certificate is marked as a CA, which cannot be trusted: make one with \
-             `-addext basicConstraints=CA:FALSE`, and name it with --ca-file"
+            let remake = "the server's own certificate is marked as a CA, which cannot be trusted: \
+                make one with `-addext basicConstraints=CA:FALSE`, and name it with ";
+            hint![remake, roots]
         }
-        _ => {
-            "if the server uses a private CA, name a file with its certificate with --ca-file, or \
-             in MCPKEEP_CA_FILE or SSL_CERT_FILE"
-        }
+        _ => hint![
+            "if the server uses a private CA, name its certificate with ",
+            roots
+        ]
+        .or(Part::for_operator("name it in SSL_CERT_FILE")),
     }
 }

@@ -1,4 +1,4 @@
-//! Which of a server's questions a client can answer.
+//! Client capabilities: which of a server's requests a client can answer.
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -21,7 +21,7 @@ const ROOTS_CHANGED: u8 = 1 << 6;
 pub struct Capabilities(u8);
 
 impl Capabilities {
-    /// Answers no question.
+    /// No capabilities.
     pub const fn none() -> Self {
         Self(0)
     }
@@ -78,7 +78,7 @@ impl Capabilities {
 
     /// The declaration to send.
     pub fn to_json(&self) -> Json {
-        // Every request to a stateless server has one.
+        // Every request to a stateless server carries this, so each combination is cached.
         static WRITTEN: [OnceLock<Json>; 256] = [const { OnceLock::new() }; 256];
         let written = WRITTEN[usize::from(self.0)].get_or_init(|| self.write());
         written.clone()

@@ -12,8 +12,8 @@ use serde::de::{self, DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
-use super::scan::{self, Landmarks};
-use super::validate::{Flaw, validate};
+use super::scan::{self, SpanIndex};
+use super::validate::{Violation, validate};
 
 /// One valid JSON value, as text. Numbers, key order, escapes and unknown fields survive, because
 /// nothing is decoded until someone asks. Clones and parts share one buffer.
@@ -23,7 +23,7 @@ use super::validate::{Flaw, validate};
 #[derive(Clone)]
 pub struct Json {
     text: ByteString,
-    landmarks: Landmarks,
+    spans: SpanIndex,
 }
 
 impl Json {
@@ -44,26 +44,26 @@ impl Json {
         Self::parse_or_salvage(text.into()).map_err(|(error, _)| error)
     }
 
-    /// With the error comes the text itself, if it is JSON that is only past a limit.
+    /// Like `parse`, but if the text is valid JSON that exceeds a limit, the error includes it.
     pub(super) fn parse_or_salvage(bytes: Bytes) -> Result<Self, (Error, Option<Self>)> {
         let text = ByteString::try_from(bytes);
         let mut text = text.map_err(|_| (invalid("not JSON: not UTF-8"), None))?;
         let trimmed = text.trim_matches([' ', '\t', '\n', '\r']);
-        let flaw = match validate(trimmed) {
-            Ok(landmarks) => {
+        let problem = match validate(trimmed) {
+            Ok(spans) => {
                 if trimmed.len() < text.len() {
                     text = text.slice_ref(trimmed);
                 }
-                return Ok(Self { text, landmarks });
+                return Ok(Self { text, spans });
             }
-            Err(flaw) => flaw,
+            Err(problem) => problem,
         };
-        // It says where a mistake is, and finds one that lies beyond a limit.
-        let message = match (serde_json::from_str::<IgnoredAny>(&text), flaw) {
+        // serde_json gives the position of a syntax error, and also finds one beyond our limits.
+        let message = match (serde_json::from_str::<IgnoredAny>(&text), problem) {
             (Err(error), _) => return Err((invalid(format!("not JSON: {error}")), None)),
-            (Ok(_), Flaw::Syntax) => return Err((invalid("not JSON"), None)),
-            (Ok(_), Flaw::TooDeep) => format!("JSON nested past {} levels", Self::MAX_DEPTH),
-            (Ok(_), Flaw::TooWide) => {
+            (Ok(_), Violation::Syntax) => return Err((invalid("not JSON"), None)),
+            (Ok(_), Violation::TooDeep) => format!("JSON nested past {} levels", Self::MAX_DEPTH),
+            (Ok(_), Violation::TooWide) => {
                 format!("a JSON object of over {} members", Self::MAX_MEMBERS)
             }
         };
@@ -96,8 +96,8 @@ impl Json {
     }
 
     const fn unchecked(text: ByteString) -> Self {
-        let landmarks = Landmarks::NONE;
-        Self { text, landmarks }
+        let spans = SpanIndex::NONE;
+        Self { text, spans }
     }
 
     /// For text that was put together from valid parts.
@@ -165,14 +165,14 @@ impl Json {
     }
 
     pub(super) fn parts(&self) -> impl Iterator<Item = &str> {
-        scan::parts(&self.text, &self.landmarks)
+        scan::parts(&self.text, &self.spans)
     }
 
     /// `part` must be one of [`Json::parts`].
     pub(super) fn part(&self, part: &str) -> Self {
         Self {
             text: self.share(part),
-            landmarks: self.landmarks.within(part),
+            spans: self.spans.within(part),
         }
     }
 

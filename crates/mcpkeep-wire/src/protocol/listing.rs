@@ -105,7 +105,7 @@ pub struct Item {
     mirrored: Arc<[Parameter]>,
 }
 
-/// Search and the review of changes build a tree of a definition, at many times its size.
+/// Search and tool approval parse a definition into a tree, which takes many times its size.
 const MAX_ITEM_BYTES: usize = 1 << 20;
 
 type Shape = (fn(&Json) -> bool, &'static str);

@@ -80,7 +80,7 @@ impl RpcError {
     pub const MISSING_CAPABILITY: i64 = -32021;
     /// The server does not speak this revision; `data.supported` lists those that it does.
     pub const UNSUPPORTED_VERSION: i64 = -32022;
-    /// A person must first visit a URL, in revision 2025-11-25.
+    /// The request needs a URL elicitation first, in revision 2025-11-25.
     pub const URL_ELICITATION_REQUIRED: i64 = -32042;
 
     /// An error with no `data`.
@@ -185,8 +185,8 @@ impl Frame {
         Err(Malformed::new(code, &reason, &Object::new()))
     }
 
-    /// Gives `take` everything in `text`, whether it is a batch, one message or none. Each response
-    /// in a batch that is refused comes as malformed too, so that its request need not wait.
+    /// Calls `take` with each message in `text`. If a batch is refused as a whole, each response in
+    /// it is also reported as malformed, so that its request fails at once.
     #[doc(hidden)]
     pub fn for_each(text: Bytes, mut take: impl FnMut(Result<Message, Malformed>)) {
         let refusal = match Self::parse(text.clone()) {
@@ -196,7 +196,7 @@ impl Frame {
         };
         let RpcError { code, message, .. } = refusal.error.clone();
         take(Err(refusal));
-        let text = without_mark(text);
+        let text = without_bom(text);
         if !text.trim_ascii_start().starts_with(b"[") {
             return;
         }
@@ -211,7 +211,7 @@ impl Frame {
 }
 
 /// .NET and PowerShell write a byte order mark unless they are told not to.
-fn without_mark(text: Bytes) -> Bytes {
+fn without_bom(text: Bytes) -> Bytes {
     match text.strip_prefix("\u{feff}".as_bytes()) {
         Some(rest) => text.slice_ref(rest),
         None => text,
@@ -219,7 +219,7 @@ fn without_mark(text: Bytes) -> Bytes {
 }
 
 fn read_json(text: Bytes) -> Result<Json, Malformed> {
-    Json::parse_or_salvage(without_mark(text)).map_err(|(error, json)| {
+    Json::parse_or_salvage(without_bom(text)).map_err(|(error, json)| {
         let envelope = json.as_ref().map(Object::start_of).unwrap_or_default();
         Malformed::new(RpcError::PARSE_ERROR, error.message(), &envelope)
     })

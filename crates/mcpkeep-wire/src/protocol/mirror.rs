@@ -64,7 +64,7 @@ pub(super) struct Parameter {
 
 impl Parameter {
     pub(super) fn header(&self, arguments: &Object) -> (HeaderName, Option<HeaderValue>) {
-        let value = find(arguments, &self.path).and_then(|value| spell(&value));
+        let value = find(arguments, &self.path).and_then(|value| header_text(&value));
         (self.header.clone(), value.as_deref().map(encode))
     }
 }
@@ -77,7 +77,7 @@ fn find(object: &Object, path: &[String]) -> Option<Json> {
     }
 }
 
-fn spell(value: &Json) -> Option<String> {
+fn header_text(value: &Json) -> Option<String> {
     const MAX_EXACT_INTEGER: f64 = 9_007_199_254_740_991.0;
     if value.is_null() || value.is_object() || value.is_array() {
         return None;
@@ -99,7 +99,7 @@ pub(super) fn parameters(schema: &Object) -> Result<Vec<Parameter>, String> {
     Ok(found)
 }
 
-/// `path` is `None` once the way here has led through anything but `properties`.
+/// Collects annotations. `path` is `None` below any keyword other than `properties`.
 fn visit(schema: &Object, path: Option<&[&str]>, found: &mut Vec<Parameter>) -> Result<(), String> {
     for (keyword, value) in schema.iter() {
         match keyword {
@@ -115,12 +115,8 @@ fn visit(schema: &Object, path: Option<&[&str]>, found: &mut Vec<Parameter>) -> 
                 }
             }
             _ => {
-                for inner in value
-                    .elements()
-                    .into_iter()
-                    .flatten()
-                    .chain([value.clone()])
-                {
+                let elements = value.elements().into_iter().flatten();
+                for inner in elements.chain([value.clone()]) {
                     visit(&Object::parse(&inner).unwrap_or_default(), None, found)?;
                 }
             }

@@ -1,4 +1,7 @@
-//! What is said, in either direction and whatever carries it. Nothing here does I/O.
+//! MCP's messages, for any transport and either direction. Nothing here does I/O.
+//!
+//! A [`Message`] holds its payload as [`Json`], which is unparsed text. [`Object`] opens one level
+//! of it.
 
 mod capabilities;
 mod json;

@@ -33,20 +33,16 @@ struct Member {
 impl Member {
     fn read(object: &Json, key: &str, value: &str) -> Self {
         let (inside, value) = (&key[1..key.len() - 1], object.part(value));
-        if !needs_escape(inside) {
-            let (name, escaped_key) = (object.share(inside), None);
-            return Self {
-                name,
-                escaped_key,
-                value,
-            };
-        }
-        let key = object.part(key);
-        // Half a surrogate pair has no Rust form. This name still tells such keys apart.
+        let escaped_key = needs_escape(inside).then(|| Box::new(object.part(key)));
+        // A key with half a surrogate pair is no Rust string, so its raw text serves as the name.
         let unnameable = || format!("{}{key}", char::REPLACEMENT_CHARACTER);
+        let name = match &escaped_key {
+            Some(key) => key.string().map_or_else(unnameable, Cow::into_owned).into(),
+            None => object.share(inside),
+        };
         Self {
-            name: key.string().map_or_else(unnameable, Cow::into_owned).into(),
-            escaped_key: Some(Box::new(key)),
+            name,
+            escaped_key,
             value,
         }
     }

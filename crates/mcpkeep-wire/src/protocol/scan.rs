@@ -44,8 +44,8 @@ const IS_SHORT_ESCAPE: [bool; 256] = {
     table
 };
 
-/// A bit for each quote, backslash and control character in the first block. What lies past the end
-/// counts as the last kind.
+/// A bit for each quote, backslash and control character in the first block. Positions past the end
+/// of the text count as control characters.
 #[inline]
 fn stops_in(text: &[u8]) -> u32 {
     let block = u8x32::from_array(text.first_chunk().copied().unwrap_or_else(|| {
@@ -61,11 +61,11 @@ fn stops_in(text: &[u8]) -> u32 {
 /// The address and length of each long value in one buffer, noted while it was checked. Opening a
 /// large message level by level then passes over its bulk without reading it again.
 #[derive(Clone, Default)]
-pub(super) struct Landmarks(Option<Arc<Vec<(usize, usize)>>>);
+pub(super) struct SpanIndex(Option<Arc<Vec<(usize, usize)>>>);
 
-impl Landmarks {
+impl SpanIndex {
     pub const NONE: Self = Self(None);
-    pub const SHORTEST: usize = 2048;
+    pub const MIN_BYTES: usize = 2048;
 
     pub fn of(long_values: Vec<&[u8]>) -> Self {
         let place = |value: &[u8]| (value.as_ptr().addr(), value.len());
@@ -74,9 +74,9 @@ impl Landmarks {
         Self((!places.is_empty()).then(|| Arc::new(places)))
     }
 
-    /// Those that a part of the same buffer needs.
+    /// The index for a part of the same buffer. A short part needs none.
     pub fn within(&self, part: &str) -> Self {
-        match part.len() >= Self::SHORTEST {
+        match part.len() >= Self::MIN_BYTES {
             true => self.clone(),
             false => Self::NONE,
         }
@@ -112,15 +112,12 @@ fn length_of_value(text: &[u8]) -> usize {
 }
 
 /// The elements of a valid array, or the keys and values of a valid object in turn.
-pub(super) fn parts<'a>(
-    container: &'a str,
-    landmarks: &'a Landmarks,
-) -> impl Iterator<Item = &'a str> {
+pub(super) fn parts<'a>(container: &'a str, spans: &'a SpanIndex) -> impl Iterator<Item = &'a str> {
     let mut rest = container.get(1..).unwrap_or_default();
     std::iter::from_fn(move || {
         let is_between = |byte: &u8| matches!(byte, b',' | b':' | b' ' | b'\t' | b'\n' | b'\r');
         rest = &rest[rest.bytes().take_while(is_between).count()..];
-        let length = landmarks.length_of(rest);
+        let length = spans.length_of(rest);
         let length = length.unwrap_or_else(|| length_of_value(rest.as_bytes()));
         let (part, after) = rest.split_at_checked(length)?;
         rest = after;

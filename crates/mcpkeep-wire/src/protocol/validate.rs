@@ -1,19 +1,19 @@
 //! Checking text against JSON's grammar and our limits, in one pass.
 
 use super::Json;
-use super::scan::{Landmarks, string_end};
+use super::scan::{SpanIndex, string_end};
 
-/// Deeper than this, the relay opens nothing of a large message.
-const MAX_LANDMARK_DEPTH: usize = 4;
+/// Values deeper than this are not indexed, since relaying a message never opens them.
+const MAX_INDEXED_DEPTH: usize = 4;
 
-pub(super) enum Flaw {
+pub(super) enum Violation {
     Syntax,
     TooDeep,
     TooWide,
 }
 
 /// `text` has no white space around it.
-pub(super) fn validate(text: &str) -> Result<Landmarks, Flaw> {
+pub(super) fn validate(text: &str) -> Result<SpanIndex, Violation> {
     let mut reader = Reader {
         text: text.as_bytes(),
         at: 0,
@@ -21,8 +21,8 @@ pub(super) fn validate(text: &str) -> Result<Landmarks, Flaw> {
     };
     reader.value(0)?;
     match reader.at == text.len() {
-        true => Ok(Landmarks::of(reader.long_values)),
-        false => Err(Flaw::Syntax),
+        true => Ok(SpanIndex::of(reader.long_values)),
+        false => Err(Violation::Syntax),
     }
 }
 
@@ -33,11 +33,11 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn value(&mut self, depth: usize) -> Result<(), Flaw> {
+    fn value(&mut self, depth: usize) -> Result<(), Violation> {
         let start = self.at;
         match self.text.get(start) {
             Some(b'"') => self.string()?,
-            Some(b'{' | b'[') if depth == Json::MAX_DEPTH => return Err(Flaw::TooDeep),
+            Some(b'{' | b'[') if depth == Json::MAX_DEPTH => return Err(Violation::TooDeep),
             Some(b'{') => self.container(b'}', depth)?,
             Some(b'[') => self.container(b']', depth)?,
             Some(b't') => self.word("true")?,
@@ -45,13 +45,13 @@ impl Reader<'_> {
             Some(b'n') => self.word("null")?,
             _ => self.number()?,
         }
-        if self.at - start >= Landmarks::SHORTEST && depth <= MAX_LANDMARK_DEPTH {
+        if self.at - start >= SpanIndex::MIN_BYTES && depth <= MAX_INDEXED_DEPTH {
             self.long_values.push(&self.text[start..self.at]);
         }
         Ok(())
     }
 
-    fn container(&mut self, close: u8, depth: usize) -> Result<(), Flaw> {
+    fn container(&mut self, close: u8, depth: usize) -> Result<(), Violation> {
         self.at += 1;
         if self.mark(close) {
             return Ok(());
@@ -61,7 +61,7 @@ impl Reader<'_> {
             if close == b'}' {
                 members += 1;
                 if members > Json::MAX_MEMBERS {
-                    return Err(Flaw::TooWide);
+                    return Err(Violation::TooWide);
                 }
                 self.skip_space();
                 self.string()?;
@@ -75,19 +75,19 @@ impl Reader<'_> {
         }
     }
 
-    fn string(&mut self) -> Result<(), Flaw> {
+    fn string(&mut self) -> Result<(), Violation> {
         require(self.text.get(self.at) == Some(&b'"'))?;
-        self.at = string_end(self.text, self.at).ok_or(Flaw::Syntax)?;
+        self.at = string_end(self.text, self.at).ok_or(Violation::Syntax)?;
         Ok(())
     }
 
-    fn word(&mut self, word: &str) -> Result<(), Flaw> {
+    fn word(&mut self, word: &str) -> Result<(), Violation> {
         require(self.text[self.at..].starts_with(word.as_bytes()))?;
         self.at += word.len();
         Ok(())
     }
 
-    fn number(&mut self) -> Result<(), Flaw> {
+    fn number(&mut self) -> Result<(), Violation> {
         self.take(b"-");
         if !self.take(b"0") {
             self.digits()?;
@@ -102,7 +102,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn digits(&mut self) -> Result<(), Flaw> {
+    fn digits(&mut self) -> Result<(), Violation> {
         let start = self.at;
         while self.text.get(self.at).is_some_and(u8::is_ascii_digit) {
             self.at += 1;
@@ -129,6 +129,6 @@ impl Reader<'_> {
     }
 }
 
-fn require(holds: bool) -> Result<(), Flaw> {
-    holds.then_some(()).ok_or(Flaw::Syntax)
+fn require(holds: bool) -> Result<(), Violation> {
+    holds.then_some(()).ok_or(Violation::Syntax)
 }

@@ -27,8 +27,8 @@ pub(crate) struct Context {
     /// The resources that we are subscribed to.
     pub subscriptions: Mutex<BTreeSet<String>>,
     /// The capabilities of the MCP session whose lists count, if not the connection's own.
-    pub lister: Mutex<Option<Capabilities>>,
-    /// Tells the notification streams to start afresh.
+    pub list_source: Mutex<Option<Capabilities>>,
+    /// Tells the notification streams to reconnect.
     pub reopen: Notify,
     pub over: CancellationToken,
     on_event: Arc<dyn Fn(Event) + Send + Sync>,
@@ -47,7 +47,7 @@ impl Context {
             client_info: serde_json::json!({"name": wire.client_name, "version": version}).into(),
             startup_deadline: options.startup_deadline,
             subscriptions: Mutex::default(),
-            lister: Mutex::default(),
+            list_source: Mutex::default(),
             reopen: Notify::new(),
             over: CancellationToken::new(),
             on_event: options.on_event.clone(),
@@ -82,7 +82,7 @@ impl Context {
         matches!(*self.phase.lock(), Phase::Opening)
     }
 
-    /// A loss before this is the failure of opening; one after it is an event.
+    /// Marks the connection as open. An earlier loss is returned here, and a later one is an event.
     pub fn finish_opening(&self) -> Result<(), Failure> {
         let mut phase = self.phase.lock();
         if let Phase::Over(cause) = &*phase {
@@ -92,7 +92,8 @@ impl Context {
         Ok(())
     }
 
-    /// The event goes out first, so whoever sees a request fail also sees the status that fits.
+    /// Ends the connection. The event is emitted before requests fail, so that a caller whose
+    /// request fails already sees the new status.
     pub fn lose(&self, cause: Failure) {
         match self.enter_over(cause.clone()) {
             Some(Phase::Open) => self.emit(Event::Lost(cause)),

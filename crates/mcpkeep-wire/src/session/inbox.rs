@@ -33,7 +33,7 @@ struct State {
     waker: Option<Waker>,
     /// When the deadline last began to run.
     alive_at: Instant,
-    open_questions: usize,
+    open_requests: usize,
 }
 
 /// The call's deadline does not run while this lives.
@@ -42,7 +42,7 @@ pub(crate) struct Pause(Arc<Inbox>);
 impl Drop for Pause {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
-        state.open_questions -= 1;
+        state.open_requests -= 1;
         state.alive_at = Instant::now();
     }
 }
@@ -61,7 +61,7 @@ impl Inbox {
                 bytes: 0,
                 waker: None,
                 alive_at: Instant::now(),
-                open_questions: 0,
+                open_requests: 0,
             }),
         })
     }
@@ -84,15 +84,15 @@ impl Inbox {
         self.push(Step::Notification(notice), size);
     }
 
-    pub fn ask(self: &Arc<Self>, question: ServerRequest) -> Pause {
-        self.state.lock().open_questions += 1;
-        let size = question.params.text_len();
-        self.push(Step::Request(question), size);
+    pub fn ask(self: &Arc<Self>, request: ServerRequest) -> Pause {
+        self.state.lock().open_requests += 1;
+        let size = request.params.text_len();
+        self.push(Step::Request(request), size);
         Pause(self.clone())
     }
 
-    /// When full, the oldest notifications make room; a question only gives way to other questions,
-    /// and is then refused.
+    /// Queues a step. A full queue drops its oldest notifications. If it has none, the new step is
+    /// dropped, which refuses a server's request.
     fn push(&self, step: Step, size: usize) {
         let is_notice = |step: &Step| matches!(step, Step::Notification(_));
         let mut state = self.state.lock();
@@ -116,7 +116,7 @@ impl Inbox {
         !self.state.lock().steps.is_empty()
     }
 
-    /// The next step. If there is none, `waker` hears of it.
+    /// The next step. If there is none, `waker` is woken when one arrives.
     pub fn pop(&self, waker: &Waker) -> Option<Step> {
         let mut state = self.state.lock();
         let Some((step, size)) = state.steps.pop_front() else {
@@ -127,15 +127,14 @@ impl Inbox {
         Some(step)
     }
 
-    /// The time since `left` was the caller's, and does not count against the server.
+    /// The caller has not polled since `left`, so that time does not count as the server's silence.
     pub fn resume(&self, left: Instant) {
         let now = Instant::now();
         let mut state = self.state.lock();
         state.alive_at = now.min(state.alive_at + now.duration_since(left));
     }
 
-    /// Resolves when the server has been silent for `deadline`, or at the hard cap. Says after how
-    /// long.
+    /// Resolves to the time waited, after `deadline` of silence from the server or at the hard cap.
     pub async fn expired(&self, deadline: Duration) -> Duration {
         let deadline = deadline.min(MAX_DEADLINE);
         let cap = (deadline * HARD_CAP_FACTOR).max(MIN_HARD_CAP);
@@ -144,7 +143,7 @@ impl Inbox {
         loop {
             sleep_until(due.min(start + cap)).await;
             let (now, state) = (Instant::now(), self.state.lock());
-            due = match state.open_questions {
+            due = match state.open_requests {
                 0 => state.alive_at + deadline,
                 _ => now + deadline.max(Duration::from_millis(10)),
             };
@@ -159,25 +158,25 @@ impl Inbox {
 
 /// The calls that use a session or are waiting for it, oldest first.
 #[derive(Default)]
-pub(crate) struct Audience(Mutex<BTreeMap<u64, Arc<Inbox>>>);
+pub(crate) struct ActiveCalls(Mutex<BTreeMap<u64, Arc<Inbox>>>);
 
-/// Membership of an [`Audience`].
-pub(crate) struct Attending(Arc<Audience>, u64);
+/// Removes its call from [`ActiveCalls`] when dropped.
+pub(crate) struct ActiveCall(Arc<ActiveCalls>, u64);
 
-impl Drop for Attending {
+impl Drop for ActiveCall {
     fn drop(&mut self) {
         self.0.0.lock().remove(&self.1);
     }
 }
 
-impl Audience {
+impl ActiveCalls {
     /// `ticket` must be greater than any before it.
-    pub fn join(self: &Arc<Self>, ticket: u64, inbox: &Arc<Inbox>) -> Attending {
+    pub fn join(self: &Arc<Self>, ticket: u64, inbox: &Arc<Inbox>) -> ActiveCall {
         self.0.lock().insert(ticket, inbox.clone());
-        Attending(self.clone(), ticket)
+        ActiveCall(self.clone(), ticket)
     }
 
-    /// If all calls are one caller's: the latest that fits, or failing that the latest.
+    /// The latest call that `fits`, or else the latest. `None` unless all calls have one caller.
     pub fn of_only_caller(&self, fits: impl Fn(&Inbox) -> bool) -> Option<Arc<Inbox>> {
         let calls = self.0.lock();
         let latest = calls.values().next_back()?;

@@ -1,11 +1,14 @@
-//! One MCP session: a link, and the requests in flight on it. A stateless server has one too, which
-//! merely needed no handshake.
+//! One MCP session: a transport and the requests in flight on it. A stateless server has one too,
+//! with no handshake.
+//!
+//! A [`SessionHandle`] keeps a [`Session`] open. Each call has an [`Inbox`] for what arrives before
+//! its reply.
 
 mod context;
 mod inbox;
 mod outgoing;
-mod question;
 mod receive;
+mod server_request;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Deref;
@@ -21,10 +24,10 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub(crate) use context::Context;
-pub(crate) use inbox::{Audience, Inbox};
+pub(crate) use inbox::{ActiveCalls, Inbox};
 pub(crate) use outgoing::Outgoing;
-pub use question::ServerRequest;
-pub(crate) use question::await_answer;
+pub use server_request::ServerRequest;
+pub(crate) use server_request::await_answer;
 
 use crate::transport::{Delivery, Fault, Link, On401};
 use crate::{
@@ -32,14 +35,14 @@ use crate::{
 };
 
 const BACKGROUND_SENDS: usize = 1024;
-const BACKGROUND_SEND_DEADLINE: Duration = Duration::from_secs(30);
-/// Lets a cancellation out although its connection is closed right after.
-const PARTING_GRACE: Duration = Duration::from_secs(2);
+const BACKGROUND_SEND_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a background send may outlive its session, so that a cancellation still gets out.
+const CLOSE_GRACE: Duration = Duration::from_secs(2);
 
 pub(crate) type Reply = Result<Json, RpcError>;
 
-/// What `initialize` or `server/discover` settled.
-pub(crate) struct Terms {
+/// What `initialize` or `server/discover` negotiated.
+pub(crate) struct Negotiated {
     pub revision: Revision,
     pub server: ServerInfo,
 }
@@ -48,18 +51,18 @@ pub(crate) struct Session {
     pub context: Arc<Context>,
     pub link: Link,
     pub capabilities: Capabilities,
-    pub terms: OnceLock<Terms>,
+    pub negotiated: OnceLock<Negotiated>,
     pub ended: CancellationToken,
     /// Holds the task that keeps the notification stream open.
     pub listener: Mutex<Option<DropGuard>>,
     pub log_level: Mutex<LogLevels>,
-    audience: Arc<Audience>,
+    calls: Arc<ActiveCalls>,
     waiting: Mutex<BTreeMap<u64, Waiting>>,
-    /// The server's open questions, by id. Dropping one withdraws it.
-    questions: Mutex<HashMap<Json, DropGuard>>,
+    /// The server's unanswered requests, by id. Dropping a guard withdraws its request.
+    server_requests: Mutex<HashMap<Json, DropGuard>>,
     background_sends: Arc<Semaphore>,
     cause: OnceLock<Failure>,
-    vital: AtomicBool,
+    is_main: AtomicBool,
     forgotten: AtomicBool,
 }
 
@@ -75,14 +78,15 @@ struct Waiting {
     acknowledged: Option<oneshot::Sender<Object>>,
 }
 
-/// Keeps a session open. Its own tasks hold it bare, so it ends when its last user lets go.
+/// Keeps a session open until its last clone is dropped. The session's own tasks hold only an
+/// `Arc`, so they do not keep it open.
 #[derive(Clone)]
-pub(crate) struct Held {
+pub(crate) struct SessionHandle {
     session: Arc<Session>,
     _end: Arc<DropGuard>,
 }
 
-impl Deref for Held {
+impl Deref for SessionHandle {
     type Target = Arc<Session>;
 
     fn deref(&self) -> &Arc<Session> {
@@ -95,25 +99,25 @@ impl Session {
         context: &Arc<Context>,
         link: Link,
         capabilities: Capabilities,
-        audience: &Arc<Audience>,
-    ) -> Held {
+        calls: &Arc<ActiveCalls>,
+    ) -> SessionHandle {
         let session = Arc::new(Self {
             context: context.clone(),
             link,
             capabilities,
-            terms: OnceLock::new(),
+            negotiated: OnceLock::new(),
             ended: context.over.child_token(),
             listener: Mutex::default(),
             log_level: Mutex::default(),
-            audience: audience.clone(),
+            calls: calls.clone(),
             waiting: Mutex::default(),
-            questions: Mutex::default(),
+            server_requests: Mutex::default(),
             background_sends: Arc::new(Semaphore::new(BACKGROUND_SENDS)),
             cause: OnceLock::new(),
-            vital: AtomicBool::new(false),
+            is_main: AtomicBool::new(false),
             forgotten: AtomicBool::new(false),
         });
-        Held {
+        SessionHandle {
             _end: Arc::new(session.ended.clone().drop_guard()),
             session,
         }
@@ -128,10 +132,10 @@ impl Session {
     }
 
     pub fn revision(&self) -> Option<Revision> {
-        self.terms.get().map(|terms| terms.revision)
+        self.negotiated.get().map(|negotiated| negotiated.revision)
     }
 
-    /// The probe is stateless before anything has been settled.
+    /// The revision to send `method` in. Before negotiation, `server/discover` uses the latest.
     pub fn revision_for(&self, method: &str) -> Option<Revision> {
         let probe = (method == "server/discover").then_some(Revision::LATEST);
         self.revision().or(probe)
@@ -148,7 +152,7 @@ impl Session {
 
     /// One of the server's capabilities, if it declared it.
     pub fn declared(&self, capability: &str) -> Option<Object> {
-        let capabilities = &self.terms.get()?.server.capabilities;
+        let capabilities = &self.negotiated.get()?.server.capabilities;
         Object::parse(capabilities).ok()?.object(capability)
     }
 
@@ -169,22 +173,22 @@ impl Session {
         }
     }
 
-    /// From now on the connection is lost when this session is.
-    pub fn make_vital(&self) {
-        self.vital.store(true, Ordering::SeqCst);
+    /// Makes this the main session, whose failure ends the whole connection.
+    pub fn make_main(&self) {
+        self.is_main.store(true, Ordering::SeqCst);
         if let Some(cause) = self.cause.get() {
             self.context.lose(cause.clone());
         }
     }
 
-    pub fn is_vital(&self) -> bool {
-        self.vital.load(Ordering::SeqCst)
+    pub fn is_main(&self) -> bool {
+        self.is_main.load(Ordering::SeqCst)
     }
 
-    /// The server no longer knows it. Requests in flight are left to hear that for themselves,
-    /// since only then are they provably refused.
+    /// Marks a session that the server has forgotten. Requests in flight are not failed here, since
+    /// only the server's own refusal proves that they did not run.
     pub fn retire(&self) {
-        self.vital.store(false, Ordering::SeqCst);
+        self.is_main.store(false, Ordering::SeqCst);
         self.forgotten.store(true, Ordering::SeqCst);
         self.listener.lock().take();
     }
@@ -196,7 +200,7 @@ impl Session {
     /// Ends it, failing every request in flight.
     pub fn fail(&self, cause: Failure) {
         let cause = self.cause.get_or_init(|| cause);
-        if self.is_vital() {
+        if self.is_main() {
             self.context.lose(cause.clone());
         }
         self.ended.cancel();
@@ -222,7 +226,7 @@ impl Session {
         text::excerpt(&words, max_chars)
     }
 
-    /// The server's error as a caller may see it, who need not be one that may know the secrets.
+    /// Redacts our secrets from a server's error, since the caller may not be allowed to see them.
     pub fn without_secrets(&self, mut error: RpcError) -> RpcError {
         let secrets = self.secrets();
         error.message = text::redact(&error.message, secrets.iter().map(Secret::expose));
@@ -241,7 +245,7 @@ impl Session {
         }
     }
 
-    /// For an error reply to a request of our own.
+    /// The failure for an error reply to one of mcpkeep's own requests.
     pub fn rejection(&self, method: &str, error: &RpcError) -> Failure {
         let code = match error.code {
             RpcError::INTERNAL_ERROR => Code::ServerError,
@@ -283,14 +287,14 @@ impl Session {
         }
         let (session, message) = (self.clone(), message.encode());
         self.context.spawn(async move {
-            let parted = async {
+            let closed = async {
                 session.ended.cancelled().await;
-                sleep(PARTING_GRACE).await;
+                sleep(CLOSE_GRACE).await;
             };
             tokio::select! {
                 biased;
-                _ = timeout(BACKGROUND_SEND_DEADLINE, session.transmit(message)) => {}
-                () = parted => {}
+                _ = timeout(BACKGROUND_SEND_TIMEOUT, session.transmit(message)) => {}
+                () = closed => {}
             }
             drop(permit);
         });

@@ -18,7 +18,7 @@ pub(crate) struct Outgoing<'a> {
     pub tool: Option<&'a Item>,
     /// For a stateless server, in place of the session's.
     pub capabilities: Option<Capabilities>,
-    /// Where progress, logs and questions go. Our own requests have none.
+    /// Where progress, logs and the server's requests go. mcpkeep's own requests have none.
     pub inbox: Option<&'a Arc<Inbox>>,
     pub delivery: Delivery,
     pub on_401: On401,
@@ -41,7 +41,7 @@ impl<'a> Outgoing<'a> {
     }
 }
 
-/// Takes a request off the table, and cancels it upstream if it was abandoned.
+/// When dropped, forgets the request, and cancels it on the server if it was abandoned.
 struct InFlight<'a> {
     session: &'a Arc<Session>,
     id: u64,
@@ -61,7 +61,8 @@ impl Drop for InFlight<'_> {
 }
 
 impl Session {
-    /// It has no deadline of its own. Dropping it cancels the request.
+    /// Sends a request and waits for its reply, with no deadline. Dropping this cancels the
+    /// request.
     pub async fn request(self: &Arc<Self>, mut outgoing: Outgoing<'_>) -> Result<Reply, Fault> {
         let id = self.context.next_id();
         let message = self.encode(id, &mut outgoing);
@@ -72,13 +73,13 @@ impl Session {
             acknowledged: outgoing.acknowledged.take(),
         };
         self.waiting.lock().insert(id, waiting);
-        // Closing its stream is all that a stateless HTTP server needs to hear.
+        // A stateless HTTP server takes a closed stream as the cancellation.
         let hangs_up = matches!(self.link, Link::Streamable(_)) && self.is_stateless();
         let mut in_flight = InFlight {
             session: self,
             id,
             delivery: &outgoing.delivery,
-            cancel: self.terms.get().is_some() && !hangs_up,
+            cancel: self.negotiated.get().is_some() && !hangs_up,
         };
         let mut sending = pin!(self.send(id, message, &outgoing));
         let (mut ended, mut is_sent) = (pin!(self.ended.cancelled()), false);
@@ -128,8 +129,8 @@ impl Session {
         encode_call(Some(&id), outgoing.method, &outgoing.params)
     }
 
-    /// Replaces what the caller's `_meta` said about its own hop with what is true of ours. The
-    /// request's id doubles as its progress token.
+    /// Replaces the protocol's keys in the caller's `_meta` with this session's own. The request's
+    /// id is also its progress token.
     fn write_meta(&self, id: &Json, outgoing: &mut Outgoing<'_>) {
         let mut fields = outgoing.params.object("_meta").unwrap_or_default();
         let given = fields.len();

@@ -1,5 +1,5 @@
-//! Deciding whom each message from the server is for. Nothing here waits, so no consumer can hold
-//! up a channel that others share.
+//! Routing each message from the server to its call. Nothing here waits, so a slow caller cannot
+//! block a transport that others share.
 
 use std::sync::Arc;
 
@@ -17,7 +17,8 @@ fn our_id(id: &Json) -> Option<u64> {
 }
 
 impl Session {
-    /// `origin` is the request whose HTTP response carried it. False if it is not JSON-RPC.
+    /// Routes a frame, and returns whether it was JSON-RPC. `origin` is the request whose HTTP
+    /// response carried it.
     pub fn receive(self: &Arc<Self>, frame: Bytes, origin: Option<u64>) -> bool {
         let size = frame.len();
         let mut understood = false;
@@ -57,21 +58,21 @@ impl Session {
         self.waiting.lock().get(&id)?.inbox.clone()
     }
 
-    /// The call whose stream carried a message, else a fitting one of the only caller.
-    pub(super) fn addressee(
+    /// The call whose stream carried a message. Failing that, a call of the session's only caller.
+    pub(super) fn recipient(
         &self,
         origin: Option<u64>,
         fits: impl Fn(&Inbox) -> bool,
     ) -> Option<Arc<Inbox>> {
         match origin {
             Some(id) => self.inbox_of(id),
-            None => self.audience.of_only_caller(fits),
+            None => self.calls.of_only_caller(fits),
         }
     }
 
     fn on_notification(&self, mut notice: Notification, origin: Option<u64>, size: usize) {
         let subscription = take_subscription_id(&mut notice.params);
-        let addressee = match notice.method.as_str() {
+        let recipient = match notice.method.as_str() {
             "notifications/progress" => {
                 let id = notice.params.get(meta::PROGRESS_TOKEN).and_then(our_id);
                 if let Some(inbox) = id.and_then(|id| self.inbox_of(id)) {
@@ -86,15 +87,16 @@ impl Session {
             "notifications/message" => {
                 let level = notice.params.string("level");
                 let level = level.as_deref().and_then(LogLevel::parse);
-                match self.addressee(origin, |inbox| inbox.wants_log(level)) {
+                match self.recipient(origin, |inbox| inbox.wants_log(level)) {
                     Some(inbox) if !inbox.wants_log(level) => return,
-                    addressee => addressee,
+                    recipient => recipient,
                 }
             }
             "notifications/resources/updated" => None,
             method if ListKind::ALL.iter().any(|k| k.changed_method() == method) => {
-                // Sessions need not share their lists, least of all when each is a process.
-                *self.context.lister.lock() = Some(self.capabilities);
+                // Each session may have its own lists, so list from the one that announced a
+                // change.
+                *self.context.list_source.lock() = Some(self.capabilities);
                 let changed = |kind: &ListKind| kind.changed_method() == method;
                 for kind in ListKind::ALL.into_iter().filter(changed) {
                     self.context.emit(Event::ListChanged(kind));
@@ -103,7 +105,7 @@ impl Session {
             }
             _ => origin.and_then(|id| self.inbox_of(id)),
         };
-        match addressee {
+        match recipient {
             Some(inbox) => inbox.notify(notice, size),
             None => self.context.emit(Event::Notification(notice)),
         }
@@ -116,20 +118,20 @@ impl Session {
         }
     }
 
-    /// A stateless server cancels only our subscriptions, and an older one only its own questions.
+    /// A stateless server cancels only our subscriptions, and an older one only its own requests.
     fn on_cancelled(&self, params: &Object) {
         let Some(id) = params.get("requestId") else {
             return;
         };
         if !self.is_stateless() {
-            self.questions.lock().remove(id);
+            self.server_requests.lock().remove(id);
         } else if let Some(id) = our_id(id) {
             self.waiting.lock().remove(&id);
         }
     }
 }
 
-/// The id belongs to our hop, and would mislead whoever the notification is passed on to.
+/// Removes the subscription id, which means nothing to whoever the notification is relayed to.
 fn take_subscription_id(params: &mut Object) -> Option<u64> {
     let mut fields = params.object("_meta")?;
     let id = fields.remove(meta::SUBSCRIPTION_ID)?;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-/// Shared by a request and whatever writes it. The writer and a caller that gives up race for it,
-/// so a request that is reported as not sent is never sent afterwards.
+/// Shared by a request and the task that writes it. Writing and withdrawing exclude each other, so
+/// a request that is reported as not sent is never sent afterwards.
 #[derive(Clone, Default)]
 pub(crate) struct Delivery(Arc<Mutex<State>>);
 
@@ -23,7 +23,7 @@ impl Delivery {
         !state.withdrawn
     }
 
-    /// Records proof that what was begun did not run.
+    /// Records that the request provably did not run.
     pub fn refuse(&self) {
         self.0.lock().sent = false;
     }
@@ -32,7 +32,7 @@ impl Delivery {
         self.0.lock().sent
     }
 
-    /// Forbids sending from now on, and says whether it is too late for that.
+    /// Forbids sending from now on. Returns whether the request may already have run.
     pub fn withdraw(&self) -> bool {
         let mut state = self.0.lock();
         state.withdrawn = true;

@@ -19,9 +19,9 @@ use crate::http::{AddressPolicy, Challenge, HttpRequest, HttpResponse};
 use crate::{Failure, Message, TokenSource, Wire};
 
 const ERROR_BODY_BYTES: usize = 1 << 20;
-/// For one request. More than one is made only when a token ran out on its way.
+/// The most token renewals for one request. A second is made only if a token expired in transit.
 const MAX_RENEWALS: usize = 3;
-const ERROR_BODY_DEADLINE: Duration = Duration::from_secs(5);
+const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What to do about a 401.
 #[derive(Clone)]
@@ -129,9 +129,11 @@ impl Endpoint {
         Box::pin(self.repeat(request, &**tokens, rejected, delivery)).await
     }
 
-    /// Sends it with the token last used, for when the token source may be gone. One that has expired
-    /// is not worth a refresh.
-    pub async fn send_parting(&self, mut request: HttpRequest) -> Result<HttpResponse, Fault> {
+    /// Sends with the token last used and never refreshes, since the token source may be gone.
+    pub async fn send_with_last_token(
+        &self,
+        mut request: HttpRequest,
+    ) -> Result<HttpResponse, Fault> {
         let token = self.latest_token.lock().clone();
         self.attempt(&mut request, token, &Delivery::default())
             .await
@@ -193,7 +195,7 @@ impl Endpoint {
                 return Err(failed.error.into());
             }
         };
-        // These three come from servers and proxies that gave up on work already begun.
+        // A 4xx means that the request did not run, except these, which abandon work already begun.
         if response.status.is_client_error() && !matches!(response.status.as_u16(), 408 | 424 | 499)
         {
             delivery.refuse();
@@ -214,7 +216,7 @@ impl Endpoint {
             ..challenge
         });
         let body = if response.media_type() == Some("application/json") {
-            let body = timeout(ERROR_BODY_DEADLINE, response.bytes(ERROR_BODY_BYTES)).await;
+            let body = timeout(ERROR_BODY_TIMEOUT, response.bytes(ERROR_BODY_BYTES)).await;
             let body = body.ok().and_then(Result::ok).unwrap_or_default();
             hide(&String::from_utf8_lossy(&body))
         } else {
@@ -261,10 +263,8 @@ impl Endpoint {
 
     /// Everything that we may have sent, and the server may echo.
     pub fn latest_secrets(&self) -> Vec<Secret> {
-        let (configured, token) = (
-            self.headers.lock().clone(),
-            self.latest_token.lock().clone(),
-        );
+        let configured = self.headers.lock().clone();
+        let token = self.latest_token.lock().clone();
         self.secrets(&configured, token.as_deref())
     }
 
@@ -273,12 +273,8 @@ impl Endpoint {
         for value in configured.values() {
             let value = String::from_utf8_lossy(value.as_bytes());
             let without_scheme = value.split_once(' ').map(|(_, rest)| rest);
-            secrets.extend(
-                without_scheme
-                    .into_iter()
-                    .chain([&*value])
-                    .map(Secret::from),
-            );
+            secrets.extend(without_scheme.map(Secret::from));
+            secrets.push(Secret::from(&*value));
             secrets.extend(basic_password(&value));
         }
         for part in sensitive::in_url(self.url.as_str()) {

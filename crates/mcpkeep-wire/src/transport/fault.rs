@@ -6,7 +6,7 @@ use mcpkeep_core::{Code, Error, Secret};
 
 use crate::{Failure, RpcError};
 
-/// `failure.refused` means nothing yet: the request's [`Delivery`](super::Delivery) decides that.
+/// A transport's failure. `failure.refused` is set later, from the [`Delivery`](super::Delivery).
 pub(crate) struct Fault {
     pub failure: Box<Failure>,
     /// The HTTP status, if the server answered, but not with a reply.
@@ -27,7 +27,7 @@ impl Fault {
         }
     }
 
-    /// Some servers say this about an MCP session that they do not know.
+    /// Whether this is a 401 with no challenge, which some servers send for an unknown MCP session.
     pub fn is_bare_401(&self) -> bool {
         self.status == Some(401) && self.failure.challenge.is_none()
     }
@@ -37,8 +37,8 @@ impl Fault {
         self.status == Some(401) && self.failure.error.code() == Code::SignInRequired
     }
 
-    /// Whether the server turned down this kind of request. Otherwise it is down, busy or guarded,
-    /// which says nothing about what it speaks.
+    /// Whether the server rejected this kind of request. An outage, a rate limit or a demand for
+    /// credentials says nothing about which protocol it speaks.
     pub fn is_rejection(&self) -> bool {
         !matches!(self.status, None | Some(401 | 403 | 408 | 429 | 502..))
     }

@@ -7,10 +7,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use crate::failure::too_large;
 
 /// The line with its ending, which does not count towards `limit`. `None` once the stream is over.
-pub(super) async fn read_line(
-    reader: impl AsyncBufRead + Unpin,
-    limit: usize,
-) -> Result<Option<Bytes>> {
+pub async fn read_line(reader: impl AsyncBufRead + Unpin, limit: usize) -> Result<Option<Bytes>> {
     let mut line = Vec::new();
     let mut bounded = reader.take((limit as u64).saturating_add(2));
     if matches!(bounded.read_until(b'\n', &mut line).await, Ok(0) | Err(_)) {

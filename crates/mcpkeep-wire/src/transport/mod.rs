@@ -1,13 +1,16 @@
-//! Getting bytes to a server and back. What they mean is the session's business.
+//! The transports: stdio, Streamable HTTP and HTTP+SSE.
+//!
+//! Each session has one [`Link`]. A [`Delivery`] records whether a request may have run, and a
+//! [`Fault`] says how it failed. Both HTTP transports send through an [`Endpoint`].
 
 mod delivery;
 mod endpoint;
 mod events;
 mod fault;
 pub(crate) mod legacy_sse;
-mod line;
+pub(crate) mod line;
 pub(crate) mod pipe;
-mod sse;
+pub(crate) mod sse;
 pub(crate) mod streamable;
 mod transcript;
 
@@ -18,7 +21,7 @@ pub(crate) use fault::Fault;
 pub(crate) use sse::Cursor;
 pub(crate) use transcript::Transcript;
 
-/// The channel of one MCP session.
+/// The transport of one MCP session.
 pub(crate) enum Link {
     Pipe(pipe::Pipe),
     Streamable(streamable::Streamable),

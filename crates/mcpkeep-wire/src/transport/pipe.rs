@@ -18,8 +18,9 @@ use crate::session::Session;
 use crate::{ByteStream, Child, Event, Process};
 
 const QUEUED_LINES: usize = 64;
-/// Once one end has gone, how long the rest get: a grandchild may hold the pipes open.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+/// After the process exits or one pipe closes, how long to wait for the rest. A grandchild may hold
+/// the pipes open.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 type Reader = Box<dyn AsyncRead + Send + Unpin>;
 type Writer = Box<dyn AsyncWrite + Send + Unpin>;
@@ -44,12 +45,9 @@ pub(crate) struct Ends {
 
 impl Pipe {
     pub fn to_child(child: Child, transcript: Arc<Transcript>) -> (Self, Ends) {
-        let (pipe, ends) = Self::new(child.stdin, child.stdout, transcript);
-        let ends = Ends {
-            stderr: child.stderr,
-            process: Some(child.process),
-            ..ends
-        };
+        let (pipe, mut ends) = Self::new(child.stdin, child.stdout, transcript);
+        ends.stderr = child.stderr;
+        ends.process = Some(child.process);
         (pipe, ends)
     }
 
@@ -92,7 +90,7 @@ pub(crate) async fn run(session: Arc<Session>, mut ends: Ends) {
     let (writer, queue, process) = (ends.writer, ends.queue, &mut ends.process);
     let serve = async {
         let noisy = stderr.clone().then(|()| pending::<()>());
-        // In this order a flood from the server, which uses up the task's turn, starves nothing.
+        // A flood from the server uses up the task's budget, so writing and exit are polled first.
         tokio::select! {
             biased;
             () = write(writer, queue) => {}
@@ -103,7 +101,7 @@ pub(crate) async fn run(session: Arc<Session>, mut ends: Ends) {
         let mut status = None;
         let exit = async { status = exited(process).await };
         let rest = async { tokio::join!(exit, reading.clone(), stderr.clone()) };
-        let _ = timeout(LAST_WORDS, rest).await;
+        let _ = timeout(DRAIN_TIMEOUT, rest).await;
         Err::<(), _>(match status {
             Some(status) => {
                 let message = format!("the server's process ended with {status}");

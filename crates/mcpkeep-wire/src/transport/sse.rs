@@ -12,26 +12,26 @@ use crate::failure::too_large;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// Room for a field's name beside a value of the full size.
 const FIELD_NAME_BYTES: usize = 16;
-const MAX_ID: usize = 4096;
-const MAX_RETRY: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_ID_BYTES: usize = 4096;
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Where and when a broken stream may be resumed.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Cursor {
+pub struct Cursor {
     pub last_id: Option<HeaderValue>,
     pub retry: Option<Duration>,
 }
 
 /// An event that has data.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Event {
+pub enum Event {
     Message(Bytes),
     /// Where an HTTP+SSE server takes messages.
     Endpoint(Bytes),
 }
 
 #[derive(Default)]
-pub(super) struct Decoder {
+pub struct Decoder {
     limit: usize,
     cursor: Cursor,
     line: Vec<u8>,
@@ -77,7 +77,7 @@ impl Decoder {
                 continue;
             }
             if let Some(id) = self.id.take() {
-                let usable = (1..=MAX_ID).contains(&id.len());
+                let usable = (1..=MAX_ID_BYTES).contains(&id.len());
                 self.cursor.last_id = HeaderValue::from_maybe_shared(id).ok().filter(|_| usable);
             }
             if let Some(event) = self.take_event()? {
@@ -108,7 +108,7 @@ impl Decoder {
             (b"id", _) if !value.contains(&0) => self.id = Some(Bytes::copy_from_slice(value)),
             (b"retry", _) if !value.is_empty() && value.iter().all(u8::is_ascii_digit) => {
                 let millis = String::from_utf8_lossy(value).parse().unwrap_or(u64::MAX);
-                self.cursor.retry = Some(Duration::from_millis(millis).min(MAX_RETRY));
+                self.cursor.retry = Some(Duration::from_millis(millis).min(MAX_RETRY_DELAY));
             }
             _ => {}
         }

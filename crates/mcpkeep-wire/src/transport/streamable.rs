@@ -19,7 +19,7 @@ const RESUME_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duratio
 const MAX_FAILED_RESUMES: u32 = 4;
 /// How long a stream may stay open after its reply, before its connection is given up.
 const LINGER: Duration = Duration::from_secs(1);
-const DELETE_DEADLINE: Duration = Duration::from_secs(2);
+const DELETE_TIMEOUT: Duration = Duration::from_secs(2);
 const DELETE_BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(120));
 /// By then the server has dropped an unused session by itself.
 const DELETE_RETRIED_FOR: Duration = Duration::from_secs(6 * 3600);
@@ -41,7 +41,12 @@ impl Streamable {
         self.session_id.get().is_some()
     }
 
-    fn stamped(&self, mut request: HttpRequest, session: &Session, method: &str) -> HttpRequest {
+    fn with_mcp_headers(
+        &self,
+        mut request: HttpRequest,
+        session: &Session,
+        method: &str,
+    ) -> HttpRequest {
         if let Some(revision) = session.revision_for(method) {
             let revision = HeaderValue::from_static(revision.as_str());
             request.headers.insert(mirror::PROTOCOL_VERSION, revision);
@@ -55,13 +60,13 @@ impl Streamable {
     /// Sends a message that has no reply.
     pub async fn notify(&self, session: &Session, message: Bytes) -> Result<(), Fault> {
         let request = self.endpoint.post(&self.endpoint.url, message);
-        let request = self.stamped(request, session, "");
+        let request = self.with_mcp_headers(request, session, "");
         let (on_401, delivery) = (session.usual_on_401(), Delivery::default());
         let sent = self.endpoint.send(request, on_401, &delivery);
         sent.await.map(drop)
     }
 
-    /// Sends a request, and hands the session what comes back. `Ok` once the reply is among it.
+    /// Sends a request and passes the response's messages to the session. `Ok` means a reply came.
     pub async fn request(
         &self,
         session: &Arc<Session>,
@@ -70,7 +75,7 @@ impl Streamable {
         outgoing: &Outgoing<'_>,
     ) -> Result<(), Fault> {
         let request = self.endpoint.post(&self.endpoint.url, message);
-        let mut request = self.stamped(request, session, outgoing.method);
+        let mut request = self.with_mcp_headers(request, session, outgoing.method);
         if session.is_stateless_for(outgoing.method) {
             mirror_into_headers(outgoing, &mut request);
         }
@@ -115,7 +120,7 @@ impl Streamable {
         mut events: Events,
         outgoing: &Outgoing<'_>,
     ) -> Result<(), Fault> {
-        let mut fruitless = 0;
+        let mut stalls = 0;
         let mut resumed_at = None;
         loop {
             let broken = match events.next().await {
@@ -125,7 +130,7 @@ impl Streamable {
                         session.context.spawn(linger(session.clone(), events, id));
                         return Ok(());
                     }
-                    // Reading no faster than the caller takes steps is the back-pressure.
+                    // Yield so that the caller takes its steps first. This is the back-pressure.
                     if outgoing.inbox.is_some_and(|inbox| inbox.has_steps()) {
                         tokio::task::yield_now().await;
                     }
@@ -147,9 +152,9 @@ impl Streamable {
                 return Err(broken);
             }
             let advanced = cursor.last_id != resumed_at;
-            fruitless = if advanced { 0 } else { fruitless + 1 };
+            stalls = if advanced { 0 } else { stalls + 1 };
             resumed_at.clone_from(&cursor.last_id);
-            let resumed = Box::pin(self.resume(session, cursor, fruitless)).await;
+            let resumed = Box::pin(self.resume(session, cursor, stalls)).await;
             events = resumed.map_err(|cause| cannot_resume(broken, &cause))?;
         }
     }
@@ -158,12 +163,12 @@ impl Streamable {
         &self,
         session: &Session,
         cursor: Cursor,
-        fruitless: u32,
+        stalls: u32,
     ) -> Result<Events, Error> {
         let mut failures = 0;
         let mut asked = None;
         loop {
-            let backoff = RESUME_BACKOFF.wait(fruitless + failures, session.context.jitter());
+            let backoff = RESUME_BACKOFF.wait(stalls + failures, session.context.jitter());
             sleep(cursor.retry.max(asked).unwrap_or_default().max(backoff)).await;
             let opened = self.open_events(session, cursor.clone(), session.usual_on_401());
             let error = match opened.await {
@@ -185,7 +190,7 @@ impl Streamable {
         cursor: Cursor,
         on_401: On401,
     ) -> Result<Events, Fault> {
-        let mut request = self.stamped(self.endpoint.get_events(), session, "");
+        let mut request = self.with_mcp_headers(self.endpoint.get_events(), session, "");
         if let Some(id) = &cursor.last_id {
             request.headers.insert(LAST_EVENT_ID, id.clone());
         }
@@ -229,8 +234,8 @@ pub(crate) async fn relay(
     Ok(())
 }
 
-/// A connection goes back to the pool only once its response has been read to the end. What still
-/// comes keeps its origin, or it could be taken for another caller's.
+/// Reads the rest of a stream after its reply, so that its connection can be reused. Late messages
+/// keep their origin, or they could be routed to another caller.
 async fn linger(session: Arc<Session>, mut events: Events, id: u64) {
     let rest = timeout(LINGER, relay(&session, &mut events, Some(id)));
     session.ended.run_until_cancelled(rest).await;
@@ -247,7 +252,7 @@ async fn delete_when_ended(session: Arc<Session>) {
     // A cancellation that came after the DELETE would meet an unknown session.
     session.flush().await;
     let request = link.endpoint.request(Method::DELETE, &link.endpoint.url);
-    let request = link.stamped(request, &session, "");
+    let request = link.with_mcp_headers(request, &session, "");
     let (endpoint, random) = (link.endpoint.clone(), session.context.wire.random.clone());
     if is_deleted(&endpoint, &request).await {
         return;
@@ -261,28 +266,15 @@ async fn delete_when_ended(session: Arc<Session>) {
             }
         }
     });
-    tokio::spawn(
-        session
-            .context
-            .wire
-            .closing
-            .clone()
-            .run_until_cancelled_owned(retries),
-    );
+    let closing = session.context.wire.closing.clone();
+    tokio::spawn(closing.run_until_cancelled_owned(retries));
 }
 
-/// Any answer but a passing fault settles it.
+/// Sends the DELETE. Returns `false` if it failed temporarily and is worth retrying.
 async fn is_deleted(endpoint: &Endpoint, request: &HttpRequest) -> bool {
-    match timeout(
-        DELETE_DEADLINE,
-        Box::pin(endpoint.send_parting(request.clone())),
-    )
-    .await
-    {
-        Ok(Ok(_)) => true,
-        Ok(Err(fault)) => {
-            fault.status == Some(501) || fault.failure.error.class() != Class::Transient
-        }
-        Err(_) => false,
-    }
+    let sent = Box::pin(endpoint.send_with_last_token(request.clone()));
+    let is_final =
+        |fault: Fault| fault.status == Some(501) || fault.failure.error.class() != Class::Transient;
+    let outcome = timeout(DELETE_TIMEOUT, sent).await;
+    outcome.is_ok_and(|outcome| outcome.err().is_none_or(is_final))
 }

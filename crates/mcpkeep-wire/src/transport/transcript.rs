@@ -1,4 +1,4 @@
-//! What a child said outside the protocol, kept to explain why it failed.
+//! A child's stderr and stray stdout, kept to explain why it failed.
 
 use mcpkeep_core::{Error, Secret, sensitive, text};
 use parking_lot::Mutex;
@@ -43,7 +43,7 @@ impl Transcript {
         &self.secrets
     }
 
-    /// Makes room for the next process.
+    /// Clears the output, before another process is started.
     pub fn clear(&self) {
         *self.stderr.lock() = Tail::default();
         *self.stdout.lock() = Tail::default();
@@ -91,7 +91,7 @@ impl Transcript {
         Some(text::excerpt(line, SHOWN_LINE_CHARS))
     }
 
-    /// Adds the end of what it said to the message.
+    /// Appends the end of the child's output to the error's message.
     pub fn explain(&self, error: Error) -> Error {
         let mut message = error.message().to_owned();
         for (name, tail, shown) in [

@@ -6,7 +6,7 @@ use mcpkeep_core::Code;
 use mcpkeep_testkit::{Reply, Request};
 use serde_json::json;
 
-use crate::client::{Kind, call, finish, next_question, verdict};
+use crate::client::{Kind, call, finish, next_server_request, verdict};
 
 #[tokio::test(start_paused = true)]
 async fn a_lost_reply_is_an_unknown_outcome_and_the_tool_ran_once() {
@@ -89,10 +89,10 @@ async fn a_refusal_in_a_later_round_is_an_unknown_outcome() {
     let setup = Kind::StatelessHttp.setup().declaring(json!({"roots": {}}));
     let client = setup.open().await;
     let mut exchange = client.request(call("roots", json!({})));
-    let question = next_question(&mut exchange).await;
+    let asked = next_server_request(&mut exchange).await;
     let rule = client.server.intercept(Request::is_call);
     rule.reply(Reply::status(429));
-    question.answer(Ok(json!({"roots": []}).into()));
+    asked.answer(Ok(json!({"roots": []}).into()));
     assert_eq!(verdict(finish(exchange).await), (Code::RateLimited, false));
 }
 

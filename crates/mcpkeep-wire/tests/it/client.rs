@@ -261,10 +261,10 @@ pub async fn finish(exchange: Exchange) -> Result<String, Failure> {
     Ok(result["content"][0]["text"].as_str().unwrap().to_owned())
 }
 
-pub async fn next_question(exchange: &mut Exchange) -> ServerRequest {
+pub async fn next_server_request(exchange: &mut Exchange) -> ServerRequest {
     match exchange.next().await.unwrap() {
-        Step::Request(question) => question,
-        other => panic!("expected a question, got {other:?}"),
+        Step::Request(asked) => asked,
+        other => panic!("expected a server request, got {other:?}"),
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use crate::client::{
-    DEADLINE, Kind, call, finish, next_question, notifications, verdict, watched_call,
+    DEADLINE, Kind, call, finish, next_server_request, notifications, verdict, watched_call,
 };
 
 /// Reports progress twice per deadline.
@@ -107,14 +107,14 @@ async fn callers_with_the_same_progress_token_each_get_their_own_progress() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_deadline_does_not_run_while_a_question_is_open() {
+async fn the_deadline_does_not_run_while_a_server_request_is_open() {
     for kind in Kind::ALL {
         let client = kind.setup().declaring(json!({"roots": {}})).open().await;
         let mut exchange = client.request(call("roots", json!({})));
-        let question = next_question(&mut exchange).await;
+        let asked = next_server_request(&mut exchange).await;
         let ponder = async {
             sleep(DEADLINE * 3).await;
-            question.answer(Ok(json!({"roots": []}).into()));
+            asked.answer(Ok(json!({"roots": []}).into()));
         };
         let (outcome, ()) = tokio::join!(finish(exchange), ponder);
         assert_eq!(outcome.unwrap(), r#"{"roots":[]}"#);
@@ -122,7 +122,7 @@ async fn the_deadline_does_not_run_while_a_question_is_open() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_check_finds_a_deaf_server_and_takes_any_answer() {
+async fn a_check_finds_an_unresponsive_server_and_takes_any_answer() {
     for kind in Kind::ALL {
         let client = kind.open().await;
         let rule = client.server.intercept(|_| true).once();

@@ -177,7 +177,7 @@ async fn a_server_with_only_unknown_revisions_is_unsupported() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_outage_or_a_guard_is_no_reason_to_fall_back() {
+async fn an_outage_or_an_auth_failure_is_no_reason_to_fall_back() {
     for (status, code) in [
         (401, Code::CredentialRejected),
         (403, Code::Forbidden),
@@ -197,7 +197,7 @@ async fn an_outage_or_a_guard_is_no_reason_to_fall_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_web_page_is_not_mcp_but_a_server_error_may_pass() {
+async fn a_web_page_is_not_mcp_but_a_server_error_is_transient() {
     for (reply, code) in [
         (Reply::html(200, "<h1>Hello</h1>"), Code::NotMcp),
         (Reply::json(200, json!({"ok": true})), Code::NotMcp),

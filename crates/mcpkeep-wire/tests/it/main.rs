@@ -14,7 +14,7 @@ mod limits;
 mod lists;
 mod mirrored_headers;
 mod notifications;
-mod questions;
+mod server_requests;
 mod tokens;
 
 mcpkeep_testkit::stdio_entry!();

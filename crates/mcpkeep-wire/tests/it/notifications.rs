@@ -1,4 +1,4 @@
-//! The notification stream: opened in time, kept open, and never a burden.
+//! Opening and reopening the notification stream, without disturbing calls.
 
 use std::time::Duration;
 

@@ -91,7 +91,7 @@ async fn a_403_spends_no_token_and_says_whether_scope_would_help() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stream_whose_401_cannot_be_mended_loses_the_connection() {
+async fn a_stream_whose_401_persists_loses_the_connection() {
     for kind in [Kind::Http, Kind::StatelessHttp] {
         for challenge in [Some("Bearer"), None] {
             let tokens = Tokens::new(Some("the-token"), Ok(None));

@@ -16,7 +16,7 @@ fn parse(values: &[&str]) -> Option<Challenge> {
 }
 
 #[test]
-fn well_formed_and_sloppy_challenges_read_the_same() {
+fn well_formed_and_malformed_challenges_read_the_same() {
     let expected = Challenge {
         resource_metadata: Some("https://a.test/m?x=1".into()),
         scope: Some("read write".into()),
@@ -59,7 +59,7 @@ fn only_the_bearer_scheme_is_a_challenge_and_it_needs_no_parameter() {
 }
 
 #[test]
-fn values_are_unescaped_defused_and_never_cut_in_half() {
+fn values_are_unescaped_sanitized_and_never_cut_in_half() {
     let long = "x".repeat(9000);
     let header = format!(
         "Bearer error=invalid_token, error_description=\"a \\\"b\\\"\t\u{202e}\", scope=\"{long}\""

@@ -28,7 +28,7 @@ fn with_ranges(ranges: &[&str]) -> AddressPolicy {
 }
 
 #[test]
-fn addresses_are_classed_through_every_disguise() {
+fn addresses_are_classed_in_every_ipv6_wrapping() {
     let table = [
         (
             Zone::Public,
@@ -59,7 +59,7 @@ fn addresses_are_classed_through_every_disguise() {
 }
 
 #[test]
-fn each_reach_holds_what_its_name_says() {
+fn each_policy_allows_what_its_name_says() {
     assert_eq!(allowed(&AddressPolicy::any()), [true; 4]);
     assert_eq!(
         allowed(&AddressPolicy::public()),
@@ -146,7 +146,7 @@ async fn a_blocked_address_is_neither_dialled_nor_named() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn of_mixed_addresses_only_those_within_reach_are_dialled() {
+async fn of_mixed_addresses_only_the_allowed_ones_are_dialled() {
     let world = World::new();
     world.name("mcp.test", &["10.1.2.3", PUBLIC]);
     world
@@ -158,7 +158,7 @@ async fn of_mixed_addresses_only_those_within_reach_are_dialled() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pooled_connection_serves_a_narrower_reach_only_if_its_address_passes() {
+async fn a_pooled_connection_serves_a_narrower_policy_only_if_its_address_passes() {
     let world = World::new();
     world.name("mcp.test", &["10.1.2.3"]);
     let (site, client) = (world.site("10.1.2.3").await, world.client());
@@ -176,7 +176,7 @@ async fn a_pooled_connection_serves_a_narrower_reach_only_if_its_address_passes(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_steers_to_nothing_more_private_than_itself() {
+async fn a_server_refers_to_nothing_more_private_than_itself() {
     let world = World::new();
     let table: [(&[&str], _); 5] = [
         (&[PUBLIC], [true, false, false, false]),
@@ -197,7 +197,7 @@ async fn a_server_steers_to_nothing_more_private_than_itself() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_steers_to_nothing_that_its_spec_may_not_reach() {
+async fn a_server_refers_to_nothing_that_its_spec_does_not_allow() {
     let spec = with_ranges(&["127.0.0.0/8"]);
     let reach = World::new()
         .client()

@@ -1,6 +1,7 @@
 //! Credentials over plain HTTP.
 
 use mcpkeep_core::Code;
+use mcpkeep_core::hint::Part;
 
 use super::world::*;
 use crate::http::{AddressPolicy, HttpClient, HttpRequest, Proxy};
@@ -18,11 +19,17 @@ async fn assert_refused(client: &HttpClient, target: &str) {
         (Code::AddressBlocked, false),
         "{target}"
     );
-    assert!(failure.error.hint().unwrap().contains("--allow-http"));
+    assert!(
+        failure
+            .error
+            .next_step()
+            .unwrap()
+            .has(Part::field("allow_http"))
+    );
 }
 
 #[tokio::test(start_paused = true)]
-async fn they_reach_a_public_address_only_when_allowed_even_on_an_open_connection() {
+async fn credentials_go_to_a_public_address_only_when_allowed_even_on_an_open_connection() {
     let world = World::new();
     world.name("wiki.internal", &[PUBLIC]);
     let (site, client) = (world.site(PUBLIC).await, world.client());
@@ -39,7 +46,7 @@ async fn they_reach_a_public_address_only_when_allowed_even_on_an_open_connectio
 }
 
 #[tokio::test(start_paused = true)]
-async fn of_a_names_addresses_only_those_that_are_not_public_get_them() {
+async fn of_a_names_addresses_only_those_that_are_not_public_get_credentials() {
     for address in ["10.1.2.3", "127.0.0.1"] {
         let world = World::new();
         world.name("mcp.test", &[PUBLIC, address]);

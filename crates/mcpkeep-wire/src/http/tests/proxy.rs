@@ -242,7 +242,7 @@ async fn the_proxy_cannot_resolve_a_limited_plain_request_to_another_address() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_loopback_is_dialled_round_the_proxy() {
+async fn only_loopback_is_dialled_without_the_proxy() {
     let world = World::new();
     world.name("mixed.test", &[PUBLIC, "127.0.0.1", "64:ff9b::7f00:1"]);
     let client = world.client_with(proxy(), &[]);
@@ -268,7 +268,7 @@ async fn credentials_need_no_percent_encoding() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_proxy_that_cannot_be_used_is_named_and_never_gone_round() {
+async fn a_proxy_that_cannot_be_used_is_named_and_never_bypassed() {
     if !in_environment(&[
         ("ALL_PROXY", "socks://me:hush@10.0.0.8"),
         ("https_proxy", "http://me:hush@10.0.0.8:port"),
@@ -309,4 +309,31 @@ async fn an_empty_variable_is_unset_and_no_proxy_takes_a_wildcard() {
         client.send(get(target)).await.unwrap_err();
     }
     assert_eq!(world.dialled(), ["10.0.0.8:2", "10.1.2.3:80"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_tunnel_says_how_the_proxy_answered() {
+    for (reply, words) in [
+        (
+            "HTTP/1.1 403 No\r\nContent-Length: 99\r\n\r\n",
+            "the proxy answered HTTP 403",
+        ),
+        (
+            "HTTP/1.1 502 No\r\nConnection: close\r\n\r\n",
+            "the proxy answered HTTP 502",
+        ),
+        ("SSH-2.0-other\r\n\r\n", "the proxy opened no tunnel"),
+    ] {
+        let world = World::new();
+        let (mut listener, client) = (world.listen(PROXY, 80), world.client_with(proxy(), &[]));
+        let sent = client.send(get("https://mcp.test/mcp"));
+        let failure = tokio::join!(sent, answer(&mut listener, reply))
+            .0
+            .unwrap_err();
+        assert_eq!(
+            (failure.error.code(), failure.sent),
+            (Code::Unreachable, false)
+        );
+        assert!(failure.error.message().contains(words), "{failure}");
+    }
 }

@@ -159,3 +159,27 @@ fn a_request_prints_no_secret_and_a_response_can_be_shared() {
         "POST http://mcp.test/?key=***"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_keeps_its_cause_as_its_source() {
+    use std::error::Error;
+
+    let world = World::new();
+    let client = world.client();
+    let refused = client.send(get(SERVER)).await.unwrap_err().error;
+    assert!(refused.source().unwrap().is::<std::io::Error>());
+
+    let mut listener = world.listen(PUBLIC, 80);
+    let (garbled, _) = tokio::join!(
+        client.send(get(SERVER)),
+        answer(&mut listener, "SSH-2.0\r\n\r\n")
+    );
+    assert!(
+        garbled
+            .unwrap_err()
+            .error
+            .source()
+            .unwrap()
+            .is::<hyper::Error>()
+    );
+}

@@ -1,4 +1,7 @@
+use std::error::Error as _;
+
 use mcpkeep_core::Code;
+use mcpkeep_core::hint::Part;
 use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
 
 use super::world::*;
@@ -27,8 +30,14 @@ async fn an_extra_root_is_trusted_for_names_and_addresses_and_connections_are_re
 async fn an_unknown_authority_or_a_wrong_name_is_sent_nothing() {
     let (trusted, stranger) = (Authority::new(), Authority::new());
     for (authority, name, remedy) in [
-        (&stranger, "mcp.test", "--ca-file"),
-        (&trusted, "other.test", "use a host name"),
+        (&stranger, "mcp.test", Part::setting("root_certificates")),
+        (
+            &trusted,
+            "other.test",
+            Part::from(
+                "use a host name that the certificate has among its subject alternative names",
+            ),
+        ),
     ] {
         let world = World::new();
         let site = world.tls_site(PUBLIC, authority, name).await;
@@ -38,7 +47,8 @@ async fn an_unknown_authority_or_a_wrong_name_is_sent_nothing() {
             .await
             .unwrap_err();
         assert_eq!((failure.error.code(), failure.sent), (Code::Tls, false));
-        assert!(failure.error.hint().unwrap().contains(remedy));
+        assert!(failure.error.next_step().unwrap().has(remedy));
+        assert!(failure.error.source().unwrap().is::<std::io::Error>());
         assert!(site.requests().is_empty());
     }
 }

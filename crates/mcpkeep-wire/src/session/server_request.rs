@@ -11,8 +11,8 @@ use super::{Reply, Session};
 use crate::{Event, Json, Message, Object, RpcError};
 
 /// A person may be filling in a form, or signing in somewhere.
-const ANSWER_DEADLINE: Duration = Duration::from_secs(15 * 60);
-const MAX_OPEN_QUESTIONS: usize = 256;
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const MAX_SERVER_REQUESTS: usize = 256;
 
 /// Elicitation, sampling or a request for roots, from a server of either era. Dropping it answers
 /// with an error.
@@ -27,12 +27,12 @@ pub struct ServerRequest {
 impl ServerRequest {
     pub(crate) fn new(method: String, params: Object) -> (Self, oneshot::Receiver<Reply>) {
         let (answer, answered) = oneshot::channel();
-        let question = Self {
+        let request = Self {
             method,
             params,
             answer,
         };
-        (question, answered)
+        (request, answered)
     }
 
     /// Passes the answer on, if the server still waits for one.
@@ -54,7 +54,7 @@ impl fmt::Debug for ServerRequest {
 
 /// The answer, or the error that stands in for one that never comes.
 pub(crate) async fn await_answer(answered: oneshot::Receiver<Reply>) -> Reply {
-    match timeout(ANSWER_DEADLINE, answered).await {
+    match timeout(ANSWER_TIMEOUT, answered).await {
         Ok(Ok(answer)) => answer,
         Ok(Err(_)) => {
             let message = "nobody can answer this request";
@@ -79,27 +79,27 @@ impl Session {
             return self.respond(id, Ok(Json::EMPTY_OBJECT));
         }
         let wanted = self.ended.child_token();
-        let mut questions = self.questions.lock();
-        if questions.len() >= MAX_OPEN_QUESTIONS || questions.contains_key(&id) {
-            drop(questions);
+        let mut server_requests = self.server_requests.lock();
+        if server_requests.len() >= MAX_SERVER_REQUESTS || server_requests.contains_key(&id) {
+            drop(server_requests);
             let message = "too many requests are open, or this id is in use";
             return self.respond(id, Err(RpcError::new(RpcError::INTERNAL_ERROR, message)));
         }
-        questions.insert(id.clone(), wanted.clone().drop_guard());
-        drop(questions);
+        server_requests.insert(id.clone(), wanted.clone().drop_guard());
+        drop(server_requests);
 
-        let (question, answered) = ServerRequest::new(method, params);
-        let pause = match self.addressee(origin, |_| true) {
-            Some(inbox) => Some(inbox.ask(question)),
+        let (request, answered) = ServerRequest::new(method, params);
+        let pause = match self.recipient(origin, |_| true) {
+            Some(inbox) => Some(inbox.ask(request)),
             None => {
-                self.context.emit(Event::Request(question));
+                self.context.emit(Event::Request(request));
                 None
             }
         };
         let session = self.clone();
         self.context.spawn(async move {
             if let Some(answer) = wanted.run_until_cancelled(await_answer(answered)).await {
-                session.questions.lock().remove(&id);
+                session.server_requests.lock().remove(&id);
                 session.respond(id, answer);
             }
             drop(pause);

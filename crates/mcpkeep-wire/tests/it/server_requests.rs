@@ -1,4 +1,4 @@
-//! A server's questions and log messages reach the caller that caused them, and nobody else.
+//! A server's requests and log messages go to the caller that caused them, and to nobody else.
 
 use futures_util::future::join_all;
 use mcpkeep_core::Code;
@@ -7,7 +7,7 @@ use mcpkeep_wire::{Event, LogLevel, Request, ServerRequest, Step};
 use serde_json::{Value, json};
 
 use crate::client::{
-    Client, DEADLINE, Kind, call, capabilities, finish, next_question, notifications, verdict,
+    Client, DEADLINE, Kind, call, capabilities, finish, next_server_request, notifications, verdict,
 };
 
 fn declaring(declared: Value, tool: &str) -> Request {
@@ -27,31 +27,31 @@ fn reporting_capabilities() -> Tool {
     })
 }
 
-async fn unaddressed_question(client: &Client) -> ServerRequest {
+async fn unrouted_server_request(client: &Client) -> ServerRequest {
     match client.event(|e| matches!(e, Event::Request(_))).await {
-        Event::Request(question) => question,
+        Event::Request(asked) => asked,
         _ => unreachable!(),
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_question_is_answered_in_either_era() {
+async fn a_server_request_is_answered_in_either_era() {
     for kind in Kind::ALL {
         let client = kind.open().await;
         let mut exchange = client.request(declaring(json!({"elicitation": {}}), "elicit"));
-        let question = next_question(&mut exchange).await;
-        assert_eq!(question.method, "elicitation/create");
+        let asked = next_server_request(&mut exchange).await;
+        assert_eq!(asked.method, "elicitation/create");
         assert_eq!(
-            question.params.string("message").unwrap(),
+            asked.params.string("message").unwrap(),
             "What is your name?"
         );
-        question.answer(Ok(json!({"action": "decline"}).into()));
+        asked.answer(Ok(json!({"action": "decline"}).into()));
         assert_eq!(finish(exchange).await.unwrap(), r#"{"action":"decline"}"#);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_dropped_question_is_refused() {
+async fn a_dropped_server_request_is_refused() {
     for kind in Kind::ALL {
         let client = kind.setup().declaring(json!({"roots": {}})).open().await;
         let outcome = client.call("roots").await;
@@ -64,19 +64,19 @@ async fn a_dropped_question_is_refused() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn with_two_callers_only_a_stream_can_say_whose_question_it_is() {
+async fn with_two_callers_only_a_stream_can_say_whose_server_request_it_is() {
     for kind in Kind::HANDSHAKE {
         let client = kind.setup().declaring(json!({"roots": {}})).open().await;
         let mut other = client.request(by(1, call("gate", json!({}))));
         let asker = async {
             client.server.wait_for_runs("gate", 1).await;
             let mut exchange = client.request(by(2, call("roots", json!({}))));
-            let question = tokio::select! {
-                question = next_question(&mut exchange) => (question, true),
-                question = unaddressed_question(&client) => (question, false),
+            let asked = tokio::select! {
+                asked = next_server_request(&mut exchange) => (asked, true),
+                asked = unrouted_server_request(&client) => (asked, false),
             };
-            assert_eq!(question.1, kind == Kind::Http);
-            question.0.answer(Ok(json!({"roots": []}).into()));
+            assert_eq!(asked.1, kind == Kind::Http);
+            asked.0.answer(Ok(json!({"roots": []}).into()));
             assert_eq!(finish(exchange).await.unwrap(), r#"{"roots":[]}"#);
             client.server.open_gate();
         };
@@ -86,7 +86,7 @@ async fn with_two_callers_only_a_stream_can_say_whose_question_it_is() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_question_that_names_no_call_goes_to_the_only_caller() {
+async fn a_server_request_that_names_no_call_goes_to_the_only_caller() {
     for kind in Kind::HANDSHAKE {
         let client = kind.open().await;
         let mut exchange = client.request(call("gate", json!({})));
@@ -95,15 +95,15 @@ async fn a_question_that_names_no_call_goes_to_the_only_caller() {
             client.server.ask("roots/list", json!({})).await
         };
         let answer = async {
-            let question = next_question(&mut exchange).await;
-            question.answer(Ok(json!({"roots": []}).into()));
+            let asked = next_server_request(&mut exchange).await;
+            asked.answer(Ok(json!({"roots": []}).into()));
         };
         assert_eq!(tokio::join!(ask, answer).0, Ok(json!({"roots": []})));
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_ping_is_answered_here_and_a_cancelled_question_is_withdrawn() {
+async fn a_ping_is_answered_here_and_a_cancelled_server_request_is_withdrawn() {
     for kind in Kind::HANDSHAKE {
         let client = kind.open().await;
         assert_eq!(client.server.ask("ping", json!({})).await, Ok(json!({})));
@@ -113,10 +113,10 @@ async fn a_ping_is_answered_here_and_a_cancelled_question_is_withdrawn() {
     let rule = client.server.intercept_rpc("tools/call");
     rule.reply(Reply::json(200, ask));
     let mut exchange = client.request(call("count", json!({})));
-    let mut question = next_question(&mut exchange).await;
+    let mut asked = next_server_request(&mut exchange).await;
     let cancelled = json!({"requestId": "q"});
     client.server.notify("notifications/cancelled", cancelled);
-    tokio::time::timeout(DEADLINE, question.withdrawn())
+    tokio::time::timeout(DEADLINE, asked.withdrawn())
         .await
         .unwrap();
 }
@@ -225,7 +225,7 @@ async fn state_is_echoed_exactly_for_one_round_and_rounds_are_bounded() {
         rule.once().reply_with(text);
     }
     let mut exchange = client.request(call("count", json!({})));
-    next_question(&mut exchange)
+    next_server_request(&mut exchange)
         .await
         .answer(Ok(json!({}).into()));
     assert_eq!(finish(exchange).await.unwrap(), "1");

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use http::{HeaderMap, Method};
+use mcpkeep_core::hint::{Action, Part};
 use mcpkeep_core::{Code, Error, OAuthSettings, Result};
 use mcpkeep_oauth::{
     self as oauth, Answer, Authorization, Callback, Client, Context, Discovered, Party, Target,
@@ -19,7 +20,7 @@ use url::Url;
 
 pub const REDIRECT: &str = "http://127.0.0.1:7777/oauth/callback";
 
-pub struct Scene {
+pub struct Fixture {
     pub cx: Context,
     pub server: TestServer,
     pub issuer: TestIssuer,
@@ -29,7 +30,7 @@ pub struct Scene {
     pub settings: OAuthSettings,
 }
 
-impl Scene {
+impl Fixture {
     pub async fn plain() -> Self {
         Self::new(|issuer| issuer).await
     }
@@ -153,8 +154,8 @@ impl Scene {
         Ok((attempt, tokens))
     }
 
-    /// What comes of a refresh that the issuer answers with `reply`.
-    pub async fn refresh_meeting(
+    /// The outcome of a refresh that the issuer answers with `reply`.
+    pub async fn refresh_answered_with(
         &self,
         attempt: &Attempt,
         reply: Reply,
@@ -206,7 +207,8 @@ impl Attempt {
     }
 }
 
-/// Checks the code, and that the message or hint has each of the `words`.
+/// Checks the code, and that the message or hint has each of the `words`. Where a word is a field
+/// or an offer to give a token, the hint must also carry it as data.
 #[track_caller]
 pub fn assert_fails<T: std::fmt::Debug>(
     outcome: Result<T, impl Into<Error>>,
@@ -218,6 +220,12 @@ pub fn assert_fails<T: std::fmt::Debug>(
     assert_eq!(error.code(), code, "{said}");
     for word in words {
         assert!(said.contains(word), "no {word:?} in: {said}");
+        if word.starts_with("`oauth.") {
+            let field = Part::Field(word.trim_matches('`').to_owned().into());
+            assert!(error.next_step().unwrap().has(field), "{said}");
+        } else if *word == "or give a token" {
+            assert!(error.next_step().unwrap().has(Action::GiveToken), "{said}");
+        }
     }
 }
 

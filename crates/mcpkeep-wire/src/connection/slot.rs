@@ -1,8 +1,7 @@
-//! The place of one MCP session: opened on demand, and replaced once for everyone when the server
-//! forgets it.
+//! Holds one MCP session. It is opened on demand, and when the server forgets it, it is replaced
+//! once for all the callers that wait.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -11,30 +10,31 @@ use mcpkeep_core::{Code, Transport};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
 
 use super::dialer::{Address, Dialer};
-use super::negotiate::Miss;
+use super::negotiate::OpenError;
 use super::{listen, subscriptions};
-use crate::session::{Audience, Context, Held, Outgoing, Session};
+use crate::session::{ActiveCalls, Context, Outgoing, Session, SessionHandle};
 use crate::transport::{Fault, On401};
 use crate::{Capabilities, Failure, Object, RpcError};
 
-const PROBE_DEADLINE: Duration = Duration::from_secs(10);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An answer that may mean that the server has forgotten the MCP session.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Symptom {
+pub(super) enum ExpirySign {
     /// The 404 of the specification.
     Certain,
-    /// It may also be about the request.
+    /// A 400, 404 or 410, which may also be about the request.
     Refusal,
-    /// It may also be about the token.
+    /// A 401 with no challenge, which may also be about the token.
     Bare401,
-    /// The server may also be down.
+    /// A 503, which may also mean that the server is down.
     Unavailable,
 }
 
-impl Symptom {
+impl ExpirySign {
     pub fn of(session: &Session, fault: &Fault) -> Option<Self> {
         match fault.status.filter(|_| session.can_be_forgotten())? {
             404 if !fault.names_request => Some(Self::Certain),
@@ -46,68 +46,68 @@ impl Symptom {
     }
 }
 
-type Change = Shared<BoxFuture<'static, Result<Held, Failure>>>;
+type Change = Shared<BoxFuture<'static, Result<SessionHandle, Failure>>>;
 
-pub(super) struct Seat {
+pub(super) struct SessionSlot {
     context: Arc<Context>,
     address: Arc<Address>,
     transport: Transport,
     pub capabilities: Capabilities,
-    pub audience: Arc<Audience>,
-    /// The connection's own session, which lists and subscribes, and whose loss is the connection's.
+    pub calls: Arc<ActiveCalls>,
+    /// The main session lists and subscribes. If it is lost, so is the connection.
     is_main: bool,
-    pub last_used: AtomicU64,
+    /// Counts the calls, listings and handshakes under way. A slot with none may be closed.
+    pub users: TaskTracker,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    session: Option<Held>,
+    session: Option<SessionHandle>,
     change: Option<Change>,
 }
 
-impl Seat {
-    pub async fn main(session: Held, address: Arc<Address>, audience: Arc<Audience>) -> Arc<Self> {
-        let seat = Arc::new(Self {
+impl SessionSlot {
+    pub async fn main(
+        session: SessionHandle,
+        address: Arc<Address>,
+        calls: Arc<ActiveCalls>,
+    ) -> Arc<Self> {
+        let slot = Arc::new(Self {
             context: session.context.clone(),
             address,
             transport: session.transport(),
             capabilities: session.capabilities,
-            audience,
+            calls,
             is_main: true,
-            last_used: AtomicU64::new(0),
+            users: TaskTracker::new(),
             state: Mutex::default(),
         });
-        seat.install(&session).await;
-        seat
+        slot.install(&session).await;
+        slot
     }
 
-    /// An empty seat at the same server.
-    pub fn beside(&self, capabilities: Capabilities) -> Arc<Self> {
+    /// A slot for the same server, with no session yet.
+    pub fn with_capabilities(&self, capabilities: Capabilities) -> Arc<Self> {
         Arc::new(Self {
             context: self.context.clone(),
             address: self.address.clone(),
             transport: self.transport,
             capabilities,
-            audience: Arc::default(),
+            calls: Arc::default(),
             is_main: false,
-            last_used: AtomicU64::new(0),
+            users: TaskTracker::new(),
             state: Mutex::default(),
         })
     }
 
-    pub fn touch(&self) {
-        let now = self.context.next_id();
-        self.last_used.store(now, Ordering::Relaxed);
-    }
-
     /// The latest session, even if it has ended.
-    pub fn current(&self) -> Option<Held> {
+    pub fn current(&self) -> Option<SessionHandle> {
         self.state.lock().session.clone()
     }
 
     /// The session, opened first if there is none.
-    pub async fn session(self: &Arc<Self>) -> Result<Held, Failure> {
+    pub async fn session(self: &Arc<Self>) -> Result<SessionHandle, Failure> {
         let change = {
             let mut state = self.state.lock();
             match &state.session {
@@ -120,37 +120,43 @@ impl Seat {
     }
 
     /// Replaces `suspect` if the server has forgotten it, and returns the session to use.
-    pub fn mend(
+    pub fn repair(
         self: &Arc<Self>,
         suspect: &Arc<Session>,
-        symptom: Symptom,
-    ) -> BoxFuture<'static, Result<Held, Failure>> {
+        sign: ExpirySign,
+    ) -> BoxFuture<'static, Result<SessionHandle, Failure>> {
         let mut state = self.state.lock();
         match state.session.clone() {
-            Some(held) if Arc::ptr_eq(&held, suspect) => {
-                self.change(&mut state, Some((held, symptom))).boxed()
+            Some(session) if Arc::ptr_eq(&session, suspect) => {
+                self.change(&mut state, Some((session, sign))).boxed()
             }
             _ => {
-                let seat = self.clone();
-                async move { seat.session().await }.boxed()
+                let slot = self.clone();
+                async move { slot.session().await }.boxed()
             }
         }
     }
 
-    /// Joins the change under way, or starts one. It is a task, so no waiter can hold it up.
-    fn change(self: &Arc<Self>, state: &mut State, suspect: Option<(Held, Symptom)>) -> Change {
+    /// Opens or replaces the session, or joins the task that is already doing so. It runs as a task
+    /// so that it does not depend on any one caller polling it.
+    fn change(
+        self: &Arc<Self>,
+        state: &mut State,
+        suspect: Option<(SessionHandle, ExpirySign)>,
+    ) -> Change {
         if let Some(change) = &state.change {
             return change.clone();
         }
         let (done, outcome) = oneshot::channel();
-        let seat = self.clone();
+        let (slot, user) = (self.clone(), self.users.token());
         self.context.spawn(async move {
             let work = match suspect {
-                Some((suspect, symptom)) => seat.replace_if_forgotten(suspect, symptom).boxed(),
-                None => seat.open().boxed(),
+                Some((suspect, sign)) => slot.replace_if_forgotten(suspect, sign).boxed(),
+                None => slot.open().boxed(),
             };
-            let outcome = seat.context.over.run_until_cancelled(work).await;
-            seat.state.lock().change = None;
+            let outcome = slot.context.over.run_until_cancelled(work).await;
+            slot.state.lock().change = None;
+            drop(user);
             if let Some(outcome) = outcome {
                 let _ = done.send(outcome);
             }
@@ -160,13 +166,13 @@ impl Seat {
         state.change.insert(outcome.boxed().shared()).clone()
     }
 
-    async fn handshake(&self, on_401: On401) -> Result<Held, Miss> {
-        let (context, audience) = (&self.context, &self.audience);
-        let dialer = Dialer::new(context, &self.address, self.capabilities, audience);
+    async fn handshake(&self, on_401: On401) -> Result<SessionHandle, OpenError> {
+        let (context, calls) = (&self.context, &self.calls);
+        let dialer = Dialer::new(context, &self.address, self.capabilities, calls);
         dialer.handshake(self.transport, on_401).await
     }
 
-    async fn open(self: &Arc<Self>) -> Result<Held, Failure> {
+    async fn open(self: &Arc<Self>) -> Result<SessionHandle, Failure> {
         let session = self.handshake(On401::Refresh).await?;
         self.install(&session).await;
         Ok(session)
@@ -174,18 +180,18 @@ impl Seat {
 
     async fn replace_if_forgotten(
         self: &Arc<Self>,
-        suspect: Held,
-        symptom: Symptom,
-    ) -> Result<Held, Failure> {
-        if symptom != Symptom::Certain && !fails_probe(&suspect).await {
+        suspect: SessionHandle,
+        sign: ExpirySign,
+    ) -> Result<SessionHandle, Failure> {
+        if sign != ExpirySign::Certain && !fails_probe(&suspect).await {
             return Ok(suspect);
         }
         // If the same token opens a new session, then the token was not what the 401 was about.
-        let on_401 = match symptom {
-            Symptom::Bare401 => On401::Report,
+        let on_401 = match sign {
+            ExpirySign::Bare401 => On401::Report,
             _ => On401::Refresh,
         };
-        let failure = match (self.handshake(on_401).await, symptom) {
+        let failure = match (self.handshake(on_401).await, sign) {
             (Ok(session), _) => {
                 suspect.retire();
                 self.install(&session).await;
@@ -194,9 +200,9 @@ impl Seat {
                 }
                 return Ok(session);
             }
-            (Err(_), Symptom::Bare401 | Symptom::Unavailable) => return Ok(suspect),
-            (Err(Miss::Stop(fault)), _) => fault.into(),
-            (Err(Miss::WrongDialect(failure)), _) => Failure {
+            (Err(_), ExpirySign::Bare401 | ExpirySign::Unavailable) => return Ok(suspect),
+            (Err(OpenError::Stop(fault)), _) => fault.into(),
+            (Err(OpenError::WrongDialect(failure)), _) => Failure {
                 error: failure.error.with_code(Code::ConnectionLost),
                 ..failure
             },
@@ -209,9 +215,9 @@ impl Seat {
         Err(failure)
     }
 
-    async fn install(self: &Arc<Self>, session: &Held) {
+    async fn install(self: &Arc<Self>, session: &SessionHandle) {
         if self.is_main {
-            session.make_vital();
+            session.make_main();
             subscriptions::restore(session).await;
         }
         listen::start(self, session).await;
@@ -220,12 +226,12 @@ impl Seat {
     }
 }
 
-/// Whether a `ping`, which no live session turns down, has the symptom too.
+/// Whether a `ping` also looks like an expired session. A live session would accept it.
 async fn fails_probe(session: &Arc<Session>) -> bool {
     let ping = session.request(Outgoing::new("ping", Object::new(), On401::Report));
-    let Ok(Err(fault)) = timeout(PROBE_DEADLINE, ping).await else {
+    let Ok(Err(fault)) = timeout(PROBE_TIMEOUT, ping).await else {
         return false;
     };
     let lacks_ping = |error: &RpcError| error.code == RpcError::METHOD_NOT_FOUND;
-    Symptom::of(session, &fault).is_some() && !fault.rpc.as_ref().is_some_and(lacks_ping)
+    ExpirySign::of(session, &fault).is_some() && !fault.rpc.as_ref().is_some_and(lacks_ping)
 }

@@ -15,7 +15,7 @@ pub struct AddressPolicy {
     zones: Zones,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     ranges: Vec<Range>,
-    /// Only a server's own spec can say this, so it is neither stored nor passed on to a URL that
+    /// Only a server's own spec may allow this, so it is neither stored nor inherited by URLs that
     /// the server supplies.
     #[serde(skip)]
     allow_http: bool,
@@ -45,12 +45,12 @@ impl AddressPolicy {
                 },
             }
         };
-        Self::tidy(Zones::PUBLIC, ranges.iter().map(range).collect())
+        Self::normalized(Zones::PUBLIC, ranges.iter().map(range).collect())
     }
 
     /// Public, private and loopback addresses.
     pub fn all_but_link_local() -> Self {
-        Self::of(Zones::steered_from(Zone::Loopback))
+        Self::of(Zones::referable_from(Zone::Loopback))
     }
 
     /// Sets whether credentials may go to a public address over plain HTTP. By default they may not.
@@ -65,20 +65,11 @@ impl AddressPolicy {
         let mut ranges = Vec::new();
         for ours in &self.ranges {
             ranges.push(ours.limited_to(other.zones));
-            ranges.extend(
-                other
-                    .ranges
-                    .iter()
-                    .filter_map(|theirs| ours.overlap(theirs)),
-            );
+            let overlaps = other.ranges.iter().filter_map(|range| ours.overlap(range));
+            ranges.extend(overlaps);
         }
-        ranges.extend(
-            other
-                .ranges
-                .iter()
-                .map(|theirs| theirs.limited_to(self.zones)),
-        );
-        Self::tidy(self.zones.and(other.zones), ranges)
+        ranges.extend(other.ranges.iter().map(|r| r.limited_to(self.zones)));
+        Self::normalized(self.zones.and(other.zones), ranges)
     }
 
     /// Whether a request may go to this address.
@@ -99,11 +90,11 @@ impl AddressPolicy {
     }
 
     pub(super) fn of(zones: Zones) -> Self {
-        Self::tidy(zones, Vec::new())
+        Self::normalized(zones, Vec::new())
     }
 
     /// Drops the ranges that add nothing and orders the rest, so that equal rules compare equal.
-    fn tidy(zones: Zones, mut ranges: Vec<Range>) -> Self {
+    fn normalized(zones: Zones, mut ranges: Vec<Range>) -> Self {
         ranges.retain(|range| range.zones.and(zones) != range.zones);
         ranges.sort();
         ranges.dedup();
@@ -125,8 +116,8 @@ pub(super) enum Peer {
 }
 
 impl Peer {
-    /// The zone that puts this peer out of reach, if any of its addresses is.
-    pub fn beyond(&self, reach: &AddressPolicy) -> Option<Zone> {
+    /// The zone of the first of the peer's addresses that the policy blocks, if any.
+    pub fn blocked_zone(&self, reach: &AddressPolicy) -> Option<Zone> {
         match self {
             Self::Among(all) => all
                 .iter()
@@ -144,9 +135,10 @@ impl Peer {
         }
     }
 
-    /// The address itself is left out of the error: it would map the network for whoever asked.
+    /// Fails if the policy blocks the peer. The error omits the address, which would reveal the
+    /// private network to the caller.
     pub fn check(&self, url: &Url, reach: &AddressPolicy) -> Result<()> {
-        let Some(zone) = self.beyond(reach) else {
+        let Some(zone) = self.blocked_zone(reach) else {
             return Ok(());
         };
         let message = format!(
@@ -159,14 +151,14 @@ impl Peer {
         ))
     }
 
-    /// Where a server at this peer may send us. Its least private address decides.
-    pub fn may_steer_to(&self) -> Zones {
+    /// The zones that a server at this peer may refer us to. Its least private address decides.
+    pub fn may_refer_to(&self) -> Zones {
         match self {
             Self::Among(all) => all
                 .iter()
-                .map(|&a| Zones::steered_from(Zone::of(a)))
+                .map(|&a| Zones::referable_from(Zone::of(a)))
                 .fold(Zones::ALL, Zones::and),
-            Self::Guessed(zone) => Zones::steered_from(*zone),
+            Self::Guessed(zone) => Zones::referable_from(*zone),
         }
     }
 }
@@ -190,7 +182,7 @@ impl Zones {
         link_local: true,
     };
 
-    fn steered_from(zone: Zone) -> Self {
+    fn referable_from(zone: Zone) -> Self {
         Self {
             private: zone != Zone::Public,
             loopback: zone == Zone::Loopback,
@@ -219,7 +211,6 @@ impl Zones {
 /// The addresses of a network that are in some zones.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 struct Range {
-    #[serde(with = "cidr")]
     net: IpNet,
     zones: Zones,
 }
@@ -242,20 +233,5 @@ impl Range {
                 .contains(&self.net)
                 .then(|| self.limited_to(other.zones))
         }
-    }
-}
-
-mod cidr {
-    use ipnet::IpNet;
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub fn serialize<S: Serializer>(net: &IpNet, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(net)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<IpNet, D::Error> {
-        String::deserialize(deserializer)?
-            .parse()
-            .map_err(Error::custom)
     }
 }
