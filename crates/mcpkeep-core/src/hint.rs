@@ -190,8 +190,8 @@ impl Hint {
             // A reader that has one of the operator's settings is the operator.
             Part::ForOperator(text) => reader.setting("root_certificates").map(|_| text.clone()),
         };
-        let ways = self.0.iter().map(|way| way.iter().map(word).collect());
-        let ways: Vec<String> = ways.filter_map(|way: Option<String>| way).collect();
+        let sentence = |way: &Vec<Part>| way.iter().map(word).collect::<Option<String>>();
+        let ways: Vec<_> = self.0.iter().filter_map(sentence).collect();
         match ways.is_empty() {
             true => "ask whoever runs mcpkeep for you".to_owned(),
             false => ways.join("; or "),

@@ -104,3 +104,26 @@ impl<T, A: Clone> Rules<T, A> {
         })
     }
 }
+
+/// The methods that limit a rule, for a builder that has a `selector` field.
+macro_rules! limit_methods {
+    () => {
+        /// Applies to one match only.
+        pub fn once(self) -> Self {
+            self.times(1)
+        }
+
+        /// Applies to this many matches only.
+        pub fn times(mut self, times: usize) -> Self {
+            self.selector.times = times;
+            self
+        }
+
+        /// Lets this many matches pass first.
+        pub fn skip(mut self, skip: usize) -> Self {
+            self.selector.skip = skip;
+            self
+        }
+    };
+}
+pub(crate) use limit_methods;

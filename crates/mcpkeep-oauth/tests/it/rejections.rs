@@ -3,12 +3,26 @@ use std::time::Duration;
 
 use mcpkeep_core::Code;
 use mcpkeep_oauth::TokenErrorKind::{InvalidClient, InvalidGrant, Refused, Transient};
-use mcpkeep_oauth::refresh;
+use mcpkeep_oauth::{TokenError, TokenErrorKind, refresh};
 use mcpkeep_testkit::{Reply, Request, SECRET_MARKER, Site};
 use mcpkeep_wire::http::AddressPolicy;
 use serde_json::json;
 
-use crate::fixture::Fixture;
+use crate::fixture::{Attempt, Fixture};
+
+/// Checks that a refresh which gets `reply` was sent, and fails as `expected`.
+async fn assert_refresh_fails(
+    fixture: &Fixture,
+    attempt: &Attempt,
+    reply: Reply,
+    expected: (TokenErrorKind, Code),
+) -> TokenError {
+    let outcome = fixture.refresh_answered_with(attempt, reply).await;
+    let failure = outcome.unwrap_err();
+    assert_eq!((failure.kind, failure.error.code()), expected, "{failure}");
+    assert!(failure.sent, "{failure}");
+    failure
+}
 
 #[tokio::test]
 async fn a_definite_rejection_is_found_whatever_its_status_and_encoding() {
@@ -30,15 +44,7 @@ async fn a_definite_rejection_is_found_whatever_its_status_and_encoding() {
         (Reply::oauth_error(400, "invalid_scope"), Refused),
     ];
     for (reply, kind) in table {
-        let failure = fixture
-            .refresh_answered_with(&attempt, reply)
-            .await
-            .unwrap_err();
-        assert_eq!(
-            (failure.kind, failure.error.code(), failure.sent),
-            (kind, Code::GrantRevoked, true),
-            "{failure}"
-        );
+        assert_refresh_fails(&fixture, &attempt, reply, (kind, Code::GrantRevoked)).await;
     }
 }
 
@@ -65,15 +71,8 @@ async fn every_other_reply_is_transient_and_its_body_is_not_shown() {
         Reply::redirect(307, bystander.origin()),
     ];
     for reply in replies {
-        let failure = fixture
-            .refresh_answered_with(&attempt, reply)
-            .await
-            .unwrap_err();
-        assert_eq!(
-            (failure.kind, failure.error.code(), failure.sent),
-            (Transient, Code::IssuerUnavailable, true),
-            "{failure}"
-        );
+        let expected = (Transient, Code::IssuerUnavailable);
+        let failure = assert_refresh_fails(&fixture, &attempt, reply, expected).await;
         assert!(!format!("{failure:?}").contains("hunter2"), "{failure}");
     }
     assert_eq!(bystander.connections(), 0);

@@ -10,7 +10,7 @@ use mcpkeep_store::{Batch, Changes, Commit, Key, Lease, Record, Scan, Store, Ver
 use parking_lot::Mutex;
 
 use crate::Intercept;
-use crate::rules::{Rules, Selector};
+use crate::rules::{Rules, Selector, limit_methods};
 
 /// One call of a [`Store`] method. Leases go by name.
 #[derive(Clone, Debug)]
@@ -165,22 +165,7 @@ pub struct StoreFault<'a> {
 }
 
 impl StoreFault<'_> {
-    /// Applies to one call only.
-    pub fn once(self) -> Self {
-        self.times(1)
-    }
-
-    /// Applies to this many calls only.
-    pub fn times(mut self, times: usize) -> Self {
-        self.selector.times = times;
-        self
-    }
-
-    /// Lets this many matches pass first.
-    pub fn skip(mut self, skip: usize) -> Self {
-        self.selector.skip = skip;
-        self
-    }
+    limit_methods!();
 
     /// Fails with a transient error; the call has no effect.
     pub fn fail(self) -> Intercept {

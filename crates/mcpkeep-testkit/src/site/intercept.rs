@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Answer, Message, Reply, Request};
-use crate::rules::{Intercept, Rules, Selector};
+use crate::rules::{Intercept, Rules, Selector, limit_methods};
 
 pub(super) enum Action {
     Answer(Box<dyn Fn(&Request) -> Answer + Send + Sync>),
@@ -58,22 +58,7 @@ pub struct InterceptBuilder<'a> {
 }
 
 impl InterceptBuilder<'_> {
-    /// Applies to one request only.
-    pub fn once(self) -> Self {
-        self.times(1)
-    }
-
-    /// Applies to this many requests only.
-    pub fn times(mut self, times: usize) -> Self {
-        self.selector.times = times;
-        self
-    }
-
-    /// Lets this many matches pass first.
-    pub fn skip(mut self, skip: usize) -> Self {
-        self.selector.skip = skip;
-        self
-    }
+    limit_methods!();
 
     /// Sends `reply`; the request is not processed.
     pub fn reply(self, reply: Reply) -> Intercept {

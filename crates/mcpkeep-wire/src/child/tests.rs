@@ -187,8 +187,12 @@ async fn a_command_that_cannot_start_says_why() {
         let error = failure(&launch).await;
         assert_eq!(error.code(), Code::SpawnFailed, "{error}");
         assert!(error.hint().unwrap().contains(advice), "{error:?}");
-        let cause = std::error::Error::source(&error).unwrap();
-        assert!(cause.is::<std::io::Error>());
+        // A variable's name is refused by our own check, so that failure has no cause.
+        let cause = std::error::Error::source(&error);
+        assert_eq!(
+            cause.is_some_and(|cause| cause.is::<std::io::Error>()),
+            advice != "separately"
+        );
         assert!(!format!("{error:?}").contains("hunter2"));
     }
 }

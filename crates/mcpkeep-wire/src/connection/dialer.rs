@@ -202,10 +202,10 @@ impl<'a> Dialer<'a> {
 
     async fn detect_on_pipe(&self, first: Option<Strategy>) -> Result<SessionHandle, OpenError> {
         let session = self.link(Strategy::Handshake, On401::Report).await?;
-        let (failed, fallback) = match first {
+        let (cause, fallback) = match first {
             Some(Strategy::Handshake) => match initialize(&session, On401::Report).await {
                 Ok(negotiated) => return settled(session, negotiated).await,
-                Err(failed) => (failed, Strategy::Stateless),
+                Err(cause) => (cause, Strategy::Stateless),
             },
             _ => {
                 let wait = match first {
@@ -218,15 +218,15 @@ impl<'a> Dialer<'a> {
                         session.stop().await;
                         return self.attempt(Strategy::Stateless, On401::Report).await;
                     }
-                    Err(failed) if session.ended.is_cancelled() => (failed, Strategy::Handshake),
-                    Err(failed) => return Err(failed),
+                    Err(cause) if session.ended.is_cancelled() => (cause, Strategy::Handshake),
+                    Err(cause) => return Err(cause),
                 }
             }
         };
         // Some servers exit on an unknown request, so the fallback gets a new process.
         session.stop().await;
         match self.attempt(fallback, On401::Report).await {
-            Err(_) if fallback == Strategy::Stateless => Err(failed),
+            Err(_) if fallback == Strategy::Stateless => Err(cause),
             outcome => outcome,
         }
     }
@@ -258,9 +258,9 @@ impl<'a> Dialer<'a> {
             },
             initialized = &mut handshake => match initialized {
                 Ok(negotiated) => Ok(Some(negotiated)),
-                Err(failed) => match timeout(second_answer, discovery).await {
+                Err(cause) => match timeout(second_answer, discovery).await {
                     Ok(Ok(negotiated)) => Ok(Some(negotiated)),
-                    _ => Err(failed),
+                    _ => Err(cause),
                 },
             },
         }
@@ -285,10 +285,7 @@ fn most_relevant(failures: Vec<(Strategy, Failure)>) -> Failure {
         (!is_transient, *strategy != Strategy::Handshake)
     };
     let best = failures.into_iter().min_by_key(rank);
-    let mut failure = best.map_or_else(
-        || Failure::new(Code::NotMcp, "no answer"),
-        |failed| failed.1,
-    );
+    let mut failure = best.map_or_else(|| Failure::new(Code::NotMcp, "no answer"), |cause| cause.1);
     if failure.error.code() == Code::NotMcp {
         let hint = "check the URL: an MCP endpoint often ends in `/mcp` or `/sse`";
         failure.error = failure.error.with_hint(hint);

@@ -31,8 +31,8 @@ impl From<Fault> for OpenError {
 }
 
 impl From<OpenError> for Failure {
-    fn from(failed: OpenError) -> Self {
-        match failed {
+    fn from(cause: OpenError) -> Self {
+        match cause {
             OpenError::WrongDialect(failure) => failure,
             OpenError::Stop(fault) => fault.into(),
         }
@@ -177,12 +177,8 @@ fn negotiated(revision: Revision, result: &Object) -> Negotiated {
 
 /// Records what was negotiated, and sends `notifications/initialized` if the revision has it.
 pub(super) async fn settle(session: &Session, negotiated: Negotiated) -> Result<(), Fault> {
-    if session
-        .negotiated
-        .get_or_init(|| negotiated)
-        .revision
-        .is_stateless()
-    {
+    session.negotiated.get_or_init(|| negotiated);
+    if session.is_stateless() {
         return Ok(());
     }
     let done = Notification::new("notifications/initialized", Object::new());

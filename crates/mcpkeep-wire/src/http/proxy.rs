@@ -64,7 +64,9 @@ impl ProxyServer {
             .body(Full::<Bytes>::default())
             .map_err(|cause| Error::new(Code::Unreachable, cause.to_string()))?;
         self.authorize(request.headers_mut());
-        let (mut sender, driver) = http1::handshake(TokioIo::new(stream))
+        let (mut sender, driver) = http1::Builder::new()
+            .title_case_headers(true)
+            .handshake(TokioIo::new(stream))
             .await
             .map_err(broken)?;
         // In TLS and HTTP the client speaks first, so hyper cannot have read any of the tunnel.

@@ -69,12 +69,10 @@ impl Tls {
         let config = loading.await.map_err(|cause| {
             let hint =
                 "install the system's CA certificates, or name a file of them in SSL_CERT_FILE";
-            Error::new(
-                Code::Tls,
-                format!("cannot load the root certificates: {cause}"),
-            )
-            .with_hint(Part::for_operator(hint))
-            .with_source(cause)
+            let message = format!("cannot load the root certificates: {cause}");
+            Error::new(Code::Tls, message)
+                .with_hint(Part::for_operator(hint))
+                .with_source(cause)
         })?;
         Ok(Arc::new(config).into())
     }
@@ -137,10 +135,9 @@ fn remedy(problem: &CertificateError) -> Hint {
                 make one with `-addext basicConstraints=CA:FALSE`, and name it with ";
             hint![remake, roots]
         }
-        _ => hint![
-            "if the server uses a private CA, name its certificate with ",
-            roots
-        ]
-        .or(Part::for_operator("name it in SSL_CERT_FILE")),
+        _ => {
+            let private_ca = "if the server uses a private CA, name its certificate with ";
+            hint![private_ca, roots].or(Part::for_operator("name it in SSL_CERT_FILE"))
+        }
     }
 }

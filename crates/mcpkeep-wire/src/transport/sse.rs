@@ -18,18 +18,22 @@ const MAX_RETRY_DELAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Where and when a broken stream may be resumed.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Cursor {
+    /// The value for `Last-Event-ID`.
     pub last_id: Option<HeaderValue>,
+    /// How long the server asked us to wait before reconnecting.
     pub retry: Option<Duration>,
 }
 
 /// An event that has data.
 #[derive(Debug, PartialEq)]
 pub enum Event {
+    /// A JSON-RPC frame.
     Message(Bytes),
     /// Where an HTTP+SSE server takes messages.
     Endpoint(Bytes),
 }
 
+/// Splits a stream of bytes into events.
 #[derive(Default)]
 pub struct Decoder {
     limit: usize,
@@ -42,6 +46,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
+    /// Starts at `cursor`, and refuses any event of more than `limit` bytes.
     pub fn new(limit: usize, cursor: Cursor) -> Self {
         Self {
             limit,
@@ -50,6 +55,7 @@ impl Decoder {
         }
     }
 
+    /// Where to resume after the last whole event.
     pub fn into_cursor(self) -> Cursor {
         self.cursor
     }

@@ -91,7 +91,7 @@ fn only_a_range_of_link_local_addresses_opens_them() {
     );
 }
 
-fn any_reach() -> impl Strategy<Value = AddressPolicy> {
+fn any_policy() -> impl Strategy<Value = AddressPolicy> {
     let ranges = vec![
         "0.0.0.0/0",
         "10.0.0.0/8",
@@ -108,9 +108,16 @@ fn any_reach() -> impl Strategy<Value = AddressPolicy> {
     ]
 }
 
+#[test]
+fn a_range_is_stored_as_cidr_text() {
+    let policy = AddressPolicy::public_and(&["10.1.0.0/16".parse().unwrap()]);
+    let stored = serde_json::to_value(policy).unwrap();
+    assert_eq!(stored["ranges"][0]["net"], "10.1.0.0/16");
+}
+
 proptest! {
     #[test]
-    fn within_is_the_intersection_and_survives_storage(a in any_reach(), b in any_reach(), c in any_reach()) {
+    fn within_is_the_intersection_and_survives_storage(a in any_policy(), b in any_policy(), c in any_policy()) {
         let all = a.within(&b).within(&c);
         let stored: AddressPolicy = serde_json::from_str(&serde_json::to_string(&all).unwrap()).unwrap();
         prop_assert_eq!(&stored, &all);
