@@ -7,6 +7,7 @@
 mod ambient;
 mod backoff;
 mod code;
+pub mod config;
 mod digest;
 mod error;
 mod exposed;

@@ -99,11 +99,11 @@ impl Context {
 /// A POST to one of the provider's endpoints. It involves secrets, so it follows no redirect.
 pub(crate) fn post(
     endpoint: &Url,
-    reach: &AddressPolicy,
+    address_policy: &AddressPolicy,
     content_type: &'static str,
     body: String,
 ) -> HttpRequest {
-    let mut request = HttpRequest::new(Method::POST, endpoint.clone(), reach.clone());
+    let mut request = HttpRequest::new(Method::POST, endpoint.clone(), address_policy.clone());
     request
         .headers
         .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));

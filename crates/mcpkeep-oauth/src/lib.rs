@@ -28,6 +28,6 @@ pub use provider::Provider;
 pub use register::register;
 pub use scopes::select_scopes;
 pub use token::{
-    Party, TokenError, TokenErrorKind, TokenKind, Tokens, client_credentials, exchange, refresh,
-    revoke,
+    TokenClient, TokenError, TokenErrorKind, TokenKind, Tokens, client_credentials, exchange,
+    refresh, revoke,
 };

@@ -22,7 +22,7 @@ pub struct Provider {
     pub sends_iss: bool,
     /// The addresses that its endpoints may be at.
     #[serde(rename = "reach")]
-    pub reach: AddressPolicy,
+    pub address_policy: AddressPolicy,
 }
 
 impl Provider {

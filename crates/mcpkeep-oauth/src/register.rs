@@ -41,7 +41,7 @@ pub async fn register(
     let body = application(discovered, settings, redirect_uri, client_name).to_string();
     let request = post(
         endpoint,
-        &discovered.provider.reach,
+        &discovered.provider.address_policy,
         "application/json",
         body,
     );

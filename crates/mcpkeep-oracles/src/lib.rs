@@ -35,15 +35,12 @@ mod arguments;
 mod digest;
 #[path = "../../mcpkeep-wire/src/failure.rs"]
 mod failure;
-#[path = "../../mcpkeep/src/files/mod.rs"]
-mod files;
+
 mod hosts;
 #[path = "../../mcpkeep-cli/src/input.rs"]
 mod input;
 #[path = "../../mcpkeep-cli/src/schema.rs"]
 mod schema;
-#[path = "../../mcpkeep/src/server_set.rs"]
-mod server_set;
 
 use mcpkeep_wire::http;
 

@@ -47,7 +47,7 @@ pub enum Target {
         /// Sent with every request. A token takes the place of any `Authorization` here.
         headers: HeaderMap,
         /// The addresses that it may have.
-        reach: AddressPolicy,
+        address_policy: AddressPolicy,
         /// Where bearer tokens come from.
         tokens: Option<Arc<dyn TokenSource>>,
     },
@@ -76,7 +76,7 @@ pub trait TokenSource: Send + Sync + 'static {
 
     /// Whether a token that [`TokenSource::rejected`] gave may have run out on its way to the server.
     /// If not, a 401 for it is final.
-    async fn has_aged(&self, _token: &Secret) -> bool {
+    async fn may_have_expired(&self, _token: &Secret) -> bool {
         false
     }
 }

@@ -86,8 +86,8 @@ pub use crate::agents::watch::Update;
 pub use crate::agents::{Author, ServerSet};
 pub use crate::api::{Agent, Manager, ManagerBuilder, Tenant};
 pub use crate::auth::{
-    Auth, AuthContext, AuthFactory, AuthProvider, CallbackPage, DefaultAuthProvider, OperatorClient,
-    SavedGrant, SignedIn, TokenSupplier,
+    Auth, AuthContext, AuthFactory, AuthProvider, CallbackPage, DefaultAuthProvider,
+    OperatorClient, SavedGrant, SignedIn, TokenSupplier,
 };
 pub use crate::call::ToolResult;
 #[cfg(feature = "catalog")]
@@ -113,8 +113,8 @@ pub mod observe {
 /// Serving an agent as an MCP server, with [`Agent::gateway`] and [`Agent::relay`].
 pub mod protocol {
     pub use mcpkeep_wire::{
-        Capabilities, Frame, LogLevel, Malformed, Message, Notification, Object, Revision, RpcError,
-        ServerInfo, ServerRequest, Step, meta,
+        Capabilities, Frame, LogLevel, Malformed, Message, Notification, Object, Revision,
+        RpcError, ServerInfo, ServerRequest, Step, meta,
     };
 
     pub use crate::agents::model_text::ModelReader;
@@ -143,7 +143,9 @@ pub mod store {
 /// The network, child processes and clock that a manager uses, which tests can replace.
 pub mod system {
     pub use mcpkeep_core::SystemClock;
-    pub use mcpkeep_wire::{Child, Launch, Network, Process, Spawner, SystemNetwork, SystemSpawner};
+    pub use mcpkeep_wire::{
+        Child, Launch, Network, Process, Spawner, SystemNetwork, SystemSpawner,
+    };
 }
 
 /// Making a server's words, or a URL, safe to show.

@@ -4,15 +4,15 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use crate::{Error, Result, text};
 use jsonc_parser::ast::{ObjectProp, Value};
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
-use crate::{Error, Result, text};
 
 use super::{TextFile, error_at, invalid};
 
-const LARGEST_STRICT_BYTES: usize = 16 << 20;
+const MAX_STRICT_BYTES: usize = 16 << 20;
 /// Finding a line takes a pass over the text, so a file gets only so many.
-const MOST_REPEATS: usize = 100;
+const MAX_REPEATS: usize = 100;
 
 /// A document that belongs to another program, and so may have faults in parts that do not matter.
 #[non_exhaustive]
@@ -71,7 +71,7 @@ impl LooseJson {
                     let value = self.convert(&member.value, source, path)?;
                     if members.insert(name.to_owned(), value).is_some() {
                         let error = repeated(source, member);
-                        if self.repeats.len() == MOST_REPEATS {
+                        if self.repeats.len() == MAX_REPEATS {
                             return Err(error);
                         }
                         let path = path.iter().map(|key| (*key).to_owned()).collect();
@@ -87,7 +87,7 @@ impl LooseJson {
 
 /// Reads a file of up to 16 MiB as [`plain_json`] does. An error names the path.
 pub fn read_json_file(path: &Path) -> Result<String> {
-    let file = TextFile::read_at_most(path, LARGEST_STRICT_BYTES)?;
+    let file = TextFile::read_at_most(path, MAX_STRICT_BYTES)?;
     plain_json(file.text()).map_err(|error| error.context(path.display()))
 }
 
@@ -180,14 +180,22 @@ mod tests {
     #[test]
     fn a_file_reads_the_same_in_each_encoding() {
         let plain = r#"{"a":"é😀"}"#;
-        for text in [plain.to_owned(), format!("\u{feff}{plain}")] {
-            let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
-            let utf8 = text.clone().into_bytes();
-            for bytes in [utf8, utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
-                let file = TextFile::decode(&bytes).unwrap();
-                assert_eq!(file.encode(file.text()), bytes);
-                assert_eq!(read_back(bytes).unwrap(), plain);
-            }
+        let marked = format!("\u{feff}{plain}");
+        let utf16 = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
+        let (little, big) = (utf16(u16::to_le_bytes), utf16(u16::to_be_bytes));
+        for bytes in [plain.into(), marked.clone().into_bytes(), little, big] {
+            let file = TextFile::decode(&bytes).unwrap();
+            assert_eq!(file.encode(file.text()), bytes);
+            assert_eq!(read_back(bytes).unwrap(), plain);
+        }
+    }
+
+    #[test]
+    fn utf16_without_a_byte_order_mark_is_refused_by_name() {
+        for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let file: Vec<u8> = r#"{"a":"é"}"#.encode_utf16().flat_map(bytes).collect();
+            let error = read_back(file).unwrap_err();
+            assert!(error.message().contains("UTF-8"), "{error}");
         }
     }
 

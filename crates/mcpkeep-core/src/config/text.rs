@@ -29,9 +29,12 @@ impl TextFile {
 
     pub(super) fn read_at_most(path: &Path, max_bytes: usize) -> Result<Self> {
         let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(max_bytes as u64 + 1).read_to_end(&mut bytes));
+        let read = File::open(path)
+            .and_then(|file| file.take(max_bytes as u64 + 1).read_to_end(&mut bytes));
         let file = match read {
-            Err(why) => Err(invalid(format!("cannot read it: {why}"), "check the path").with_source(why)),
+            Err(why) => {
+                Err(invalid(format!("cannot read it: {why}"), "check the path").with_source(why))
+            }
             Ok(size) if size > max_bytes => Err(invalid(
                 format!("it is larger than {} MiB", max_bytes >> 20),
                 "check that this is the right file",
@@ -44,7 +47,9 @@ impl TextFile {
     /// Fails for bytes that are not text, which includes any NUL.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let (text, _, is_malformed) = UTF_8.decode(bytes);
-        if let Some(at) = text.find(|c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER) {
+        if let Some(at) =
+            text.find(|c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER)
+        {
             let why = "the text is not UTF-8, or UTF-16 with a byte order mark";
             return Err(error_at(&text, at, why).with_hint("save the file as UTF-8"));
         }
@@ -64,8 +69,12 @@ impl TextFile {
         let marked = format!("\u{feff}{text}");
         match self.marked_as {
             None => text.into(),
-            Some(it) if it == UTF_16LE => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            Some(it) if it == UTF_16BE => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            Some(it) if it == UTF_16LE => {
+                marked.encode_utf16().flat_map(u16::to_le_bytes).collect()
+            }
+            Some(it) if it == UTF_16BE => {
+                marked.encode_utf16().flat_map(u16::to_be_bytes).collect()
+            }
             Some(_) => marked.into(),
         }
     }

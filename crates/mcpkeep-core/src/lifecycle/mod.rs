@@ -71,11 +71,11 @@ pub enum Event {
     /// This process needs the server.
     Demanded(Demand),
     /// This process has not used the server for a while.
-    Rested,
+    WentIdle,
     /// The attempt completed a handshake and a listing, in this protocol revision.
     Connected(Run, &'static str),
     /// The attempt, or the connection that came of it, failed.
-    Broke(Run, Error),
+    Failed(Run, Error),
     /// [`Lifecycle::deadline`] may have passed.
     Tick,
     /// The wall clock jumped, as after sleep.
@@ -154,7 +154,7 @@ impl Lifecycle {
         match (event, &self.phase) {
             (Event::Observed(facts), _) => self.observe(facts, now),
             (Event::Demanded(demand), _) => self.demand(demand, now),
-            (Event::Rested, _) => self.go_idle(now),
+            (Event::WentIdle, _) => self.go_idle(now),
             (Event::Connected(run, protocol_version), &Phase::Connecting(attempt))
                 if run == self.run =>
             {
@@ -165,7 +165,7 @@ impl Lifecycle {
                 self.enter(Phase::Ready(protocol_version), now);
                 attempt.old_headers.then_some(Effect::Update)
             }
-            (Event::Broke(run, error), _) if self.is_current(run) => self.fail(error, now, jitter),
+            (Event::Failed(run, error), _) if self.is_current(run) => self.fail(error, now, jitter),
             (Event::Tick, Phase::Retrying { at, .. }) if *at <= now => self.connect(now),
             (Event::ClockJumped, Phase::Retrying { .. }) => self.connect(now),
             (Event::ClockJumped, Phase::Ready(_)) => Some(Effect::Check),

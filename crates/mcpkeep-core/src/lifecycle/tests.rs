@@ -65,7 +65,7 @@ impl Driver {
     }
 
     fn fail(&mut self, code: Code) -> Option<Effect> {
-        self.step(Event::Broke(self.run, Error::new(code, "it broke")))
+        self.step(Event::Failed(self.run, Error::new(code, "it broke")))
     }
 
     /// Lets the backoff pass, and says how long it was.
@@ -245,7 +245,7 @@ fn retry_after_is_honoured_unless_somebody_is_waiting() {
     let mut driver = Driver::connecting();
     let busy =
         Error::new(Code::RateLimited, "busy").with_retry_after(Some(Duration::from_secs(90)));
-    driver.step(Event::Broke(driver.run, busy));
+    driver.step(Event::Failed(driver.run, busy));
     assert_eq!(
         driver.machine.deadline(),
         Some(after(driver.now, Duration::from_secs(90)))
@@ -294,7 +294,7 @@ proptest! {
                 10 => driver.fail(Code::Timeout),
                 11 => driver.fail(Code::SignInRequired),
                 12 => driver.fail(Code::Forbidden),
-                13 => driver.step(Event::Rested),
+                13 => driver.step(Event::WentIdle),
                 _ => driver.succeed(),
             };
             let (state, _) = driver.machine.state(SignInProgress::None);

@@ -33,7 +33,7 @@ pub(super) async fn find(
         .flat_map(|found| {
             found.issuers.iter().map(|issuer| Candidate {
                 issuer,
-                reach: &found.reach,
+                address_policy: &found.address_policy,
                 named: true,
             })
         })
@@ -48,7 +48,7 @@ pub(super) async fn find(
             pinned.filter(|pinned| parse_http_url(pinned).is_ok() && !same_issuer(pinned, &origin));
         let unnamed = |issuer| Candidate {
             issuer,
-            reach: target.reach,
+            address_policy: target.address_policy,
             named: false,
         };
         candidates.extend([origin.as_str()].into_iter().chain(elsewhere).map(unnamed));
@@ -70,14 +70,20 @@ pub(super) async fn find(
     {
         return Err(nothing_found(&search.summary()));
     }
-    let reach = search.referral_policy(target.url, target.reach).await?;
-    Ok(metadata::guess(target.url, reach, search.summary()))
+    let address_policy = search
+        .referral_policy(target.url, target.address_policy)
+        .await?;
+    Ok(metadata::guess(
+        target.url,
+        address_policy,
+        search.summary(),
+    ))
 }
 
 /// An issuer whose metadata may exist.
 struct Candidate<'a> {
     issuer: &'a str,
-    reach: &'a AddressPolicy,
+    address_policy: &'a AddressPolicy,
     /// Whether the resource metadata named it.
     named: bool,
 }
@@ -88,7 +94,7 @@ impl Candidate<'_> {
         let expected = pinned.unwrap_or(self.issuer);
         let mut mismatch = None;
         for url in locations(&supplied_url("the issuer", self.issuer)?) {
-            let Some(found) = search.get(url, self.reach, KEY_FIELDS).await? else {
+            let Some(found) = search.get(url, self.address_policy, KEY_FIELDS).await? else {
                 continue;
             };
             // Some hosts answer every path with the metadata of their root, so a later place may
@@ -111,7 +117,7 @@ impl Candidate<'_> {
 /// on that URL's own origin.
 async fn configured(search: &mut Search<'_>, url: Url) -> Result<(Provider, Metadata)> {
     let target = search.target;
-    let Some(found) = search.get(url, target.reach, KEY_FIELDS).await? else {
+    let Some(found) = search.get(url, target.address_policy, KEY_FIELDS).await? else {
         return Err(nothing_found(&search.summary()));
     };
     let origin = found.url.origin();

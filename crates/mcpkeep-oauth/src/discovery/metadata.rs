@@ -46,7 +46,11 @@ impl Metadata {
 }
 
 /// The default endpoints of revision 2025-03-26.
-pub(super) fn guess(server: &Url, reach: AddressPolicy, summary: String) -> (Provider, Metadata) {
+pub(super) fn guess(
+    server: &Url,
+    address_policy: AddressPolicy,
+    summary: String,
+) -> (Provider, Metadata) {
     let provider = Provider {
         issuer: server.origin().ascii_serialization(),
         named_as: None,
@@ -54,7 +58,7 @@ pub(super) fn guess(server: &Url, reach: AddressPolicy, summary: String) -> (Pro
         token_endpoint: at_origin(server, "/token"),
         revocation_endpoint: None,
         sends_iss: false,
-        reach,
+        address_policy,
     };
     let metadata = Metadata {
         registration_endpoint: Some(at_origin(server, "/register")),
@@ -98,7 +102,7 @@ pub(super) async fn validate(search: &Search<'_>, found: Found) -> Result<(Provi
         token_endpoint,
         revocation_endpoint,
         sends_iss: document.flag("authorization_response_iss_parameter_supported"),
-        reach: found.reach,
+        address_policy: found.address_policy,
     };
     Ok((provider, metadata))
 }
@@ -110,7 +114,7 @@ async fn endpoint(search: &Search<'_>, found: &Found, field: &str) -> Result<Opt
     let what = format!("the provider's `{field}`");
     let url = supplied_url(&what, value)?;
     require_secure(&what, &url)?;
-    let checked = search.cx.http.check(&url, &found.reach).await;
+    let checked = search.cx.http.check(&url, &found.address_policy).await;
     checked.map_err(|error| error.context(what))?;
     Ok(Some(url))
 }

@@ -29,7 +29,7 @@ pub struct Target<'a> {
     /// request.
     pub headers: &'a HeaderMap,
     /// The addresses that its spec allows.
-    pub reach: &'a AddressPolicy,
+    pub address_policy: &'a AddressPolicy,
     /// Its OAuth options.
     pub settings: &'a OAuthSettings,
 }
@@ -37,7 +37,7 @@ pub struct Target<'a> {
 impl Target<'_> {
     /// A GET for `url`, which must be on the server's own origin, with the server's headers.
     pub fn request(&self, url: Url) -> HttpRequest {
-        let mut request = HttpRequest::new(Method::GET, url, self.reach.clone());
+        let mut request = HttpRequest::new(Method::GET, url, self.address_policy.clone());
         request.headers = self.headers.clone();
         request.has_credentials =
             !self.headers.is_empty() || sensitive::url_has_credential(self.url.as_str());

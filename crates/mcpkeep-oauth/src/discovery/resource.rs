@@ -17,7 +17,7 @@ pub(super) struct ResourceMetadata {
     pub issuers: Vec<String>,
     pub scopes: Vec<String>,
     /// The addresses that the issuers may have.
-    pub reach: AddressPolicy,
+    pub address_policy: AddressPolicy,
 }
 
 pub(super) async fn find(
@@ -25,10 +25,12 @@ pub(super) async fn find(
     challenge: Option<&Challenge>,
 ) -> Result<Option<ResourceMetadata>> {
     let target = search.target;
-    let reach = search.referral_policy(target.url, target.reach).await?;
+    let address_policy = search
+        .referral_policy(target.url, target.address_policy)
+        .await?;
     for url in candidates(target.url, challenge)? {
         if let Some(found) = search
-            .get(url, &reach, &["resource", "authorization_servers"])
+            .get(url, &address_policy, &["resource", "authorization_servers"])
             .await?
         {
             return read(found, &target)
@@ -96,7 +98,7 @@ fn read(found: Found, target: &Target<'_>) -> Result<ResourceMetadata> {
         resource,
         issuers: list("authorization_servers"),
         scopes: scopes::split(list("scopes_supported")),
-        reach: found.reach,
+        address_policy: found.address_policy,
     })
 }
 

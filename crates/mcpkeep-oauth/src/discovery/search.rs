@@ -28,7 +28,7 @@ pub(super) struct Search<'a> {
 pub(super) struct Found {
     pub url: Url,
     pub document: Document,
-    pub reach: AddressPolicy,
+    pub address_policy: AddressPolicy,
 }
 
 impl<'a> Search<'a> {
@@ -47,7 +47,7 @@ impl<'a> Search<'a> {
         supplier: &Url,
         allowed: &AddressPolicy,
     ) -> Result<AddressPolicy> {
-        let policy = self.cx.http.reach_of(supplier, allowed).await;
+        let policy = self.cx.http.referral_policy(supplier, allowed).await;
         policy.map_err(outage_if_transient)
     }
 
@@ -55,18 +55,22 @@ impl<'a> Search<'a> {
     pub async fn get(
         &mut self,
         url: Url,
-        reach: &AddressPolicy,
+        address_policy: &AddressPolicy,
         key_fields: &[&str],
     ) -> Result<Option<Found>> {
         // MCP requests go to the server's own origin anyway, so it is as safe as the spec is.
         let own = url.origin() == self.target.url.origin();
-        let reach = if own { self.target.reach } else { reach };
+        let address_policy = if own {
+            self.target.address_policy
+        } else {
+            address_policy
+        };
         let mut request = if own {
             self.target.request(url.clone())
         } else {
             require_secure("the metadata URL", &url)
                 .inspect_err(|error| self.note(&url, error.message(), false))?;
-            HttpRequest::new(Method::GET, url.clone(), reach.clone())
+            HttpRequest::new(Method::GET, url.clone(), address_policy.clone())
         };
         request.headers.insert(
             "mcp-protocol-version",
@@ -98,11 +102,11 @@ impl<'a> Search<'a> {
             return Ok(None);
         };
         self.note(&url, &outcome, true);
-        let reach = self.referral_policy(&url, reach).await?;
+        let address_policy = self.referral_policy(&url, address_policy).await?;
         Ok(Some(Found {
             url,
             document,
-            reach,
+            address_policy,
         }))
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mcpkeep_core::Secret;
 
 use super::form::Form;
-use super::{Party, Purpose, TokenError, Tokens};
+use super::{Purpose, TokenClient, TokenError, Tokens};
 use crate::Context;
 
 /// Exchanges the code of a verified callback for tokens. The verifier and redirect URI must be
@@ -13,13 +13,13 @@ use crate::Context;
 /// can stop the request, as for [`refresh`](crate::refresh()).
 pub async fn exchange(
     cx: &Context,
-    party: Party<'_>,
+    token_client: TokenClient<'_>,
     code: &Secret,
     verifier: &Secret,
     redirect_uri: &str,
     only_if: Arc<dyn Fn() -> bool + Send + Sync>,
 ) -> Result<Tokens, TokenError> {
-    let mut form = Form::new(party, Purpose::Exchange);
+    let mut form = Form::new(token_client, Purpose::Exchange);
     form.set_secret("code", code);
     form.set_secret("code_verifier", verifier);
     form.set("redirect_uri", redirect_uri);

@@ -10,7 +10,7 @@ use mcpkeep_core::{Code, Error, Result, Secret, TokenAuthMethod, hint};
 use url::{Url, form_urlencoded};
 
 use super::rejection::{self, TokenError, TokenErrorKind};
-use super::{Party, Purpose, Tokens};
+use super::{Purpose, TokenClient, Tokens};
 use crate::Context;
 use crate::context::{Reply, post};
 use crate::document::Document;
@@ -19,7 +19,7 @@ use crate::hints::{CLIENT_SECRET, PRIVATE_KEY, TOKEN_AUTH_METHOD};
 const JWT_BEARER: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
 pub(super) struct Form<'a> {
-    party: Party<'a>,
+    token_client: TokenClient<'a>,
     purpose: Purpose,
     fields: Vec<(&'a str, Secret)>,
     /// The secrets that were sent, to redact from an error reply.
@@ -28,9 +28,9 @@ pub(super) struct Form<'a> {
 }
 
 impl<'a> Form<'a> {
-    pub fn new(party: Party<'a>, purpose: Purpose) -> Self {
+    pub fn new(token_client: TokenClient<'a>, purpose: Purpose) -> Self {
         Self {
-            party,
+            token_client,
             purpose,
             fields: Vec::new(),
             secrets: Vec::new(),
@@ -52,10 +52,10 @@ impl<'a> Form<'a> {
     /// Sends the form to the token endpoint.
     pub async fn redeem(mut self, cx: &Context, grant_type: &str) -> Result<Tokens, TokenError> {
         self.set("grant_type", grant_type);
-        if let Some(resource) = self.party.resource {
+        if let Some(resource) = self.token_client.resource {
             self.set("resource", resource);
         }
-        let endpoint = &self.party.provider.token_endpoint;
+        let endpoint = &self.token_client.provider.token_endpoint;
         let document = self.submit(cx, endpoint).await?;
         Tokens::read(&document, cx.clock.now())
             .ok_or_else(|| rejection::unclear(endpoint, "with no usable access token"))
@@ -75,7 +75,7 @@ impl<'a> Form<'a> {
             .finish();
         let mut request = post(
             endpoint,
-            &self.party.provider.reach,
+            &self.token_client.provider.address_policy,
             "application/x-www-form-urlencoded",
             body,
         );
@@ -94,7 +94,7 @@ impl<'a> Form<'a> {
                 &document,
                 status,
                 &secrets,
-                self.party.client,
+                self.token_client.client,
                 self.purpose,
             ));
         }
@@ -112,7 +112,7 @@ impl<'a> Form<'a> {
 
     /// Adds client authentication, and returns the `Authorization` header if it needs one.
     fn prove(&mut self, cx: &Context) -> Result<Option<HeaderValue>> {
-        let (client, provider) = (self.party.client, self.party.provider);
+        let (client, provider) = (self.token_client.client, self.token_client.provider);
         match (client.method, &client.secret, &client.private_key) {
             (TokenAuthMethod::None, ..) => {}
             (TokenAuthMethod::ClientSecretBasic, Some(secret), _) => {
@@ -140,7 +140,7 @@ impl<'a> Form<'a> {
     fn basic(&mut self, secret: &Secret) -> Result<HeaderValue> {
         let pair = BASE64_STANDARD.encode(format!(
             "{}:{}",
-            encode(&self.party.client.id),
+            encode(&self.token_client.client.id),
             encode(secret.expose())
         ));
         self.hide(secret.expose());

@@ -1,7 +1,7 @@
 //! Token requests, one in each file: [`exchange`], [`refresh`], [`client_credentials`] and
 //! [`revoke`].
 //!
-//! Each takes a [`Party`], and may fail with a [`TokenError`].
+//! Each takes a [`TokenClient`], and may fail with a [`TokenError`].
 
 mod client_credentials;
 mod exchange;
@@ -22,7 +22,7 @@ use crate::{Client, Provider};
 
 /// The client, provider and resource of a token request.
 #[derive(Debug, Clone, Copy)]
-pub struct Party<'a> {
+pub struct TokenClient<'a> {
     /// The provider that gets the request.
     pub provider: &'a Provider,
     /// The client that sends it.

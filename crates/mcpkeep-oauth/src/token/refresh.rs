@@ -5,7 +5,7 @@ use std::sync::Arc;
 use mcpkeep_core::Secret;
 
 use super::form::Form;
-use super::{Party, Purpose, TokenError, Tokens};
+use super::{Purpose, TokenClient, TokenError, Tokens};
 use crate::Context;
 
 /// Spends a refresh token. If the provider issues no new one, the result holds the old.
@@ -14,11 +14,11 @@ use crate::Context;
 /// `false`, nothing is sent. Dropping the future after that point may lose a rotating grant.
 pub async fn refresh(
     cx: &Context,
-    party: Party<'_>,
+    token_client: TokenClient<'_>,
     refresh_token: &Secret,
     only_if: Arc<dyn Fn() -> bool + Send + Sync>,
 ) -> Result<Tokens, TokenError> {
-    let mut form = Form::new(party, Purpose::Refresh);
+    let mut form = Form::new(token_client, Purpose::Refresh);
     form.set_secret("refresh_token", refresh_token);
     form.only_if = Some(only_if);
     let mut tokens = form.redeem(cx, "refresh_token").await?;

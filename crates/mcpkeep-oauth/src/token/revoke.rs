@@ -3,7 +3,7 @@
 use mcpkeep_core::Secret;
 
 use super::form::Form;
-use super::{Party, Purpose, TokenError, TokenErrorKind};
+use super::{Purpose, TokenClient, TokenError, TokenErrorKind};
 use crate::Context;
 
 /// Which of a grant's tokens this is.
@@ -19,14 +19,14 @@ pub enum TokenKind {
 /// token is dead already.
 pub async fn revoke(
     cx: &Context,
-    party: Party<'_>,
+    token_client: TokenClient<'_>,
     token: &Secret,
     kind: TokenKind,
 ) -> Result<(), TokenError> {
-    let Some(endpoint) = &party.provider.revocation_endpoint else {
+    let Some(endpoint) = &token_client.provider.revocation_endpoint else {
         return Ok(());
     };
-    let mut form = Form::new(party, Purpose::Revoke);
+    let mut form = Form::new(token_client, Purpose::Revoke);
     form.set_secret("token", token);
     let hint = match kind {
         TokenKind::Access => "access_token",

@@ -12,7 +12,7 @@ fn code_of(pasted: &str, sends_iss: bool) -> Result<String> {
         token_endpoint: "https://as.test/token".parse().unwrap(),
         revocation_endpoint: None,
         sends_iss,
-        reach: AddressPolicy::public(),
+        address_policy: AddressPolicy::public(),
     };
     let callback = Callback::parse(pasted)?;
     assert_eq!(callback.state(), "s-1");

@@ -1,6 +1,6 @@
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use mcpkeep_core::{Code, Result, TokenAuthMethod};
-use mcpkeep_oauth::{Party, Tokens, client_credentials, known_client};
+use mcpkeep_oauth::{TokenClient, Tokens, client_credentials, known_client};
 use mcpkeep_testkit::{Client, Request};
 use rcgen::{KeyPair, SignatureAlgorithm};
 use serde_json::{Value, json};
@@ -13,12 +13,18 @@ const SECRET: &str = "p:+ %é&=secret";
 async fn act_for_itself(fixture: &Fixture) -> Result<Tokens> {
     let found = fixture.discover().await?;
     let client = known_client(&found, &fixture.settings)?.unwrap();
-    let party = Party {
+    let token_client = TokenClient {
         provider: &found.provider,
         client: &client,
         resource: found.resource.as_deref(),
     };
-    Ok(client_credentials(&fixture.cx, party, &["read".to_owned()], &fixture.settings).await?)
+    Ok(client_credentials(
+        &fixture.cx,
+        token_client,
+        &["read".to_owned()],
+        &fixture.settings,
+    )
+    .await?)
 }
 
 async fn with_key(pem: &str, algorithm: Option<&str>) -> Fixture {

@@ -6,8 +6,8 @@ use http::{HeaderMap, Method};
 use mcpkeep_core::hint::{Action, Part};
 use mcpkeep_core::{Code, Error, OAuthSettings, Result};
 use mcpkeep_oauth::{
-    self as oauth, Answer, Authorization, Callback, Client, Context, Discovered, Party, Target,
-    TokenError, Tokens, Tried,
+    self as oauth, Answer, Authorization, Callback, Client, Context, Discovered, Target,
+    TokenClient, TokenError, Tokens, Tried,
 };
 use mcpkeep_testkit::{
     IssuerBuilder, MemoryNetwork, Reply, SeededRandom, ServerBuilder, Site, TestClock, TestIssuer,
@@ -26,7 +26,7 @@ pub struct Fixture {
     pub issuer: TestIssuer,
     pub url: Url,
     pub headers: HeaderMap,
-    pub reach: AddressPolicy,
+    pub address_policy: AddressPolicy,
     pub settings: OAuthSettings,
 }
 
@@ -76,7 +76,7 @@ impl Fixture {
             issuer: server.issuer(),
             server,
             headers: HeaderMap::new(),
-            reach: AddressPolicy::any().allow_http(true),
+            address_policy: AddressPolicy::any().allow_http(true),
             settings: OAuthSettings::default(),
         }
     }
@@ -95,7 +95,7 @@ impl Fixture {
         Target {
             url: &self.url,
             headers: &self.headers,
-            reach: &self.reach,
+            address_policy: &self.address_policy,
             settings: &self.settings,
         }
     }
@@ -144,7 +144,7 @@ impl Fixture {
         };
         let tokens = oauth::exchange(
             &self.cx,
-            attempt.party(),
+            attempt.token_client(),
             &code,
             &attempt.link.verifier,
             REDIRECT,
@@ -163,7 +163,7 @@ impl Fixture {
         self.issuer.intercept_path("/token").once().reply(reply);
         oauth::refresh(
             &self.cx,
-            attempt.party(),
+            attempt.token_client(),
             &"old/refresh token".into(),
             Arc::new(|| true),
         )
@@ -180,8 +180,8 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    pub fn party(&self) -> Party<'_> {
-        Party {
+    pub fn token_client(&self) -> TokenClient<'_> {
+        TokenClient {
             provider: &self.found.provider,
             client: &self.client,
             resource: self.found.resource.as_deref(),
@@ -199,7 +199,7 @@ impl Attempt {
     pub async fn refresh(&self, tokens: &Tokens) -> Result<Tokens, TokenError> {
         oauth::refresh(
             &self.cx,
-            self.party(),
+            self.token_client(),
             tokens.refresh.as_ref().unwrap(),
             Arc::new(|| true),
         )

@@ -95,9 +95,14 @@ async fn a_fault_says_whether_the_refresh_token_may_have_been_spent() {
     let mut attempt = fixture.begin().await.unwrap();
     let outcome = async |attempt: &crate::fixture::Attempt| {
         fixture.cx.http.forget_connections();
-        let failure = refresh(&fixture.cx, attempt.party(), &"r".into(), Arc::new(|| true))
-            .await
-            .unwrap_err();
+        let failure = refresh(
+            &fixture.cx,
+            attempt.token_client(),
+            &"r".into(),
+            Arc::new(|| true),
+        )
+        .await
+        .unwrap_err();
         assert_eq!(failure.kind, Transient);
         (failure.error.code(), failure.sent)
     };
@@ -112,7 +117,7 @@ async fn a_fault_says_whether_the_refresh_token_may_have_been_spent() {
     assert_eq!(outcome(&attempt).await, (Code::IssuerUnavailable, true));
     network.hold(network.mount(&fixture.server));
     assert_eq!(outcome(&attempt).await, (Code::IssuerUnavailable, false));
-    attempt.found.provider.reach = AddressPolicy::public();
+    attempt.found.provider.address_policy = AddressPolicy::public();
     assert_eq!(outcome(&attempt).await, (Code::AddressBlocked, false));
 }
 

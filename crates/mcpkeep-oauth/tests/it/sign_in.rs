@@ -76,7 +76,7 @@ async fn a_code_that_the_issuer_does_not_know_fails_the_sign_in() {
     let attempt = fixture.begin().await.unwrap();
     let failure = exchange(
         &fixture.cx,
-        attempt.party(),
+        attempt.token_client(),
         &"forged".into(),
         &attempt.link.verifier,
         REDIRECT,

@@ -100,7 +100,7 @@ async fn a_refresh_that_is_cancelled_spends_nothing() {
     let (attempt, tokens) = fixture.sign_in().await.unwrap();
     let failure = refresh(
         &fixture.cx,
-        attempt.party(),
+        attempt.token_client(),
         tokens.refresh.as_ref().unwrap(),
         Arc::new(|| false),
     )
@@ -120,7 +120,7 @@ async fn revoking_ends_the_token_that_is_named() {
     let (attempt, tokens) = fixture.sign_in().await.unwrap();
     revoke(
         &fixture.cx,
-        attempt.party(),
+        attempt.token_client(),
         &tokens.access,
         TokenKind::Access,
     )
@@ -129,7 +129,7 @@ async fn revoking_ends_the_token_that_is_named() {
     assert!(!fixture.issuer.accepts(tokens.access.expose()) && fixture.issuer.grants()[0].alive);
     revoke(
         &fixture.cx,
-        attempt.party(),
+        attempt.token_client(),
         tokens.refresh.as_ref().unwrap(),
         TokenKind::Refresh,
     )
@@ -159,12 +159,23 @@ async fn revoking_succeeds_when_there_is_nothing_left_to_do() {
     ];
     for (reply, expected) in table {
         fixture.issuer.intercept_path("/revoke").once().reply(reply);
-        let outcome = revoke(&fixture.cx, attempt.party(), &"t".into(), TokenKind::Access).await;
+        let outcome = revoke(
+            &fixture.cx,
+            attempt.token_client(),
+            &"t".into(),
+            TokenKind::Access,
+        )
+        .await;
         assert_eq!(outcome.map_err(|failure| failure.kind), expected);
     }
     fixture.issuer.stop().await;
     attempt.found.provider.revocation_endpoint = None;
-    revoke(&fixture.cx, attempt.party(), &"t".into(), TokenKind::Access)
-        .await
-        .unwrap();
+    revoke(
+        &fixture.cx,
+        attempt.token_client(),
+        &"t".into(),
+        TokenKind::Access,
+    )
+    .await
+    .unwrap();
 }

@@ -40,7 +40,7 @@ fn rules(mut input: Fields<'_>) -> Option<()> {
     let target = Target {
         url: &url,
         headers: &HeaderMap::new(),
-        reach: &AddressPolicy::any(),
+        address_policy: &AddressPolicy::any(),
         settings: &OAuthSettings::default(),
     };
     let mut tried = Vec::new();

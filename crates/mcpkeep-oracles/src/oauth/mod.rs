@@ -30,6 +30,6 @@ fn provider() -> Provider {
         token_endpoint: format!("{ORIGIN}/token").parse().unwrap(),
         revocation_endpoint: None,
         sends_iss: true,
-        reach: AddressPolicy::any(),
+        address_policy: AddressPolicy::any(),
     }
 }

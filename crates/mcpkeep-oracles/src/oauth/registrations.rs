@@ -43,7 +43,7 @@ fn rules(mut input: Fields<'_>) -> Option<()> {
     let target = Target {
         url: &format!("{ORIGIN}/mcp").parse().unwrap(),
         headers: &HeaderMap::new(),
-        reach: &AddressPolicy::any(),
+        address_policy: &AddressPolicy::any(),
         settings: &OAuthSettings::default(),
     };
     let found = block_on(discover(&cx, &target, None, &mut Vec::new())).unwrap();

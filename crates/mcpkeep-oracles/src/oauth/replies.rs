@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use http::HeaderValue;
 use mcpkeep::{Timestamp, TokenAuthMethod};
-use mcpkeep_oauth::{Client, ClientOrigin, Party, TokenError, TokenErrorKind, Tokens, refresh};
+use mcpkeep_oauth::{
+    Client, ClientOrigin, TokenClient, TokenError, TokenErrorKind, Tokens, refresh,
+};
 use url::form_urlencoded::Serializer;
 
 use super::provider;
@@ -53,13 +55,18 @@ fn refresh_with(reply: Vec<u8>) -> Result<Tokens, TokenError> {
         secret_expires_at: None,
         origin: ClientOrigin::Registered,
     };
-    let party = Party {
+    let token_client = TokenClient {
         provider: &provider(),
         client: &client,
         resource: None,
     };
     let cx = answering(vec![("", reply)]);
-    block_on(refresh(&cx, party, &CANARY.into(), Arc::new(|| true)))
+    block_on(refresh(
+        &cx,
+        token_client,
+        &CANARY.into(),
+        Arc::new(|| true),
+    ))
 }
 
 fn token_replies(mut input: Fields<'_>) -> Option<()> {

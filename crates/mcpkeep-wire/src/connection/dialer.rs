@@ -37,10 +37,10 @@ impl Address {
                 url,
                 transport,
                 headers,
-                reach,
+                address_policy,
                 tokens,
             } => {
-                let endpoint = Endpoint::new(wire, url, reach, headers, tokens);
+                let endpoint = Endpoint::new(wire, url, address_policy, headers, tokens);
                 Self::Url(Arc::new(endpoint), transport)
             }
         }

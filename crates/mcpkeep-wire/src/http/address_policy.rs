@@ -117,14 +117,14 @@ pub(super) enum Peer {
 
 impl Peer {
     /// The zone of the first of the peer's addresses that the policy blocks, if any.
-    pub fn blocked_zone(&self, reach: &AddressPolicy) -> Option<Zone> {
+    pub fn blocked_zone(&self, address_policy: &AddressPolicy) -> Option<Zone> {
         match self {
             Self::Among(all) => all
                 .iter()
                 .copied()
-                .find(|&a| !reach.allows(a))
+                .find(|&a| !address_policy.allows(a))
                 .map(Zone::of),
-            Self::Guessed(zone) => (!reach.zones.has(*zone)).then_some(*zone),
+            Self::Guessed(zone) => (!address_policy.zones.has(*zone)).then_some(*zone),
         }
     }
 
@@ -137,8 +137,8 @@ impl Peer {
 
     /// Fails if the policy blocks the peer. The error omits the address, which would reveal the
     /// private network to the caller.
-    pub fn check(&self, url: &Url, reach: &AddressPolicy) -> Result<()> {
-        let Some(zone) = self.blocked_zone(reach) else {
+    pub fn check(&self, url: &Url, address_policy: &AddressPolicy) -> Result<()> {
+        let Some(zone) = self.blocked_zone(address_policy) else {
             return Ok(());
         };
         let message = format!(

@@ -71,7 +71,11 @@ impl HttpClient {
 
     /// The policy for URLs that the server at `url` supplies: nothing more private than its own
     /// address, and nothing outside `allowed`.
-    pub async fn reach_of(&self, url: &Url, allowed: &AddressPolicy) -> Result<AddressPolicy> {
+    pub async fn referral_policy(
+        &self,
+        url: &Url,
+        allowed: &AddressPolicy,
+    ) -> Result<AddressPolicy> {
         Ok(self
             .connector
             .referral_policy_of(url)
@@ -83,8 +87,8 @@ impl HttpClient {
     ///
     /// The browser picks an address for itself, so all must pass. A name that we cannot resolve is
     /// judged as it is behind a proxy.
-    pub async fn check(&self, url: &Url, reach: &AddressPolicy) -> Result<()> {
-        self.connector.locate(url).await?.check(url, reach)
+    pub async fn check(&self, url: &Url, address_policy: &AddressPolicy) -> Result<()> {
+        self.connector.locate(url).await?.check(url, address_policy)
     }
 
     /// Checks a request's address without sending it. Returns the proxy that it would go through.

@@ -80,7 +80,7 @@ impl Connection {
     pub fn may_carry(&self, request: &HttpRequest) -> bool {
         let is_unchecked = self.forwarder.is_some() && needs_checked_address(request);
         let is_exposed = self.is_public && request.must_stay_private();
-        self.peer.blocked_zone(&request.reach).is_none() && !is_unchecked && !is_exposed
+        self.peer.blocked_zone(&request.address_policy).is_none() && !is_unchecked && !is_exposed
     }
 
     /// Does whatever I/O is possible now. An error reaches the response or body that it affects.

@@ -22,7 +22,7 @@ pub struct HttpRequest {
     /// The body, which may be empty.
     pub body: Bytes,
     /// The addresses that it may go to.
-    pub reach: AddressPolicy,
+    pub address_policy: AddressPolicy,
     /// Whether its headers or URL hold a credential. Over plain HTTP it then goes to a public
     /// address only if its policy allows that.
     pub has_credentials: bool,
@@ -35,13 +35,13 @@ pub struct HttpRequest {
 
 impl HttpRequest {
     /// A request with no headers or body, which follows redirects.
-    pub fn new(method: Method, url: Url, reach: AddressPolicy) -> Self {
+    pub fn new(method: Method, url: Url, address_policy: AddressPolicy) -> Self {
         Self {
             method,
             url,
             headers: HeaderMap::new(),
             body: Bytes::new(),
-            reach,
+            address_policy,
             has_credentials: false,
             follow_redirects: true,
             only_if: None,
@@ -50,7 +50,7 @@ impl HttpRequest {
 
     /// Whether it has credentials and no TLS, so that its policy keeps it off public addresses.
     pub fn must_stay_private(&self) -> bool {
-        self.has_credentials && self.url.scheme() == "http" && !self.reach.allows_http()
+        self.has_credentials && self.url.scheme() == "http" && !self.address_policy.allows_http()
     }
 }
 

@@ -20,18 +20,22 @@ pub(super) enum Route {
 impl Route {
     /// Keeps what `request` may use, and fails if that is nothing.
     pub fn narrowed_for(self, request: &HttpRequest) -> Result<Self> {
-        let HttpRequest { url, reach, .. } = request;
+        let HttpRequest {
+            url,
+            address_policy,
+            ..
+        } = request;
         match self {
             Self::Direct(addresses) => {
                 let mut allowed = addresses.clone();
-                allowed.retain(|&address| reach.allows(address));
+                allowed.retain(|&address| address_policy.allows(address));
                 if allowed.is_empty() {
-                    Peer::Among(addresses).check(url, reach)?;
+                    Peer::Among(addresses).check(url, address_policy)?;
                 }
                 Ok(Self::Direct(fit_for_credentials(allowed, request)?))
             }
             Self::Through(hop, peer) => {
-                peer.check(url, reach)?;
+                peer.check(url, address_policy)?;
                 if request.must_stay_private() && peer.may_be_public() {
                     return Err(in_the_clear(url));
                 }
@@ -54,7 +58,7 @@ impl Route {
 /// Plain HTTP has no such protection, so the proxy must be given the address.
 pub(super) fn needs_checked_address(request: &HttpRequest) -> bool {
     let has_name = matches!(request.url.host(), Some(Host::Domain(_)));
-    request.url.scheme() == "http" && has_name && !request.reach.is_unlimited()
+    request.url.scheme() == "http" && has_name && !request.address_policy.is_unlimited()
 }
 
 /// Those of `addresses` that `request` may be written to without TLS.

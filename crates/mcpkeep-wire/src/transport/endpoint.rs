@@ -40,7 +40,7 @@ pub(crate) struct Endpoint {
     wire: Wire,
     pub url: Url,
     url_has_credential: bool,
-    reach: AddressPolicy,
+    address_policy: AddressPolicy,
     headers: Mutex<Arc<HeaderMap>>,
     tokens: Option<Arc<dyn TokenSource>>,
     latest_token: Mutex<Option<Arc<Secret>>>,
@@ -50,7 +50,7 @@ impl Endpoint {
     pub fn new(
         wire: &Wire,
         url: Url,
-        reach: AddressPolicy,
+        address_policy: AddressPolicy,
         headers: HeaderMap,
         tokens: Option<Arc<dyn TokenSource>>,
     ) -> Self {
@@ -58,7 +58,7 @@ impl Endpoint {
             wire: wire.clone(),
             url_has_credential: sensitive::url_has_credential(url.as_str()),
             url,
-            reach,
+            address_policy,
             headers: Mutex::new(Arc::new(headers)),
             tokens,
             latest_token: Mutex::default(),
@@ -71,7 +71,7 @@ impl Endpoint {
 
     /// A request with the configured headers. `url` must be on the server's own origin.
     pub fn request(&self, method: Method, url: &Url) -> HttpRequest {
-        let mut request = HttpRequest::new(method, url.clone(), self.reach.clone());
+        let mut request = HttpRequest::new(method, url.clone(), self.address_policy.clone());
         let configured = self.headers.lock().clone();
         request.has_credentials = self.url_has_credential || !configured.is_empty();
         request.headers = HeaderMap::with_capacity(configured.len() + 8);
@@ -163,7 +163,7 @@ impl Endpoint {
                 Err(fault) if fault.status == Some(401) => fault,
                 outcome => return outcome,
             };
-            if !tokens.has_aged(&token).await {
+            if !tokens.may_have_expired(&token).await {
                 break;
             }
         }

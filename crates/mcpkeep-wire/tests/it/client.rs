@@ -93,7 +93,7 @@ impl Setup {
                 url: server.url().parse().unwrap(),
                 transport: Transport::Auto,
                 headers: HeaderMap::new(),
-                reach: AddressPolicy::any().allow_http(true),
+                address_policy: AddressPolicy::any().allow_http(true),
                 tokens: None,
             }
         };

@@ -75,7 +75,8 @@ pub(crate) async fn approve(agent: &AgentHandle, name: &str, fingerprint: &str) 
     let hash = listed.as_ref().map(|list| list.hash.clone());
     if pending.fingerprint != fingerprint || hash.as_deref().unwrap_or_default() != fingerprint {
         let message = format!("the tools of {} have changed again", server.name);
-        return Err(Error::new(Code::InvalidInput, message).with_hint("look at the new difference, and approve that"));
+        return Err(Error::new(Code::InvalidInput, message)
+            .with_hint("look at the new difference, and approve that"));
     }
     if pending.changes.is_empty() {
         return Ok(server.status());
@@ -95,10 +96,20 @@ pub(crate) async fn approve(agent: &AgentHandle, name: &str, fingerprint: &str) 
     Ok(server.status())
 }
 
-pub(crate) async fn switch_tool(agent: &AgentHandle, name: &str, tool: &str, enabled: bool) -> Result<Status> {
+pub(crate) async fn switch_tool(
+    agent: &AgentHandle,
+    name: &str,
+    tool: &str,
+    enabled: bool,
+) -> Result<Status> {
     let server = agent.get_fresh(name).await?;
     let listed = server.listing().unfiltered(ListKind::Tools).cloned();
-    let names = || listed.iter().flat_map(|shared| &shared.list.items).map(|item| item.key.as_str());
+    let names = || {
+        listed
+            .iter()
+            .flat_map(|shared| &shared.list.items)
+            .map(|item| item.key.as_str())
+    };
     let switch = |row: &mut ServerRow| {
         agent.refuse_if_managed(&server.name, row)?;
         if !row.tools_off.contains(tool) && !names().any(|known| known == tool) {
@@ -106,7 +117,8 @@ pub(crate) async fn switch_tool(agent: &AgentHandle, name: &str, tool: &str, ena
         }
         if enabled && !server.policy(row).spec_allows(tool) {
             let message = format!("the spec's tool policy denies `{}`", excerpt(tool, 128));
-            return Err(Error::new(Code::ToolDenied, message).with_hint("change `allow_tools` or `deny_tools` instead"));
+            return Err(Error::new(Code::ToolDenied, message)
+                .with_hint("change `allow_tools` or `deny_tools` instead"));
         }
         row.tools_off.retain(|off| off != tool);
         row.tools_off.extend((!enabled).then(|| tool.to_owned()));
@@ -132,5 +144,8 @@ pub(crate) async fn tool_states(agent: &AgentHandle, name: &str) -> Result<Vec<T
         definition: tool.definition.clone(),
     };
     let listed = listing.unfiltered(ListKind::Tools).into_iter();
-    Ok(listed.flat_map(|shared| &shared.list.items).map(state).collect())
+    Ok(listed
+        .flat_map(|shared| &shared.list.items)
+        .map(state)
+        .collect())
 }

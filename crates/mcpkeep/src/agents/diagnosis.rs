@@ -62,11 +62,17 @@ impl Worded for Diagnosis {
 
 pub(crate) async fn diagnose(agent: &AgentState, name: &str) -> Result<Diagnosis> {
     let supervisor = agent.get_fresh(name).await?;
-    let plan = match supervisor.row().and_then(|row| servers::refuse_if_disabled(&supervisor.key, &row)) {
+    let plan = match supervisor
+        .row()
+        .and_then(|row| servers::refuse_if_disabled(&supervisor.key, &row))
+    {
         Ok(()) => Plan::of(&supervisor).await,
         Err(error) => Err(error),
     };
-    let mut steps = Steps { supervisor, steps: Vec::new() };
+    let mut steps = Steps {
+        supervisor,
+        steps: Vec::new(),
+    };
     let found = |_: &Plan| "it is readable, and its variables are set".into();
     if let Some(plan) = steps.note("spec", Vec::new(), plan, found) {
         steps.all(&plan).await;
@@ -272,7 +278,14 @@ impl Steps {
     async fn client(&self, tokens: &Tokens, discovered: &Discovered) -> Result<Option<String>> {
         let redirect_uri = match &tokens.remote.oauth.redirect_uri {
             Some(fixed) => fixed.clone(),
-            None => self.supervisor.services.accounts.port.redirect_uri().await?,
+            None => {
+                self.supervisor
+                    .services
+                    .accounts
+                    .port
+                    .redirect_uri()
+                    .await?
+            }
         };
         let account = tokens.account.row()?;
         let mut registrations = account.registrations.iter();
@@ -359,8 +372,13 @@ impl Steps {
 
     /// The usual hint suggests a diagnosis, which is no help in one.
     fn with_fix(&self, error: Error) -> Error {
-        let error = self.supervisor.intent().add_hint(error, &self.supervisor.key);
-        if !error.next_step().is_some_and(|hint| hint.has(Action::Diagnose))
+        let error = self
+            .supervisor
+            .intent()
+            .add_hint(error, &self.supervisor.key);
+        if !error
+            .next_step()
+            .is_some_and(|hint| hint.has(Action::Diagnose))
         {
             return error;
         }
@@ -368,7 +386,12 @@ impl Steps {
             Code::Unreachable => {
                 "check the URL, that the server is running, and your network or proxy"
             }
-            Code::Timeout => return error.with_hint(hint!["check that the server is not stuck; if it is only slow, raise ", Part::field("startup_timeout")]),
+            Code::Timeout => {
+                return error.with_hint(hint![
+                    "check that the server is not stuck; if it is only slow, raise ",
+                    Part::field("startup_timeout")
+                ]);
+            }
             Code::IssuerUnavailable => "wait for the provider to return; the sign-in is kept",
             _ if error.class() == Class::Transient => {
                 "wait, or tell whoever runs the server; mcpkeep keeps trying"

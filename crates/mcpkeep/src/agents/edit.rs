@@ -76,8 +76,16 @@ impl<'a> AgentEdit<'a> {
     }
 
     /// Writes `row` in place of `old`.
-    pub async fn put(&mut self, name: &ServerName, old: Option<&Stored<ServerRow>>, mut row: ServerRow) -> Result<()> {
-        let (key, before) = (self.agent.key(name), old.and_then(|old| old.row.as_ref().ok()));
+    pub async fn put(
+        &mut self,
+        name: &ServerName,
+        old: Option<&Stored<ServerRow>>,
+        mut row: ServerRow,
+    ) -> Result<()> {
+        let (key, before) = (
+            self.agent.key(name),
+            old.and_then(|old| old.row.as_ref().ok()),
+        );
         if before == Some(&row) {
             return Ok(());
         }
@@ -85,7 +93,10 @@ impl<'a> AgentEdit<'a> {
         self.added += usize::from(old.is_none());
         let old_account = old.and_then(|old| ServerRow::account_in(&old.tags));
         let changes_kind = before.is_some_and(|before| before.spec.managed != row.spec.managed);
-        if let Some(id) = self.choose_account(name, &row, old_account, changes_kind).await? {
+        if let Some(id) = self
+            .choose_account(name, &row, old_account, changes_kind)
+            .await?
+        {
             row.move_to_account(id);
         }
         if old_account != row.account.as_deref() || changes_kind {
@@ -95,7 +106,8 @@ impl<'a> AgentEdit<'a> {
                 label: row.spec.account.clone().unwrap_or_else(|| name.to_string()),
                 managed: row.spec.managed,
             };
-            self.joined.extend(row.account.clone().map(|id| (id, joined)));
+            self.joined
+                .extend(row.account.clone().map(|id| (id, joined)));
         }
         let (event, notice) = describe(before, &row);
         let event = event.map(|(kind, message)| Event::new(&self.tx.db.env, kind, &key, message));
@@ -109,7 +121,12 @@ impl<'a> AgentEdit<'a> {
     }
 
     /// Deletes a server. `cause` is the failure for which it is dropped, if there is one.
-    pub fn delete(&mut self, name: &ServerName, old: &Stored<ServerRow>, cause: Option<&Error>) -> Result<()> {
+    pub fn delete(
+        &mut self,
+        name: &ServerName,
+        old: &Stored<ServerRow>,
+        cause: Option<&Error>,
+    ) -> Result<()> {
         self.tx.depend_on(old);
         self.tx.delete(&old.key);
         self.deleted += 1;
@@ -117,14 +134,19 @@ impl<'a> AgentEdit<'a> {
         let was_enabled = old.row.as_ref().map_or(true, ServerRow::is_enabled);
         let message = cause.map_or("removed".to_owned(), |cause| format!("dropped: {cause}"));
         let event = Event::new(&self.tx.db.env, EventKind::Removed, &old.key, message);
-        self.log(name, Some(event.with_error(cause)), was_enabled.then_some(NoticeKind::Detached))
+        self.log(
+            name,
+            Some(event.with_error(cause)),
+            was_enabled.then_some(NoticeKind::Detached),
+        )
     }
 
     /// Checks the limits on servers, and writes the accounts. An account's row is written whenever a
     /// server joins or leaves it, so that two such changes at the same moment conflict.
     pub async fn finish(mut self) -> Result<Edited> {
         if self.added > 0 {
-            self.check_limits(self.added.saturating_sub(self.deleted)).await?;
+            self.check_limits(self.added.saturating_sub(self.deleted))
+                .await?;
         }
         let mut removed_accounts = Vec::new();
         for (id, leaving) in std::mem::take(&mut self.left) {
@@ -136,7 +158,10 @@ impl<'a> AgentEdit<'a> {
             self.join(&id, joined).await?;
         }
         let changed = self.changed;
-        Ok(Edited { changed, removed_accounts })
+        Ok(Edited {
+            changed,
+            removed_accounts,
+        })
     }
 
     fn account_key(&self, id: &str) -> Key {
@@ -144,7 +169,13 @@ impl<'a> AgentEdit<'a> {
     }
 
     /// The account for a server: the one that it has, unless that is for the other kind of server.
-    async fn choose_account(&mut self, name: &ServerName, row: &ServerRow, current: Option<&str>, changes_kind: bool) -> Result<Option<String>> {
+    async fn choose_account(
+        &mut self,
+        name: &ServerName,
+        row: &ServerRow,
+        current: Option<&str>,
+        changes_kind: bool,
+    ) -> Result<Option<String>> {
         let Some(ids) = row.account_ids(name) else {
             return Ok(None);
         };
@@ -165,7 +196,8 @@ impl<'a> AgentEdit<'a> {
             }
         }
         let second = ids.second(managed);
-        let needs_second = self.is_managed(&second).await?.is_some() || self.is_managed(&ids.first).await? == Some(!managed);
+        let needs_second = self.is_managed(&second).await?.is_some()
+            || self.is_managed(&ids.first).await? == Some(!managed);
         Ok(Some(if needs_second { second } else { ids.first }))
     }
 
@@ -175,7 +207,11 @@ impl<'a> AgentEdit<'a> {
             return Ok(Some(joined.managed));
         }
         let key = self.account_key(id);
-        let account = self.tx.read(&key).await?.map(|stored| AccountRow::or_new(Some(stored)));
+        let account = self
+            .tx
+            .read(&key)
+            .await?
+            .map(|stored| AccountRow::or_new(Some(stored)));
         let Some(account) = account.filter(|account| !account.removed) else {
             return Ok(None);
         };
@@ -186,33 +222,53 @@ impl<'a> AgentEdit<'a> {
 
     fn leave(&mut self, account: Option<&str>, server: &Key) {
         if let Some(id) = account {
-            self.left.entry(id.to_owned()).or_default().insert(server.clone());
+            self.left
+                .entry(id.to_owned())
+                .or_default()
+                .insert(server.clone());
         }
     }
 
-    fn log(&mut self, name: &ServerName, event: Option<Event>, notice: Option<NoticeKind>) -> Result<()> {
+    fn log(
+        &mut self,
+        name: &ServerName,
+        event: Option<Event>,
+        notice: Option<NoticeKind>,
+    ) -> Result<()> {
         self.changed.push(name.clone());
         event.map_or(Ok(()), |event| event.write(self.tx))?;
-        notice.map_or(Ok(()), |kind| NoticeEntry::write(self.tx, &self.agent.key(name), kind, None))
+        notice.map_or(Ok(()), |kind| {
+            NoticeEntry::write(self.tx, &self.agent.key(name), kind, None)
+        })
     }
 
     async fn check_limits(&mut self, gained: usize) -> Result<()> {
         let (agent, tenant) = (self.agent, self.agent.tenant());
         let has_room = async |servers: Scan, limit| {
-            Ok::<_, Error>(gained == 0 || agent.db().store.scan(&servers.limit(limit)).await?.len() + gained <= limit)
+            Ok::<_, Error>(
+                gained == 0
+                    || agent.db().store.scan(&servers.limit(limit)).await?.len() + gained <= limit,
+            )
         };
         // Nothing is locked for this limit, so additions at the same moment can pass it together.
         if !has_room(ServerRow::of_agent(tenant, agent.name()), MAX_SERVERS).await? {
             let message = format!("an agent may have at most {MAX_SERVERS} servers");
-            return Err(Error::new(Code::LimitReached, message).with_hint("remove a server, or spread them over several agents"));
+            return Err(Error::new(Code::LimitReached, message)
+                .with_hint("remove a server, or spread them over several agents"));
         }
         let row = TenantRow::ensure(self.tx, tenant).await?;
-        let Some(limit) = agent.services.settings.max_tenant_servers.filter(|_| gained > 0) else {
+        let Some(limit) = agent
+            .services
+            .settings
+            .max_tenant_servers
+            .filter(|_| gained > 0)
+        else {
             return Ok(());
         };
         if !has_room(Scan::kind(ServerRow::KIND).tenant(tenant), limit).await? {
             let message = format!("a tenant may have at most {limit} servers over all its agents");
-            return Err(Error::new(Code::LimitReached, message).with_hint("remove a server or an agent, or ask the operator for a higher limit"));
+            return Err(Error::new(Code::LimitReached, message)
+                .with_hint("remove a server or an agent, or ask the operator for a higher limit"));
         }
         // Written, so that two additions at the same moment cannot both take the last place.
         self.tx.put(&TenantRow::key(tenant), &row)
@@ -243,7 +299,10 @@ impl<'a> AgentEdit<'a> {
         let mut row = AccountRow::or_new(self.tx.read(&key).await?);
         // Once its servers are gone, nothing else says which kind it was for.
         row.managed = sharing::is_managed(db, &key, &row).await?;
-        let users = db.store.scan(&ServerRow::using(&key).limit(leaving.len() + 1)).await?;
+        let users = db
+            .store
+            .scan(&ServerRow::using(&key).limit(leaving.len() + 1))
+            .await?;
         let is_unused = users.iter().all(|user| leaving.contains(&user.key));
         if is_unused && row.signed_in && self.unused_grant == UnusedGrant::Keep {
             row.kept_until = Some(after(db.env.now(), GRANT_KEPT_FOR));
@@ -257,15 +316,29 @@ impl<'a> AgentEdit<'a> {
 }
 
 /// The event and the notice for a change of a server's row.
-fn describe(before: Option<&ServerRow>, row: &ServerRow) -> (Option<(EventKind, &'static str)>, Option<NoticeKind>) {
+fn describe(
+    before: Option<&ServerRow>,
+    row: &ServerRow,
+) -> (Option<(EventKind, &'static str)>, Option<NoticeKind>) {
     let Some(before) = before else {
-        return (Some((EventKind::Added, "added")), row.is_enabled().then_some(NoticeKind::Attached));
+        return (
+            Some((EventKind::Added, "added")),
+            row.is_enabled().then_some(NoticeKind::Attached),
+        );
     };
     match (before.is_enabled(), row.is_enabled()) {
-        (false, true) => (Some((EventKind::Enabled, "enabled")), Some(NoticeKind::Attached)),
-        (true, false) => (Some((EventKind::Disabled, "disabled")), Some(NoticeKind::Detached)),
+        (false, true) => (
+            Some((EventKind::Enabled, "enabled")),
+            Some(NoticeKind::Attached),
+        ),
+        (true, false) => (
+            Some((EventKind::Disabled, "disabled")),
+            Some(NoticeKind::Detached),
+        ),
         (_, is_enabled) => {
-            let event = before.differs_beyond_header_values(row).then_some((EventKind::Changed, "its spec changed"));
+            let event = before
+                .differs_beyond_header_values(row)
+                .then_some((EventKind::Changed, "its spec changed"));
             let is_replaced = is_enabled && before.target() != row.target();
             (event, is_replaced.then_some(NoticeKind::Replaced))
         }

@@ -46,7 +46,10 @@ impl AgentHandle {
     }
 
     pub fn on_behalf_of(&self, author: Option<Author>) -> Self {
-        Self { author, ..self.clone() }
+        Self {
+            author,
+            ..self.clone()
+        }
     }
 
     pub fn is_admin(&self) -> bool {
@@ -73,6 +76,9 @@ impl Deref for AgentHandle {
 
 impl fmt::Debug for AgentHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Agent").field("tenant", &self.tenant()).field("name", &self.name()).finish()
+        f.debug_struct("Agent")
+            .field("tenant", &self.tenant())
+            .field("name", &self.name())
+            .finish()
     }
 }

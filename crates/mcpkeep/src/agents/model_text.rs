@@ -14,7 +14,11 @@ impl Reader for ModelReader {
         let server = Some(subject.server.as_str()).filter(|name| !name.is_empty());
         let server = server.unwrap_or("the server");
         let user_must = match action {
-            Action::SignIn => return Some(format!("call mcp_force_reconnect for {server}, which gives a sign-in link")),
+            Action::SignIn => {
+                return Some(format!(
+                    "call mcp_force_reconnect for {server}, which gives a sign-in link"
+                ));
+            }
             Action::Reconnect => return Some(format!("call mcp_force_reconnect for {server}")),
             Action::ListServers => return Some("call mcp_list_servers".to_owned()),
             Action::ListTools => return Some("list the tools again".to_owned()),
@@ -33,7 +37,8 @@ impl Reader for ModelReader {
 
 /// Tells the model what to do with a sign-in link, and what to do `afterwards`.
 pub(crate) fn sign_in_link(url: &str, afterwards: &str) -> String {
-    let mut text = format!("Show them this link, and {afterwards} once they have signed in:\n\n{url}");
+    let mut text =
+        format!("Show them this link, and {afterwards} once they have signed in:\n\n{url}");
     let redirect = Url::parse(url).ok().and_then(|url| {
         let (_, redirect) = url.query_pairs().find(|(name, _)| name == "redirect_uri")?;
         Url::parse(&redirect).ok()

@@ -11,16 +11,25 @@ use crate::events::{Notice, NoticeEntry, NoticeKind};
 
 pub(crate) async fn read(agent: &AgentState, after: u64) -> Result<Vec<Notice>> {
     agent.load().await?;
-    let scan = Scan::kind(NoticeEntry::KIND).tenant(agent.tenant()).agent(agent.name());
-    let is_known = |entry: &NoticeEntry| entry.kind != NoticeKind::Other && ServerName::new(&entry.server).is_ok();
+    let scan = Scan::kind(NoticeEntry::KIND)
+        .tenant(agent.tenant())
+        .agent(agent.name());
+    let is_known = |entry: &NoticeEntry| {
+        entry.kind != NoticeKind::Other && ServerName::new(&entry.server).is_ok()
+    };
     let mut notices = Vec::new();
     for (id, entry) in log::read(agent.db(), scan, after, is_known).await? {
         let (kind, server) = (entry.kind, ServerName::new(&entry.server)?);
         let state = match kind {
-            NoticeKind::SignInNeeded | NoticeKind::SignInFailed => state_now(agent, &server).await?,
+            NoticeKind::SignInNeeded | NoticeKind::SignInFailed => {
+                state_now(agent, &server).await?
+            }
             _ => None,
         };
-        let link = state.as_ref().and_then(State::link).filter(|_| kind == NoticeKind::SignInNeeded);
+        let link = state
+            .as_ref()
+            .and_then(State::link)
+            .filter(|_| kind == NoticeKind::SignInNeeded);
         notices.push(Notice {
             id,
             at: entry.at,
@@ -98,9 +107,9 @@ fn need_text(server: &ServerName, now: Option<State>) -> String {
             format!("{server} needs the user to sign in. {how}")
         }
         // Sending the model for a link would only bring this notice again.
-        _ if code.is_some_and(|code| needs_token(code) || code == Code::TokenRejected) => format!(
-            "{server} needs a token from the user. They can give it one in mcpkeep."
-        ),
+        _ if code.is_some_and(|code| needs_token(code) || code == Code::TokenRejected) => {
+            format!("{server} needs a token from the user. They can give it one in mcpkeep.")
+        }
         Some(State::NeedsAuth { .. }) => format!(
             "{server} needs the user to sign in, and there is no live link. When they want one, {}.",
             how_to_get_link(server)

@@ -46,26 +46,46 @@ impl Worded for Reconciled {
 type Rows = BTreeMap<ServerName, Stored<ServerRow>>;
 type Specs = BTreeMap<ServerName, ServerSpec>;
 
-pub(crate) async fn reconcile(agent: &AgentHandle, desired: ServerSet, options: ReconcileOptions) -> Result<Reconciled> {
+pub(crate) async fn reconcile(
+    agent: &AgentHandle,
+    desired: ServerSet,
+    options: ReconcileOptions,
+) -> Result<Reconciled> {
     let desired = prepare_all(agent, desired)?;
     make_equal(agent, &desired, options, |name| desired.contains_key(name)).await
 }
 
 pub(crate) async fn detach_all(agent: &AgentHandle) -> Result<Reconciled> {
-    let options = ReconcileOptions { prune: true, dry_run: false };
+    let options = ReconcileOptions {
+        prune: true,
+        dry_run: false,
+    };
     make_equal(agent, &Specs::new(), options, |_| true).await
 }
 
 /// A managed server that the author may not change is left alone, or is an error if `must_change`.
-async fn make_equal(agent: &AgentHandle, desired: &Specs, options: ReconcileOptions, must_change: impl Fn(&ServerName) -> bool + Sync) -> Result<Reconciled> {
+async fn make_equal(
+    agent: &AgentHandle,
+    desired: &Specs,
+    options: ReconcileOptions,
+    must_change: impl Fn(&ServerName) -> bool + Sync,
+) -> Result<Reconciled> {
     agent.load().await?;
     let agent_key = AgentRow::key(agent.tenant(), agent.name());
     let reconciling = agent.db().transact(async |tx| {
         tx.read::<AgentRow>(&agent_key).await?;
-        let rows = agent.db().all(ServerRow::of_agent(agent.tenant(), agent.name())).await?;
-        let named = |stored: Stored<ServerRow>| Some((ServerName::new(&stored.key.name).ok()?, stored));
+        let rows = agent
+            .db()
+            .all(ServerRow::of_agent(agent.tenant(), agent.name()))
+            .await?;
+        let named =
+            |stored: Stored<ServerRow>| Some((ServerName::new(&stored.key.name).ok()?, stored));
         let rows: Rows = rows.into_iter().filter_map(named).collect();
-        let changes = diff(&changeable(agent, &rows, &must_change)?, desired, options.prune)?;
+        let changes = diff(
+            &changeable(agent, &rows, &must_change)?,
+            desired,
+            options.prune,
+        )?;
         if options.dry_run || changes == Diff::default() {
             return Ok((Edited::default(), changes, rows));
         }
@@ -79,36 +99,78 @@ async fn make_equal(agent: &AgentHandle, desired: &Specs, options: ReconcileOpti
         }
         for name in changes.added.iter().chain(&changes.changed) {
             let old = rows.get(name).and_then(|stored| stored.row.as_ref().ok());
-            edit.put(name, rows.get(name), applied_row(agent, name, old, &desired[name])).await?;
+            edit.put(
+                name,
+                rows.get(name),
+                applied_row(agent, name, old, &desired[name]),
+            )
+            .await?;
         }
         Ok((edit.finish().await?, changes, rows))
     });
-    let (edited, Diff { added, changed, removed }, rows) = reconciling.await?;
+    let (
+        edited,
+        Diff {
+            added,
+            changed,
+            removed,
+        },
+        rows,
+    ) = reconciling.await?;
     edited.reload(agent).await?;
     // Another process may have made the same change a moment ago, ahead of the change feed.
-    agent.reload_outdated(rows.iter().map(|(name, stored)| (name, stored.version)).collect()).await?;
+    agent
+        .reload_outdated(
+            rows.iter()
+                .map(|(name, stored)| (name, stored.version))
+                .collect(),
+        )
+        .await?;
     for name in added.iter().chain(&changed) {
-        let demand = if rows.contains_key(name) { Demand::Keep } else { Demand::Ask };
-        if !options.dry_run && let Ok(server) = agent.get(name.as_str()).await {
+        let demand = if rows.contains_key(name) {
+            Demand::Keep
+        } else {
+            Demand::Ask
+        };
+        if !options.dry_run
+            && let Ok(server) = agent.get(name.as_str()).await
+        {
             server.step(Event::Demanded(demand));
         }
     }
     let servers = agent.statuses().await?;
-    Ok(Reconciled { added, changed, removed, servers })
+    Ok(Reconciled {
+        added,
+        changed,
+        removed,
+        servers,
+    })
 }
 
 fn prepare_all(agent: &AgentHandle, desired: ServerSet) -> Result<Specs> {
     let (entries, mut bad) = (desired.entries, desired.unreadable);
     if entries.len() > MAX_SERVERS {
-        let message = format!("the set has {} servers, and the limit is {MAX_SERVERS}", entries.len());
-        return Err(Error::new(Code::InvalidSpec, message).with_hint("spread them over several agents"));
+        let message = format!(
+            "the set has {} servers, and the limit is {MAX_SERVERS}",
+            entries.len()
+        );
+        return Err(
+            Error::new(Code::InvalidSpec, message).with_hint("spread them over several agents")
+        );
     }
     let mut specs = Specs::new();
     for (typed, mut spec) in entries {
-        match ServerName::new(&typed).and_then(|name| spec_input::prepare(agent, &mut spec).map(|()| name)) {
-            Ok(name) if specs.contains_key(&name) => bad.push((typed, format!("another entry is also named {name}"))),
+        match ServerName::new(&typed)
+            .and_then(|name| spec_input::prepare(agent, &mut spec).map(|()| name))
+        {
+            Ok(name) if specs.contains_key(&name) => {
+                bad.push((typed, format!("another entry is also named {name}")))
+            }
             Ok(name) => drop(specs.insert(name, spec)),
-            Err(error) => bad.push((typed, format!("{error} ({})", error.hint().unwrap_or("correct it")))),
+            Err(error) => bad.push((
+                typed,
+                format!("{error} ({})", error.hint().unwrap_or("correct it")),
+            )),
         }
     }
     match refusal(Code::InvalidSpec, &bad) {
@@ -118,7 +180,11 @@ fn prepare_all(agent: &AgentHandle, desired: ServerSet) -> Result<Specs> {
 }
 
 /// The servers that the author may change.
-fn changeable(agent: &AgentHandle, rows: &Rows, must_change: impl Fn(&ServerName) -> bool) -> Result<BTreeMap<ServerName, Present>> {
+fn changeable(
+    agent: &AgentHandle,
+    rows: &Rows,
+    must_change: impl Fn(&ServerName) -> bool,
+) -> Result<BTreeMap<ServerName, Present>> {
     let (mut present, mut refused) = (BTreeMap::new(), Vec::new());
     for (name, stored) in rows {
         let spec = stored.row.as_ref().ok().map(ServerRow::spec);
@@ -136,7 +202,12 @@ fn changeable(agent: &AgentHandle, rows: &Rows, must_change: impl Fn(&ServerName
     }
 }
 
-fn applied_row(agent: &AgentHandle, name: &ServerName, old: Option<&ServerRow>, spec: &ServerSpec) -> ServerRow {
+fn applied_row(
+    agent: &AgentHandle,
+    name: &ServerName,
+    old: Option<&ServerRow>,
+    spec: &ServerSpec,
+) -> ServerRow {
     let new = || ServerRow::new(&agent.db().env, Source::Applied, name, spec.clone());
     let mut row = old.cloned().unwrap_or_else(new);
     row.source = Source::Applied;
@@ -149,7 +220,10 @@ fn applied_row(agent: &AgentHandle, name: &ServerName, old: Option<&ServerRow>, 
         // New headers keep the demand for a sign-in until a connection with them succeeds. If it
         // were dropped here, a header that changes on every turn would make a new link each time.
         let known = old.and_then(|old| old.challenged.clone());
-        row.challenged = known.map(|known| Challenged { on_call: false, ..known });
+        row.challenged = known.map(|known| Challenged {
+            on_call: false,
+            ..known
+        });
     }
     row
 }

@@ -34,7 +34,10 @@ impl Agents {
                 settings,
             });
             let in_memory = Mutex::default();
-            Self { services, in_memory }
+            Self {
+                services,
+                in_memory,
+            }
         })
     }
 
@@ -52,7 +55,11 @@ impl Agents {
     }
 
     pub fn all_in_memory(&self) -> Vec<AgentHandle> {
-        self.in_memory.lock().values().map(AgentHandle::new).collect()
+        self.in_memory
+            .lock()
+            .values()
+            .map(AgentHandle::new)
+            .collect()
     }
 
     /// Drops the agents that nobody uses. A first handle is made only under this lock, so an agent

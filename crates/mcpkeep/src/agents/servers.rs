@@ -4,7 +4,9 @@
 use std::time::Duration;
 
 use mcpkeep_core::hint::{Action, Reader, Worded};
-use mcpkeep_core::{Code, Error, OAuthSettings, Result, Secret, ServerName, ServerSpec, Source, Status, hint};
+use mcpkeep_core::{
+    Code, Error, OAuthSettings, Result, Secret, ServerName, ServerSpec, Source, Status, hint,
+};
 use mcpkeep_store::Key;
 use serde::Serialize;
 
@@ -38,7 +40,12 @@ impl Worded for Removed {
 }
 
 /// Stores a server and connects it. Without `replace`, an existing one must be the same server.
-pub(crate) async fn put(agent: &AgentHandle, name: &str, mut spec: ServerSpec, replace: bool) -> Result<Status> {
+pub(crate) async fn put(
+    agent: &AgentHandle,
+    name: &str,
+    mut spec: ServerSpec,
+    replace: bool,
+) -> Result<Status> {
     let name = ServerName::new(name)?;
     spec_input::prepare(agent, &mut spec)?;
     let (key, found_at) = (agent.key(&name), spec_input::locate(agent, &spec)?);
@@ -58,10 +65,15 @@ pub(crate) async fn put(agent: &AgentHandle, name: &str, mut spec: ServerSpec, r
         if let Some(id) = old.and_then(|old| old.account.as_ref())
             && !replace
             && Some(id) != row.account.as_ref()
-            && let Some(account) = tx.read_intact::<AccountRow>(&AccountRow::key(agent.tenant(), id)).await?
+            && let Some(account) = tx
+                .read_intact::<AccountRow>(&AccountRow::key(agent.tenant(), id))
+                .await?
             && account.signed_in
         {
-            return Err(needs_replace(&key, "is signed in, and these options would sign it out"));
+            return Err(needs_replace(
+                &key,
+                "is signed in, and these options would sign it out",
+            ));
         }
         if !is_ready || old != Some(&row) {
             row.request_attempt();
@@ -76,7 +88,13 @@ pub(crate) async fn put(agent: &AgentHandle, name: &str, mut spec: ServerSpec, r
     demand::unless_stopped(&server, status)
 }
 
-fn updated_row(agent: &AgentHandle, name: &ServerName, old: &ServerRow, spec: &ServerSpec, replace: bool) -> Result<ServerRow> {
+fn updated_row(
+    agent: &AgentHandle,
+    name: &ServerName,
+    old: &ServerRow,
+    spec: &ServerSpec,
+    replace: bool,
+) -> Result<ServerRow> {
     agent.refuse_if_managed(name, old)?;
     if !replace && !old.spec.is_same_server(spec) {
         let why = match spec.command.is_some() && spec.command == old.spec.command {
@@ -103,7 +121,11 @@ fn updated_row(agent: &AgentHandle, name: &ServerName, old: &ServerRow, spec: &S
 }
 
 /// What a replace would drop that no spec shows, in words for a person.
-pub(crate) async fn preview_replace(agent: &AgentHandle, name: &str, mut spec: ServerSpec) -> Result<Vec<&'static str>> {
+pub(crate) async fn preview_replace(
+    agent: &AgentHandle,
+    name: &str,
+    mut spec: ServerSpec,
+) -> Result<Vec<&'static str>> {
     spec_input::prepare(agent, &mut spec)?;
     spec_input::locate(agent, &spec)?;
     let server = agent.get_fresh(name).await?;
@@ -112,20 +134,30 @@ pub(crate) async fn preview_replace(agent: &AgentHandle, name: &str, mut spec: S
     let signs_out = server.intent().has_credentials() && row.account != old.account;
     let dropped = [
         signs_out.then_some("its sign-in"),
-        old.client.as_ref().map(|_| "the OAuth client that was given for it"),
+        old.client
+            .as_ref()
+            .map(|_| "the OAuth client that was given for it"),
     ];
     Ok(dropped.into_iter().flatten().collect())
 }
 
 /// Stores a server under a free name, without connecting it.
-pub(crate) async fn register(agent: &AgentHandle, name: &str, mut spec: ServerSpec) -> Result<Status> {
+pub(crate) async fn register(
+    agent: &AgentHandle,
+    name: &str,
+    mut spec: ServerSpec,
+) -> Result<Status> {
     let name = ServerName::new(name)?;
     spec_input::prepare(agent, &mut spec)?;
     let found_at = spec_input::locate(agent, &spec).ok().flatten();
-    let row = ServerRow { found_at, ..ServerRow::new(&agent.db().env, Source::Manual, &name, spec) };
+    let row = ServerRow {
+        found_at,
+        ..ServerRow::new(&agent.db().env, Source::Manual, &name, spec)
+    };
     let editing = agent.db().transact(async |tx| {
         if tx.read::<ServerRow>(&agent.key(&name)).await?.is_some() {
-            return Err(Error::new(Code::ServerExists, format!("{name} exists")).with_hint("choose another name"));
+            return Err(Error::new(Code::ServerExists, format!("{name} exists"))
+                .with_hint("choose another name"));
         }
         let mut edit = AgentEdit::new(agent, tx, UnusedGrant::Keep);
         edit.put(&name, None, row.clone()).await?;
@@ -178,13 +210,19 @@ pub(crate) async fn reconnect(agent: &AgentHandle, name: &str) -> Result<Status>
     demand::unless_stopped(&server, demand::retry(&server).await)
 }
 
-pub(crate) async fn set_client(agent: &AgentHandle, name: &str, id: &str, secret: Option<Secret>) -> Result<Status> {
+pub(crate) async fn set_client(
+    agent: &AgentHandle,
+    name: &str,
+    id: &str,
+    secret: Option<Secret>,
+) -> Result<Status> {
     let server = agent.get_fresh(name).await?;
     let set = |row: &mut ServerRow| {
         agent.refuse_if_managed(&server.name, row)?;
         if row.account.is_none() {
             let message = format!("{} does not use OAuth", server.name);
-            return Err(Error::new(Code::SignInUnsupported, message).with_hint("replace its whole spec instead"));
+            return Err(Error::new(Code::SignInUnsupported, message)
+                .with_hint("replace its whole spec instead"));
         }
         refuse_if_disabled(&server.key, row)?;
         let (id, secret) = (id.to_owned(), secret.clone());
@@ -206,7 +244,10 @@ pub(crate) async fn remove(agent: &AgentHandle, typed: &str) -> Result<Removed> 
     let editing = agent.db().transact(async |tx| {
         let stored = tx.read::<ServerRow>(&server.key).await?;
         let stored = stored.ok_or_else(|| agent.unknown(typed))?;
-        stored.row.iter().try_for_each(|row| agent.refuse_if_managed(&name, row))?;
+        stored
+            .row
+            .iter()
+            .try_for_each(|row| agent.refuse_if_managed(&name, row))?;
         let mut edit = AgentEdit::new(agent, tx, UnusedGrant::Revoke);
         edit.delete(&name, &stored, None)?;
         let was_applied = stored.row.is_ok_and(|row| row.source == Source::Applied);
@@ -214,19 +255,31 @@ pub(crate) async fn remove(agent: &AgentHandle, typed: &str) -> Result<Removed> 
     });
     let (edited, was_applied) = editing.await?;
     let removed_account = edited.reload(agent).await?;
-    let (cleanup_pending, ()) = tokio::join!(clean_up(agent, removed_account), server.children_gone());
+    let (cleanup_pending, ()) =
+        tokio::join!(clean_up(agent, removed_account), server.children_gone());
     let warning = was_applied.then(|| {
         format!("{name} was applied, so the next reconcile may add it again; take it out of the desired set too")
     });
-    Ok(Removed { name, warning, cleanup_pending })
+    Ok(Removed {
+        name,
+        warning,
+        cleanup_pending,
+    })
 }
 
 /// Changes an existing server's row. Returns an account that the change has left unused.
-pub(super) async fn update(agent: &AgentHandle, name: &ServerName, change: impl Fn(&mut ServerRow) -> Result<()> + Sync) -> Result<Option<Key>> {
+pub(super) async fn update(
+    agent: &AgentHandle,
+    name: &ServerName,
+    change: impl Fn(&mut ServerRow) -> Result<()> + Sync,
+) -> Result<Option<Key>> {
     let editing = agent.db().transact(async |tx| {
         let stored = tx.read::<ServerRow>(&agent.key(name)).await?;
         let stored = stored.ok_or_else(|| agent.unknown(name.as_str()))?;
-        let mut row = stored.row.clone().map_err(|error| hints::damaged_server(error, &stored.key))?;
+        let mut row = stored
+            .row
+            .clone()
+            .map_err(|error| hints::damaged_server(error, &stored.key))?;
         change(&mut row)?;
         let mut edit = AgentEdit::new(agent, tx, UnusedGrant::Revoke);
         edit.put(name, Some(&stored), row).await?;
@@ -249,7 +302,10 @@ pub(super) async fn clean_up(agent: &AgentHandle, account: Option<Key>) -> Optio
     let cleaning = async move { cleanup::clean_up(&*accounts.open(key).await?).await };
     match tokio::time::timeout(CLEANUP_TIMEOUT, agent.db().env.spawn_until_closed(cleaning)).await {
         Ok(Ok(Some(outcome))) => outcome.err(),
-        _ => Some(Error::new(Code::IssuerUnavailable, "the provider has not answered yet")),
+        _ => Some(Error::new(
+            Code::IssuerUnavailable,
+            "the provider has not answered yet",
+        )),
     }
 }
 
@@ -262,5 +318,8 @@ fn names_same_client(a: &OAuthSettings, b: &OAuthSettings) -> bool {
 
 fn needs_replace(server: &Key, why: &str) -> Error {
     let error = Error::new(Code::ServerExists, format!("{} {why}", server.name));
-    hints::for_server(error.with_hint(hint!["choose another name"].or(Action::Replace)), server)
+    hints::for_server(
+        error.with_hint(hint!["choose another name"].or(Action::Replace)),
+        server,
+    )
 }

@@ -10,7 +10,10 @@ use serde::{Serialize, Serializer};
 use super::{AgentHandle, Agents, checks, servers};
 use crate::auth::callback::{self, Sender};
 use crate::auth::link::{self, Requester};
-use crate::auth::{Account, AccountRow, SignIn, SignedIn, Stage, Tokens, invitation, needs_token, pasted, token_check, write_account_events};
+use crate::auth::{
+    Account, AccountRow, SignIn, SignedIn, Stage, Tokens, invitation, needs_token, pasted,
+    token_check, write_account_events,
+};
 use crate::db::ServerRow;
 use crate::env::closed;
 use crate::supervisor::{Plan, Supervisor, demand, hints};
@@ -68,7 +71,11 @@ pub struct LoginOptions {
 }
 
 /// Makes an attempt to connect, and gives a link if a sign-in is needed or `options` force one.
-pub(crate) async fn login(agent: &AgentHandle, name: &str, options: &LoginOptions) -> Result<Login> {
+pub(crate) async fn login(
+    agent: &AgentHandle,
+    name: &str,
+    options: &LoginOptions,
+) -> Result<Login> {
     let server = agent.get_fresh(name).await?;
     servers::refuse_if_disabled(&server.key, &*server.row()?)?;
     let before = account_of(&server)?.row();
@@ -77,9 +84,19 @@ pub(crate) async fn login(agent: &AgentHandle, name: &str, options: &LoginOption
         sign_out(agent, &server, |_| {}).await?;
         status = request_attempt(agent, &server).await?;
     }
-    let is_old = |link| before.iter().flat_map(|row| &row.sign_ins).any(|sign_in| has_link(sign_in, link));
+    let is_old = |link| {
+        before
+            .iter()
+            .flat_map(|row| &row.sign_ins)
+            .any(|sign_in| has_link(sign_in, link))
+    };
     let own_redirect = options.redirect_uri.as_deref();
-    if own_redirect.is_none() && status.state.link().is_some_and(|link| !options.force || !is_old(link)) {
+    if own_redirect.is_none()
+        && status
+            .state
+            .link()
+            .is_some_and(|link| !options.force || !is_old(link))
+    {
         return Ok(status.into());
     }
     let tokens = tokens_of(&server).await?;
@@ -88,7 +105,12 @@ pub(crate) async fn login(agent: &AgentHandle, name: &str, options: &LoginOption
         return Ok(status.into());
     }
     // The attempt has just found that OAuth cannot start, so it is not tried a second time.
-    if own_redirect.is_none() && status.state.error().is_some_and(|error| needs_token(error.code())) {
+    if own_redirect.is_none()
+        && status
+            .state
+            .error()
+            .is_some_and(|error| needs_token(error.code()))
+    {
         return Err(demand::why_not_ready(&server, &status));
     }
     let requester = match options.force {
@@ -100,10 +122,16 @@ pub(crate) async fn login(agent: &AgentHandle, name: &str, options: &LoginOption
         None => link::link(&tokens, &server.key, requester).await,
     };
     let error = match made {
-        Ok(link) => return Ok(Login { status: server.status(), link: Some(link) }),
+        Ok(link) => {
+            return Ok(Login {
+                status: server.status(),
+                link: Some(link),
+            });
+        }
         Err(error) if error.code() == Code::OAuthUnavailable && status.state.is_ready() => {
             let message = format!("{} is ready, and offers no OAuth sign-in", server.name);
-            Error::new(Code::SignInUnsupported, message).with_hint(hint!["if it takes one, ", Action::GiveToken])
+            Error::new(Code::SignInUnsupported, message)
+                .with_hint(hint!["if it takes one, ", Action::GiveToken])
         }
         Err(error) => error.context(&server.name),
     };
@@ -122,13 +150,24 @@ async fn request_attempt(agent: &AgentHandle, server: &Arc<Supervisor>) -> Resul
 }
 
 /// Begins the sign-in behind an invitation, for one browser.
-pub(crate) async fn open_invitation(agents: &Agents, tenant: &str, id: &str, browser: &str) -> Result<Link> {
+pub(crate) async fn open_invitation(
+    agents: &Agents,
+    tenant: &str,
+    id: &str,
+    browser: &str,
+) -> Result<Link> {
     let accounts = &agents.services.accounts;
     let (account, invitation) = invitation::find(accounts, tenant, id).await?;
     // The server that asked for the invitation comes first, and then others that share the account.
-    let mut users = agents.services.db.all::<ServerRow>(ServerRow::using(&account.key)).await?;
+    let mut users = agents
+        .services
+        .db
+        .all::<ServerRow>(ServerRow::using(&account.key))
+        .await?;
     users.retain(|user| user.row.as_ref().is_ok_and(ServerRow::is_enabled));
-    users.sort_by_key(|user| user.key.agent != invitation.agent || user.key.name != invitation.server);
+    users.sort_by_key(|user| {
+        user.key.agent != invitation.agent || user.key.name != invitation.server
+    });
     for user in users {
         let agent = agents.get(tenant, &user.key.agent);
         let Some(server) = agent.find_fresh(&ServerName::new(&user.key.name)?).await? else {
@@ -157,14 +196,19 @@ pub(crate) async fn complete(agents: &Agents, sender: Sender<'_>, url: &str) -> 
         None => None,
     };
     let (tenant, agent) = (account.key.tenant.clone(), sign_in.agent);
-    Ok(SignedIn { tenant, agent, status })
+    Ok(SignedIn {
+        tenant,
+        agent,
+        status,
+    })
 }
 
 /// Waits until this link's sign-in ends, in whichever process, and then connects.
 pub(crate) async fn wait(agent: &AgentHandle, name: &str, link: &Link) -> Result<Login> {
     let server = agent.get_fresh(name).await?;
     let (account, env) = (account_of(&server)?, server.env());
-    let (mut changes, mut port_changes) = (account.changes(), agent.services.accounts.port.changes());
+    let (mut changes, mut port_changes) =
+        (account.changes(), agent.services.accounts.port.changes());
     let failure = loop {
         let row = account.row().unwrap_or_default();
         let Some(sign_in) = row.sign_ins.iter().find(|sign_in| has_link(sign_in, link)) else {
@@ -172,12 +216,14 @@ pub(crate) async fn wait(agent: &AgentHandle, name: &str, link: &Link) -> Result
             agent.get_fresh(name).await?;
             break Error::new(Code::SignInCancelled, "the sign-in was called off");
         };
-        let was_refused = |error: &&Error| matches!(error.code(), Code::SignInDeclined | Code::SignInFailed);
+        let was_refused =
+            |error: &&Error| matches!(error.code(), Code::SignInDeclined | Code::SignInFailed);
         match &sign_in.stage {
             _ if sign_in.superseded => {
                 // Another thread may have read this row, and not yet shown it to the supervisor.
                 server.observe();
-                return demand::unless_stopped(&server, demand::connect(&server).await).map(Login::from);
+                return demand::unless_stopped(&server, demand::connect(&server).await)
+                    .map(Login::from);
             }
             Stage::Ended(error) => break error.0.clone(),
             Stage::Invited { .. } => {
@@ -185,7 +231,9 @@ pub(crate) async fn wait(agent: &AgentHandle, name: &str, link: &Link) -> Result
                     break error.clone();
                 }
             }
-            _ if sign_in.expires_at <= env.now() => break Error::new(Code::SignInExpired, "the sign-in link has expired"),
+            _ if sign_in.expires_at <= env.now() => {
+                break Error::new(Code::SignInExpired, "the sign-in link has expired");
+            }
             // Another program has taken the callback port.
             Stage::Waiting { .. } if sign_in.loopback && !account.may_show(sign_in) => {
                 return login(agent, name, &LoginOptions::default()).await;
@@ -225,7 +273,13 @@ pub(crate) async fn set_token(agent: &AgentHandle, name: &str, token: Secret) ->
     let status = server.status();
     if status.signed_in && !matches!(status.state, State::NeedsAuth { .. }) {
         let row = server.row()?;
-        let checked = Box::pin(token_check::check(&tokens.remote, &server.env().wire, &row.spec, &token)).await;
+        let checked = Box::pin(token_check::check(
+            &tokens.remote,
+            &server.env().wire,
+            &row.spec,
+            &token,
+        ))
+        .await;
         checked.map_err(|error| hints::for_server(error, &server.key))?;
     }
     pasted::store(&tokens, &token).await?;
@@ -250,23 +304,43 @@ pub(crate) async fn reset(agent: &AgentHandle, name: &str) -> Result<Login> {
             return Ok(status.into());
         }
     }
-    login(agent, name, &LoginOptions { force, redirect_uri: None }).await
+    login(
+        agent,
+        name,
+        &LoginOptions {
+            force,
+            redirect_uri: None,
+        },
+    )
+    .await
 }
 
 /// Voids the grant for all servers that share it, and applies `change` to this server's row.
-async fn sign_out(agent: &AgentHandle, server: &Supervisor, change: fn(&mut ServerRow)) -> Result<()> {
+async fn sign_out(
+    agent: &AgentHandle,
+    server: &Supervisor,
+    change: fn(&mut ServerRow),
+) -> Result<()> {
     let account = account_of(server)?;
     let signing_out = agent.db().transact(async |tx| {
         let mut row = AccountRow::or_new(tx.read(&account.key).await?);
         if row.server.is_empty() {
             row.server = server.name.to_string();
-            row.label = server.row()?.spec.account.clone().unwrap_or_else(|| row.server.clone());
+            row.label = server
+                .row()?
+                .spec
+                .account
+                .clone()
+                .unwrap_or_else(|| row.server.clone());
         }
         let before = row.clone();
         row.sign_out(server.env().now());
         write_account_events(&account, tx, &before, &row).await?;
         tx.put(&account.key, &row)?;
-        let users = agent.db().all::<ServerRow>(ServerRow::using(&account.key)).await?;
+        let users = agent
+            .db()
+            .all::<ServerRow>(ServerRow::using(&account.key))
+            .await?;
         if users.is_empty() {
             return Err(agent.unknown(server.name.as_str()));
         }
@@ -300,17 +374,29 @@ fn has_link(sign_in: &SignIn, link: &Link) -> bool {
 fn account_of(server: &Supervisor) -> Result<Arc<Account>> {
     let intent = server.intent();
     let (why, hint) = match intent.row?.spec.url {
-        Some(_) => ("has its own Authorization header", hint![Action::Replace, ", without that header"]),
-        None => ("is a local server", hint!["give it credentials with ", Part::field("env")]),
+        Some(_) => (
+            "has its own Authorization header",
+            hint![Action::Replace, ", without that header"],
+        ),
+        None => (
+            "is a local server",
+            hint!["give it credentials with ", Part::field("env")],
+        ),
     };
     intent.account.ok_or_else(|| {
         let message = format!("{} {why}, so it has no sign-in", server.name);
-        hints::for_server(Error::new(Code::SignInUnsupported, message).with_hint(hint), &server.key)
+        hints::for_server(
+            Error::new(Code::SignInUnsupported, message).with_hint(hint),
+            &server.key,
+        )
     })
 }
 
 async fn tokens_of(server: &Supervisor) -> Result<Arc<Tokens>> {
     account_of(server)?;
-    let plan = Plan::of(server).await.map_err(|error| hints::for_server(error, &server.key))?;
-    plan.tokens.ok_or_else(|| hints::unknown_server(&server.key, server.name.as_str(), []))
+    let plan = Plan::of(server)
+        .await
+        .map_err(|error| hints::for_server(error, &server.key))?;
+    plan.tokens
+        .ok_or_else(|| hints::unknown_server(&server.key, server.name.as_str(), []))
 }

@@ -19,7 +19,11 @@ pub(crate) fn prepare(agent: &AgentHandle, spec: &mut ServerSpec) -> Result<()> 
         return Err(Error::new(Code::NotAllowed, message).with_hint("leave `managed` out"));
     }
     spec.validate()?;
-    if let Some(url) = spec.url.as_mut().filter(|url| !spec.trusted || !url.contains("${")) {
+    if let Some(url) = spec
+        .url
+        .as_mut()
+        .filter(|url| !spec.trusted || !url.contains("${"))
+    {
         parse_http_url(url)?;
         *url = url.trim().split('#').next().unwrap_or_default().to_owned();
     }
@@ -37,5 +41,7 @@ pub(super) fn locate(agent: &AgentHandle, spec: &ServerSpec) -> Result<Option<Pa
     bare.env.retain(|name, _| name == "PATH");
     let resolved = Plan::resolve(bare, &agent.services.settings).ok();
     let launch = resolved.and_then(|spec| Plan::launch(&spec, None));
-    launch.map(|launch| agent.db().env.wire.spawner.locate(&launch)).transpose()
+    launch
+        .map(|launch| agent.db().env.wire.spawner.locate(&launch))
+        .transpose()
 }

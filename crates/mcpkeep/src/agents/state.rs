@@ -16,7 +16,9 @@ use super::tool_index::ToolIndex;
 use super::usage::Usage;
 use crate::db::{Db, ServerRow, Stored};
 use crate::env::closed;
-use crate::supervisor::{AgentContext, Intent, ReloadServer, ServerListing, Services, Supervisor, hints};
+use crate::supervisor::{
+    AgentContext, Intent, ReloadServer, ServerListing, Services, Supervisor, hints,
+};
 
 /// Each server's row refers to others, and reading them one at a time would mostly be waiting.
 const SERVERS_READ_AT_ONCE: usize = 4;
@@ -39,7 +41,12 @@ pub(crate) struct AgentState {
 impl AgentState {
     pub(super) fn new(services: &Arc<Services>, tenant: &str, name: &str) -> Arc<Self> {
         Arc::new_cyclic(|own: &Weak<Self>| Self {
-            context: Arc::new(AgentContext::new(tenant, name, &services.settings, own.clone())),
+            context: Arc::new(AgentContext::new(
+                tenant,
+                name,
+                &services.settings,
+                own.clone(),
+            )),
             services: services.clone(),
             usage: Mutex::default(),
             tool_index: Mutex::default(),
@@ -78,17 +85,29 @@ impl AgentState {
 
     pub async fn statuses(&self) -> Result<Vec<Status>> {
         self.catch_up().await;
-        Ok(self.all().await?.iter().map(|server| server.status()).collect())
+        Ok(self
+            .all()
+            .await?
+            .iter()
+            .map(|server| server.status())
+            .collect())
     }
 
     pub async fn listings(&self) -> Result<Vec<Arc<ServerListing>>> {
-        Ok(self.all().await?.iter().map(|server| server.listing()).collect())
+        Ok(self
+            .all()
+            .await?
+            .iter()
+            .map(|server| server.listing())
+            .collect())
     }
 
     /// The server of this name. It reads the store only if the name is not in memory.
     pub async fn get(&self, typed: &str) -> Result<Arc<Supervisor>> {
         self.context.activity.mark_used();
-        if self.is_loaded() && let Some(supervisor) = self.servers.read().get(typed) {
+        if self.is_loaded()
+            && let Some(supervisor) = self.servers.read().get(typed)
+        {
             return Ok(supervisor.clone());
         }
         // Boxed, since every call's future would otherwise have room for reading the store.
@@ -109,7 +128,11 @@ impl AgentState {
 
     pub fn unknown(&self, typed: &str) -> Error {
         let agent = Key::new("", self.tenant(), self.name(), "");
-        hints::unknown_server(&agent, typed, self.servers.read().keys().map(ServerName::as_str))
+        hints::unknown_server(
+            &agent,
+            typed,
+            self.servers.read().keys().map(ServerName::as_str),
+        )
     }
 }
 
@@ -151,15 +174,25 @@ impl AgentState {
         if !self.is_loaded() || version.is_some() && known >= version {
             return Ok(());
         }
-        self.apply(name, self.db().get(&self.key(name)).await?).await
+        self.apply(name, self.db().get(&self.key(name)).await?)
+            .await
     }
 
     /// Reads again each server that is not at these versions, which the caller has just read.
     pub async fn reload_outdated(&self, versions: BTreeMap<&ServerName, Version>) -> Result<()> {
         let known = self.servers.read().clone();
         let gone = known.keys().filter(|name| !versions.contains_key(name));
-        let is_outdated = |name: &&ServerName| known.get(*name).is_none_or(|server| server.version() < versions[name]);
-        let outdated: Vec<_> = versions.keys().copied().filter(is_outdated).chain(gone).collect();
+        let is_outdated = |name: &&ServerName| {
+            known
+                .get(*name)
+                .is_none_or(|server| server.version() < versions[name])
+        };
+        let outdated: Vec<_> = versions
+            .keys()
+            .copied()
+            .filter(is_outdated)
+            .chain(gone)
+            .collect();
         for name in outdated {
             self.reload(name, None).await?;
         }
@@ -178,7 +211,11 @@ impl AgentState {
     async fn read_all(&self) -> Result<()> {
         let mut gone = self.servers.read().clone();
         let mut applying = FuturesUnordered::new();
-        for stored in self.db().all(ServerRow::of_agent(self.tenant(), self.name())).await? {
+        for stored in self
+            .db()
+            .all(ServerRow::of_agent(self.tenant(), self.name()))
+            .await?
+        {
             let Ok(name) = ServerName::new(&stored.key.name) else {
                 continue;
             };
@@ -210,7 +247,12 @@ impl AgentState {
             supervisor.set_intent(intent);
             return Ok(());
         }
-        let supervisor = Supervisor::new(self.services.clone(), self.context.clone(), name.clone(), intent);
+        let supervisor = Supervisor::new(
+            self.services.clone(),
+            self.context.clone(),
+            name.clone(),
+            intent,
+        );
         // Under the lock, so that nobody sees it idle before it starts, and shutdown cannot miss it.
         let mut servers = self.servers.write();
         if self.db().env.closing.is_cancelled() {
@@ -238,7 +280,9 @@ impl AgentState {
         self.context.activity.mark_wanted();
         self.keeps_connected.store(true, Ordering::SeqCst);
         let servers = self.all().await?;
-        servers.iter().for_each(|server| server.step(Event::Demanded(Demand::Keep)));
+        servers
+            .iter()
+            .for_each(|server| server.step(Event::Demanded(Demand::Keep)));
         Ok(servers)
     }
 
@@ -255,7 +299,11 @@ impl AgentState {
         !self.context.has_users()
             && !self.usage.lock().is_recent()
             && !self.context.host.is_listening()
-            && self.servers.read().values().all(|server| !server.is_in_use())
+            && self
+                .servers
+                .read()
+                .values()
+                .all(|server| !server.is_in_use())
     }
 
     pub(super) fn stop_all(&self) {

@@ -13,7 +13,9 @@ use super::Agents;
 use crate::auth::{AccountRow, Accounts, cleanup};
 use crate::db::cursor::{self, MarkRow};
 use crate::db::log::Logged;
-use crate::db::{AgentRow, Db, Row, ServerRow, Stored, TenantInfo, TenantRow, Transaction, UsageRow, kinds};
+use crate::db::{
+    AgentRow, Db, Row, ServerRow, Stored, TenantInfo, TenantRow, Transaction, UsageRow, kinds,
+};
 use crate::events::{Event, NoticeEntry};
 
 /// Other processes leave a removal to the one that began it for this long.
@@ -53,7 +55,12 @@ pub(crate) async fn list(db: &Db, after: Option<&str>, limit: usize) -> Result<V
 }
 
 /// The names of a tenant's agents that have a server.
-pub(crate) async fn agent_names(db: &Db, tenant: &str, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
+pub(crate) async fn agent_names(
+    db: &Db,
+    tenant: &str,
+    after: Option<&str>,
+    limit: usize,
+) -> Result<Vec<String>> {
     let mut names: Vec<String> = Vec::new();
     while names.len() < limit {
         let last = names.last().map(String::as_str).or(after);
@@ -72,16 +79,22 @@ pub(crate) async fn remove(agents: &Agents, name: &str) -> Result<RemovedTenant>
     let recording = db.transact(async |tx| {
         let Some(stored) = tx.read::<TenantRow>(&key).await? else {
             let message = format!("there is no tenant `{}`", text::excerpt(name, 200));
-            return Err(Error::new(Code::UnknownTenant, message).with_hint("list the tenants to see their names"));
+            return Err(Error::new(Code::UnknownTenant, message)
+                .with_hint("list the tenants to see their names"));
         };
         let mut row = stored.row.unwrap_or_else(|_| TenantRow::new(&db.env));
-        row.erase_at.get_or_insert(after(db.env.now(), TAKE_OVER_AFTER));
+        row.erase_at
+            .get_or_insert(after(db.env.now(), TAKE_OVER_AFTER));
         tx.put(&key, &row).map(|()| row.id)
     });
     erase(db, name, &recording.await?).await?;
     // So that its keys and servers no longer work in this process when this returns.
     db.feed.catch_up(&*db.store).await;
-    let revoking = revoke_all(agents.services.accounts.clone(), db.clone(), name.to_owned());
+    let revoking = revoke_all(
+        agents.services.accounts.clone(),
+        db.clone(),
+        name.to_owned(),
+    );
     let _ = tokio::time::timeout(REVOKE_TIMEOUT, db.env.spawn_until_closed(revoking)).await;
     Ok(RemovedTenant {
         name: name.to_owned(),
@@ -105,7 +118,10 @@ async fn erase(db: &Db, tenant: &str, id: &str) -> Result<()> {
     let key = TenantRow::key(tenant);
     loop {
         let erasing = db.transact(async |tx| {
-            let is_there = tx.read_intact::<TenantRow>(&key).await?.is_some_and(|row| row.id == id);
+            let is_there = tx
+                .read_intact::<TenantRow>(&key)
+                .await?
+                .is_some_and(|row| row.id == id);
             if is_there && !erase_some(tx, tenant).await? {
                 tx.delete(&key);
             }
@@ -129,13 +145,20 @@ async fn erase_some(tx: &mut Transaction, tenant: &str) -> Result<bool> {
     if remove_accounts(tx, tenant).await? {
         return Ok(true);
     }
-    for kind in [AgentRow::KIND, UsageRow::KIND, kinds::MESSAGE, NoticeEntry::KIND] {
+    for kind in [
+        AgentRow::KIND,
+        UsageRow::KIND,
+        kinds::MESSAGE,
+        NoticeEntry::KIND,
+    ] {
         if tx.delete_page(of_tenant(kind), ROWS_PER_COMMIT).await? {
             return Ok(true);
         }
     }
     Ok(cursor::erase::<Event>(tx, tenant, ROWS_PER_COMMIT).await?
-        || tx.delete_page(of_tenant(MarkRow::KIND), ROWS_PER_COMMIT).await?)
+        || tx
+            .delete_page(of_tenant(MarkRow::KIND), ROWS_PER_COMMIT)
+            .await?)
 }
 
 /// Voids some of the tenant's grants. What is left of each account goes once its grant is revoked.
@@ -163,7 +186,10 @@ fn is_removed(stored: &Stored<AccountRow>) -> bool {
 
 async fn removed_accounts(db: &Db, tenant: &str) -> Result<Vec<Key>> {
     let accounts = accounts_of(db, tenant).await?.into_iter();
-    Ok(accounts.filter(is_removed).map(|stored| stored.key).collect())
+    Ok(accounts
+        .filter(is_removed)
+        .map(|stored| stored.key)
+        .collect())
 }
 
 /// A failure is stored with its account, and retried in the background.
@@ -171,11 +197,14 @@ async fn revoke_all(accounts: Arc<Accounts>, db: Db, tenant: String) {
     let revoke = |key| {
         let accounts = accounts.clone();
         async move {
-            if let Err(error) = async { cleanup::clean_up(&*accounts.open(key).await?).await }.await {
+            if let Err(error) = async { cleanup::clean_up(&*accounts.open(key).await?).await }.await
+            {
                 tracing::debug!(%error, "a removed tenant's grant is revoked later");
             }
         }
     };
     let keys = removed_accounts(&db, &tenant).await.unwrap_or_default();
-    stream::iter(keys).for_each_concurrent(REVOKED_AT_ONCE, revoke).await;
+    stream::iter(keys)
+        .for_each_concurrent(REVOKED_AT_ONCE, revoke)
+        .await;
 }

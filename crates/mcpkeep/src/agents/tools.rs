@@ -23,28 +23,49 @@ pub(crate) async fn search(agent: &AgentState, query: &str, limit: usize) -> Res
     let listings = agent.listings().await?;
     let fingerprint = tools_fingerprint(&listings);
     let cached = agent.tool_index.lock().clone();
-    let index = cached.filter(|cached| cached.0 == fingerprint).unwrap_or_else(|| {
-        let index = Arc::new((fingerprint, ToolIndex::new(model_tools(&listings))));
-        *agent.tool_index.lock() = Some(index.clone());
-        index
-    });
+    let index = cached
+        .filter(|cached| cached.0 == fingerprint)
+        .unwrap_or_else(|| {
+            let index = Arc::new((fingerprint, ToolIndex::new(model_tools(&listings))));
+            *agent.tool_index.lock() = Some(index.clone());
+            index
+        });
     Ok(index.1.search(query, limit))
 }
 
 fn model_tools(listings: &[Arc<ServerListing>]) -> Vec<Entry> {
-    listings.iter().flat_map(|listing| listing.model_tools()).cloned().collect()
+    listings
+        .iter()
+        .flat_map(|listing| listing.model_tools())
+        .cloned()
+        .collect()
 }
 
 /// The server of an exposed tool or prompt, and that server's own name for it. For a name that is
 /// not known, this connects the server or lists again.
-pub(crate) async fn resolve(agent: &AgentState, kind: ListKind, exposed: &str) -> Result<(Arc<Supervisor>, String)> {
-    let server = match agent.get(server_of_exposed(exposed).unwrap_or_default()).await {
+pub(crate) async fn resolve(
+    agent: &AgentState,
+    kind: ListKind,
+    exposed: &str,
+) -> Result<(Arc<Supervisor>, String)> {
+    let server = match agent
+        .get(server_of_exposed(exposed).unwrap_or_default())
+        .await
+    {
         Err(error) if matches!(error.code(), Code::UnknownServer | Code::InvalidName) => {
             return Err(Box::pin(unknown(agent, kind, exposed)).await);
         }
         found => found?,
     };
-    let find = || Some(server.listing().find_exposed(kind, exposed)?.original_name().to_owned());
+    let find = || {
+        Some(
+            server
+                .listing()
+                .find_exposed(kind, exposed)?
+                .original_name()
+                .to_owned(),
+        )
+    };
     let mut name = find();
     if name.is_none() {
         // A denied tool is in no listing. The call is passed on, so that the policy check refuses it.
@@ -70,13 +91,17 @@ pub(crate) async fn unknown(agent: &AgentState, kind: ListKind, exposed: &str) -
     let listings = agent.listings().await.unwrap_or_default();
     let prefix = server_of_exposed(exposed).map(str::to_lowercase);
     let has_prefix = |server: &str| prefix.as_deref() == Some(server);
-    let names_a_server = listings.iter().any(|listing| has_prefix(listing.server().as_str()));
+    let names_a_server = listings
+        .iter()
+        .any(|listing| has_prefix(listing.server().as_str()));
     // A model follows a suggestion. One from another server would send a call there that was meant
     // for a server that has been detached.
     let may_be_meant = |entry: &&Entry| match &prefix {
         _ if !entry.item().is_for_model => false,
         Some(_) if names_a_server => has_prefix(entry.server().as_str()),
-        Some(prefix) => is_typo(entry.server().as_str(), prefix) || entry.original_name() == exposed,
+        Some(prefix) => {
+            is_typo(entry.server().as_str(), prefix) || entry.original_name() == exposed
+        }
         None => true,
     };
     let known = listings.iter().flat_map(|listing| listing.entries(kind));
@@ -85,7 +110,11 @@ pub(crate) async fn unknown(agent: &AgentState, kind: ListKind, exposed: &str) -
         false => "no server with that prefix is attached now: list them again",
     };
     let hint = hints::did_you_mean(exposed, known.filter(may_be_meant).map(Entry::name));
-    let noun = if kind == ListKind::Tools { "tool" } else { "prompt" };
+    let noun = if kind == ListKind::Tools {
+        "tool"
+    } else {
+        "prompt"
+    };
     let message = format!("there is no {noun} named `{}`", excerpt(exposed, 128));
     Error::new(Code::UnknownTool, message).with_hint(hint.unwrap_or(otherwise.into()))
 }

@@ -31,7 +31,9 @@ pub(crate) async fn record_all(agents: &Agents) {
         let is_unrecorded = {
             let mut usage = agent.usage.lock();
             usage.used_in_last_sweep = agent.context.activity.take_used();
-            let is_covered = usage.covered_until.is_some_and(|end| agent.db().env.now() <= end);
+            let is_covered = usage
+                .covered_until
+                .is_some_and(|end| agent.db().env.now() <= end);
             usage.unrecorded |= usage.used_in_last_sweep && !is_covered;
             usage.unrecorded
         };

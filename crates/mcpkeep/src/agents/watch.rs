@@ -58,11 +58,17 @@ pub(crate) async fn watch(agent: &AgentHandle) -> Result<BoxStream<'static, Resu
         agent: agent.clone(),
         statuses_changed,
         events_written,
-        shown: statuses.iter().map(|status| (status.name.clone(), status.clone())).collect(),
+        shown: statuses
+            .iter()
+            .map(|status| (status.name.clone(), status.clone()))
+            .collect(),
         last_event,
         ready: [Update::Snapshot(statuses)].into(),
     };
-    Ok(unfold(watcher, |mut watcher| async { Some((watcher.next().await, watcher)) }).boxed())
+    Ok(unfold(watcher, |mut watcher| async {
+        Some((watcher.next().await, watcher))
+    })
+    .boxed())
 }
 
 impl Watcher {
@@ -88,8 +94,15 @@ impl Watcher {
     /// Says whether there were any.
     async fn read_events(&mut self) -> Result<bool> {
         let agent = &self.agent;
-        let read = agent.services.events.read(Some(agent.tenant()), None, self.last_event).await;
-        if read.as_ref().is_err_and(|error| error.code() == Code::CursorLost) {
+        let read = agent
+            .services
+            .events
+            .read(Some(agent.tenant()), None, self.last_event)
+            .await;
+        if read
+            .as_ref()
+            .is_err_and(|error| error.code() == Code::CursorLost)
+        {
             self.last_event = last_id_of(agent.db().store.head().await?);
         }
         let events = read?;
@@ -97,8 +110,11 @@ impl Watcher {
             return Ok(false);
         };
         self.last_event = last.id;
-        let own = events.into_iter().filter(|event| event.concerns(agent.name()));
-        self.ready.extend(own.map(|event| Update::Event(Box::new(event))));
+        let own = events
+            .into_iter()
+            .filter(|event| event.concerns(agent.name()));
+        self.ready
+            .extend(own.map(|event| Update::Event(Box::new(event))));
         Ok(true)
     }
 
@@ -107,7 +123,8 @@ impl Watcher {
         let mut gone = std::mem::take(&mut self.shown);
         for status in servers.iter().map(|server| server.status()) {
             if gone.remove(&status.name).as_ref() != Some(&status) {
-                self.ready.push_back(Update::Status(Box::new(status.clone())));
+                self.ready
+                    .push_back(Update::Status(Box::new(status.clone())));
             }
             self.shown.insert(status.name.clone(), status);
         }

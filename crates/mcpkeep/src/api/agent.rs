@@ -132,11 +132,16 @@ impl Agent {
     /// # Ok(()) }
     /// ```
     pub async fn reconcile(&self, desired: impl Into<ServerSet>) -> Result<Reconciled> {
-        self.reconcile_with(desired, ReconcileOptions::default()).await
+        self.reconcile_with(desired, ReconcileOptions::default())
+            .await
     }
 
     /// As [`Agent::reconcile`], with options.
-    pub async fn reconcile_with(&self, desired: impl Into<ServerSet>, options: ReconcileOptions) -> Result<Reconciled> {
+    pub async fn reconcile_with(
+        &self,
+        desired: impl Into<ServerSet>,
+        options: ReconcileOptions,
+    ) -> Result<Reconciled> {
         reconcile::reconcile(&self.handle, desired.into(), options).await
     }
 
@@ -272,7 +277,8 @@ impl Agent {
     /// As [`Agent::notices`], for events. Those about the tenant's grants are among them.
     pub async fn events(&self, after: u64) -> Result<Vec<Event>> {
         let log = &self.handle.services.events;
-        log.read(Some(self.tenant_name()), Some(self.name()), after).await
+        log.read(Some(self.tenant_name()), Some(self.name()), after)
+            .await
     }
 
     /// A snapshot of the statuses, and then changes and events from any process.
@@ -317,13 +323,31 @@ impl Agent {
     }
 
     /// As [`Agent::call`], by the server's name and its own name for the tool.
-    pub async fn call_tool(&self, server: &str, tool: &str, arguments: impl Into<Json>) -> Result<ToolResult> {
-        self.gateway().call_tool(server, tool, arguments.into(), None).await
+    pub async fn call_tool(
+        &self,
+        server: &str,
+        tool: &str,
+        arguments: impl Into<Json>,
+    ) -> Result<ToolResult> {
+        self.gateway()
+            .call_tool(server, tool, arguments.into(), None)
+            .await
     }
 
     /// Sends any MCP request to a server, under the server's own names. Tool policy applies.
-    pub async fn relay(&self, server: &str, method: &str, params: Object, caller: &Caller) -> Result<Relay> {
-        Ok(Relay::new(self.handle.get(server).await?, method, params, caller))
+    pub async fn relay(
+        &self,
+        server: &str,
+        method: &str,
+        params: Object,
+        caller: &Caller,
+    ) -> Result<Relay> {
+        Ok(Relay::new(
+            self.handle.get(server).await?,
+            method,
+            params,
+            caller,
+        ))
     }
 
     /// Every tool that a model may call, under its exposed name.

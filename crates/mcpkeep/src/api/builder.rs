@@ -313,12 +313,17 @@ impl ManagerBuilder {
     /// Opens the store, creating a SQLite one if need be. It connects to no server.
     pub async fn build(mut self) -> Result<Manager> {
         self.check()?;
-        self.auth.operator_clients = OperatorClients::new(&self.operator_clients, &self.servers.variables)?;
+        self.auth.operator_clients =
+            OperatorClients::new(&self.operator_clients, &self.servers.variables)?;
         self.auth.untrusted_addresses = AddressPolicy::public_and(&self.private_ranges);
         let (store, key, file) = self.open_store().await?;
         let cipher = Cipher::open(&*store, &key, self.random.clone()).await?;
         // A store that the program gave us may be in use elsewhere, so it is left open at shutdown.
-        let store = Arc::new(KeyCheckedStore::new(store, cipher.clone(), self.store.is_none()));
+        let store = Arc::new(KeyCheckedStore::new(
+            store,
+            cipher.clone(),
+            self.store.is_none(),
+        ));
         let registration = match self.registers_for_rekeys(&key) {
             true => Some(store.clone().register(self.clock.clone()).await),
             false => None,
@@ -334,7 +339,13 @@ impl ManagerBuilder {
             max_message_bytes: self.max_message_bytes,
             closing: Default::default(),
         }));
-        let db = Db { store, cipher, env: env.clone(), feed, is_local: file.is_some() };
+        let db = Db {
+            store,
+            cipher,
+            env: env.clone(),
+            feed,
+            is_local: file.is_some(),
+        };
         let agents = Agents::new(db, self.auth, self.servers);
         agents.services.accounts.port.reload().await?;
         background::start(&agents, self.idle);
@@ -421,11 +432,17 @@ impl ManagerBuilder {
         };
         let is_brief = |time: Option<Duration>| time.is_some_and(|time| time.as_secs() == 0);
         let (what, range) = match () {
-            _ if is_brief(self.idle.idle_after) => ("the time before an agent is idle", "at least a second"),
-            _ if is_brief(self.idle.delete_after) => ("the time before an agent is deleted", "at least a second"),
+            _ if is_brief(self.idle.idle_after) => {
+                ("the time before an agent is idle", "at least a second")
+            }
+            _ if is_brief(self.idle.delete_after) => {
+                ("the time before an agent is deleted", "at least a second")
+            }
             _ if !sensible(settings.sign_in_ttl) => ("a sign-in's life", "0.1 seconds to a day"),
             _ if !sensible(settings.lease_ttl) => ("a lease's life", "0.1 seconds to a day"),
-            _ if self.servers.max_name_chars < MIN_NAME_LIMIT => ("the limit on names", "at least 43 characters"),
+            _ if self.servers.max_name_chars < MIN_NAME_LIMIT => {
+                ("the limit on names", "at least 43 characters")
+            }
             _ if self.max_message_bytes < 1024 => ("the limit on messages", "at least 1024 bytes"),
             _ => return Ok(()),
         };

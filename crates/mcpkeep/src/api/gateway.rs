@@ -27,7 +27,10 @@ impl Gateway<'_> {
     /// between two reads are merged. Make it before the first look, so that none is missed.
     pub fn changes(self) -> BoxStream<'static, ()> {
         let state = (self.0.context.changed.subscribe(), self.0.clone());
-        unfold(state, |mut state| async { Some((state.0.changed().await.ok()?, state)) }).boxed()
+        unfold(state, |mut state| async {
+            Some((state.0.changed().await.ok()?, state))
+        })
+        .boxed()
     }
 
     /// The server that an exposed tool or prompt belongs to, and that server's own name for it.
@@ -38,7 +41,13 @@ impl Gateway<'_> {
     }
 
     /// As [`Agent::call_tool`](super::Agent::call_tool), with members for the request's `_meta`.
-    pub async fn call_tool(self, server: &str, tool: &str, arguments: Json, meta: Option<Object>) -> Result<ToolResult> {
+    pub async fn call_tool(
+        self,
+        server: &str,
+        tool: &str,
+        arguments: Json,
+        meta: Option<Object>,
+    ) -> Result<ToolResult> {
         call_tool(self.0.get(server).await?, tool, arguments, meta).await
     }
 
@@ -46,7 +55,10 @@ impl Gateway<'_> {
     /// capabilities, so that its calls need no second MCP session or child.
     ///
     /// Gives the servers' requests that belong to no call, until another host is set.
-    pub fn set_host(self, capabilities: Capabilities) -> BoxStream<'static, (ServerName, ServerRequest)> {
+    pub fn set_host(
+        self,
+        capabilities: Capabilities,
+    ) -> BoxStream<'static, (ServerName, ServerRequest)> {
         let mut requests = self.0.context.host.set_only_client(capabilities);
         poll_fn(move |cx| requests.poll_recv(cx)).boxed()
     }
@@ -73,14 +85,30 @@ impl Gateway<'_> {
 
     /// Asks a server for a resource's updates, which arrive in [`Gateway::notifications`]. The inner
     /// error is the server's own refusal.
-    pub async fn subscribe(self, server: &str, uri: &str) -> Result<Result<Subscription, RpcError>> {
+    pub async fn subscribe(
+        self,
+        server: &str,
+        uri: &str,
+    ) -> Result<Result<Subscription, RpcError>> {
         let server = self.0.get(server).await?;
-        Subscription::new(&server, uri).await.map_err(|error| hints::for_server(error, &server.key))
+        Subscription::new(&server, uri)
+            .await
+            .map_err(|error| hints::for_server(error, &server.key))
     }
 
     /// Tells the connected servers that were offered roots that these have changed.
     pub async fn roots_changed(self) {
-        let connected: Vec<_> = self.0.in_memory().iter().filter_map(|server| server.connection()).collect();
-        join_all(connected.iter().map(|active| active.connection.roots_changed())).await;
+        let connected: Vec<_> = self
+            .0
+            .in_memory()
+            .iter()
+            .filter_map(|server| server.connection())
+            .collect();
+        join_all(
+            connected
+                .iter()
+                .map(|active| active.connection.roots_changed()),
+        )
+        .await;
     }
 }

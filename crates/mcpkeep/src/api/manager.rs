@@ -72,14 +72,20 @@ impl Manager {
     /// Adds a tenant, unless it is there already. Its first server or key does that too.
     pub async fn add_tenant(&self, name: &str) -> Result<TenantInfo> {
         check_label("tenant", name)?;
-        let row = self.db().transact(async |tx| TenantRow::ensure(tx, name).await);
+        let row = self
+            .db()
+            .transact(async |tx| TenantRow::ensure(tx, name).await);
         Ok(row.await?.info(name.to_owned()))
     }
 
     /// The tenant of this name, if the store knows one.
     pub async fn find_tenant(&self, name: &str) -> Result<Option<TenantInfo>> {
         check_label("tenant", name)?;
-        Ok(self.db().get(&TenantRow::key(name)).await?.and_then(tenants::info))
+        Ok(self
+            .db()
+            .get(&TenantRow::key(name))
+            .await?
+            .and_then(tenants::info))
     }
 
     /// Up to `limit` tenants in the order of their names, from after `after`.
@@ -107,7 +113,11 @@ impl Manager {
     ///
     /// When another browser brings the callback, the attempt ends, so that its code is of no use to
     /// anyone. The link that was handed out still works.
-    pub async fn complete_sign_in_from(&self, browser: Option<&str>, callback_url: &str) -> Result<SignedIn> {
+    pub async fn complete_sign_in_from(
+        &self,
+        browser: Option<&str>,
+        callback_url: &str,
+    ) -> Result<SignedIn> {
         sign_in::complete(self.agents(), Sender::Browser(browser), callback_url).await
     }
 
@@ -120,7 +130,12 @@ impl Manager {
     /// It reads nothing from the store, and keeps no agent in use.
     pub fn count_states(&self) -> BTreeMap<&'static str, usize> {
         let mut counts = BTreeMap::new();
-        for server in self.agents().all_in_memory().iter().flat_map(|agent| agent.in_memory()) {
+        for server in self
+            .agents()
+            .all_in_memory()
+            .iter()
+            .flat_map(|agent| agent.in_memory())
+        {
             *counts.entry(server.status().state.as_str()).or_default() += 1;
         }
         counts
@@ -135,7 +150,11 @@ impl Manager {
     /// Afterwards every call fails with [`Code::Closed`](crate::Code::Closed).
     pub async fn shutdown(&self) {
         let (agents, env) = (self.agents(), &self.db().env);
-        let _ = timeout(CALLBACK_DRAIN_TIMEOUT, agents.services.accounts.listener.drain()).await;
+        let _ = timeout(
+            CALLBACK_DRAIN_TIMEOUT,
+            agents.services.accounts.listener.drain(),
+        )
+        .await;
         let _ = timeout(RECORD_USAGE_TIMEOUT, usage::record_all(agents)).await;
         agents.stop();
         env.tasks.close();
@@ -155,6 +174,8 @@ impl AsRef<Db> for Manager {
 
 impl fmt::Debug for Manager {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Manager").field("store", &self.db().store).finish_non_exhaustive()
+        f.debug_struct("Manager")
+            .field("store", &self.db().store)
+            .finish_non_exhaustive()
     }
 }

@@ -24,7 +24,10 @@ impl Tenant {
     /// One of its sets of servers. The name is any text of up to 200 bytes.
     pub fn agent(&self, name: &str) -> Result<Agent> {
         check_label("agent", name)?;
-        let (manager, mut handle) = (self.manager.clone(), self.manager.agents().get(&self.name, name));
+        let (manager, mut handle) = (
+            self.manager.clone(),
+            self.manager.agents().get(&self.name, name),
+        );
         handle.running = Some(manager.0.clone());
         Ok(Agent { handle, manager })
     }
@@ -65,6 +68,11 @@ impl Tenant {
     /// # Ok(()) }
     /// ```
     pub async fn complete_sign_in(&self, callback_url: &str) -> Result<SignedIn> {
-        sign_in::complete(self.manager.agents(), Sender::Tenant(&self.name), callback_url).await
+        sign_in::complete(
+            self.manager.agents(),
+            Sender::Tenant(&self.name),
+            callback_url,
+        )
+        .await
     }
 }

@@ -11,7 +11,10 @@ use tokio::sync::watch;
 
 use super::grant::{GrantCache, GrantStore};
 use super::renewal::Renewal;
-use super::{AccountRow, Accounts, Auth, AuthContext, AuthSettings, DefaultAuthProvider, SignIn, Stage, write_account_events};
+use super::{
+    AccountRow, Accounts, Auth, AuthContext, AuthSettings, DefaultAuthProvider, SignIn, Stage,
+    write_account_events,
+};
 use crate::db::{LeaseGuard, Stored};
 use crate::env::Env;
 
@@ -126,7 +129,9 @@ impl Account {
         }
         let row = stored.map_or_else(|| Err(removed()), |stored| stored.row.map(Arc::new));
         self.row.send_modify(|current| *current = row);
-        self.watchers().into_iter().for_each(AccountWatcher::account_changed);
+        self.watchers()
+            .into_iter()
+            .for_each(AccountWatcher::account_changed);
     }
 
     fn watchers(&self) -> Vec<Arc<dyn AccountWatcher>> {
@@ -170,7 +175,8 @@ impl Account {
 
     async fn lease(&self, purpose: &str) -> Result<LeaseGuard> {
         let name = format!("{purpose}/{}/{}", self.key.name, self.key.tenant);
-        let guard = LeaseGuard::acquire(&self.accounts.db, &name, self.settings().lease_ttl).await?;
+        let guard =
+            LeaseGuard::acquire(&self.accounts.db, &name, self.settings().lease_ttl).await?;
         self.reload().await?;
         Ok(guard)
     }
@@ -202,7 +208,10 @@ impl Account {
             return Ok(auth);
         }
         let row = self.row()?;
-        let fixed = row.sign_ins.iter().find(|sign_in| sign_in.redirect_is_fixed);
+        let fixed = row
+            .sign_ins
+            .iter()
+            .find(|sign_in| sign_in.redirect_is_fixed);
         let redirect_uri = fixed.map(|sign_in| sign_in.redirect_uri.as_str());
         self.build_auth(&row.server, redirect_uri).await
     }

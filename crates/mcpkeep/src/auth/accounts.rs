@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use mcpkeep_core::Result;
 use mcpkeep_store::Key;
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 use parking_lot::Mutex;
 
 use super::loopback::{CallbackListener, CallbackPort};
@@ -24,7 +24,7 @@ pub(crate) struct AuthSettings {
     pub sign_in_ttl: Duration,
     pub lease_ttl: Duration,
     /// The addresses that a spec which is not trusted may use.
-    pub untrusted_addresses: Reach,
+    pub untrusted_addresses: AddressPolicy,
     pub factory: Option<Arc<dyn AuthFactory>>,
     pub observer: Option<Arc<dyn Observer>>,
 }

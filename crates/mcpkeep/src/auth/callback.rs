@@ -52,7 +52,11 @@ pub(crate) enum Sender<'a> {
 type BrowserProof = Option<Option<String>>;
 
 /// Finishes the sign-in that a callback URL belongs to, if it is the sender's. Gives the account too.
-pub(crate) async fn complete(accounts: &Arc<Accounts>, sender: Sender<'_>, url: &str) -> Result<(Arc<Account>, SignIn)> {
+pub(crate) async fn complete(
+    accounts: &Arc<Accounts>,
+    sender: Sender<'_>,
+    url: &str,
+) -> Result<(Arc<Account>, SignIn)> {
     let (tenant, proof) = match sender {
         Sender::Anyone => (None, None),
         Sender::Tenant(name) => (Some(name), None),
@@ -75,12 +79,19 @@ pub(crate) async fn complete(accounts: &Arc<Accounts>, sender: Sender<'_>, url: 
     // In a task of its own, so that a browser that goes away does not cut the exchange short.
     let finishing = accounts.db.env.spawn(finishing.instrument(span));
     let finished = tokio::time::timeout(EXCHANGE_TIMEOUT, finishing).await;
-    let finished = finished.map_err(|_| Error::new(Code::Timeout, "the sign-in is not stored yet"))?;
+    let finished =
+        finished.map_err(|_| Error::new(Code::Timeout, "the sign-in is not stored yet"))?;
     finished.map_err(|_| closed())?
 }
 
 /// The outer error changes nothing. The inner one ends the sign-in, and is stored.
-fn accept(account: &Account, row: &mut AccountRow, id: &str, callback: &Callback, proof: &BrowserProof) -> Result<Result<SignIn>> {
+fn accept(
+    account: &Account,
+    row: &mut AccountRow,
+    id: &str,
+    callback: &Callback,
+    proof: &BrowserProof,
+) -> Result<Result<SignIn>> {
     let (now, settings) = (account.env().now(), account.settings());
     let sign_in = row.sign_in_mut(id).ok_or_else(unknown)?;
     let answer = callback.verify(&sign_in.provider)?;
@@ -100,7 +111,9 @@ fn accept(account: &Account, row: &mut AccountRow, id: &str, callback: &Callback
         (Stage::Done, _) => Err(already_used()),
         _ if sign_in.expires_at <= now => Err(expired()),
         // The same redirect again, as when a person reloads a page that told them to wait.
-        (Stage::CodeReceived { code, delay, .. }, Answer::Code(again)) if delay.is_some() && *code == again => {
+        (Stage::CodeReceived { code, delay, .. }, Answer::Code(again))
+            if delay.is_some() && *code == again =>
+        {
             Ok(Ok(sign_in.clone()))
         }
         (Stage::CodeReceived { .. }, _) => Err(already_used()),
@@ -138,7 +151,10 @@ fn unknown() -> Error {
 
 fn from_another_browser() -> Error {
     let message = "this sign-in was begun in another browser, or under another login";
-    invalid(message, "open your own sign-in link, and finish in that same browser")
+    invalid(
+        message,
+        "open your own sign-in link, and finish in that same browser",
+    )
 }
 
 pub(super) fn already_used() -> Error {

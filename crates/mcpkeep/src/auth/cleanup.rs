@@ -30,12 +30,20 @@ pub(crate) async fn do_due_work(account: &Account) -> Result<()> {
     };
     account.update(expire).await?;
     let row = account.row()?;
-    for sign_in in row.sign_ins.iter().filter(|sign_in| sign_in.has_overdue_code(now)) {
+    for sign_in in row
+        .sign_ins
+        .iter()
+        .filter(|sign_in| sign_in.has_overdue_code(now))
+    {
         if let Err(error) = code_exchange::resume(account, &sign_in.id).await {
             tracing::warn!(%error, "a sign-in was not finished");
         }
     }
-    if row.cleanup.as_ref().is_some_and(|cleanup| cleanup.due_at <= now) {
+    if row
+        .cleanup
+        .as_ref()
+        .is_some_and(|cleanup| cleanup.due_at <= now)
+    {
         let cleaning = account.env().closing.run_until_cancelled(clean_up(account));
         cleaning.await.transpose()?;
     }
@@ -45,8 +53,12 @@ pub(crate) async fn do_due_work(account: &Account) -> Result<()> {
 /// Revokes and deletes a void grant. After a failure, the time of the next try is stored.
 pub(crate) async fn clean_up(account: &Account) -> Result<()> {
     let lease = account.lease_grant().await?;
-    let Ok(row) = account.row() else { return Ok(()) };
-    let Some(cleanup) = &row.cleanup else { return Ok(()) };
+    let Ok(row) = account.row() else {
+        return Ok(());
+    };
+    let Some(cleanup) = &row.cleanup else {
+        return Ok(());
+    };
     let outcome = delete_void_grant(account, &lease, row.generation, cleanup).await;
     let recorded = account.update(|current| {
         let wait = CLEANUP_BACKOFF.wait(cleanup.failures, account.env().random_number());
@@ -68,7 +80,12 @@ pub(crate) async fn clean_up(account: &Account) -> Result<()> {
     }
 }
 
-async fn delete_void_grant(account: &Account, lease: &LeaseGuard, generation: u64, cleanup: &Cleanup) -> Result<()> {
+async fn delete_void_grant(
+    account: &Account,
+    lease: &LeaseGuard,
+    generation: u64,
+    cleanup: &Cleanup,
+) -> Result<()> {
     let Auth::Provider(provider) = account.auth().await? else {
         return Ok(());
     };
@@ -89,7 +106,11 @@ async fn delete_void_grant(account: &Account, lease: &LeaseGuard, generation: u6
 }
 
 /// Revokes and deletes a grant that was issued after a logout or removal.
-pub(super) async fn discard(account: &Account, grant_store: &GrantStore, grant: &Grant) -> Result<()> {
+pub(super) async fn discard(
+    account: &Account,
+    grant_store: &GrantStore,
+    grant: &Grant,
+) -> Result<()> {
     let saved = grant_store.load().await?;
     let saved = saved.filter(|(saved, _)| saved.id == grant.id);
     // Another process may have refreshed the saved one.
@@ -126,11 +147,19 @@ async fn revoke(account: &Account, grant: &Grant) -> Result<()> {
     let Some(origin) = &grant.origin else {
         return Ok(());
     };
-    let refresh = grant.refresh.iter().map(|token| (token, TokenKind::Refresh));
-    for (token, kind) in refresh.chain([(&*grant.access, TokenKind::Access)]).collect::<Vec<_>>() {
-        match oauth::revoke(&account.accounts.oauth, origin.party(), token, kind).await {
+    let refresh = grant
+        .refresh
+        .iter()
+        .map(|token| (token, TokenKind::Refresh));
+    for (token, kind) in refresh
+        .chain([(&*grant.access, TokenKind::Access)])
+        .collect::<Vec<_>>()
+    {
+        match oauth::revoke(&account.accounts.oauth, origin.token_client(), token, kind).await {
             Err(failure) if failure.kind == TokenErrorKind::Transient => return Err(failure.error),
-            Err(failure) => tracing::debug!(error = %failure.error, "the issuer would not revoke a token"),
+            Err(failure) => {
+                tracing::debug!(error = %failure.error, "the issuer would not revoke a token")
+            }
             Ok(()) => {}
         }
     }

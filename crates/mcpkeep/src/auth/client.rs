@@ -19,7 +19,11 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REGISTRATIONS: usize = 8;
 
 /// The spec's or the operator's client, if there is one. Fails if it belongs to another issuer.
-pub(crate) fn configured(account: &Account, remote: &Remote, discovered: &Discovered) -> Result<Option<Client>> {
+pub(crate) fn configured(
+    account: &Account,
+    remote: &Remote,
+    discovered: &Discovered,
+) -> Result<Option<Client>> {
     let client = oauth::known_client(discovered, &remote.oauth)?;
     if let Some(issuer) = &remote.operators_issuer {
         return require_issuer(issuer, &discovered.provider).map(|()| client);
@@ -33,21 +37,44 @@ pub(crate) fn configured(account: &Account, remote: &Remote, discovered: &Discov
 }
 
 /// Registers a client if need be. Call it under the link lease, so that only one process does.
-pub(super) async fn for_sign_in(account: &Account, remote: &Remote, discovered: &Discovered, redirect_uri: &str) -> Result<Client> {
+pub(super) async fn for_sign_in(
+    account: &Account,
+    remote: &Remote,
+    discovered: &Discovered,
+    redirect_uri: &str,
+) -> Result<Client> {
     if let Some(client) = configured(account, remote, discovered)? {
         return Ok(client);
     }
     let (cx, issuer) = (&account.accounts.oauth, &issuer_id(&discovered.provider));
     let fits = |other: &Registration| other.issuer == *issuer && other.redirect_uri == redirect_uri;
     let needed_until = after(account.env().now(), account.settings().sign_in_ttl);
-    let known = account.row()?.registrations.iter().find(|known| fits(known)).cloned();
-    let known = known.filter(|known| known.client.secret_expires_at.is_none_or(|at| needed_until < at));
+    let known = account
+        .row()?
+        .registrations
+        .iter()
+        .find(|known| fits(known))
+        .cloned();
+    let known = known.filter(|known| {
+        known
+            .client
+            .secret_expires_at
+            .is_none_or(|at| needed_until < at)
+    });
     let client = match known {
         Some(known) if known.check == ClientCheck::None => return Ok(known.client),
-        Some(known) if known.check == ClientCheck::Probe && !is_forgotten(cx, remote, discovered, &known).await => known.client,
+        Some(known)
+            if known.check == ClientCheck::Probe
+                && !is_forgotten(cx, remote, discovered, &known).await =>
+        {
+            known.client
+        }
         known => {
             let name = &account.env().wire.client_name;
-            match (oauth::register(cx, discovered, &remote.oauth, redirect_uri, name).await, known) {
+            match (
+                oauth::register(cx, discovered, &remote.oauth, redirect_uri, name).await,
+                known,
+            ) {
                 // A client that may have been forgotten is better than none.
                 (Err(error), Some(known)) if error.class() != Class::Transient => known.client,
                 (registered, _) => registered?,
@@ -75,12 +102,22 @@ pub(super) async fn for_sign_in(account: &Account, remote: &Remote, discovered: 
 
 /// Sends an authorization request. An issuer answers an unknown client with an error page, and a
 /// known one with a login or a redirect. The `state` is not stored, so no sign-in can come of it.
-async fn is_forgotten(cx: &oauth::Context, remote: &Remote, discovered: &Discovered, known: &Registration) -> bool {
+async fn is_forgotten(
+    cx: &oauth::Context,
+    remote: &Remote,
+    discovered: &Discovered,
+    known: &Registration,
+) -> bool {
     let (client, redirect_uri) = (&known.client, &known.redirect_uri);
-    let Ok(probe) = oauth::authorize(cx, discovered, client, &remote.oauth, redirect_uri, &[]) else {
+    let Ok(probe) = oauth::authorize(cx, discovered, client, &remote.oauth, redirect_uri, &[])
+    else {
         return false;
     };
-    let mut request = HttpRequest::new(Method::GET, probe.url, discovered.provider.reach.clone());
+    let mut request = HttpRequest::new(
+        Method::GET,
+        probe.url,
+        discovered.provider.address_policy.clone(),
+    );
     request.follow_redirects = false;
     let reply = tokio::time::timeout(PROBE_TIMEOUT, cx.http.send(request)).await;
     matches!(reply, Ok(Ok(reply)) if reply.status.is_client_error() && reply.status.as_u16() != 429)

@@ -54,14 +54,20 @@ async fn exchange(account: &Account, lease: &LeaseGuard, id: &str) -> Result<()>
             let (cx, origin) = (&account.accounts.oauth, origin_of(sign_in));
             let (redirect, still_ours) = (&sign_in.redirect_uri, lease.still_ours());
             let only_if = still_ours.clone();
-            let tokens = match oauth::exchange(cx, origin.party(), code, verifier, redirect, only_if).await {
-                Ok(tokens) => tokens,
-                Err(failure) if !failure.sent && !still_ours() => return Err(changed_meanwhile()),
-                Err(failure) => {
-                    let record = |row: &mut AccountRow| Ok(record_failure(row, sign_in, &failure, env));
-                    return Err(account.update(record).await?);
-                }
-            };
+            let tokens =
+                match oauth::exchange(cx, origin.token_client(), code, verifier, redirect, only_if)
+                    .await
+                {
+                    Ok(tokens) => tokens,
+                    Err(failure) if !failure.sent && !still_ours() => {
+                        return Err(changed_meanwhile());
+                    }
+                    Err(failure) => {
+                        let record =
+                            |row: &mut AccountRow| Ok(record_failure(row, sign_in, &failure, env));
+                        return Err(account.update(record).await?);
+                    }
+                };
             let url = sign_in.server_url.clone();
             let grant = Grant::new(id.to_owned(), row.generation, url, tokens, origin);
             let replaces = earlier.as_ref().map(|(earlier, _)| earlier.id.as_str());
@@ -70,8 +76,11 @@ async fn exchange(account: &Account, lease: &LeaseGuard, id: &str) -> Result<()>
         }
     };
     *account.cache.untried.lock() = Some(grant.access.clone());
-    let finished = account.update(|row| finish(row, sign_in, grant.generation, env)).await;
-    let is_void = |error: &Error| matches!(error.code(), Code::SignInCancelled | Code::UnknownServer);
+    let finished = account
+        .update(|row| finish(row, sign_in, grant.generation, env))
+        .await;
+    let is_void =
+        |error: &Error| matches!(error.code(), Code::SignInCancelled | Code::UnknownServer);
     // The clean-up after a logout or removal waits for our lease, and then deletes this grant. If
     // the lease has expired, that clean-up may be over already.
     if finished.as_ref().is_err_and(is_void) && !lease.confirm().await? {
@@ -81,12 +90,19 @@ async fn exchange(account: &Account, lease: &LeaseGuard, id: &str) -> Result<()>
 }
 
 /// The code is spent, so the grant is kept in memory until the store takes it.
-async fn save_with_retries(account: &Account, grant_store: &GrantStore, grant: &Grant, replaces: Option<&str>) -> Result<()> {
+async fn save_with_retries(
+    account: &Account,
+    grant_store: &GrantStore,
+    grant: &Grant,
+    replaces: Option<&str>,
+) -> Result<()> {
     loop {
         match save_if_wanted(account, grant_store, grant, replaces).await {
             Ok(true) => return Ok(()),
             Err(error) if error.code() == Code::SignInCancelled => {
-                return cleanup::discard(account, grant_store, grant).await.and(Err(error));
+                return cleanup::discard(account, grant_store, grant)
+                    .await
+                    .and(Err(error));
             }
             Err(error) if error.class() != Class::Transient => return Err(error),
             _ => sleep(SAVE_BACKOFF.wait(u32::MAX, account.env().random_number())).await,
@@ -96,21 +112,35 @@ async fn save_with_retries(account: &Account, grant_store: &GrantStore, grant: &
 
 /// The saved grant's version is read before the row is checked, so a grant that another process
 /// saves after the check is not overwritten.
-async fn save_if_wanted(account: &Account, grant_store: &GrantStore, grant: &Grant, replaces: Option<&str>) -> Result<bool> {
+async fn save_if_wanted(
+    account: &Account,
+    grant_store: &GrantStore,
+    grant: &Grant,
+    replaces: Option<&str>,
+) -> Result<bool> {
     let saved = match grant_store.load_or_clear().await? {
         // An earlier try was stored but not acknowledged, and may have been refreshed since.
         Some((saved, _)) if saved.id == grant.id => return Ok(true),
         saved => saved,
     };
     account.reload().await?;
-    let is_wanted = |row: &AccountRow| row.generation == grant.generation && row.sign_in(&grant.id).is_some();
+    let is_wanted =
+        |row: &AccountRow| row.generation == grant.generation && row.sign_in(&grant.id).is_some();
     if !account.row().is_ok_and(|row| is_wanted(&row)) {
         return Err(cancelled());
     }
     match saved {
         // A later sign-in has been saved. It may have replaced this grant, whose tokens are then spent.
-        Some((saved, _)) if saved.generation == grant.generation && Some(&*saved.id) != replaces => Ok(true),
-        saved => grant_store.save(grant, saved.map(|(_, version)| version)).await,
+        Some((saved, _))
+            if saved.generation == grant.generation && Some(&*saved.id) != replaces =>
+        {
+            Ok(true)
+        }
+        saved => {
+            grant_store
+                .save(grant, saved.map(|(_, version)| version))
+                .await
+        }
     }
 }
 
@@ -121,7 +151,10 @@ fn finish(row: &mut AccountRow, sign_in: &SignIn, generation: u64, env: &Env) ->
     stored.ok_or_else(cancelled)?.stage = Stage::Done;
     row.credentials_saved(env);
     if let Some(step_up) = &mut row.step_up {
-        step_up.pending = step_up.scopes.iter().any(|scope| !sign_in.scopes.contains(scope));
+        step_up.pending = step_up
+            .scopes
+            .iter()
+            .any(|scope| !sign_in.scopes.contains(scope));
     }
     if sign_in.client.origin == ClientOrigin::Configured {
         row.client_issuer = Some(client::issuer_id(&sign_in.provider));
@@ -135,12 +168,27 @@ fn finish(row: &mut AccountRow, sign_in: &SignIn, generation: u64, env: &Env) ->
 }
 
 /// Schedules another try, or ends the sign-in. Returns the error for the caller.
-fn record_failure(row: &mut AccountRow, sign_in: &SignIn, failure: &TokenError, env: &Env) -> Error {
+fn record_failure(
+    row: &mut AccountRow,
+    sign_in: &SignIn,
+    failure: &TokenError,
+    env: &Env,
+) -> Error {
     if failure.kind == TokenErrorKind::Transient {
-        let error = failure.error.clone().context("the sign-in is not finished yet");
-        let error = error.with_hint("nothing is lost: mcpkeep tries again by itself while it is running");
+        let error = failure
+            .error
+            .clone()
+            .context("the sign-in is not finished yet");
+        let error =
+            error.with_hint("nothing is lost: mcpkeep tries again by itself while it is running");
         let stage = row.sign_in_mut(&sign_in.id).map(|stored| &mut stored.stage);
-        if let Some(Stage::CodeReceived { due_at, failures, delay, .. }) = stage {
+        if let Some(Stage::CodeReceived {
+            due_at,
+            failures,
+            delay,
+            ..
+        }) = stage
+        {
             let wait = EXCHANGE_BACKOFF.wait(*failures, env.random_number());
             *due_at = after(env.now(), wait.max(error.retry_after().unwrap_or_default()));
             (*failures, *delay) = (*failures + 1, Some(StoredError(error.clone())));
@@ -149,8 +197,11 @@ fn record_failure(row: &mut AccountRow, sign_in: &SignIn, failure: &TokenError, 
     }
     let error = failure.error.clone().with_code(Code::SignInFailed);
     row.end_sign_in(&sign_in.id, error.clone(), ClientCheck::None);
-    if failure.kind == TokenErrorKind::InvalidClient && sign_in.client.origin == ClientOrigin::Registered {
-        row.registrations.retain(|known| known.client.id != sign_in.client.id);
+    if failure.kind == TokenErrorKind::InvalidClient
+        && sign_in.client.origin == ClientOrigin::Registered
+    {
+        row.registrations
+            .retain(|known| known.client.id != sign_in.client.id);
     }
     error
 }

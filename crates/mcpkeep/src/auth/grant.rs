@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep_core::{Backoff, Code, Error, Result, Secret, Timestamp, after, until};
-use mcpkeep_oauth::{Client, Party, Provider, Tokens};
+use mcpkeep_oauth::{Client, Provider, TokenClient, Tokens};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -64,8 +64,8 @@ pub(super) struct GrantOrigin {
 }
 
 impl GrantOrigin {
-    pub fn party(&self) -> Party<'_> {
-        Party {
+    pub fn token_client(&self) -> TokenClient<'_> {
+        TokenClient {
             provider: &self.provider,
             client: &self.client,
             resource: self.resource.as_deref(),
@@ -209,7 +209,9 @@ impl GrantCache {
 pub(super) async fn load(account: &Account, remote: &Remote) -> Result<Option<(Grant, u64)>> {
     let generation = account.row()?.generation;
     let loaded = account.grant_store().await?.load().await?;
-    Ok(loaded.filter(|(grant, _)| grant.generation == generation && grant.server_url == remote.url_digest))
+    Ok(loaded.filter(|(grant, _)| {
+        grant.generation == generation && grant.server_url == remote.url_digest
+    }))
 }
 
 /// As [`load`], from the cache if it is there.

@@ -33,7 +33,11 @@ pub(super) fn in_place_of(sign_in: SignIn, connect_url: &str, env: &Env) -> Sign
 }
 
 /// The tenant's open invitation with the id from a link, and its account.
-pub(crate) async fn find(accounts: &Arc<Accounts>, tenant: &str, id: &str) -> Result<(Arc<Account>, SignIn)> {
+pub(crate) async fn find(
+    accounts: &Arc<Accounts>,
+    tenant: &str,
+    id: &str,
+) -> Result<(Arc<Account>, SignIn)> {
     let tag = tag(id);
     let scan = Scan::kind(AccountRow::KIND).tenant(tenant).tagged(&tag);
     let found = accounts.db.store.scan(&scan.limit(1)).await?.pop();
@@ -43,13 +47,22 @@ pub(crate) async fn find(accounts: &Arc<Accounts>, tenant: &str, id: &str) -> Re
 }
 
 /// Begins the real sign-in, which only this browser can finish, and gives the provider's URL.
-pub(crate) async fn open(tokens: &Tokens, invitation: &SignIn, server: &Key, browser: &str) -> Result<Link> {
+pub(crate) async fn open(
+    tokens: &Tokens,
+    invitation: &SignIn,
+    server: &Key,
+    browser: &str,
+) -> Result<Link> {
     let account = &*tokens.account;
     let _lease = account.lease_link().await?;
     let tidy = |row: &mut AccountRow| {
         row.expire_sign_ins(account.env().now());
         // Someone who comes a second time may have met an error page at the provider.
-        if row.sign_ins.iter().any(|earlier| matches!(earlier.stage, Stage::Waiting { .. })) {
+        if row
+            .sign_ins
+            .iter()
+            .any(|earlier| matches!(earlier.stage, Stage::Waiting { .. }))
+        {
             row.probe_clients_before_use();
         }
         Ok(())
@@ -57,7 +70,8 @@ pub(crate) async fn open(tokens: &Tokens, invitation: &SignIn, server: &Key, bro
     account.update(tidy).await?;
     let (row, redirect_uri) = (account.row()?, invitation.redirect_uri.clone());
     // A redirect URI from the spec may lead to a program that cannot identify the browser.
-    let returns_to_us = !invitation.redirect_is_fixed || account.accounts.port.is_own(&redirect_uri);
+    let returns_to_us =
+        !invitation.redirect_is_fixed || account.accounts.port.is_own(&redirect_uri);
     let sign_in = SignIn {
         invitation: Some(invitation.id.clone()),
         browser: returns_to_us.then(|| digest([browser])),

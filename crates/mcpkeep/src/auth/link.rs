@@ -29,7 +29,9 @@ pub(crate) enum Requester {
 /// A live link for the server with this key. If none can be made and retrying cannot help, the
 /// reason is stored, so that every process shows it.
 pub(crate) async fn link(tokens: &Tokens, server: &Key, requester: Requester) -> Result<Link> {
-    let made = share_or_make(tokens, server, requester, None).instrument(span(server)).await;
+    let made = share_or_make(tokens, server, requester, None)
+        .instrument(span(server))
+        .await;
     if let Err(error) = &made
         && error.class() != Class::Transient
     {
@@ -47,7 +49,12 @@ pub(crate) async fn link(tokens: &Tokens, server: &Key, requester: Requester) ->
 }
 
 /// A link for a program that receives the redirect itself. No status shows it, or its failure.
-pub(crate) async fn link_returning_to(tokens: &Tokens, server: &Key, requester: Requester, redirect_uri: &str) -> Result<Link> {
+pub(crate) async fn link_returning_to(
+    tokens: &Tokens,
+    server: &Key,
+    requester: Requester,
+    redirect_uri: &str,
+) -> Result<Link> {
     mcpkeep_core::parse_http_url(redirect_uri)
         .map_err(|error| error.with_code(Code::InvalidInput).context("redirect_uri"))?;
     let fixed = tokens.remote.oauth.redirect_uri.as_deref();
@@ -55,14 +62,25 @@ pub(crate) async fn link_returning_to(tokens: &Tokens, server: &Key, requester: 
         let message = "this server's spec names another redirect URI";
         return Err(Error::new(Code::InvalidInput, message).with_hint("leave one of them out"));
     }
-    share_or_make(tokens, server, requester, Some(redirect_uri)).instrument(span(server)).await
+    share_or_make(tokens, server, requester, Some(redirect_uri))
+        .instrument(span(server))
+        .await
 }
 
 fn span(server: &Key) -> tracing::Span {
-    tracing::debug_span!("start_sign_in", tenant = server.tenant, server = server.name)
+    tracing::debug_span!(
+        "start_sign_in",
+        tenant = server.tenant,
+        server = server.name
+    )
 }
 
-async fn share_or_make(tokens: &Tokens, server: &Key, requester: Requester, callers_redirect: Option<&str>) -> Result<Link> {
+async fn share_or_make(
+    tokens: &Tokens,
+    server: &Key,
+    requester: Requester,
+    callers_redirect: Option<&str>,
+) -> Result<Link> {
     let (account, remote) = (&*tokens.account, &*tokens.remote);
     if remote.uses_client_credentials() {
         let message = "this server uses client credentials, not a sign-in";
@@ -81,7 +99,8 @@ async fn share_or_make(tokens: &Tokens, server: &Key, requester: Requester, call
         let live = live.filter(|_| requester != Requester::PersonWithForce);
         row.link_owed &= live.is_none();
         // An invitation still works after a decline. Asking for it again clears the decline.
-        row.last_failure.take_if(|_| live.is_some() && connect_url.is_some());
+        row.last_failure
+            .take_if(|_| live.is_some() && connect_url.is_some());
         row.expire_sign_ins(account.env().now());
         if requester == Requester::PersonWithForce {
             row.probe_clients_before_use();
@@ -97,7 +116,8 @@ async fn share_or_make(tokens: &Tokens, server: &Key, requester: Requester, call
         && step_up.offers >= MAX_OFFERS_OF_SAME_SCOPES
     {
         let scopes = text::excerpt(&step_up.scopes.join(" "), 300);
-        let message = format!("the server still wants more access, though `{scopes}` was asked for twice");
+        let message =
+            format!("the server still wants more access, though `{scopes}` was asked for twice");
         return Err(Error::new(Code::InsufficientScope, message));
     }
     let sign_in = begin(account, remote, server, &row, redirect_uri).await?;
@@ -132,12 +152,22 @@ pub(super) async fn store(account: &Account, row: &AccountRow, sign_in: SignIn) 
         Ok(())
     };
     account.update(add).await?;
-    let expired = || Error::new(Code::Timeout, "the sign-in link expired while it was being made");
+    let expired = || {
+        Error::new(
+            Code::Timeout,
+            "the sign-in link expired while it was being made",
+        )
+    };
     sign_in.link(account.env().now()).ok_or_else(expired)
 }
 
 /// A stored link that asks for enough scopes, and leaves the person time to use it.
-fn live_link(tokens: &Tokens, row: &AccountRow, redirect_uri: &str, wants_invitation: bool) -> Option<Link> {
+fn live_link(
+    tokens: &Tokens,
+    row: &AccountRow,
+    redirect_uri: &str,
+    wants_invitation: bool,
+) -> Option<Link> {
     let now = tokens.account.env().now();
     let suits = |sign_in: &&SignIn| {
         !sign_in.superseded
@@ -150,23 +180,40 @@ fn live_link(tokens: &Tokens, row: &AccountRow, redirect_uri: &str, wants_invita
             && until(now, sign_in.expires_at) > tokens.account.settings().min_link_life()
     };
     let newest_first = row.sign_ins.iter().rev();
-    newest_first.filter(suits).find_map(|sign_in| sign_in.link(now))
+    newest_first
+        .filter(suits)
+        .find_map(|sign_in| sign_in.link(now))
 }
 
 /// Finds the provider, becomes its client, and makes the authorization request. It stores no sign-in.
-pub(super) async fn begin(account: &Account, remote: &Remote, server: &Key, row: &AccountRow, redirect_uri: String) -> Result<SignIn> {
+pub(super) async fn begin(
+    account: &Account,
+    remote: &Remote,
+    server: &Key,
+    row: &AccountRow,
+    redirect_uri: String,
+) -> Result<SignIn> {
     let (cx, challenge) = (&account.accounts.oauth, row.challenge.as_ref());
     let discovered = oauth::discover(cx, &remote.target(), challenge, &mut Vec::new()).await?;
     let client = client::for_sign_in(account, remote, &discovered, &redirect_uri).await?;
     let scopes = oauth::select_scopes(&discovered, &remote.oauth, challenge, row.extra_scopes());
-    let request = oauth::authorize(cx, &discovered, &client, &remote.oauth, &redirect_uri, &scopes)?;
+    let request = oauth::authorize(
+        cx,
+        &discovered,
+        &client,
+        &remote.oauth,
+        &redirect_uri,
+        &scopes,
+    )?;
     let redirect_is_fixed = remote.oauth.redirect_uri.is_some();
     let loopback = match Url::parse(&redirect_uri) {
         // Only a trusted author may choose a port for us to listen on.
         Ok(uri) if redirect_is_fixed => {
             remote.trusted && uri.scheme() == "http" && mcpkeep_core::is_loopback(&uri)
         }
-        _ => account.settings().redirect_uri.is_none() && account.accounts.port.is_own(&redirect_uri),
+        _ => {
+            account.settings().redirect_uri.is_none() && account.accounts.port.is_own(&redirect_uri)
+        }
     };
     Ok(SignIn {
         id: state_tag(request.state.expose()),
@@ -207,7 +254,9 @@ pub(crate) async fn want_scopes(tokens: &Tokens, challenge: Option<&Challenge>) 
         });
         step_up.pending = true;
         for scope in held.iter().map(String::as_str).chain(named.iter().copied()) {
-            if step_up.scopes.len() < MAX_SCOPES && !step_up.scopes.iter().any(|known| known == scope) {
+            if step_up.scopes.len() < MAX_SCOPES
+                && !step_up.scopes.iter().any(|known| known == scope)
+            {
                 step_up.scopes.push(scope.to_owned());
                 // Only a scope that the server has newly named makes this a new offer.
                 if named.contains(&scope) {

@@ -33,8 +33,8 @@ pub(crate) use self::account::{Account, AccountWatcher};
 pub(crate) use self::accounts::{Accounts, AuthSettings};
 pub use self::callback::SignedIn;
 pub(crate) use self::events::{needs_token, write_account_events};
-pub(crate) use self::loopback::{CallbackHandler, CallbackPort};
 pub use self::loopback::CallbackPage;
+pub(crate) use self::loopback::{CallbackHandler, CallbackPort};
 pub use self::operator::OperatorClient;
 pub(crate) use self::operator::OperatorClients;
 pub use self::provider::{

@@ -10,7 +10,9 @@ use mcpkeep_store::Key;
 use mcpkeep_wire::http::Challenge;
 use tokio::sync::watch;
 
-use super::grant::{self, Attempts, Grant, GrantOrigin, SAVE_BACKOFF, SAVE_GRACE, changed_meanwhile};
+use super::grant::{
+    self, Attempts, Grant, GrantOrigin, SAVE_BACKOFF, SAVE_GRACE, changed_meanwhile,
+};
 use super::{Account, AccountRow, Remote, client};
 use crate::db::LeaseGuard;
 use crate::env::closed;
@@ -64,7 +66,9 @@ impl Refresh<'_> {
         }
         for _ in 0..MAX_ROUNDS {
             let closing = &self.account.env().closing;
-            let lease = closing.run_until_cancelled(self.account.lease_grant()).await;
+            let lease = closing
+                .run_until_cancelled(self.account.lease_grant())
+                .await;
             if let Round::Finished = self.run_under(&lease.ok_or_else(closed)??).await? {
                 return Ok(());
             }
@@ -80,8 +84,12 @@ impl Refresh<'_> {
         if loaded.is_none() {
             account.reload().await?;
         }
-        account.cache.set(epoch, loaded.as_ref().map(|(grant, _)| Arc::new(grant.clone())));
-        Ok(loaded.filter(|(grant, _)| self.was_rejected(grant) || grant.is_due(account.env().now())))
+        account.cache.set(
+            epoch,
+            loaded.as_ref().map(|(grant, _)| Arc::new(grant.clone())),
+        );
+        Ok(loaded
+            .filter(|(grant, _)| self.was_rejected(grant) || grant.is_due(account.env().now())))
     }
 
     fn was_rejected(&self, grant: &Grant) -> bool {
@@ -102,7 +110,9 @@ impl Refresh<'_> {
             }
             return Ok(Round::Finished);
         };
-        if let Reason::Rejected { challenge, is_new, .. } = self.reason
+        if let Reason::Rejected {
+            challenge, is_new, ..
+        } = self.reason
             && self.was_rejected(&grant)
         {
             if let Some(moved) = self.moved_issuer(&grant, challenge.as_ref()).await? {
@@ -112,12 +122,17 @@ impl Refresh<'_> {
                 return Err(new_token_rejected(challenge.as_ref()));
             }
             if !grant.can_renew() {
-                return Err(Error::new(Code::TokenRejected, "the server rejected the token"));
+                return Err(Error::new(
+                    Code::TokenRejected,
+                    "the server rejected the token",
+                ));
             }
         }
         let Some(mut origin) = grant.origin.clone().filter(|_| grant.can_renew()) else {
             let message = "the token has expired, and the provider gave no refresh token";
-            return self.end_grant(&grant, Error::new(Code::TokenExpired, message)).await;
+            return self
+                .end_grant(&grant, Error::new(Code::TokenExpired, message))
+                .await;
         };
         origin.client.update_credentials(&self.remote.oauth);
         self.honour_retry_after(&grant)?;
@@ -128,7 +143,10 @@ impl Refresh<'_> {
             cut_short: grant.attempts.may_have_spent(),
             barred_until: None,
         };
-        let marked = Grant { attempts, ..grant.clone() };
+        let marked = Grant {
+            attempts,
+            ..grant.clone()
+        };
         let grant_store = self.account.grant_store().await?;
         if !grant_store.save(&marked, Some(version)).await? || !lease.confirm().await? {
             return Ok(Round::LeaseLost);
@@ -140,9 +158,17 @@ impl Refresh<'_> {
         let (cx, still_ours) = (&self.account.accounts.oauth, lease.still_ours());
         let reply = match &grant.refresh {
             Some(token) if !origin.client_credentials => {
-                oauth::refresh(cx, origin.party(), token, still_ours.clone()).await
+                oauth::refresh(cx, origin.token_client(), token, still_ours.clone()).await
             }
-            _ => oauth::client_credentials(cx, origin.party(), &origin.scopes, &self.remote.oauth).await,
+            _ => {
+                oauth::client_credentials(
+                    cx,
+                    origin.token_client(),
+                    &origin.scopes,
+                    &self.remote.oauth,
+                )
+                .await
+            }
         };
         match reply {
             Ok(tokens) => {
@@ -192,14 +218,21 @@ impl Refresh<'_> {
             cut_short: grant.attempts.may_have_spent() || may_have_run,
             barred_until: wait.map(|wait| after(now, wait.min(MAX_RETRY_AFTER))),
         };
-        let closed = Grant { attempts, ..grant.clone() };
+        let closed = Grant {
+            attempts,
+            ..grant.clone()
+        };
         if let Err(error) = self.save_if_unchanged(grant, &closed).await {
             tracing::debug!(%error, "a failed refresh was not recorded");
         }
     }
 
     /// If the server now names another issuer than the grant's, the reason to end the grant.
-    async fn moved_issuer(&self, grant: &Grant, challenge: Option<&Challenge>) -> Result<Option<Error>> {
+    async fn moved_issuer(
+        &self,
+        grant: &Grant,
+        challenge: Option<&Challenge>,
+    ) -> Result<Option<Error>> {
         let Some(origin) = &grant.origin else {
             return Ok(None);
         };
@@ -228,14 +261,20 @@ impl Refresh<'_> {
                 Err(error) if error.code() == Code::UnreadableRecord => return Err(error),
                 Err(error) => {
                     let error = error.with_code(Code::StoreUnavailable);
-                    self.report.send_replace(Some(Err(error.context("a new token is not stored yet"))));
+                    self.report
+                        .send_replace(Some(Err(error.context("a new token is not stored yet"))));
                 }
             }
             tokio::time::sleep(SAVE_BACKOFF.wait(failures, env.random_number())).await;
         }
         if let Ok(row) = account.row() {
             let server = Key::new("", &account.key.tenant, "", &row.server);
-            let event = Event::new(env, EventKind::Refreshed, &server, "the token was refreshed");
+            let event = Event::new(
+                env,
+                EventKind::Refreshed,
+                &server,
+                "the token was refreshed",
+            );
             account.accounts.events.queue(event);
         }
         self.grant_to_renew().await.map(drop)
@@ -252,17 +291,25 @@ impl Refresh<'_> {
         }
     }
 
-    async fn handle_failure(&self, grant: &Grant, origin: &GrantOrigin, failure: TokenError) -> Result<Round> {
+    async fn handle_failure(
+        &self,
+        grant: &Grant,
+        origin: &GrantOrigin,
+        failure: TokenError,
+    ) -> Result<Round> {
         let is_bad_client = failure.kind == TokenErrorKind::InvalidClient;
         if failure.kind == TokenErrorKind::Transient {
             return Err(failure.error);
         }
-        if origin.client_credentials || is_bad_client && origin.client.origin != ClientOrigin::Registered {
+        if origin.client_credentials
+            || is_bad_client && origin.client.origin != ClientOrigin::Registered
+        {
             return Err(failure.error.with_code(Code::CredentialRejected));
         }
         if is_bad_client {
             let forget_client = |row: &mut AccountRow| {
-                row.registrations.retain(|known| known.client.id != origin.client.id);
+                row.registrations
+                    .retain(|known| known.client.id != origin.client.id);
                 Ok(())
             };
             self.account.update(forget_client).await?;
@@ -299,13 +346,16 @@ impl Refresh<'_> {
         let discovered = oauth::discover(cx, &remote.target(), challenge, &mut Vec::new()).await?;
         let client = client::configured(account, remote, &discovered)?;
         let origin = GrantOrigin {
-            client: client.ok_or_else(|| Error::new(Code::ClientRequired, "no client is configured"))?,
+            client: client
+                .ok_or_else(|| Error::new(Code::ClientRequired, "no client is configured"))?,
             scopes: oauth::select_scopes(&discovered, &remote.oauth, challenge, &[]),
             provider: discovered.provider,
             resource: discovered.resource,
             client_credentials: true,
         };
-        let tokens = oauth::client_credentials(cx, origin.party(), &origin.scopes, &remote.oauth).await;
+        let tokens =
+            oauth::client_credentials(cx, origin.token_client(), &origin.scopes, &remote.oauth)
+                .await;
         let tokens = tokens.map_err(|failure| match failure.kind {
             TokenErrorKind::Transient => failure.error,
             _ => failure.error.with_code(Code::CredentialRejected),
@@ -332,7 +382,9 @@ impl Refresh<'_> {
 /// Quotes the server, since only it knows whether the audience, the issuer or a clock is wrong.
 fn new_token_rejected(challenge: Option<&Challenge>) -> Error {
     let words = challenge.and_then(|challenge| challenge.error_description.as_deref());
-    let why = words.map_or_else(String::new, |words| format!(": {}", text::excerpt(words, 300)));
+    let why = words.map_or_else(String::new, |words| {
+        format!(": {}", text::excerpt(words, 300))
+    });
     let message = format!("the server rejected the token that its provider had just issued{why}");
     Error::new(Code::NewTokenRejected, message)
 }

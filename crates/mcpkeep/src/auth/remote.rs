@@ -7,7 +7,7 @@ use mcpkeep_core::{
     Code, Error, GrantType, OAuthSettings, Result, ServerSpec, digest, parse_http_url,
 };
 use mcpkeep_oauth::Target;
-use mcpkeep_wire::http::Reach;
+use mcpkeep_wire::http::AddressPolicy;
 use url::Url;
 
 use super::Accounts;
@@ -17,7 +17,7 @@ pub(crate) struct Remote {
     /// Grants are bound to this, since a `${VAR}` can lead one stored URL to different servers.
     pub url_digest: String,
     pub headers: HeaderMap,
-    pub reach: Reach,
+    pub address_policy: AddressPolicy,
     pub oauth: OAuthSettings,
     /// Set when `oauth` is the operator's client, which goes to no other issuer.
     pub operators_issuer: Option<String>,
@@ -32,7 +32,10 @@ impl Remote {
             return Ok(None);
         };
         let url = parse_http_url(url)?;
-        let (operators, operators_issuer) = settings.operator_clients.settings_for(&url, &spec.oauth).unzip();
+        let (operators, operators_issuer) = settings
+            .operator_clients
+            .settings_for(&url, &spec.oauth)
+            .unzip();
         let mut oauth = operators.unwrap_or_else(|| spec.oauth.clone());
         if oauth.client_metadata_url.is_none() && oauth.redirect_uri.is_none() {
             oauth
@@ -43,7 +46,7 @@ impl Remote {
             url_digest: digest([url.as_str()]),
             url,
             headers: header_map(spec)?,
-            reach: allowed_addresses(spec, accounts).allow_http(spec.allow_http),
+            address_policy: allowed_addresses(spec, accounts).allow_http(spec.allow_http),
             oauth,
             operators_issuer,
             trusted: spec.trusted,
@@ -60,7 +63,7 @@ impl Remote {
                 Some(_) => &NO_HEADERS,
                 None => &self.headers,
             },
-            reach: &self.reach,
+            address_policy: &self.address_policy,
             settings: &self.oauth,
         }
     }
@@ -71,12 +74,12 @@ impl Remote {
     }
 }
 
-fn allowed_addresses(spec: &ServerSpec, accounts: &Accounts) -> Reach {
+fn allowed_addresses(spec: &ServerSpec, accounts: &Accounts) -> AddressPolicy {
     if spec.trusted {
-        Reach::any()
+        AddressPolicy::any()
     } else if spec.by_local_user && accounts.db.is_local {
         // This exemption is for a person's own machine, so it does not hold on a shared database.
-        Reach::all_but_link_local()
+        AddressPolicy::all_but_link_local()
     } else {
         accounts.settings.untrusted_addresses.clone()
     }

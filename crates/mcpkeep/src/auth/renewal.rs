@@ -44,10 +44,16 @@ struct Failure {
 }
 
 /// Waits for a refresh, for a caller with no usable token.
-pub(super) async fn renew(account: &Arc<Account>, remote: &Arc<Remote>, reason: Reason) -> Result<()> {
+pub(super) async fn renew(
+    account: &Arc<Account>,
+    remote: &Arc<Remote>,
+    reason: Reason,
+) -> Result<()> {
     let running = start_or_join(account, remote, &reason)?;
     // A refresh that began before the 401 may have found the rejected token good enough.
-    let had_same_reason = reason.rejected().is_none_or(|token| running.rejected.as_ref() == Some(token));
+    let had_same_reason = reason
+        .rejected()
+        .is_none_or(|token| running.rejected.as_ref() == Some(token));
     // A refresh that an older connection began may have sent a client secret that has changed since.
     let had_same_client = running.remote.oauth == remote.oauth;
     match running.outcome().await {
@@ -60,7 +66,14 @@ pub(super) async fn renew(account: &Arc<Account>, remote: &Arc<Remote>, reason: 
 /// Waits briefly for a refresh, for a caller whose token is due but still works.
 pub(super) async fn renew_early(account: &Arc<Account>, remote: &Arc<Remote>) {
     let is_backing_off = |failure: &Failure| failure.backoff.is_ahead(account.env());
-    if account.renewal.0.lock().last_failure.as_ref().is_some_and(is_backing_off) {
+    if account
+        .renewal
+        .0
+        .lock()
+        .last_failure
+        .as_ref()
+        .is_some_and(is_backing_off)
+    {
         return;
     }
     if let Ok(running) = start_or_join(account, remote, &Reason::Due) {
@@ -72,7 +85,9 @@ fn start_or_join(account: &Arc<Account>, remote: &Arc<Remote>, reason: &Reason) 
     let (env, mut state) = (account.env(), account.renewal.0.lock());
     match (&state.running, &state.last_failure) {
         (Some(running), _) if running.outcome.has_changed().is_ok() => return Ok(running.clone()),
-        (_, Some(failure)) if failure.retry_after.is_ahead(env) => return Err(failure.error.clone()),
+        (_, Some(failure)) if failure.retry_after.is_ahead(env) => {
+            return Err(failure.error.clone());
+        }
         _ if env.closing.is_cancelled() => return Err(closed()),
         _ => {}
     }
@@ -84,7 +99,11 @@ fn start_or_join(account: &Arc<Account>, remote: &Arc<Remote>, reason: &Reason) 
         outcome,
     };
     state.running = Some(running.clone());
-    let span = tracing::debug_span!("refresh", tenant = account.key.tenant, account = account.key.name);
+    let span = tracing::debug_span!(
+        "refresh",
+        tenant = account.key.tenant,
+        account = account.key.name
+    );
     let (account, remote, reason) = (account.clone(), remote.clone(), reason.clone());
     let refreshing = async move {
         let refresh = Refresh {
@@ -104,7 +123,10 @@ fn start_or_join(account: &Arc<Account>, remote: &Arc<Remote>, reason: &Reason) 
 impl Renewal {
     fn finish(&self, outcome: &Result<()>, env: &Env) {
         let mut state = self.0.lock();
-        let in_a_row = state.last_failure.as_ref().map_or(0, |failure| failure.in_a_row);
+        let in_a_row = state
+            .last_failure
+            .as_ref()
+            .map_or(0, |failure| failure.in_a_row);
         state.running = None;
         state.last_failure = outcome.clone().err().map(|error| {
             // The old token can hide an outage for a while. Any other failure is in the status at once.

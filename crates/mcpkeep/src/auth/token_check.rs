@@ -13,18 +13,23 @@ use super::bare_token::bare_token;
 
 const KEPT: &str = "so the earlier sign-in stays";
 
-    /// Succeeds only if the token is shown to work: the server takes it, and refuses a wrong one.
-    pub(crate) async fn check(remote: &Remote, wire: &Wire, spec: &ServerSpec, pasted: &Secret) -> Result<()> {
-        let token = bare_token(pasted)?;
-        if let Err(error) = list_with(remote, wire, spec, token.expose()).await {
-            if !is_refusal(&error) {
-                return Err(not_tried(error));
-            }
-            let message = format!("the server rejected the token, {KEPT}: {error}");
-            return Err(Error::new(Code::TokenRejected, message)
-                .with_hint("check that it is whole, current and for this server"));
+/// Succeeds only if the token is shown to work: the server takes it, and refuses a wrong one.
+pub(crate) async fn check(
+    remote: &Remote,
+    wire: &Wire,
+    spec: &ServerSpec,
+    pasted: &Secret,
+) -> Result<()> {
+    let token = bare_token(pasted)?;
+    if let Err(error) = list_with(remote, wire, spec, token.expose()).await {
+        if !is_refusal(&error) {
+            return Err(not_tried(error));
         }
-        match list_with(remote, wire, spec, &misspelt(token.expose())).await {
+        let message = format!("the server rejected the token, {KEPT}: {error}");
+        return Err(Error::new(Code::TokenRejected, message)
+            .with_hint("check that it is whole, current and for this server"));
+    }
+    match list_with(remote, wire, spec, &misspelt(token.expose())).await {
             Err(error) if is_refusal(&error) => Ok(()),
             Err(error) => Err(not_tried(error)),
             Ok(()) => Err(Error::new(
@@ -33,34 +38,34 @@ const KEPT: &str = "so the earlier sign-in stays";
             )
             .with_hint(hint!["to use the token all the same, first ", Action::SignOut, ", and then give it"])),
         }
-    }
+}
 
-    async fn list_with(remote: &Remote, wire: &Wire, spec: &ServerSpec, token: &str) -> Result<()> {
-        let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))
-            .map_err(|_| Error::new(Code::InvalidInput, "no header can carry the token"))?;
-        bearer.set_sensitive(true);
-        let mut headers = remote.headers.clone();
-        headers.insert(AUTHORIZATION, bearer);
-        let target = Target::Url {
-            url: remote.url.clone(),
-            transport: spec.transport,
-            headers,
-            reach: remote.reach.clone(),
-            tokens: None,
-        };
-        let startup_deadline = spec.startup_deadline();
-        let options = Options {
-            remembered: None,
-            capabilities: Capabilities::none(),
-            startup_deadline,
-            on_event: Arc::new(drop),
-        };
-        let opened = Connection::open(wire, target, options).await;
-        let connection = opened.map_err(|failure| failure.error)?;
-        let listed = connection.list(ListKind::Tools, startup_deadline).await;
-        connection.close().await;
-        listed.map(drop).map_err(|failure| failure.error)
-    }
+async fn list_with(remote: &Remote, wire: &Wire, spec: &ServerSpec, token: &str) -> Result<()> {
+    let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))
+        .map_err(|_| Error::new(Code::InvalidInput, "no header can carry the token"))?;
+    bearer.set_sensitive(true);
+    let mut headers = remote.headers.clone();
+    headers.insert(AUTHORIZATION, bearer);
+    let target = Target::Url {
+        url: remote.url.clone(),
+        transport: spec.transport,
+        headers,
+        address_policy: remote.address_policy.clone(),
+        tokens: None,
+    };
+    let startup_deadline = spec.startup_deadline();
+    let options = Options {
+        remembered: None,
+        capabilities: Capabilities::none(),
+        startup_deadline,
+        on_event: Arc::new(drop),
+    };
+    let opened = Connection::open(wire, target, options).await;
+    let connection = opened.map_err(|failure| failure.error)?;
+    let listed = connection.list(ListKind::Tools, startup_deadline).await;
+    connection.close().await;
+    listed.map(drop).map_err(|failure| failure.error)
+}
 
 /// Servers refuse a token with 401 or 403, but also with 400, a JSON-RPC error or a login page.
 fn is_refusal(error: &Error) -> bool {

@@ -30,7 +30,11 @@ impl Tokens {
     pub async fn note_accepted(&self) -> Result<()> {
         *self.account.cache.untried.lock() = None;
         let row = self.account.row()?;
-        if row.ended.as_ref().is_none_or(|ended| ended.error.code() != Code::SignedOut) {
+        if row
+            .ended
+            .as_ref()
+            .is_none_or(|ended| ended.error.code() != Code::SignedOut)
+        {
             return Ok(());
         }
         let forget_sign_out = |current: &mut AccountRow| {
@@ -95,11 +99,15 @@ impl Tokens {
             return Ok(Some(grant.access.clone()));
         }
         let row = self.account.row()?;
-        row.ended.as_ref().map_or(Ok(None), |ended| Err(ended.error.0.clone()))
+        row.ended
+            .as_ref()
+            .map_or(Ok(None), |ended| Err(ended.error.0.clone()))
     }
 
     fn is_new(&self, grant: &Grant) -> bool {
-        let new_for = grant.life().map_or(NEW_TOKEN_AGE, |life| NEW_TOKEN_AGE.min(life / 4));
+        let new_for = grant
+            .life()
+            .map_or(NEW_TOKEN_AGE, |life| NEW_TOKEN_AGE.min(life / 4));
         let untried = self.account.cache.untried.lock().as_ref() == Some(&grant.access);
         untried && until(grant.obtained_at, self.account.env().now()) < new_for
     }
@@ -159,7 +167,7 @@ impl TokenSource for Tokens {
         self.renewed_token().await
     }
 
-    async fn has_aged(&self, token: &Secret) -> bool {
+    async fn may_have_expired(&self, token: &Secret) -> bool {
         let Auth::Provider(_) = self.auth else {
             return false;
         };

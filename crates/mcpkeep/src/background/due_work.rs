@@ -26,12 +26,19 @@ pub(super) async fn for_accounts(db: Db, accounts: Arc<Accounts>) {
         let mut scan = Scan::kind(AccountRow::KIND).due_by(db.env.now());
         // Each scan goes on after the last, so rows that stay due, such as damaged ones, starve no others.
         scan.after = resume_after;
-        let due = db.store.scan(&scan.limit(MAX_ACCOUNTS_AT_ONCE)).await.unwrap_or_default();
-        resume_after = due.get(MAX_ACCOUNTS_AT_ONCE - 1).map(|last| last.key.clone());
+        let due = db
+            .store
+            .scan(&scan.limit(MAX_ACCOUNTS_AT_ONCE))
+            .await
+            .unwrap_or_default();
+        resume_after = due
+            .get(MAX_ACCOUNTS_AT_ONCE - 1)
+            .map(|last| last.key.clone());
         for record in due {
             let (permit, accounts) = (permits.clone().acquire_owned().await, accounts.clone());
             db.env.spawn(async move {
-                let working = async { cleanup::do_due_work(&*accounts.open(record.key).await?).await };
+                let working =
+                    async { cleanup::do_due_work(&*accounts.open(record.key).await?).await };
                 if let Err(error) = working.await {
                     tracing::debug!(%error, "an account's due work is left for later");
                 }
@@ -60,7 +67,10 @@ pub(super) async fn prune(db: Db) {
 async fn delete_expired(db: &Db) -> Result<()> {
     for kind in [kinds::TICKET, kinds::API_KEY, kinds::MESSAGE, MarkRow::KIND] {
         let expired = Scan::kind(kind).due_by(db.env.now());
-        while db.transact(async |tx| tx.delete_page(expired.clone(), PRUNED_PER_COMMIT).await).await? {}
+        while db
+            .transact(async |tx| tx.delete_page(expired.clone(), PRUNED_PER_COMMIT).await)
+            .await?
+        {}
     }
     Ok(())
 }

@@ -53,13 +53,18 @@ async fn apply(agents: &Agents, page: Changes) -> Result<Version> {
         follower.follow(&page).await?;
     }
     match page {
-        Changes::Since { changes, cursor } => reload_changed(agents, changes).await.map(|()| cursor),
+        Changes::Since { changes, cursor } => {
+            reload_changed(agents, changes).await.map(|()| cursor)
+        }
         Changes::Missed { cursor } => reload_everything(agents).await.map(|()| cursor),
     }
 }
 
 async fn reload_changed(agents: &Agents, changes: Vec<Change>) -> Result<()> {
-    let latest: BTreeMap<Key, Version> = changes.into_iter().map(|change| (change.key, change.version)).collect();
+    let latest: BTreeMap<Key, Version> = changes
+        .into_iter()
+        .map(|change| (change.key, change.version))
+        .collect();
     // Servers come first, so that one that was removed does not react to the end of its account.
     for (key, version) in &latest {
         if key.kind == ServerRow::KIND

@@ -13,12 +13,17 @@ pub(super) async fn sweep(agents: Arc<Agents>, settings: IdleSettings) {
         settings.idle_after.map(|idle_after| idle_after / 4),
         settings.delete_after.map(unused_agents::precision),
     ];
-    let interval = intervals.into_iter().flatten().fold(MAX_SWEEP_INTERVAL, Duration::min);
+    let interval = intervals
+        .into_iter()
+        .flatten()
+        .fold(MAX_SWEEP_INTERVAL, Duration::min);
     loop {
         tokio::time::sleep(interval).await;
         for agent in agents.all_in_memory() {
             let context = &agent.context;
-            if context.host.is_listening() || agent.in_memory().iter().any(|server| server.is_busy()) {
+            if context.host.is_listening()
+                || agent.in_memory().iter().any(|server| server.is_busy())
+            {
                 context.activity.mark_wanted();
             }
             let idle_time = context.activity.take_idle_time();

@@ -27,12 +27,15 @@ pub(crate) struct IdleSettings {
 pub(crate) fn start(agents: &Arc<Agents>, settings: IdleSettings) {
     let (db, accounts) = (&agents.services.db, &agents.services.accounts);
     db.env.spawn_until_closed(feed::follow(agents.clone()));
-    db.env.spawn_until_closed(due_work::for_accounts(db.clone(), accounts.clone()));
+    db.env
+        .spawn_until_closed(due_work::for_accounts(db.clone(), accounts.clone()));
     db.env.spawn_until_closed(watch_clock(agents.clone()));
     db.env.spawn_until_closed(due_work::prune(db.clone()));
-    db.env.spawn_until_closed(idle::sweep(agents.clone(), settings));
+    db.env
+        .spawn_until_closed(idle::sweep(agents.clone(), settings));
     if let Some(unused_for) = settings.delete_after {
-        db.env.spawn_until_closed(unused_agents::delete(agents.clone(), unused_for));
+        db.env
+            .spawn_until_closed(unused_agents::delete(agents.clone(), unused_for));
     }
     db.env.spawn_until_closed(accounts.listener.clone().run());
 }
@@ -52,7 +55,10 @@ async fn watch_clock(agents: Arc<Agents>) {
         env.wire.http.forget_connections();
         env.clock_jumped.notify_waiters();
         for agent in agents.all_in_memory() {
-            agent.in_memory().iter().for_each(|server| server.step(Event::ClockJumped));
+            agent
+                .in_memory()
+                .iter()
+                .for_each(|server| server.step(Event::ClockJumped));
         }
     }
 }

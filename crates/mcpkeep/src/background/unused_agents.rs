@@ -31,15 +31,28 @@ pub(super) async fn delete(agents: Arc<Agents>, unused_for: Duration) {
 async fn delete_once(agents: &Agents, unused_for: Duration) -> Result<()> {
     let (db, precision) = (&agents.services.db, precision(unused_for));
     // The lease is left to expire, so that only one replica does this in each interval.
-    if db.store.acquire(LEASE, &db.env.process_id, precision).await?.is_none() {
+    if db
+        .store
+        .acquire(LEASE, &db.env.process_id, precision)
+        .await?
+        .is_none()
+    {
         return Ok(());
     }
     add_missing_usage_rows(db, precision).await?;
     let Ok(unused_since) = db.env.now().checked_sub(unused_for) else {
         return Ok(());
     };
-    for record in db.store.scan(&Scan::kind(UsageRow::KIND).due_by(unused_since)).await? {
-        delete_if_unused(&agents.get(&record.key.tenant, &record.key.agent), unused_since).await?;
+    for record in db
+        .store
+        .scan(&Scan::kind(UsageRow::KIND).due_by(unused_since))
+        .await?
+    {
+        delete_if_unused(
+            &agents.get(&record.key.tenant, &record.key.agent),
+            unused_since,
+        )
+        .await?;
     }
     Ok(())
 }
@@ -70,10 +83,18 @@ async fn delete_if_unused(agent: &AgentHandle, unused_since: Timestamp) -> Resul
     let (usage_key, agent_key) = (UsageRow::key(tenant, name), AgentRow::key(tenant, name));
     let deleting = agent.db().transact(async |tx| {
         let usage = tx.read::<UsageRow>(&usage_key).await?;
-        let Some(usage) = usage.filter(|usage| !usage.row.as_ref().is_ok_and(|row| row.covers_until > unused_since)) else {
+        let Some(usage) = usage.filter(|usage| {
+            !usage
+                .row
+                .as_ref()
+                .is_ok_and(|row| row.covers_until > unused_since)
+        }) else {
             return Ok(Edited::default());
         };
-        let servers = agent.db().all::<ServerRow>(ServerRow::of_agent(tenant, name)).await?;
+        let servers = agent
+            .db()
+            .all::<ServerRow>(ServerRow::of_agent(tenant, name))
+            .await?;
         tx.delete(&usage_key);
         // A server that was written after the usage row shows use that a process did not live to
         // record. Without its row, the agent's time starts again.

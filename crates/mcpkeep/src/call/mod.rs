@@ -22,19 +22,29 @@ const TOOLS_CALL: &str = "tools/call";
 static PROGRAM: LazyLock<Caller> = LazyLock::new(|| Caller::new(Capabilities::none()));
 
 /// Calls the tool that the server names `tool`.
-pub(crate) async fn call_tool(supervisor: Arc<Supervisor>, tool: &str, arguments: Json, meta: Option<Object>) -> Result<ToolResult> {
+pub(crate) async fn call_tool(
+    supervisor: Arc<Supervisor>,
+    tool: &str,
+    arguments: Json,
+    meta: Option<Object>,
+) -> Result<ToolResult> {
     if !arguments.is_object() {
         let message = "a tool's arguments must be a JSON object";
-        return Err(Error::new(Code::InvalidArguments, message).with_hint(r#"write them like {"name": "value"}"#));
+        return Err(Error::new(Code::InvalidArguments, message)
+            .with_hint(r#"write them like {"name": "value"}"#));
     }
-    let mut params = Object::new().with("name", Json::of(tool)).with("arguments", arguments);
+    let mut params = Object::new()
+        .with("name", Json::of(tool))
+        .with("arguments", arguments);
     if let Some(meta) = meta {
         params.set("_meta", meta.into());
     }
     let mut relay = Relay::new(supervisor.clone(), TOOLS_CALL, params, &PROGRAM);
     loop {
         if let Step::Reply(reply) = relay.next().await? {
-            let refused = |error| hints::for_server(result::refusal(&supervisor.name, &error), &supervisor.key);
+            let refused = |error| {
+                hints::for_server(result::refusal(&supervisor.name, &error), &supervisor.key)
+            };
             return reply.map(ToolResult::new).map_err(refused);
         }
     }

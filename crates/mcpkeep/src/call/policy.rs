@@ -12,13 +12,20 @@ pub(super) fn check_allowed(supervisor: &Supervisor, tool: &str) -> Result<()> {
     if supervisor.policy(&*supervisor.row()?).allows(tool) {
         return Ok(());
     }
-    Err(about_tool(Code::ToolDenied, supervisor, tool, "is switched off")
-        .with_hint("see the server's `allow_tools`, `deny_tools` and tool switches"))
+    Err(
+        about_tool(Code::ToolDenied, supervisor, tool, "is switched off")
+            .with_hint("see the server's `allow_tools`, `deny_tools` and tool switches"),
+    )
 }
 
 /// The tool that the server names `name`, if it is offered now. Before saying that there is none,
 /// this lists again: not every server announces a new tool, or shows it to every kind of client.
-pub(super) async fn find_tool(supervisor: &Supervisor, active: &ActiveConnection, name: &str, capabilities: Capabilities) -> Result<Entry> {
+pub(super) async fn find_tool(
+    supervisor: &Supervisor,
+    active: &ActiveConnection,
+    name: &str,
+    capabilities: Capabilities,
+) -> Result<Entry> {
     if let Some(tool) = supervisor.listing().find(ListKind::Tools, name) {
         return Ok(tool.clone());
     }
@@ -34,29 +41,44 @@ pub(super) async fn find_tool(supervisor: &Supervisor, active: &ActiveConnection
         let why = "is new or changed, and waits for approval";
         return Err(about_tool(Code::ToolDenied, supervisor, name, why).with_hint(Action::Approve));
     }
-    if let Some(withheld) = listing.withheld().iter().find(|withheld| withheld.name == name) {
+    if let Some(withheld) = listing
+        .withheld()
+        .iter()
+        .find(|withheld| withheld.name == name)
+    {
         let why = format!("is withheld: {}", withheld.reason);
         return Err(about_tool(Code::UnknownTool, supervisor, name, &why)
             .with_hint("the server's author has to correct its definition"));
     }
     let known = listing.entries(ListKind::Tools).iter();
-    Err(hints::unknown_tool(&supervisor.key, name, known.map(Entry::original_name)))
+    Err(hints::unknown_tool(
+        &supervisor.key,
+        name,
+        known.map(Entry::original_name),
+    ))
 }
 
 /// Whether the server has listed this tool, and a policy or a pin keeps it out.
 pub(crate) fn is_denied(supervisor: &Supervisor, tool: &str) -> bool {
     let listing = supervisor.listing();
     let listed = listing.unfiltered(ListKind::Tools);
-    listed.is_some_and(|list| list.find(tool).is_some()) && listing.find(ListKind::Tools, tool).is_none()
+    listed.is_some_and(|list| list.find(tool).is_some())
+        && listing.find(ListKind::Tools, tool).is_none()
 }
 
 /// Lists again for a name that is not known. If that fails, the failure is the call's error, since
 /// the name may well exist.
-pub(crate) async fn relist(supervisor: &Supervisor, active: &ActiveConnection, kind: ListKind) -> Result<()> {
-    Box::pin(lists::relist(supervisor, active, kind)).await.map_err(|failure| {
-        active.request_check();
-        hints::for_server(failure.error.context(&supervisor.name), &supervisor.key)
-    })
+pub(crate) async fn relist(
+    supervisor: &Supervisor,
+    active: &ActiveConnection,
+    kind: ListKind,
+) -> Result<()> {
+    Box::pin(lists::relist(supervisor, active, kind))
+        .await
+        .map_err(|failure| {
+            active.request_check();
+            hints::for_server(failure.error.context(&supervisor.name), &supervisor.key)
+        })
 }
 
 fn about_tool(code: Code, supervisor: &Supervisor, tool: &str, what: &str) -> Error {

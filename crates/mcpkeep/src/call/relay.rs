@@ -10,13 +10,17 @@ use futures_util::stream::{BoxStream, unfold};
 use futures_util::{Stream, StreamExt};
 use mcpkeep_core::hint::{Action, Part};
 use mcpkeep_core::{Class, Code, Error, Result, hint};
-use mcpkeep_wire::{Capabilities, Exchange, Failure, ListKind, LogLevel, Object, Request, RpcError, Step};
+use mcpkeep_wire::{
+    Capabilities, Exchange, Failure, ListKind, LogLevel, Object, Request, RpcError, Step,
+};
 use tokio::task::JoinSet;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::Instrument;
 
 use super::{TOOLS_CALL, policy};
-use crate::supervisor::{ActiveConnection, AgentUser, Entry, Supervisor, challenge, demand, elicitation, lists};
+use crate::supervisor::{
+    ActiveConnection, AgentUser, Entry, Supervisor, challenge, demand, elicitation, lists,
+};
 
 /// Whom a request is relayed for. A clone is the same caller.
 #[derive(Debug, Clone)]
@@ -53,9 +57,20 @@ impl Caller {
 pub struct Relay(BoxStream<'static, Result<Step>>);
 
 impl Relay {
-    pub(crate) fn new(supervisor: Arc<Supervisor>, method: &str, params: Object, caller: &Caller) -> Self {
+    pub(crate) fn new(
+        supervisor: Arc<Supervisor>,
+        method: &str,
+        params: Object,
+        caller: &Caller,
+    ) -> Self {
         let key = &supervisor.key;
-        let span = tracing::debug_span!("call", tenant = key.tenant, agent = key.agent, server = key.name, method);
+        let span = tracing::debug_span!(
+            "call",
+            tenant = key.tenant,
+            agent = key.agent,
+            server = key.name,
+            method
+        );
         let call = Call {
             _user: supervisor.agent.add_user(),
             supervisor,
@@ -69,7 +84,11 @@ impl Relay {
             let stepping = async {
                 let mut call = call?;
                 let step = call.next().await;
-                let step = step.map_err(|error| call.supervisor.intent().add_hint(error, &call.supervisor.key));
+                let step = step.map_err(|error| {
+                    call.supervisor
+                        .intent()
+                        .add_hint(error, &call.supervisor.key)
+                });
                 let is_over = matches!(step, Err(_) | Ok(Step::Reply(_)));
                 Some((step, (!is_over).then_some(call)))
             };
@@ -80,7 +99,12 @@ impl Relay {
 
     /// The next step, or an error after the last. It is safe to cancel this and call it again.
     pub async fn next(&mut self) -> Result<Step> {
-        let over = || Err(Error::new(Code::InvalidInput, "the request is already over"));
+        let over = || {
+            Err(Error::new(
+                Code::InvalidInput,
+                "the request is already over",
+            ))
+        };
         self.0.next().await.unwrap_or_else(over)
     }
 }
@@ -126,7 +150,12 @@ impl Call {
                 None => self.send().await?,
             };
             match sent.exchange.next().await {
-                Ok(Step::Request(request)) if !self.caller.capabilities.can_answer(&request.method, &request.params) => {
+                Ok(Step::Request(request))
+                    if !self
+                        .caller
+                        .capabilities
+                        .can_answer(&request.method, &request.params) =>
+                {
                     while sent.answering.try_join_next().is_some() {}
                     if sent.answering.len() < elicitation::MAX_OPEN
                         && let Some(answering) = elicitation::answer(&self.supervisor, request)
@@ -135,8 +164,16 @@ impl Call {
                     }
                     self.sent = Some(sent);
                 }
-                Ok(Step::Reply(Err(error))) if error.code == RpcError::HEADER_MISMATCH && !self.repeated => {
-                    if !Box::pin(tool_has_changed(&self.supervisor, &sent.active, sent.tool.as_ref())).await {
+                Ok(Step::Reply(Err(error)))
+                    if error.code == RpcError::HEADER_MISMATCH && !self.repeated =>
+                {
+                    if !Box::pin(tool_has_changed(
+                        &self.supervisor,
+                        &sent.active,
+                        sent.tool.as_ref(),
+                    ))
+                    .await
+                    {
                         return Ok(Step::Reply(Err(error)));
                     }
                     self.repeated = true;
@@ -152,7 +189,8 @@ impl Call {
 
     async fn send(&mut self) -> Result<Sent> {
         let timeout = self.supervisor.row()?.spec.call_deadline();
-        let name = (self.method == TOOLS_CALL).then(|| self.params.string("name").unwrap_or_default());
+        let name =
+            (self.method == TOOLS_CALL).then(|| self.params.string("name").unwrap_or_default());
         if let Some(name) = &name {
             policy::check_allowed(&self.supervisor, name)?;
             if self.supervisor.is_pinned() {
@@ -161,7 +199,10 @@ impl Call {
         }
         let supervisor = &self.supervisor;
         let active = demand::connection_for_call(supervisor).await?;
-        let capabilities = supervisor.agent.host.with_handler(&self.caller.capabilities);
+        let capabilities = supervisor
+            .agent
+            .host
+            .with_handler(&self.caller.capabilities);
         let tool = match &name {
             Some(name) => Some(policy::find_tool(supervisor, &active, name, capabilities).await?),
             None => None,
@@ -171,7 +212,8 @@ impl Call {
         request.caller = self.caller.id;
         request.log_level = self.caller.log_level;
         // If the handler can answer more than the caller, we need the server's requests one by one.
-        request.return_input_required = self.caller.takes_input_required && capabilities == self.caller.capabilities;
+        request.return_input_required =
+            self.caller.takes_input_required && capabilities == self.caller.capabilities;
         request.capabilities = Some(capabilities);
         Ok(Sent {
             exchange: active.connection.request(request),
@@ -189,7 +231,8 @@ impl Call {
             return Ok(());
         };
         let in_flight = active.begin_call();
-        let Err(mut failure) = lists::relist(&self.supervisor, &active, ListKind::Tools).await else {
+        let Err(mut failure) = lists::relist(&self.supervisor, &active, ListKind::Tools).await
+        else {
             return Ok(());
         };
         drop(in_flight);
@@ -198,9 +241,14 @@ impl Call {
     }
 
     /// `Ok` means that the request provably did not run, and may be sent once more.
-    async fn handle_failure(&mut self, active: Arc<ActiveConnection>, failure: Failure) -> Result<()> {
+    async fn handle_failure(
+        &mut self,
+        active: Arc<ActiveConnection>,
+        failure: Failure,
+    ) -> Result<()> {
         use Code::*;
-        let (supervisor, error, refused) = (&self.supervisor, failure.error.clone(), failure.refused);
+        let (supervisor, error, refused) =
+            (&self.supervisor, failure.error.clone(), failure.refused);
         let ends_connection = match error.code() {
             InsufficientScope if refused => {
                 let error = challenge::step_up(supervisor, &active.plan, failure).await;
@@ -214,13 +262,18 @@ impl Call {
         };
         if ends_connection {
             active.fail(supervisor, failure).await;
-        } else if !matches!(error.code(), Overloaded | RateLimited | InvalidArguments | InputRequired) {
+        } else if !matches!(
+            error.code(),
+            Overloaded | RateLimited | InvalidArguments | InputRequired
+        ) {
             active.request_check();
         }
         if !refused && !matches!(error.code(), MessageTooLarge | InputRequired) {
             return Err(outcome_unknown(error).context(&supervisor.name));
         }
-        let was_replaced = supervisor.connection().is_none_or(|now| now.run != active.run);
+        let was_replaced = supervisor
+            .connection()
+            .is_none_or(|now| now.run != active.run);
         if refused && was_replaced && !std::mem::replace(&mut self.repeated, true) {
             return Ok(());
         }
@@ -229,7 +282,11 @@ impl Call {
 }
 
 /// A server refuses mismatched headers before the tool runs. A changed schema may be the cause.
-async fn tool_has_changed(supervisor: &Supervisor, active: &ActiveConnection, tool: Option<&Entry>) -> bool {
+async fn tool_has_changed(
+    supervisor: &Supervisor,
+    active: &ActiveConnection,
+    tool: Option<&Entry>,
+) -> bool {
     let Some(old) = tool else { return false };
     let _ = lists::relist(supervisor, active, ListKind::Tools).await;
     let listing = supervisor.listing();
@@ -241,8 +298,14 @@ fn outcome_unknown(cause: Error) -> Error {
     let message = format!("the request may or may not have run, and was not sent again: {cause}");
     let mut error = Error::new(Code::OutcomeUnknown, message);
     if cause.code() == Code::Timeout {
-        let slow = hint!["if it is only slow, ", Action::Edit, " with a longer ", Part::field("timeout")];
-        error = error.with_hint(hint!["check whether it took effect before you call it again"].or(slow));
+        let slow = hint![
+            "if it is only slow, ",
+            Action::Edit,
+            " with a longer ",
+            Part::field("timeout")
+        ];
+        error = error
+            .with_hint(hint!["check whether it took effect before you call it again"].or(slow));
     }
     error.with_source(cause)
 }
@@ -253,7 +316,9 @@ fn of_one_request(error: Error) -> Error {
         (Code::NotMcp, _) => error
             .with_code(Code::ServerError)
             .with_hint("the request did not run: check its arguments, or try again later"),
-        (Code::RateLimited, Some(wait)) => error.with_hint(format!("try again in {} s", wait.as_secs().max(1))),
+        (Code::RateLimited, Some(wait)) => {
+            error.with_hint(format!("try again in {} s", wait.as_secs().max(1)))
+        }
         _ => error,
     }
 }

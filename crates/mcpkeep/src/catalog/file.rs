@@ -24,7 +24,7 @@ const SPEC_FIELDS: [&str; 9] = [
     "timeout",
     "startup_timeout",
 ];
-const MOST_TAGS: usize = 20;
+const MAX_TAGS: usize = 20;
 
 pub(super) fn parse(text: &str) -> Result<Vec<CatalogEntry>> {
     let mut file: Value = serde_json::from_str(&plain_json(text)?)
@@ -71,7 +71,7 @@ fn entry(server: Value) -> Result<CatalogEntry> {
     let mut spec = spec(fields)?;
     let key_headers = take_key_headers(&mut spec, variable.as_deref())?;
     let mut entry = CatalogEntry::new(id, &title, &description, spec.trusted());
-    let tags = tags.iter().take(MOST_TAGS);
+    let tags = tags.iter().take(MAX_TAGS);
     entry.tags = tags.map(|tag| text::excerpt(tag, 40)).collect();
     entry.api_key_variable = variable.or_else(|| key_headers.values().find_map(variable_in));
     entry.key_headers = key_headers;

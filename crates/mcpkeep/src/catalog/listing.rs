@@ -4,12 +4,12 @@ use mcpkeep_core::{is_loopback, parse_http_url, text};
 use serde_json::Value;
 use url::Url;
 
-use super::entry::{LONGEST_DESCRIPTION, LONGEST_TITLE};
+use super::entry::{MAX_DESCRIPTION, MAX_TITLE};
 use super::stored::EntryRow;
 
 const OFFICIAL: &str = "io.modelcontextprotocol.registry/official";
-const LONGEST_NAME: usize = 200;
-const LONGEST_URL: usize = 500;
+const MAX_NAME: usize = 200;
+const MAX_URL: usize = 500;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Listing {
@@ -45,8 +45,8 @@ impl Listing {
         let description = format!("{warning}{}", words("description").unwrap_or_default());
         Self::Usable(EntryRow {
             registry_name: name.to_owned(),
-            title: text::excerpt(words("title").unwrap_or(name), LONGEST_TITLE),
-            description: text::excerpt(&description, LONGEST_DESCRIPTION),
+            title: text::excerpt(words("title").unwrap_or(name), MAX_TITLE),
+            description: text::excerpt(&description, MAX_DESCRIPTION),
             url: url.into(),
         })
     }
@@ -67,7 +67,7 @@ fn is_registry_name(name: &str) -> bool {
         !part.is_empty() && part.chars().all(is_allowed)
     };
     let parts = name.split_once('/');
-    name.len() <= LONGEST_NAME && parts.is_some_and(|(a, b)| is_part(a) && is_part(b))
+    name.len() <= MAX_NAME && parts.is_some_and(|(a, b)| is_part(a) && is_part(b))
 }
 
 fn remote_url(server: &Value, registry: &Url) -> Option<Url> {
@@ -87,5 +87,5 @@ fn usable_url(text: &str, registry: &Url) -> Option<Url> {
         true => is_loopback(registry),
         false => url.scheme() == "https",
     };
-    (is_safe && url.as_str().len() <= LONGEST_URL).then_some(url)
+    (is_safe && url.as_str().len() <= MAX_URL).then_some(url)
 }

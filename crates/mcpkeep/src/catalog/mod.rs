@@ -173,7 +173,12 @@ impl Catalog {
         progress: impl FnMut(SyncProgress) + Send,
     ) -> Result<Synced> {
         let (db, registry) = (manager.as_ref(), registry::Registry::at(registry)?);
-        let sync = async { sync::SyncRun::begin(db, registry).await?.complete(progress).await };
+        let sync = async {
+            sync::SyncRun::begin(db, registry)
+                .await?
+                .complete(progress)
+                .await
+        };
         let finished = db.env.closing.run_until_cancelled(sync).await;
         finished.ok_or_else(closed)?
     }

@@ -6,7 +6,7 @@ use http::header::{ACCEPT, DATE};
 use http::{HeaderValue, Method, StatusCode};
 use jiff::fmt::rfc2822::DateTimeParser;
 use mcpkeep_core::{Backoff, Class, Code, Error, Result, Timestamp, parse_http_url, text};
-use mcpkeep_wire::http::{HttpRequest, HttpResponse, Reach};
+use mcpkeep_wire::http::{AddressPolicy, HttpRequest, HttpResponse};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -16,11 +16,11 @@ use super::listing::Listing;
 use crate::env::Env;
 
 const PAGE_TIMEOUT: Duration = Duration::from_secs(60);
-const LARGEST_PAGE_BYTES: usize = 16 << 20;
-const LONGEST_CURSOR: usize = 2048;
+const MAX_PAGE_BYTES: usize = 16 << 20;
+const MAX_CURSOR: usize = 2048;
 const RETRIES: u32 = 3;
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(4));
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct Registry {
     /// The list of servers.
@@ -83,15 +83,13 @@ impl Registry {
         let mut failures = 0;
         loop {
             let timed_out = |_| Err(Error::new(Code::Timeout, "it did not answer in time"));
-            let fetched =
-                tokio::time::timeout(PAGE_TIMEOUT, self.fetch(env, url.clone())).await;
+            let fetched = tokio::time::timeout(PAGE_TIMEOUT, self.fetch(env, url.clone())).await;
             let error = match fetched.unwrap_or_else(timed_out) {
                 Ok(page) => return Ok(page),
                 Err(error) => error,
             };
             let asked = error.retry_after().unwrap_or_default();
-            if error.class() != Class::Passing || failures == RETRIES || asked > LONGEST_RETRY_AFTER
-            {
+            if error.class() != Class::Transient || failures == RETRIES || asked > MAX_RETRY_AFTER {
                 return Err(self.in_context(error));
             }
             tokio::time::sleep(asked.max(BACKOFF.wait(failures, env.random_number()))).await;
@@ -108,7 +106,7 @@ impl Registry {
 
     async fn fetch(&self, env: &Env, url: Url) -> Result<Page> {
         // The operator names the registry, which may well be a private one.
-        let mut request = HttpRequest::new(Method::GET, url, Reach::any());
+        let mut request = HttpRequest::new(Method::GET, url, AddressPolicy::any());
         let json = HeaderValue::from_static("application/json");
         request.headers.insert(ACCEPT, json);
         let response = env.wire.http.send(request).await?;
@@ -117,14 +115,14 @@ impl Registry {
         }
         let date = response.headers.get(DATE);
         let served_at = date.and_then(|date| DateTimeParser::new().parse_timestamp(date).ok());
-        let bytes = response.bytes(LARGEST_PAGE_BYTES).await?;
+        let bytes = response.bytes(MAX_PAGE_BYTES).await?;
         let json = String::from_utf8_lossy(&bytes);
         let body: Body<'_> = serde_json::from_str(&json)
             .map_err(|_| no_registry("its reply is not a list of servers"))?;
         let next_cursor = body.metadata.and_then(|metadata| metadata.next_cursor);
         if next_cursor
             .as_ref()
-            .is_some_and(|cursor| cursor.len() > LONGEST_CURSOR)
+            .is_some_and(|cursor| cursor.len() > MAX_CURSOR)
         {
             return Err(no_registry("its cursor is too long"));
         }

@@ -10,7 +10,7 @@ use crate::db::{Db, Row, Stored};
 /// Begins every synced id, and no vetted one.
 pub(super) const SYNCED_PREFIX: &str = "reg-";
 /// The id prefixes each of the server's tool names, so it has to be short.
-const LONGEST_SLUG: usize = 12;
+const MAX_SLUG: usize = 12;
 const HASH_DIGITS: usize = 10;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ pub(super) fn synced_id(registry_name: &str) -> String {
         );
     }
     let mut slug = words.join("-").to_ascii_lowercase();
-    slug.truncate(LONGEST_SLUG);
+    slug.truncate(MAX_SLUG);
     let start = format!("{SYNCED_PREFIX}{slug}");
     let hash = digest([registry_name]);
     format!("{}-{}", start.trim_end_matches('-'), &hash[..HASH_DIGITS])

@@ -12,8 +12,8 @@ use super::registry::Registry;
 use super::stored::{EntryRow, Reached, SyncRow, synced_id};
 use crate::db::{Db, Row};
 
-const MOST_PAGES: usize = 5_000;
-const MOST_ENTRIES: usize = 200_000;
+const MAX_PAGES: usize = 5_000;
+const MAX_ENTRIES: usize = 200_000;
 const WRITES_AT_ONCE: usize = 100;
 /// Allows for a cached page, and for a change that was stamped before it became visible.
 const OVERLAP: Duration = Duration::from_secs(3600);
@@ -121,8 +121,8 @@ impl<'a> SyncRun<'a> {
             progress.servers += page.listings.len();
             let listings = page.listings.into_iter();
             let writes: Vec<Write> = listings.filter_map(|listing| self.note(listing)).collect();
-            if self.held.len() > MOST_ENTRIES {
-                return Err(self.endless(&format!("it has over {MOST_ENTRIES} servers")));
+            if self.held.len() > MAX_ENTRIES {
+                return Err(self.endless(&format!("it has over {MAX_ENTRIES} servers")));
             }
             self.store(&writes).await?;
             report(progress);
@@ -131,8 +131,8 @@ impl<'a> SyncRun<'a> {
                 Some(next) if !followed.insert(digest([&next])) => {
                     return Err(self.endless("its pages go round in a circle"));
                 }
-                Some(_) if progress.pages == MOST_PAGES => {
-                    return Err(self.endless(&format!("it has over {MOST_PAGES} pages")));
+                Some(_) if progress.pages == MAX_PAGES => {
+                    return Err(self.endless(&format!("it has over {MAX_PAGES} pages")));
                 }
                 next => next,
             };

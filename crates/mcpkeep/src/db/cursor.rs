@@ -46,7 +46,10 @@ pub(super) async fn check<T: Logged>(db: &Db, scope: &Scan, id: u64) -> Result<(
         return Ok(());
     }
     let [tenant, agent] = [&scope.tenant, &scope.agent].map(|name| name.as_deref().unwrap_or(""));
-    match db.get_intact::<MarkRow>(&pruned_key::<T>(tenant, agent)).await? {
+    match db
+        .get_intact::<MarkRow>(&pruned_key::<T>(tenant, agent))
+        .await?
+    {
         Some(pruned) if id < pruned.last_id => {
             return Err(lost::<T>(id, "later ones are no longer kept"));
         }
@@ -115,7 +118,11 @@ async fn prune_page<T: Logged>(tx: &mut Transaction) -> Result<bool> {
 
 /// Deletes some of a removed tenant's entries. False if there are none. Their ids are remembered
 /// without the tenant's name, since a reader of all tenants' entries may have stopped at one.
-pub(crate) async fn erase<T: Logged>(tx: &mut Transaction, tenant: &str, limit: usize) -> Result<bool> {
+pub(crate) async fn erase<T: Logged>(
+    tx: &mut Transaction,
+    tenant: &str,
+    limit: usize,
+) -> Result<bool> {
     let log = Scan::kind(T::KIND).tenant(tenant).limit(limit);
     let rows = tx.db.page::<LogRow<T>>(&log).await?;
     for stored in &rows {

@@ -21,8 +21,21 @@ pub const MESSAGE: &str = "mail";
 /// Events, notices and messages are left out, since their versions are their ids and their order.
 /// They keep their data key until they expire.
 pub(crate) const REKEYED: &[&str] = &[
-    "grant", "account", API_KEY, "server", "agent", "usage", "tenant", TICKET, "log-mark", SETTING,
-    "callback-port", "list", "catalog_entry", "catalog_sync", "sealed",
+    "grant",
+    "account",
+    API_KEY,
+    "server",
+    "agent",
+    "usage",
+    "tenant",
+    TICKET,
+    "log-mark",
+    SETTING,
+    "callback-port",
+    "list",
+    "catalog_entry",
+    "catalog_sync",
+    "sealed",
 ];
 
 /// Marks an [`API_KEY`] record as this tenant's.

@@ -39,10 +39,7 @@ impl ListRow {
     }
 
     /// Stores the list unless it is there, for a transaction whose rows refer to it.
-    pub async fn ensure(
-        tx: &mut Transaction,
-        shared: Option<&SharedList>,
-    ) -> Result<()> {
+    pub async fn ensure(tx: &mut Transaction, shared: Option<&SharedList>) -> Result<()> {
         let Some(SharedList { hash, list }) = shared else {
             return Ok(());
         };

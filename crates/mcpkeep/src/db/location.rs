@@ -60,8 +60,11 @@ impl Location {
             )
         };
         self.named_home().or_else(platform).ok_or_else(|| {
-            Error::new(Code::InvalidInput, "this user has no home folder")
-                .with_hint(hint!["name one with ", Part::setting("home"), " or MCPKEEP_HOME"])
+            Error::new(Code::InvalidInput, "this user has no home folder").with_hint(hint![
+                "name one with ",
+                Part::setting("home"),
+                " or MCPKEEP_HOME"
+            ])
         })
     }
 
@@ -74,7 +77,11 @@ impl Location {
         #[cfg(feature = "postgres")]
         if let Some(url) = self.postgres_url() {
             let key = self.key_source(None)?;
-            return Ok((Arc::new(mcpkeep_store::PostgresStore::open(url).await?), key, None));
+            return Ok((
+                Arc::new(mcpkeep_store::PostgresStore::open(url).await?),
+                key,
+                None,
+            ));
         }
         #[cfg(feature = "sqlite")]
         if self.postgres_url().is_none() {
@@ -102,8 +109,7 @@ impl Location {
             return refuse("a store can be moved only to PostgreSQL", hint);
         }
         if self.postgres_url().is_some() {
-            let hint =
-                "name no database URL, or name the SQLite file";
+            let hint = "name no database URL, or name the SQLite file";
             return refuse("only a SQLite store can be moved", hint);
         }
         let database = self.database()?;
@@ -113,7 +119,10 @@ impl Location {
             KeySource::File { path, .. } => Some(path.clone()),
             _ => {
                 let problem = "a PostgreSQL store cannot take its master key from the keychain";
-                return refuse(problem, "first rekey the store, with a file as the place for its key");
+                return refuse(
+                    problem,
+                    "first rekey the store, with a file as the place for its key",
+                );
             }
         };
         let moved = mcpkeep_store::migrate(&database, &key, url, clock, random).await?;

@@ -113,8 +113,14 @@ impl Db {
     {
         loop {
             let keyring_version = self.cipher.keyring_version();
-            let rows: Vec<Stored<R>> = fetch().await?.into_iter().map(|record| self.decode(record)).collect();
-            if rows.iter().all(|stored| stored.row.is_ok()) || self.cipher.refresh(&*self.store).await? == keyring_version {
+            let rows: Vec<Stored<R>> = fetch()
+                .await?
+                .into_iter()
+                .map(|record| self.decode(record))
+                .collect();
+            if rows.iter().all(|stored| stored.row.is_ok())
+                || self.cipher.refresh(&*self.store).await? == keyring_version
+            {
                 return Ok(rows);
             }
         }
@@ -165,13 +171,17 @@ impl Db {
     /// What [`Db::seal`] was given, or `None` if the bytes are forged, for another purpose, or from
     /// before a rekey.
     pub fn unseal(&self, purpose: &str, sealed: &[u8]) -> Option<Vec<u8>> {
-        self.cipher.unseal(&sealed_value_key(), purpose, sealed).ok()
+        self.cipher
+            .unseal(&sealed_value_key(), purpose, sealed)
+            .ok()
     }
 
     /// As [`Db::unseal`], also for a value from before a rekey. Whoever has an old data key can forge
     /// one, so it must grant nothing by itself.
     pub fn unseal_with_any_key(&self, purpose: &str, sealed: &[u8]) -> Option<Vec<u8>> {
-        self.cipher.unseal_with_any_key(&sealed_value_key(), purpose, sealed).ok()
+        self.cipher
+            .unseal_with_any_key(&sealed_value_key(), purpose, sealed)
+            .ok()
     }
 
     /// 128 bits from the manager's [`Random`](mcpkeep_core::Random), in hexadecimal.

@@ -149,7 +149,9 @@ impl ServerRow {
 
     /// The server's demand for a sign-in, unless the account's credentials have changed since.
     pub fn challenged_in(&self, epoch: u64) -> Option<&Challenged> {
-        self.challenged.as_ref().filter(|challenged| challenged.epoch == epoch)
+        self.challenged
+            .as_ref()
+            .filter(|challenged| challenged.epoch == epoch)
     }
 
     pub fn is_pinned(&self) -> bool {
@@ -283,7 +285,13 @@ impl ServerRow {
     pub fn target(&self) -> String {
         let with_client = self.client.as_ref().map(|_| self.effective_spec());
         let spec = with_client.as_ref().unwrap_or(&self.spec);
-        let remote = json!([spec.url, spec.transport, spec.oauth, self.account, spec.allow_http]);
+        let remote = json!([
+            spec.url,
+            spec.transport,
+            spec.oauth,
+            self.account,
+            spec.allow_http
+        ]);
         let local = json!([spec.command, spec.args, spec.env, spec.cwd, spec.in_process]);
         digest(
             [remote, local, json!([self.trusted, self.by_local_user])].map(|part| part.to_string()),

@@ -85,7 +85,12 @@ impl Logged for Event {
 
 impl Event {
     /// An event about the server with this key. An empty agent means all of the tenant's agents.
-    pub(crate) fn new(env: &Env, kind: EventKind, server: &Key, message: impl Into<String>) -> Self {
+    pub(crate) fn new(
+        env: &Env,
+        kind: EventKind,
+        server: &Key,
+        message: impl Into<String>,
+    ) -> Self {
         Self {
             id: 0,
             at: env.now(),

@@ -61,10 +61,12 @@ impl EventLog {
             by_tenant.entry(tenant).or_default().push(event);
         }
         for (tenant, events) in by_tenant {
-            let writing = self.db.transact(async |tx| match TenantRow::is_gone(tx, &tenant).await? {
-                true => Ok(()),
-                false => events.iter().try_for_each(|event| event.write(tx)),
-            });
+            let writing =
+                self.db
+                    .transact(async |tx| match TenantRow::is_gone(tx, &tenant).await? {
+                        true => Ok(()),
+                        false => events.iter().try_for_each(|event| event.write(tx)),
+                    });
             if let Err(error) = writing.await {
                 tracing::debug!(%error, "events were not stored");
             }
@@ -72,7 +74,12 @@ impl EventLog {
     }
 
     /// A page of events after an id. `None` stands for every tenant, or every agent.
-    pub async fn read(&self, tenant: Option<&str>, agent: Option<&str>, after: u64) -> Result<Vec<Event>> {
+    pub async fn read(
+        &self,
+        tenant: Option<&str>,
+        agent: Option<&str>,
+        after: u64,
+    ) -> Result<Vec<Event>> {
         let scan = match tenant {
             Some(tenant) => Scan::kind(Event::KIND).tenant(tenant).agent(""),
             None => Scan::kind(Event::KIND),

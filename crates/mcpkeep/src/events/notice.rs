@@ -68,7 +68,12 @@ impl Logged for NoticeEntry {
 
 impl NoticeEntry {
     /// Tells the agent of the server with this key.
-    pub fn write(tx: &mut Transaction, server: &Key, kind: NoticeKind, code: Option<Code>) -> Result<()> {
+    pub fn write(
+        tx: &mut Transaction,
+        server: &Key,
+        kind: NoticeKind,
+        code: Option<Code>,
+    ) -> Result<()> {
         let entry = Self {
             at: tx.db.env.now(),
             kind,

@@ -17,7 +17,7 @@ const FAMILY_PRIOR: f32 = 5.0;
 const FIELDS: usize = 5;
 /// In the order of [`Document::fields`].
 const FIELD_WEIGHTS: [f32; FIELDS] = [2.5, 1.0, 2.0, 1.0, 0.2];
-const LONGEST_TEXT_BYTES: usize = 4096;
+const MAX_TEXT_BYTES: usize = 4096;
 
 /// Something to be found.
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl Document {
 }
 
 fn bounded(text: &str) -> &str {
-    &text[..text.floor_char_boundary(LONGEST_TEXT_BYTES)]
+    &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
 }
 
 /// Documents are known by their position in the sequence that it was built from.

@@ -6,7 +6,7 @@ use super::synonyms::{idiom, kind_of_file, synonyms};
 use super::vocabulary::{Term, Vocabulary};
 use super::words::{for_each_word, is_filler, stem};
 
-const MOST_WORDS: usize = 32;
+const MAX_WORDS: usize = 32;
 const SYNONYM: f32 = 0.75;
 const GUESS: f32 = 0.6;
 /// For what looks like an argument for the tool rather than a description of it.
@@ -30,7 +30,7 @@ pub(super) fn interpret(query: &str, vocabulary: &Vocabulary) -> Vec<QueryWord> 
     words.extend(implied_action(query).map(|action| (action.to_owned(), IMPLIED)));
     words.sort_by(|a, b| b.1.total_cmp(&a.1));
     let mut seen = HashSet::new();
-    words.retain(|(word, _)| seen.len() < MOST_WORDS && seen.insert(stem(word)));
+    words.retain(|(word, _)| seen.len() < MAX_WORDS && seen.insert(stem(word)));
 
     let mut wanted = Vec::new();
     for (word, weight) in words {

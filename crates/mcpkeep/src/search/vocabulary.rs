@@ -7,7 +7,7 @@ use super::words::stem;
 /// The number of a stem.
 pub(super) type Term = usize;
 
-const SHORTEST_PREFIX: usize = 3;
+const MIN_PREFIX: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Vocabulary {
@@ -38,7 +38,7 @@ impl Vocabulary {
     /// The words that `typed` misspells or begins.
     pub fn near<'a>(&'a self, typed: &'a str) -> impl Iterator<Item = Term> + 'a {
         let is_near = move |word: &str| {
-            (typed.len() >= SHORTEST_PREFIX && word.starts_with(typed)) || is_typo(typed, word)
+            (typed.len() >= MIN_PREFIX && word.starts_with(typed)) || is_typo(typed, word)
         };
         let words = self.words.iter();
         words.filter_map(move |(word, term)| is_near(word).then_some(*term))
@@ -48,7 +48,7 @@ impl Vocabulary {
     pub fn halves(&self, typed: &str) -> Option<[Term; 2]> {
         let known = |half: &str| {
             let term = self.words.get(half).copied();
-            term.filter(|_| half.len() >= SHORTEST_PREFIX)
+            term.filter(|_| half.len() >= MIN_PREFIX)
         };
         let mut cuts = typed.char_indices().map(|(at, _)| typed.split_at(at));
         cuts.find_map(|(first, second)| Some([known(first)?, known(second)?]))
@@ -63,5 +63,6 @@ pub(crate) fn is_typo(typed: &str, word: &str) -> bool {
         4..=8 => 1,
         _ => 2,
     };
-    word.chars().count().abs_diff(letters) <= max_edits && strsim::osa_distance(word, typed) <= max_edits
+    word.chars().count().abs_diff(letters) <= max_edits
+        && strsim::osa_distance(word, typed) <= max_edits
 }

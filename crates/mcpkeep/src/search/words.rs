@@ -3,13 +3,13 @@
 use rust_stemmers::{Algorithm, Stemmer};
 
 /// Anything longer is a hash or an encoded blob.
-const LONGEST_WORD_BYTES: usize = 48;
+const MAX_WORD_BYTES: usize = 48;
 
 /// Calls `each` with every word, in lowercase. `GitHub` gives `git`, `hub` and `github`.
 pub(super) fn for_each_word(text: &str, mut each: impl FnMut(&str)) {
     let mut lowered = String::new();
     let mut emit = |word: &str| {
-        if word.len() <= LONGEST_WORD_BYTES {
+        if word.len() <= MAX_WORD_BYTES {
             lowered.clear();
             lowered.extend(word.chars().flat_map(char::to_lowercase));
             each(&lowered);

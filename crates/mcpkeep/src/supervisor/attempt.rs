@@ -16,22 +16,37 @@ use super::{ActiveConnection, Plan, Supervisor, challenge, lists};
 pub(super) async fn run(supervisor: Arc<Supervisor>, run: Run, make_link: bool) {
     supervisor.children.wait().await;
     let key = &supervisor.key;
-    let span = tracing::debug_span!("connect", tenant = key.tenant, agent = key.agent, server = key.name);
+    let span = tracing::debug_span!(
+        "connect",
+        tenant = key.tenant,
+        agent = key.agent,
+        server = key.name
+    );
     // Boxed, so that a connected server does not keep the attempt's memory.
     match Box::pin(connect(&supervisor, run, make_link).instrument(span)).await {
         Ok(active) => active.monitor(&supervisor).await,
-        Err(error) => supervisor.step(Event::Broke(run, error)),
+        Err(error) => supervisor.step(Event::Failed(run, error)),
     }
 }
 
-async fn connect(supervisor: &Arc<Supervisor>, run: Run, make_link: bool) -> Result<Arc<ActiveConnection>> {
+async fn connect(
+    supervisor: &Arc<Supervisor>,
+    run: Run,
+    make_link: bool,
+) -> Result<Arc<ActiveConnection>> {
     let plan = Plan::of(supervisor).await?;
     let signals = Arc::new(Signals::default());
     let (connection, lists) = match open_and_list(supervisor, run, &plan, &signals).await {
         Ok(connected) => connected,
         Err(failure) if failure.error.class() == Class::SignIn => {
             Box::pin(challenge::record(supervisor, &plan, &failure, false)).await?;
-            return Err(Box::pin(challenge::ask_for_sign_in(supervisor, &plan, make_link, failure.error)).await);
+            return Err(Box::pin(challenge::ask_for_sign_in(
+                supervisor,
+                &plan,
+                make_link,
+                failure.error,
+            ))
+            .await);
         }
         Err(failure) => return Err(reclassify(supervisor, failure.error)),
     };
@@ -42,7 +57,10 @@ async fn connect(supervisor: &Arc<Supervisor>, run: Run, make_link: bool) -> Res
     if let Some(need) = supervisor.intent().binding_need() {
         lists::adopt(supervisor, &mut supervisor.state.lock(), run, lists);
         connection.close().await;
-        return Err(Box::pin(challenge::ask_for_sign_in(supervisor, &plan, make_link, need)).await);
+        return Err(Box::pin(challenge::ask_for_sign_in(
+            supervisor, &plan, make_link, need,
+        ))
+        .await);
     }
     let revision = connection.dialect().revision.as_str();
     let active = Arc::new(ActiveConnection::new(run, connection, plan, signals));
@@ -54,7 +72,12 @@ async fn connect(supervisor: &Arc<Supervisor>, run: Run, make_link: bool) -> Res
     Ok(active)
 }
 
-async fn open_and_list(supervisor: &Arc<Supervisor>, run: Run, plan: &Plan, signals: &Arc<Signals>) -> Result<(Connection, Arc<RawLists>), Failure> {
+async fn open_and_list(
+    supervisor: &Arc<Supervisor>,
+    run: Run,
+    plan: &Plan,
+    signals: &Arc<Signals>,
+) -> Result<(Connection, Arc<RawLists>), Failure> {
     let env = supervisor.env();
     let options = Options {
         remembered: supervisor.listing().raw().map(|lists| lists.dialect),
@@ -66,7 +89,10 @@ async fn open_and_list(supervisor: &Arc<Supervisor>, run: Run, plan: &Plan, sign
         spawner: env.wire.spawner.clone(),
         counts: [supervisor.children.clone(), env.tasks.clone()],
     });
-    let wire = Wire { spawner, ..env.wire.clone() };
+    let wire = Wire {
+        spawner,
+        ..env.wire.clone()
+    };
     let target = plan.target(&supervisor.services.settings)?;
     let connection = Connection::open(&wire, target, options).await?;
     match lists::list_all(supervisor, &connection, plan, signals).await {

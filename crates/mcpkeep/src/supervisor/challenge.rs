@@ -11,7 +11,12 @@ use crate::db::{Challenged, Notified, ServerRow};
 use crate::events::{NoticeEntry, NoticeKind};
 
 /// Stores the demand, so that every process shows it, also after a restart.
-pub(super) async fn record(supervisor: &Supervisor, plan: &Plan, failure: &Failure, on_call: bool) -> Result<()> {
+pub(super) async fn record(
+    supervisor: &Supervisor,
+    plan: &Plan,
+    failure: &Failure,
+    on_call: bool,
+) -> Result<()> {
     let Some(tokens) = &plan.tokens else {
         return Ok(());
     };
@@ -20,7 +25,10 @@ pub(super) async fn record(supervisor: &Supervisor, plan: &Plan, failure: &Failu
     if code == Code::InsufficientScope {
         link::want_scopes(tokens, failure.challenge.as_ref()).await?;
     }
-    let challenge = failure.challenge.as_ref().filter(|_| code != Code::InsufficientScope);
+    let challenge = failure
+        .challenge
+        .as_ref()
+        .filter(|_| code != Code::InsufficientScope);
     let recording = supervisor.services.db.transact(async |tx| {
         let row = tx.read_intact::<ServerRow>(&supervisor.key).await?;
         let account = tx.read_intact::<AccountRow>(&tokens.account.key).await?;
@@ -85,7 +93,12 @@ pub(super) async fn forget_refused_call(supervisor: &Supervisor) -> Result<()> {
 
 /// Makes a link if one was asked for or is owed, and then writes the notice, which will show that
 /// link. Returns the error that ends the attempt.
-pub(super) async fn ask_for_sign_in(supervisor: &Supervisor, plan: &Plan, make_link: bool, need: Error) -> Error {
+pub(super) async fn ask_for_sign_in(
+    supervisor: &Supervisor,
+    plan: &Plan,
+    make_link: bool,
+    need: Error,
+) -> Error {
     if let Some(tokens) = &plan.tokens
         && (make_link || tokens.account.row().is_ok_and(|row| row.link_owed))
         && let Err(error) = link::link(tokens, &supervisor.key, Requester::Connection).await
@@ -94,24 +107,36 @@ pub(super) async fn ask_for_sign_in(supervisor: &Supervisor, plan: &Plan, make_l
     {
         return error.context("no sign-in link could be made");
     }
-    notify_model(supervisor, plan, need.code()).await.err().unwrap_or(need)
+    notify_model(supervisor, plan, need.code())
+        .await
+        .err()
+        .unwrap_or(need)
 }
 
 /// Writes one notice for each need and each requested attempt, however many processes find the
 /// need. The row records the notice in the same transaction.
 async fn notify_model(supervisor: &Supervisor, plan: &Plan, code: Code) -> Result<()> {
     let (key, epoch) = (&supervisor.key, plan.epoch);
-    let mark = |row: &ServerRow| Some(Notified { epoch, attempt: row.attempt });
+    let mark = |row: &ServerRow| {
+        Some(Notified {
+            epoch,
+            attempt: row.attempt,
+        })
+    };
     if supervisor.row().is_ok_and(|row| row.notified == mark(&row)) {
         return Ok(());
     }
-    let writing = supervisor.services.db.transact(async |tx| match tx.read_intact::<ServerRow>(key).await? {
-        Some(mut row) if row.identity() == plan.row.identity() && row.notified != mark(&row) => {
-            row.notified = mark(&row);
-            tx.put(key, &row)?;
-            NoticeEntry::write(tx, key, NoticeKind::SignInNeeded, Some(code)).map(|()| true)
+    let writing = supervisor.services.db.transact(async |tx| {
+        match tx.read_intact::<ServerRow>(key).await? {
+            Some(mut row)
+                if row.identity() == plan.row.identity() && row.notified != mark(&row) =>
+            {
+                row.notified = mark(&row);
+                tx.put(key, &row)?;
+                NoticeEntry::write(tx, key, NoticeKind::SignInNeeded, Some(code)).map(|()| true)
+            }
+            _ => Ok(false),
         }
-        _ => Ok(false),
     });
     match writing.await? {
         true => supervisor.reload().await,
@@ -122,10 +147,12 @@ async fn notify_model(supervisor: &Supervisor, plan: &Plan, code: Code) -> Resul
 /// The error for a call that needs more scope. It carries a link, and the server stays ready.
 pub(crate) async fn step_up(supervisor: &Supervisor, plan: &Plan, failure: Failure) -> Error {
     let challenge = failure.challenge.as_ref();
-    let need = failure.error.context(match challenge.and_then(|challenge| challenge.scope.as_deref()) {
-        Some(scope) => format!("this needs the scope `{}`", excerpt(scope, 200)),
-        None => "this needs more scope".to_owned(),
-    });
+    let need = failure.error.context(
+        match challenge.and_then(|challenge| challenge.scope.as_deref()) {
+            Some(scope) => format!("this needs the scope `{}`", excerpt(scope, 200)),
+            None => "this needs more scope".to_owned(),
+        },
+    );
     let Some(tokens) = &plan.tokens else {
         return need.with_hint("give the server's `Authorization` header a token that has it");
     };

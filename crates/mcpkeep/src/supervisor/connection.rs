@@ -18,7 +18,8 @@ use crate::auth::Remote;
 use crate::db::slot;
 
 /// Its first wait also spaces out the listings of a server that announces changes without pause.
-pub(super) const RETRY_BACKOFF: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(300));
+pub(super) const RETRY_BACKOFF: Backoff =
+    Backoff::new(Duration::from_millis(200), Duration::from_secs(300));
 
 pub(crate) struct ActiveConnection {
     pub run: Run,
@@ -43,7 +44,11 @@ pub(super) struct Signals {
 }
 
 /// Takes the messages of a connection that belong to no call.
-pub(super) fn event_handler(supervisor: &Arc<Supervisor>, run: Run, signals: Arc<Signals>) -> Arc<dyn Fn(Event) + Send + Sync> {
+pub(super) fn event_handler(
+    supervisor: &Arc<Supervisor>,
+    run: Run,
+    signals: Arc<Signals>,
+) -> Arc<dyn Fn(Event) + Send + Sync> {
     let supervisor = Arc::downgrade(supervisor);
     Arc::new(move |event| {
         let Some(supervisor) = supervisor.upgrade() else {
@@ -95,12 +100,20 @@ impl ActiveConnection {
 
     /// Takes the spec's new headers at once, so that the very next call has them.
     pub(super) fn update_headers(&self, intent: &Intent, services: &Services) {
-        let spec = intent.row.clone().and_then(|row| Plan::resolve(row.spec(), &services.settings));
+        let spec = intent
+            .row
+            .clone()
+            .and_then(|row| Plan::resolve(row.spec(), &services.settings));
         match spec.and_then(|spec| Remote::of(&spec, &services.accounts)) {
-            Ok(remote) => self.connection.set_headers(remote.map(|remote| remote.headers).unwrap_or_default()),
+            Ok(remote) => self
+                .connection
+                .set_headers(remote.map(|remote| remote.headers).unwrap_or_default()),
             Err(error) => drop(self.signals.lost.send_replace(Some(error.into()))),
         }
-        self.signals.list_changed.iter().for_each(Notify::notify_one);
+        self.signals
+            .list_changed
+            .iter()
+            .for_each(Notify::notify_one);
     }
 
     /// Reports a failure that ends this connection.
@@ -115,7 +128,7 @@ impl ActiveConnection {
         if error.code() == Code::MessageTooLarge {
             error = error.with_code(Code::ConnectionLost);
         }
-        supervisor.step(lifecycle::Event::Broke(self.run, error));
+        supervisor.step(lifecycle::Event::Failed(self.run, error));
     }
 
     /// Keeps tokens, lists and subscriptions up to date, until the connection fails.
@@ -123,9 +136,13 @@ impl ActiveConnection {
         let mut lost = self.signals.lost.subscribe();
         let lost = async { lost.wait_for(Option::is_some).await.ok()?.clone() };
         let no_token = async { Some(Failure::from(self.plan.tokens.as_ref()?.keep_fresh().await)) };
-        let relisting = select_all(ListKind::ALL.map(|kind| Box::pin(self.keep_listed(supervisor, kind))));
+        let relisting =
+            select_all(ListKind::ALL.map(|kind| Box::pin(self.keep_listed(supervisor, kind))));
         let never_failing = async {
-            tokio::join!(self.keep_saved(supervisor), subscriptions::restore(supervisor, self));
+            tokio::join!(
+                self.keep_saved(supervisor),
+                subscriptions::restore(supervisor, self)
+            );
             None
         };
         let failure = tokio::select! {

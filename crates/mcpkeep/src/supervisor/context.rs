@@ -52,7 +52,12 @@ pub(crate) struct AgentContext {
 }
 
 impl AgentContext {
-    pub fn new(tenant: &str, name: &str, settings: &ServerSettings, servers: Weak<dyn ReloadServer>) -> Self {
+    pub fn new(
+        tenant: &str,
+        name: &str,
+        settings: &ServerSettings,
+        servers: Weak<dyn ReloadServer>,
+    ) -> Self {
         Self {
             tenant: tenant.to_owned(),
             name: name.to_owned(),

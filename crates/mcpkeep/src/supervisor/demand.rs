@@ -32,7 +32,11 @@ pub(crate) async fn retry(supervisor: &Arc<Supervisor>) -> Status {
 async fn outcome(supervisor: &Arc<Supervisor>, demand: Demand) -> Status {
     supervisor.step(Event::Demanded(demand));
     let startup = supervisor.row().map(|row| row.spec.startup_deadline());
-    let _ = timeout(startup.unwrap_or_default() + AFTER_STARTUP_TIMEOUT, supervisor.attempt_over()).await;
+    let _ = timeout(
+        startup.unwrap_or_default() + AFTER_STARTUP_TIMEOUT,
+        supervisor.attempt_over(),
+    )
+    .await;
     supervisor.status()
 }
 
@@ -55,7 +59,9 @@ pub(crate) async fn probe(supervisor: &Arc<Supervisor>) {
 }
 
 /// The connection for a call, or why there is none, with a link if one would help.
-pub(crate) async fn connection_for_call(supervisor: &Arc<Supervisor>) -> Result<Arc<ActiveConnection>> {
+pub(crate) async fn connection_for_call(
+    supervisor: &Arc<Supervisor>,
+) -> Result<Arc<ActiveConnection>> {
     supervisor.agent.activity.mark_wanted();
     match supervisor.connection() {
         Some(active) => Ok(active),
@@ -81,16 +87,23 @@ async fn connect_for_call(supervisor: &Arc<Supervisor>) -> Result<Arc<ActiveConn
     if matches!(status.state, State::NeedsAuth { .. }) && !has_usable_link(&status) {
         status = outcome(supervisor, Demand::Ask).await;
     }
-    supervisor.connection().ok_or_else(|| why_not_ready(supervisor, &status))
+    supervisor
+        .connection()
+        .ok_or_else(|| why_not_ready(supervisor, &status))
 }
 
 /// If an attempt fails just as a call joins it, its outage may be over, so the call makes its own.
 async fn join_or_connect(supervisor: &Arc<Supervisor>) -> Status {
-    let (joined, began) = (supervisor.state.lock().lifecycle.is_connecting(), Instant::now());
+    let (joined, began) = (
+        supervisor.state.lock().lifecycle.is_connecting(),
+        Instant::now(),
+    );
     let status = connect(supervisor).await;
     let may_be_stale = joined && began.elapsed() < JUST_JOINED;
     match &status.state {
-        State::Retrying { error, .. } if may_be_stale && error.retry_after().is_none() => connect(supervisor).await,
+        State::Retrying { error, .. } if may_be_stale && error.retry_after().is_none() => {
+            connect(supervisor).await
+        }
         _ => status,
     }
 }

@@ -60,7 +60,10 @@ pub(crate) fn capabilities() -> Capabilities {
 
 /// The work of having the handler answer. `None`, which refuses the request, if there is no handler
 /// or the request is no elicitation.
-pub(crate) fn answer(from: &Supervisor, request: ServerRequest) -> Option<impl Future<Output = ()> + use<>> {
+pub(crate) fn answer(
+    from: &Supervisor,
+    request: ServerRequest,
+) -> Option<impl Future<Output = ()> + use<>> {
     let handler = from.services.settings.elicitation.clone();
     let handler = handler.filter(|_| request.method == METHOD)?;
     let schema = request.params.get("requestedSchema").cloned();

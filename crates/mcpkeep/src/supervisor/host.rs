@@ -37,7 +37,10 @@ impl Host {
         }
     }
 
-    pub fn set_only_client(&self, capabilities: Capabilities) -> mpsc::Receiver<FromServer<ServerRequest>> {
+    pub fn set_only_client(
+        &self,
+        capabilities: Capabilities,
+    ) -> mpsc::Receiver<FromServer<ServerRequest>> {
         let (sender, receiver) = mpsc::channel(MAX_QUEUED_REQUESTS);
         *self.only_client.lock() = Some((capabilities, sender));
         receiver
@@ -54,7 +57,10 @@ impl Host {
 
     pub fn is_listening(&self) -> bool {
         matches!(&*self.only_client.lock(), Some((_, requests)) if !requests.is_closed())
-            || self.notifications.get().is_some_and(|sender| sender.receiver_count() > 0)
+            || self
+                .notifications
+                .get()
+                .is_some_and(|sender| sender.receiver_count() > 0)
     }
 
     /// What a new connection declares to its server.

@@ -29,16 +29,27 @@ impl Intent {
         let (db, key, version) = (&services.db, &stored.key, stored.version);
         let row = match stored.row {
             Ok(row) => Arc::new(row),
-            Err(error) => return Ok(Some(Self::unusable(version, hints::damaged_server(error, key)))),
+            Err(error) => {
+                return Ok(Some(Self::unusable(
+                    version,
+                    hints::damaged_server(error, key),
+                )));
+            }
         };
         let cached_lists = match &row.listing {
             Some(cached) => RawLists::load(services, cached).await?,
             None => None,
         };
-        let approved = row.approved.as_ref().and_then(|approved| approved.list.as_deref());
+        let approved = row
+            .approved
+            .as_ref()
+            .and_then(|approved| approved.list.as_deref());
         let approved_tools = services.lists.load(db, ListKind::Tools, approved).await?;
         // Read last, so that the account is not removed long before the supervisor watches it.
-        let account = row.account.as_ref().map(|id| AccountRow::key(&key.tenant, id));
+        let account = row
+            .account
+            .as_ref()
+            .map(|id| AccountRow::key(&key.tenant, id));
         let account = account.map(|key| services.accounts.get_or_insert(key));
         if let Some(account) = &account {
             if !account.reload_for(key, version).await? {
@@ -48,7 +59,11 @@ impl Intent {
                 && sharing::is_managed(db, &account.key, &account_row).await? == Some(true)
             {
                 // Version 0.1.0 allowed this. Or else an admin has just made this server managed.
-                let is_current = db.store.get(key).await?.is_some_and(|now| now.version == version);
+                let is_current = db
+                    .store
+                    .get(key)
+                    .await?
+                    .is_some_and(|now| now.version == version);
                 return Ok(is_current.then(|| Self::unusable(version, has_managed_sign_in(key))));
             }
         }
@@ -131,7 +146,8 @@ impl Intent {
 
     /// Gives an error the hint that fits this server as it stands.
     pub fn add_hint(&self, error: Error, server: &Key) -> Error {
-        let by_person = |row: &Arc<ServerRow>| row.spec.oauth.grant_type != GrantType::ClientCredentials;
+        let by_person =
+            |row: &Arc<ServerRow>| row.spec.oauth.grant_type != GrantType::ClientCredentials;
         match self.has_credentials() && self.row.as_ref().is_ok_and(by_person) {
             true => hints::for_signed_in_server(error, server),
             false => hints::for_server(error, server),
@@ -139,33 +155,54 @@ impl Intent {
     }
 
     /// These lists after this server's tool policy.
-    pub(super) fn listing(&self, name: &ServerName, lists: Option<Arc<RawLists>>, settings: &ServerSettings) -> Arc<ServerListing> {
+    pub(super) fn listing(
+        &self,
+        name: &ServerName,
+        lists: Option<Arc<RawLists>>,
+        settings: &ServerSettings,
+    ) -> Arc<ServerListing> {
         Arc::new(match &self.row {
-            Ok(row) if row.is_enabled() => {
-                ServerListing::new(lists, &ToolPolicy::new(name, row, settings), self.approved_tools.as_deref())
-            }
+            Ok(row) if row.is_enabled() => ServerListing::new(
+                lists,
+                &ToolPolicy::new(name, row, settings),
+                self.approved_tools.as_deref(),
+            ),
             _ => ServerListing::empty(name),
         })
     }
 }
 
 fn has_managed_sign_in(server: &Key) -> Error {
-    let message = format!("{} has the sign-in of a managed server, and may not use it", server.name);
+    let message = format!(
+        "{} has the sign-in of a managed server, and may not use it",
+        server.name
+    );
     let hint = hint![Action::Edit, ", and it gets a sign-in of its own"];
-    hints::for_server(Error::new(Code::NotAllowed, message).with_hint(hint), server)
+    hints::for_server(
+        Error::new(Code::NotAllowed, message).with_hint(hint),
+        server,
+    )
 }
 
 fn sign_in_need(row: &ServerRow, account: &AccountRow) -> Option<Need> {
     let challenged = row.challenged_in(account.epoch);
     let on_call = challenged.is_some_and(|challenged| challenged.on_call);
     let (error, since, binding) = match (&account.ended, challenged) {
-        (Some(ended), _) => (&ended.error, ended.at, on_call || ended.error.code() != Code::SignedOut),
+        (Some(ended), _) => (
+            &ended.error,
+            ended.at,
+            on_call || ended.error.code() != Code::SignedOut,
+        ),
         (None, Some(challenged)) => (&challenged.error, challenged.since, on_call),
         (None, None) => return None,
     };
     // That a pasted token was rejected is more useful than why OAuth could not start instead.
-    let last_failure = account.last_failure.as_deref().filter(|_| error.code() != Code::TokenRejected);
-    let plain_401 = challenged.filter(|_| account.ended.is_none() && error.code() == Code::SignInRequired);
+    let last_failure = account
+        .last_failure
+        .as_deref()
+        .filter(|_| error.code() != Code::TokenRejected);
+    let plain_401 =
+        challenged.filter(|_| account.ended.is_none() && error.code() == Code::SignInRequired);
     let error = match (last_failure, plain_401) {
         (Some(failure), Some(refusal)) if failure.code() == Code::OAuthUnavailable => {
             without_provider(failure, refusal, row)
@@ -175,17 +212,29 @@ fn sign_in_need(row: &ServerRow, account: &AccountRow) -> Option<Need> {
         (None, Some(_)) => Error::new(Code::SignInRequired, "it needs a sign-in"),
         (None, None) => error.0.clone(),
     };
-    Some(Need { error, since, binding })
+    Some(Need {
+        error,
+        since,
+        binding,
+    })
 }
 
 /// A server with no OAuth usually takes an API key, so its own refusal is quoted.
 fn without_provider(failure: &Error, refusal: &Challenged, row: &ServerRow) -> Error {
-    let wrong_key = hint!["if a header holds its API key, ", Action::Edit, " with the right ", Part::field("headers")];
+    let wrong_key = hint![
+        "if a header holds its API key, ",
+        Action::Edit,
+        " with the right ",
+        Part::field("headers")
+    ];
     let hints = [
         (!row.spec.headers.is_empty()).then_some(wrong_key),
-        refusal.on_call.then(|| hint!["if it should need no credentials, ", Action::Reconnect]),
+        refusal
+            .on_call
+            .then(|| hint!["if it should need no credentials, ", Action::Reconnect]),
         failure.next_step(),
     ];
     let hint = hints.into_iter().flatten().reduce(Hint::or);
-    hint.into_iter().fold(failure.clone().context(&*refusal.error), Error::with_hint)
+    hint.into_iter()
+        .fold(failure.clone().context(&*refusal.error), Error::with_hint)
 }

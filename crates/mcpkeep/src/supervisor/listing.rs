@@ -32,7 +32,11 @@ impl RawLists {
             }
         }
         let (dialect, server) = (cached.dialect, cached.server.clone());
-        Ok(Some(Arc::new(Self { dialect, server, lists })))
+        Ok(Some(Arc::new(Self {
+            dialect,
+            server,
+            lists,
+        })))
     }
 
     pub fn to_cached(&self) -> CachedListing {
@@ -96,11 +100,7 @@ impl ServerListing {
     ) -> Self {
         let (server, row) = (policy.server, policy.row);
         let is_approved = |tool: &Item| !row.is_pinned() || has_same(approved, tool);
-        let list = |kind| {
-            raw
-                .as_ref()
-                .and_then(|raw| raw.lists[slot(kind)].as_ref())
-        };
+        let list = |kind| raw.as_ref().and_then(|raw| raw.lists[slot(kind)].as_ref());
         let entries = ListKind::ALL.map(|kind| {
             let Some(shared) = list(kind) else {
                 return Vec::new();
@@ -214,10 +214,7 @@ impl ServerListing {
     }
 
     pub(crate) fn withheld(&self) -> Vec<Withheld> {
-        let lists = self
-            .raw
-            .iter()
-            .flat_map(|raw| raw.lists.iter().flatten());
+        let lists = self.raw.iter().flat_map(|raw| raw.lists.iter().flatten());
         lists
             .flat_map(|shared| &shared.list.withheld)
             .map(|item| Withheld::new(&item.name, &item.reason))

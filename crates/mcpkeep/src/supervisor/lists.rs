@@ -20,7 +20,12 @@ use crate::events::{Event, EventKind};
 /// retried in the background.
 const SECONDARY_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) async fn list_all(supervisor: &Supervisor, connection: &Connection, plan: &Plan, signals: &Signals) -> Result<Arc<RawLists>, Failure> {
+pub(super) async fn list_all(
+    supervisor: &Supervisor,
+    connection: &Connection,
+    plan: &Plan,
+    signals: &Signals,
+) -> Result<Arc<RawLists>, Failure> {
     let timeout = |kind| match kind {
         ListKind::Tools => plan.spec.startup_deadline(),
         _ => SECONDARY_TIMEOUT,
@@ -34,12 +39,20 @@ pub(super) async fn list_all(supervisor: &Supervisor, connection: &Connection, p
         lists[slot(kind)] = list_from(supervisor, kind, answer)?;
     }
     let (dialect, server) = (connection.dialect(), connection.server());
-    Ok(Arc::new(RawLists { dialect, server, lists }))
+    Ok(Arc::new(RawLists {
+        dialect,
+        server,
+        lists,
+    }))
 }
 
 /// Only a failure to list tools fails the server. Any other list keeps its last content, or says
 /// why it is empty.
-fn list_from(supervisor: &Supervisor, kind: ListKind, answer: Result<List, Failure>) -> Result<Option<Arc<SharedList>>, Failure> {
+fn list_from(
+    supervisor: &Supervisor,
+    kind: ListKind,
+    answer: Result<List, Failure>,
+) -> Result<Option<Arc<SharedList>>, Failure> {
     let list = match answer {
         Ok(list) => list,
         Err(failure) if kind == ListKind::Tools => return Err(failure),
@@ -58,14 +71,22 @@ fn list_from(supervisor: &Supervisor, kind: ListKind, answer: Result<List, Failu
 }
 
 /// Lists one kind again on a ready connection. Callers that wait together share one listing.
-pub(crate) async fn relist(supervisor: &Supervisor, active: &ActiveConnection, kind: ListKind) -> Result<(), Failure> {
+pub(crate) async fn relist(
+    supervisor: &Supervisor,
+    active: &ActiveConnection,
+    kind: ListKind,
+) -> Result<(), Failure> {
     let begun_before = active.listings_begun.load(Ordering::SeqCst);
     let mut last_listing = active.last_listing[slot(kind)].lock().await;
     if *last_listing > begun_before {
         return Ok(());
     }
     let number = active.listings_begun.fetch_add(1, Ordering::SeqCst) + 1;
-    let list = match active.connection.list(kind, active.plan.spec.startup_deadline()).await {
+    let list = match active
+        .connection
+        .list(kind, active.plan.spec.startup_deadline())
+        .await
+    {
         Err(failure) if failure.error.class() == Class::Transient => return Err(failure),
         answer => list_from(supervisor, kind, answer)?,
     };
@@ -75,9 +96,14 @@ pub(crate) async fn relist(supervisor: &Supervisor, active: &ActiveConnection, k
     let Some(before) = state.listing.raw().cloned() else {
         return Ok(());
     };
-    let mut lists = RawLists { server, ..RawLists::clone(&before) };
+    let mut lists = RawLists {
+        server,
+        ..RawLists::clone(&before)
+    };
     lists.lists[slot(kind)] = list;
-    if lists.to_cached() != before.to_cached() && adopt(supervisor, &mut state, active.run, Arc::new(lists)) {
+    if lists.to_cached() != before.to_cached()
+        && adopt(supervisor, &mut state, active.run, Arc::new(lists))
+    {
         supervisor.announce();
         active.signals.lists_unsaved.notify_one();
     }
@@ -85,7 +111,12 @@ pub(crate) async fn relist(supervisor: &Supervisor, active: &ActiveConnection, k
 }
 
 /// Makes these the lists that this process shows. False if their connection has been replaced.
-pub(super) fn adopt(supervisor: &Supervisor, state: &mut State, run: Run, lists: Arc<RawLists>) -> bool {
+pub(super) fn adopt(
+    supervisor: &Supervisor,
+    state: &mut State,
+    run: Run,
+    lists: Arc<RawLists>,
+) -> bool {
     let is_current = state.lifecycle.is_current(run);
     if is_current {
         state.set_lists(&supervisor.name, Some(lists), &supervisor.services.settings);
@@ -96,13 +127,19 @@ pub(super) fn adopt(supervisor: &Supervisor, state: &mut State, run: Run, lists:
 
 /// Stores the lists. If the store fails, this returns false and is retried in the background, so
 /// that an outage of the store does not cost the connection.
-pub(super) async fn store(supervisor: &Supervisor, plan: &Plan, lists: &RawLists, signals: &Signals) -> bool {
+pub(super) async fn store(
+    supervisor: &Supervisor,
+    plan: &Plan,
+    lists: &RawLists,
+    signals: &Signals,
+) -> bool {
     let (intent, cached) = (supervisor.intent(), lists.to_cached());
     let is_up_to_date = |row: Arc<ServerRow>| !update_row(&mut ServerRow::clone(&row), &cached);
     if intent.cached_lists.is_some() && intent.row.is_ok_and(is_up_to_date) {
         return true;
     }
-    let written = tokio::time::timeout(SECONDARY_TIMEOUT, write(supervisor, plan, lists, &cached)).await;
+    let written =
+        tokio::time::timeout(SECONDARY_TIMEOUT, write(supervisor, plan, lists, &cached)).await;
     if let Ok(Err(error)) = &written {
         tracing::debug!(server = %supervisor.name, %error, "its lists are not stored yet");
     }
@@ -113,7 +150,12 @@ pub(super) async fn store(supervisor: &Supervisor, plan: &Plan, lists: &RawLists
     is_written
 }
 
-async fn write(supervisor: &Supervisor, plan: &Plan, lists: &RawLists, cached: &CachedListing) -> Result<()> {
+async fn write(
+    supervisor: &Supervisor,
+    plan: &Plan,
+    lists: &RawLists,
+    cached: &CachedListing,
+) -> Result<()> {
     let (services, key, tools) = (&supervisor.services, &supervisor.key, slot(ListKind::Tools));
     let writing = services.db.transact(async |tx| {
         let row = tx.read_intact::<ServerRow>(key).await?;
@@ -123,10 +165,19 @@ async fn write(supervisor: &Supervisor, plan: &Plan, lists: &RawLists, cached: &
         if let Some(before) = row.listing.as_ref().map(|before| &before.lists[tools])
             && *before != cached.lists[tools]
         {
-            let before = services.lists.load(&services.db, ListKind::Tools, before.as_deref()).await?;
+            let before = services
+                .lists
+                .load(&services.db, ListKind::Tools, before.as_deref())
+                .await?;
             let changes = tool_changes(before.as_deref(), lists.lists[tools].as_deref());
             if !changes.is_empty() {
-                Event::new(supervisor.env(), EventKind::ToolsChanged, key, summary(&changes)).write(tx)?;
+                Event::new(
+                    supervisor.env(),
+                    EventKind::ToolsChanged,
+                    key,
+                    summary(&changes),
+                )
+                .write(tx)?;
             }
         }
         update_row(&mut row, cached);
@@ -143,7 +194,10 @@ async fn write(supervisor: &Supervisor, plan: &Plan, lists: &RawLists, cached: &
 
 /// Records a successful listing in the row, and says whether that changed it.
 fn update_row(row: &mut ServerRow, cached: &CachedListing) -> bool {
-    let was_challenged = row.challenged.take_if(|challenged| !challenged.on_call).is_some();
+    let was_challenged = row
+        .challenged
+        .take_if(|challenged| !challenged.on_call)
+        .is_some();
     let is_different = row.listing.replace(cached.clone()).as_ref() != Some(cached);
     row.pin_first_listing() || was_challenged || is_different
 }

@@ -124,7 +124,8 @@ impl Supervisor {
     /// Waits until no attempt and no code exchange is under way.
     pub async fn attempt_over(&self) {
         self.wait_until(|state| {
-            let is_exchanging = state.connection.is_none() && state.progress() == SignInProgress::Exchanging;
+            let is_exchanging =
+                state.connection.is_none() && state.progress() == SignInProgress::Exchanging;
             state.stopped || !state.lifecycle.is_connecting() && !is_exchanging
         })
         .await;
@@ -149,7 +150,12 @@ impl Supervisor {
 
 /// Stepping the state machine.
 impl Supervisor {
-    pub fn new(services: Arc<Services>, agent: Arc<AgentContext>, name: ServerName, intent: Intent) -> Arc<Self> {
+    pub fn new(
+        services: Arc<Services>,
+        agent: Arc<AgentContext>,
+        name: ServerName,
+        intent: Intent,
+    ) -> Arc<Self> {
         let (account, children) = (intent.account.clone(), TaskTracker::new());
         children.close();
         let supervisor = Arc::new(Self {
@@ -211,7 +217,7 @@ impl Supervisor {
         }
         let was_connected = state.connection.is_some();
         state.listed_here = false;
-        self.step_locked(&mut state, Event::Rested);
+        self.step_locked(&mut state, Event::WentIdle);
         if was_connected {
             state.log(&self.key, &self.services);
         }
@@ -227,12 +233,14 @@ impl Supervisor {
     fn step_locked(self: &Arc<Self>, state: &mut State, event: Event) {
         let env = self.env();
         let is_demand = matches!(event, Event::Demanded(_));
-        let is_outcome = matches!(&event, Event::Broke(run, _) | Event::Connected(run, _) if state.lifecycle.is_current(*run));
+        let is_outcome = matches!(&event, Event::Failed(run, _) | Event::Connected(run, _) if state.lifecycle.is_current(*run));
         let effect = state.lifecycle.step(event, env.now(), env.random_number());
         match (effect, &state.connection) {
             (Some(Effect::Connect { run, make_link }), _) => self.connect(state, run, make_link),
             (Some(Effect::Disconnect), _) => state.disconnect(env),
-            (Some(Effect::Update), Some(active)) => active.update_headers(&state.intent, &self.services),
+            (Some(Effect::Update), Some(active)) => {
+                active.update_headers(&state.intent, &self.services)
+            }
             (Some(Effect::Check), Some(active)) => {
                 active.connection.reopen_streams();
                 active.request_check();
@@ -246,7 +254,11 @@ impl Supervisor {
             state.log(&self.key, &self.services);
             // Our attempt brought no lists, so another process's are the newest that there are.
             if !state.listed_here {
-                state.set_lists(&self.name, state.intent.cached_lists.clone(), &self.services.settings);
+                state.set_lists(
+                    &self.name,
+                    state.intent.cached_lists.clone(),
+                    &self.services.settings,
+                );
             }
         } else if effect.is_some() && !is_demand {
             state.logged.take_if(|(name, _)| *name != "retrying");

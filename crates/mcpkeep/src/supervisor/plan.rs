@@ -30,11 +30,23 @@ impl Plan {
         let mut tokens = None;
         if let (Some(account), Some(remote)) = (intent.account, remote.clone()) {
             let redirect_uri = remote.oauth.redirect_uri.as_deref();
-            let auth = account.build_auth(supervisor.name.as_str(), redirect_uri).await?;
-            tokens = Some(Arc::new(Tokens { account, remote, auth }));
+            let auth = account
+                .build_auth(supervisor.name.as_str(), redirect_uri)
+                .await?;
+            tokens = Some(Arc::new(Tokens {
+                account,
+                remote,
+                auth,
+            }));
         }
         let epoch = account_row.map_or(0, |row| row.epoch);
-        Ok(Self { row, spec, remote, tokens, epoch })
+        Ok(Self {
+            row,
+            spec,
+            remote,
+            tokens,
+            epoch,
+        })
     }
 
     /// Applies the trust rules, which every process enforces whoever stored the spec.
@@ -44,7 +56,10 @@ impl Plan {
         }
         if spec.command.is_some() && !settings.allow_commands {
             let message = "this server runs a command, and its author is not trusted";
-            let hint = hint!["add it as a trusted spec, or allow commands with ", Part::setting("allow_commands")];
+            let hint = hint![
+                "add it as a trusted spec, or allow commands with ",
+                Part::setting("allow_commands")
+            ];
             return Err(Error::new(Code::NotTrusted, message).with_hint(hint));
         }
         Ok(spec)
@@ -68,17 +83,27 @@ impl Plan {
                 url: remote.url.clone(),
                 transport: self.spec.transport,
                 headers: remote.headers.clone(),
-                reach: remote.reach.clone(),
-                tokens: self.tokens.clone().map(|tokens| tokens as Arc<dyn TokenSource>),
+                address_policy: remote.address_policy.clone(),
+                tokens: self
+                    .tokens
+                    .clone()
+                    .map(|tokens| tokens as Arc<dyn TokenSource>),
             });
         }
         if let Some(launch) = Self::launch(&self.spec, self.row.found_at.clone()) {
             return Ok(Target::Command(launch));
         }
-        let server = self.spec.in_process.as_ref().and_then(|name| settings.in_process.get(name));
+        let server = self
+            .spec
+            .in_process
+            .as_ref()
+            .and_then(|name| settings.in_process.get(name));
         server.cloned().map(Target::Stream).ok_or_else(|| {
-            Error::new(Code::CommandNotFound, "this server runs inside another program")
-                .with_hint("use it from the program that registers it with its manager")
+            Error::new(
+                Code::CommandNotFound,
+                "this server runs inside another program",
+            )
+            .with_hint("use it from the program that registers it with its manager")
         })
     }
 }

@@ -17,7 +17,11 @@ pub(crate) struct ToolPolicy<'a> {
 impl<'a> ToolPolicy<'a> {
     pub fn new(server: &'a ServerName, row: &'a ServerRow, settings: &ServerSettings) -> Self {
         let max_name_chars = settings.max_name_chars;
-        Self { server, row, max_name_chars }
+        Self {
+            server,
+            row,
+            max_name_chars,
+        }
     }
 
     pub fn exposed_name(&self, name: &str) -> String {

@@ -71,15 +71,28 @@ impl State {
     pub fn is_busy(&self) -> bool {
         !self.lifecycle.is_settled()
             || !self.subscriptions.is_empty()
-            || self.connection.as_ref().is_some_and(|active| active.has_calls())
+            || self
+                .connection
+                .as_ref()
+                .is_some_and(|active| active.has_calls())
     }
 
-    pub fn set_lists(&mut self, name: &ServerName, lists: Option<Arc<RawLists>>, settings: &ServerSettings) {
+    pub fn set_lists(
+        &mut self,
+        name: &ServerName,
+        lists: Option<Arc<RawLists>>,
+        settings: &ServerSettings,
+    ) {
         self.listing = self.intent.listing(name, lists, settings);
     }
 
     /// Returns the intent that was replaced.
-    pub fn replace_intent(&mut self, name: &ServerName, intent: Intent, settings: &ServerSettings) -> Intent {
+    pub fn replace_intent(
+        &mut self,
+        name: &ServerName,
+        intent: Intent,
+        settings: &ServerSettings,
+    ) -> Intent {
         let lists_are_valid = self.intent.list_generation() == intent.list_generation();
         self.listed_here &= lists_are_valid;
         // Taking another process's lists just before our own arrive could announce one change twice.
@@ -99,10 +112,15 @@ impl State {
         if self.lifecycle.facts().enabled {
             // A remote connection that is only being replaced may finish its calls. It closes when
             // the last of them drops it.
-            let drains = closing.pop_if(|active| active.plan.remote.is_some() && active.has_calls());
+            let drains =
+                closing.pop_if(|active| active.plan.remote.is_some() && active.has_calls());
             self.draining.extend(drains.as_ref().map(Arc::downgrade));
         } else {
-            closing.extend(self.draining.drain(..).filter_map(|active| active.upgrade()));
+            closing.extend(
+                self.draining
+                    .drain(..)
+                    .filter_map(|active| active.upgrade()),
+            );
         }
         for active in closing {
             env.spawn(async move { active.connection.close().await });
@@ -143,7 +161,11 @@ impl State {
                 None => Transport::Stdio,
             };
             status.url = row.spec.display_url();
-            status.command = row.spec.command.as_deref().map(|command| excerpt(command, 500));
+            status.command = row
+                .spec
+                .command
+                .as_deref()
+                .map(|command| excerpt(command, 500));
             status.transport = dialect.map_or(declared, |dialect| dialect.transport);
             status.source = row.source;
             status.managed = row.spec.managed;

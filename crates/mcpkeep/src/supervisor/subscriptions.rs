@@ -18,10 +18,18 @@ pub struct Subscription {
 
 impl Subscription {
     /// The inner error is the server's own refusal.
-    pub(crate) async fn new(supervisor: &Arc<Supervisor>, uri: &str) -> Result<Result<Self, RpcError>> {
+    pub(crate) async fn new(
+        supervisor: &Arc<Supervisor>,
+        uri: &str,
+    ) -> Result<Result<Self, RpcError>> {
         let active = demand::connection_for_call(supervisor).await?;
         // Counted before it is sent, so that a connection that is made meanwhile restores it.
-        *supervisor.state.lock().subscriptions.entry(uri.to_owned()).or_default() += 1;
+        *supervisor
+            .state
+            .lock()
+            .subscriptions
+            .entry(uri.to_owned())
+            .or_default() += 1;
         let subscription = Self {
             supervisor: supervisor.clone(),
             uri: uri.to_owned(),
@@ -30,7 +38,9 @@ impl Subscription {
         let active = supervisor.connection().unwrap_or(active);
         let _in_order = supervisor.subscribing.lock().await;
         let accepted = active.connection.subscribe(uri).await;
-        Ok(accepted.map_err(|failure| failure.error)?.map(|()| subscription))
+        Ok(accepted
+            .map_err(|failure| failure.error)?
+            .map(|()| subscription))
     }
 }
 
@@ -45,7 +55,10 @@ impl Drop for Subscription {
         drop(state);
         self.supervisor.env().spawn_until_closed(async move {
             let _in_order = supervisor.subscribing.lock().await;
-            if let Some(active) = supervisor.connection().filter(|_| !is_subscribed(&supervisor, &uri)) {
+            if let Some(active) = supervisor
+                .connection()
+                .filter(|_| !is_subscribed(&supervisor, &uri))
+            {
                 active.connection.unsubscribe(&uri).await;
             }
         });
@@ -55,13 +68,22 @@ impl Drop for Subscription {
 impl fmt::Debug for Subscription {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let server = &self.supervisor.name;
-        f.debug_tuple("Subscription").field(server).field(&self.uri).finish()
+        f.debug_tuple("Subscription")
+            .field(server)
+            .field(&self.uri)
+            .finish()
     }
 }
 
 /// Subscribes again on a new connection.
 pub(super) async fn restore(supervisor: &Supervisor, active: &ActiveConnection) {
-    let mut missing: Vec<String> = supervisor.state.lock().subscriptions.keys().cloned().collect();
+    let mut missing: Vec<String> = supervisor
+        .state
+        .lock()
+        .subscriptions
+        .keys()
+        .cloned()
+        .collect();
     let mut failures = 0;
     while let Some(uri) = missing.pop() {
         let in_order = supervisor.subscribing.lock().await;
@@ -70,7 +92,8 @@ pub(super) async fn restore(supervisor: &Supervisor, active: &ActiveConnection) 
         drop(in_order);
         if failed {
             missing.insert(0, uri);
-            tokio::time::sleep(RETRY_BACKOFF.wait(failures, supervisor.env().random_number())).await;
+            tokio::time::sleep(RETRY_BACKOFF.wait(failures, supervisor.env().random_number()))
+                .await;
             failures += 1;
         }
     }

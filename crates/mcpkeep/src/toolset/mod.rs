@@ -107,7 +107,12 @@ impl Toolset {
     pub async fn definitions(&self) -> Result<Vec<Json>> {
         let mut definitions: Vec<_> = self.own_tools().map(OwnTool::definition).collect();
         if !self.search_only {
-            definitions.extend(tools::list(&self.agent).await?.iter().map(|tool| tool.definition()));
+            definitions.extend(
+                tools::list(&self.agent)
+                    .await?
+                    .iter()
+                    .map(|tool| tool.definition()),
+            );
         }
         Ok(definitions)
     }
@@ -125,9 +130,17 @@ impl Toolset {
         let mut text = wording::instructions(self.search_only, self.has_catalog());
         for listing in self.agent.listings().await? {
             let own = listing.info().and_then(|info| info.instructions.as_deref());
-            let own: String = own.unwrap_or_default().trim().chars().take(MAX_INSTRUCTION_CHARS).collect();
+            let own: String = own
+                .unwrap_or_default()
+                .trim()
+                .chars()
+                .take(MAX_INSTRUCTION_CHARS)
+                .collect();
             if !own.is_empty() {
-                text += &format!("\n\nThe server `{}` says of its own tools:", listing.server());
+                text += &format!(
+                    "\n\nThe server `{}` says of its own tools:",
+                    listing.server()
+                );
                 // Quoted line by line, so that none of it can pass for ours or another server's.
                 for line in printable(&own).split(['\n', '\u{2028}', '\u{2029}']) {
                     text += &format!("\n> {line}");
@@ -143,7 +156,11 @@ impl Toolset {
         let arguments = arguments.into();
         let calling = async {
             match self.dispatch(name, Some(&arguments)).await? {
-                Dispatch::Server { server, tool, arguments } => {
+                Dispatch::Server {
+                    server,
+                    tool,
+                    arguments,
+                } => {
                     let arguments = arguments.unwrap_or_else(|| serde_json::json!({}).into());
                     call_tool(self.agent.get(&server).await?, &tool, arguments, None).await
                 }
@@ -158,16 +175,25 @@ impl Toolset {
     pub async fn dispatch(&self, name: &str, arguments: Option<&Json>) -> Result<Dispatch> {
         if !name.starts_with("mcp_") {
             let (server, tool) = tools::resolve(&self.agent, ListKind::Tools, name).await?;
-            if server.listing().find(ListKind::Tools, &tool).is_some_and(|listed| !listed.item().is_for_model) {
+            if server
+                .listing()
+                .find(ListKind::Tools, &tool)
+                .is_some_and(|listed| !listed.item().is_for_model)
+            {
                 return Err(Box::pin(tools::unknown(&self.agent, ListKind::Tools, name)).await);
             }
             let (server, arguments) = (server.name.to_string(), arguments.cloned());
-            return Ok(Dispatch::Server { server, tool, arguments });
+            return Ok(Dispatch::Server {
+                server,
+                tool,
+                arguments,
+            });
         }
         let Some(tool) = self.own_tools().find(|tool| tool.name() == name) else {
             let hint = hints::did_you_mean(name, self.own_tools().map(OwnTool::name));
             let message = format!("there is no tool named `{}`", excerpt(name, 128));
-            return Err(Error::new(Code::UnknownTool, message).with_hint(hint.unwrap_or("list the tools again".into())));
+            return Err(Error::new(Code::UnknownTool, message)
+                .with_hint(hint.unwrap_or("list the tools again".into())));
         };
         let outcome = Box::pin(tool.run(self, arguments)).await;
         Ok(outcome.unwrap_or_else(|error| Dispatch::Done(error_result(&error))))
@@ -182,10 +208,15 @@ impl Toolset {
 
     fn own_tools(&self) -> impl Iterator<Item = OwnTool> {
         use OwnTool::*;
-        let catalog = self.has_catalog().then_some([SearchServers, EnableServer, DisableServer, ResetAuth]);
+        let catalog =
+            self.has_catalog()
+                .then_some([SearchServers, EnableServer, DisableServer, ResetAuth]);
         // A host that never lists again could not otherwise reach what the model has enabled.
         let search = (self.search_only || self.has_catalog()).then_some([SearchTools, CallTool]);
-        let optional = catalog.into_iter().flatten().chain(search.into_iter().flatten());
+        let optional = catalog
+            .into_iter()
+            .flatten()
+            .chain(search.into_iter().flatten());
         [ListServers, ForceReconnect].into_iter().chain(optional)
     }
 }

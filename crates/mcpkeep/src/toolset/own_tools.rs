@@ -127,7 +127,10 @@ impl OwnTool {
         let (agent, arguments) = (&toolset.agent, arguments.unwrap_or_default());
         let text = match self.text() {
             (tool, _, Some((name, _))) => arguments.string(name).ok_or_else(|| {
-                Error::new(Code::InvalidArguments, format!("{tool} needs the string `{name}`"))
+                Error::new(
+                    Code::InvalidArguments,
+                    format!("{tool} needs the string `{name}`"),
+                )
             })?,
             _ => String::new(),
         };
@@ -154,7 +157,12 @@ impl OwnTool {
 
 async fn list_servers(agent: &AgentHandle) -> Result<ToolResult> {
     checks::wait_settled(agent, LIST_TIMEOUT).await?;
-    let servers: Vec<_> = agent.statuses().await?.iter().map(wording::status).collect();
+    let servers: Vec<_> = agent
+        .statuses()
+        .await?
+        .iter()
+        .map(wording::status)
+        .collect();
     Ok(wording::data(&json!({"servers": servers}).into()))
 }
 
@@ -171,9 +179,24 @@ async fn force_reconnect(toolset: &Toolset, server: &str) -> Result<Dispatch> {
 }
 
 async fn search_tools(agent: &AgentHandle, query: &str) -> Result<ToolResult> {
-    let all_listed = agent.listings().await?.iter().all(|listing| listing.info().is_some());
-    checks::wait_settled(agent, if all_listed { Duration::ZERO } else { LIST_TIMEOUT }).await?;
-    let mut found = Object::new().with("tools", Json::of(&tools::search(agent, query, TOOLS_FOUND).await?));
+    let all_listed = agent
+        .listings()
+        .await?
+        .iter()
+        .all(|listing| listing.info().is_some());
+    checks::wait_settled(
+        agent,
+        if all_listed {
+            Duration::ZERO
+        } else {
+            LIST_TIMEOUT
+        },
+    )
+    .await?;
+    let mut found = Object::new().with(
+        "tools",
+        Json::of(&tools::search(agent, query, TOOLS_FOUND).await?),
+    );
     if let Some(note) = wording::unsearched(&agent.statuses().await?) {
         found.set("note", Json::of(&note));
     }
@@ -181,26 +204,26 @@ async fn search_tools(agent: &AgentHandle, query: &str) -> Result<ToolResult> {
 }
 
 async fn call_tool(toolset: &Toolset, name: &str, call: &Object) -> Result<Dispatch> {
-        let arguments = call.get("arguments");
-        // Arguments beside `name` are refused: running the tool without them would look like a success.
-        let are_misplaced = arguments.is_none() && call.len() > 1;
-        // Models often send an object inside a string.
-        let unwrapped = arguments
-            .and_then(|arguments| arguments.decode::<String>().ok())
-            .and_then(|text| text.parse().ok());
-        let arguments = unwrapped
-            .or_else(|| arguments.cloned())
-            .filter(|arguments| arguments.as_str() != "null");
-        if name == OwnTool::CallTool.name()
-            || are_misplaced
-            || arguments
-                .as_ref()
-                .is_some_and(|arguments| Object::parse(arguments).is_err())
-        {
-            return Err(Error::new(
-                Code::InvalidArguments,
-                "mcp_call_tool takes another tool's `name`, and that tool's arguments as an object in `arguments`",
-            ));
-        }
+    let arguments = call.get("arguments");
+    // Arguments beside `name` are refused: running the tool without them would look like a success.
+    let are_misplaced = arguments.is_none() && call.len() > 1;
+    // Models often send an object inside a string.
+    let unwrapped = arguments
+        .and_then(|arguments| arguments.decode::<String>().ok())
+        .and_then(|text| text.parse().ok());
+    let arguments = unwrapped
+        .or_else(|| arguments.cloned())
+        .filter(|arguments| arguments.as_str() != "null");
+    if name == OwnTool::CallTool.name()
+        || are_misplaced
+        || arguments
+            .as_ref()
+            .is_some_and(|arguments| Object::parse(arguments).is_err())
+    {
+        return Err(Error::new(
+            Code::InvalidArguments,
+            "mcp_call_tool takes another tool's `name`, and that tool's arguments as an object in `arguments`",
+        ));
+    }
     Box::pin(toolset.dispatch(name, arguments.as_ref())).await
 }

@@ -55,16 +55,26 @@ impl SignInPrompt {
             }
             self.report(answer).await
         };
-        finishing.await.unwrap_or_else(|error| wording::error_result(&error))
+        finishing
+            .await
+            .unwrap_or_else(|error| wording::error_result(&error))
     }
 
     async fn report(&self, answer: Option<ElicitationAnswer>) -> Result<ToolResult> {
         let status = self.status_now().await?;
-        let account = self.toolset.agent.get(self.server.as_str()).await?.intent().account;
+        let account = self
+            .toolset
+            .agent
+            .get(self.server.as_str())
+            .await?
+            .intent()
+            .account;
         let waiting = SignInProgress::Waiting(self.link.clone());
         let is_live = account.is_some_and(|account| account.progress() == waiting);
         Ok(match answer {
-            _ if !is_live || status.state == State::Disabled => wording::outcome(&status, wording::TRY_AGAIN),
+            _ if !is_live || status.state == State::Disabled => {
+                wording::outcome(&status, wording::TRY_AGAIN)
+            }
             Some(ElicitationAnswer::Decline) => wording::declined_for_now(&status, &self.link),
             _ => wording::sign_in_needed(&status, &self.link, wording::TRY_AGAIN),
         })
@@ -94,6 +104,7 @@ impl SignInPrompt {
             url: Some(self.url().to_owned()),
         });
         let answer = tokio::time::timeout(ANSWER_TIMEOUT, asking).await;
-        self.finish(Some(answer.unwrap_or(ElicitationAnswer::Cancel))).await
+        self.finish(Some(answer.unwrap_or(ElicitationAnswer::Cancel)))
+            .await
     }
 }

@@ -43,7 +43,12 @@ pub(super) fn plain(text: &str) -> ToolResult {
 /// Data, both as it is and as text, for hosts that read only text.
 pub(super) fn data(data: &Json) -> ToolResult {
     let content = json!([{"type": "text", "text": data.as_str()}]).into();
-    ToolResult::new(Object::new().with("content", content).with("structuredContent", data.clone()).to_json())
+    ToolResult::new(
+        Object::new()
+            .with("content", content)
+            .with("structuredContent", data.clone())
+            .to_json(),
+    )
 }
 
 /// A status as the model gets it.
@@ -119,7 +124,9 @@ pub(super) fn sign_in_needed(status: &Status, link: &Link, again: &str) -> ToolR
 /// For a server that stays although the person declined.
 pub(super) fn declined_for_now(status: &Status, link: &Link) -> ToolResult {
     let name = &status.name;
-    let lead = format!("The user declined to sign in to {name}. The rest applies only if they change their mind.");
+    let lead = format!(
+        "The user declined to sign in to {name}. The rest applies only if they change their mind."
+    );
     with_link("declined", &lead, status, link, TRY_AGAIN)
 }
 
@@ -127,7 +134,11 @@ fn with_link(outcome: &str, lead: &str, status: &Status, link: &Link, again: &st
     let mut data = self::status(status);
     data["auth_url"] = link.url().into();
     data["auth_url_expires_at"] = link.expires_at().map(|end| format!("{end:.0}")).into();
-    with_outcome(outcome, &format!("{lead} {}", sign_in_link(link.url(), again)), Some(data))
+    with_outcome(
+        outcome,
+        &format!("{lead} {}", sign_in_link(link.url(), again)),
+        Some(data),
+    )
 }
 
 /// What a search cannot show: a server that has never connected has no tools to find.
@@ -165,7 +176,12 @@ fn explain(error: &Error) -> String {
 pub(super) fn facts(error: &Error) -> String {
     let error = error.clone().worded(&ModelReader);
     let hint = error.hint().map(|hint| format!(" Hint: {}.", quoted(hint)));
-    format!("Error {}: {}.{}", error.code(), quoted(error.message()), hint.unwrap_or_default())
+    format!(
+        "Error {}: {}.{}",
+        error.code(),
+        quoted(error.message()),
+        hint.unwrap_or_default()
+    )
 }
 
 pub(super) fn failure(text: &str, error: &Error) -> ToolResult {
@@ -182,5 +198,8 @@ pub fn error_result(error: &Error) -> ToolResult {
     };
     let (code, reason) = (error.code(), quoted(error.message()));
     let next = sign_in_link(url, "repeat the call");
-    failure(&format!("The user needs to sign in ({code}: {reason}). {next}"), error)
+    failure(
+        &format!("The user needs to sign in ({code}: {reason}). {next}"),
+        error,
+    )
 }

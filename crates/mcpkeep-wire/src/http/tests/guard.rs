@@ -14,8 +14,8 @@ fn ip(text: &str) -> IpAddr {
     text.parse().unwrap()
 }
 
-fn allowed(reach: &AddressPolicy) -> [bool; 4] {
-    SAMPLES.map(|sample| reach.allows(ip(sample)))
+fn allowed(address_policy: &AddressPolicy) -> [bool; 4] {
+    SAMPLES.map(|sample| address_policy.allows(ip(sample)))
 }
 
 fn with_ranges(ranges: &[&str]) -> AddressPolicy {
@@ -194,23 +194,26 @@ async fn a_server_refers_to_nothing_more_private_than_itself() {
     ];
     for (addresses, expected) in table {
         world.name("mcp.test", addresses);
-        let reach = world
+        let address_policy = world
             .client()
-            .reach_of(&url(SERVER), &AddressPolicy::any())
+            .referral_policy(&url(SERVER), &AddressPolicy::any())
             .await
             .unwrap();
-        assert_eq!(allowed(&reach), expected, "{addresses:?}");
+        assert_eq!(allowed(&address_policy), expected, "{addresses:?}");
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_server_refers_to_nothing_that_its_spec_does_not_allow() {
     let spec = with_ranges(&["127.0.0.0/8"]);
-    let reach = World::new()
+    let address_policy = World::new()
         .client()
-        .reach_of(&url("http://localhost/"), &spec)
+        .referral_policy(&url("http://localhost/"), &spec)
         .await;
-    assert_eq!(allowed(&reach.unwrap()), [true, false, true, false]);
+    assert_eq!(
+        allowed(&address_policy.unwrap()),
+        [true, false, true, false]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -221,7 +224,7 @@ async fn a_public_server_gains_nothing_by_resolving_to_loopback_afterwards() {
     world.name("mcp.test", &["127.0.0.1"]);
     assert_eq!(
         client
-            .reach_of(&url(SERVER), &AddressPolicy::any())
+            .referral_policy(&url(SERVER), &AddressPolicy::any())
             .await
             .unwrap(),
         AddressPolicy::public()
@@ -232,9 +235,9 @@ async fn a_public_server_gains_nothing_by_resolving_to_loopback_afterwards() {
 async fn a_link_for_a_browser_passes_only_if_all_its_addresses_do() {
     let world = World::new();
     world.name("mixed.test", &[PUBLIC, "10.1.2.3"]);
-    let (client, reach) = (world.client(), AddressPolicy::public());
+    let (client, address_policy) = (world.client(), AddressPolicy::public());
     for link in ["https://mcp.test/", "https://only-the-browser-knows.test/"] {
-        client.check(&url(link), &reach).await.unwrap();
+        client.check(&url(link), &address_policy).await.unwrap();
     }
     for link in [
         "https://mixed.test/",
@@ -243,7 +246,7 @@ async fn a_link_for_a_browser_passes_only_if_all_its_addresses_do() {
         "javascript:alert(1)",
         "file:///a",
     ] {
-        let error = client.check(&url(link), &reach).await.unwrap_err();
+        let error = client.check(&url(link), &address_policy).await.unwrap_err();
         assert_eq!(error.code(), Code::AddressBlocked, "{link}");
     }
     assert_eq!(world.dialled(), [""; 0]);

@@ -41,7 +41,7 @@ async fn credentials_go_to_a_public_address_only_when_allowed_even_on_an_open_co
     assert_eq!((site.requests().len(), site.connections()), (1, 1));
 
     let mut allowed = with_credentials(SERVER);
-    allowed.reach = AddressPolicy::any().allow_http(true);
+    allowed.address_policy = AddressPolicy::any().allow_http(true);
     assert_eq!(fetch(&client, allowed).await.unwrap(), "hello");
 }
 

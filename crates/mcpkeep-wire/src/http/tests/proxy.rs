@@ -156,7 +156,7 @@ async fn the_guard_still_refuses_what_it_can_see_behind_a_proxy() {
     assert_eq!(world.dialled(), [""; 0]);
     assert_eq!(
         client
-            .reach_of(&url("https://far.test"), &AddressPolicy::any())
+            .referral_policy(&url("https://far.test"), &AddressPolicy::any())
             .await
             .unwrap(),
         AddressPolicy::public()

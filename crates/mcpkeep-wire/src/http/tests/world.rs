@@ -203,8 +203,8 @@ pub fn get(target: &str) -> HttpRequest {
     get_within(target, AddressPolicy::any())
 }
 
-pub fn get_within(target: &str, reach: AddressPolicy) -> HttpRequest {
-    HttpRequest::new(Method::GET, url(target), reach)
+pub fn get_within(target: &str, address_policy: AddressPolicy) -> HttpRequest {
+    HttpRequest::new(Method::GET, url(target), address_policy)
 }
 
 pub fn post(target: &str) -> HttpRequest {

@@ -51,7 +51,11 @@ pub(crate) struct CallbackListener {
 }
 
 impl CallbackListener {
-    pub fn new(db: Db, port: Arc<CallbackPort>, handler: Option<Weak<dyn CallbackHandler>>) -> Self {
+    pub fn new(
+        db: Db,
+        port: Arc<CallbackPort>,
+        handler: Option<Weak<dyn CallbackHandler>>,
+    ) -> Self {
         Self {
             db,
             port,
@@ -126,9 +130,13 @@ impl CallbackListener {
         let rows = accounts.iter().flat_map(|stored| &stored.row);
         // A port stays bound after its sign-in has ended, so that a late callback is told what happened.
         let mut is_pending = BTreeMap::<SocketAddr, bool>::new();
-        for sign_in in rows.flat_map(|row| &row.sign_ins).filter(|sign_in| sign_in.loopback) {
+        for sign_in in rows
+            .flat_map(|row| &row.sign_ins)
+            .filter(|sign_in| sign_in.loopback)
+        {
             for address in addresses_of(&sign_in.redirect_uri) {
-                *is_pending.entry(address).or_default() |= sign_in.link(self.db.env.now()).is_some();
+                *is_pending.entry(address).or_default() |=
+                    sign_in.link(self.db.env.now()).is_some();
             }
         }
         bound.retain(|address, _| is_pending.contains_key(address));
@@ -139,7 +147,10 @@ impl CallbackListener {
             }
             match TcpListener::bind(address).await {
                 Ok(listener) => {
-                    let accepting = self.db.env.spawn_until_closed(self.clone().accept(listener));
+                    let accepting = self
+                        .db
+                        .env
+                        .spawn_until_closed(self.clone().accept(listener));
                     bound.insert(address, AbortOnDropHandle::new(accepting));
                 }
                 Err(why) if why.kind() == std::io::ErrorKind::AddrInUse => {
@@ -172,25 +183,44 @@ impl CallbackListener {
             return;
         }
         let _in_progress = self.requests.token();
-        let (mut http, service) = (http1::Builder::new(), service_fn(|request| self.answer(request)));
-        let _ = http.keep_alive(false).serve_connection(TokioIo::new(stream), service).await;
+        let (mut http, service) = (
+            http1::Builder::new(),
+            service_fn(|request| self.answer(request)),
+        );
+        let _ = http
+            .keep_alive(false)
+            .serve_connection(TokioIo::new(stream), service)
+            .await;
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible> {
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+    ) -> Result<Response<Full<Bytes>>, Infallible> {
         let query = request.uri().query();
-        let is_callback = request.method() == Method::GET && (request.uri().path() == "/oauth/callback" || query.is_some());
+        let is_callback = request.method() == Method::GET
+            && (request.uri().path() == "/oauth/callback" || query.is_some());
         let (mut head, ()) = Response::new(()).into_parts();
         let mut body = String::new();
-        if let Some(handler) = self.handler.as_ref().filter(|_| is_callback).and_then(Weak::upgrade) {
+        if let Some(handler) = self
+            .handler
+            .as_ref()
+            .filter(|_| is_callback)
+            .and_then(Weak::upgrade)
+        {
             let url = format!("http://127.0.0.1/?{}", query.unwrap_or_default());
             let page = CallbackPage::new(&handler.complete_sign_in(&url).await);
             for (name, value) in CallbackPage::HEADERS {
                 head.headers.insert(*name, HeaderValue::from_static(value));
             }
-            (head.status, body) = (StatusCode::from_u16(page.status).unwrap_or_default(), page.html);
+            (head.status, body) = (
+                StatusCode::from_u16(page.status).unwrap_or_default(),
+                page.html,
+            );
         } else {
             head.status = StatusCode::NOT_FOUND;
-            head.headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+            head.headers
+                .insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
         }
         if let Ok(id) = HeaderValue::try_from(self.db.cipher.store_id()) {
             head.headers.insert(STORE_HEADER, id);
@@ -207,6 +237,9 @@ fn addresses_of(redirect_uri: &str) -> Vec<SocketAddr> {
     match uri.host() {
         Some(Host::Ipv4(address)) => vec![(address, port).into()],
         Some(Host::Ipv6(address)) => vec![(address, port).into()],
-        _ => vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()],
+        _ => vec![
+            (Ipv4Addr::LOCALHOST, port).into(),
+            (Ipv6Addr::LOCALHOST, port).into(),
+        ],
     }
 }

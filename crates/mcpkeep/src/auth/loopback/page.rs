@@ -62,7 +62,12 @@ impl CallbackPage {
             (Code::SignInDeclined, _) => (200, "declined", "Sign-in declined", TRY_AGAIN),
             (Code::SignInCancelled, _) => (410, "expired", "Sign-in cancelled", TRY_AGAIN),
             (Code::SignInExpired, _) => (410, "expired", "This link has expired", TRY_AGAIN),
-            (_, Class::Transient) => (503, "pending", "Not finished yet", "Reload this page in a moment."),
+            (_, Class::Transient) => (
+                503,
+                "pending",
+                "Not finished yet",
+                "Reload this page in a moment.",
+            ),
             _ => (400, "failed", "Sign-in failed", "Nothing has changed."),
         };
         let reason = matches!(outcome, "pending" | "failed").then_some(error);

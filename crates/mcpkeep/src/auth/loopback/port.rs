@@ -7,7 +7,7 @@ use http::Method;
 use mcpkeep_core::hint::Part;
 use mcpkeep_core::{Code, Error, Result, hint};
 use mcpkeep_store::Key;
-use mcpkeep_wire::http::{HttpRequest, Reach};
+use mcpkeep_wire::http::{AddressPolicy, HttpRequest};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use url::Url;
@@ -48,7 +48,11 @@ impl CallbackPort {
 
     pub fn new(db: Db, own_redirect_uri: Option<String>) -> Self {
         let port = watch::Sender::new(None);
-        Self { db, own_redirect_uri, port }
+        Self {
+            db,
+            own_redirect_uri,
+            port,
+        }
     }
 
     pub fn changes(&self) -> watch::Receiver<Option<u16>> {
@@ -67,8 +71,13 @@ impl CallbackPort {
 
     /// Reads the store's port again.
     pub async fn reload(&self) -> Result<Option<u16>> {
-        let port = self.db.get_intact::<PortRow>(&key()).await?.map(|row| row.0);
-        self.port.send_if_modified(|known| std::mem::replace(known, port) != port);
+        let port = self
+            .db
+            .get_intact::<PortRow>(&key())
+            .await?
+            .map(|row| row.0);
+        self.port
+            .send_if_modified(|known| std::mem::replace(known, port) != port);
         Ok(port)
     }
 
@@ -94,13 +103,15 @@ impl CallbackPort {
 
     /// If several processes choose at once, the first to write wins, and the others take its port.
     async fn choose(&self, unusable: Option<u16>) -> Result<u16> {
-        let choosing = self.db.transact(async |tx| match tx.read_intact(&key()).await? {
-            Some(PortRow(port)) if Some(port) != unusable => Ok(port),
-            _ => {
-                let port = self.free_port()?;
-                tx.put(&key(), &PortRow(port)).map(|()| port)
-            }
-        });
+        let choosing = self
+            .db
+            .transact(async |tx| match tx.read_intact(&key()).await? {
+                Some(PortRow(port)) if Some(port) != unusable => Ok(port),
+                _ => {
+                    let port = self.free_port()?;
+                    tx.put(&key(), &PortRow(port)).map(|()| port)
+                }
+            });
         let port = choosing.await?;
         self.port.send_replace(Some(port));
         Ok(port)
@@ -112,7 +123,8 @@ impl CallbackPort {
         let mut candidates = std::iter::repeat_with(candidate).take(MAX_PORTS_TRIED);
         candidates.find(is_free).ok_or_else(|| {
             let message = "no loopback port is free for the sign-in to return to";
-            Error::new(Code::Unreachable, message).with_hint(hint!["name one with ", Part::field("oauth.redirect_uri")])
+            Error::new(Code::Unreachable, message)
+                .with_hint(hint!["name one with ", Part::field("oauth.redirect_uri")])
         })
     }
 
@@ -122,13 +134,15 @@ impl CallbackPort {
         };
         // A broken connection is tried again: the listener may be one of ours that is exiting.
         for _ in 0..3 {
-            let request = HttpRequest::new(Method::HEAD, url.clone(), Reach::any());
+            let request = HttpRequest::new(Method::HEAD, url.clone(), AddressPolicy::any());
             match tokio::time::timeout(PROBE_TIMEOUT, self.db.env.wire.http.send(request)).await {
                 Ok(Ok(reply)) => {
                     let store_id = reply.headers.get(STORE_HEADER);
                     return store_id.is_none_or(|id| id != self.db.cipher.store_id());
                 }
-                Ok(Err(failure)) if !failure.sent && failure.error.code() == Code::Unreachable => return false,
+                Ok(Err(failure)) if !failure.sent && failure.error.code() == Code::Unreachable => {
+                    return false;
+                }
                 Ok(Err(_)) => {}
                 Err(_) => break,
             }

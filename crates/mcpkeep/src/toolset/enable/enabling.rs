@@ -25,13 +25,19 @@ pub(crate) struct Enabling {
 
 impl Enabling {
     /// Stores the server if it is new, and requests an attempt.
-    pub(super) async fn store(agent: &AgentHandle, name: ServerName, spec: Option<ServerSpec>) -> Result<Self> {
+    pub(super) async fn store(
+        agent: &AgentHandle,
+        name: ServerName,
+        spec: Option<ServerSpec>,
+    ) -> Result<Self> {
         let last_event = last_id_of(agent.db().store.head().await?);
         let storing = agent.db().transact(async |tx| {
             let stored = tx.read::<ServerRow>(&agent.key(&name)).await?;
             let mut row = match (&stored, &spec) {
                 (Some(stored), _) => stored.row.clone()?,
-                (None, Some(spec)) => ServerRow::new(&agent.db().env, Source::Catalog, &name, spec.clone()),
+                (None, Some(spec)) => {
+                    ServerRow::new(&agent.db().env, Source::Catalog, &name, spec.clone())
+                }
                 (None, None) => return Err(agent.unknown(name.as_str())),
             };
             if !row.is_enabled() {
@@ -44,7 +50,11 @@ impl Enabling {
         });
         let (edited, id) = storing.await?;
         edited.reload(agent).await?;
-        Ok(Self { name, id, last_event })
+        Ok(Self {
+            name,
+            id,
+            last_event,
+        })
     }
 
     /// A server that the model enabled earlier, and may still drop.
@@ -53,7 +63,11 @@ impl Enabling {
         let (name, row) = (server.name.clone(), server.row()?);
         check_model_may_drop(&name, &row)?;
         let (id, last_event) = (row.id.clone(), last_id_of(server.version()));
-        Ok(Self { name, id, last_event })
+        Ok(Self {
+            name,
+            id,
+            last_event,
+        })
     }
 
     /// Makes or joins an attempt, and says how it ended.
@@ -77,24 +91,37 @@ impl Enabling {
     }
 
     /// The result once the person has answered the prompt to sign in.
-    pub async fn after_prompt(&self, prompt: &SignInPrompt, answer: Option<ElicitationAnswer>) -> Result<ToolResult> {
+    pub async fn after_prompt(
+        &self,
+        prompt: &SignInPrompt,
+        answer: Option<ElicitationAnswer>,
+    ) -> Result<ToolResult> {
         match self.follow_answer(prompt, answer).await {
             Err(error) => self.explain_removal(&prompt.toolset.agent, error).await,
             result => result,
         }
     }
 
-    async fn follow_answer(&self, prompt: &SignInPrompt, answer: Option<ElicitationAnswer>) -> Result<ToolResult> {
+    async fn follow_answer(
+        &self,
+        prompt: &SignInPrompt,
+        answer: Option<ElicitationAnswer>,
+    ) -> Result<ToolResult> {
         let (agent, name, link) = (&prompt.toolset.agent, &self.name, &prompt.link);
         let mut failure = None;
         if let Some(ElicitationAnswer::Accept(_)) = answer {
-            let waiting = timeout(prompt.toolset.sign_in_wait, sign_in::wait(agent, name.as_str(), link));
+            let waiting = timeout(
+                prompt.toolset.sign_in_wait,
+                sign_in::wait(agent, name.as_str(), link),
+            );
             failure = waiting.await.ok().and_then(Result::err);
         }
         let status = prompt.status_now().await?;
         match (answer, failure.as_ref().map(|error| (error.code(), error))) {
             // Whatever they answered, they have signed in, or the owner has disabled the server.
-            _ if status.state.is_ready() || status.state == State::Disabled => self.result(agent, &status).await,
+            _ if status.state.is_ready() || status.state == State::Disabled => {
+                self.result(agent, &status).await
+            }
             (Some(ElicitationAnswer::Decline), _) | (_, Some((Code::SignInDeclined, _))) => {
                 let cause = Error::new(Code::SignInDeclined, "the sign-in was declined");
                 if !self.drop_server(agent, Some(&cause)).await? {
@@ -105,10 +132,16 @@ impl Enabling {
             }
             (Some(ElicitationAnswer::Cancel), _) | (_, Some((Code::SignInCancelled, _))) => {
                 sign_in::cancel(agent, name.as_str(), link).await?;
-                let text = format!("The user closed the sign-in to {name}, so it is not connected. Call mcp_enable_server again when they are ready.");
+                let text = format!(
+                    "The user closed the sign-in to {name}, so it is not connected. Call mcp_enable_server again when they are ready."
+                );
                 Ok(wording::with_outcome("cancelled", &text, None))
             }
-            (_, Some((Code::SignInFailed, error))) if self.drop_server(agent, Some(error)).await? => Ok(self.not_enabled(error)),
+            (_, Some((Code::SignInFailed, error)))
+                if self.drop_server(agent, Some(error)).await? =>
+            {
+                Ok(self.not_enabled(error))
+            }
             _ => self.result(agent, &status).await,
         }
     }
@@ -117,7 +150,9 @@ impl Enabling {
     async fn result(&self, agent: &AgentHandle, status: &Status) -> Result<ToolResult> {
         match (&status.state, status.state.error()) {
             (State::Disabled, _) => Err(owner_disabled(&self.name)),
-            (State::Retrying { .. } | State::Failed { .. }, Some(error)) if self.drop_server(agent, Some(error)).await? => {
+            (State::Retrying { .. } | State::Failed { .. }, Some(error))
+                if self.drop_server(agent, Some(error)).await? =>
+            {
                 Ok(self.not_enabled(error))
             }
             _ => Ok(wording::outcome(status, ENABLE_AGAIN)),
@@ -125,17 +160,24 @@ impl Enabling {
     }
 
     /// Removes the server and keeps its grant. False if it is not the model's to drop.
-    pub(super) async fn drop_server(&self, agent: &AgentHandle, cause: Option<&Error>) -> Result<bool> {
+    pub(super) async fn drop_server(
+        &self,
+        agent: &AgentHandle,
+        cause: Option<&Error>,
+    ) -> Result<bool> {
         let name = &self.name;
-        let is_ours = |row: &ServerRow| row.id == self.id && check_model_may_drop(name, row).is_ok();
-        let dropping = agent.db().transact(async |tx| match tx.read(&agent.key(name)).await? {
-            Some(stored) if stored.row.as_ref().is_ok_and(is_ours) => {
-                let mut edit = AgentEdit::new(agent, tx, UnusedGrant::Keep);
-                edit.delete(name, &stored, cause)?;
-                Ok((edit.finish().await?, true))
-            }
-            other => Ok((Edited::default(), other.is_none())),
-        });
+        let is_ours =
+            |row: &ServerRow| row.id == self.id && check_model_may_drop(name, row).is_ok();
+        let dropping = agent
+            .db()
+            .transact(async |tx| match tx.read(&agent.key(name)).await? {
+                Some(stored) if stored.row.as_ref().is_ok_and(is_ours) => {
+                    let mut edit = AgentEdit::new(agent, tx, UnusedGrant::Keep);
+                    edit.delete(name, &stored, cause)?;
+                    Ok((edit.finish().await?, true))
+                }
+                other => Ok((Edited::default(), other.is_none())),
+            });
         let (edited, is_gone) = dropping.await?;
         edited.reload(agent).await.map(|_| is_gone)
     }
@@ -147,10 +189,17 @@ impl Enabling {
             return Err(error);
         }
         let (name, log) = (&self.name, &agent.services.events);
-        let mut events = log.read(Some(agent.tenant()), Some(agent.name()), self.last_event).await?.into_iter();
-        let removal = events.find(|event| event.kind == EventKind::Removed && event.server == name.as_str());
+        let mut events = log
+            .read(Some(agent.tenant()), Some(agent.name()), self.last_event)
+            .await?
+            .into_iter();
+        let removal =
+            events.find(|event| event.kind == EventKind::Removed && event.server == name.as_str());
         let cause = removal.and_then(|event| event.error).ok_or_else(|| {
-            Error::new(Code::Disabled, format!("{name} was disabled while it was connecting, so nothing is connected"))
+            Error::new(
+                Code::Disabled,
+                format!("{name} was disabled while it was connecting, so nothing is connected"),
+            )
         })?;
         Ok(self.not_enabled(&cause))
     }
@@ -159,11 +208,14 @@ impl Enabling {
     fn not_enabled(&self, cause: &Error) -> ToolResult {
         let name = &self.name;
         if cause.code() == Code::SignInDeclined {
-            let text = format!("The user declined to sign in to {name}. Nothing is connected. Ask them before you try again.");
+            let text = format!(
+                "The user declined to sign in to {name}. Nothing is connected. Ask them before you try again."
+            );
             return wording::with_outcome("declined", &text, None);
         }
         let (code, message) = (cause.code(), wording::quoted(cause.message()));
-        let text = format!("{name} could not be connected, and is not enabled. Error {code}: {message}.");
+        let text =
+            format!("{name} could not be connected, and is not enabled. Error {code}: {message}.");
         wording::with_outcome("failed", &text, None)
     }
 }
@@ -177,5 +229,8 @@ fn check_model_may_drop(name: &ServerName, row: &ServerRow) -> Result<()> {
         Source::Catalog => "has tools that its owner switched off",
         _ => "was set up by its owner",
     };
-    Err(Error::new(Code::NotAllowed, format!("{name} {why}, and only they can change it")))
+    Err(Error::new(
+        Code::NotAllowed,
+        format!("{name} {why}, and only they can change it"),
+    ))
 }

@@ -16,7 +16,11 @@ use crate::supervisor::Supervisor;
 const MAX_RESULTS: usize = 10;
 const ENABLE_AGAIN: &str = "call mcp_enable_server again";
 
-pub(super) async fn search(agent: &AgentHandle, catalog: &Catalog, query: &str) -> Result<Dispatch> {
+pub(super) async fn search(
+    agent: &AgentHandle,
+    catalog: &Catalog,
+    query: &str,
+) -> Result<Dispatch> {
     let statuses = agent.statuses().await?;
     // Entries that the model may not enable are left out, since nobody has vetted their text.
     let visible = match catalog.allows_unvetted() {
@@ -27,16 +31,22 @@ pub(super) async fn search(agent: &AgentHandle, catalog: &Catalog, query: &str) 
     for entry in visible.search(agent.db(), query, MAX_RESULTS).await? {
         let status = statuses.iter().find(|status| status.name == entry.id);
         let state = status.map_or("available", |status| status.state.as_str());
-        let (id, title, description, vetted) = (entry.id, entry.title, entry.description, entry.vetted);
+        let (id, title, description, vetted) =
+            (entry.id, entry.title, entry.description, entry.vetted);
         servers.push(json!({"id": id, "title": title, "description": description, "vetted": vetted, "state": state}));
     }
-    Ok(Dispatch::Done(wording::data(&json!({"servers": servers}).into())))
+    Ok(Dispatch::Done(wording::data(
+        &json!({"servers": servers}).into(),
+    )))
 }
 
 pub(super) async fn enable(toolset: &Toolset, catalog: &Catalog, typed: &str) -> Result<Dispatch> {
     match try_enable(toolset, catalog, typed).await {
         Err(error) if error.code() == Code::UnknownServer => {
-            let text = format!("{} mcp_search_servers gives the ids.", wording::facts(&error));
+            let text = format!(
+                "{} mcp_search_servers gives the ids.",
+                wording::facts(&error)
+            );
             Ok(Dispatch::Done(wording::failure(&text, &error)))
         }
         outcome => outcome,
@@ -51,7 +61,9 @@ async fn try_enable(toolset: &Toolset, catalog: &Catalog, typed: &str) -> Result
         Err(_) => catalog.get(agent.db(), typed).await?.id,
     };
     let spec = match agent.find_fresh(&name).await?.map(|server| server.status()) {
-        Some(status) if status.state.is_ready() => return Ok(Dispatch::Done(wording::outcome(&status, ENABLE_AGAIN))),
+        Some(status) if status.state.is_ready() => {
+            return Ok(Dispatch::Done(wording::outcome(&status, ENABLE_AGAIN)));
+        }
         Some(status) if status.source != Source::Catalog => None,
         _ => match spec_from(agent, catalog, &name).await {
             Err(error) if error.code() == Code::VariableUnset => {
@@ -59,12 +71,19 @@ async fn try_enable(toolset: &Toolset, catalog: &Catalog, typed: &str) -> Result
                     "{name} is not enabled, because {error}. Ask the user to set it where mcpkeep runs, and to \
                      start that again."
                 );
-                return Ok(Dispatch::Done(wording::with_outcome("variable_unset", &text, None)));
+                return Ok(Dispatch::Done(wording::with_outcome(
+                    "variable_unset",
+                    &text,
+                    None,
+                )));
             }
             spec => Some(spec?),
         },
     };
-    Enabling::store(agent, name, spec).await?.connect(toolset).await
+    Enabling::store(agent, name, spec)
+        .await?
+        .connect(toolset)
+        .await
 }
 
 pub(super) async fn disable(agent: &AgentHandle, typed: &str) -> Result<Dispatch> {
@@ -82,7 +101,8 @@ pub(super) async fn reset_auth(toolset: &Toolset, typed: &str) -> Result<Dispatc
     let agent = &toolset.agent;
     let Enabling { name, .. } = Enabling::existing(agent, typed).await?;
     if agent.get(name.as_str()).await?.row()?.spec.account != Some(own_account(agent, &name)) {
-        let message = format!("{name} uses the user's own sign-in or key, which only they can reset");
+        let message =
+            format!("{name} uses the user's own sign-in or key, which only they can reset");
         return Err(Error::new(Code::NotAllowed, message));
     }
     let login = sign_in::reset(agent, name.as_str()).await?;
@@ -92,7 +112,11 @@ pub(super) async fn reset_auth(toolset: &Toolset, typed: &str) -> Result<Dispatc
     })
 }
 
-async fn spec_from(agent: &AgentHandle, catalog: &Catalog, name: &ServerName) -> Result<ServerSpec> {
+async fn spec_from(
+    agent: &AgentHandle,
+    catalog: &Catalog,
+    name: &ServerName,
+) -> Result<ServerSpec> {
     let entry = catalog.get(agent.db(), name.as_str()).await?;
     if !entry.vetted && !catalog.allows_unvetted() {
         let message = format!("{name} is an unvetted entry, and the operator does not allow those");
@@ -109,8 +133,16 @@ async fn spec_from(agent: &AgentHandle, catalog: &Catalog, name: &ServerName) ->
     if !catalog.shares_grants() && !spec.has_authorization_header() {
         spec.account = Some(own_account(agent, name));
     }
-    let is_disabled_copy = |other: &Supervisor| other.row().is_ok_and(|row| !row.is_enabled() && row.spec.url == spec.url);
-    if let Some(copy) = agent.in_memory().iter().find(|other| is_disabled_copy(other)) {
+    let is_disabled_copy = |other: &Supervisor| {
+        other
+            .row()
+            .is_ok_and(|row| !row.is_enabled() && row.spec.url == spec.url)
+    };
+    if let Some(copy) = agent
+        .in_memory()
+        .iter()
+        .find(|other| is_disabled_copy(other))
+    {
         return Err(owner_disabled(&copy.name));
     }
     // The catalog's author is the operator, on whoever's behalf the model runs.
