@@ -1,14 +1,13 @@
 //! Keys, tokens and sealed ids, and the text that must not give them away.
 
-#[path = "../../mcpkeep/src/auth/bare_token.rs"]
-mod bare_token;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
-use mcpkeep::internal::redact;
+use mcpkeep::fuzzing::bare_token;
 use mcpkeep::text::{excerpt, printable};
 use mcpkeep::{MasterKey, ServerSpec};
-use mcpkeep_core::text;
+use mcpkeep_core::text::{self, redact};
+use mcpkeep_server::fuzzing::{seal, unseal};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 
 use crate::oracle::{CANARY, Fields, Oracle, Target, assert_showable};
@@ -102,7 +101,7 @@ fn spellings(hex: &str) -> [String; 4] {
 fn pasted_tokens(input: Fields<'_>) -> Option<()> {
     let read = |pasted: &str| {
         Some(
-            bare_token::bare_token(&pasted.into())
+            bare_token(&pasted.into())
                 .ok()?
                 .expose()
                 .to_owned(),
@@ -129,14 +128,14 @@ fn pasted_tokens(input: Fields<'_>) -> Option<()> {
 fn sealed_ids(mut input: Fields<'_>) -> Option<()> {
     let (purpose, other) = (input.text()?, input.text()?);
     let (at, inserted, plain) = (input.number_below(256), input.text()?, input.rest());
-    let sealed = MANAGER.seal(purpose, plain);
+    let sealed = seal(&MANAGER, purpose, plain);
     assert!(
         sealed
             .bytes()
             .all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
     );
-    assert_eq!(MANAGER.unseal(purpose, &sealed).as_deref(), Some(plain));
-    assert_eq!(MANAGER.unseal(other, &sealed).is_some(), other == purpose);
+    assert_eq!(unseal(&MANAGER, purpose, &sealed).as_deref(), Some(plain));
+    assert_eq!(unseal(&MANAGER, other, &sealed).is_some(), other == purpose);
 
     let (start, end) = sealed.split_at(at.min(sealed.len()));
     let overwritten = end.get(inserted.len()..).unwrap_or_default();
@@ -147,7 +146,7 @@ fn sealed_ids(mut input: Fields<'_>) -> Option<()> {
         inserted.to_owned(),
     ] {
         assert_eq!(
-            MANAGER.unseal(purpose, &altered).is_some(),
+            unseal(&MANAGER, purpose, &altered).is_some(),
             altered == sealed
         );
     }

@@ -1,22 +1,16 @@
 //! Events and lines: the same wherever the chunks are cut, and the same as reading all at once.
 
-#[path = "../../mcpkeep-wire/src/transport/line.rs"]
-mod line;
-#[path = "../../mcpkeep-server/src/stream/lines.rs"]
-mod lines;
-#[path = "../../mcpkeep-wire/src/transport/sse.rs"]
-mod sse;
 
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use futures_util::FutureExt;
 use http::HeaderValue;
+use mcpkeep_server::fuzzing::{Line, Lines};
+use mcpkeep_wire::fuzzing::{Cursor, Decoder, Event, read_line};
 use tokio::io::BufReader;
-use tokio_util::codec::Decoder;
+use tokio_util::codec::Decoder as _;
 
-use self::lines::{Line, Lines};
-use self::sse::{Cursor, Event};
 use crate::oracle::{Fields, Oracle, Target};
 
 const LINES: &[&[&str]] = &[
@@ -82,7 +76,7 @@ fn events(input: Fields<'_>) -> Option<()> {
 
 /// There is no cursor if the limit ended the stream.
 fn decode(stream: &[u8], chunk: usize, limit: usize) -> (Vec<Event>, Option<Cursor>) {
-    let mut decoder = sse::Decoder::new(limit, Cursor::default());
+    let mut decoder = Decoder::new(limit, Cursor::default());
     let mut events = Vec::new();
     let mut read = || -> mcpkeep::Result<()> {
         for mut chunk in stream.chunks(chunk).map(Bytes::copy_from_slice) {
@@ -140,7 +134,7 @@ fn by_the_standard(stream: &[u8]) -> (Vec<Event>, Cursor) {
 fn server_lines(input: Fields<'_>) -> Option<()> {
     let (chunk, limit, stream) = chunk_limit_and_stream(input);
     let mut reader = BufReader::with_capacity(chunk, stream);
-    let mut next = || line::read_line(&mut reader, limit).now_or_never().unwrap();
+    let mut next = || read_line(&mut reader, limit).now_or_never().unwrap();
     for line in stream.split_inclusive(|byte| *byte == b'\n') {
         let ([content @ .., b'\r', b'\n'] | [content @ .., b'\n' | b'\r'] | content) = line;
         let read = next().ok();

@@ -4,7 +4,8 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, LazyLock};
 
-use mcpkeep::{ByteStream, Clock, Manager, Network, OsRandom, Proxy, Timestamp, async_trait};
+use mcpkeep::system::Network;
+use mcpkeep::{ByteStream, Clock, Manager, OsRandom, Proxy, Timestamp, async_trait};
 use mcpkeep_oauth::Context;
 use mcpkeep_wire::http::{HttpClient, HttpOptions};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};

@@ -33,6 +33,7 @@
 //!
 //! Each module imports only from those after it in this list.
 //!
+//! - `fuzzing`: parsers, exported for fuzz tests
 //! - `api`: the public handles
 //! - `background`: following the change feed, due work, and closing idle agents
 //! - `toolset`: the tools that a model gets
@@ -62,6 +63,9 @@ mod catalog;
 mod db;
 mod env;
 mod events;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod search;
 mod supervisor;
 mod toolset;

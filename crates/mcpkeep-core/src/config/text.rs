@@ -16,6 +16,8 @@ pub struct TextFile {
     text: String,
     /// What its byte order mark names, if it has one.
     marked_as: Option<&'static Encoding>,
+    /// A program that does not know byte order marks may have added its own to one.
+    further_marks: usize,
 }
 
 impl TextFile {
@@ -55,6 +57,7 @@ impl TextFile {
         }
         Ok(Self {
             text: text.trim_start_matches('\u{feff}').to_owned(),
+            further_marks: text.chars().take_while(|c| *c == '\u{feff}').count(),
             marked_as: Encoding::for_bom(bytes).map(|(encoding, _)| encoding),
         })
     }
@@ -66,7 +69,7 @@ impl TextFile {
 
     /// `text` in this file's encoding, with its byte order mark.
     pub fn encode(&self, text: &str) -> Vec<u8> {
-        let marked = format!("\u{feff}{text}");
+        let marked = "\u{feff}".repeat(1 + self.further_marks) + text;
         match self.marked_as {
             None => text.into(),
             Some(it) if it == UTF_16LE => {

@@ -5,9 +5,9 @@ use mcpkeep::Json;
 use mcpkeep::protocol::Object;
 use serde_json::json;
 
-use crate::arguments::Arguments;
+use mcpkeep_cli::fuzzing::Arguments;
 use crate::oracle::{Fields, Oracle, assert_showable, tree_of};
-use crate::schema::InputSchema;
+use mcpkeep_cli::fuzzing::InputSchema;
 
 pub const ARGUMENTS: Oracle = Oracle {
     name: "arguments",

@@ -6,10 +6,10 @@ use std::path::Path;
 use mcpkeep::{ServerSpec, Transport};
 use serde_json::{Value, json};
 
-use crate::hosts::Host;
-use crate::hosts::document::{Document, Syntax};
-use crate::hosts::places::Place;
-use crate::hosts::read::Listing;
+use mcpkeep_cli::fuzzing::Host;
+use mcpkeep_cli::fuzzing::document::{Document, Syntax};
+use mcpkeep_cli::fuzzing::places::Place;
+use mcpkeep_cli::fuzzing::read::Listing;
 use crate::oracle::{Fields, Oracle};
 use crate::world::block_on;
 

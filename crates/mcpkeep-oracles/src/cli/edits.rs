@@ -3,8 +3,8 @@
 use mcpkeep::{Code, Result};
 use serde_json::{Value, json};
 
-use crate::hosts::document::{Document, Syntax};
-use crate::hosts::edit::Editor;
+use mcpkeep_cli::fuzzing::document::{Document, Syntax};
+use mcpkeep_cli::fuzzing::edit::Editor;
 use crate::oracle::{Fields, Oracle};
 
 const SECTION: &str = "s";

@@ -2,7 +2,7 @@
 
 use mcpkeep::{ServerName, ServerSpec};
 
-use crate::hosts::secrets::Withheld;
+use mcpkeep_cli::fuzzing::secrets::Withheld;
 use crate::oracle::{CANARY, Fields, Oracle};
 
 pub const EXPORTS: Oracle = Oracle {

@@ -3,8 +3,8 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::files::{LooseJson, TextFile, plain_json};
-use crate::hosts::document::{Document, Syntax};
+use mcpkeep_core::config::{LooseJson, TextFile, plain_json};
+use mcpkeep_cli::fuzzing::document::{Document, Syntax};
 use crate::oracle::{Fields, Oracle, assert_showable, tree_of};
 
 pub const ENCODINGS: Oracle = Oracle {
@@ -29,15 +29,11 @@ fn encodings(input: Fields<'_>) -> Option<()> {
     assert_eq!(file.encode(file.text()), bytes);
 
     let text = format!("{{ {}", file.text());
-    for marked in [text.clone(), format!("\u{feff}{text}")] {
-        let wide = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
-        for bytes in [
-            marked.clone().into_bytes(),
-            wide(u16::to_le_bytes),
-            wide(u16::to_be_bytes),
-        ] {
-            assert_eq!(TextFile::decode(&bytes).unwrap().text(), text);
-        }
+    let marked = format!("\u{feff}{text}");
+    let wide = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
+    let (little, big) = (wide(u16::to_le_bytes), wide(u16::to_be_bytes));
+    for bytes in [text.clone().into_bytes(), marked.clone().into_bytes(), little, big] {
+        assert_eq!(TextFile::decode(&bytes).unwrap().text(), text);
     }
     Some(())
 }

@@ -1,12 +1,10 @@
 //! Option values mean what they say, and a database URL's password is never shown.
 
-#[path = "../../../mcpkeep-store/src/postgres/address.rs"]
-mod address;
-#[path = "../../../mcpkeep-cli/src/values.rs"]
-mod values;
 
 use std::time::Duration;
 
+use mcpkeep_cli::fuzzing::values;
+use mcpkeep_store::fuzzing as address;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::oracle::{CANARY, Fields, Oracle, assert_showable};

@@ -1,25 +1,11 @@
 //! Whatever a registry lists is safe to show and to connect to, and is what the item said.
 
-#[path = "../../../mcpkeep/src/catalog/entry.rs"]
-mod entry;
-#[path = "../../../mcpkeep/src/catalog/listing.rs"]
-mod listing;
 
-/// The row without the store behind it.
-mod stored {
-    #[derive(Debug, PartialEq, Eq)]
-    pub struct EntryRow {
-        pub registry_name: String,
-        pub title: String,
-        pub description: String,
-        pub url: String,
-    }
-}
 
+use mcpkeep::fuzzing::Listing;
 use mcpkeep_core::is_loopback;
 use url::Url;
 
-use self::listing::Listing;
 use crate::oracle::{Fields, Oracle, assert_showable, tree_of};
 
 pub const ITEMS: Oracle = Oracle {

@@ -1,24 +1,14 @@
 //! The headers and paths of callers, against grammars and a URL parser.
 
-#[path = "../../../mcpkeep-server/src/page/cookie.rs"]
-mod cookie;
-#[path = "../../../mcpkeep-server/src/http/mcp/headers.rs"]
-mod headers;
-#[path = "../../../mcpkeep-server/src/http/mcp/path.rs"]
-mod path;
-#[path = "../../../mcpkeep-server/src/http/site.rs"]
-mod site;
-#[path = "../../../mcpkeep-server/src/telemetry/traceparent.rs"]
-mod traceparent;
 
 use std::net::Ipv4Addr;
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use mcpkeep_core::is_loopback;
+use mcpkeep_server::fuzzing::{Accept, Cookie, Names, Site, is_ours, is_traceparent};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use url::Url;
 
-use self::path::Names;
 use crate::oracle::{Fields, Oracle};
 
 const PUBLIC: &str = "https://ours.test";
@@ -75,7 +65,7 @@ fn only(name: HeaderName, value: &[u8]) -> Option<HeaderMap> {
 fn accept(input: Fields<'_>) -> Option<()> {
     let text = input.rest_as_text().filter(|text| text.is_ascii())?;
     let read = |text: &str| {
-        Some(headers::Accept::read(&only(
+        Some(Accept::read(&only(
             header::ACCEPT,
             text.as_bytes(),
         )?))
@@ -92,7 +82,7 @@ fn accept(input: Fields<'_>) -> Option<()> {
 
 fn cookies(mut input: Fields<'_>) -> Option<()> {
     let (before, after) = (input.bytes(), input.bytes());
-    let cookie = cookie::Cookie::at(PUBLIC);
+    let cookie = Cookie::at(PUBLIC);
     let set = cookie.set("sealed", 1);
     let pair = set.split(';').next().unwrap();
     let line = [before, b"; ", pair.as_bytes(), b";", after].concat();
@@ -110,7 +100,7 @@ fn cookies(mut input: Fields<'_>) -> Option<()> {
 fn hosts(mut input: Fields<'_>) -> Option<()> {
     let (host, origin) = (input.text()?, input.text()?);
     let public = Url::parse(PUBLIC).unwrap();
-    let site = site::Site::new(Some(&public), &[], Ipv4Addr::LOCALHOST.into());
+    let site = Site::new(Some(&public), &[], Ipv4Addr::LOCALHOST.into());
     let (takes_host, takes_origin) = (site.has_host(host), site.has_origin(origin, host));
     let page = Url::parse(&format!("http://{host}")).ok()?;
     assert!(!takes_host || is_loopback(&page) || page.host() == public.host());
@@ -124,18 +114,18 @@ fn hosts(mut input: Fields<'_>) -> Option<()> {
 
 fn paths(mut input: Fields<'_>) -> Option<()> {
     let (agent, server, anything) = (input.text()?, input.text()?, input.text()?);
-    if path::is_ours(anything) {
+    if is_ours(anything) {
         assert!(anything.starts_with("/mcp") && anything.matches('/').count() <= 3);
     }
     let names = Names::in_path(anything)
         .ok()
-        .filter(|_| path::is_ours(anything));
+        .filter(|_| is_ours(anything));
     assert!(names.is_none_or(|names| names.agent.is_some() || names.server.is_none()));
 
     let encode = |name| utf8_percent_encode(name, NON_ALPHANUMERIC);
     let written = format!("/mcp/{}/{}", encode(agent), encode(server));
     assert_eq!(
-        path::is_ours(&written),
+        is_ours(&written),
         !agent.is_empty() && !server.is_empty()
     );
     let names = Names::in_path(&written).unwrap();
@@ -158,6 +148,6 @@ fn trace_parents(input: Fields<'_>) -> Option<()> {
             && known[3..35] != [b'0'; 32]
             && known[36..52] != [b'0'; 16]
     });
-    assert_eq!(traceparent::is_traceparent(text), is_valid);
+    assert_eq!(is_traceparent(text), is_valid);
     is_valid.then_some(())
 }

@@ -1,10 +1,9 @@
 //! Sets of servers and catalogs: no entry is lost or changed, and no error quotes a value.
 
-use mcpkeep::{Catalog, ServerName};
+use mcpkeep::{Catalog, ServerName, ServerSet, fuzzing};
 
-use crate::hosts::references::each_text;
+use mcpkeep_cli::fuzzing::references::each_text;
 use crate::oracle::{CANARY, Fields, Oracle, assert_showable, tree_of};
-use crate::server_set::ServerSet;
 use crate::world::{MANAGER, block_on};
 
 pub const SERVER_SETS: Oracle = Oracle {
@@ -41,14 +40,14 @@ pub const CATALOGS: Oracle = Oracle {
 
 fn server_sets(input: Fields<'_>) -> Option<()> {
     let text = input.rest_as_text()?;
-    let (entries, unreadable) = ServerSet::from_json(text).ok()?.into_parts();
+    let (entries, unreadable) = fuzzing::entries(ServerSet::from_json(text).ok()?);
     for (_, spec) in &entries {
         assert!(!spec.trusted && !spec.by_local_user);
         if let Err(error) = spec.validate() {
             assert_showable(error.message());
         }
-        let written = serde_json::to_value(spec).unwrap();
-        assert_eq!(crate::server_set::read_spec(&written).as_ref(), Ok(spec));
+        let written = serde_json::to_string(spec).unwrap();
+        assert_eq!(ServerSet::spec_from_json(&written).as_ref(), Ok(spec));
     }
 
     let mut tree = tree_of(text)?;
@@ -65,7 +64,7 @@ fn server_sets(input: Fields<'_>) -> Option<()> {
 
     each_text(&mut tree, &mut |text| text.push_str(CANARY));
     let marked = ServerSet::from_json(&tree.to_string()).unwrap();
-    for (_, why) in marked.into_parts().1 {
+    for (_, why) in fuzzing::entries(marked).1 {
         assert!(!why.contains(CANARY) || text.contains("CANARY"), "{why}");
     }
     Some(())

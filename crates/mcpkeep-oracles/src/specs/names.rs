@@ -2,7 +2,7 @@
 
 use mcpkeep_core::{ServerName, exposed_name, server_of_exposed};
 
-use crate::hosts::{names, references};
+use mcpkeep_cli::fuzzing::{names, references};
 use crate::oracle::{Fields, Oracle, assert_showable};
 
 pub const NAMES: Oracle = Oracle {

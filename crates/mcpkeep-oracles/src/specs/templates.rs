@@ -1,7 +1,7 @@
 //! URI templates, against a matcher that follows every way at once.
 
-#[path = "../../../mcpkeep-server/src/resources/template.rs"]
-mod template;
+
+use mcpkeep_server::fuzzing::{matches, overlap};
 
 use crate::oracle::{Fields, Oracle};
 
@@ -20,10 +20,10 @@ pub const TEMPLATES: Oracle = Oracle {
 
 fn rules(mut input: Fields<'_>) -> Option<()> {
     let (one, other, uri) = (input.text()?, input.text()?, input.text()?);
-    let matched = [one, other].map(|each| template::matches(each, uri));
+    let matched = [one, other].map(|each| matches(each, uri));
     assert_eq!(matched, [one, other].map(|each| can_match(each, uri)));
-    assert_eq!(template::overlap(one, other), template::overlap(other, one));
-    (matched == [true, true]).then(|| assert!(template::overlap(one, other)))
+    assert_eq!(overlap(one, other), overlap(other, one));
+    (matched == [true, true]).then(|| assert!(overlap(one, other)))
 }
 
 fn can_match(template: &str, uri: &str) -> bool {

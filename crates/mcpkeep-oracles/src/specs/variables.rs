@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use mcpkeep_core::{ServerSpec, Variables};
 
-use crate::hosts::references;
+use mcpkeep_cli::fuzzing::references;
 use crate::oracle::{Fields, Oracle};
 
 pub const VARIABLES: Oracle = Oracle {

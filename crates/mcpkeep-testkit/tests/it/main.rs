@@ -6,6 +6,7 @@ mod client;
 mod faults;
 mod handshake;
 mod issuer;
+mod layers;
 mod memory;
 mod protection;
 mod signing_in;

@@ -17,9 +17,9 @@ const SECTIONS: [&str; 2] = ["mcpServers", "servers"];
 /// names and specs convert into one.
 #[derive(Debug, Clone, Default)]
 pub struct ServerSet {
-    pub(super) entries: Vec<(String, ServerSpec)>,
+    pub(crate) entries: Vec<(String, ServerSpec)>,
     /// Entries that could not be read, kept so that one error can name them with the other bad ones.
-    pub(super) unreadable: Vec<(String, String)>,
+    pub(crate) unreadable: Vec<(String, String)>,
 }
 
 impl ServerSet {

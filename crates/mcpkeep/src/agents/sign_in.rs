@@ -70,6 +70,16 @@ pub struct LoginOptions {
     pub redirect_uri: Option<String>,
 }
 
+impl LoginOptions {
+    /// The default options, with `force`.
+    pub fn forced() -> Self {
+        Self {
+            force: true,
+            ..Self::default()
+        }
+    }
+}
+
 /// Makes an attempt to connect, and gives a link if a sign-in is needed or `options` force one.
 pub(crate) async fn login(
     agent: &AgentHandle,

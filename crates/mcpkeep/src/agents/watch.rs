@@ -65,10 +65,13 @@ pub(crate) async fn watch(agent: &AgentHandle) -> Result<BoxStream<'static, Resu
         last_event,
         ready: [Update::Snapshot(statuses)].into(),
     };
-    Ok(unfold(watcher, |mut watcher| async {
-        Some((watcher.next().await, watcher))
-    })
-    .boxed())
+    let updates = unfold(Some(watcher), |watcher| async {
+        let mut watcher = watcher?;
+        let update = watcher.next().await;
+        let is_last = matches!(&update, Err(error) if error.code() == Code::Closed);
+        Some((update, (!is_last).then_some(watcher)))
+    });
+    Ok(updates.fuse().boxed())
 }
 
 impl Watcher {

@@ -6,7 +6,7 @@ use mcpkeep_core::{Code, Error, Result, Secret};
 const MAX_TOKEN_BYTES: usize = 16 * 1024;
 
 /// People paste tokens with their header's name, scheme, quotes or a line break.
-pub(super) fn bare_token(pasted: &Secret) -> Result<Secret> {
+pub fn bare_token(pasted: &Secret) -> Result<Secret> {
     let text = unquoted(pasted.expose().trim_start_matches('\u{feff}'));
     let value = match text.split_once(':') {
         Some((name, value)) if name.eq_ignore_ascii_case("authorization") => unquoted(value),

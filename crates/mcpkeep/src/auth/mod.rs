@@ -7,7 +7,7 @@
 
 mod account;
 mod accounts;
-mod bare_token;
+pub(crate) mod bare_token;
 pub(crate) mod callback;
 pub(crate) mod cleanup;
 pub(crate) mod client;

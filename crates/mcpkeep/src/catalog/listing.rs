@@ -12,7 +12,7 @@ const MAX_NAME: usize = 200;
 const MAX_URL: usize = 500;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Listing {
+pub enum Listing {
     Usable(EntryRow),
     /// The server of this name was deleted, or has no URL that we can use.
     Unusable(String),

@@ -3,7 +3,7 @@
 mod entry;
 mod file;
 mod index;
-mod listing;
+pub(crate) mod listing;
 mod registry;
 mod stored;
 mod sync;

@@ -14,7 +14,7 @@ const MAX_SLUG: usize = 12;
 const HASH_DIGITS: usize = 10;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct EntryRow {
+pub struct EntryRow {
     pub registry_name: String,
     pub title: String,
     pub description: String,

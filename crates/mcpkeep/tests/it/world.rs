@@ -5,11 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep::store::{Batch, Commit, Expect, Record, Scan};
+use mcpkeep::hint::{Action, Reader, Subject, Worded};
+use mcpkeep::store::{Batch, Commit, Expect, Record, Scan, SqliteStore};
+use mcpkeep::system::SystemClock;
 use mcpkeep::{
     Agent, Clock, DEFAULT_NAME, KeyPlace, Manager, ManagerBuilder, MasterKey, OsRandom, Proxy,
-    ServerSpec, SqliteStore, Status, Store, SystemClock, Tenant,
+    Error, ServerSpec, Status, Store, Tenant,
 };
+use mcpkeep_server::ApiKeys;
 use mcpkeep_store::{Cipher, KeySource};
 use mcpkeep_testkit::{
     Browser, FaultyStore, IssuerBuilder, MemoryNetwork, MemorySpawner, MemoryStore, ServerBuilder,
@@ -37,6 +40,7 @@ pub struct World {
 /// A manager. It dereferences to the default agent of the default tenant.
 pub struct Process {
     pub manager: Manager,
+    pub keys: ApiKeys,
     pub tenant: Tenant,
     pub agent: Agent,
     /// Spoils this process's store calls, and no other's.
@@ -103,6 +107,7 @@ impl World {
         let tenant = manager.tenant(DEFAULT_NAME).unwrap();
         Process {
             agent: tenant.agent(DEFAULT_NAME).unwrap(),
+            keys: ApiKeys::new(&manager),
             manager,
             tenant,
             store,
@@ -190,6 +195,31 @@ async fn sqlite(folder: &Path, clock: &Arc<TestClock>) -> Arc<dyn Store> {
 /// A trusted spec, which may reach loopback.
 pub fn spec(server: &TestServer) -> ServerSpec {
     ServerSpec::remote(server.url()).trusted()
+}
+
+/// Words a hint's data as tags, such as `<SignIn docs>` and `<oauth.issuer>`.
+struct Tags;
+
+impl Reader for Tags {
+    fn action(&self, action: Action, subject: &Subject) -> Option<String> {
+        Some(format!("<{action:?} {}>", subject.server))
+    }
+
+    fn field(&self, name: &str) -> Option<String> {
+        Some(format!("<{name}>"))
+    }
+
+    fn setting(&self, name: &str) -> Option<String> {
+        self.field(name)
+    }
+}
+
+/// Fails unless the words are in the error's message, or in its hint as [`Tags`] words it.
+#[track_caller]
+pub fn assert_says(error: &Error, words: &str) {
+    let error = error.clone().worded(&Tags);
+    let all = format!("{error} {}", error.hint().unwrap_or_default());
+    assert!(all.contains(words), "{words:?} is not in {all:?}");
 }
 
 impl Process {

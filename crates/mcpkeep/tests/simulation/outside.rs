@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use mcpkeep::{ByteStream, Network, ServerSpec, async_trait};
+use mcpkeep::system::Network;
+use mcpkeep::{ByteStream, ServerSpec, async_trait};
 use mcpkeep_testkit::{
     Browser, MemoryNetwork, MemorySpawner, Outcome, Request, ServerBuilder, TestIssuer, TestServer,
     Tool,

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use mcpkeep::Manager;
+use mcpkeep_server::{ApiKeys};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -76,7 +77,7 @@ pub async fn contents(manager: &Manager) -> Value {
     json!({
         "tenants": manager.tenants(None, 100).await.unwrap(),
         "agents": agents,
-        "keys": manager.keys().await.unwrap(),
+        "keys": ApiKeys::new(&manager).list(None).await.unwrap(),
         "events": manager.events(0).await.unwrap(),
     })
 }

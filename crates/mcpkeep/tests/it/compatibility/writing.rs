@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
-use mcpkeep::{Agent, KeyScope, ManagerBuilder, ServerSpec};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use mcpkeep::{Agent, ManagerBuilder, ServerSpec};
+use mcpkeep_server::{ApiKeys, KeyScope};
 use mcpkeep_testkit::{TestIssuer, TestServer, Tool};
 use serde_json::json;
 use tempfile::TempDir;
@@ -69,12 +72,12 @@ async fn populate(world: &World, builder: impl Fn() -> ManagerBuilder) -> Facts 
         of_tenant,
         KeyScope::Agent { tenant, agent },
     ] {
-        let made = manager.create_key(scope.clone()).await.unwrap();
+        let made = ApiKeys::new(&manager).create(scope.clone()).await.unwrap();
         keys.insert(made.key.expose().to_owned(), json!(scope));
     }
-    let revoked = manager.create_key(KeyScope::Admin).await.unwrap();
-    manager.revoke_key(&revoked.id).await.unwrap();
-    let sealed = manager.seal("fixture", b"brought back");
+    let revoked = ApiKeys::new(&manager).create(KeyScope::Admin).await.unwrap();
+    ApiKeys::new(&manager).revoke(&revoked.id).await.unwrap();
+    let sealed = URL_SAFE_NO_PAD.encode(manager.db().seal("fixture", b"brought back"));
     manager.shutdown().await;
 
     let manager = builder().build().await.unwrap();

@@ -86,7 +86,7 @@ async fn assert_asking_does_nothing(scene: &Scene, process: &Process) {
         let commits = process.store.count(StoreCall::is_commit);
         (commits, scene.server.requests().len())
     };
-    let (before, mut changes) = (effects(), process.changes());
+    let (before, mut changes) = (effects(), process.gateway().changes());
     let status = process.status(NAME).await.unwrap();
 
     for ask in [Ask::Add, Ask::Enable] {
@@ -157,7 +157,7 @@ async fn a_disabled_server_says_so_and_only_enable_or_add_starts_it() {
     process.wait_settled(MINUTE).await.unwrap();
     fails_with(Code::Disabled, process.reconnect(NAME).await);
     let error = fails_with(Code::Disabled, call(&process, "echo").await);
-    assert_eq!(error.hint(), Some("run `mcpkeep enable docs`"));
+    crate::world::assert_says(&error, "<Enable docs>");
     assert!(scene.world.spawner.launches().is_empty());
 
     assert_ready(&process.enable(NAME).await.unwrap());

@@ -1,6 +1,7 @@
 //! `diagnose` names the step that fails, and disturbs nothing.
 
-use mcpkeep::{Agent, Code, Outcome};
+use mcpkeep::diagnosis::Outcome;
+use mcpkeep::{Agent, Code};
 use mcpkeep_testkit::{Reply, Request, StoreCall};
 
 use super::scene::*;

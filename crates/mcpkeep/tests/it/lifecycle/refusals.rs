@@ -32,7 +32,7 @@ async fn an_http_refusal_of_one_call_has_advice_that_fits_it() {
         (
             Reply::events("").then_stall(),
             Code::OutcomeUnknown,
-            "--timeout",
+            "<timeout>",
         ),
     ] {
         let scene = Scene::new(Shape::Http).await;
@@ -41,8 +41,8 @@ async fn an_http_refusal_of_one_call_has_advice_that_fits_it() {
 
         let error = fails_with(code, call(&process, "count").await);
 
-        let said = format!("{error} {}", error.hint().unwrap());
-        assert!(said.contains(words), "{words:?} is not in {said:?}");
+        assert!(error.hint().is_some());
+        crate::world::assert_says(&error, words);
         assert_echoes(&process).await;
     }
 }

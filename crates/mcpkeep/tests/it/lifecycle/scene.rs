@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
+pub use futures_util::StreamExt;
 use mcpkeep::{Agent, Code, Error, ListKind, Result, ServerSpec, State, Status, ToolResult};
 use mcpkeep_testkit::{ServerBuilder, TestServer, Tool};
 use serde_json::json;
@@ -132,7 +133,7 @@ pub async fn assert_echoes(agent: &Agent) {
 
 /// The exposed names in one list of the whole agent.
 pub async fn names(agent: &Agent, kind: ListKind) -> Vec<String> {
-    let offers = agent.offers().await.unwrap();
+    let offers = agent.gateway().listings().await.unwrap();
     let entries = offers.iter().flat_map(|offer| offer.entries(kind));
     entries.map(|entry| entry.name().to_owned()).collect()
 }
@@ -143,7 +144,7 @@ pub async fn tool_names(agent: &Agent) -> Vec<String> {
 
 /// Waits for a list, woken only by the agent's own signal.
 pub async fn list_becomes(agent: &Agent, kind: ListKind, wanted: &[&str]) {
-    let mut changes = agent.changes();
+    let mut changes = agent.gateway().changes();
     while names(agent, kind).await != wanted {
         changes.next().await;
     }

@@ -13,13 +13,13 @@ async fn scene(shape: Shape) -> Scene {
 }
 
 async fn follow(agent: &Agent) -> Subscription {
-    agent.subscribe(NAME, URI).await.unwrap().unwrap()
+    agent.gateway().subscribe(NAME, URI).await.unwrap().unwrap()
 }
 
 /// How many times the agent hears of one update, once things are quiet.
 async fn updates_heard(scene: &Scene, agent: &Agent) -> usize {
     pass(MINUTE).await;
-    let (mut notifications, mut heard) = (agent.notifications(), 0);
+    let (mut notifications, mut heard) = (agent.gateway().notifications(), 0);
     scene.server.set_resource(URI, "changed");
     while let Ok(next) = tokio::time::timeout(SECOND, notifications.next()).await {
         let (server, notification) = next.unwrap();

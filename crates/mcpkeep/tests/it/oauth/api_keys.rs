@@ -20,8 +20,8 @@ async fn a_rejected_key_is_reported_in_the_servers_words_and_the_hint_names_the_
 
     let error = assert_state(&status, "needs_auth", Code::OAuthUnavailable);
     assert_says(&error, "HTTP 401: no such key");
-    assert_says(&error, "the right --header");
-    assert_says(&error, "`mcpkeep login docs --token-stdin`");
+    assert_says(&error, "<headers>");
+    assert_says(&error, "<GiveToken docs>");
     assert!(!error.message().contains("mistyped-key"), "{error}");
     process.add(NAME, with_key("right-key")).await.unwrap();
     echo(&process).await.unwrap();
@@ -39,7 +39,7 @@ async fn no_dead_ends_after_one_call_got_a_401_that_no_sign_in_can_mend() {
 
         let error = echo(&host).await.unwrap_err();
         assert_eq!(error.code(), Code::OAuthUnavailable);
-        assert_says(&error, "`mcpkeep reconnect docs`");
+        assert_says(&error, "<Reconnect docs>");
         person.wait_for_state(NAME, "needs_auth").await;
 
         let status = match verb {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpkeep::Code;
+use mcpkeep::{LoginOptions, Code};
 use mcpkeep_testkit::{Client, Reply, Request, TestIssuer, TestServer, private_key_pem};
 use serde_json::json;
 
@@ -146,7 +146,7 @@ async fn with_no_way_to_register_the_status_asks_for_a_client_or_a_token() {
         "needs_auth",
         Code::ClientRequired,
     );
-    for words in ["--client-id", "--token-stdin", REDIRECT_URI] {
+    for words in ["<oauth.client_id>", "<GiveToken docs>", REDIRECT_URI] {
         assert_says(&error, words);
     }
     let token = scene.issuer.grant("anyone", &[]).access_token;
@@ -212,7 +212,7 @@ async fn no_dead_ends_when_the_issuer_forgets_the_client_of_a_pending_link() {
         scene.issuer.forget_clients();
         match way {
             "cancel" => drop(process.cancel_sign_in(NAME, &dead).await.unwrap()),
-            "force" => drop(process.force_login(NAME).await.unwrap()),
+            "force" => drop(process.login_with(NAME, LoginOptions::forced()).await.unwrap()),
             "expire" => scene.world.clock.advance(LINK_LIFE),
             _ => drop(
                 process
@@ -234,7 +234,7 @@ async fn a_client_whose_secret_has_expired_is_registered_again() {
     let process = scene.signed_in().await;
     scene.world.clock.advance(TOKEN_LIFE / 2);
 
-    let link = process.force_login(NAME).await.unwrap().link.unwrap();
+    let link = process.login_with(NAME, LoginOptions::forced()).await.unwrap().link.unwrap();
     echo(&process).await.unwrap();
     scene.sign_in(&process, link.url()).await;
     assert_eq!(scene.issuer.counters().registrations, 2);
@@ -244,7 +244,7 @@ async fn a_client_whose_secret_has_expired_is_registered_again() {
 async fn an_issuer_that_takes_only_localhost_is_given_the_whole_redirect_uri() {
     let mut scene = Scene::with_issuer(TestIssuer::builder().only_redirect_host("localhost")).await;
     let status = scene.add(&scene.world.open().await).await;
-    assert_says(status.state.error().unwrap(), "--redirect-uri");
+    assert_says(status.state.error().unwrap(), "<oauth.redirect_uri>");
 
     scene.configure(json!({"redirect_uri": "http://localhost:8123/back"}));
     scene.signed_in().await;

@@ -33,7 +33,7 @@ async fn damaged(kind: &str) -> (Scene, Process) {
 async fn no_dead_ends_since_login_gets_past_a_damaged_account_or_grant() {
     for kind in ["account", "grant"] {
         let (scene, process) = damaged(kind).await;
-        assert_says(&echo(&process).await.unwrap_err(), "mcpkeep login docs");
+        assert_says(&echo(&process).await.unwrap_err(), "<SignIn docs>");
         scene.sign_in(&process, login(&process).await.url()).await;
         assert!(scene.issuer.grants()[1].alive);
     }

@@ -56,8 +56,8 @@ async fn metadata_that_is_nowhere_lists_what_was_tried_and_can_be_given() {
         "oauth-authorization-server",
         "openid-configuration",
         "404",
-        "--metadata-url",
-        "--token-stdin",
+        "<oauth.metadata_url>",
+        "<GiveToken docs>",
     ];
     let setting = json!({"metadata_url": "https://login.test/hidden"});
     refused_until(scene, Code::OAuthUnavailable, &words, setting).await;
@@ -126,7 +126,7 @@ async fn a_final_slash_is_tolerated_in_the_metadata_but_not_in_the_callback() {
 async fn metadata_that_names_another_issuer_is_refused_until_that_one_is_pinned() {
     let other = "https://accounts.test/x";
     let scene = Scene::with_issuer(TestIssuer::builder().metadata("issuer", json!(other))).await;
-    let words = [other, "https://login.test", "--issuer"];
+    let words = [other, "https://login.test", "<oauth.issuer>"];
     refused_until(
         scene,
         Code::UnsafeMetadata,
@@ -143,7 +143,7 @@ async fn an_issuer_that_is_silent_about_pkce_is_refused_until_it_is_assumed() {
         Scene::with_issuer(issuer).await,
         json!({"assume_pkce": true}),
     );
-    refused_until(scene, Code::UnsafeMetadata, &["--assume-pkce"], setting).await;
+    refused_until(scene, Code::UnsafeMetadata, &["<oauth.assume_pkce>"], setting).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -24,5 +24,6 @@ mod secrets;
 mod sharing;
 #[cfg(unix)]
 mod sigstop;
+mod spans;
 mod stopped_holder;
 mod tokens;

@@ -7,6 +7,7 @@ use mcpkeep_testkit::{IssuerBuilder, ServerBuilder, TestIssuer, TestServer};
 use serde_json::json;
 use url::Url;
 
+pub use crate::world::assert_says;
 use crate::world::{Process, World, spec};
 
 /// The server's name.
@@ -133,13 +134,6 @@ pub fn with_parameter(url: &str, name: &str, value: Option<&str>) -> String {
     pairs.extend(value.map(|value| (name.to_owned(), value.to_owned())));
     url.query_pairs_mut().clear().extend_pairs(pairs);
     url.into()
-}
-
-/// Asserts that the error's message or hint has these words.
-#[track_caller]
-pub fn assert_says(error: &Error, words: &str) {
-    let all = format!("{error} {}", error.hint().unwrap_or_default());
-    assert!(all.contains(words), "{words:?} is not in {all:?}");
 }
 
 /// The link of a `login` that must give one.

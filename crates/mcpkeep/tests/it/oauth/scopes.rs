@@ -51,7 +51,7 @@ async fn a_rejected_resource_is_dropped_only_by_the_setting_that_the_error_names
     let (process, link) = scene.pending().await;
     assert_says(
         &scene.complete(&process, link.url()).await.unwrap_err(),
-        "--omit-resource",
+        "<oauth.omit_resource>",
     );
     assert!(parameter(login(&process).await.url(), "resource").is_some());
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{env, io};
 
-use mcpkeep::{ByteStream, DEFAULT_NAME, Manager, Network, Proxy, SystemNetwork, async_trait};
+use mcpkeep::system::{Network, SystemNetwork};
+use mcpkeep::{ByteStream, DEFAULT_NAME, Manager, Proxy, async_trait};
 use mcpkeep_testkit::{Request, wait_until};
 use tokio::io::{AsyncBufReadExt, BufReader};
 

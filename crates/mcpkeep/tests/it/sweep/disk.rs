@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep::store::{Batch, Changes, Commit, Expect, Record, Scan, Version};
-use mcpkeep::{MasterKey, OsRandom, PostgresStore, SqliteStore, Store, SystemClock};
+use mcpkeep::store::{PostgresStore, SqliteStore};
+use mcpkeep::system::SystemClock;
+use mcpkeep::{MasterKey, OsRandom, Store};
 use mcpkeep_store::{Cipher, KeySource};
 use parking_lot::Mutex;
 use sqlx::{Executor, PgConnection};

@@ -1,7 +1,8 @@
 //! Which tenants there are, and how many servers each may have.
 
 use futures_util::future::join_all;
-use mcpkeep::{Code, KeyScope, Manager, ServerSpec};
+use mcpkeep::{Code, Manager, ServerSpec};
+use mcpkeep_server::{ApiKeys, KeyScope};
 
 use crate::world::World;
 
@@ -23,7 +24,7 @@ async fn a_tenant_is_entered_by_name_by_its_first_server_or_by_its_first_key() {
     let agent = manager.tenant("alice").unwrap().agent("a").unwrap();
     agent.add("docs", switched_off()).await.unwrap();
     let tenant = "bob".to_owned();
-    (manager.create_key(KeyScope::Tenant { tenant }).await).unwrap();
+    (ApiKeys::new(&manager).create(KeyScope::Tenant { tenant }).await).unwrap();
     let reader = manager.tenant("dave").unwrap().agent("a").unwrap();
     reader.statuses().await.unwrap();
 

@@ -1,6 +1,7 @@
 //! Removing a tenant revokes and erases all that it had, and nothing of another's.
 
-use mcpkeep::{Agent, Code, KeyScope, NewKey};
+use mcpkeep::{Agent, Code};
+use mcpkeep_server::{KeyScope, NewKey};
 use mcpkeep_testkit::{StoreCall, eventually};
 
 use crate::oauth::scene::{NAME, Scene, echo, link_of};
@@ -22,7 +23,7 @@ async fn settle_in(scene: &Scene, process: &Process, name: &str) -> (Agent, NewK
         tenant.complete_sign_in(&callback).await.unwrap();
     }
     let tenant = name.to_owned();
-    let key = process.manager.create_key(KeyScope::Tenant { tenant });
+    let key = process.keys.create(KeyScope::Tenant { tenant });
     (agent, key.await.unwrap())
 }
 
@@ -55,7 +56,7 @@ async fn removed_stays_removed_for_a_whole_tenant_and_its_neighbour_is_untouched
     let (here, there) = (scene.world.open().await, scene.world.open().await);
     let (alice, alices_key) = settle_in(&scene, &there, "alice").await;
     let (bob, bobs_key) = settle_in(&scene, &there, "bob").await;
-    let in_use = there.manager.authenticate(alices_key.key.expose()).await;
+    let in_use = there.keys.authenticate(alices_key.key.expose()).await;
     let pending = alice.add("pending", scene.spec.clone()).await.unwrap();
     let late_callback = scene.approve(link_of(&pending).url()).await;
     let before = here.manager.find_tenant("alice").await.unwrap().unwrap();
@@ -63,14 +64,14 @@ async fn removed_stays_removed_for_a_whole_tenant_and_its_neighbour_is_untouched
     let removed = here.manager.remove_tenant("alice").await.unwrap();
     assert_eq!((removed.revocations_pending, grants_alive(&scene)), (0, 2));
     assert_eq!(kinds_left(&scene.world, "alice").await, [""; 0]);
-    assert_eq!(here.manager.keys().await.unwrap().len(), 1);
+    assert_eq!(here.keys.list(None).await.unwrap().len(), 1);
 
     in_use.unwrap().unwrap().revoked().await;
     assert!(here.manager.complete_sign_in(&late_callback).await.is_err());
     assert_eq!(echo(&alice).await.unwrap_err().code(), Code::UnknownServer);
     assert_eq!(kinds_left(&scene.world, "alice").await, [""; 0]);
     echo(&bob).await.unwrap();
-    let bobs = there.manager.authenticate(bobs_key.key.expose()).await;
+    let bobs = there.keys.authenticate(bobs_key.key.expose()).await;
     assert!(bobs.unwrap().is_some());
 
     let heir = here.manager.add_tenant("alice").await.unwrap();
@@ -110,7 +111,7 @@ async fn nothing_is_added_to_a_tenant_while_it_is_being_removed() {
     let refused = alice.add("more", scene.spec.clone()).await.unwrap_err();
     assert_eq!(refused.code(), Code::NotReady);
     let tenant = "alice".to_owned();
-    let key = second.manager.create_key(KeyScope::Tenant { tenant });
+    let key = second.keys.create(KeyScope::Tenant { tenant });
     assert_eq!(key.await.unwrap_err().code(), Code::NotReady);
     assert_eq!(second.manager.tenants(None, 10).await.unwrap(), []);
 }

@@ -108,7 +108,7 @@ async fn mcp_reset_auth_claims_nothing_of_a_server_that_has_no_sign_in() {
 
     let result = run(&model, "mcp_reset_auth", "notes").await;
 
-    let advice = ["`mcpkeep login notes --token-stdin`", "will not help"];
+    let advice = ["give a token for notes", "will not help"];
     assert_refused(&result, &advice);
     for event in stage.events(0).await.unwrap() {
         assert_ne!(event.kind, EventKind::SignedOut);

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
 use mcpkeep::EventKind::*;
-use mcpkeep::{Code, Update, Watch};
+use mcpkeep::{Code, Result, Update};
 use mcpkeep_testkit::{Reply, StoreCall};
 use serde_json::json;
 
@@ -11,8 +13,8 @@ use super::stage::*;
 use crate::world::{TIMEOUT, spec};
 
 /// Reads on until an update is wanted.
-async fn until(watch: &mut Watch, wanted: impl Fn(&Update) -> bool) {
-    let reading = async { while !wanted(&watch.next().await.unwrap()) {} };
+async fn until(watch: &mut BoxStream<'_, Result<Update>>, wanted: impl Fn(&Update) -> bool) {
+    let reading = async { while !wanted(&watch.next().await.unwrap().unwrap()) {} };
     tokio::time::timeout(TIMEOUT, reading).await.unwrap();
 }
 
@@ -100,7 +102,7 @@ async fn a_watch_gives_a_snapshot_and_then_the_changes_of_any_process() {
     idle().await;
     let watcher = stage.world.open().await;
     let mut watch = watcher.watch().await.unwrap();
-    let Update::Snapshot(statuses) = watch.next().await.unwrap() else {
+    let Update::Snapshot(statuses) = watch.next().await.unwrap().unwrap() else {
         panic!("no snapshot");
     };
     assert_eq!(each(&json!(statuses), "name"), ["old"]);
@@ -109,7 +111,7 @@ async fn a_watch_gives_a_snapshot_and_then_the_changes_of_any_process() {
 
     let mut seen = Vec::new();
     while let Ok(update) = tokio::time::timeout(TIMEOUT, watch.next()).await {
-        seen.push(match update.unwrap() {
+        seen.push(match update.unwrap().unwrap() {
             Update::Status(status) => format!("{} is {}", status.name, status.state),
             Update::Removed(name) => format!("{name} is gone"),
             Update::Event(event) => format!("{:?} {}", event.kind, event.server),
@@ -149,12 +151,12 @@ async fn live_links_a_watch_sees_a_link_go_when_it_expires() {
 async fn a_watch_loses_nothing_to_a_store_fault_and_ends_with_its_manager() {
     let stage = Stage::new().await;
     let mut watch = stage.watch().await.unwrap();
-    watch.next().await.unwrap();
+    watch.next().await.unwrap().unwrap();
     stage.apply(&["notes"]).await;
 
     let fault = stage.store.intercept(|call| call.reads("event")).fail();
     assert_eq!(
-        watch.next().await.unwrap_err().code(),
+        watch.next().await.unwrap().unwrap_err().code(),
         Code::StoreUnavailable
     );
     fault.release();
@@ -167,7 +169,7 @@ async fn a_watch_loses_nothing_to_a_store_fault_and_ends_with_its_manager() {
     stage.manager.shutdown().await;
     let ending = async {
         loop {
-            if let Err(error) = watch.next().await {
+            if let Err(error) = watch.next().await.unwrap() {
                 return error.code();
             }
         }
@@ -176,13 +178,14 @@ async fn a_watch_loses_nothing_to_a_store_fault_and_ends_with_its_manager() {
         tokio::time::timeout(TIMEOUT, ending).await,
         Ok(Code::Closed)
     );
+    assert!(watch.next().await.is_none());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_neither_shows_another_agents_events_nor_reads_them_over_and_over() {
     let stage = Stage::new().await;
     let mut watch = stage.watch().await.unwrap();
-    watch.next().await.unwrap();
+    watch.next().await.unwrap().unwrap();
     let sibling = stage.tenant.agent("sibling").unwrap();
     sibling.add("notes", spec(&stage.notes)).await.unwrap();
 

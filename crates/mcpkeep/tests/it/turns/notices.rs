@@ -229,7 +229,7 @@ async fn a_server_that_takes_only_a_token_does_not_send_the_model_for_a_link() {
     stage.apply(&["notes"]).await;
 
     let text = notice(&stage, SignInNeeded).await.text;
-    assert_has(&text, &["mcpkeep login notes --token-stdin"]);
+    assert_has(&text, &["ask the user to give a token for notes"]);
     assert!(!text.contains("mcp_force_reconnect"), "{text}");
 
     stage.set_token("notes", "the-token").await.unwrap();
@@ -237,7 +237,7 @@ async fn a_server_that_takes_only_a_token_does_not_send_the_model_for_a_link() {
 }
 
 #[tokio::test]
-async fn text_with_a_loopback_link_names_the_login_command_for_this_very_agent() {
+async fn text_with_a_loopback_link_says_what_to_do_on_another_machine() {
     let stage = Stage::of(World::on_disk().await, |builder| builder).await;
     let agent = stage.tenant.agent("support").unwrap();
     agent.add("docs", spec(&stage.docs)).await.unwrap();
@@ -250,7 +250,7 @@ async fn text_with_a_loopback_link_names_the_login_command_for_this_very_agent()
     ] {
         assert_has(
             &text,
-            &["`mcpkeep login docs --agent support --callback 'ADDRESS'`"],
+            &["on another machine", "as the sign-in's callback"],
         );
     }
 }

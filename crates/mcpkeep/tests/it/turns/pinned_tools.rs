@@ -56,7 +56,7 @@ async fn new_and_changed_tools_are_withheld_until_they_are_approved() {
             &call,
             &[
                 "waits for approval",
-                "mcpkeep approve notes",
+                "approve the tools of notes",
                 "Only the user",
             ],
         );
