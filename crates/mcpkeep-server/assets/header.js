@@ -6,7 +6,7 @@ import { button, h, iconButton, newId } from "./ui/dom.js";
 import { toastFailure } from "./ui/toast.js";
 import { openUseIt } from "./use-it.js";
 
-/** @import { Board } from "./service/board.js" */
+/** @import { Store } from "./service/store.js" */
 
 const LOOK_FOR_AGENTS_MS = 5000;
 
@@ -20,20 +20,20 @@ export function chooseAgent(agents) {
 }
 
 /**
- * @param {Board} board
+ * @param {Store} store
  * @param {string[]} agents
  */
-export function header(board, agents) {
+export function header(store, agents) {
   const logo = h("img", { src: "assets/logo.svg", alt: "", width: 26, height: 26 });
-  const { tenant } = board.info;
+  const { tenant } = store.info;
   return h(
     "header",
     { class: "top" },
     h("span", { class: "brand" }, logo, h("span", {}, "mcpkeep")),
     tenant !== "default" && h("span", { class: "tenant", title: tenant }, tenant),
-    agentSwitcher(board.agent, agents),
+    agentSwitcher(store.agent, agents),
     h("span", { class: "spacer" }),
-    button("Use it", () => openUseIt(board), "", "plug"),
+    button("Use it", () => openUseIt(store), "", "plug"),
     iconButton("Log out of this page", "leave", () => logOut().catch(toastFailure)),
   );
 }
@@ -58,7 +58,8 @@ function agentSwitcher(current, first) {
     select.value = current;
     element.hidden = names.length < 2;
   };
-  // The stream covers one agent only. If this fails, so does that, and the page says so.
+  // The event stream covers one agent, so the list of agents is polled. If this fails, the stream
+  // fails too, and the page reports that.
   const lookAgain = async () => {
     if (!document.hidden) await listAgents().then(show, () => {});
     setTimeout(lookAgain, LOOK_FOR_AGENTS_MS);

@@ -4,7 +4,6 @@
 import { chooseAgent, header } from "./header.js";
 import { serverList } from "./servers/list.js";
 import { ApiError, listAgents, readInfo } from "./service/api.js";
-import { Board } from "./service/board.js";
 import {
   hasLinkInAddress,
   hasLoginUrl,
@@ -12,8 +11,9 @@ import {
   onLoginEnded,
   redeemLink,
 } from "./service/login.js";
-import { button, code, h } from "./ui/dom.js";
-import { describeFailure } from "./words.js";
+import { Store } from "./service/store.js";
+import { describeFailure } from "./text.js";
+import { button, h } from "./ui/dom.js";
 
 /**
  * @param {string} title
@@ -37,8 +37,7 @@ async function askForLogin(wasRefused) {
   }
   showCard(
     refused || "Log in with a link",
-    h("p", {}, "For a new one-time link, run this where mcpkeep is installed."),
-    code("mcpkeep open", "command"),
+    h("p", {}, "This page opens with a one-time link. Whoever runs mcpkeep can make a new one."),
   );
 }
 
@@ -47,10 +46,10 @@ async function start() {
   if (!hasToken()) return askForLogin(wasRefused);
   try {
     const [info, agents] = await Promise.all([readInfo(), listAgents()]);
-    const board = new Board(chooseAgent(agents), info);
-    document.body.replaceChildren(header(board, agents), serverList(board));
+    const store = new Store(chooseAgent(agents), info);
+    document.body.replaceChildren(header(store, agents), serverList(store));
     onLoginEnded(() => location.reload());
-    board.follow();
+    store.follow();
   } catch (error) {
     if (!(error instanceof ApiError && error.status === 401)) throw error;
     await askForLogin(wasRefused);

@@ -6,20 +6,20 @@ import { button, code, fill, h } from "./ui/dom.js";
 import { form } from "./ui/form.js";
 import { tabs } from "./ui/tabs.js";
 
-/** @import { Board } from "./service/board.js" */
+/** @import { Store } from "./service/store.js" */
 
-/** @param {Board} board */
-export function openUseIt(board) {
-  const url = `${board.info.url}/mcp`;
+/** @param {Store} store */
+export function openUseIt(store) {
+  const url = `${store.info.url}/mcp`;
   const body = h("div", { class: "stack" });
   const create = async () => {
-    const { id, key } = await createKey(board.agent);
+    const { id, key } = await createKey(store.agent);
     const done = button("Done", () => dialog.close(), "primary");
     fill(
       body,
       h("p", { class: "note", "data-tone": "warn" }, "Copy it now. The key is not shown again."),
-      tabs("Host", recipes(url, key)),
-      h("p", { class: "hint" }, "To end it: ", h("code", {}, `mcpkeep key revoke ${id}`)),
+      tabs("Host", hostSettings(url, key)),
+      h("p", { class: "hint" }, "Keep its id, in case it has to be revoked: ", h("code", {}, id)),
       h("div", { class: "buttons" }, done),
     );
     body.querySelector("button")?.focus();
@@ -28,7 +28,7 @@ export function openUseIt(board) {
     "p",
     { class: "hint" },
     "The host needs a key. It can call the tools of the agent ",
-    h("strong", {}, board.agent),
+    h("strong", {}, store.agent),
     ", and never sees your sign-ins.",
   );
   fill(body, code(url, "address"), scope, form({ submit: "Create a key", run: create }));
@@ -41,7 +41,7 @@ export function openUseIt(board) {
  * @param {string} key
  * @returns {[string, Node][]}
  */
-function recipes(url, key) {
+function hostSettings(url, key) {
   const bearer = `Bearer ${key}`;
   const entry = { url, headers: { Authorization: bearer } };
   const json = (/** @type {object} */ value) => JSON.stringify(value, null, 2);

@@ -1,8 +1,8 @@
-//! Short names for long values.
+//! A hash, for keys of a fixed size.
 
 use sha2::{Digest, Sha256};
 
-/// The first 128 bits of a hash that also covers where each part ends.
+/// The first 128 bits of the SHA-256 of the parts, each prefixed with its length.
 pub(crate) fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> u128 {
     let mut hasher = Sha256::new();
     for part in parts {

@@ -1,31 +1,61 @@
-//! An agent as one MCP server, for hosts of either protocol era, over stdio and HTTP.
-//!
-//! This crate faces hosts. It knows nothing of stores, OAuth or how servers are reached, and uses
-//! only [`mcpkeep`].
+//! Serves an [`mcpkeep`] agent as one MCP server, over stdio and HTTP, along with the REST API and
+//! the Connect page.
 //!
 //! Start with [`Endpoint`]. [`Endpoint::serve_stream`] serves one host on a byte stream, and
-//! [`HttpServer`] serves every agent over HTTP, along with the REST API and the Connect page.
+//! [`HttpServer`] serves every agent over HTTP.
+//!
+//! A *host* is an MCP client, such as an editor. A *handshake* host opens a session with
+//! `initialize`. A *stateless* host (revision 2026-07-28) describes itself in every request. A
+//! *replica* is one of several processes that serve from the same store.
+//!
+//! # Layers
+//!
+//! Each module imports only from those below it.
+//!
+//! 1. `fuzzing`: parsers, exported for fuzz tests
+//! 2. `serve`: listening, routing, health probes and draining
+//! 3. `endpoint`: the public [`Endpoint`]
+//! 4. `rest`: the REST API
+//! 5. `web`: the Connect page, and sign-ins in a browser
+//! 6. `mcp_http`: the Streamable HTTP transport
+//! 7. `stdio`: the stdio transport
+//! 8. `mcp`: answering MCP requests, whatever the transport
+//! 9. `telemetry`: metrics, traces and the audit log
+//! 10. `compat`: translating between MCP revisions
+//! 11. `options`: the public [`HttpOptions`]
+//! 12. `access`: API keys, tenants' limits, and the `Host` and `Origin` checks
+//! 13. `body`: reading a request's body
+//! 14. `problem`: an error as an HTTP response
+//! 15. `digest`: hashing
 
-mod api;
-mod bridge;
-mod connect;
+// `fuzzing` makes some private items reachable, and they are no part of the documented API.
+#![cfg_attr(
+    feature = "fuzzing",
+    allow(missing_docs, missing_debug_implementations)
+)]
+
+mod access;
+mod body;
+mod compat;
 mod digest;
 mod endpoint;
-mod feed;
-mod first_listing;
-mod http;
-mod in_flight;
-mod outbox;
-mod page;
-mod request;
-mod resources;
-mod route;
-mod session;
-mod stream;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
+mod mcp;
+mod mcp_http;
+mod options;
+mod problem;
+mod rest;
+mod serve;
+mod stdio;
 mod telemetry;
+mod web;
 
-pub use crate::connect::PublicUrl;
+pub use crate::access::limits::TenantLimits;
 pub use crate::endpoint::Endpoint;
-pub use crate::http::{HttpOptions, HttpServer, TenantLimits};
-pub use crate::page::page_link;
+pub use crate::options::HttpOptions;
+pub use crate::serve::HttpServer;
 pub use crate::telemetry::{Telemetry, TelemetryOptions};
+pub use crate::web::connect::PublicUrl;
+pub use crate::web::page_link;

@@ -15,7 +15,7 @@ test("a link works once, `open` makes another, and logging out ends the login", 
   await shows(stranger.locator("body"), "This link was used");
 
   await buttonIn(scene.body, "Log out of this page").click();
-  await shows(scene.body, "mcpkeep open");
+  await shows(scene.body, "Whoever runs mcpkeep can make a new one");
   assert.deepEqual(await scene.page.context().cookies(), []);
   await scene.logIn(z.object({ url: z.string() }).parse(await scene.mcpkeep.json("open")).url);
 });

@@ -45,7 +45,7 @@ test("a sign-in through the platform leaves the page locked, with a way to log i
 
   await page.goto(scene.origin);
   await shows(body, "Log in through your application");
-  assert.doesNotMatch(await body.innerText(), /mcpkeep open/);
+  assert.doesNotMatch(await body.innerText(), /mcpkeep open|Whoever runs mcpkeep/);
   await page.getByRole("link", { name: "Log in to this page" }).click();
   await scene.reaches("box", "ready");
 

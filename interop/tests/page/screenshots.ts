@@ -54,7 +54,7 @@ test("the page fits its window in every state", async (t) => {
   };
 
   await page.goto(scene.origin);
-  await shows(body, "mcpkeep open");
+  await shows(body, "Whoever runs mcpkeep can make a new one");
   await draw(page, "locked");
   await scene.logIn();
   await shows(body, "Give your agent its tools");

@@ -1,21 +1,21 @@
 // Tools that changed since they were approved, and wait for a person to look.
 
+import { counted } from "../text.js";
 import { button, fill, h, setText } from "../ui/dom.js";
 import { toastFailure } from "../ui/toast.js";
-import { counted } from "../words.js";
 
 /** @import { Server } from "../service/api.js" */
-/** @import { Pending, Status, ToolChange } from "../service/shapes.js" */
+/** @import { Pending, Status, ToolChange } from "../service/types.js" */
 
 /**
- * The command line has the same rule, in `output/difference.rs`. Unicode's category Other (C) holds
+ * The command line has the same rule. Unicode's category Other (C) holds
  * the control, format, private-use and unassigned characters, and Z holds the separators.
  */
 const INVISIBLE = /(?! )[\p{Default_Ignorable_Code_Point}\p{C}\p{Z}]/gu;
 
 /**
- * Once a difference has been shown, another replaces it only when the person asks. Otherwise a
- * server could change its tools between their reading and their click.
+ * Shows the changes to approve. Newer changes replace those shown only when the person asks, since
+ * a server could otherwise change its tools between the reading and the click.
  * @param {Server} server
  * @param {() => Promise<void>} reload
  */
@@ -120,11 +120,11 @@ function difference({ name, before, after }) {
 /** @param {object | null} definition */
 function members(definition) {
   const entries = Object.entries(definition ?? {});
-  return new Map(entries.map(([key, value]) => [key, laidOut(value)]));
+  return new Map(entries.map(([key, value]) => [key, formatted(value)]));
 }
 
 /** @param {unknown} value */
-function laidOut(value) {
+function formatted(value) {
   return JSON.stringify(value, null, 2).split("\n").map(visible).join("\n");
 }
 

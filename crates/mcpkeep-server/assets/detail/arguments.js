@@ -3,7 +3,7 @@
 import { h } from "../ui/dom.js";
 import { FieldError, field, textArea, textInput } from "../ui/form.js";
 
-/** @import { Definition } from "../service/shapes.js" */
+/** @import { Definition } from "../service/types.js" */
 /** @typedef {{type?: unknown, enum?: unknown, anyOf?: unknown, description?: unknown}} Property */
 /** @typedef {{elements: Node[], read: () => string}} Fields */
 

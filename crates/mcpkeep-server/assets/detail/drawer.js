@@ -1,26 +1,26 @@
-// One server's detail: where it stands, its tools and its history.
+// One server's detail: its status, its tools and its history.
 
-import { standing } from "../servers/standing.js";
+import { statusView } from "../servers/status-view.js";
+import { describeFailure } from "../text.js";
 import { openDialog } from "../ui/dialog.js";
 import { h, monogram, setText } from "../ui/dom.js";
 import { tabs } from "../ui/tabs.js";
-import { describeFailure } from "../words.js";
 import { approval } from "./approval.js";
 import { timeline } from "./timeline.js";
 import { toolList } from "./tools.js";
 
 /** @import { SignIns } from "../servers/sign-ins.js" */
-/** @import { Board } from "../service/board.js" */
-/** @import { Status } from "../service/shapes.js" */
+/** @import { Store } from "../service/store.js" */
+/** @import { Status } from "../service/types.js" */
 
 /**
- * @param {Board} board
+ * @param {Store} store
  * @param {SignIns} signIns
  * @param {Status} status
  */
-export function openDetail(board, signIns, status) {
+export function openDetail(store, signIns, status) {
   const { name } = status;
-  const server = board.server(name);
+  const server = store.server(name);
   const problem = h("p", { class: "error", role: "alert" });
   const reload = oneAtATime(async () => {
     try {
@@ -33,7 +33,7 @@ export function openDetail(board, signIns, status) {
       setText(problem, describeFailure(error));
     }
   });
-  const parts = standing(board, signIns, status);
+  const parts = statusView(store, signIns, status);
   const [list, changes, history] = [toolList(server, reload), approval(server, reload), timeline()];
   const dialog = openDialog(
     { title: name, kind: "drawer", before: monogram(name) },
@@ -49,13 +49,13 @@ export function openDetail(board, signIns, status) {
   );
   dialog.querySelector("h2")?.after(parts.address);
 
-  const stopListening = board.listen((happening) => {
-    const latest = board.statuses.get(name);
+  const stopListening = store.listen((event) => {
+    const latest = store.statuses.get(name);
     if (!latest) return dialog.close();
-    const isNews = latest !== status || happening?.server === name;
+    const isChange = latest !== status || event?.server === name;
     status = latest;
     parts.draw(status);
-    if (isNews) reload();
+    if (isChange) reload();
   });
   const ticking = setInterval(() => parts.draw(status), 1000);
   dialog.addEventListener("close", () => {

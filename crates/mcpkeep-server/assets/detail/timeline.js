@@ -1,13 +1,13 @@
 // A server's recent states as a bar, and what happened to it as a list.
 
+import { ago, problemText, sentence, span, stateText } from "../text.js";
 import { fill, h } from "../ui/dom.js";
-import { ago, faultWords, sentence, span, stateWords } from "../words.js";
 
-/** @import { Happening, Status } from "../service/shapes.js" */
-/** @typedef {{state: string, from: string}} Spell */
+/** @import { ServerEvent, Status } from "../service/types.js" */
+/** @typedef {{state: string, from: string}} Period */
 
-const MOST_SPELLS = 24;
-const MOST_LISTED = 50;
+const MAX_PERIODS = 24;
+const MAX_LISTED = 50;
 
 export function timeline() {
   const bar = h("div", { class: "timeline" });
@@ -16,76 +16,77 @@ export function timeline() {
     bar,
     list,
     /**
-     * @param {Happening[]} happenings
+     * @param {ServerEvent[]} events
      * @param {Status} status
      */
-    draw(happenings, status) {
-      const oldestFirst = happenings.toSorted((a, b) => a.id - b.id);
-      const recent = spells(oldestFirst, status).slice(-MOST_SPELLS);
-      const label = `Recent states: ${recent.map(({ state }) => stateWords(state).label).join(", ")}`;
-      const segments = recent.map((spell, index) => segment(spell, recent[index + 1]));
+    draw(events, status) {
+      const oldestFirst = events.toSorted((a, b) => a.id - b.id);
+      const recent = periods(oldestFirst, status).slice(-MAX_PERIODS);
+      const label = `Recent states: ${recent.map(({ state }) => stateText(state).label).join(", ")}`;
+      const segments = recent.map((period, index) => segment(period, recent[index + 1]));
       const start = h("span", {}, `States since ${clock(recent[0]?.from ?? status.since)}`);
       fill(
         bar,
-        h("div", { class: "spells", role: "img", "aria-label": label }, ...segments),
+        h("div", { class: "periods", role: "img", "aria-label": label }, ...segments),
         h("p", { class: "ends" }, start, h("span", {}, "Now")),
       );
-      fill(list, ...oldestFirst.filter(isNews).slice(-MOST_LISTED).reverse().map(entry));
-      if (happenings.length === 0) fill(list, h("li", { class: "nothing" }, "Nothing this week."));
+      fill(list, ...oldestFirst.filter(isChange).slice(-MAX_LISTED).reverse().map(entry));
+      if (events.length === 0) fill(list, h("li", { class: "nothing" }, "Nothing this week."));
     },
   };
 }
 
 /**
- * Each process that connects, and each attempt that is asked for, records where it ended up.
- * @param {Happening} happening
+ * Whether an event differs from the one before. Every process that connects, and every manual
+ * attempt, records its state again.
+ * @param {ServerEvent} event
  * @param {number} index
- * @param {Happening[]} all
+ * @param {ServerEvent[]} all
  */
-function isNews({ state, error }, index, all) {
+function isChange({ state, error }, index, all) {
   const before = all[index - 1];
   return !state || state !== before?.state || error?.code !== before.error?.code;
 }
 
-/** @param {Happening} happening */
+/** @param {ServerEvent} event */
 function stateAfter({ kind, state }) {
   return kind === "disabled" ? kind : state;
 }
 
 /**
- * @param {Happening[]} happenings
+ * @param {ServerEvent[]} events
  * @param {Status} status
- * @returns {Spell[]}
+ * @returns {Period[]}
  */
-function spells(happenings, status) {
-  const entered = happenings.flatMap((happening) => {
-    const state = stateAfter(happening);
-    return state ? [{ state, from: happening.at }] : [];
+function periods(events, status) {
+  const entered = events.flatMap((event) => {
+    const state = stateAfter(event);
+    return state ? [{ state, from: event.at }] : [];
   });
   entered.push({ state: status.state, from: status.since });
   return entered.filter(({ state }, index) => state !== entered[index - 1]?.state);
 }
 
 /**
- * Its width grows with the logarithm of its length, so that a blip still shows beside a week.
- * @param {Spell} spell
- * @param {Spell | undefined} next
+ * A segment's width grows with the logarithm of its duration, so that seconds show beside a week.
+ * @param {Period} period
+ * @param {Period | undefined} next
  */
 function segment({ state, from }, next) {
   const length = Math.max((next ? Date.parse(next.from) : Date.now()) - Date.parse(from), 0);
-  const { label, tone } = stateWords(state);
+  const { label, tone } = stateText(state);
   const title = `${label} for ${span(length)}, from ${clock(from)}`;
   const element = h("span", { "data-tone": tone, title });
   element.style.flexGrow = String(Math.log2(2 + length / 1000));
   return element;
 }
 
-/** @param {Happening} happening */
-function entry(happening) {
-  const { at, message, error } = happening;
-  const state = stateAfter(happening);
-  const { label, tone } = state ? stateWords(state) : { label: sentence(message), tone: "quiet" };
-  const why = state && error && faultWords(error);
+/** @param {ServerEvent} event */
+function entry(event) {
+  const { at, message, error } = event;
+  const state = stateAfter(event);
+  const { label, tone } = state ? stateText(state) : { label: sentence(message), tone: "quiet" };
+  const why = state && error && problemText(error);
   return h(
     "li",
     { "data-tone": tone },
@@ -93,7 +94,7 @@ function entry(happening) {
       "div",
       {},
       h("p", {}, label.replace(/\.$/, "")),
-      why && h("p", { class: "hint" }, why.particulars || why.plain),
+      why && h("p", { class: "hint" }, why.details || why.plain),
     ),
     h("time", { datetime: at, title: ago(at) }, clock(at)),
   );

@@ -3,15 +3,15 @@
 import { arrange, button, fill, h, setBusy, setText } from "../ui/dom.js";
 import { textInput } from "../ui/form.js";
 import { toastFailure } from "../ui/toast.js";
-import { openTrial } from "./trial.js";
+import { openTryTool } from "./try-tool.js";
 
 /** @import { Server } from "../service/api.js" */
-/** @import { Status, Tool } from "../service/shapes.js" */
+/** @import { Status, Tool } from "../service/types.js" */
 
 const FILTER_FROM = 9;
 
 /** @type {Record<string, string>} */
-const KEPT_OUT = { denied: "Denied by policy", awaiting_approval: "Needs approval" };
+const BLOCKED_LABELS = { denied: "Denied by policy", awaiting_approval: "Needs approval" };
 
 /**
  * @param {Server} server
@@ -71,7 +71,7 @@ function toolRow(server, tool, reload) {
   const toggle = h("button", { type: "button", role: "switch", "aria-label": tool.name });
   const description = h("p", { class: "hint" });
   const tag = h("span", { class: "tag" });
-  const attempt = button("Try", () => openTrial(server, tool), "small");
+  const attempt = button("Try", () => openTryTool(server, tool), "small");
   attempt.ariaLabel = `Try ${tool.name}`;
   toggle.addEventListener("click", async () => {
     if (toggle.ariaBusy) return;
@@ -97,9 +97,9 @@ function toolRow(server, tool, reload) {
         description,
         typeof definition.description === "string" ? definition.description : "",
       );
-      setText(tag, KEPT_OUT[availability] ?? (isReadOnly ? "Read-only" : ""));
+      setText(tag, BLOCKED_LABELS[availability] ?? (isReadOnly ? "Read-only" : ""));
       toggle.ariaChecked = String(availability === "enabled");
-      toggle.disabled = status.managed || availability in KEPT_OUT;
+      toggle.disabled = status.managed || availability in BLOCKED_LABELS;
       attempt.disabled = availability !== "enabled";
     },
   };

@@ -4,51 +4,51 @@ import { confirmThen } from "../ui/dialog.js";
 import { toastFailure } from "../ui/toast.js";
 import { mayGiveClient, needsCredentials, openCredentials } from "./credentials.js";
 
-/** @import { Board } from "../service/board.js" */
-/** @import { Status } from "../service/shapes.js" */
+/** @import { Store } from "../service/store.js" */
+/** @import { Status } from "../service/types.js" */
 /** @import { Item } from "../ui/menu.js" */
 /** @import { SignIns } from "./sign-ins.js" */
 
 /**
- * @param {Board} board
+ * @param {Store} store
  * @param {Status} status
  * @param {string} label
  * @param {string} verb
  * @returns {Item}
  */
-function simple(board, { name }, label, verb) {
-  return { label, run: () => board.server(name).post(verb).catch(toastFailure) };
+function simple(store, { name }, label, verb) {
+  return { label, run: () => store.server(name).post(verb).catch(toastFailure) };
 }
 
 /**
- * The one action that fits.
- * @param {Board} board
+ * The main button for the server's state.
+ * @param {Store} store
  * @param {SignIns} signIns
  * @param {Status} status
  * @returns {Item | undefined}
  */
-export function mainAction(board, signIns, status) {
+export function mainAction(store, signIns, status) {
   if (status.state === "needs_auth" || needsCredentials(status.error)) {
     return { label: "Connect", run: () => signIns.connect(status) };
   }
   switch (status.state) {
     case "retrying":
     case "failed":
-      return simple(board, status, "Retry", "reconnect");
+      return simple(store, status, "Retry", "reconnect");
     case "disabled":
-      return status.managed ? undefined : simple(board, status, "Enable", "enable");
+      return status.managed ? undefined : simple(store, status, "Enable", "enable");
     default:
-      return simple(board, status, "Re-check", "check");
+      return simple(store, status, "Re-check", "check");
   }
 }
 
 /**
- * @param {Board} board
+ * @param {Store} store
  * @param {SignIns} signIns
  * @param {Status} status
  * @returns {Item[]}
  */
-export function furtherActions(board, signIns, status) {
+export function furtherActions(store, signIns, status) {
   const { name, state, managed, signed_in } = status;
   const isOn = state !== "disabled";
   const isRemote = isOn && status.url !== null;
@@ -57,16 +57,16 @@ export function furtherActions(board, signIns, status) {
       title: `Remove ${name}?`,
       text: removalText(status),
       verb: "Remove",
-      run: () => board.server(name).remove(),
+      run: () => store.server(name).remove(),
     });
   const maySignIn = isRemote && state === "ready" && !signed_in;
   const hasToken = signed_in || Boolean(status.error?.code.endsWith("token_rejected"));
   const otherWay = mayGiveClient(status) ? "Use a token or client ID…" : "Use a token…";
   const items = [
     maySignIn && { label: "Sign in", run: () => signIns.connect(status) },
-    isRemote && { label: otherWay, run: () => openCredentials(board, signIns, status) },
-    hasToken && simple(board, status, "Sign out", "logout"),
-    isOn && !managed && simple(board, status, "Disable", "disable"),
+    isRemote && { label: otherWay, run: () => openCredentials(store, signIns, status) },
+    hasToken && simple(store, status, "Sign out", "logout"),
+    isOn && !managed && simple(store, status, "Disable", "disable"),
     !managed && { label: "Remove…", run: remove, danger: true },
   ];
   return items.filter((item) => item !== false);

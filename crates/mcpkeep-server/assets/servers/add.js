@@ -5,19 +5,19 @@ import { FieldError, field, form, textInput } from "../ui/form.js";
 import { toastFailure } from "../ui/toast.js";
 import { catalog } from "./catalog.js";
 
-/** @import { Board } from "../service/board.js" */
+/** @import { Store } from "../service/store.js" */
 
 const THIS_MACHINE = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 const GENERIC_LABELS = ["mcp", "api", "www", "server"];
-const LONGEST_SUGGESTION = 28;
+const MAX_SUGGESTION_CHARS = 28;
 
-/** @param {Board} board */
-export function openAdd(board) {
+/** @param {Store} store */
+export function openAdd(store) {
   const example = "https://mcp.example.com/mcp";
   const url = textInput("url", { inputmode: "url", placeholder: example, autofocus: true });
   const name = textInput("name", { placeholder: "example" });
   url.addEventListener("input", () => {
-    name.placeholder = url.value ? suggestName(url.value, board) : "example";
+    name.placeholder = url.value ? suggestName(url.value, store) : "example";
   });
 
   /**
@@ -26,9 +26,9 @@ export function openAdd(board) {
    * @param {object} spec
    */
   const add = async (name, spec) => {
-    const known = new Set(board.statuses.keys());
-    const stopListening = board.listen(() => {
-      const added = [...board.statuses.keys()].find((other) => !known.has(other));
+    const known = new Set(store.statuses.keys());
+    const stopListening = store.listen(() => {
+      const added = [...store.statuses.keys()].find((other) => !known.has(other));
       if (added) reveal(added);
     });
     /** @param {string} added */
@@ -40,17 +40,17 @@ export function openAdd(board) {
       row?.querySelector("button")?.focus();
     };
     try {
-      reveal((await board.server(name).add(spec)).name);
+      reveal((await store.server(name).add(spec)).name);
     } catch (error) {
       stopListening();
       if (dialog.open) throw error;
       toastFailure(error);
     }
   };
-  // The API mends the URL and the name, and says which of them it cannot use.
+  // The API normalizes the URL and the name, and says which of them it cannot use.
   const run = async () => {
     if (!url.value.trim()) throw new FieldError("url", "Enter the server's URL.");
-    const chosen = name.value.trim() || suggestName(url.value, board);
+    const chosen = name.value.trim() || suggestName(url.value, store);
     if (!/[a-z\d]/i.test(chosen)) throw new FieldError("name", "Use letters, digits and hyphens.");
     await add(chosen, { url: url.value });
   };
@@ -60,21 +60,21 @@ export function openAdd(board) {
   const dialog = openDialog(
     { title: "Add a server", lead, kind: "wide" },
     byUrl,
-    catalog(board, ({ id }) => add(id, { catalog: id })),
+    catalog(store, ({ id }) => add(id, { catalog: id })),
   );
 }
 
 /**
  * A free name, from the URL's host.
  * @param {string} typed
- * @param {Board} board
+ * @param {Store} store
  */
-function suggestName(typed, board) {
+function suggestName(typed, store) {
   const host = URL.parse(`https://${typed.trim().replace(/^\w+:\/\//, "")}`)?.hostname ?? "";
   const label = host.split(".").find((label) => !GENERIC_LABELS.includes(label)) ?? "";
-  const word = /^[a-z][a-z\d]*(-[a-z\d]+)*/.exec(label.slice(0, LONGEST_SUGGESTION))?.[0];
+  const word = /^[a-z][a-z\d]*(-[a-z\d]+)*/.exec(label.slice(0, MAX_SUGGESTION_CHARS))?.[0];
   const base = THIS_MACHINE.test(host) ? "local" : (word ?? "server");
   let name = base;
-  for (let number = 2; board.statuses.has(name); number += 1) name = `${base}-${number}`;
+  for (let number = 2; store.statuses.has(name); number += 1) name = `${base}-${number}`;
   return name;
 }

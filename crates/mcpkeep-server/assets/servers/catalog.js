@@ -1,27 +1,27 @@
 // The searchable catalog, in which one click adds a server.
 
 import { searchCatalog } from "../service/api.js";
+import { describeFailure } from "../text.js";
 import { button, fill, h, monogram } from "../ui/dom.js";
 import { textInput } from "../ui/form.js";
 import { toastFailure } from "../ui/toast.js";
-import { describeFailure } from "../words.js";
 
-/** @import { Board } from "../service/board.js" */
-/** @import { Entry } from "../service/shapes.js" */
+/** @import { Store } from "../service/store.js" */
+/** @import { CatalogEntry } from "../service/types.js" */
 
 const TYPING_PAUSE_MS = 150;
 
 /**
- * @param {Board} board
- * @param {(entry: Entry) => Promise<void>} add
+ * @param {Store} store
+ * @param {(entry: CatalogEntry) => Promise<void>} add
  */
-export function catalog(board, add) {
+export function catalog(store, add) {
   const label = "Search the catalog";
   const query = textInput("query", { type: "search", placeholder: label, "aria-label": label });
   const list = h("ul", { class: "entries", "aria-label": "Catalog" });
   const message = h("p", { class: "nothing", role: "status" });
 
-  /** @param {Entry} entry */
+  /** @param {CatalogEntry} entry */
   const item = (entry) => {
     const choose = button("Add", () => add(entry).catch(toastFailure), "small");
     choose.ariaLabel = `Add ${entry.title}`;
@@ -42,7 +42,7 @@ export function catalog(board, add) {
         ),
         h("p", { class: "hint" }, entry.description),
       ),
-      board.statuses.has(entry.id) ? h("span", { class: "hint added" }, "Added") : choose,
+      store.statuses.has(entry.id) ? h("span", { class: "hint added" }, "Added") : choose,
     );
   };
   const search = async () => {

@@ -1,26 +1,27 @@
-// The way in when OAuth cannot start: a token, or a client that the person registers themselves.
+// Connecting when OAuth cannot start: with a token, or a client that the person registers.
 
+import { problemText } from "../text.js";
 import { openDialog } from "../ui/dialog.js";
 import { code, h } from "../ui/dom.js";
 import { FieldError, field, form, textInput } from "../ui/form.js";
 import { tabs } from "../ui/tabs.js";
-import { faultWords } from "../words.js";
 
 /** @import { Server } from "../service/api.js" */
-/** @import { Board } from "../service/board.js" */
-/** @import { Fault, Status } from "../service/shapes.js" */
+/** @import { Store } from "../service/store.js" */
+/** @import { Problem, Status } from "../service/types.js" */
 /** @import { SignIns } from "./sign-ins.js" */
 
 const CLIENT_WOULD_HELP = ["client_required", "registration_refused"];
 const OAUTH_CANNOT_START = [...CLIENT_WOULD_HELP, "oauth_unavailable", "unsafe_metadata"];
 
-/** @param {Fault | null} fault */
-export function needsCredentials(fault) {
-  return fault !== null && OAUTH_CANNOT_START.includes(fault.code);
+/** @param {Problem | null} problem */
+export function needsCredentials(problem) {
+  return problem !== null && OAUTH_CANNOT_START.includes(problem.code);
 }
 
 /**
- * Also after one was given, which may have been mistyped. A new one would end a sign-in that works.
+ * Whether to offer the form for a client ID. One that was given may be mistyped, so the form is
+ * offered again, unless a new client would end a sign-in that works.
  * @param {Status} status
  */
 export function mayGiveClient({ managed, signed_in, state }) {
@@ -28,17 +29,17 @@ export function mayGiveClient({ managed, signed_in, state }) {
 }
 
 /**
- * @param {Board} board
+ * @param {Store} store
  * @param {SignIns} signIns
  * @param {Status} status
- * @param {Fault} [reason] Why OAuth cannot start.
+ * @param {Problem} [reason] Why OAuth cannot start.
  */
-export function openCredentials(board, signIns, status, reason) {
+export function openCredentials(store, signIns, status, reason) {
   const { name } = status;
-  const server = board.server(name);
+  const server = store.server(name);
   const done = () => dialog.close();
   const token = tokenForm(server, done);
-  const why = reason && faultWords(reason);
+  const why = reason && problemText(reason);
   const takesClient = mayGiveClient(status) && (!reason || CLIENT_WOULD_HELP.includes(reason.code));
   const dialog = openDialog(
     { title: `Connect ${name}` },
@@ -47,18 +48,13 @@ export function openCredentials(board, signIns, status, reason) {
         "div",
         { class: "note", "data-tone": "warn" },
         h("p", {}, why.plain),
-        why.particulars &&
-          h(
-            "details",
-            {},
-            h("summary", {}, "Details"),
-            h("p", { class: "particulars" }, why.particulars),
-          ),
+        why.details &&
+          h("details", {}, h("summary", {}, "Details"), h("p", { class: "details" }, why.details)),
       ),
     takesClient
       ? tabs("Way to connect", [
           ["Use a token", token],
-          ["Use a client ID", clientForm(server, signIns, board.info.redirect_uri, done)],
+          ["Use a client ID", clientForm(server, signIns, store.info.redirect_uri, done)],
         ])
       : token,
   );

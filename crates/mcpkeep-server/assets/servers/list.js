@@ -1,38 +1,38 @@
 // The main view: every server of the agent, or what to do when there is none.
 
+import { counted, stateText } from "../text.js";
 import { arrange, button, h, setText } from "../ui/dom.js";
-import { counted, stateWords } from "../words.js";
 import { openAdd } from "./add.js";
 import { serverRow } from "./row.js";
 import { SignIns } from "./sign-ins.js";
 
-/** @import { Board } from "../service/board.js" */
-/** @import { Status } from "../service/shapes.js" */
+/** @import { Store } from "../service/store.js" */
+/** @import { Status } from "../service/types.js" */
 
 const LOST = "mcpkeep is not answering, so what you see may be out of date. Reconnecting…";
 
-/** @param {Board} board */
-export function serverList(board) {
-  const signIns = new SignIns(board);
+/** @param {Store} store */
+export function serverList(store) {
+  const signIns = new SignIns(store);
   /** @type {Map<string, ReturnType<typeof serverRow>>} */
   const rows = new Map();
   const list = h("ul", { class: "servers card", "aria-label": "Servers" });
   const summary = h("p", { class: "muted" });
   const banner = h("p", { class: "note banner", "data-tone": "warn", role: "status" });
   const spoken = h("p", { class: "unseen", role: "status" });
-  const add = button("Add server", () => openAdd(board), "primary", "plus");
-  const empty = welcome(board);
+  const add = button("Add server", () => openAdd(store), "primary", "plus");
+  const empty = welcome(store);
 
   const draw = () => {
-    const statuses = [...board.statuses.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+    const statuses = [...store.statuses.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
     const hadFocus = list.contains(document.activeElement);
-    for (const name of rows.keys()) if (!board.statuses.has(name)) rows.delete(name);
+    for (const name of rows.keys()) if (!store.statuses.has(name)) rows.delete(name);
     const elements = statuses.map((status) => {
-      const row = rows.get(status.name) ?? serverRow(board, signIns, status);
+      const row = rows.get(status.name) ?? serverRow(store, signIns, status);
       rows.set(status.name, row);
       const before = row.element.dataset.state;
       if (before && before !== status.state && status.state !== "connecting") {
-        setText(spoken, `${status.name}: ${stateWords(status.state).label}`);
+        setText(spoken, `${status.name}: ${stateText(status.state).label}`);
       }
       row.draw(status);
       return row.element;
@@ -40,12 +40,12 @@ export function serverList(board) {
     arrange(list, elements);
     if (hadFocus && !list.contains(document.activeElement)) add.focus();
     list.hidden = statuses.length === 0;
-    list.classList.toggle("stale", board.feed === "lost");
-    empty.hidden = statuses.length > 0 || board.feed !== "live";
-    setText(banner, board.feed === "lost" ? LOST : "");
-    setText(summary, board.feed === "loading" ? "Loading…" : summarise(statuses));
+    list.classList.toggle("stale", store.feed === "lost");
+    empty.hidden = statuses.length > 0 || store.feed !== "live";
+    setText(banner, store.feed === "lost" ? LOST : "");
+    setText(summary, store.feed === "loading" ? "Loading…" : summarise(statuses));
   };
-  board.listen(draw);
+  store.listen(draw);
   // Times are shown relative to now.
   setInterval(draw, 1000);
   draw();
@@ -56,7 +56,7 @@ export function serverList(board) {
     h("div", {}, h("h1", {}, "Servers"), summary),
     add,
   );
-  const footer = h("p", { class: "version" }, `mcpkeep ${board.info.version}`);
+  const footer = h("p", { class: "version" }, `mcpkeep ${store.info.version}`);
   return h("main", { class: "content" }, banner, heading, list, empty, footer, spoken);
 }
 
@@ -68,8 +68,8 @@ function summarise(statuses) {
   return `${ready.length} of ${statuses.length} connected · ${counted(tools, "tool")}`;
 }
 
-/** @param {Board} board */
-function welcome(board) {
+/** @param {Store} store */
+function welcome(store) {
   const steps = [
     ["Add a server", "Pick one from the catalog, or paste the URL of any MCP server."],
     ["Press Connect", "Sign in once. mcpkeep keeps the connection alive from then on."],
@@ -82,6 +82,6 @@ function welcome(board) {
     h("h2", {}, "Give your agent its tools"),
     h("p", { class: "muted" }, "Connect each MCP server here, and every host can use it."),
     h("ol", {}, ...steps.map(([name, how]) => h("li", {}, h("strong", {}, name), h("p", {}, how)))),
-    button("Add your first server", () => openAdd(board), "primary"),
+    button("Add your first server", () => openAdd(store), "primary"),
   );
 }

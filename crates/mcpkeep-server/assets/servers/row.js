@@ -4,27 +4,27 @@ import { openDetail } from "../detail/drawer.js";
 import { h, monogram } from "../ui/dom.js";
 import { menuButton } from "../ui/menu.js";
 import { furtherActions } from "./actions.js";
-import { standing } from "./standing.js";
+import { statusView } from "./status-view.js";
 
-/** @import { Board } from "../service/board.js" */
-/** @import { Status } from "../service/shapes.js" */
+/** @import { Store } from "../service/store.js" */
+/** @import { Status } from "../service/types.js" */
 /** @import { SignIns } from "./sign-ins.js" */
 
 /**
- * @param {Board} board
+ * @param {Store} store
  * @param {SignIns} signIns
  * @param {Status} status
  */
-export function serverRow(board, signIns, status) {
-  const showDetail = () => openDetail(board, signIns, status);
+export function serverRow(store, signIns, status) {
+  const showDetail = () => openDetail(store, signIns, status);
   const name = h("button", { type: "button", class: "name" }, status.name);
   name.ariaHasPopup = "dialog";
   name.addEventListener("click", showDetail);
   const managed = h("span", { class: "tag", title: "Only the operator can change it" }, "Managed");
-  const parts = standing(board, signIns, status);
+  const parts = statusView(store, signIns, status);
   const more = menuButton(`More for ${status.name}`, () => [
     { label: "Tools and history", run: showDetail },
-    ...furtherActions(board, signIns, status),
+    ...furtherActions(store, signIns, status),
   ]);
   const element = h(
     "li",

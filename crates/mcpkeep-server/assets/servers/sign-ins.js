@@ -7,8 +7,8 @@ import { webUrl } from "../ui/dom.js";
 import { toastFailure } from "../ui/toast.js";
 import { needsCredentials, openCredentials } from "./credentials.js";
 
-/** @import { Board } from "../service/board.js" */
-/** @import { Status } from "../service/shapes.js" */
+/** @import { Store } from "../service/store.js" */
+/** @import { Status } from "../service/types.js" */
 
 /**
  * @typedef {object} Attempt
@@ -16,24 +16,24 @@ import { needsCredentials, openCredentials } from "./credentials.js";
  * @property {string} url
  * @property {number} expiresAt
  * @property {Window | null} popup
- * @property {boolean} byChoice The server works without it, so no status shows its link.
+ * @property {boolean} isOptional The server works without it, so no status shows its link.
  * @property {boolean} wasListed A status has shown its link.
  */
 
 export class SignIns {
   /** @type {Map<string, Attempt>} */
   #attempts = new Map();
-  #board;
+  #store;
 
-  /** @param {Board} board */
-  constructor(board) {
-    this.#board = board;
-    board.listen(() => this.#dropEnded());
+  /** @param {Store} store */
+  constructor(store) {
+    this.#store = store;
+    store.listen(() => this.#dropEnded());
     onOutcome(({ id, outcome }) => {
       for (const [name, attempt] of this.#attempts) {
         if (attempt.id === id && outcome !== "pending") this.#attempts.delete(name);
       }
-      board.changed();
+      store.changed();
     });
   }
 
@@ -43,7 +43,7 @@ export class SignIns {
    */
   attemptOf(name) {
     const attempt = this.#attempts.get(name);
-    if (!attempt || (attempt.byChoice && attempt.expiresAt < Date.now())) return undefined;
+    if (!attempt || (attempt.isOptional && attempt.expiresAt < Date.now())) return undefined;
     const { url, popup } = attempt;
     return { url, phase: popup ? (popup.closed ? "closed" : "open") : "blocked" };
   }
@@ -57,10 +57,10 @@ export class SignIns {
     // A popup that is likely to close again at once is worse than a link.
     const wantsPopup = !needsCredentials(error) && error?.code !== "token_rejected";
     try {
-      await this.begin(name, wantsPopup, () => this.#board.server(name).post("login"));
+      await this.begin(name, wantsPopup, () => this.#store.server(name).post("login"));
     } catch (failure) {
-      const fault = failure instanceof ApiError ? failure.fault : null;
-      if (fault && needsCredentials(fault)) openCredentials(this.#board, this, status, fault);
+      const problem = failure instanceof ApiError ? failure.problem : null;
+      if (problem && needsCredentials(problem)) openCredentials(this.#store, this, status, problem);
       else toastFailure(failure);
     }
   }
@@ -87,9 +87,9 @@ export class SignIns {
     if (!wantsPopup) popup = openPopup(id);
     if (popup && !popup.closed) popup.location.replace(url);
     const expiresAt = Date.parse(status.auth_url_expires_at ?? "");
-    const byChoice = status.state === "ready";
-    this.#attempts.set(name, { id, url, expiresAt, popup, byChoice, wasListed: false });
-    this.#board.changed();
+    const isOptional = status.state === "ready";
+    this.#attempts.set(name, { id, url, expiresAt, popup, isOptional, wasListed: false });
+    this.#store.changed();
   }
 
   /**
@@ -98,20 +98,20 @@ export class SignIns {
    */
   async cancel(name) {
     this.#attempts.delete(name);
-    this.#board.changed();
-    await this.#board.server(name).post("cancel").catch(toastFailure);
+    this.#store.changed();
+    await this.#store.server(name).post("cancel").catch(toastFailure);
   }
 
   #dropEnded() {
     for (const [name, attempt] of this.#attempts) {
-      const status = this.#board.statuses.get(name);
+      const status = this.#store.statuses.get(name);
       const isListed = status?.auth_url === attempt.url;
       const isOver =
         !status ||
         status.state === "disabled" ||
         (status.state === "ready" && status.signed_in) ||
         (status.state === "needs_auth" && attempt.wasListed && !isListed) ||
-        (!attempt.byChoice &&
+        (!attempt.isOptional &&
           ["ready", "retrying", "failed"].includes(status.state) &&
           attempt.wasListed);
       attempt.wasListed ||= isListed;

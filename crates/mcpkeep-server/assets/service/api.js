@@ -2,22 +2,22 @@
 
 import { endLogin, tokenHeader } from "./login.js";
 
-/** @import { Entry, Fault, Happening, Info, Pending, Status, Tool } from "./shapes.js" */
-/** @typedef {{json?: string, headers?: Record<string, string>, signal?: AbortSignal}} Sending */
+/** @import { CatalogEntry, Problem, ServerEvent, Info, Pending, Status, Tool } from "./types.js" */
+/** @typedef {{json?: string, headers?: Record<string, string>, signal?: AbortSignal}} RequestOptions */
 
 /** Longer than the API waits for an attempt to connect. */
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
-/** A refusal in the API's one error shape. */
+/** An error that the API returned. */
 export class ApiError extends Error {
   /**
    * @param {number} status
-   * @param {Fault} fault
+   * @param {Problem} problem
    */
-  constructor(status, fault) {
-    super(fault.message);
+  constructor(status, problem) {
+    super(problem.message);
     this.status = status;
-    this.fault = fault;
+    this.problem = problem;
   }
 }
 
@@ -25,22 +25,22 @@ export class ApiError extends Error {
  * Gives a successful response, and throws for any other.
  * @param {string} method
  * @param {string} path
- * @param {Sending} sending A `signal` takes the place of the deadline.
+ * @param {RequestOptions} options A `signal` takes the place of the deadline.
  */
 export async function send(method, path, { json, headers, signal }) {
   const response = await fetch(path, {
     method,
     headers: { ...tokenHeader(), ...headers, ...(json && { "Content-Type": "application/json" }) },
     body: json,
-    signal: signal ?? AbortSignal.timeout(PATIENCE_MS),
+    signal: signal ?? AbortSignal.timeout(TIMEOUT_MS),
   }).catch(() => {
     throw new Error("mcpkeep is not answering. Check that it is running.");
   });
   if (response.ok) return response;
   if (response.status === 401) endLogin();
   // A proxy in front may answer in a shape of its own.
-  const fault = (await response.json().catch(() => undefined))?.error;
-  if (typeof fault?.message === "string") throw new ApiError(response.status, fault);
+  const problem = (await response.json().catch(() => undefined))?.error;
+  if (typeof problem?.message === "string") throw new ApiError(response.status, problem);
   throw new Error(`mcpkeep could not be reached (HTTP ${response.status}).`);
 }
 
@@ -72,7 +72,7 @@ export const checkAll = (agent) => ask("POST", `${agentPath(agent)}/check`);
 
 /**
  * @param {string} query
- * @returns {Promise<Entry[]>}
+ * @returns {Promise<CatalogEntry[]>}
  */
 export async function searchCatalog(query) {
   return (await ask("GET", `v1/catalog?${new URLSearchParams({ query })}`)).servers;
@@ -84,7 +84,7 @@ export async function searchCatalog(query) {
  */
 export const createKey = (agent) => ask("POST", "v1/keys", { agent });
 
-/** One name among an agent's servers. */
+/** The API's routes for one server. */
 export class Server {
   #agentPath;
   #path;
@@ -126,7 +126,7 @@ export class Server {
     return ask("GET", `${this.#path}/tools`);
   }
 
-  /** @returns {Promise<Happening[]>} */
+  /** @returns {Promise<ServerEvent[]>} */
   async events() {
     return (await ask("GET", `${this.#path}/events`)).events;
   }

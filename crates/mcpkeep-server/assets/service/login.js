@@ -1,7 +1,7 @@
-// The page's half of a login: a token in this origin's storage, beside the browser's cookie.
+// Logging in to the page. A login is a cookie, together with a token in this origin's storage.
 
 const STORAGE_KEY = `mcpkeep-token:${location.pathname}`;
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 const ended = new EventTarget();
 
 const ticketInAddress = () => new URLSearchParams(location.hash.slice(1)).get("login");
@@ -13,7 +13,7 @@ export function tokenHeader() {
   return { "Mcpkeep-Page-Token": localStorage.getItem(STORAGE_KEY) ?? "" };
 }
 
-/** Whether the link was good. While mcpkeep cannot say, it stays in the address for a reload. */
+/** Whether the link was valid. If mcpkeep does not answer, it stays in the address for a reload. */
 export async function redeemLink() {
   const response = await send("page/login", { ticket: ticketInAddress() });
   const rest = new URLSearchParams(location.hash.slice(1));
@@ -64,7 +64,7 @@ async function send(path, body) {
     method: body ? "POST" : "GET",
     headers: { ...tokenHeader(), "Content-Type": "application/json" },
     body: JSON.stringify(body),
-    signal: AbortSignal.timeout(PATIENCE_MS),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch(() => undefined);
   if (!response || response.status >= 500) throw new Error("mcpkeep is not answering.");
   return response;

@@ -16,7 +16,7 @@ export function openDialog({ title, lead, kind, before }, ...body) {
     h("header", {}, before, h("div", {}, heading, lead && h("p", {}, lead)), close),
     h("div", { class: "body stack" }, ...body),
   );
-  // Only a drawer has nothing in it to lose by a stray click.
+  // A click outside closes only a drawer, since other dialogs may hold what the person typed.
   if (kind === "drawer") dialog.setAttribute("closedby", "any");
   heading.autofocus = !dialog.querySelector("[autofocus]");
   dialog.addEventListener("close", () => dialog.remove());

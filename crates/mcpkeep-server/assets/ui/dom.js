@@ -113,7 +113,7 @@ export function code(text, what) {
       fill(copy, icon("check"));
       setTimeout(() => fill(copy, icon("copy")), 1500);
     } catch {
-      // Plain HTTP has no clipboard, away from loopback.
+      // Over plain HTTP, browsers offer the clipboard only on loopback.
       getSelection()?.selectAllChildren(block);
     }
   });

@@ -1,7 +1,7 @@
 // Forms that explain a refusal beside the field that caused it.
 
 import { ApiError } from "../service/api.js";
-import { describeFailure } from "../words.js";
+import { describeFailure } from "../text.js";
 import { h, newId, setBusy } from "./dom.js";
 
 /** @typedef {HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement} Control */
@@ -85,13 +85,13 @@ export function form({ submit, run, kind = "primary", beside }, ...fields) {
 }
 
 /**
- * The place for the error's words, if it names a field.
+ * Marks the field that an error names, and returns the element for its message.
  * @param {HTMLFormElement} element
  * @param {unknown} error
  */
 function markField(element, error) {
   const name =
-    error instanceof ApiError ? error.fault.field : error instanceof FieldError && error.field;
+    error instanceof ApiError ? error.problem.field : error instanceof FieldError && error.field;
   const control = name && element.elements.namedItem(name);
   if (!(control instanceof HTMLElement)) return null;
   control.ariaInvalid = "true";

@@ -1,6 +1,6 @@
 // Says that something failed, when there is no form to say it in.
 
-import { describeFailure } from "../words.js";
+import { describeFailure } from "../text.js";
 import { h, iconButton } from "./dom.js";
 
 const SHOWN_MS = 12_000;

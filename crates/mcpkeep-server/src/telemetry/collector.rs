@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use url::Url;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_REPLY: usize = 1 << 20;
+const MAX_REPLY_BYTES: usize = 1 << 20;
 
 /// `None` unless an endpoint is named: the standard's default one is never tried.
 pub(super) fn exporter() -> Result<Option<SpanExporter>> {
@@ -29,7 +29,7 @@ pub(super) fn exporter() -> Result<Option<SpanExporter>> {
     {
         return Err(protocol.refuse("set it to http/protobuf, which collectors take on port 4318"));
     }
-    let patience = match Variable::of_exporter("TIMEOUT") {
+    let deadline = match Variable::of_exporter("TIMEOUT") {
         None => DEFAULT_TIMEOUT,
         Some(timeout) => match timeout.value.parse::<u32>() {
             Ok(milliseconds @ 1..) => Duration::from_millis(milliseconds.into()),
@@ -46,11 +46,11 @@ pub(super) fn exporter() -> Result<Option<SpanExporter>> {
         .with_http()
         .with_protocol(Protocol::HttpBinary)
         .with_endpoint(url.as_str())
-        .with_http_client(Courier {
+        .with_http_client(OtlpClient {
             client: HttpClient::new(Arc::new(SystemNetwork), options)?,
             runtime: Handle::current(),
             url,
-            patience,
+            deadline,
             is_failing: AtomicBool::new(false),
         })
         .build();
@@ -90,7 +90,7 @@ impl Variable {
         (!value.is_empty()).then_some(Self { name, value })
     }
 
-    /// The one for traces outranks the one for all signals.
+    /// The variable for traces takes precedence over the one for all signals.
     fn of_exporter(setting: &str) -> Option<Self> {
         Self::read(&format!("OTEL_EXPORTER_OTLP_TRACES_{setting}"))
             .or_else(|| Self::read(&format!("OTEL_EXPORTER_OTLP_{setting}")))
@@ -104,37 +104,37 @@ impl Variable {
 }
 
 #[derive(Debug)]
-struct Courier {
+struct OtlpClient {
     client: HttpClient,
-    /// The exporter calls from a thread of its own, which has none.
+    /// The exporter calls from its own thread, which has no runtime.
     runtime: Handle,
     url: Url,
-    patience: Duration,
+    deadline: Duration,
     is_failing: AtomicBool,
 }
 
-impl Courier {
+impl OtlpClient {
     async fn deliver(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let (head, body) = request.into_parts();
         let mut request = HttpRequest::new(head.method, self.url.clone(), AddressPolicy::any());
         request.headers = head.headers;
         request.body = body;
-        let (client, patience) = (self.client.clone(), self.patience);
+        let (client, deadline) = (self.client.clone(), self.deadline);
         let exchange = async move {
             let received = client.send(request).await?;
             let mut response = Response::new(Bytes::new());
             *response.status_mut() = received.status;
             *response.headers_mut() = received.headers.clone();
-            *response.body_mut() = received.bytes(MAX_REPLY).await?;
+            *response.body_mut() = received.bytes(MAX_REPLY_BYTES).await?;
             Ok::<_, Error>(response)
         };
-        let in_time = async move { tokio::time::timeout(patience, exchange).await };
+        let in_time = async move { tokio::time::timeout(deadline, exchange).await };
         Ok(self.runtime.spawn(in_time).await???)
     }
 }
 
 #[async_trait]
-impl opentelemetry_http::HttpClient for Courier {
+impl opentelemetry_http::HttpClient for OtlpClient {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let outcome = self.deliver(request).await;
         let fault = match &outcome {

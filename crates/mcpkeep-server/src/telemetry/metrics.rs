@@ -1,5 +1,5 @@
-//! The metrics. A label's value is a `&'static str`, so no name from outside can become one, and
-//! every series is there from the start, so that a rate sees its first event.
+//! The Prometheus metrics. Label values are `&'static str`, so no outside name can become one.
+//! Every series exists from the start, so that a rate includes its first event.
 
 use std::time::Duration;
 
@@ -8,9 +8,9 @@ use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::registry::Registry;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::{Metric, Registry};
 
-use super::durations::Durations;
 use super::outcome::Outcome;
 
 const STATES: [&str; 7] = [
@@ -23,13 +23,17 @@ const STATES: [&str; 7] = [
     "disabled",
 ];
 
+const DURATION_BUCKETS: [f64; 15] = [
+    0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0,
+];
+
 type By<M, const LABELS: usize = 1> = Family<[(&'static str, &'static str); LABELS], M>;
 
 pub(super) struct Metrics {
     pub in_flight: Gauge,
     pub audit_dropped: Counter,
-    /// By [`Outcome`], so that a call looks no label up.
-    calls: [Durations; Outcome::NAMES.len()],
+    /// Indexed by [`Outcome`], to save each call a lookup by label.
+    calls: [Histogram; Outcome::NAMES.len()],
     servers: By<Gauge>,
     tasks: Gauge,
     refreshes: By<Counter>,
@@ -39,16 +43,26 @@ pub(super) struct Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let calls = By::<Durations>::default();
-        let mut metrics = Self {
-            in_flight: Gauge::default(),
-            audit_dropped: Counter::default(),
+        let mut registry = Registry::with_prefix("mcpkeep");
+        let to = &mut registry;
+        let build: By<Gauge> = register(to, "build_info", "The version that is running");
+        let version = [("version", env!("CARGO_PKG_VERSION"))];
+        build.get_or_create(&version).set(1);
+        let calls = By::<Histogram>::new_with_constructor(|| Histogram::new(DURATION_BUCKETS));
+        to.register(
+            "call_duration_seconds",
+            "Tool calls that have ended",
+            calls.clone(),
+        );
+        let metrics = Self {
             calls: Outcome::NAMES.map(|name| calls.get_or_create_owned(&[("outcome", name)])),
-            servers: Family::default(),
-            tasks: Gauge::default(),
-            refreshes: Family::default(),
-            sign_ins: Family::default(),
-            registry: Registry::with_prefix("mcpkeep"),
+            servers: register(to, "servers", "Servers in this process's memory"),
+            tasks: register(to, "tasks", "Asynchronous tasks alive"),
+            in_flight: register(to, "calls_in_flight", "Tool calls under way"),
+            refreshes: register(to, "refreshes", "Requests to providers to renew a token"),
+            sign_ins: register(to, "sign_ins", "Sign-ins that started, finished or failed"),
+            audit_dropped: register(to, "audit_dropped", "Calls that the audit log lacks"),
+            registry,
         };
         for outcome in RefreshOutcome::ALL {
             metrics.refreshes_with(*outcome);
@@ -58,47 +72,17 @@ impl Default for Metrics {
                 metrics.sign_ins_with(*method, *step);
             }
         }
-        metrics.register(calls);
         metrics
     }
 }
 
-impl Metrics {
-    fn register(&mut self, calls: By<Durations>) {
-        let registry = &mut self.registry;
-        let build = By::<Gauge>::default();
-        let version = [("version", env!("CARGO_PKG_VERSION"))];
-        build.get_or_create(&version).set(1);
-        registry.register("build_info", "The version that is running", build);
-        registry.register(
-            "servers",
-            "Servers in this process's memory",
-            self.servers.clone(),
-        );
-        registry.register("tasks", "Asynchronous tasks alive", self.tasks.clone());
-        registry.register("call_duration_seconds", "Tool calls that have ended", calls);
-        registry.register(
-            "calls_in_flight",
-            "Tool calls under way",
-            self.in_flight.clone(),
-        );
-        registry.register(
-            "refreshes",
-            "Requests to providers to renew a token",
-            self.refreshes.clone(),
-        );
-        registry.register(
-            "sign_ins",
-            "Sign-ins that started, finished or failed",
-            self.sign_ins.clone(),
-        );
-        registry.register(
-            "audit_dropped",
-            "Calls that the audit log lacks",
-            self.audit_dropped.clone(),
-        );
-    }
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
 
+impl Metrics {
     fn refreshes_with(&self, outcome: RefreshOutcome) -> Counter {
         let labels = [("outcome", outcome.as_str())];
         self.refreshes.get_or_create_owned(&labels)
@@ -110,7 +94,7 @@ impl Metrics {
     }
 
     pub fn count_call(&self, outcome: Outcome, took: Duration) {
-        self.calls[outcome as usize].observe(took);
+        self.calls[outcome as usize].observe(took.as_secs_f64());
     }
 
     pub fn count(&self, observation: Observation) {

@@ -1,37 +1,35 @@
-//! What an operator sees of a service: health, metrics, the audit log and traces.
+//! Metrics, the audit log and traces.
 //!
-//! Calls are watched here and not in the library, since only here is it known who calls, and since
-//! some are refused or answered before any server is chosen.
+//! [`Telemetry`] holds all three, and a [`CallRecorder`] reports one tool call to them. Calls are
+//! recorded here and not in the library, since only the service knows who calls, and some calls are
+//! refused before any server is chosen.
 
 mod audit;
 mod collector;
-mod durations;
 mod metrics;
 mod origin;
 mod outcome;
-mod routes;
-mod traceparent;
+mod recorder;
+pub(crate) mod traceparent;
 mod traces;
-mod watch;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep::{Observation, Observer, Result};
+use mcpkeep::{Manager, Observation, Observer, Result};
 use tokio::time::{sleep, timeout};
 
 use self::audit::AuditLog;
 use self::metrics::Metrics;
 pub(crate) use self::origin::{Origin, Via};
 pub(crate) use self::outcome::Ending;
-pub(crate) use self::routes::{Readiness, routes};
+pub(crate) use self::recorder::CallRecorder;
 use self::traces::Traces;
-pub(crate) use self::watch::CallWatch;
 
-/// For calls that the manager's shutdown has just cut short.
-const STRAGGLER_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long to wait for the records of calls that the manager's shutdown has just ended.
+const LAST_CALLS_TIMEOUT: Duration = Duration::from_secs(1);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a [`Telemetry`] does besides counting.
@@ -46,7 +44,7 @@ pub struct TelemetryOptions {
 
 /// A service's metrics, audit log and traces. The default only counts. Clones share everything.
 ///
-/// Give it to [`Endpoint::telemetry`](crate::Endpoint::telemetry) for calls, and to
+/// Give it to `Endpoint::telemetry` for calls, and to
 /// [`ManagerBuilder::observer`](mcpkeep::ManagerBuilder::observer) for refreshes and sign-ins.
 #[derive(Clone, Default)]
 pub struct Telemetry(Arc<Sinks>);
@@ -81,15 +79,20 @@ impl Telemetry {
         }
     }
 
+    /// The metrics as OpenMetrics text.
+    pub(crate) fn render_metrics(&self, manager: &Manager) -> String {
+        self.0.metrics.render(manager)
+    }
+
     /// Writes out and sends what is waiting, for a few seconds at most. Shut the manager down first.
     pub async fn shutdown(&self) {
         let sinks = &self.0;
-        let stragglers = async {
+        let last_calls = async {
             while sinks.metrics.in_flight.get() > 0 {
                 sleep(Duration::from_millis(10)).await;
             }
         };
-        let _ = timeout(STRAGGLER_TIMEOUT, stragglers).await;
+        let _ = timeout(LAST_CALLS_TIMEOUT, last_calls).await;
         let audit = async {
             if let Some(audit) = &sinks.audit
                 && timeout(FLUSH_TIMEOUT, audit.close()).await.is_err()

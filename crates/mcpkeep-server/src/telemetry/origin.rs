@@ -12,9 +12,9 @@ pub(super) const PARENT: &str = "traceparent";
 pub(super) const STATE: &str = "tracestate";
 static PARENT_HEADER: HeaderName = HeaderName::from_static(PARENT);
 /// As much of a `tracestate` as W3C Trace Context asks us to pass on.
-const MAX_STATE: usize = 512;
+const MAX_STATE_BYTES: usize = 512;
 
-/// The way in.
+/// The interface through which a call came.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) enum Via {
     #[default]
@@ -48,7 +48,7 @@ impl Origin {
         Self { via, key, trace }
     }
 
-    /// MCP carries a trace in `_meta`, so that of the headers goes there, unless it has one.
+    /// Copies the trace context from the HTTP headers to `_meta`, unless `_meta` has its own.
     pub(super) fn carry_trace(&self, params: &mut Object) {
         let Some(trace) = &self.trace else { return };
         let mut meta = params.object("_meta").unwrap_or_default();
@@ -62,7 +62,7 @@ impl Origin {
     }
 }
 
-/// `baggage` stays behind: proxies add to it what a third party's server should not see.
+/// `baggage` is not passed on: proxies add things to it that a third party's server should not see.
 fn trace_in(headers: &HeaderMap) -> Option<Object> {
     let parent = headers.get(&PARENT_HEADER)?.to_str().ok();
     let parent = parent.filter(|parent| is_traceparent(parent))?;
@@ -70,7 +70,7 @@ fn trace_in(headers: &HeaderMap) -> Option<Object> {
     let states = headers.get_all(STATE).iter();
     let states: Vec<_> = states.filter_map(|state| state.to_str().ok()).collect();
     let state = states.join(",");
-    if (1..=MAX_STATE).contains(&state.len()) {
+    if (1..=MAX_STATE_BYTES).contains(&state.len()) {
         trace.set(STATE, Json::of(&state));
     }
     Some(trace)

@@ -1,9 +1,9 @@
-//! How a call ended, in few enough words to be a label.
+//! How a call ended, as a label for metrics and logs.
 
 use mcpkeep::protocol::{Object, RpcError};
 use mcpkeep::{Class, Code, Error};
 
-use crate::bridge::results;
+use crate::compat::results;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Outcome {
@@ -45,7 +45,7 @@ impl Outcome {
     }
 }
 
-/// It holds no message, since a server's may quote the arguments.
+/// An outcome and an error code. It has no message, since a server's may quote the arguments.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Ending {
     pub(super) outcome: Outcome,
@@ -91,6 +91,12 @@ impl Ending {
     /// The request itself was at fault, so nothing was sent.
     pub fn invalid() -> Self {
         Outcome::Invalid.into()
+    }
+
+    /// Too many calls were under way, so this one did not run.
+    pub fn overloaded() -> Self {
+        let (outcome, code) = (Outcome::Limited, Some(Code::Overloaded));
+        Self { outcome, code }
     }
 }
 

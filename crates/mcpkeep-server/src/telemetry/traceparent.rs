@@ -1,6 +1,6 @@
 //! The grammar of `traceparent`, by W3C Trace Context.
 
-pub(super) fn is_traceparent(text: &str) -> bool {
+pub fn is_traceparent(text: &str) -> bool {
     let parts: Vec<_> = text.splitn(5, '-').collect();
     let [version, trace, span, flags, more @ ..] = parts.as_slice() else {
         return false;

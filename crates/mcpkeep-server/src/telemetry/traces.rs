@@ -16,7 +16,7 @@ use super::audit::Record;
 use super::collector;
 use super::origin::{PARENT, STATE};
 use super::traceparent::is_traceparent;
-use crate::bridge::TOOLS_CALL;
+use crate::compat::TOOLS_CALL;
 
 pub(super) struct Traces {
     provider: SdkTracerProvider,
@@ -37,14 +37,14 @@ impl Traces {
         Ok(Some(Self { provider, tracer }))
     }
 
-    /// Starts a child of the span in the request's `_meta`, and puts it in that one's place.
+    /// Starts a child of the span in the request's `_meta`, and makes it the server's parent span.
     pub fn begin(&self, params: &mut Object) -> Span {
         let mut meta = params.object("_meta").unwrap_or_default();
         if !meta
             .string(PARENT)
             .is_some_and(|text| is_traceparent(&text))
         {
-            // A state means nothing without its parent.
+            // A `tracestate` is invalid without a `traceparent`.
             meta.retain(|name, _| name != PARENT && name != STATE);
         }
         let member = |name: &str| Some((name.to_owned(), meta.string(name)?));
@@ -63,9 +63,9 @@ impl Traces {
     }
 
     /// Sends the spans that are waiting.
-    pub async fn close(&self, patience: Duration) {
+    pub async fn close(&self, deadline: Duration) {
         let provider = self.provider.clone();
-        let closing = tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(patience));
+        let closing = tokio::task::spawn_blocking(move || provider.shutdown_with_timeout(deadline));
         if !matches!(closing.await, Ok(Ok(()))) {
             tracing::warn!("stopping with spans unsent");
         }

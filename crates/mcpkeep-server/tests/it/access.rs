@@ -103,16 +103,7 @@ async fn the_callers_key_is_never_passed_upstream() {
 #[tokio::test]
 async fn revoking_a_key_ends_its_streams() {
     let world = World::new().await;
-    let session = world
-        .host(Way::HTTP)
-        .await
-        .client
-        .send("GET", String::new())
-        .await;
-    let mut host = world.host(Way::STATELESS_HTTP).await;
-    let listener = host
-        .post("subscriptions/listen", json!({"notifications": {}}))
-        .await;
+    let (session, listener) = world.open_streams().await;
     assert_eq!((session.status, listener.status), (200, 200));
 
     let keys = world.manager.keys().await.unwrap();

@@ -13,16 +13,8 @@ use crate::world::{Setup, World, toolbox};
 async fn streams_end_gracefully_at_once_and_calls_are_answered_first() {
     let mut world = World::new().await;
     let server = world.start("box", toolbox()).await;
-    let stream = world
-        .host(Way::HTTP)
-        .await
-        .client
-        .send("GET", String::new())
-        .await;
+    let (stream, listener) = world.open_streams().await;
     let mut host = world.host(Way::STATELESS_HTTP).await;
-    let listener = host
-        .post("subscriptions/listen", json!({"notifications": {}}))
-        .await;
     let call = host.begin_call("box_gate", json!({})).await;
     server.wait_for_runs("gate", 1).await;
     let _idle = TcpStream::connect(world.client.address).await.unwrap();

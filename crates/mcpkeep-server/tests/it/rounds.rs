@@ -127,7 +127,7 @@ async fn a_parked_call_lapses_and_is_cancelled() {
 
 #[tokio::test]
 async fn beyond_the_limit_a_question_is_refused_and_no_parked_call_is_lost() {
-    let world = World::with(|endpoint| endpoint.max_parked_calls(1)).await;
+    let world = World::with(|endpoint| endpoint.max_suspended_calls(1)).await;
     let _server = world.start("box", toolbox()).await;
     let mut host = world.host_with(Way::STATELESS_HTTP, everything()).await;
     for name in ["Ada", "Grace"] {
@@ -142,7 +142,7 @@ async fn beyond_the_limit_a_question_is_refused_and_no_parked_call_is_lost() {
 
 #[tokio::test]
 async fn a_tenant_at_its_limit_of_parked_calls_leaves_others_theirs() {
-    let world = World::with(|endpoint| endpoint.max_parked_calls(1)).await;
+    let world = World::with(|endpoint| endpoint.max_suspended_calls(1)).await;
     let server = world.start("box", toolbox()).await;
     let mut greedy = world.host_with(Way::STATELESS_HTTP, everything()).await;
     greedy.call_until_asked("box_elicit", json!({})).await;

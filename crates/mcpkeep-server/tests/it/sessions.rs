@@ -92,11 +92,7 @@ async fn an_id_works_only_for_its_tenant_agent_and_route_and_expires() {
 #[tokio::test]
 async fn delete_ends_the_session_its_stream_and_its_calls() {
     let world = World::new().await;
-    let server = world.start("box", toolbox()).await;
-    let mut host = world.host(Way::HTTP).await;
-    let stream = host.client.send("GET", String::new()).await;
-    host.begin_call("box_gate", json!({})).await;
-    server.wait_for_runs("gate", 1).await;
+    let (server, host, stream) = world.busy_session().await;
 
     assert_eq!(host.client.status_of("DELETE").await, 200);
     assert!(stream.rest().await.is_empty());

@@ -16,7 +16,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::host::{Host, Way};
-use crate::raw_http::Client;
+use crate::raw_http::{Client, Response};
 
 /// A wait that nothing which works outlasts.
 pub const TIMEOUT: Duration = Duration::from_secs(90);
@@ -163,6 +163,25 @@ impl World {
     pub async fn stopped(&mut self) {
         let stopping = tokio::time::timeout(TIMEOUT, &mut self.serving);
         stopping.await.expect("the server to stop").unwrap();
+    }
+
+    /// A session's GET stream, and a stateless host's `subscriptions/listen`.
+    pub async fn open_streams(&self) -> (Response, Response) {
+        let handshake = self.host(Way::HTTP).await;
+        let stream = handshake.client.send("GET", String::new()).await;
+        let mut stateless = self.host(Way::STATELESS_HTTP).await;
+        let listening = stateless.post("subscriptions/listen", json!({"notifications": {}}));
+        (stream, listening.await)
+    }
+
+    /// Starts the server `box`, and a session with its GET stream and a call of `gate` under way.
+    pub async fn busy_session(&self) -> (TestServer, Host, Response) {
+        let server = self.start("box", toolbox()).await;
+        let mut host = self.host(Way::HTTP).await;
+        let stream = host.client.send("GET", String::new()).await;
+        host.begin_call("box_gate", json!({})).await;
+        server.wait_for_runs("gate", 1).await;
+        (server, host, stream)
     }
 }
 

@@ -14,14 +14,14 @@ use tokio::sync::mpsc::{Sender, channel};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::record::{Names, Record};
-use self::writer::{Order, Writer, open_file};
+use self::writer::{Command, Writer, open_file};
 
 const MAX_WAITING: usize = 32_768;
 
 pub(super) struct AuditLog {
     /// Unlike the standard one, this queue takes memory only as it fills.
     records: Sender<Record>,
-    orders: SyncSender<Order>,
+    commands: SyncSender<Command>,
     dropped: Counter,
     closed: CancellationToken,
 }
@@ -35,20 +35,20 @@ impl AuditLog {
         };
         let file = open_file(&path).map_err(cannot_open)?;
         let (records, waiting) = channel(MAX_WAITING);
-        let (orders, ordered) = sync_channel(16);
+        let (commands, received) = sync_channel(16);
         let closed = CancellationToken::new();
         let on_end = closed.clone().drop_guard();
         let (mut writer, name) = (Writer::new(file, waiting, dropped.clone()), path.clone());
         std::thread::Builder::new()
             .name("audit-log".to_owned())
             .spawn(move || {
-                writer.run(&name, &ordered);
+                writer.run(&name, &received);
                 drop(on_end);
             })
             .map_err(cannot_open)?;
         Ok(Self {
             records,
-            orders,
+            commands,
             dropped,
             closed,
         })
@@ -62,12 +62,12 @@ impl AuditLog {
     }
 
     pub fn reopen(&self) {
-        let _ = self.orders.try_send(Order::Reopen);
+        let _ = self.commands.try_send(Command::Reopen);
     }
 
     /// Ends once all that was pushed is on the disk.
     pub async fn close(&self) {
-        let _ = self.orders.try_send(Order::Close);
+        let _ = self.commands.try_send(Command::Close);
         self.closed.cancelled().await;
     }
 }

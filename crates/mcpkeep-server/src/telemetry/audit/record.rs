@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use crate::telemetry::{Ending, Via};
 
-/// A caller can make a tool's name up. No other name is longer.
-const MAX_NAME: usize = 256;
+/// A caller can send a tool name of any length, so names are cut. No real one is longer.
+const MAX_NAME_BYTES: usize = 256;
 
 /// Key id, tenant, agent, server and tool, in one allocation. One that is not known is empty.
 pub(in crate::telemetry) struct Names {
@@ -19,7 +19,7 @@ pub(in crate::telemetry) struct Names {
 
 impl Names {
     pub fn new(names: [&str; 5]) -> Self {
-        let names = names.map(|name| &name[..name.floor_char_boundary(MAX_NAME)]);
+        let names = names.map(|name| &name[..name.floor_char_boundary(MAX_NAME_BYTES)]);
         Self {
             text: names.concat().into(),
             lengths: names.map(|name| name.len() as u16),

@@ -32,7 +32,7 @@ fn log_on_disk(queue: usize, room: usize) -> (AuditLog, Writer<Disk>) {
     let (records, waiting) = channel(queue);
     let log = AuditLog {
         records,
-        orders: sync_channel(1).0,
+        commands: sync_channel(1).0,
         dropped: Counter::default(),
         closed: CancellationToken::new(),
     };
@@ -63,7 +63,7 @@ fn summary(writer: &Writer<Disk>) -> Vec<Value> {
 }
 
 #[test]
-fn what_overflows_the_queue_is_counted_and_owned_up_to_once() {
+fn what_overflows_the_queue_is_counted_and_reported_once() {
     let (log, mut writer) = log_on_disk(2, usize::MAX);
     for tool in ["a", "b", "c", "d", "e"] {
         log.push(call_of(tool));

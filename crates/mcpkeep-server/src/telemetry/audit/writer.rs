@@ -12,11 +12,11 @@ use tokio::sync::mpsc::Receiver as Queue;
 
 use super::{MAX_WAITING, Record};
 
-/// The writer looks by itself, since waking it would cost each call a system call.
+/// The writer polls its queue, since waking it would cost each tool call a system call.
 const PAUSE: Duration = Duration::from_millis(100);
 const LINES_AT_ONCE: usize = 256;
 
-pub(super) enum Order {
+pub(super) enum Command {
     Reopen,
     Close,
 }
@@ -32,27 +32,27 @@ pub(super) struct Writer<W> {
     pub file: W,
     waiting: Queue<Record>,
     dropped: Counter,
-    /// How many of the dropped records the log itself has owned up to.
-    admitted: u64,
+    /// How many dropped records have been reported in the log itself.
+    reported: u64,
     is_failing: bool,
     /// A write broke off in the middle of a line.
     is_torn: bool,
 }
 
 impl Writer<File> {
-    pub fn run(&mut self, path: &Path, orders: &Receiver<Order>) {
+    pub fn run(&mut self, path: &Path, commands: &Receiver<Command>) {
         loop {
-            let order = orders.recv_timeout(PAUSE);
+            let command = commands.recv_timeout(PAUSE);
             self.write_waiting();
-            match order {
+            match command {
                 Err(RecvTimeoutError::Timeout) => {}
-                Ok(Order::Reopen) => match open_file(path) {
+                Ok(Command::Reopen) => match open_file(path) {
                     Ok(file) => self.file = file,
                     Err(error) => {
                         tracing::error!(%error, "cannot reopen the audit log, so the old file stays in use");
                     }
                 },
-                Ok(Order::Close) | Err(RecvTimeoutError::Disconnected) => {
+                Ok(Command::Close) | Err(RecvTimeoutError::Disconnected) => {
                     // A pipe cannot be synced, and need not be.
                     let _ = self.file.sync_data();
                     return;
@@ -68,13 +68,13 @@ impl<W: Write> Writer<W> {
             file,
             waiting,
             dropped,
-            admitted: 0,
+            reported: 0,
             is_failing: false,
             is_torn: false,
         }
     }
 
-    /// Stops after one queue's worth, so that orders are heard however many calls come.
+    /// Stops after one full queue, so that commands are handled however many calls come.
     pub fn write_waiting(&mut self) {
         let mut text = Vec::new();
         for _ in 0..MAX_WAITING.div_ceil(LINES_AT_ONCE) {
@@ -88,12 +88,12 @@ impl<W: Write> Writer<W> {
             self.dropped.inc_by(lost as u64);
         }
         let dropped = self.dropped.get();
-        if dropped > self.admitted {
-            let (now, more) = (SystemClock.now(), dropped - self.admitted);
+        if dropped > self.reported {
+            let (now, more) = (SystemClock.now(), dropped - self.reported);
             let line = format!("{{\"time\":\"{now:.3}\",\"dropped\":{more}}}\n");
             if self.write_lines(line.as_bytes()) == 0 {
                 tracing::warn!(calls = more, "the audit log lacks some calls");
-                self.admitted = dropped;
+                self.reported = dropped;
             }
         }
     }

@@ -82,11 +82,7 @@ async fn a_cancellation_reaches_its_call_and_no_other_sessions() {
 #[tokio::test]
 async fn delete_ends_the_session_on_replicas_that_have_it_and_on_those_that_never_did() {
     let world = World::new().await;
-    let server = world.start("box", toolbox()).await;
-    let mut host = world.host(Way::HTTP).await;
-    let stream = host.client.send("GET", String::new()).await;
-    host.begin_call("box_gate", json!({})).await;
-    server.wait_for_runs("gate", 1).await;
+    let (server, mut host, stream) = world.busy_session().await;
 
     let replica = world.replica().await;
     assert_eq!(host.turn_to(&replica).client.status_of("DELETE").await, 200);

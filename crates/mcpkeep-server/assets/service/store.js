@@ -1,0 +1,98 @@
+// One agent's servers, kept current. Statuses come from the stream alone, never from a request's
+// reply, so an old one cannot overtake a new one.
+
+import { agentPath, checkAll, Server } from "./api.js";
+import { followEvents } from "./event-stream.js";
+
+/** @import { ServerEvent, Info, Status } from "./types.js" */
+
+const CHECK_DELAY_MS = 300;
+/** A change from one of these states to `idle` means that another process made the server usable. */
+const UNUSABLE = [undefined, "disabled", "needs_auth", "failed"];
+
+export class Store {
+  /** @type {Map<string, Status>} */
+  statuses = new Map();
+  /** @type {"loading" | "live" | "lost"} */
+  feed = "loading";
+  /** @type {Set<(event?: ServerEvent) => void>} */
+  #listeners = new Set();
+  /** @type {Set<string>} */
+  #untried = new Set();
+
+  /**
+   * @param {string} agent
+   * @param {Info} info
+   */
+  constructor(agent, info) {
+    this.agent = agent;
+    this.info = info;
+  }
+
+  /** @param {string} name */
+  server(name) {
+    return new Server(this.agent, name);
+  }
+
+  /**
+   * @param {(event?: ServerEvent) => void} listener
+   * @returns {() => void} Stops listening.
+   */
+  listen(listener) {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  /** @param {ServerEvent} [event] */
+  changed(event) {
+    for (const listener of this.#listeners) listener(event);
+  }
+
+  follow() {
+    const lost = () => {
+      this.feed = "lost";
+      this.changed();
+    };
+    followEvents(`${agentPath(this.agent)}/events`, (name, data) => this.#take(name, data), lost);
+  }
+
+  /**
+   * @param {string} name
+   * @param {string} text
+   */
+  #take(name, text) {
+    const data = JSON.parse(text);
+    if (name === "snapshot") this.#restart(data.servers);
+    else if (name === "status") this.#update(data);
+    else if (name === "removed") this.statuses.delete(data.name);
+    this.changed(name === "event" ? data : undefined);
+  }
+
+  /** @param {Status} status */
+  #update(status) {
+    const { name, state } = status;
+    if (state === "idle" && UNUSABLE.includes(this.statuses.get(name)?.state)) {
+      if (this.#untried.size === 0) setTimeout(() => this.#checkUntried(), CHECK_DELAY_MS);
+      this.#untried.add(name);
+    }
+    this.statuses.set(name, status);
+  }
+
+  #checkUntried() {
+    if ([...this.#untried].some((name) => this.statuses.get(name)?.state === "idle")) this.#check();
+    this.#untried.clear();
+  }
+
+  /** The results arrive on the event stream, which also notices if mcpkeep is down. */
+  #check() {
+    checkAll(this.agent).catch(() => {});
+  }
+
+  /** @param {Status[]} statuses */
+  #restart(statuses) {
+    this.statuses = new Map(statuses.map((status) => [status.name, status]));
+    // A tab that was hidden has missed what other processes did meanwhile.
+    if (this.feed !== "live" || statuses.some(({ state }) => state === "idle")) this.#check();
+    this.feed = "live";
+  }
+}

@@ -1,0 +1,9 @@
+//! The parsers of outside input, for fuzz tests. They may change in any version.
+
+pub use crate::access::site::Site;
+pub use crate::mcp::resources::template::{matches, overlap};
+pub use crate::mcp_http::headers::Accept;
+pub use crate::mcp_http::path::{Names, is_ours};
+pub use crate::stdio::lines::{Line, Lines};
+pub use crate::telemetry::traceparent::is_traceparent;
+pub use crate::web::cookie::Cookie;

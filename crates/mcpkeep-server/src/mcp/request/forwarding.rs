@@ -1,0 +1,118 @@
+//! Forwarding a host's answer to the replica that has the suspended call.
+//!
+//! A stateless host answers a server's request by repeating its own, and any replica may get that
+//! retry. The call cannot move, so the answer is sent to its owner, which reports back. Nothing
+//! here starts a call, so none runs twice.
+
+use std::time::Duration;
+
+use mcpkeep::internal::{Inbox, Mail, Mailbox};
+use mcpkeep::protocol::{Object, RpcError};
+use mcpkeep::{Error, Json, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+
+use super::call::{Call, Outcome};
+use super::envelope;
+use super::relay::outcome_unknown;
+use crate::compat::EditableResult;
+
+/// An owner that has reported nothing for this long is taken to be gone.
+pub(super) const REPORT_TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum ToOwner {
+    Retry(Retry),
+    /// The host of the retry with this `reply_to` has hung up.
+    Cancel(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Retry {
+    pub reply_to: String,
+    pub id: Json,
+    /// Its `_meta`: capabilities, log level and progress token.
+    pub meta: Object,
+    pub answer: Option<Json>,
+}
+
+/// What the owner sends back. An empty report is a heartbeat.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Report {
+    /// Counts from 0. After a store error a report may arrive twice, and the copy is skipped.
+    pub number: u64,
+    /// The server, and its own name for the tool.
+    pub tool: Option<(String, String)>,
+    pub notifications: Vec<String>,
+    pub outcome: Option<Result<Result<Json, RpcError>>>,
+}
+
+/// `None` once the manager has shut down. Cancel-safe.
+pub(super) async fn next_message<T: DeserializeOwned>(inbox: &mut Inbox) -> Option<T> {
+    loop {
+        if let Mail::Letter(message) = inbox.next().await?
+            && let Ok(message) = serde_json::from_str(&message)
+        {
+            return Some(message);
+        }
+    }
+}
+
+/// Cancels the call if the retry ends without its outcome.
+struct CancelGuard(Option<(Mailbox, String)>);
+
+impl Drop for CancelGuard {
+    fn drop(&mut self) {
+        if let Some((owner, reply_to)) = self.0.take()
+            && let Ok(runtime) = Handle::try_current()
+        {
+            runtime.spawn(async move {
+                let message = Json::of(&ToOwner::Cancel(reply_to));
+                if let Err(error) = owner.post(message.as_str()).await {
+                    tracing::debug!(%error, "a call on another replica is not cancelled");
+                }
+            });
+        }
+    }
+}
+
+pub(super) async fn forward(call: &Call<'_>, suspended: &str, answer: Option<Json>) -> Outcome {
+    let route = &call.request.route;
+    let (owner, reply_to) = (route.agent.mailbox(suspended), route.manager().random_id());
+    let mut reports = route.agent.mailbox(&reply_to).open();
+    let mut guard = CancelGuard(Some((owner.clone(), reply_to.clone())));
+    let retry = Json::of(&ToOwner::Retry(Retry {
+        reply_to,
+        id: call.request.id.clone(),
+        meta: envelope::meta_with_envelope(call.request, &call.params),
+        answer,
+    }));
+    owner.post(retry.as_str()).await.map_err(not_passed_on)?;
+
+    let mut expected = 0;
+    while let Ok(Some(report)) = timeout(REPORT_TIMEOUT, next_message::<Report>(&mut reports)).await
+    {
+        if report.number < expected {
+            continue;
+        }
+        expected = report.number + 1;
+        if let (Some(recorder), Some((server, tool))) = (&call.recorder, &report.tool) {
+            recorder.set_target(server, tool);
+        }
+        for notification in report.notifications {
+            call.request.out.send_encoded(notification.into()).await;
+        }
+        if let Some(outcome) = report.outcome {
+            guard.0 = None;
+            return Ok(outcome?.and_then(EditableResult::open));
+        }
+    }
+    Err(outcome_unknown())
+}
+
+/// The tool has already started, so the error must not suggest that it is safe to call again.
+pub(super) fn not_passed_on(cause: Error) -> Error {
+    outcome_unknown().context(cause)
+}

@@ -1,0 +1,63 @@
+//! `subscriptions/listen`: a stateless host's stream of notifications.
+
+use mcpkeep::protocol::{Notification, Object, RpcError, meta};
+use mcpkeep::{Json, ListKind};
+
+use super::{Reply, Request};
+use crate::compat::errors;
+use crate::mcp::feed::{Feed, KnownLists, MAX_SUBSCRIPTIONS, Subscriptions};
+
+const RESOURCES: &str = "resourceSubscriptions";
+
+/// Replies only at shutdown, which tells the host that the stream ended on purpose.
+pub(super) async fn listen(request: &Request, params: &Object) -> Reply {
+    let route = &request.route;
+    let wanted = params
+        .object("notifications")
+        .ok_or_else(|| errors::invalid_params("`notifications` must be an object"))?;
+    route.connect().await.map_err(errors::ours)?;
+    let incoming = route.agent.notifications();
+    let known_lists = KnownLists::new(route.fingerprints().await.map_err(errors::ours)?);
+
+    let (mut granted, mut kinds) = (Object::new(), Vec::new());
+    for kind in ListKind::ALL {
+        let filter = format!("{}ListChanged", kind.capability());
+        if wanted.get(&filter) == Some(&Json::TRUE) && route.has(kind.capability()).await {
+            granted.set(&filter, Json::TRUE);
+            kinds.push(kind);
+        }
+    }
+    let subscriptions = Subscriptions::default();
+    if let Some(uris) = wanted.get(RESOURCES).filter(|uris| !uris.is_null()) {
+        let uris = read_uris(uris)?;
+        let accepted = subscriptions.add_all(route, &uris).await;
+        granted.set(RESOURCES, Json::of(&accepted));
+    }
+
+    let feed = Feed {
+        route,
+        out: &request.out,
+        known_lists: &known_lists,
+        kinds: &kinds,
+        subscriptions: &subscriptions,
+        subscription_id: Some(&request.id),
+    };
+    let granted = Object::new().with("notifications", granted.into());
+    let acknowledged = "notifications/subscriptions/acknowledged";
+    feed.send(Notification::new(acknowledged, granted)).await;
+    feed.run(incoming, |_| false).await;
+    let fields = Object::new().with(meta::SUBSCRIPTION_ID, request.id.clone());
+    Ok(Object::new().with("_meta", fields.into()).into())
+}
+
+fn read_uris(uris: &Json) -> Result<Vec<String>, RpcError> {
+    let uris = uris.elements().and_then(|uris| {
+        let strings = uris.map(|uri| uri.string().map(String::from));
+        strings.take(MAX_SUBSCRIPTIONS + 1).collect()
+    });
+    let within_limit = uris.filter(|uris: &Vec<_>| uris.len() <= MAX_SUBSCRIPTIONS);
+    within_limit.ok_or_else(|| {
+        let message = format!("`{RESOURCES}` must be at most {MAX_SUBSCRIPTIONS} strings");
+        errors::invalid_params(message)
+    })
+}

@@ -1,0 +1,198 @@
+//! Answering one request of a host.
+//!
+//! [`Request`] dispatches by method, and answers lists itself. What a server must answer becomes a
+//! [`Call`], which [`relay`] drives to its reply.
+
+mod call;
+mod envelope;
+mod forwarding;
+mod listen;
+mod lists;
+mod owner;
+mod relay;
+mod rounds;
+mod sign_in;
+mod suspended;
+
+use std::sync::Arc;
+
+use mcpkeep::protocol::{Caller, LogLevel, Message, Object, Revision, RpcError};
+use mcpkeep::{Json, ListKind};
+
+use self::call::Call;
+pub(crate) use self::envelope::{Envelope, Meta};
+pub(crate) use self::suspended::SuspendedCalls;
+use crate::compat::{
+    COMPLETE, DISCOVER, EditableResult, INITIALIZE, PROMPTS_GET, RESOURCES_READ, TOOLS_CALL,
+    errors, older, results,
+};
+use crate::mcp::in_flight::InFlight;
+use crate::mcp::outbox::Outbox;
+use crate::mcp::route::Route;
+use crate::mcp::session::Session;
+use crate::telemetry::Origin;
+
+type Reply = Result<EditableResult, RpcError>;
+
+pub(crate) struct Request {
+    route: Arc<Route>,
+    id: Json,
+    revision: Revision,
+    caller: Caller,
+    /// `None` in the stateless era.
+    session: Option<Arc<Session>>,
+    out: Outbox,
+    /// Who sent it. This is not part of the session, which several keys may share.
+    origin: Origin,
+}
+
+impl Request {
+    pub fn in_session(session: &Arc<Session>, id: Json, out: Outbox, origin: Origin) -> Self {
+        Self {
+            route: session.route.clone(),
+            id,
+            revision: session.revision,
+            caller: session.caller(),
+            session: Some(session.clone()),
+            out,
+            origin,
+        }
+    }
+
+    /// `caller` identifies the host. Its capabilities and log level are taken from the envelope.
+    pub fn stateless(
+        route: Arc<Route>,
+        id: Json,
+        envelope: Envelope,
+        mut caller: Caller,
+        out: Outbox,
+        origin: Origin,
+    ) -> Self {
+        caller.capabilities = envelope.capabilities;
+        caller.log_level = envelope.log_level;
+        caller.takes_input_required = true;
+        Self {
+            route,
+            id,
+            revision: envelope.revision,
+            caller,
+            session: None,
+            out,
+            origin,
+        }
+    }
+
+    /// The response. Dropping the future cancels the request upstream.
+    pub async fn answer(self, method: String, params: Object) -> Message {
+        let reply = self.dispatch(&method, params).await;
+        let result = match (reply, &self.session) {
+            (Ok(mut result), Some(_)) => {
+                results::for_handshake_host(&method, &mut result);
+                older::make_readable(self.revision, &method, &mut result);
+                Ok(result.finish())
+            }
+            (Ok(mut result), None) => {
+                results::for_stateless_host(&method, &mut result, self.route.identity().await);
+                Ok(result.finish())
+            }
+            (Err(error), Some(_)) => Err(error),
+            (Err(error), None) => Err(errors::for_stateless_host(error)),
+        };
+        let id = Some(self.id);
+        Message::Response { id, result }
+    }
+
+    /// As [`Request::answer`]. The host can cancel it as soon as this returns, and then gets nothing.
+    pub fn answer_unless_cancelled(
+        self,
+        in_flight: &InFlight,
+        method: String,
+        params: Object,
+    ) -> impl Future<Output = Option<Message>> + use<> {
+        let registration = in_flight.admit(&self.id);
+        async move {
+            let mut registration = match registration {
+                Ok(registration) => registration,
+                Err(error) => {
+                    self.route.record_overloaded(&self.origin, &method, &params);
+                    return Some(error_response(Some(self.id), error));
+                }
+            };
+            tokio::select! {
+                biased;
+                () = registration.cancelled() => None,
+                response = self.answer(method, params) => Some(response),
+            }
+        }
+    }
+
+    async fn dispatch(&self, method: &str, params: Object) -> Reply {
+        match method {
+            TOOLS_CALL | PROMPTS_GET | RESOURCES_READ | COMPLETE => {
+                Call::new(self, method, params).run().await
+            }
+            // Boxed, to keep the future of a call small.
+            _ => Box::pin(self.answer_here(method, &params)).await,
+        }
+    }
+
+    /// Answers the requests that are not relayed.
+    async fn answer_here(&self, method: &str, params: &Object) -> Reply {
+        if let Some(&kind) = ListKind::ALL.iter().find(|kind| kind.method() == method) {
+            return lists::list(self, kind, params).await;
+        }
+        match (method, &self.session) {
+            (DISCOVER, None) => return discovery(&self.route).await,
+            ("subscriptions/listen", None) => return listen::listen(self, params).await,
+            (INITIALIZE, Some(_)) => {
+                return Err(errors::invalid_request(
+                    "`initialize` comes once, and alone",
+                ));
+            }
+            ("ping", Some(_)) => {}
+            ("logging/setLevel", Some(session)) => {
+                let level = envelope::log_level(params.get("level"))?;
+                session.set_log_level(level).await.map_err(errors::ours)?;
+            }
+            ("resources/subscribe", Some(session)) => {
+                session.subscribe(&required(params, "uri")?).await?;
+            }
+            ("resources/unsubscribe", Some(session)) => {
+                let uri = required(params, "uri")?;
+                session.unsubscribe(&uri).await.map_err(errors::ours)?;
+            }
+            _ => return Err(errors::method_not_found(method)),
+        }
+        Ok(EditableResult::default())
+    }
+}
+
+pub(crate) fn error_response(id: Option<Json>, error: RpcError) -> Message {
+    let result = Err(error);
+    Message::Response { id, result }
+}
+
+/// The result of `initialize`.
+pub(crate) async fn initialize_result(route: &Route, revision: Revision) -> Result<Json, RpcError> {
+    let result = Object::new().with("protocolVersion", Json::of(&revision));
+    let result = route.introduce(result).await.map_err(errors::ours)?;
+    Ok(result.with("serverInfo", route.identity().await).into())
+}
+
+async fn discovery(route: &Route) -> Reply {
+    let versions = Json::of(&errors::supported_revisions());
+    let result = Object::new().with("supportedVersions", versions);
+    Ok(route.introduce(result).await.map_err(errors::ours)?.into())
+}
+
+fn required(params: &Object, name: &str) -> Result<String, RpcError> {
+    let missing = || errors::invalid_params(format!("`{name}` must be a string"));
+    params.string(name).ok_or_else(missing)
+}
+
+/// Whether a log message reaches a host that asked for `least`. An unknown level does.
+pub(crate) fn meets_log_level(message: &Object, least: Option<LogLevel>) -> bool {
+    let level = message.string("level");
+    let level = level.as_deref().and_then(LogLevel::parse);
+    least.is_some_and(|least| level.is_none_or(|level| level >= least))
+}

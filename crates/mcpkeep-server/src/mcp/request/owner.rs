@@ -1,0 +1,182 @@
+//! The replica that owns a suspended call: it resumes the call for a retry that another replica
+//! forwards, and reports back.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use mcpkeep::internal::{Inbox, Mailbox};
+use mcpkeep::protocol::{Caller, Object, RpcError};
+use mcpkeep::{Code, Json, Result};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::call::Call;
+use super::forwarding::{REPORT_TIMEOUT, Report, Retry, ToOwner, next_message, not_passed_on};
+use super::{Meta, Request, relay};
+use crate::compat::EditableResult;
+use crate::mcp::outbox::Outbox;
+use crate::mcp::route::Route;
+use crate::telemetry::Origin;
+
+/// Several fit into [`REPORT_TIMEOUT`], so one may be late.
+const HEARTBEAT: Duration = Duration::from_secs(4);
+/// Each report is a write to the store, so notifications are batched for this long.
+const BATCH_DELAY: Duration = Duration::from_secs(1);
+/// Past this many bytes of notifications, the call waits as it would for a slow host.
+const MAX_BATCH_BYTES: usize = 64 << 10;
+const STORE_RETRY_DELAY: Duration = Duration::from_millis(500);
+
+type CallResult = Result<Result<Json, RpcError>>;
+
+pub(super) struct CallOwner {
+    pub route: Arc<Route>,
+    pub id: String,
+    pub method: String,
+    /// The call's parameters. A retry can differ from them only in `_meta`.
+    pub params: Object,
+    pub tool: Option<(String, String)>,
+}
+
+impl CallOwner {
+    /// Waits for a forwarded retry, and cancels the call if none comes in time. A retry that comes
+    /// to this replica drops the future.
+    pub fn wait(self) -> BoxFuture<'static, ()> {
+        let mut inbox = self.route.agent.mailbox(&self.id).open();
+        Box::pin(async move {
+            let service = self.route.service.clone();
+            let waiting = timeout(service.config.input_wait, next_retry(&mut inbox));
+            match service.closing.run_until_cancelled(waiting).await {
+                Some(Ok(Some(retry))) => drop(service.tasks.spawn(self.serve(retry, inbox))),
+                _ => drop(service.suspended.take(&self.id)),
+            }
+        })
+    }
+
+    async fn serve(self, retry: Retry, mut inbox: Inbox) {
+        let reply_to = retry.reply_to.clone();
+        let reporter = Reporter {
+            mailbox: self.route.agent.mailbox(&reply_to),
+            tool: self.tool.clone(),
+            number: 0,
+        };
+        let ((out, notifications), (end, ended)) = (Outbox::new(), oneshot::channel());
+        let running = async {
+            let _ = end.send(self.resume(retry, out).await);
+            std::future::pending::<()>().await;
+        };
+        let cancelled = async {
+            while let Some(message) = next_message(&mut inbox).await {
+                if matches!(message, ToOwner::Cancel(retry) if retry == reply_to) {
+                    return;
+                }
+            }
+        };
+        tokio::select! {
+            // `running` is polled first, to take the call from the table. Nothing else would remove
+            // it.
+            biased;
+            () = running => {}
+            () = cancelled => {}
+            reported = reporter.run(notifications, ended) => if let Err(error) = reported {
+                tracing::warn!(%error, "a call's outcome did not reach the replica that waits for it");
+            },
+        }
+    }
+
+    /// Records no telemetry, since the replica that got the retry does.
+    async fn resume(&self, retry: Retry, out: Outbox) -> CallResult {
+        let mut params = self.params.clone();
+        let envelope = match Meta(retry.meta).take_envelope(&mut params) {
+            Ok(envelope) => envelope,
+            Err(error) => {
+                drop(self.route.service.suspended.take(&self.id));
+                return Ok(Err(error));
+            }
+        };
+        let caller = Caller::new(envelope.capabilities);
+        let (route, origin) = (self.route.clone(), Origin::default());
+        let call = Call {
+            request: &Request::stateless(route, retry.id, envelope, caller, out, origin),
+            method: &self.method,
+            params,
+            continues_with: None,
+            recorder: None,
+        };
+        let reply = relay::resume(&call, &self.id, retry.answer).await?;
+        Ok(reply.map(EditableResult::finish))
+    }
+}
+
+async fn next_retry(inbox: &mut Inbox) -> Option<Retry> {
+    loop {
+        if let ToOwner::Retry(retry) = next_message(inbox).await? {
+            return Some(retry);
+        }
+    }
+}
+
+struct Reporter {
+    mailbox: Mailbox,
+    tool: Option<(String, String)>,
+    number: u64,
+}
+
+impl Reporter {
+    /// Sends reports until the call ends. Fails once the other replica must have timed out.
+    async fn run(
+        mut self,
+        mut notifications: mpsc::Receiver<Bytes>,
+        mut ended: oneshot::Receiver<CallResult>,
+    ) -> Result<()> {
+        let text = |message: Bytes| String::from_utf8_lossy(&message).into_owned();
+        loop {
+            let (mut report, mut batched) = (Report::default(), 0);
+            let (soonest, mut due) = (Instant::now() + BATCH_DELAY, pin!(sleep(HEARTBEAT)));
+            let ending = loop {
+                tokio::select! {
+                    ending = &mut ended => break ending.ok(),
+                    Some(message) = notifications.recv(), if batched < MAX_BATCH_BYTES => {
+                        batched += message.len();
+                        report.notifications.push(text(message));
+                        due.as_mut().reset(soonest);
+                    }
+                    () = &mut due => break None,
+                }
+            };
+            if ending.is_none() {
+                self.send(report).await?;
+                continue;
+            }
+            while let Ok(message) = notifications.try_recv() {
+                report.notifications.push(text(message));
+            }
+            report.outcome = ending;
+            return self.send(report).await;
+        }
+    }
+
+    async fn send(&mut self, mut report: Report) -> Result<()> {
+        (report.number, report.tool) = (self.number, self.tool.take());
+        self.number += 1;
+        let give_up = Instant::now() + REPORT_TIMEOUT;
+        loop {
+            let message = Json::of(&report);
+            match self.mailbox.post(message.as_str()).await {
+                Ok(()) => return Ok(()),
+                Err(error) if Instant::now() >= give_up => return Err(error),
+                Err(error) if error.code() == Code::MessageTooLarge => {
+                    // Drop the notifications first, and the result only if it is too large by
+                    // itself.
+                    if std::mem::take(&mut report.notifications).is_empty() {
+                        report.tool = None;
+                        report.outcome = Some(Err(not_passed_on(error)));
+                    }
+                }
+                Err(_) => sleep(STORE_RETRY_DELAY).await,
+            }
+        }
+    }
+}

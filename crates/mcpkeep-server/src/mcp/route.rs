@@ -1,0 +1,173 @@
+//! What a host is connected to: a whole agent, or one of its servers under that server's own names.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use mcpkeep::protocol::Object;
+use mcpkeep::{Agent, Entry, Json, ListKind, Manager, Offer, Result, ServerName, Toolset};
+use serde_json::json;
+
+use crate::compat::TOOLS_CALL;
+use crate::digest::digest;
+use crate::mcp::Service;
+use crate::mcp::first_listing;
+use crate::telemetry::{CallRecorder, Ending, Origin};
+
+static OUR_IDENTITY: LazyLock<Json> =
+    LazyLock::new(|| json!({"name": "mcpkeep", "version": env!("CARGO_PKG_VERSION")}).into());
+
+/// The server capabilities that we relay. Any other is not advertised.
+const RELAYED: [&str; 5] = ["completions", "logging", "prompts", "resources", "tools"];
+
+/// One for each of [`ListKind::ALL`].
+pub(crate) type Fingerprints = [u64; 4];
+
+pub(crate) struct Route {
+    pub service: Arc<Service>,
+    pub agent: Agent,
+    pub only: Option<ServerName>,
+}
+
+impl Route {
+    pub fn manager(&self) -> &Manager {
+        &self.service.config.manager
+    }
+
+    pub fn toolset(&self) -> Toolset {
+        (self.service.config.toolset)(&self.agent)
+    }
+
+    /// Tenant, agent and server: what a sealed value is bound to.
+    pub fn names(&self) -> [&str; 3] {
+        let only = self.only.as_ref().map_or("", ServerName::as_str);
+        [self.agent.tenant_name(), self.agent.name(), only]
+    }
+
+    /// Records a request that did not run because too many were under way, if it is a tool call.
+    pub fn record_overloaded(&self, origin: &Origin, method: &str, params: &Object) {
+        if method == TOOLS_CALL {
+            let telemetry = &self.service.config.telemetry;
+            CallRecorder::start(telemetry, &self.agent, origin, &mut params.clone())
+                .end(Ending::overloaded());
+        }
+    }
+
+    /// Starts the background connections. Says whether no first attempt can be under way.
+    pub async fn connect(&self) -> Result<bool> {
+        match &self.only {
+            None => self.agent.wait_settled(Duration::ZERO).await,
+            Some(server) => {
+                let status = self.agent.check(server.as_str(), Duration::ZERO).await?;
+                Ok(status.state.is_ready())
+            }
+        }
+    }
+
+    pub fn includes(&self, server: &ServerName) -> bool {
+        self.only.as_ref().is_none_or(|only| only == server)
+    }
+
+    pub async fn offers(&self) -> Result<Vec<Arc<Offer>>> {
+        let mut offers = self.agent.offers().await?;
+        offers.retain(|offer| self.includes(offer.server()));
+        Ok(offers)
+    }
+
+    async fn only_offer(&self) -> Option<Arc<Offer>> {
+        self.agent.offer(self.only.as_ref()?.as_str()).await.ok()
+    }
+
+    /// The name and version that we go by here.
+    pub async fn identity(&self) -> Json {
+        let offer = self.only_offer().await;
+        let own = offer.and_then(|offer| offer.info()?.info.clone());
+        own.filter(Json::is_object)
+            .unwrap_or_else(|| OUR_IDENTITY.clone())
+    }
+
+    /// What the one server declares, if this route has one and it has been listed.
+    async fn declared(&self) -> Option<Object> {
+        Object::parse(&self.only_offer().await?.info()?.capabilities).ok()
+    }
+
+    /// Whether [`Route::introduce`] would name this capability.
+    pub async fn has(&self, capability: &str) -> bool {
+        let declared = self.declared().await;
+        declared.is_none_or(|declared| declared.object(capability).is_some())
+    }
+
+    /// Adds the capabilities and instructions to a result of `initialize` or `server/discover`.
+    pub async fn introduce(&self, mut result: Object) -> Result<Object> {
+        let instructions = match &self.only {
+            None => {
+                self.connect().await?;
+                Some(self.toolset().instructions().await?)
+            }
+            Some(server) => {
+                first_listing::wait(self).await?;
+                self.instructions_of(server).await?
+            }
+        };
+        result.set("capabilities", capabilities(self.declared().await.as_ref()));
+        if let Some(instructions) = instructions {
+            result.set("instructions", Json::of(&instructions));
+        }
+        Ok(result)
+    }
+
+    /// The server's instructions. A route to one server has none of mcpkeep's own tools, so if the
+    /// server is not connected, this is the only place to say why.
+    async fn instructions_of(&self, server: &ServerName) -> Result<Option<String>> {
+        if let Some(info) = self.agent.offer(server.as_str()).await?.info() {
+            return Ok(info.instructions.clone());
+        }
+        let state = self.agent.status(server.as_str()).await?.state;
+        let hint = state.error().and_then(|error| error.hint());
+        Ok(hint.map(|hint| format!("The server `{server}` is not connected yet: {hint}")))
+    }
+
+    /// The cached definition of a server's tool.
+    pub async fn remembered_tool(&self, name: &str) -> Option<Entry> {
+        if let Some(offer) = self.only_offer().await {
+            return offer.find(ListKind::Tools, name).cloned();
+        }
+        let (server, _) = name.split_once('_').filter(|_| self.only.is_none())?;
+        let offer = self.agent.offer(server).await.ok()?;
+        offer.find_exposed(ListKind::Tools, name).cloned()
+    }
+
+    pub async fn fingerprints(&self) -> Result<Fingerprints> {
+        let offers = self.offers().await?;
+        let mut prints = ListKind::ALL.map(|kind| {
+            let named = offers
+                .iter()
+                .map(|offer| [offer.server().as_str(), offer.fingerprint(kind)]);
+            digest(named.filter(|[_, print]| !print.is_empty()).flatten()) as u64
+        });
+        if self.only.is_none() {
+            let tools = self.toolset().fingerprint().await?;
+            prints[ListKind::Tools as usize] = digest([tools.as_str()]) as u64;
+        }
+        Ok(prints)
+    }
+}
+
+/// The capabilities to declare. A whole agent has them all, since it may gain any server later.
+/// Every list has `listChanged`, since mcpkeep itself can change it.
+fn capabilities(declared: Option<&Object>) -> Json {
+    let mut capabilities = Object::new();
+    for name in RELAYED {
+        let group = match declared {
+            Some(declared) => declared.object(name),
+            None if name == "resources" => Some(Object::new().with("subscribe", Json::TRUE)),
+            None => Some(Object::new()),
+        };
+        let Some(mut group) = group else { continue };
+        group.retain(|member, _| member == "subscribe");
+        if ListKind::ALL.iter().any(|kind| kind.capability() == name) {
+            group.set("listChanged", Json::TRUE);
+        }
+        capabilities.set(name, group.into());
+    }
+    capabilities.into()
+}

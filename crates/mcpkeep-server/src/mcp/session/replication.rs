@@ -1,0 +1,111 @@
+//! Keeping one MCP session in step on several replicas, any of which may get its next message.
+//!
+//! The host's settings are the retained message of the session's topic, so a replica that joins
+//! later finds them. An event that concerns a call or request on another replica is broadcast.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use mcpkeep::internal::{Inbox, Mail, Mailbox};
+use mcpkeep::protocol::{Object, RpcError};
+use mcpkeep::{Json, Result, Timestamp};
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::settings::Settings;
+use super::{Session, get_stream, server_requests};
+
+const STORE_RETRY_DELAY: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum SessionEvent {
+    Answer(Json, Result<Json, RpcError>),
+    /// With the parameters of `notifications/cancelled`.
+    Cancelled(Object),
+    RootsChanged,
+    StreamOpened(u64),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Broadcast {
+    pub from: String,
+    #[serde(rename = "news")]
+    pub event: SessionEvent,
+}
+
+pub(crate) struct Replication {
+    pub(super) mailbox: Mailbox,
+    pub(super) expires_at: Timestamp,
+    /// Cancelled once the stored settings are loaded, or requests should stop waiting for them.
+    pub(super) is_loaded: CancellationToken,
+}
+
+impl Replication {
+    pub fn new(mailbox: Mailbox, expires_at: Timestamp) -> Self {
+        Self {
+            mailbox,
+            expires_at,
+            is_loaded: CancellationToken::new(),
+        }
+    }
+}
+
+/// Keeps up with the other replicas, until the handle is dropped.
+pub fn follow(session: &Arc<Session>) -> Option<AbortOnDropHandle<()>> {
+    let Replication {
+        mailbox, is_loaded, ..
+    } = session.replication.as_ref()?;
+    // Subscribe before loading the settings, so that no change falls between the two.
+    let (inbox, session) = (mailbox.open(), Arc::downgrade(session));
+    let looking = Box::pin(load_settings(
+        mailbox.clone(),
+        is_loaded.clone(),
+        session.clone(),
+    ));
+    Some(AbortOnDropHandle::new(tokio::spawn(async move {
+        looking.await;
+        listen(inbox, session).await;
+    })))
+}
+
+async fn on_broadcast(session: &Session, Broadcast { from, event }: Broadcast) {
+    match event {
+        SessionEvent::StreamOpened(number) => get_stream::on_opened(session, &from, number),
+        _ if from == session.name => {}
+        SessionEvent::Answer(id, answer) => server_requests::resolve(session, &id, answer),
+        SessionEvent::Cancelled(params) => _ = session.in_flight.cancel(&params),
+        SessionEvent::RootsChanged => session.route.agent.roots_changed().await,
+    }
+}
+
+async fn load_settings(mailbox: Mailbox, is_loaded: CancellationToken, session: Weak<Session>) {
+    loop {
+        let note = mailbox.note().await;
+        if let (Ok(note), Some(session)) = (&note, session.upgrade()) {
+            session.adopt(Settings::read(note.as_deref()));
+        }
+        is_loaded.cancel();
+        if note.is_ok() {
+            return;
+        }
+        sleep(STORE_RETRY_DELAY).await;
+    }
+}
+
+async fn listen(mut inbox: Inbox, session: Weak<Session>) {
+    while let Some(mail) = inbox.next().await
+        && let Some(session) = session.upgrade()
+    {
+        match mail {
+            Mail::Note(note) => session.adopt(Settings::read(Some(&note))),
+            Mail::Letter(message) => {
+                if let Ok(message) = serde_json::from_str(&message) {
+                    Box::pin(on_broadcast(&session, message)).await;
+                }
+            }
+            _ => {}
+        }
+    }
+}

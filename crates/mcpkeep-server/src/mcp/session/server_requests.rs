@@ -1,0 +1,162 @@
+//! Requests from a server to a handshake host, such as elicitation, and the host's responses.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpkeep::protocol::{Message, Notification, Object, RpcError, ServerRequest};
+use mcpkeep::{Code, Json, Result};
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use super::Session;
+use super::replication::SessionEvent;
+use crate::compat::{elicitation, errors};
+use crate::mcp::outbox::Outbox;
+
+const MAX_PENDING: usize = 256;
+/// How long to try to tell a host that a request is cancelled.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(30);
+
+type Answer = Result<Json, RpcError>;
+
+pub(super) struct PendingRequests {
+    /// Begins each request id, to tell this replica's requests from another's.
+    prefix: String,
+    table: Mutex<Table>,
+}
+
+#[derive(Default)]
+struct Table {
+    request_count: u64,
+    waiting: HashMap<Json, oneshot::Sender<Answer>>,
+}
+
+impl PendingRequests {
+    pub fn new(prefix: String) -> Self {
+        Self {
+            prefix,
+            table: Mutex::default(),
+        }
+    }
+
+    fn open(&self) -> Option<(Json, oneshot::Receiver<Answer>)> {
+        let mut table = self.table.lock();
+        if table.waiting.len() >= MAX_PENDING {
+            return None;
+        }
+        table.request_count += 1;
+        let id = Json::of(&format!("{}-{}", self.prefix, table.request_count));
+        let (answer, answered) = oneshot::channel();
+        table.waiting.insert(id.clone(), answer);
+        Some((id, answered))
+    }
+
+    fn is_from_another_replica(&self, id: &Json) -> bool {
+        id.string().is_some_and(|id| !id.starts_with(&self.prefix))
+    }
+
+    fn close(&self, id: &Json) -> Option<oneshot::Sender<Answer>> {
+        self.table.lock().waiting.remove(id)
+    }
+}
+
+/// A request that the host has not answered. Dropping it cancels the request.
+pub(crate) struct PendingRequest {
+    session: Arc<Session>,
+    id: Json,
+    answered: oneshot::Receiver<Answer>,
+    out: Outbox,
+}
+
+impl PendingRequest {
+    /// `None` if the session ends first.
+    pub async fn answer(&mut self) -> Option<Answer> {
+        let answered = self.session.ended.run_until_cancelled(&mut self.answered);
+        answered.await?.ok()
+    }
+}
+
+impl Drop for PendingRequest {
+    fn drop(&mut self) {
+        if self.session.pending.close(&self.id).is_some()
+            && !self.session.ended.is_cancelled()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let params = Object::new().with("requestId", self.id.clone());
+            let out = self.out.clone();
+            runtime.spawn(async move {
+                let cancel = Notification::new("notifications/cancelled", params);
+                let _ = timeout(CANCEL_TIMEOUT, out.send(cancel)).await;
+            });
+        }
+    }
+}
+
+/// `None` if the host cannot be asked.
+pub async fn send(
+    session: &Arc<Session>,
+    method: &str,
+    mut params: Object,
+    out: &Outbox,
+) -> Option<PendingRequest> {
+    if elicitation::is_url_mode(method, &params) {
+        session.give_elicitation_id(&mut params);
+    }
+    let (id, answered) = session.pending.open()?;
+    let pending = PendingRequest {
+        session: session.clone(),
+        id: id.clone(),
+        answered,
+        out: out.clone(),
+    };
+    let method = method.to_owned();
+    let request = Message::Request { id, method, params };
+    out.send(request).await.then_some(pending)
+}
+
+/// Relays a server's request to the host. The request may outlive the call that it came with, since
+/// a server on a shared channel does not say which call it belongs to.
+pub async fn relay(session: &Arc<Session>, mut request: ServerRequest, out: &Outbox) {
+    let asking = send(session, &request.method, request.params.clone(), out);
+    let Some(mut pending) = asking.await else {
+        return;
+    };
+    tokio::spawn(async move {
+        tokio::select! {
+            answer = pending.answer() => {
+                if let Some(answer) = answer {
+                    request.answer(answer);
+                }
+            }
+            () = request.withdrawn() => {}
+        }
+    });
+}
+
+/// Delivers a host's response. Fails if another replica waits for it, and cannot be given it.
+pub async fn on_answer(session: &Session, id: Option<Json>, answer: Answer) -> Result<()> {
+    let Some(id) = id else { return Ok(()) };
+    if !session.pending.is_from_another_replica(&id) {
+        resolve(session, &id, answer);
+        return Ok(());
+    }
+    let sent = session
+        .broadcast(SessionEvent::Answer(id.clone(), answer))
+        .await;
+    // The response can never be passed on, so the server gets an error instead of waiting.
+    if let Err(error) = &sent
+        && error.code() == Code::MessageTooLarge
+    {
+        let refusal = Err(errors::ours(error.clone()));
+        session.broadcast(SessionEvent::Answer(id, refusal)).await?;
+    }
+    sent
+}
+
+pub(super) fn resolve(session: &Session, id: &Json, answer: Answer) {
+    if let Some(waiting) = session.pending.close(id) {
+        let _ = waiting.send(answer);
+    }
+}

@@ -1,0 +1,32 @@
+//! What a host changes after its handshake: its log level, its subscriptions, and ending the
+//! session.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Settings {
+    /// Rises with each change, since two changes can reach a replica in either order.
+    #[serde(rename = "edition")]
+    pub version: u64,
+    pub log_level: Option<String>,
+    pub subscriptions: BTreeSet<String>,
+    pub is_deleted: bool,
+}
+
+impl Settings {
+    pub fn read(note: Option<&str>) -> Self {
+        let read = note.and_then(|note| serde_json::from_str(note).ok());
+        read.unwrap_or_default()
+    }
+
+    pub fn edited(&self, edit: impl Fn(&mut Self)) -> Self {
+        let mut edited = self.clone();
+        if !self.is_deleted {
+            edit(&mut edited);
+        }
+        edited.version += u64::from(edited != *self);
+        edited
+    }
+}

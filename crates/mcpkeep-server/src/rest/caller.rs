@@ -1,0 +1,252 @@
+//! Extractors that authenticate the caller. Handlers get tenants and agents only from these.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::FromRequestParts;
+use axum::http::header::AUTHORIZATION;
+use axum::http::request::Parts;
+use mcpkeep::{Agent, ApiKey, Author, Code, Error, KeyScope, ServerName, State, Status, Tenant};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::Api;
+use super::input::InPath;
+use crate::access::auth;
+use crate::access::limits::Meter;
+use crate::problem::Problem;
+use crate::telemetry::{Origin, Via};
+
+/// A caller with a whole tenant: an admin key, a tenant key or a page login. Not an agent key.
+pub(super) struct Owner(Caller);
+
+/// A caller with an admin key, whichever tenant it names.
+pub(super) struct Admin;
+
+/// An agent whose tools the caller may use, and who that caller is. An agent key is enough.
+pub(super) struct UsedAgent(pub Agent, pub Origin);
+
+/// An agent that the caller may change.
+pub(super) struct OwnedAgent(pub Agent);
+
+/// The server that the path names, in an [`OwnedAgent`]. It need not exist.
+pub(super) struct Server {
+    pub agent: Agent,
+    name: ServerName,
+    author: Author,
+    attempt_wait: Duration,
+}
+
+struct Caller {
+    /// `None` for an admin key that names none.
+    tenant: Option<Tenant>,
+    key: Arc<ApiKey>,
+    /// The key is a browser's login.
+    is_page: bool,
+    author: Author,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct AgentPath {
+    /// Up to 200 bytes of printable text. An agent exists once it has a server.
+    #[param(example = "default", min_length = 1, max_length = 200)]
+    agent: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct ServerPath {
+    /// The server's name. It is normalised to lowercase letters, digits and hyphens.
+    #[param(example = "linear", min_length = 1)]
+    name: String,
+}
+
+impl Caller {
+    /// Authenticates the caller. Several extractors may do so, but the request counts against the
+    /// tenant's limits only once.
+    async fn admit(parts: &mut Parts, api: &Api) -> Result<Self, Problem> {
+        let caller = Self::identify(parts, api).await?;
+        if let Some(tenant) = &caller.tenant
+            && parts.extensions.get::<Arc<Meter>>().is_none()
+        {
+            parts.extensions.insert(api.limiter.charge(tenant.name())?);
+        }
+        Ok(caller)
+    }
+
+    async fn identify(parts: &Parts, api: &Api) -> Result<Self, Problem> {
+        let (manager, headers) = (api.manager(), &parts.headers);
+        let mut author = Author::default();
+        author.is_local = api.options.is_local();
+        // A request with a key is judged by that key alone, even if it also has a page login.
+        let login = match headers.contains_key(AUTHORIZATION) {
+            true => None,
+            false => api.page.console_key(headers).await?,
+        };
+        let is_page = login.is_some();
+        let key = match login {
+            Some(key) => key,
+            None => auth::key_in(manager, headers).await?,
+        };
+        author.is_admin = key.scope == KeyScope::Admin;
+        let tenant = auth::tenant_for(&key, headers)?.map(|name| manager.tenant(name));
+        Ok(Self {
+            tenant: tenant.transpose()?,
+            key,
+            is_page,
+            author,
+        })
+    }
+
+    fn only_agent(&self) -> Option<&str> {
+        match &self.key.scope {
+            KeyScope::Agent { agent, .. } => Some(agent),
+            _ => None,
+        }
+    }
+
+    async fn agent_in(&self, parts: &mut Parts) -> Result<Agent, Problem> {
+        let InPath(AgentPath { agent }) = InPath::from_request_parts(parts, &()).await?;
+        if self.only_agent().is_some_and(|only| only != agent) {
+            return Err(Problem::forbidden(
+                "this key is for another agent",
+                "name the key's own agent, or use a key for the whole tenant",
+            ));
+        }
+        let tenant = self.tenant.as_ref().ok_or_else(auth::no_tenant)?;
+        Ok(tenant.agent(&agent)?.on_behalf_of(self.author))
+    }
+}
+
+impl Owner {
+    pub fn tenant(&self) -> Result<&Tenant, Problem> {
+        self.named_tenant().ok_or_else(auth::no_tenant)
+    }
+
+    /// `None` for an admin key that names no tenant, and so means all of them.
+    pub fn named_tenant(&self) -> Option<&Tenant> {
+        self.0.tenant.as_ref()
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.0.author.is_admin
+    }
+
+    pub fn is_page(&self) -> bool {
+        self.0.is_page
+    }
+
+    /// Ends when the caller's key is revoked.
+    pub async fn revoked(self) {
+        self.0.key.revoked().await;
+    }
+}
+
+impl Server {
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
+
+    pub fn attempt_wait(&self) -> Duration {
+        self.attempt_wait
+    }
+
+    /// Waits for a change that also connects. If connecting is slow, this returns the current
+    /// status, and the attempt goes on in the background.
+    pub async fn after<T: From<Status>>(
+        &self,
+        change: impl Future<Output = mcpkeep::Result<T>>,
+    ) -> mcpkeep::Result<T> {
+        if let Ok(outcome) = tokio::time::timeout(self.attempt_wait, Box::pin(change)).await {
+            return outcome;
+        }
+        match self.agent.status(self.name()).await {
+            Ok(status) if status.state == State::Connecting => Ok(status.into()),
+            // The delay is not in connecting, so the change may not even be stored.
+            _ => Err(Error::new(Code::Timeout, "this did not finish in time")
+                .with_hint("look at the server's status, and ask again")),
+        }
+    }
+
+    /// The agent, for storing a catalog entry's spec, which must not get the caller's trust.
+    pub fn as_intermediary(&self) -> Agent {
+        as_intermediary(&self.agent, self.author)
+    }
+}
+
+fn as_intermediary(agent: &Agent, mut author: Author) -> Agent {
+    author.only_passes_on = true;
+    agent.on_behalf_of(author)
+}
+
+impl FromRequestParts<Arc<Api>> for Owner {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let caller = Caller::admit(parts, api).await?;
+        match caller.only_agent() {
+            None => Ok(Self(caller)),
+            Some(_) => Err(Problem::forbidden(
+                "an agent key reaches only its agent's MCP endpoint, tools and notices",
+                "use a key for the whole tenant",
+            )),
+        }
+    }
+}
+
+impl FromRequestParts<Arc<Api>> for Admin {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        match Caller::identify(parts, api).await?.author.is_admin {
+            true => Ok(Self),
+            false => Err(Problem::forbidden(
+                "this needs an admin key",
+                "make one with `mcpkeep key create --admin`",
+            )),
+        }
+    }
+}
+
+impl FromRequestParts<Arc<Api>> for UsedAgent {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let caller = Caller::admit(parts, api).await?;
+        // The model's tools can add servers from the catalog, which must not get the caller's
+        // trust.
+        let agent = as_intermediary(&caller.agent_in(parts).await?, caller.author);
+        let (via, key) = match caller.is_page {
+            true => (Via::Page, None),
+            false => (Via::Rest, Some(caller.key)),
+        };
+        Ok(Self(agent, Origin::new(via, key, &parts.headers)))
+    }
+}
+
+impl FromRequestParts<Arc<Api>> for OwnedAgent {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let Owner(caller) = Owner::from_request_parts(parts, api).await?;
+        caller.agent_in(parts).await.map(Self)
+    }
+}
+
+impl FromRequestParts<Arc<Api>> for Server {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let owner = Owner::from_request_parts(parts, api).await?;
+        let agent = owner.0.agent_in(parts).await?;
+        let InPath(ServerPath { name }) = InPath::from_request_parts(parts, api).await?;
+        Ok(Self {
+            agent,
+            name: ServerName::new(name.trim())
+                .map_err(|error| Problem::from(error).about("name"))?,
+            author: owner.0.author,
+            attempt_wait: api.options.attempt_wait,
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! Notices for the model, and events for people.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use mcpkeep::{Event, Notice};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::caller::{AgentPath, Owner, Server, ServerPath, UsedAgent};
+use super::input::InQuery;
+use super::paging::ById;
+use super::{Api, Reply, schema};
+
+const RECENT_EVENTS: usize = 100;
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct NoticeFeed {
+    #[schema(value_type = Vec<schema::Notice>)]
+    notices: Vec<Notice>,
+    /// The `after` for the next request. An empty page means that there is nothing more for now.
+    next: u64,
+}
+
+/// Read the messages for the model
+///
+/// Store `next` together with what you did with them, and a crash neither loses nor doubles one.
+#[utoipa::path(get, path = "/v1/agents/{agent}/notices", tag = "history", params(AgentPath, ById),
+    responses((status = 200, description = "Oldest first", body = NoticeFeed),
+        (status = 410, description = "Some after this id are gone; begin again after 0", body = schema::Failure)))]
+pub(super) async fn list_notices(
+    UsedAgent(agent, _): UsedAgent,
+    InQuery(page): InQuery<ById>,
+) -> Reply<NoticeFeed> {
+    let (notices, next) = page.cut(agent.notices(page.after).await?, |notice| notice.id);
+    Ok(Json(NoticeFeed { notices, next }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct EventFeed {
+    #[schema(value_type = Vec<schema::Event>)]
+    events: Vec<Event>,
+    /// The `after` for the next request. An empty page means that there is nothing more for now.
+    next: u64,
+}
+
+/// Read what happened to the tenant
+///
+/// An admin key that names no tenant reads the events of all.
+#[utoipa::path(get, path = "/v1/events", tag = "history", params(ById),
+    responses((status = 200, description = "Oldest first", body = EventFeed),
+        (status = 410, description = "Some after this id are gone; begin again after 0", body = schema::Failure)))]
+pub(super) async fn list_events(
+    State(api): State<Arc<Api>>,
+    owner: Owner,
+    InQuery(page): InQuery<ById>,
+) -> Reply<EventFeed> {
+    let events = match owner.named_tenant() {
+        Some(tenant) => tenant.events(page.after).await?,
+        None => api.manager().events(page.after).await?,
+    };
+    let (events, next) = page.cut(events, |event| event.id);
+    Ok(Json(EventFeed { events, next }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct RecentEvents {
+    #[schema(value_type = Vec<schema::Event>)]
+    events: Vec<Event>,
+}
+
+/// Read one server's most recent hundred events
+#[utoipa::path(get, path = "/v1/agents/{agent}/servers/{name}/events", tag = "history",
+    params(AgentPath, ServerPath),
+    responses((status = 200, description = "Oldest first", body = RecentEvents)))]
+pub(super) async fn list_server_events(server: Server) -> Reply<RecentEvents> {
+    server.agent.status(server.name()).await?;
+    let (mut events, mut after) = (Vec::new(), 0);
+    loop {
+        let page = server.agent.events(after).await?;
+        let Some(last) = page.last() else {
+            return Ok(Json(RecentEvents { events }));
+        };
+        after = last.id;
+        events.extend(
+            page.into_iter()
+                .filter(|event| event.server == server.name()),
+        );
+        events.drain(..events.len().saturating_sub(RECENT_EVENTS));
+    }
+}

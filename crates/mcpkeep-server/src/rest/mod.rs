@@ -1,0 +1,115 @@
+//! The REST API.
+//!
+//! [`Api`] is the state of every handler. The extractor that a handler takes from [`caller`]
+//! decides who may call it.
+
+mod agents;
+mod caller;
+mod catalog;
+mod history;
+mod input;
+mod instance;
+mod keys;
+mod openapi;
+mod paging;
+mod query_names;
+mod schema;
+mod servers;
+mod sign_in;
+mod spec;
+mod stream;
+mod tenants;
+mod tools;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::HeaderValue;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::response::Response;
+use axum::routing::get;
+use mcpkeep::Manager;
+use serde_json::json;
+use utoipa_axum::routes;
+
+use crate::access::limits::Limiter;
+use crate::mcp::Service;
+use crate::options::HttpOptions;
+use crate::problem::Problem;
+use crate::web::Page;
+
+/// What the API's handlers are given.
+pub(crate) struct Api {
+    pub service: Arc<Service>,
+    pub page: Arc<Page>,
+    pub limiter: Arc<Limiter>,
+    pub options: HttpOptions,
+    pub redirect_uri: String,
+}
+
+impl Api {
+    fn manager(&self) -> &Manager {
+        &self.service.config.manager
+    }
+}
+
+type Reply<T> = Result<axum::Json<T>, Problem>;
+
+pub(crate) fn router(api: Api) -> Router {
+    let (router, described) = openapi::frame()
+        .routes(routes!(agents::list_agents))
+        .routes(routes!(agents::delete_agent))
+        .routes(routes!(agents::list_servers, agents::reconcile))
+        .routes(routes!(agents::check_servers))
+        .routes(routes!(
+            servers::get_server,
+            servers::put_server,
+            servers::remove_server
+        ))
+        .routes(routes!(servers::enable))
+        .routes(routes!(servers::disable))
+        .routes(routes!(servers::reconnect))
+        .routes(routes!(servers::check))
+        .routes(routes!(sign_in::login))
+        .routes(routes!(sign_in::cancel))
+        .routes(routes!(sign_in::logout))
+        .routes(routes!(sign_in::set_token))
+        .routes(routes!(sign_in::set_client))
+        .routes(routes!(sign_in::complete_sign_in))
+        .routes(routes!(tools::list_tools))
+        .routes(routes!(tools::get_toolset))
+        .routes(routes!(tools::call_tool))
+        .routes(routes!(tools::list_server_tools))
+        .routes(routes!(tools::switch_tool))
+        .routes(routes!(tools::approve))
+        .routes(routes!(history::list_notices))
+        .routes(routes!(history::list_events))
+        .routes(routes!(history::list_server_events))
+        .routes(routes!(stream::watch_agent))
+        .routes(routes!(catalog::search_catalog))
+        .routes(routes!(keys::list_keys, keys::create_key))
+        .routes(routes!(keys::revoke_key))
+        .routes(routes!(tenants::list_tenants, tenants::add_tenant))
+        .routes(routes!(tenants::get_tenant, tenants::remove_tenant))
+        .routes(routes!(instance::get_info))
+        .routes(routes!(instance::create_page_link))
+        .split_for_parts();
+    let document = openapi::finish(&described, &api.page.base_url);
+    let paths = Arc::new(json!(described.paths));
+    router
+        .route_layer(from_fn_with_state(paths, query_names::check))
+        .route(
+            "/openapi.json",
+            get(([(CONTENT_TYPE, "application/json")], document)),
+        )
+        .layer(map_response(keep_private))
+        .with_state(Arc::new(api))
+}
+
+async fn keep_private(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}

@@ -1,0 +1,162 @@
+//! Specs as API callers write them.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use mcpkeep::protocol::Object;
+use mcpkeep::text::excerpt;
+use mcpkeep::{Code, Error, Json, ServerSet, ServerSpec};
+use serde::Deserialize;
+use serde_json::Value;
+use url::Url;
+use utoipa::ToSchema;
+
+use super::input::decode;
+use super::{Api, schema};
+use crate::problem::Problem;
+
+/// Servers by name.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct DesiredSet {
+    #[serde(alias = "mcpServers")]
+    #[schema(value_type = BTreeMap<String, schema::Spec>)]
+    servers: BTreeMap<String, Value>,
+}
+
+/// An entry of the catalog, in place of a spec.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FromCatalog {
+    /// The entry's id.
+    catalog: String,
+}
+
+/// What a `PUT` of one server asks for.
+pub(super) enum RequestedSpec {
+    /// The caller's own spec, with its URL normalized.
+    Own(ServerSpec),
+    /// The spec of a catalog entry.
+    Catalog(ServerSpec),
+}
+
+pub(super) fn read_set(api: &Api, body: &Json) -> Result<ServerSet, Problem> {
+    let DesiredSet { servers } = decode(body)?;
+    for (name, entry) in &servers {
+        // Entries that cannot be parsed are reported below, all in one error.
+        if let Ok(spec) = ServerSpec::deserialize(entry) {
+            admit(api, &spec, &format!("servers.{}.", excerpt(name, 60)))?;
+        }
+    }
+    // A map hides duplicate names, so the set is parsed from the text.
+    Ok(ServerSet::from_json(body.as_str())?)
+}
+
+pub(super) async fn read_one(api: &Api, body: &Json) -> Result<RequestedSpec, Problem> {
+    if Object::parse(body)?.get("catalog").is_some() {
+        let FromCatalog { catalog } = decode(body)?;
+        let entry = api.options.catalog.get(api.manager(), &catalog).await;
+        let entry = entry.map_err(|error| Problem::from(error).about("catalog"))?;
+        return Ok(RequestedSpec::Catalog(entry.spec()));
+    }
+    let mut spec: ServerSpec = decode(body)?;
+    admit(api, &spec, "")?;
+    spec.url = spec.url.as_deref().map(normalize_url);
+    if spec.command.is_none() {
+        check_url(spec.url.as_deref()).map_err(|error| Problem::from(error).about("url"))?;
+    }
+    Ok(RequestedSpec::Own(spec))
+}
+
+/// Checks the service's own rules for a spec. The library checks the rest.
+fn admit(api: &Api, spec: &ServerSpec, place: &str) -> Result<(), Problem> {
+    let refuse = |field: &str, error: Error| Problem::from(error).about(format!("{place}{field}"));
+    // An in-process server acts with the privileges of the embedding program.
+    if spec.in_process.is_some() {
+        let message = "an API caller cannot name an in-process server";
+        let error = Error::new(Code::NotAllowed, message).with_hint("leave `in_process` out");
+        return Err(refuse("in_process", error));
+    }
+    check_redirect_uri(api, spec.oauth.redirect_uri.as_deref())
+        .map_err(|error| refuse("oauth.redirect_uri", error))
+}
+
+/// Whoever owns a redirect URI receives the code, so only the operator chooses them.
+pub(super) fn check_redirect_uri(api: &Api, uri: Option<&str>) -> mcpkeep::Result<()> {
+    let mut allowed = api
+        .options
+        .allowed_redirect_uris
+        .iter()
+        .chain([&api.redirect_uri]);
+    if uri.is_none_or(|uri| allowed.any(|allowed| allowed == uri)) {
+        return Ok(());
+    }
+    let message = "the operator has not allowed that redirect URI";
+    Err(Error::new(Code::NotAllowed, message)
+        .with_hint("start `mcpkeep serve` with --allow-redirect-uri and that very URI"))
+}
+
+fn check_url(url: Option<&str>) -> mcpkeep::Result<()> {
+    let example = "write it like https://mcp.example.com/mcp";
+    match url.filter(|url| !url.is_empty()) {
+        None => Err(Error::new(Code::InvalidSpec, "the server has no URL").with_hint(example)),
+        // The library's hints speak of the command line.
+        Some(url) => ServerSpec::remote(url)
+            .validate()
+            .map_err(|error| error.with_hint(example)),
+    }
+}
+
+/// Drops the spaces round a URL and its fragment, and supplies a scheme before what is plainly a host.
+fn normalize_url(typed: &str) -> String {
+    let typed = typed.trim().split('#').next().unwrap_or_default();
+    let before_query = typed.split('?').next().unwrap_or_default();
+    let host = Url::parse(&format!("https://{typed}")).ok();
+    let host = host.as_ref().and_then(Url::host_str).unwrap_or_default();
+    // Also false for a path, and for a bare number, which the parser would read as an address.
+    let begins_with_host = typed.to_ascii_lowercase().starts_with(host);
+    if before_query.contains("://") || !begins_with_host {
+        return typed.to_owned();
+    }
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) if address.is_loopback() => format!("http://{typed}"),
+        _ if host == "localhost" => format!("http://{typed}"),
+        _ if host.trim_matches('.').contains(['.', ':']) => format!("https://{typed}"),
+        _ => typed.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_is_normalized_only_where_its_meaning_is_clear() {
+        for (typed, normalized) in [
+            (" https://a.example/mcp\n", "https://a.example/mcp"),
+            ("http://a.example/mcp#top", "http://a.example/mcp"),
+            ("Mcp.Example.com/mcp", "https://Mcp.Example.com/mcp"),
+            (
+                "a.example:8443?to=https://b",
+                "https://a.example:8443?to=https://b",
+            ),
+            ("localhost:3000/mcp", "http://localhost:3000/mcp"),
+            ("127.0.0.1:3000", "http://127.0.0.1:3000"),
+            ("[::1]:3000/mcp", "http://[::1]:3000/mcp"),
+            ("localhost.example/mcp", "https://localhost.example/mcp"),
+        ] {
+            assert_eq!(normalize_url(typed), normalized);
+        }
+        for unclear in [
+            "linear",
+            "3000",
+            "./server.js",
+            "/a.b",
+            "me@a.example",
+            "javascript:a.b",
+            "",
+        ] {
+            assert_eq!(normalize_url(unclear), unclear);
+        }
+    }
+}

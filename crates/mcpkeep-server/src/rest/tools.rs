@@ -1,0 +1,228 @@
+//! Listing, calling, enabling and approving tools.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::{Extension, Json};
+use mcpkeep::protocol::{Dispatch, Object};
+use mcpkeep::{Code, Entry, Error, PendingTools, Status, ToolResult, ToolState};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::{IntoParams, ToSchema};
+
+use super::caller::{AgentPath, Server, ServerPath, UsedAgent};
+use super::input::{InBody, InPath, InQuery, decode, read_object};
+use super::paging::{ByName, Limit};
+use super::{Api, Reply, schema};
+use crate::access::limits::Meter;
+use crate::problem::Problem;
+use crate::telemetry::{CallRecorder, Ending};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub(super) struct ToolPath {
+    /// The tool's name: the exposed one under an agent, and the server's own under a server.
+    #[param(min_length = 1)]
+    tool: String,
+}
+
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default)]
+#[into_params(parameter_in = Query)]
+pub(super) struct ToolSearch {
+    /// A few words or a name. The best matches come first, twenty by default, on one page.
+    query: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct ToolList {
+    #[schema(value_type = Vec<schema::Tool>)]
+    tools: Vec<Entry>,
+    /// The `after` for the next page, if there is one.
+    #[schema(required)]
+    next: Option<String>,
+}
+
+/// List or search the tools of an agent's servers
+///
+/// It connects nothing: remembered tools are listed too.
+#[utoipa::path(get, path = "/v1/agents/{agent}/tools", tag = "tools",
+    params(AgentPath, ToolSearch, ByName),
+    responses((status = 200, description = "MCP tools under their exposed names", body = ToolList)))]
+pub(super) async fn list_tools(
+    UsedAgent(agent, _): UsedAgent,
+    InQuery(search): InQuery<ToolSearch>,
+    InQuery(page): InQuery<ByName>,
+) -> Reply<ToolList> {
+    let (tools, next) = match search.query.trim() {
+        "" => page.cut(agent.tools().await?, Entry::name),
+        query => (
+            agent
+                .search_tools(query, Limit::for_search(page.limit))
+                .await?,
+            None,
+        ),
+    };
+    Ok(Json(ToolList { tools, next }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Toolset {
+    /// mcpkeep's own tools, and then the servers'.
+    #[schema(value_type = Vec<schema::Tool>)]
+    tools: Vec<mcpkeep::Json>,
+    /// Text for the system prompt.
+    instructions: String,
+}
+
+/// Get what a model should be shown
+///
+/// These are the tools that the MCP endpoint lists. It connects nothing.
+#[utoipa::path(get, path = "/v1/agents/{agent}/toolset", tag = "tools", params(AgentPath),
+    responses((status = 200, description = "Definitions and instructions", body = Toolset)))]
+pub(super) async fn get_toolset(
+    State(api): State<Arc<Api>>,
+    UsedAgent(agent, _): UsedAgent,
+) -> Reply<Toolset> {
+    let toolset = (api.service.config.toolset)(&agent);
+    Ok(Json(Toolset {
+        tools: toolset.definitions().await?,
+        instructions: toolset.instructions().await?,
+    }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Call {
+    /// They reach the server exactly as they are written.
+    #[schema(value_type = Option<Object>)]
+    arguments: Option<mcpkeep::Json>,
+}
+
+/// Call a tool
+///
+/// It connects the server if need be, and hanging up cancels the call. After `outcome_unknown` the
+/// tool may have run. If a sign-in is needed, the error has an `auth_url`.
+#[utoipa::path(post, path = "/v1/agents/{agent}/tools/{tool}/call", tag = "tools",
+    params(AgentPath, ToolPath), request_body = Option<Call>,
+    responses((status = 200, description = "The server's own result", body = schema::ToolResult)))]
+pub(super) async fn call_tool(
+    State(api): State<Arc<Api>>,
+    UsedAgent(agent, origin): UsedAgent,
+    Extension(meter): Extension<Arc<Meter>>,
+    InPath(ToolPath { tool }): InPath<ToolPath>,
+    request: Request,
+) -> Reply<ToolResult> {
+    let config = &api.service.config;
+    let Call { arguments } = decode(&read_object(request, config.max_message_bytes).await?)?;
+    let mut params = Object::new().with("name", mcpkeep::Json::of(&tool));
+    let recorder = CallRecorder::start(&config.telemetry, &agent, &origin, &mut params);
+    if arguments.as_ref().is_some_and(|given| !given.is_object()) {
+        recorder.end(Ending::invalid());
+        let error = Error::new(
+            Code::InvalidArguments,
+            "a tool's arguments must be a JSON object",
+        );
+        return Err(
+            Problem::from(error.with_hint(r#"write {"arguments": {"name": "value"}}"#))
+                .about("arguments"),
+        );
+    }
+    let toolset = (config.toolset)(&agent);
+    let calling = async {
+        let _under_way = meter.begin_calls(1)?;
+        match toolset.dispatch(&tool, arguments.as_ref()).await? {
+            Dispatch::Server {
+                server,
+                tool,
+                arguments,
+                ..
+            } => {
+                recorder.set_target(&server, &tool);
+                let arguments = arguments.unwrap_or_else(|| json!({}).into());
+                let meta = params.object("_meta");
+                agent
+                    .call_tool_with_meta(&server, &tool, arguments, meta)
+                    .await
+            }
+            Dispatch::Done(result) => Ok(result),
+            Dispatch::SignIn(prompt) => Ok(prompt.finish(None).await),
+            _ => Err(Error::new(
+                Code::UnknownTool,
+                "this route cannot run that tool",
+            )),
+        }
+    };
+    let outcome: mcpkeep::Result<ToolResult> = calling.await;
+    recorder.end(match &outcome {
+        Ok(result) => Ending::of_result(&Object::parse(result.json()).unwrap_or_default()),
+        Err(error) => Ending::of_error(error),
+    });
+    Ok(Json(outcome?))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct ServerTools {
+    #[schema(value_type = Vec<schema::ToolState>)]
+    tools: Vec<ToolState>,
+    #[schema(value_type = schema::PendingTools)]
+    pending: PendingTools,
+}
+
+/// List all of one server's tools, offered or not
+#[utoipa::path(get, path = "/v1/agents/{agent}/servers/{name}/tools", tag = "tools",
+    params(AgentPath, ServerPath),
+    responses((status = 200, description = "What it last listed", body = ServerTools)))]
+pub(super) async fn list_server_tools(server: Server) -> Reply<ServerTools> {
+    Ok(Json(ServerTools {
+        pending: server.agent.pending_tools(server.name()).await?,
+        tools: server.agent.tool_states(server.name()).await?,
+    }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Switch {
+    enabled: bool,
+}
+
+/// Switch one tool on or off
+///
+/// The switch survives a reconcile, and cannot let through a tool that the spec denies.
+#[utoipa::path(put, path = "/v1/agents/{agent}/servers/{name}/tools/{tool}", tag = "tools",
+    params(AgentPath, ServerPath, ToolPath), request_body = Switch,
+    responses((status = 200, description = "The server's status", body = schema::Status)))]
+pub(super) async fn switch_tool(
+    server: Server,
+    InPath(ToolPath { tool }): InPath<ToolPath>,
+    InBody(Switch { enabled }): InBody<Switch>,
+) -> Reply<Status> {
+    Ok(Json(
+        server
+            .agent
+            .set_tool_enabled(server.name(), &tool, enabled)
+            .await?,
+    ))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Approval {
+    /// The fingerprint of the `pending` that was shown. If the tools have changed since, nothing is
+    /// approved.
+    fingerprint: Option<String>,
+}
+
+/// Approve a pinned server's new and changed tools
+#[utoipa::path(post, path = "/v1/agents/{agent}/servers/{name}/approve", tag = "tools",
+    params(AgentPath, ServerPath), request_body = Option<Approval>,
+    responses((status = 200, description = "The server's status", body = schema::Status)))]
+pub(super) async fn approve(server: Server, InBody(approval): InBody<Approval>) -> Reply<Status> {
+    let fingerprint = match approval.fingerprint {
+        Some(fingerprint) => fingerprint,
+        None => server.agent.pending_tools(server.name()).await?.fingerprint,
+    };
+    Ok(Json(
+        server.agent.approve(server.name(), &fingerprint).await?,
+    ))
+}

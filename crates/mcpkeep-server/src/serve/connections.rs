@@ -1,0 +1,93 @@
+//! Accepting connections, and closing them gracefully.
+
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::AsyncWrite;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_io_timeout::TimeoutWriter;
+use tokio_util::sync::CancellationToken;
+
+use super::router::Routes;
+use crate::mcp::Service;
+
+const MAX_CONNECTIONS: usize = 32_768;
+/// The time for a request's headers. It also closes idle connections, so it is longer than the idle
+/// timeout of common load balancers.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
+/// Without free file descriptors, `accept` fails at once, and the loop would spin.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+
+/// Accepts connections until the future is dropped. Each becomes one of the service's tasks.
+pub(super) async fn accept(listener: TcpListener, routes: Arc<Routes>, service: &Service) {
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
+        match listener.accept().await {
+            Ok((socket, _)) => spawn(socket, routes.clone(), service, permit),
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            }
+        }
+    }
+}
+
+/// Not inlined, so that the code of a request is compiled once, in this crate.
+#[inline(never)]
+fn spawn(socket: TcpStream, routes: Arc<Routes>, service: &Service, permit: OwnedSemaphorePermit) {
+    let closing = service.closing.child_token();
+    service.tasks.spawn(serve(socket, routes, closing, permit));
+}
+
+/// After `closing`, an idle connection ends at once, and any other after its reply.
+async fn serve(
+    socket: TcpStream,
+    routes: Arc<Routes>,
+    closing: CancellationToken,
+    _permit: OwnedSemaphorePermit,
+) {
+    let _ = socket.set_nodelay(true);
+    let socket = TokioIo::new(with_write_timeout(socket));
+    let mut connection = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .serve_connection(socket, service_fn(|request| routes.answer(request)))
+    );
+    if closing.run_until_cancelled(&mut connection).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
+}
+
+/// A caller that stops reading would otherwise keep its call open for ever.
+fn with_write_timeout<S: AsyncWrite>(socket: S) -> Pin<Box<TimeoutWriter<S>>> {
+    let mut socket = TimeoutWriter::new(socket);
+    socket.set_timeout(Some(WRITE_TIMEOUT));
+    Box::pin(socket)
+}
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn a_slow_reader_is_waited_for_and_a_stopped_one_is_not() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+
+    let (ours, mut theirs) = duplex(1);
+    let mut ours = with_write_timeout(ours);
+    let reading = async {
+        for _ in 0..4 {
+            tokio::time::sleep(WRITE_TIMEOUT / 2).await;
+            theirs.read_u8().await.unwrap();
+        }
+    };
+    let (written, ()) = tokio::join!(ours.write_all(b"12345"), reading);
+    written.unwrap();
+    let error = ours.write_all(b"6").await.unwrap_err();
+    assert_eq!(error.kind(), std::io::ErrorKind::TimedOut);
+}

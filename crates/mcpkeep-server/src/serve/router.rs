@@ -1,0 +1,55 @@
+//! Which handler answers a request.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::middleware::map_request_with_state;
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use tower_service::Service as _;
+
+use super::probes::{self, Readiness};
+use crate::mcp_http::{self, McpHttp};
+use crate::problem::Problem;
+use crate::rest::{self, Api};
+use crate::web;
+use crate::web::connect::client_metadata;
+
+/// MCP requests bypass the router, whose boxing and copying would slow every tool call.
+pub(super) struct Routes {
+    mcp: Arc<McpHttp>,
+    others: Router,
+}
+
+impl Routes {
+    pub fn new(mcp: McpHttp, api: Api, readiness: Arc<Readiness>) -> Arc<Self> {
+        let (mcp, redirect_uris) = (Arc::new(mcp), &api.options.allowed_redirect_uris);
+        let others = web::router(api.page.clone())
+            .merge(client_metadata::route(&api.page.base_url, redirect_uris))
+            .merge(rest::router(api))
+            .fallback(nothing_here)
+            .layer(map_request_with_state(mcp.clone(), check_site))
+            .merge(probes::routes(mcp.service.clone(), readiness))
+            .method_not_allowed_fallback(async || Problem::wrong_method());
+        Arc::new(Self { mcp, others })
+    }
+
+    pub async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+        match mcp_http::path::is_ours(request.uri().path()) {
+            true => Ok(mcp_http::handle(&self.mcp, request).await.into_response()),
+            false => Box::pin(self.others.clone().call(request)).await,
+        }
+    }
+}
+
+async fn check_site(State(mcp): State<Arc<McpHttp>>, request: Request) -> Result<Request, Problem> {
+    mcp.site.check(request.headers()).map(|()| request)
+}
+
+async fn nothing_here() -> Problem {
+    let hint = "MCP is served at /mcp, and /openapi.json describes the REST API";
+    Problem::invalid("there is nothing at this path", hint).with_status(StatusCode::NOT_FOUND)
+}

@@ -1,0 +1,27 @@
+//! Our client ID metadata document, which a provider fetches in place of a registration.
+
+use axum::http::header::CACHE_CONTROL;
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::json;
+
+use crate::web::CALLBACK_PATH;
+
+pub(super) const PATH: &str = "/oauth/client.json";
+
+/// Only the operator's redirect URIs are listed, so a tenant cannot borrow this name for its own.
+pub(crate) fn route(base_url: &str, allowed_redirect_uris: &[String]) -> Router {
+    let mut redirect_uris = vec![format!("{base_url}{CALLBACK_PATH}")];
+    redirect_uris.extend_from_slice(allowed_redirect_uris);
+    let document = json!({
+        "client_id": format!("{base_url}{PATH}"),
+        "client_name": "mcpkeep",
+        "client_uri": base_url,
+        "redirect_uris": redirect_uris,
+        "grant_types": ["authorization_code", "refresh_token"],
+        "response_types": ["code"],
+        "token_endpoint_auth_method": "none",
+    });
+    let caching = [(CACHE_CONTROL, "public, max-age=300")];
+    Router::new().route(PATH, get((caching, Json(document))))
+}

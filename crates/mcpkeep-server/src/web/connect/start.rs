@@ -1,0 +1,88 @@
+//! `/connect/{id}`: the link that people are given.
+
+use std::sync::Arc;
+
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::http::header::SET_COOKIE;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
+use mcpkeep::{CallbackPage, Code, Error};
+use serde::Deserialize;
+
+use super::{ATTEMPT_SECONDS, binding, browser_cookie, id_in, is_id, platform, return_to};
+use crate::web::callback::show;
+use crate::web::{Login, Page};
+
+#[derive(Deserialize)]
+pub(super) struct StartQuery {
+    return_to: Option<String>,
+    /// Set by a page link, so that a browser is not sent to the platform again and again.
+    returned: Option<String>,
+}
+
+pub(super) async fn start(
+    State(page): State<Arc<Page>>,
+    id: Result<Path<String>, PathRejection>,
+    query: Result<Query<StartQuery>, QueryRejection>,
+    headers: HeaderMap,
+) -> Response {
+    let id = id.ok().map(|Path(id)| id).filter(|id| is_id(id));
+    let (Some(connect), Some(id), Ok(Query(query))) = (&page.connect, id, query) else {
+        let text = "Check that all of it was copied, or ask for a new one.";
+        return error_page(StatusCode::NOT_FOUND, "This is not a sign-in link", text);
+    };
+    let return_to = query.return_to.as_deref();
+    let return_to = match return_to.map(|url| connect.allowed_return(url)).transpose() {
+        Ok(url) => url,
+        Err(error) => return show(&CallbackPage::new(&Err(error))),
+    };
+    let to_platform = || {
+        let leaving = platform::redirect(&page, &headers, Some(&id), return_to.as_ref());
+        leaving.filter(|_| query.returned.is_none())
+    };
+    // A link preview has no login cookie, so it stops here without a read of the store.
+    let login = match page.login_by_cookie(&headers).await {
+        Ok(login) => login,
+        Err(error) => return show(&CallbackPage::new(&Err(error))),
+    };
+    let now = page.manager.now();
+    let Some(Login { tenant, .. }) = login.filter(|login| login.may_start(&id, now)) else {
+        let text = "This link works only in a browser that is logged in to the account it was \
+            made for. Start the sign-in again from the application that gave you the link.";
+        return to_platform()
+            .unwrap_or_else(|| error_page(StatusCode::FORBIDDEN, "Log in first", text));
+    };
+
+    let cookie = browser_cookie(&page);
+    let browser = id_in(&cookie, &headers).map_or_else(|| page.manager.random_id(), str::to_owned);
+    let starting = async {
+        let binding = binding(&tenant, &browser);
+        let tenant = page.manager.tenant(&tenant)?;
+        tenant.start_sign_in(&id, &binding).await
+    };
+    match starting.await {
+        Ok(link) => {
+            let cookies = [
+                Some(cookie.set(&browser, ATTEMPT_SECONDS)),
+                return_to.and_then(|url| return_to::remember(&page, &link, &url)),
+            ];
+            let cookies = cookies.into_iter().flatten().map(|line| (SET_COOKIE, line));
+            (AppendHeaders(cookies), Redirect::to(link.url())).into_response()
+        }
+        // The link is another tenant's. The person may have switched accounts at the platform.
+        Err(error) if error.code() == Code::NotAllowed => to_platform().unwrap_or_else(|| {
+            let text = "It was made for another account, or is no longer needed. Nothing has \
+                been shared. If someone sent it to you, do not sign in for them.";
+            error_page(StatusCode::NOT_FOUND, "This link is not for you", text)
+        }),
+        Err(error) => show(&CallbackPage::new(&Err(error))),
+    }
+}
+
+fn error_page(status: StatusCode, title: &str, text: &str) -> Response {
+    let mut content = CallbackPage::new(&Err(Error::new(Code::NotAllowed, title)));
+    (content.status, content.error) = (status.as_u16(), None);
+    (content.title, content.text) = (title.to_owned(), text.to_owned());
+    show(&content)
+}

@@ -1,0 +1,98 @@
+//! What the page's handlers share, and how they find and create a browser's login.
+
+use std::sync::Arc;
+
+use axum::http::HeaderMap;
+use mcpkeep::{ApiKey, Json, Manager, Result};
+
+use super::connect::Connect;
+use super::login::{Access, Login, NewLogin, Sealed};
+use super::{Cookie, Ticket};
+use crate::digest::digest;
+
+const TOKEN_HEADER: &str = "mcpkeep-page-token";
+const LOGIN_PURPOSE: &str = "page-login";
+
+/// What the page's handlers are given.
+pub(crate) struct Page {
+    pub manager: Manager,
+    pub base_url: String,
+    pub cookie: Cookie,
+    /// Set with a public URL.
+    pub connect: Option<Connect>,
+}
+
+impl Page {
+    /// `base_url` is where browsers reach us. If it has a path, the proxy in front strips that.
+    pub fn new(manager: Manager, base_url: String, connect: Option<Connect>) -> Self {
+        let base_url = base_url.trim_end_matches('/').to_owned();
+        Self {
+            manager,
+            cookie: Cookie::at(&base_url),
+            base_url,
+            connect,
+        }
+    }
+
+    /// The key of the browser's console login, if it sent both its cookie and its token.
+    pub async fn console_key(&self, headers: &HeaderMap) -> Result<Option<Arc<ApiKey>>> {
+        let Some(Ok(token)) = headers.get(TOKEN_HEADER).map(|token| token.to_str()) else {
+            return Ok(None);
+        };
+        let login = self.find_login(headers, Some(digest([token]))).await?;
+        Ok(login.filter(Login::is_console).map(|login| login.key))
+    }
+
+    /// The login by the cookie alone, for a navigation, which can carry no token.
+    pub async fn login_by_cookie(&self, headers: &HeaderMap) -> Result<Option<Login>> {
+        self.find_login(headers, None).await
+    }
+
+    async fn find_login(
+        &self,
+        headers: &HeaderMap,
+        token_digest: Option<u128>,
+    ) -> Result<Option<Login>> {
+        let sealed = (self.cookie.values(headers))
+            .filter_map(|text| self.manager.unseal(LOGIN_PURPOSE, text))
+            .filter_map(|plain| serde_json::from_slice::<Sealed>(&plain).ok())
+            .find(|sealed| token_digest.is_none() || token_digest == sealed.token_digest);
+        let Some(sealed) = sealed else {
+            return Ok(None);
+        };
+        let key = self.manager.authenticate(&sealed.key).await?;
+        Ok(key.and_then(|key| {
+            let tenant = key.scope.tenant()?.to_owned();
+            let access = self.resolve(sealed.access, &tenant);
+            Some(Login {
+                tenant,
+                key,
+                access,
+            })
+        }))
+    }
+
+    /// The access of a link or login. Those of version 0.1.0 record none, and may have been made
+    /// for a single sign-in or in a stranger's browser. They get the whole page only where the API
+    /// would give it to anyone who opens a link.
+    pub(super) fn resolve(&self, recorded: Option<Access>, tenant: &str) -> Option<Access> {
+        let connect = self.connect.as_ref();
+        let is_harmless = connect.is_none_or(|connect| connect.allows_link_without_nonce(tenant));
+        recorded.or(is_harmless.then_some(Access::Console))
+    }
+
+    pub(super) async fn create_login(&self, ticket: &Ticket, access: Access) -> Result<NewLogin> {
+        let manager = &self.manager;
+        let life = access.login_ttl(ticket.nonce.is_some(), manager.sign_in_ttl());
+        let key = manager.create_login(&ticket.tenant, life).await?.key;
+        let token = (access == Access::Console).then(|| manager.random_id() + &manager.random_id());
+        let plain = Json::of(&Sealed {
+            key: key.expose().to_owned(),
+            token_digest: token.as_deref().map(|token| digest([token])),
+            access: Some(access),
+        });
+        let sealed = manager.seal(LOGIN_PURPOSE, plain.as_str().as_bytes());
+        let set_cookie = self.cookie.set(&sealed, life.as_secs().cast_signed());
+        Ok(NewLogin { set_cookie, token })
+    }
+}
