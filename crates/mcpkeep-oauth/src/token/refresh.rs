@@ -5,20 +5,20 @@ use std::sync::Arc;
 use mcpkeep_core::Secret;
 
 use super::form::Form;
-use super::{Party, Purpose, TokenError, Tokens};
+use super::{Purpose, TokenClient, TokenError, Tokens};
 use crate::Context;
 
 /// Spends a refresh token. If the provider issues no new one, the result holds the old.
 ///
-/// `only_if` is asked once the connection stands, just before the first byte is written; on `false`
-/// nothing is sent. Dropping the future after that may lose a rotating grant.
+/// `only_if` is called once connected, just before the first byte is written. If it returns
+/// `false`, nothing is sent. Dropping the future after that point may lose a rotating grant.
 pub async fn refresh(
     cx: &Context,
-    party: Party<'_>,
+    token_client: TokenClient<'_>,
     refresh_token: &Secret,
     only_if: Arc<dyn Fn() -> bool + Send + Sync>,
 ) -> Result<Tokens, TokenError> {
-    let mut form = Form::new(party, Purpose::Refresh);
+    let mut form = Form::new(token_client, Purpose::Refresh);
     form.set_secret("refresh_token", refresh_token);
     form.only_if = Some(only_if);
     let mut tokens = form.redeem(cx, "refresh_token").await?;

@@ -14,8 +14,8 @@ fn ip(text: &str) -> IpAddr {
     text.parse().unwrap()
 }
 
-fn allowed(reach: &AddressPolicy) -> [bool; 4] {
-    SAMPLES.map(|sample| reach.allows(ip(sample)))
+fn allowed(address_policy: &AddressPolicy) -> [bool; 4] {
+    SAMPLES.map(|sample| address_policy.allows(ip(sample)))
 }
 
 fn with_ranges(ranges: &[&str]) -> AddressPolicy {
@@ -28,7 +28,7 @@ fn with_ranges(ranges: &[&str]) -> AddressPolicy {
 }
 
 #[test]
-fn addresses_are_classed_through_every_disguise() {
+fn addresses_are_classed_in_every_ipv6_wrapping() {
     let table = [
         (
             Zone::Public,
@@ -59,7 +59,7 @@ fn addresses_are_classed_through_every_disguise() {
 }
 
 #[test]
-fn each_reach_holds_what_its_name_says() {
+fn each_policy_allows_what_its_name_says() {
     assert_eq!(allowed(&AddressPolicy::any()), [true; 4]);
     assert_eq!(
         allowed(&AddressPolicy::public()),
@@ -91,7 +91,7 @@ fn only_a_range_of_link_local_addresses_opens_them() {
     );
 }
 
-fn any_reach() -> impl Strategy<Value = AddressPolicy> {
+fn any_policy() -> impl Strategy<Value = AddressPolicy> {
     let ranges = vec![
         "0.0.0.0/0",
         "10.0.0.0/8",
@@ -108,9 +108,16 @@ fn any_reach() -> impl Strategy<Value = AddressPolicy> {
     ]
 }
 
+#[test]
+fn a_range_is_stored_as_cidr_text() {
+    let policy = AddressPolicy::public_and(&["10.1.0.0/16".parse().unwrap()]);
+    let stored = serde_json::to_value(policy).unwrap();
+    assert_eq!(stored["ranges"][0]["net"], "10.1.0.0/16");
+}
+
 proptest! {
     #[test]
-    fn within_is_the_intersection_and_survives_storage(a in any_reach(), b in any_reach(), c in any_reach()) {
+    fn within_is_the_intersection_and_survives_storage(a in any_policy(), b in any_policy(), c in any_policy()) {
         let all = a.within(&b).within(&c);
         let stored: AddressPolicy = serde_json::from_str(&serde_json::to_string(&all).unwrap()).unwrap();
         prop_assert_eq!(&stored, &all);
@@ -146,7 +153,7 @@ async fn a_blocked_address_is_neither_dialled_nor_named() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn of_mixed_addresses_only_those_within_reach_are_dialled() {
+async fn of_mixed_addresses_only_the_allowed_ones_are_dialled() {
     let world = World::new();
     world.name("mcp.test", &["10.1.2.3", PUBLIC]);
     world
@@ -158,7 +165,7 @@ async fn of_mixed_addresses_only_those_within_reach_are_dialled() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_pooled_connection_serves_a_narrower_reach_only_if_its_address_passes() {
+async fn a_pooled_connection_serves_a_narrower_policy_only_if_its_address_passes() {
     let world = World::new();
     world.name("mcp.test", &["10.1.2.3"]);
     let (site, client) = (world.site("10.1.2.3").await, world.client());
@@ -176,7 +183,7 @@ async fn a_pooled_connection_serves_a_narrower_reach_only_if_its_address_passes(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_steers_to_nothing_more_private_than_itself() {
+async fn a_server_refers_to_nothing_more_private_than_itself() {
     let world = World::new();
     let table: [(&[&str], _); 5] = [
         (&[PUBLIC], [true, false, false, false]),
@@ -187,23 +194,26 @@ async fn a_server_steers_to_nothing_more_private_than_itself() {
     ];
     for (addresses, expected) in table {
         world.name("mcp.test", addresses);
-        let reach = world
+        let address_policy = world
             .client()
-            .reach_of(&url(SERVER), &AddressPolicy::any())
+            .referral_policy(&url(SERVER), &AddressPolicy::any())
             .await
             .unwrap();
-        assert_eq!(allowed(&reach), expected, "{addresses:?}");
+        assert_eq!(allowed(&address_policy), expected, "{addresses:?}");
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_steers_to_nothing_that_its_spec_may_not_reach() {
+async fn a_server_refers_to_nothing_that_its_spec_does_not_allow() {
     let spec = with_ranges(&["127.0.0.0/8"]);
-    let reach = World::new()
+    let address_policy = World::new()
         .client()
-        .reach_of(&url("http://localhost/"), &spec)
+        .referral_policy(&url("http://localhost/"), &spec)
         .await;
-    assert_eq!(allowed(&reach.unwrap()), [true, false, true, false]);
+    assert_eq!(
+        allowed(&address_policy.unwrap()),
+        [true, false, true, false]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -214,7 +224,7 @@ async fn a_public_server_gains_nothing_by_resolving_to_loopback_afterwards() {
     world.name("mcp.test", &["127.0.0.1"]);
     assert_eq!(
         client
-            .reach_of(&url(SERVER), &AddressPolicy::any())
+            .referral_policy(&url(SERVER), &AddressPolicy::any())
             .await
             .unwrap(),
         AddressPolicy::public()
@@ -225,9 +235,9 @@ async fn a_public_server_gains_nothing_by_resolving_to_loopback_afterwards() {
 async fn a_link_for_a_browser_passes_only_if_all_its_addresses_do() {
     let world = World::new();
     world.name("mixed.test", &[PUBLIC, "10.1.2.3"]);
-    let (client, reach) = (world.client(), AddressPolicy::public());
+    let (client, address_policy) = (world.client(), AddressPolicy::public());
     for link in ["https://mcp.test/", "https://only-the-browser-knows.test/"] {
-        client.check(&url(link), &reach).await.unwrap();
+        client.check(&url(link), &address_policy).await.unwrap();
     }
     for link in [
         "https://mixed.test/",
@@ -236,7 +246,7 @@ async fn a_link_for_a_browser_passes_only_if_all_its_addresses_do() {
         "javascript:alert(1)",
         "file:///a",
     ] {
-        let error = client.check(&url(link), &reach).await.unwrap_err();
+        let error = client.check(&url(link), &address_policy).await.unwrap_err();
         assert_eq!(error.code(), Code::AddressBlocked, "{link}");
     }
     assert_eq!(world.dialled(), [""; 0]);
