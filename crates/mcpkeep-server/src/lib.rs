@@ -2,7 +2,7 @@
 //! the Connect page.
 //!
 //! Start with [`Endpoint`]. [`Endpoint::serve_stream`] serves one host on a byte stream, and
-//! [`HttpServer`] serves every agent over HTTP.
+//! [`HttpServer`] serves every agent over HTTP, to callers with one of the [`ApiKeys`].
 //!
 //! A *host* is an MCP client, such as an editor. A *handshake* host opens a session with
 //! `initialize`. A *stateless* host (revision 2026-07-28) describes itself in every request. A
@@ -24,18 +24,20 @@
 //! 10. `compat`: translating between MCP revisions
 //! 11. `options`: the public [`HttpOptions`]
 //! 12. `access`: API keys, tenants' limits, and the `Host` and `Origin` checks
-//! 13. `body`: reading a request's body
-//! 14. `problem`: an error as an HTTP response
-//! 15. `digest`: hashing
+//! 13. `cluster`: messages between replicas
+//! 14. `body`: reading a request's body
+//! 15. `problem`: an error as an HTTP response
+//! 16. `hints`: wording hints for API callers and for the page
+//! 17. `digest`: hashing
 
 // `fuzzing` makes some private items reachable, and they are no part of the documented API.
-#![cfg_attr(
-    feature = "fuzzing",
-    allow(missing_docs, missing_debug_implementations)
-)]
+#![cfg_attr(feature = "fuzzing", allow(missing_docs))]
+// Proving that a relayed call's future is `Send` goes deeper than the default limit.
+#![recursion_limit = "256"]
 
 mod access;
 mod body;
+mod cluster;
 mod compat;
 mod digest;
 mod endpoint;
@@ -52,7 +54,10 @@ mod stdio;
 mod telemetry;
 mod web;
 
+pub use crate::access::key::{ApiKey, KeyScope, NewKey};
+pub use crate::access::keys::ApiKeys;
 pub use crate::access::limits::TenantLimits;
+pub use crate::cluster::service_url::{service_url, set_service_url};
 pub use crate::endpoint::Endpoint;
 pub use crate::options::HttpOptions;
 pub use crate::serve::HttpServer;

@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, HeaderName};
-use mcpkeep::{ApiKey, Code, DEFAULT_NAME, Error, KeyScope, Manager};
+use mcpkeep::{Code, DEFAULT_NAME, Error};
 
+use super::key::{ApiKey, KeyScope};
+use super::keys::ApiKeys;
 use crate::problem::Problem;
 
 const TENANT: HeaderName = HeaderName::from_static("mcpkeep-tenant");
@@ -19,8 +21,8 @@ pub(crate) struct Principal {
 
 impl Principal {
     /// The caller whose key is in `headers`.
-    pub async fn authenticate(manager: &Manager, headers: &HeaderMap) -> Result<Self, Problem> {
-        let key = key_in(manager, headers).await?;
+    pub async fn authenticate(keys: &ApiKeys, headers: &HeaderMap) -> Result<Self, Problem> {
+        let key = key_in(keys, headers).await?;
         let tenant = tenant_for(&key, headers)?.ok_or_else(no_tenant)?;
         Ok(Self {
             tenant: tenant.to_owned(),
@@ -51,9 +53,9 @@ impl Principal {
 }
 
 /// The valid key that the request presents.
-pub(crate) async fn key_in(manager: &Manager, headers: &HeaderMap) -> Result<Arc<ApiKey>, Problem> {
+pub(crate) async fn key_in(keys: &ApiKeys, headers: &HeaderMap) -> Result<Arc<ApiKey>, Problem> {
     let presented = bearer(headers).ok_or_else(|| unauthorized("this needs an API key"))?;
-    let key = manager.authenticate(presented).await?;
+    let key = keys.authenticate(presented).await?;
     key.ok_or_else(|| unauthorized("the API key is unknown, or was revoked"))
 }
 
@@ -67,9 +69,6 @@ pub(crate) fn tenant_for<'a>(
         KeyScope::Tenant { tenant } | KeyScope::Agent { tenant, .. } => {
             confine(tenant, headers).map(Some)
         }
-        _ => Err(unauthorized(
-            "the API key is of a kind that has no use here",
-        )),
     }
 }
 

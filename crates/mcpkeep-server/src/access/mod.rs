@@ -1,8 +1,13 @@
 //! Who may call the service, and how much.
 //!
-//! [`auth::Principal`] is a caller with its tenant, [`limits::Limiter`] holds each tenant to its
-//! limits, and [`site::Site`] refuses requests that another website makes through a browser.
+//! [`keys::ApiKeys`] checks a key, and [`auth::Principal`] is the caller that it stands for.
+//! [`limits::Limiter`] holds each tenant to its limits.
 
 pub(crate) mod auth;
+pub(crate) mod key;
+mod key_cache;
+pub(crate) mod keys;
 pub(crate) mod limits;
+pub(crate) mod sealed;
 pub(crate) mod site;
+pub(crate) mod tickets;

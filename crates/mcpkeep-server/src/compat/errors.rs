@@ -2,9 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use mcpkeep::protocol::{Revision, RpcError};
+use mcpkeep::protocol::{Revision, RpcError, error_result};
 use mcpkeep::text::excerpt;
-use mcpkeep::{Class, Code, Error, Json, ToolResult};
+use mcpkeep::{Class, Code, Error, Json};
 use serde_json::json;
 
 use super::{EditableResult, RESOURCES_READ, TOOLS_CALL};
@@ -69,7 +69,7 @@ pub(crate) fn of_call(method: &str, error: Error) -> Result<EditableResult, RpcE
         Code::UnknownTool | Code::ToolDenied | Code::UnknownServer | Code::InvalidName
     );
     if method == TOOLS_CALL && !is_unknown {
-        return EditableResult::open(ToolResult::for_error(&error).json().clone());
+        return EditableResult::open(error_result(&error).json().clone());
     }
     Err(ours(error))
 }

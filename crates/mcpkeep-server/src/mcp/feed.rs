@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use futures_util::future::join_all;
-use mcpkeep::protocol::{Notification, Notifications, Object, RpcError, Subscription, meta};
+use futures_util::stream::BoxStream;
+use mcpkeep::protocol::{Notification, Object, RpcError, Subscription, meta};
 use mcpkeep::{Json, ListKind, ServerName};
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
@@ -18,6 +20,9 @@ use crate::mcp::route::{Fingerprints, Route};
 const DEBOUNCE: Duration = Duration::from_millis(50);
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const MAX_SUBSCRIPTIONS: usize = 1024;
+
+/// What the agent's servers send outside calls.
+pub(crate) type Notifications = BoxStream<'static, (ServerName, Notification)>;
 
 /// The fingerprints of the lists that a host last fetched or was notified of. A list request holds
 /// the lock while it runs, so that a change which it delivers is not announced as well.
@@ -34,6 +39,7 @@ impl Subscriptions {
             .map_err(errors::ours)??;
         let subscribing = route
             .agent
+            .gateway()
             .subscribe(location.server.as_str(), &location.uri);
         let subscription = subscribing.await.map_err(errors::ours)??;
         let mut held = self.0.lock();
@@ -108,7 +114,7 @@ impl Feed<'_> {
     }
 
     async fn announce_changes(&self) {
-        let mut changes = self.route.agent.changes();
+        let mut changes = self.route.agent.gateway().changes();
         loop {
             for method in self.take_changes().await {
                 self.send(Notification::new(method, Object::new())).await;

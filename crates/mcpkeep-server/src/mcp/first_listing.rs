@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use mcpkeep::{Result, State};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
@@ -33,7 +34,7 @@ impl FirstListings {
 
 /// Starts connecting, and waits for the servers that have no cached listing.
 pub async fn wait(route: &Route) -> Result<()> {
-    let mut changes = route.agent.changes();
+    let mut changes = route.agent.gateway().changes();
     let is_settled = route.connect().await?;
     while let Some(deadline) = last_deadline(route, is_settled).await? {
         let _ = timeout_at(deadline, changes.next()).await;
@@ -42,26 +43,26 @@ pub async fn wait(route: &Route) -> Result<()> {
 }
 
 async fn last_deadline(route: &Route, is_settled: bool) -> Result<Option<Instant>> {
-    let listings = &route.service.first_listings;
+    let deadlines = &route.service.first_listings;
     let mut last = None;
-    for offer in route.offers().await? {
+    for listing in route.listings().await? {
         let key = digest([
             route.agent.tenant_name(),
             route.agent.name(),
-            offer.server().as_str(),
+            listing.server().as_str(),
         ]);
-        if offer.info().is_some() {
-            listings.0.lock().remove(&key);
+        if listing.info().is_some() {
+            deadlines.0.lock().remove(&key);
             continue;
         }
-        let status = route.agent.status(offer.server().as_str()).await;
+        let status = route.agent.status(listing.server().as_str()).await;
         let wait = match status.map(|status| status.state) {
             Ok(State::Connecting) if !is_settled => route.service.config.first_list_wait,
             // Its first attempt has failed, and retries are not waited for.
             Ok(State::Retrying { .. }) => Duration::ZERO,
             _ => continue,
         };
-        last = last.max(Some(listings.deadline(key, wait)));
+        last = last.max(Some(deadlines.deadline(key, wait)));
     }
     Ok(last.filter(|&last| last > Instant::now()))
 }

@@ -23,6 +23,8 @@ use tokio_util::task::TaskTracker;
 use self::first_listing::FirstListings;
 use self::request::SuspendedCalls;
 use self::resources::Mentions;
+use crate::access::keys::ApiKeys;
+use crate::cluster::ReplicaBus;
 use crate::telemetry::Telemetry;
 
 /// An endpoint's settings. The public builder methods describe each.
@@ -41,6 +43,8 @@ pub(crate) struct Config {
 /// What all hosts share while an endpoint serves.
 pub(crate) struct Service {
     pub config: Config,
+    pub keys: ApiKeys,
+    pub bus: Arc<ReplicaBus>,
     first_listings: FirstListings,
     mentions: Mentions,
     pub suspended: SuspendedCalls,
@@ -54,9 +58,14 @@ impl Service {
     pub fn new(config: &Config) -> Arc<Self> {
         Arc::new(Self {
             config: config.clone(),
+            keys: ApiKeys::new(&config.manager),
+            bus: ReplicaBus::new(&config.manager),
             first_listings: FirstListings::default(),
             mentions: Mentions::default(),
-            suspended: SuspendedCalls::new(config.manager.random_id(), config.max_suspended_calls),
+            suspended: SuspendedCalls::new(
+                config.manager.db().random_id(),
+                config.max_suspended_calls,
+            ),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
         })

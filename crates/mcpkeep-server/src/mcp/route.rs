@@ -3,10 +3,11 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use mcpkeep::protocol::Object;
-use mcpkeep::{Agent, Entry, Json, ListKind, Manager, Offer, Result, ServerName, Toolset};
+use mcpkeep::protocol::{Object, ServerListing};
+use mcpkeep::{Agent, Entry, Json, ListKind, Manager, Result, ServerName, Toolset};
 use serde_json::json;
 
+use crate::cluster::Topic;
 use crate::compat::TOOLS_CALL;
 use crate::digest::digest;
 use crate::mcp::Service;
@@ -35,6 +36,10 @@ impl Route {
 
     pub fn toolset(&self) -> Toolset {
         (self.service.config.toolset)(&self.agent)
+    }
+
+    pub fn topic(&self, name: &str) -> Topic {
+        self.service.bus.topic(&self.agent, name)
     }
 
     /// Tenant, agent and server: what a sealed value is bound to.
@@ -67,27 +72,27 @@ impl Route {
         self.only.as_ref().is_none_or(|only| only == server)
     }
 
-    pub async fn offers(&self) -> Result<Vec<Arc<Offer>>> {
-        let mut offers = self.agent.offers().await?;
-        offers.retain(|offer| self.includes(offer.server()));
-        Ok(offers)
+    pub async fn listings(&self) -> Result<Vec<Arc<ServerListing>>> {
+        let mut listings = self.agent.gateway().listings().await?;
+        listings.retain(|listing| self.includes(listing.server()));
+        Ok(listings)
     }
 
-    async fn only_offer(&self) -> Option<Arc<Offer>> {
+    async fn only_listing(&self) -> Option<Arc<ServerListing>> {
         self.agent.offer(self.only.as_ref()?.as_str()).await.ok()
     }
 
     /// The name and version that we go by here.
     pub async fn identity(&self) -> Json {
-        let offer = self.only_offer().await;
-        let own = offer.and_then(|offer| offer.info()?.info.clone());
+        let listing = self.only_listing().await;
+        let own = listing.and_then(|listing| listing.info()?.info.clone());
         own.filter(Json::is_object)
             .unwrap_or_else(|| OUR_IDENTITY.clone())
     }
 
     /// What the one server declares, if this route has one and it has been listed.
     async fn declared(&self) -> Option<Object> {
-        Object::parse(&self.only_offer().await?.info()?.capabilities).ok()
+        Object::parse(&self.only_listing().await?.info()?.capabilities).ok()
     }
 
     /// Whether [`Route::introduce`] would name this capability.
@@ -128,20 +133,20 @@ impl Route {
 
     /// The cached definition of a server's tool.
     pub async fn remembered_tool(&self, name: &str) -> Option<Entry> {
-        if let Some(offer) = self.only_offer().await {
-            return offer.find(ListKind::Tools, name).cloned();
+        if let Some(listing) = self.only_listing().await {
+            return listing.find(ListKind::Tools, name).cloned();
         }
         let (server, _) = name.split_once('_').filter(|_| self.only.is_none())?;
-        let offer = self.agent.offer(server).await.ok()?;
-        offer.find_exposed(ListKind::Tools, name).cloned()
+        let listing = self.agent.offer(server).await.ok()?;
+        listing.find_exposed(ListKind::Tools, name).cloned()
     }
 
     pub async fn fingerprints(&self) -> Result<Fingerprints> {
-        let offers = self.offers().await?;
+        let listings = self.listings().await?;
         let mut prints = ListKind::ALL.map(|kind| {
-            let named = offers
+            let named = listings
                 .iter()
-                .map(|offer| [offer.server().as_str(), offer.fingerprint(kind)]);
+                .map(|listing| [listing.server().as_str(), listing.fingerprint(kind)]);
             digest(named.filter(|[_, print]| !print.is_empty()).flatten()) as u64
         });
         if self.only.is_none() {

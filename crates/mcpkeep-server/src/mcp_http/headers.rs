@@ -2,9 +2,9 @@
 
 use http::header::ACCEPT;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use mcpkeep::internal::mirror;
 use mcpkeep::protocol::RpcError;
 use mcpkeep::{Entry, Json};
+use mcpkeep_wire::mirror;
 
 use crate::body::is_media_type;
 

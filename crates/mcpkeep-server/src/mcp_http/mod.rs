@@ -15,15 +15,16 @@ use axum::http::{HeaderMap, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use hyper::body::Incoming;
-use mcpkeep::internal::mirror;
 use mcpkeep::protocol::{Revision, RpcError};
-use mcpkeep::{ApiKey, Code, Json, Result};
+use mcpkeep::{Code, Json, Result};
+use mcpkeep_wire::mirror;
 
 use self::headers::Accept;
 use self::path::Names;
 use self::reply::Running;
 pub(crate) use self::sessions::Sessions;
 use crate::access::auth::Principal;
+use crate::access::key::ApiKey;
 use crate::access::limits::{Limiter, Meter};
 use crate::access::site::Site;
 use crate::compat::errors;
@@ -115,13 +116,12 @@ impl<'a> Exchange<'a> {
         names: &Names<'_>,
         headers: &'a HeaderMap,
     ) -> Result<Self, Problem> {
-        let manager = &mcp.service.config.manager;
         let principal = match &mcp.keyless_tenant {
             Some(tenant) => Principal::keyless(tenant, headers)?,
-            None => Principal::authenticate(manager, headers).await?,
+            None => Principal::authenticate(&mcp.service.keys, headers).await?,
         };
         let agent = principal.agent(names.agent.as_deref())?;
-        let tenant = manager.tenant(&principal.tenant)?;
+        let tenant = mcp.service.config.manager.tenant(&principal.tenant)?;
         let meter = mcp.limiter.charge(tenant.name())?;
         let agent = tenant.agent(agent)?;
         let only = match &names.server {
@@ -177,7 +177,7 @@ impl<'a> Exchange<'a> {
         let connecting = self.route.connect().await;
         connecting
             .map_err(|error| Rejection(StatusCode::SERVICE_UNAVAILABLE, errors::ours(error)))?;
-        let incoming = self.route.agent.notifications();
+        let incoming = self.route.agent.gateway().notifications();
         let running = Running::start(|out| get_stream::open(session, incoming, out).map(|()| None));
         Ok(running.stream(self.key))
     }

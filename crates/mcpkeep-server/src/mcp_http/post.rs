@@ -5,8 +5,8 @@ use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use hyper::body::Incoming;
 use mcpkeep::Json;
-use mcpkeep::internal::mirror;
 use mcpkeep::protocol::{Caller, Frame, Message, Object, RpcError};
+use mcpkeep_wire::mirror;
 
 use super::reply::{FinalReply, Running};
 use super::{Exchange, Rejection, acknowledge, headers};
@@ -132,7 +132,11 @@ async fn stateless(
         let message = "this needs `Accept: text/event-stream`";
         return Err(Rejection::invalid(StatusCode::NOT_ACCEPTABLE, message));
     }
-    exchange.route.agent.expect_callers(envelope.capabilities);
+    exchange
+        .route
+        .agent
+        .gateway()
+        .expect_callers(envelope.capabilities);
     let caller = Caller::new(envelope.capabilities);
     let origin = exchange.origin();
     let running = Running::start(|out| {
@@ -179,7 +183,11 @@ async fn initialize(
     let handshake = Handshake::negotiate(&exchange.route, params)
         .await
         .map_err(refuse)?;
-    exchange.route.agent.expect_callers(handshake.capabilities);
+    exchange
+        .route
+        .agent
+        .gateway()
+        .expect_callers(handshake.capabilities);
     let result = initialize_result(&exchange.route, handshake.revision)
         .await
         .map_err(refuse)?;

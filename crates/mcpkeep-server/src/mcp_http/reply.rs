@@ -15,12 +15,12 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{once, unfold};
 use futures_util::{FutureExt, StreamExt};
-use mcpkeep::ApiKey;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::headers::{Accept, EVENTS, JSON};
+use crate::access::key::ApiKey;
 use crate::mcp::outbox::Outbox;
 
 /// Shorter than the idle time after which proxies commonly hang up.

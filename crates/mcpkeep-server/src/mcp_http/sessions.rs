@@ -12,6 +12,7 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::access::sealed;
 use crate::digest::digest;
 use crate::mcp::in_flight::InFlight;
 use crate::mcp::route::Route;
@@ -33,8 +34,8 @@ struct Sealed(Identity, Handshake);
 pub(super) fn issue(route: &Route, handshake: Handshake) -> String {
     let manager = route.manager();
     let expires_at = manager.now().as_second() + TTL_SECONDS;
-    let plain = Json::of(&Sealed((expires_at, manager.random_id()), handshake));
-    manager.seal(&purpose(route), &plain.into_bytes())
+    let plain = Json::of(&Sealed((expires_at, manager.db().random_id()), handshake));
+    sealed::seal(manager, &purpose(route), &plain.into_bytes())
 }
 
 fn purpose(route: &Route) -> String {
@@ -79,16 +80,17 @@ impl Sessions {
     }
 
     fn restore(&self, id: &str, route: &Arc<Route>) -> Option<Arc<Cached>> {
-        let plain = route.manager().unseal(&purpose(route), id)?;
+        // A session id grants nothing without an API key, so it may outlive a rekey.
+        let plain = sealed::unseal_with_any_key(route.manager(), &purpose(route), id)?;
         let Sealed((expires_at, name), handshake) = serde_json::from_slice(&plain).ok()?;
         let expiry = Timestamp::from_second(expires_at).ok()?;
-        route.agent.expect_callers(handshake.capabilities);
+        route.agent.gateway().expect_callers(handshake.capabilities);
         let mut table = self.table.write();
         if table.len() >= MAX_SESSIONS {
             table.retain(|_, cached| cached.is_in_use());
         }
         let cached = table.entry(id.to_owned()).or_insert_with(|| {
-            let replication = Replication::new(route.agent.mailbox(&name), expiry);
+            let replication = Replication::new(route.topic(&name), expiry);
             let session = Session::new(
                 route.clone(),
                 handshake,

@@ -6,13 +6,14 @@ use std::time::Duration;
 use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use mcpkeep::{Agent, ApiKey, Author, Code, Error, KeyScope, ServerName, State, Status, Tenant};
+use mcpkeep::{Agent, Author, Code, Error, ServerName, State, Status, Tenant};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::Api;
 use super::input::InPath;
 use crate::access::auth;
+use crate::access::key::{ApiKey, KeyScope};
 use crate::access::limits::Meter;
 use crate::problem::Problem;
 use crate::telemetry::{Origin, Via};
@@ -87,7 +88,7 @@ impl Caller {
         let is_page = login.is_some();
         let key = match login {
             Some(key) => key,
-            None => auth::key_in(manager, headers).await?,
+            None => auth::key_in(&api.service.keys, headers).await?,
         };
         author.is_admin = key.scope == KeyScope::Admin;
         let tenant = auth::tenant_for(&key, headers)?.map(|name| manager.tenant(name));

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use mcpkeep::{ApiKey, KeyScope, NewKey};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -15,13 +14,12 @@ use super::caller::Owner;
 use super::input::{InBody, InPath, InQuery};
 use super::paging::ByName;
 use super::{Api, Reply, schema};
+use crate::access::key::{ApiKey, KeyScope, NewKey};
 use crate::problem::Problem;
 
 async fn keys_of(api: &Api, owner: &Owner) -> mcpkeep::Result<Vec<ApiKey>> {
-    let mut keys = match owner.named_tenant() {
-        Some(tenant) => tenant.keys().await?,
-        None => api.manager().keys().await?,
-    };
+    let tenant = owner.named_tenant().map(mcpkeep::Tenant::name);
+    let mut keys = api.service.keys.list(tenant).await?;
     keys.retain(|key| !owner.is_page() || matches!(key.scope, KeyScope::Agent { .. }));
     Ok(keys)
 }
@@ -91,10 +89,8 @@ pub(super) async fn create_key(
             agent,
         },
     };
-    Ok((
-        StatusCode::CREATED,
-        Json(api.manager().create_key(scope).await?),
-    ))
+    let key = api.service.keys.create(scope).await?;
+    Ok((StatusCode::CREATED, Json(key)))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -119,6 +115,6 @@ pub(super) async fn revoke_key(
         let problem = Problem::invalid("there is no key with that id", "/v1/keys lists their ids");
         return Err(problem.with_status(StatusCode::NOT_FOUND));
     }
-    api.manager().revoke_key(&id).await?;
+    api.service.keys.revoke(&id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,6 +1,7 @@
 //! An agent's changes as server-sent events.
 
 use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,8 +9,8 @@ use axum::Extension;
 use axum::extract::State;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
-use mcpkeep::{Agent, Class, Json, Update, Watch};
+use futures_util::StreamExt;
+use mcpkeep::{Agent, Class, Json, Update};
 use serde_json::json;
 
 use super::Api;
@@ -36,9 +37,15 @@ pub(super) async fn watch_agent(
 }
 
 async fn open(api: &Api, owner: Owner, agent: Agent) -> Result<Response, Problem> {
-    let events = stream::unfold(agent.watch().await?, async |mut watch| {
-        Some((Ok::<_, Infallible>(next(&mut watch).await?), watch))
+    let events = agent.watch().await?.take_while(|update| {
+        ready(
+            update
+                .as_ref()
+                .err()
+                .is_none_or(|error| error.class() == Class::Transient),
+        )
     });
+    let events = events.filter_map(event_for).map(Ok::<_, Infallible>);
     let events = events
         .take_until(owner.revoked())
         .take_until(api.service.closing.clone().cancelled_owned());
@@ -47,20 +54,17 @@ async fn open(api: &Api, owner: Owner, agent: Agent) -> Result<Response, Problem
     Ok((unbuffered, Sse::new(events).keep_alive(KeepAlive::new())).into_response())
 }
 
-async fn next(watch: &mut Watch) -> Option<Event> {
-    loop {
-        let (kind, data) = match watch.next().await {
-            Ok(Update::Snapshot(servers)) => ("snapshot", json!({"servers": servers}).into()),
-            Ok(Update::Status(status)) => ("status", Json::of(&status)),
-            Ok(Update::Removed(name)) => ("removed", json!({"name": name}).into()),
-            Ok(Update::Event(event)) => ("event", Json::of(&event)),
-            Ok(_) => continue,
-            Err(error) if error.class() == Class::Transient => {
-                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
-                continue;
-            }
-            Err(_) => return None,
-        };
-        return Some(Event::default().event(kind).data(data.as_str()));
-    }
+async fn event_for(update: mcpkeep::Result<Update>) -> Option<Event> {
+    let Ok(update) = update else {
+        tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+        return None;
+    };
+    let (kind, data) = match update {
+        Update::Snapshot(servers) => ("snapshot", json!({"servers": servers}).into()),
+        Update::Status(status) => ("status", Json::of(&status)),
+        Update::Removed(name) => ("removed", json!({"name": name}).into()),
+        Update::Event(event) => ("event", Json::of(&event)),
+        _ => return None,
+    };
+    Some(Event::default().event(kind).data(data.as_str()))
 }

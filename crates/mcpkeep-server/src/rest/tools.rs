@@ -142,7 +142,8 @@ pub(super) async fn call_tool(
                 let arguments = arguments.unwrap_or_else(|| json!({}).into());
                 let meta = params.object("_meta");
                 agent
-                    .call_tool_with_meta(&server, &tool, arguments, meta)
+                    .gateway()
+                    .call_tool(&server, &tool, arguments, meta)
                     .await
             }
             Dispatch::Done(result) => Ok(result),

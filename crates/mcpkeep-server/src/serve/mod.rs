@@ -88,11 +88,7 @@ impl HttpServer {
         let service = Service::new(&endpoint.config);
         let closing = service.closing.clone().drop_guard();
         let limiter = Arc::new(Limiter::new(self.options.limits));
-        let page = Page::new(
-            endpoint.config.manager.clone(),
-            self.url(),
-            self.connect.clone(),
-        );
+        let page = Page::new(&service, self.url(), self.connect.clone());
         let api = Api {
             limiter: limiter.clone(),
             service: service.clone(),

@@ -13,11 +13,12 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use mcpkeep::{KeyScope, Manager};
+use mcpkeep::Manager;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::access::auth::key_in;
+use crate::access::key::KeyScope;
 use crate::mcp::Service;
 use crate::problem::Problem;
 
@@ -51,7 +52,7 @@ async fn metrics(
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
     let config = &service.config;
-    if key_in(&config.manager, &headers).await?.scope != KeyScope::Admin {
+    if key_in(&service.keys, &headers).await?.scope != KeyScope::Admin {
         return Err(Problem::forbidden(
             "the metrics are of all tenants, so they need an admin key",
             "make one with `mcpkeep key create --admin`",

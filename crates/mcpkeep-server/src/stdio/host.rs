@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use futures_util::stream::FuturesUnordered;
+use futures_util::stream::{BoxStream, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
-use mcpkeep::Json;
 use mcpkeep::protocol::{
-    Caller, Capabilities, Frame, Message, Notification, Object, Questions, RpcError,
+    Caller, Capabilities, Frame, Message, Notification, Object, RpcError, ServerRequest,
 };
+use mcpkeep::{Json, ServerName};
 
 use super::lines::Line;
 use crate::compat::{INITIALIZE, errors};
@@ -27,7 +27,7 @@ pub(super) struct Host {
     in_flight: InFlight,
     session: Option<Arc<Session>>,
     /// Held back until the host says that it is initialized.
-    early_requests: Option<Questions>,
+    early_requests: Option<BoxStream<'static, (ServerName, ServerRequest)>>,
     /// Who sends the stateless requests.
     caller: Option<Caller>,
 }
@@ -138,7 +138,7 @@ impl Host {
     async fn open(&mut self, id: Json, params: &Object) -> Result<(), RpcError> {
         let handshake = Handshake::negotiate(&self.route, params).await?;
         let route = self.route.clone();
-        self.early_requests = Some(route.agent.set_host(handshake.capabilities));
+        self.early_requests = Some(route.agent.gateway().set_host(handshake.capabilities));
         let in_flight = self.in_flight.clone();
         self.session = Some(Session::new(route.clone(), handshake, in_flight, None));
         self.reply(async move {
@@ -155,7 +155,7 @@ impl Host {
         if self.caller.is_none() && self.session.is_none() {
             // A stateless host cannot be sent a request outside a call, so such requests are
             // refused.
-            drop(self.route.agent.set_host(capabilities));
+            drop(self.route.agent.gateway().set_host(capabilities));
             // If this fails, the request will run into the same error and report it.
             let _ = self.route.connect().await;
         }
@@ -179,7 +179,7 @@ impl Host {
         else {
             return;
         };
-        let (incoming, out) = (self.route.agent.notifications(), self.out.clone());
+        let (incoming, out) = (self.route.agent.gateway().notifications(), self.out.clone());
         self.start(async move {
             let asking = async {
                 while let Some((_, server_request)) = requests.next().await {

@@ -33,7 +33,7 @@ pub(crate) async fn serve(
     output: impl AsyncWrite,
 ) -> Result<()> {
     // From here on the agent is in memory, so reading a line never waits for the store.
-    agent.offers().await?;
+    agent.gateway().listings().await?;
     let only = match only {
         Some(name) => Some(agent.status(name).await?.name),
         None => None,

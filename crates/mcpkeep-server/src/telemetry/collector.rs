@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use mcpkeep::internal::{AddressPolicy, HttpClient, HttpOptions, HttpRequest};
-use mcpkeep::{Code, Error, Result, SystemNetwork, async_trait};
+use mcpkeep::system::SystemNetwork;
+use mcpkeep::{Code, Error, Result, async_trait};
+use mcpkeep_wire::http::{AddressPolicy, HttpClient, HttpOptions, HttpRequest};
 use opentelemetry_http::{Bytes, HttpError, Request, Response};
 use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
 use tokio::runtime::Handle;

@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use mcpkeep::{Manager, Observation, RefreshOutcome, SignInMethod, SignInStep};
+use mcpkeep::Manager;
+use mcpkeep::observe::{Observation, RefreshOutcome, SignInMethod, SignInStep};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;

@@ -18,7 +18,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep::{Manager, Observation, Observer, Result};
+use mcpkeep::observe::{Observation, Observer};
+use mcpkeep::{Manager, Result};
 use tokio::time::{sleep, timeout};
 
 use self::audit::AuditLog;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, HeaderName};
+use mcpkeep::Json;
 use mcpkeep::protocol::Object;
-use mcpkeep::{ApiKey, Json};
 
 use super::traceparent::is_traceparent;
+use crate::access::key::ApiKey;
 
 pub(super) const PARENT: &str = "traceparent";
 pub(super) const STATE: &str = "tracestate";

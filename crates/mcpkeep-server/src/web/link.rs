@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Access;
+use crate::access::tickets;
 
 const LINK_PURPOSE: &str = "page-link";
 pub(crate) const LINK_TTL: Duration = Duration::from_secs(3600);
@@ -45,7 +46,7 @@ struct Issued {
 
 impl Ticket {
     pub(super) async fn redeem(manager: &Manager, presented: &str) -> Result<Option<Self>> {
-        let payload = manager.redeem_ticket(LINK_PURPOSE, presented).await?;
+        let payload = tickets::redeem(manager, LINK_PURPOSE, presented).await?;
         let issued = payload.and_then(|payload| serde_json::from_str(&payload).ok());
         let Some(Issued { ticket, tenant_id }) = issued else {
             return Ok(None);
@@ -56,12 +57,9 @@ impl Ticket {
 
     pub async fn link(self, manager: &Manager, base_url: &str) -> Result<String> {
         let tenant_id = manager.find_tenant(&self.tenant).await?.map(|it| it.id);
-        let payload = json!(Issued {
-            ticket: self,
-            tenant_id
-        })
-        .to_string();
-        let ticket = manager.issue_ticket(LINK_PURPOSE, &payload, LINK_TTL);
+        let ticket = self;
+        let payload = json!(Issued { ticket, tenant_id }).to_string();
+        let ticket = tickets::issue(manager, LINK_PURPOSE, payload, LINK_TTL);
         let (base_url, ticket) = (base_url.trim_end_matches('/'), ticket.await?);
         Ok(format!("{base_url}/#login={}", ticket.expose()))
     }

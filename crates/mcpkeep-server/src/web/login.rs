@@ -7,8 +7,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep::{ApiKey, Timestamp};
+use mcpkeep::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::access::key::ApiKey;
 
 const CONSOLE_TTL: Duration = Duration::from_secs(30 * 24 * 3600);
 /// We are not told when a person logs out of the platform, and logging in again is one redirect.

@@ -60,7 +60,7 @@ async fn exchange(page: &Page, presented: &str, headers: &HeaderMap) -> Result<R
     let needs_login = match current {
         // The browser changes tenant, so the tabs of the previous one must stop working.
         Some(login) if login.tenant != ticket.tenant => {
-            match page.manager.revoke_key(&login.key.id).await {
+            match page.keys.revoke(&login.key.id).await {
                 // That code means that another tab has just revoked it.
                 Err(error) if error.code() != Code::InvalidInput => return Err(error),
                 _ => true,
@@ -87,7 +87,7 @@ pub(super) async fn log_out(
 ) -> Result<Response, Problem> {
     let key = page.console_key(&headers).await.map_err(problem)?;
     let key = key.ok_or_else(|| Error::new(Code::NotAllowed, "this browser is not logged in"))?;
-    page.manager.revoke_key(&key.id).await.map_err(problem)?;
+    page.keys.revoke(&key.id).await.map_err(problem)?;
     let cookie = [(SET_COOKIE, page.cookie.set("", 0))];
     Ok((StatusCode::NO_CONTENT, cookie).into_response())
 }

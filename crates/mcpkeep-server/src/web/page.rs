@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
-use mcpkeep::{ApiKey, Json, Manager, Result};
+use mcpkeep::{Json, Manager, Result};
 
 use super::connect::Connect;
 use super::login::{Access, Login, NewLogin, Sealed};
 use super::{Cookie, Ticket};
+use crate::access::key::ApiKey;
+use crate::access::keys::ApiKeys;
+use crate::access::sealed;
 use crate::digest::digest;
+use crate::mcp::Service;
 
 const TOKEN_HEADER: &str = "mcpkeep-page-token";
 const LOGIN_PURPOSE: &str = "page-login";
@@ -16,6 +20,7 @@ const LOGIN_PURPOSE: &str = "page-login";
 /// What the page's handlers are given.
 pub(crate) struct Page {
     pub manager: Manager,
+    pub keys: ApiKeys,
     pub base_url: String,
     pub cookie: Cookie,
     /// Set with a public URL.
@@ -24,10 +29,11 @@ pub(crate) struct Page {
 
 impl Page {
     /// `base_url` is where browsers reach us. If it has a path, the proxy in front strips that.
-    pub fn new(manager: Manager, base_url: String, connect: Option<Connect>) -> Self {
+    pub fn new(service: &Service, base_url: String, connect: Option<Connect>) -> Self {
         let base_url = base_url.trim_end_matches('/').to_owned();
         Self {
-            manager,
+            manager: service.config.manager.clone(),
+            keys: service.keys.clone(),
             cookie: Cookie::at(&base_url),
             base_url,
             connect,
@@ -54,13 +60,13 @@ impl Page {
         token_digest: Option<u128>,
     ) -> Result<Option<Login>> {
         let sealed = (self.cookie.values(headers))
-            .filter_map(|text| self.manager.unseal(LOGIN_PURPOSE, text))
+            .filter_map(|text| sealed::unseal(&self.manager, LOGIN_PURPOSE, text))
             .filter_map(|plain| serde_json::from_slice::<Sealed>(&plain).ok())
             .find(|sealed| token_digest.is_none() || token_digest == sealed.token_digest);
         let Some(sealed) = sealed else {
             return Ok(None);
         };
-        let key = self.manager.authenticate(&sealed.key).await?;
+        let key = self.keys.authenticate(&sealed.key).await?;
         Ok(key.and_then(|key| {
             let tenant = key.scope.tenant()?.to_owned();
             let access = self.resolve(sealed.access, &tenant);
@@ -84,14 +90,15 @@ impl Page {
     pub(super) async fn create_login(&self, ticket: &Ticket, access: Access) -> Result<NewLogin> {
         let manager = &self.manager;
         let life = access.login_ttl(ticket.nonce.is_some(), manager.sign_in_ttl());
-        let key = manager.create_login(&ticket.tenant, life).await?.key;
-        let token = (access == Access::Console).then(|| manager.random_id() + &manager.random_id());
+        let key = self.keys.create_login(&ticket.tenant, life).await?.key;
+        let token = (access == Access::Console)
+            .then(|| manager.db().random_id() + &manager.db().random_id());
         let plain = Json::of(&Sealed {
             key: key.expose().to_owned(),
             token_digest: token.as_deref().map(|token| digest([token])),
             access: Some(access),
         });
-        let sealed = manager.seal(LOGIN_PURPOSE, plain.as_str().as_bytes());
+        let sealed = sealed::seal(manager, LOGIN_PURPOSE, plain.as_str().as_bytes());
         let set_cookie = self.cookie.set(&sealed, life.as_secs().cast_signed());
         Ok(NewLogin { set_cookie, token })
     }

@@ -86,7 +86,7 @@ async fn a_malformed_or_oversized_body_changes_nothing_on_any_route() {
         assert!(line.contains(" 413 "), "{method} {path}: {line}");
     }
     assert_eq!(service.get(SERVERS).await.ok(), before);
-    assert_eq!(service.manager.keys().await.unwrap().len(), 2);
+    assert_eq!(service.keys.list(None).await.unwrap().len(), 2);
 }
 
 #[tokio::test]

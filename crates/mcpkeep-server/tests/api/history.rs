@@ -106,8 +106,8 @@ async fn the_stream_ends_with_its_key_and_with_the_service() {
     stopped.event().await.unwrap();
 
     service
-        .manager
-        .revoke_key(new["id"].as_str().unwrap())
+        .keys
+        .revoke(new["id"].as_str().unwrap())
         .await
         .unwrap();
     assert_eq!(revoked.event().await, None);

@@ -3,8 +3,8 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use mcpkeep::{Agent, DEFAULT_NAME, KeyScope, Manager, ManagerBuilder, Proxy};
-use mcpkeep_server::{Endpoint, HttpOptions, HttpServer};
+use mcpkeep::{Agent, DEFAULT_NAME, Manager, ManagerBuilder, Proxy};
+use mcpkeep_server::{ApiKeys, Endpoint, HttpOptions, HttpServer, KeyScope};
 use mcpkeep_testkit::{
     Browser, IssuerBuilder, MemoryNetwork, MemorySpawner, ServerBuilder, TestIssuer, TestServer,
     Tool, root_certificate_pem,
@@ -24,6 +24,8 @@ pub const BOX: &str = "/v1/agents/default/servers/box";
 /// It dereferences to a client with a key for the tenant `default`.
 pub struct Service {
     pub manager: Manager,
+    /// Not the service's own instance, so revoking through it shows that the service follows.
+    pub keys: ApiKeys,
     pub network: Arc<MemoryNetwork>,
     pub spawner: Arc<MemorySpawner>,
     pub stop: CancellationToken,
@@ -63,14 +65,13 @@ impl Service {
         let (endpoint, stopped) = (Endpoint::new(manager.clone()), stop.clone());
         tokio::spawn(async move { server.run(&endpoint, stopped.cancelled()).await });
         let tenant = DEFAULT_NAME.into();
-        let key = manager
-            .create_key(KeyScope::Tenant { tenant })
-            .await
-            .unwrap();
+        let keys = ApiKeys::new(&manager);
+        let key = keys.create(KeyScope::Tenant { tenant }).await.unwrap();
         let client = Client::new(address, Document::fetch(address).await);
         Self {
             client: client.with_key(key.key.expose()),
             manager,
+            keys,
             network,
             spawner,
             _stopping: stop.clone().drop_guard(),
@@ -86,7 +87,7 @@ impl Service {
     }
 
     async fn client_for(&self, scope: KeyScope) -> Client {
-        let new = self.manager.create_key(scope).await.unwrap();
+        let new = self.keys.create(scope).await.unwrap();
         self.with_key(new.key.expose())
     }
 

@@ -1,6 +1,6 @@
 //! Who reaches which agent over HTTP.
 
-use mcpkeep::KeyScope;
+use mcpkeep_server::KeyScope;
 use serde_json::json;
 
 use crate::host::{Host, Way};
@@ -25,7 +25,7 @@ async fn reached(world: &World, client: Client) -> Result<String, u16> {
 async fn with_key(world: &World, scope: KeyScope) -> Client {
     world
         .client
-        .key(world.manager.create_key(scope).await.unwrap().key.expose())
+        .key(world.keys.create(scope).await.unwrap().key.expose())
 }
 
 #[tokio::test]
@@ -106,8 +106,8 @@ async fn revoking_a_key_ends_its_streams() {
     let (session, listener) = world.open_streams().await;
     assert_eq!((session.status, listener.status), (200, 200));
 
-    let keys = world.manager.keys().await.unwrap();
-    world.manager.revoke_key(&keys[0].id).await.unwrap();
+    let keys = world.keys.list(None).await.unwrap();
+    world.keys.revoke(&keys[0].id).await.unwrap();
     session.rest().await;
     listener.rest().await;
     assert_eq!(reached(&world, world.client.clone()).await, Err(401));

@@ -44,8 +44,8 @@ async fn state_opens_only_for_the_request_agent_and_tenant_that_it_was_issued_to
         let own = host.client.clone();
         let tenant = "other".to_owned();
         let key = world
-            .manager
-            .create_key(mcpkeep::KeyScope::Tenant { tenant })
+            .keys
+            .create(mcpkeep_server::KeyScope::Tenant { tenant })
             .await
             .unwrap();
         for elsewhere in [own.path("/mcp/other"), own.key(key.key.expose())] {
@@ -153,8 +153,8 @@ async fn a_tenant_at_its_limit_of_parked_calls_leaves_others_theirs() {
     agent.add("box", spec(&server)).await.unwrap();
     let tenant = tenant.name().to_owned();
     let key = world
-        .manager
-        .create_key(mcpkeep::KeyScope::Tenant { tenant });
+        .keys
+        .create(mcpkeep_server::KeyScope::Tenant { tenant });
     let mut other = world.host_with(Way::STATELESS_HTTP, everything()).await;
     other.client = other.client.key(key.await.unwrap().key.expose());
     let asked = other.call_until_asked("box_elicit", json!({})).await;

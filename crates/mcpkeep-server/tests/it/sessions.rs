@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpkeep::KeyScope;
+use mcpkeep_server::KeyScope;
 use mcpkeep_testkit::{RunState, Tool};
 use serde_json::json;
 
@@ -61,8 +61,8 @@ async fn an_id_works_only_for_its_tenant_agent_and_route_and_expires() {
     let _server = world.start("box", toolbox()).await;
     let client = world.host(Way::HTTP).await.client;
     let other = world
-        .manager
-        .create_key(KeyScope::Tenant {
+        .keys
+        .create(KeyScope::Tenant {
             tenant: "other".into(),
         })
         .await

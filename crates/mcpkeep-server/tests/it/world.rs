@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcpkeep::system::SystemClock;
 use mcpkeep::{
-    Agent, Clock, DEFAULT_NAME, KeyPlace, KeyScope, Manager, ManagerBuilder, MasterKey, OsRandom,
-    Proxy, ServerSpec, Status, SystemClock,
+    Agent, Clock, DEFAULT_NAME, KeyPlace, Manager, ManagerBuilder, MasterKey, OsRandom, Proxy,
+    ServerSpec, Status,
 };
-use mcpkeep_server::{Endpoint, HttpOptions, HttpServer};
+use mcpkeep_server::{ApiKeys, Endpoint, HttpOptions, HttpServer, KeyScope};
 use mcpkeep_testkit::{
     FaultyStore, MemorySpawner, MemoryStore, ServerBuilder, TestClock, TestServer, Tool,
 };
@@ -23,6 +24,8 @@ pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub struct World {
     pub manager: Manager,
+    /// Not the service's own instance, so revoking through it shows that the service follows.
+    pub keys: ApiKeys,
     pub agent: Agent,
     pub endpoint: Endpoint,
     pub clock: Arc<TestClock>,
@@ -100,10 +103,8 @@ impl World {
         let endpoint = Endpoint::new(manager.clone()).first_list_wait(2 * TIMEOUT);
         let endpoint = (setup.endpoint)(endpoint.sign_in_wait(2 * TIMEOUT));
         let tenant = DEFAULT_NAME.to_owned();
-        let key = manager
-            .create_key(KeyScope::Tenant { tenant })
-            .await
-            .unwrap();
+        let keys = ApiKeys::new(&manager);
+        let key = keys.create(KeyScope::Tenant { tenant }).await.unwrap();
         let client = Client::new(server.address()).key(key.key.expose());
         let (stop, served) = (CancellationToken::new(), endpoint.clone());
         let stopped = stop.clone().cancelled_owned();
@@ -116,6 +117,7 @@ impl World {
             serving: tokio::spawn(async move { server.run(&served, stopped).await }),
             stop: Some(stop.drop_guard()),
             manager,
+            keys,
             endpoint,
             clock,
             store,

@@ -139,7 +139,8 @@ impl<'a> Call<'a> {
                 _ => return Ok(Err(errors::method_not_found(name))),
             }
         } else if self.is_about_prompt() {
-            let (server, prompt) = Box::pin(route.agent.resolve(ListKind::Prompts, name)).await?;
+            let (server, prompt) =
+                Box::pin(route.agent.gateway().resolve(ListKind::Prompts, name)).await?;
             self.rename(&mut params, "name", &prompt);
             server
         } else {

@@ -6,10 +6,8 @@
 
 use std::time::Duration;
 
-use mcpkeep::internal::{Inbox, Mail, Mailbox};
 use mcpkeep::protocol::{Object, RpcError};
 use mcpkeep::{Error, Json, Result};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -17,6 +15,7 @@ use tokio::time::timeout;
 use super::call::{Call, Outcome};
 use super::envelope;
 use super::relay::outcome_unknown;
+use crate::cluster::Topic;
 use crate::compat::EditableResult;
 
 /// An owner that has reported nothing for this long is taken to be gone.
@@ -49,19 +48,8 @@ pub(super) struct Report {
     pub outcome: Option<Result<Result<Json, RpcError>>>,
 }
 
-/// `None` once the manager has shut down. Cancel-safe.
-pub(super) async fn next_message<T: DeserializeOwned>(inbox: &mut Inbox) -> Option<T> {
-    loop {
-        if let Mail::Letter(message) = inbox.next().await?
-            && let Ok(message) = serde_json::from_str(&message)
-        {
-            return Some(message);
-        }
-    }
-}
-
 /// Cancels the call if the retry ends without its outcome.
-struct CancelGuard(Option<(Mailbox, String)>);
+struct CancelGuard(Option<(Topic, String)>);
 
 impl Drop for CancelGuard {
     fn drop(&mut self) {
@@ -69,8 +57,7 @@ impl Drop for CancelGuard {
             && let Ok(runtime) = Handle::try_current()
         {
             runtime.spawn(async move {
-                let message = Json::of(&ToOwner::Cancel(reply_to));
-                if let Err(error) = owner.post(message.as_str()).await {
+                if let Err(error) = owner.publish(&ToOwner::Cancel(reply_to)).await {
                     tracing::debug!(%error, "a call on another replica is not cancelled");
                 }
             });
@@ -80,20 +67,19 @@ impl Drop for CancelGuard {
 
 pub(super) async fn forward(call: &Call<'_>, suspended: &str, answer: Option<Json>) -> Outcome {
     let route = &call.request.route;
-    let (owner, reply_to) = (route.agent.mailbox(suspended), route.manager().random_id());
-    let mut reports = route.agent.mailbox(&reply_to).open();
+    let (owner, reply_to) = (route.topic(suspended), route.manager().db().random_id());
+    let mut reports = route.topic(&reply_to).subscribe();
     let mut guard = CancelGuard(Some((owner.clone(), reply_to.clone())));
-    let retry = Json::of(&ToOwner::Retry(Retry {
+    let retry = ToOwner::Retry(Retry {
         reply_to,
         id: call.request.id.clone(),
         meta: envelope::meta_with_envelope(call.request, &call.params),
         answer,
-    }));
-    owner.post(retry.as_str()).await.map_err(not_passed_on)?;
+    });
+    owner.publish(&retry).await.map_err(not_passed_on)?;
 
     let mut expected = 0;
-    while let Ok(Some(report)) = timeout(REPORT_TIMEOUT, next_message::<Report>(&mut reports)).await
-    {
+    while let Ok(Some(report)) = timeout(REPORT_TIMEOUT, reports.next_published::<Report>()).await {
         if report.number < expected {
             continue;
         }

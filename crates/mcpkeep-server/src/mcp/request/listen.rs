@@ -16,7 +16,7 @@ pub(super) async fn listen(request: &Request, params: &Object) -> Reply {
         .object("notifications")
         .ok_or_else(|| errors::invalid_params("`notifications` must be an object"))?;
     route.connect().await.map_err(errors::ours)?;
-    let incoming = route.agent.notifications();
+    let incoming = route.agent.gateway().notifications();
     let known_lists = KnownLists::new(route.fingerprints().await.map_err(errors::ours)?);
 
     let (mut granted, mut kinds) = (Object::new(), Vec::new());

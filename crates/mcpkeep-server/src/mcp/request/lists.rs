@@ -36,12 +36,12 @@ async fn items(request: &Request, kind: ListKind) -> Result<Vec<Json>> {
     if let Some(known_lists) = &mut known_lists {
         known_lists[kind as usize] = route.fingerprints().await?[kind as usize];
     }
-    let offers = route.offers().await?;
-    let entries = offers.iter().flat_map(|offer| offer.entries(kind));
+    let listings = route.listings().await?;
+    let entries = listings.iter().flat_map(|listing| listing.entries(kind));
     Ok(match kind {
         _ if route.only.is_some() => entries.map(Entry::original).cloned().collect(),
         ListKind::Tools => route.toolset().definitions().await?,
         ListKind::Prompts => entries.map(Entry::definition).collect(),
-        _ => resources::exposed_list(&offers, kind),
+        _ => resources::exposed_list(&listings, kind),
     })
 }

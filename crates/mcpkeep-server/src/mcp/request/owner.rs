@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use mcpkeep::internal::{Inbox, Mailbox};
 use mcpkeep::protocol::{Caller, Object, RpcError};
 use mcpkeep::{Code, Json, Result};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::call::Call;
-use super::forwarding::{REPORT_TIMEOUT, Report, Retry, ToOwner, next_message, not_passed_on};
+use super::forwarding::{REPORT_TIMEOUT, Report, Retry, ToOwner, not_passed_on};
 use super::{Meta, Request, relay};
+use crate::cluster::{Subscriber, Topic};
 use crate::compat::EditableResult;
 use crate::mcp::outbox::Outbox;
 use crate::mcp::route::Route;
@@ -44,21 +44,21 @@ impl CallOwner {
     /// Waits for a forwarded retry, and cancels the call if none comes in time. A retry that comes
     /// to this replica drops the future.
     pub fn wait(self) -> BoxFuture<'static, ()> {
-        let mut inbox = self.route.agent.mailbox(&self.id).open();
+        let mut subscriber = self.route.topic(&self.id).subscribe();
         Box::pin(async move {
             let service = self.route.service.clone();
-            let waiting = timeout(service.config.input_wait, next_retry(&mut inbox));
+            let waiting = timeout(service.config.input_wait, next_retry(&mut subscriber));
             match service.closing.run_until_cancelled(waiting).await {
-                Some(Ok(Some(retry))) => drop(service.tasks.spawn(self.serve(retry, inbox))),
+                Some(Ok(Some(retry))) => drop(service.tasks.spawn(self.serve(retry, subscriber))),
                 _ => drop(service.suspended.take(&self.id)),
             }
         })
     }
 
-    async fn serve(self, retry: Retry, mut inbox: Inbox) {
+    async fn serve(self, retry: Retry, mut subscriber: Subscriber) {
         let reply_to = retry.reply_to.clone();
         let reporter = Reporter {
-            mailbox: self.route.agent.mailbox(&reply_to),
+            topic: self.route.topic(&reply_to),
             tool: self.tool.clone(),
             number: 0,
         };
@@ -68,7 +68,7 @@ impl CallOwner {
             std::future::pending::<()>().await;
         };
         let cancelled = async {
-            while let Some(message) = next_message(&mut inbox).await {
+            while let Some(message) = subscriber.next_published().await {
                 if matches!(message, ToOwner::Cancel(retry) if retry == reply_to) {
                     return;
                 }
@@ -110,16 +110,16 @@ impl CallOwner {
     }
 }
 
-async fn next_retry(inbox: &mut Inbox) -> Option<Retry> {
+async fn next_retry(subscriber: &mut Subscriber) -> Option<Retry> {
     loop {
-        if let ToOwner::Retry(retry) = next_message(inbox).await? {
+        if let ToOwner::Retry(retry) = subscriber.next_published().await? {
             return Some(retry);
         }
     }
 }
 
 struct Reporter {
-    mailbox: Mailbox,
+    topic: Topic,
     tool: Option<(String, String)>,
     number: u64,
 }
@@ -163,8 +163,7 @@ impl Reporter {
         self.number += 1;
         let give_up = Instant::now() + REPORT_TIMEOUT;
         loop {
-            let message = Json::of(&report);
-            match self.mailbox.post(message.as_str()).await {
+            match self.topic.publish(&report).await {
                 Ok(()) => return Ok(()),
                 Err(error) if Instant::now() >= give_up => return Err(error),
                 Err(error) if error.code() == Code::MessageTooLarge => {

@@ -2,9 +2,9 @@
 //!
 //! It is encrypted, and valid only for the same tenant, agent, route, method, name and arguments.
 
-use mcpkeep::internal::mirror;
 use mcpkeep::protocol::{Object, RpcError};
 use mcpkeep::{Code, ElicitationAnswer, Error, Json};
+use mcpkeep_wire::mirror;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,6 +12,7 @@ use super::call::Call;
 use super::owner::CallOwner;
 use super::relay::outcome_unknown;
 use super::suspended::{Slot, Suspended};
+use crate::access::sealed;
 use crate::compat::{EditableResult, elicitation, errors, results};
 use crate::digest::digest;
 
@@ -121,7 +122,7 @@ pub(super) fn reserve_slot(call: &Call<'_>) -> Option<Slot> {
 
 pub(super) fn suspend(call: &Call<'_>, slot: Slot, suspended: Suspended) -> EditableResult {
     let route = &call.request.route;
-    let id = route.manager().random_id();
+    let id = route.manager().db().random_id();
     let requests = Object::new().with(INPUT_KEY, suspended.input_request());
     let owner_task = CallOwner {
         route: route.clone(),
@@ -151,12 +152,12 @@ fn seal(call: &Call<'_>, state: State) -> Json {
     let life = i64::try_from(config.input_wait.as_millis()).unwrap_or(i64::MAX);
     let expires_at = config.manager.now().as_millisecond().saturating_add(life);
     let plain = Json::of(&Sealed { expires_at, state }).into_bytes();
-    Json::of(&config.manager.seal(&purpose(call), &plain))
+    Json::of(&sealed::seal(&config.manager, &purpose(call), &plain))
 }
 
 fn unseal(call: &Call<'_>, sealed: &Json) -> Option<Sealed> {
     let manager = call.request.route.manager();
-    serde_json::from_slice(&manager.unseal(&purpose(call), &sealed.string()?)?).ok()
+    serde_json::from_slice(&sealed::unseal(manager, &purpose(call), &sealed.string()?)?).ok()
 }
 
 fn purpose(call: &Call<'_>) -> String {

@@ -10,9 +10,9 @@ pub(crate) mod template;
 
 use std::sync::Arc;
 
-use mcpkeep::protocol::{Object, RpcError};
+use mcpkeep::protocol::{Object, RpcError, ServerListing};
 use mcpkeep::text::excerpt;
-use mcpkeep::{Json, ListKind, Offer, Result, ServerName};
+use mcpkeep::{Json, ListKind, Result, ServerName};
 use serde_json::json;
 
 pub(crate) use self::listing::exposed_list;
@@ -72,24 +72,24 @@ pub async fn locate(route: &Route, uri: &str) -> Result<Result<Location, RpcErro
     if let Some(server) = &route.only {
         return Ok(Ok(at(server, uri, false)));
     }
-    let mut offers = route.offers().await?;
+    let mut listings = route.listings().await?;
     if let Some(rest) = uri.strip_prefix(QUALIFIER) {
         let found = rest.split_once('+').and_then(|(name, own)| {
-            let offer = offers
+            let listing = listings
                 .iter()
-                .find(|offer| offer.server().as_str() == name)?;
-            Some(at(offer.server(), own, true))
+                .find(|listing| listing.server().as_str() == name)?;
+            Some(at(listing.server(), own, true))
         });
         return Ok(found.ok_or_else(|| errors::resource_not_found(uri)));
     }
-    if find_owners(route, &offers, uri).is_empty() {
+    if find_owners(route, &listings, uri).is_empty() {
         first_listing::wait(route).await?;
-        offers = route.offers().await?;
+        listings = route.listings().await?;
     }
-    let mut owners = find_owners(route, &offers, uri);
+    let mut owners = find_owners(route, &listings, uri);
     let is_guess = owners.is_empty();
     if is_guess {
-        owners = servers_where(&offers, has_resources);
+        owners = servers_where(&listings, has_resources);
     }
     Ok(match owners[..] {
         [server] => Ok(at(server, uri, false)),
@@ -99,20 +99,25 @@ pub async fn locate(route: &Route, uri: &str) -> Result<Result<Location, RpcErro
 }
 
 /// The servers that list `uri`, else those with a template for it, else the last to mention it.
-fn find_owners<'a>(route: &Route, offers: &'a [Arc<Offer>], uri: &str) -> Vec<&'a ServerName> {
+fn find_owners<'a>(
+    route: &Route,
+    listings: &'a [Arc<ServerListing>],
+    uri: &str,
+) -> Vec<&'a ServerName> {
     let kinds = [ListKind::Resources, ListKind::Templates];
-    let lists = |offer: &Offer| kinds.iter().any(|&kind| offer.find(kind, uri).is_some());
-    let mut owners = servers_where(offers, lists);
+    let lists =
+        |listing: &ServerListing| kinds.iter().any(|&kind| listing.find(kind, uri).is_some());
+    let mut owners = servers_where(listings, lists);
     if owners.is_empty() {
-        owners = servers_where(offers, |offer| {
-            let mut templates = offer.entries(ListKind::Templates).iter();
+        owners = servers_where(listings, |listing| {
+            let mut templates = listing.entries(ListKind::Templates).iter();
             templates.any(|entry| template::matches(entry.original_name(), uri))
         });
     }
     if owners.is_empty()
         && let Some(server) = route.service.mentions.get(mention_key(route, uri))
     {
-        owners = servers_where(offers, |offer| *offer.server() == server);
+        owners = servers_where(listings, |listing| *listing.server() == server);
     }
     owners
 }
@@ -130,19 +135,19 @@ pub async fn expose_links(route: &Route, server: &str, result: &mut EditableResu
     if route.only.is_some() || !(may_have_links("content") || may_have_links("messages")) {
         return;
     }
-    let offers = Box::pin(route.offers()).await.unwrap_or_default();
-    let Some(offer) = offers
+    let listings = Box::pin(route.listings()).await.unwrap_or_default();
+    let Some(listing) = listings
         .iter()
-        .find(|offer| offer.server().as_str() == server)
+        .find(|listing| listing.server().as_str() == server)
     else {
         return;
     };
     // This server serves no resources, so its links are for the host to fetch by itself.
-    if !has_resources(offer) {
+    if !has_resources(listing) {
         return;
     }
     let expose = |holder: Object| {
-        let uri = claim(route, &offers, offer.server(), &holder.string("uri")?)?;
+        let uri = claim(route, &listings, listing.server(), &holder.string("uri")?)?;
         Some(holder.with("uri", Json::of(&uri)))
     };
     result.edit_blocks(|block| match block.string("type")?.as_str() {
@@ -156,8 +161,13 @@ pub async fn expose_links(route: &Route, server: &str, result: &mut EditableResu
 }
 
 /// The qualified form of `uri`, unless it can stand for `server`'s resource as it is.
-fn claim(route: &Route, offers: &[Arc<Offer>], server: &ServerName, uri: &str) -> Option<String> {
-    let owners = find_owners(route, offers, uri);
+fn claim(
+    route: &Route,
+    listings: &[Arc<ServerListing>],
+    server: &ServerName,
+    uri: &str,
+) -> Option<String> {
+    let owners = find_owners(route, listings, uri);
     if owners.is_empty() {
         route.service.mentions.add(mention_key(route, uri), server);
     }
@@ -167,13 +177,16 @@ fn claim(route: &Route, offers: &[Arc<Offer>], server: &ServerName, uri: &str) -
     (is_clash || uri.starts_with(QUALIFIER)).then(|| qualify(server, uri))
 }
 
-fn servers_where(offers: &[Arc<Offer>], holds: impl Fn(&Offer) -> bool) -> Vec<&ServerName> {
-    let offers = offers.iter().filter(|offer| holds(offer));
-    offers.map(|offer| offer.server()).collect()
+fn servers_where(
+    listings: &[Arc<ServerListing>],
+    holds: impl Fn(&ServerListing) -> bool,
+) -> Vec<&ServerName> {
+    let listings = listings.iter().filter(|listing| holds(listing));
+    listings.map(|listing| listing.server()).collect()
 }
 
-fn has_resources(offer: &Offer) -> bool {
-    let declared = offer
+fn has_resources(listing: &ServerListing) -> bool {
+    let declared = listing
         .info()
         .and_then(|info| Object::parse(&info.capabilities).ok());
     declared.is_some_and(|declared| declared.object("resources").is_some())

@@ -5,12 +5,12 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep::protocol::Notifications;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
 use super::replication::SessionEvent;
+use crate::mcp::feed::Notifications;
 use crate::mcp::outbox::Outbox;
 
 const SUBSCRIBE_RETRY_DELAY: Duration = Duration::from_secs(5);

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep::protocol::{
-    Caller, LogLevel, Malformed, Message, Notification, Notifications, Object, Revision, RpcError,
+    Caller, LogLevel, Malformed, Message, Notification, Object, Revision, RpcError,
 };
 use mcpkeep::{Json, ListKind, Result};
 use parking_lot::Mutex;
@@ -31,7 +31,7 @@ use self::settings::Settings;
 use crate::compat::{elicitation, errors};
 use crate::digest::digest;
 use crate::mcp::feed::{
-    Feed, KnownLists, MAX_SUBSCRIPTIONS, Subscriptions, too_many_subscriptions,
+    Feed, KnownLists, MAX_SUBSCRIPTIONS, Notifications, Subscriptions, too_many_subscriptions,
 };
 use crate::mcp::in_flight::InFlight;
 use crate::mcp::outbox::Outbox;
@@ -70,7 +70,7 @@ impl Session {
         in_flight: InFlight,
         replication: Option<Replication>,
     ) -> Arc<Self> {
-        let name = route.manager().random_id();
+        let name = route.manager().db().random_id();
         let mut caller = Caller::new(handshake.capabilities);
         // Many hosts show logs and never set a level.
         caller.log_level = Some(LogLevel::INFO);
@@ -124,7 +124,7 @@ impl Session {
                 self.broadcast(SessionEvent::Cancelled(params)).await
             }
             "notifications/roots/list_changed" => {
-                self.route.agent.roots_changed().await;
+                self.route.agent.gateway().roots_changed().await;
                 self.broadcast(SessionEvent::RootsChanged).await
             }
             _ => Ok(()),
@@ -168,7 +168,7 @@ impl Session {
     /// Gives a URL elicitation the id that revision 2025-11-25 requires.
     fn give_elicitation_id(&self, params: &mut Object) {
         if params.get(elicitation::ELICITATION_ID).is_none() {
-            let id = self.route.manager().random_id();
+            let id = self.route.manager().db().random_id();
             params.set(elicitation::ELICITATION_ID, Json::of(&id));
         }
         self.remember_elicitation(params);
@@ -252,14 +252,14 @@ impl Session {
     }
 
     /// Makes the change on every replica, or fails and makes it on none.
-    async fn change(&self, edit: impl Fn(&mut Settings)) -> Result<()> {
+    async fn change(&self, edit: impl Fn(&mut Settings) + Sync) -> Result<()> {
         let changed = match &self.replication {
             None => self.settings.borrow().edited(edit),
             Some(replication) => {
                 let editing = replication
-                    .mailbox
-                    .edit_note(replication.expires_at, move |note| {
-                        Ok(Json::of(&Settings::read(note).edited(&edit)).to_string())
+                    .topic
+                    .edit_retained(replication.expires_at, move |retained| {
+                        Json::of(&Settings::read(retained).edited(&edit)).to_string()
                     });
                 Settings::read(Some(&editing.await?))
             }
@@ -273,8 +273,7 @@ impl Session {
             return Ok(());
         };
         let from = self.name.clone();
-        let message = Json::of(&Broadcast { from, event });
-        replication.mailbox.post(message.as_str()).await
+        replication.topic.publish(&Broadcast { from, event }).await
     }
 }
 

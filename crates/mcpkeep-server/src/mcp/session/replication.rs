@@ -6,7 +6,6 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use mcpkeep::internal::{Inbox, Mail, Mailbox};
 use mcpkeep::protocol::{Object, RpcError};
 use mcpkeep::{Json, Result, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -16,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::settings::Settings;
 use super::{Session, get_stream, server_requests};
+use crate::cluster::{Message, Subscriber, Topic};
 
 const STORE_RETRY_DELAY: Duration = Duration::from_secs(2);
 
@@ -36,16 +36,16 @@ pub(super) struct Broadcast {
 }
 
 pub(crate) struct Replication {
-    pub(super) mailbox: Mailbox,
+    pub(super) topic: Topic,
     pub(super) expires_at: Timestamp,
     /// Cancelled once the stored settings are loaded, or requests should stop waiting for them.
     pub(super) is_loaded: CancellationToken,
 }
 
 impl Replication {
-    pub fn new(mailbox: Mailbox, expires_at: Timestamp) -> Self {
+    pub fn new(topic: Topic, expires_at: Timestamp) -> Self {
         Self {
-            mailbox,
+            topic,
             expires_at,
             is_loaded: CancellationToken::new(),
         }
@@ -55,18 +55,18 @@ impl Replication {
 /// Keeps up with the other replicas, until the handle is dropped.
 pub fn follow(session: &Arc<Session>) -> Option<AbortOnDropHandle<()>> {
     let Replication {
-        mailbox, is_loaded, ..
+        topic, is_loaded, ..
     } = session.replication.as_ref()?;
     // Subscribe before loading the settings, so that no change falls between the two.
-    let (inbox, session) = (mailbox.open(), Arc::downgrade(session));
+    let (subscriber, session) = (topic.subscribe(), Arc::downgrade(session));
     let looking = Box::pin(load_settings(
-        mailbox.clone(),
+        topic.clone(),
         is_loaded.clone(),
         session.clone(),
     ));
     Some(AbortOnDropHandle::new(tokio::spawn(async move {
         looking.await;
-        listen(inbox, session).await;
+        listen(subscriber, session).await;
     })))
 }
 
@@ -76,36 +76,35 @@ async fn on_broadcast(session: &Session, Broadcast { from, event }: Broadcast) {
         _ if from == session.name => {}
         SessionEvent::Answer(id, answer) => server_requests::resolve(session, &id, answer),
         SessionEvent::Cancelled(params) => _ = session.in_flight.cancel(&params),
-        SessionEvent::RootsChanged => session.route.agent.roots_changed().await,
+        SessionEvent::RootsChanged => session.route.agent.gateway().roots_changed().await,
     }
 }
 
-async fn load_settings(mailbox: Mailbox, is_loaded: CancellationToken, session: Weak<Session>) {
+async fn load_settings(topic: Topic, is_loaded: CancellationToken, session: Weak<Session>) {
     loop {
-        let note = mailbox.note().await;
-        if let (Ok(note), Some(session)) = (&note, session.upgrade()) {
-            session.adopt(Settings::read(note.as_deref()));
+        let retained = topic.retained().await;
+        if let (Ok(retained), Some(session)) = (&retained, session.upgrade()) {
+            session.adopt(Settings::read(retained.as_deref()));
         }
         is_loaded.cancel();
-        if note.is_ok() {
+        if retained.is_ok() {
             return;
         }
         sleep(STORE_RETRY_DELAY).await;
     }
 }
 
-async fn listen(mut inbox: Inbox, session: Weak<Session>) {
-    while let Some(mail) = inbox.next().await
+async fn listen(mut subscriber: Subscriber, session: Weak<Session>) {
+    while let Some(message) = subscriber.next().await
         && let Some(session) = session.upgrade()
     {
-        match mail {
-            Mail::Note(note) => session.adopt(Settings::read(Some(&note))),
-            Mail::Letter(message) => {
+        match message {
+            Message::Retained(retained) => session.adopt(Settings::read(Some(&retained))),
+            Message::Published(message) => {
                 if let Ok(message) = serde_json::from_str(&message) {
                     Box::pin(on_broadcast(&session, message)).await;
                 }
             }
-            _ => {}
         }
     }
 }

@@ -16,8 +16,8 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub fn read(note: Option<&str>) -> Self {
-        let read = note.and_then(|note| serde_json::from_str(note).ok());
+    pub fn read(retained: Option<&str>) -> Self {
+        let read = retained.and_then(|retained| serde_json::from_str(retained).ok());
         read.unwrap_or_default()
     }
 

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use mcpkeep::{Clock, SystemClock};
+use mcpkeep::Clock;
+use mcpkeep::system::SystemClock;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::mpsc::Receiver as Queue;
 

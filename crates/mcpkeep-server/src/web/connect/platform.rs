@@ -56,7 +56,8 @@ pub(super) fn redirect(
         page.connect.as_ref()?.login_url.clone()?,
         nonce_cookie(page),
     );
-    let nonce = id_in(&cookie, headers).map_or_else(|| page.manager.random_id(), str::to_owned);
+    let nonce =
+        id_in(&cookie, headers).map_or_else(|| page.manager.db().random_id(), str::to_owned);
     url.query_pairs_mut()
         .append_pair("nonce", &nonce)
         .extend_pairs(sign_in.map(|id| ("sign_in", id)))

@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use mcpkeep::{CallbackPage, Link};
 use url::{Url, form_urlencoded};
 
+use crate::access::sealed;
 use crate::digest::digest;
 use crate::web::{Cookie, Page};
 
@@ -14,7 +15,7 @@ const PURPOSE: &str = "return-to";
 /// A `Set-Cookie` value that says where to go once this attempt has ended.
 pub(super) fn remember(page: &Page, attempt: &Link, return_to: &Url) -> Option<String> {
     let cookie = return_cookie(page, Url::parse(attempt.url()).ok()?.query()?)?;
-    let sealed = page.manager.seal(PURPOSE, return_to.as_str().as_bytes());
+    let sealed = sealed::seal(&page.manager, PURPOSE, return_to.as_str().as_bytes());
     let seconds = attempt.expires_at()?.as_second() - page.manager.now().as_second();
     // The cookie outlives the attempt, so that a person who is too late is also sent back.
     Some(cookie.set(&sealed, 2 * seconds))
@@ -30,7 +31,7 @@ pub(crate) fn redirect(
     // While the outcome is pending, the person stays on our page to reload it.
     let cookie = return_cookie(page, query).filter(|_| content.outcome != "pending")?;
     let sealed = cookie.values(headers).next()?;
-    let plain = page.manager.unseal(PURPOSE, sealed)?;
+    let plain = sealed::unseal(&page.manager, PURPOSE, sealed)?;
     let mut url = Url::parse(str::from_utf8(&plain).ok()?).ok()?;
     let code = content.error.as_ref().map(|error| error.code().to_string());
     url.query_pairs_mut()

@@ -55,7 +55,8 @@ pub(super) async fn start(
     };
 
     let cookie = browser_cookie(&page);
-    let browser = id_in(&cookie, &headers).map_or_else(|| page.manager.random_id(), str::to_owned);
+    let browser =
+        id_in(&cookie, &headers).map_or_else(|| page.manager.db().random_id(), str::to_owned);
     let starting = async {
         let binding = binding(&tenant, &browser);
         let tenant = page.manager.tenant(&tenant)?;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -110,14 +111,15 @@ async fn a_link_to_a_sign_in_keeps_its_tenants_console_and_ends_anothers() {
 /// Gives a logged-in browser the cookie and token that version 0.1.0 wrote.
 async fn as_first_released(scene: &Scene, browser: &mut Browser<'_>) {
     let (manager, token) = (scene.manager(), "an-old-token");
-    let login = manager.create_login("alice", 60 * MINUTE).await.unwrap();
     let hash = Sha256::digest([&12_u64.to_be_bytes(), token.as_bytes()].concat());
     let digest = u128::from_be_bytes(hash[..16].try_into().unwrap());
-    let key = login.key.expose();
-    let plain = format!(r#"{{"key":"{key}","token_digest":{digest}}}"#);
     // The names of its other cookies begin with this one's.
     let cookie = browser.cookies.values_mut().next().unwrap();
-    *cookie = manager.seal("page-login", plain.as_bytes());
+    let sealed = BASE64_URL_SAFE_NO_PAD.decode(&cookie).unwrap();
+    let login = String::from_utf8(manager.db().unseal("page-login", &sealed).unwrap()).unwrap();
+    let key = login.split('"').find(|it| it.starts_with("mk_")).unwrap();
+    let plain = format!(r#"{{"key":"{key}","token_digest":{digest}}}"#);
+    *cookie = BASE64_URL_SAFE_NO_PAD.encode(manager.db().seal("page-login", plain.as_bytes()));
     browser.token = token.to_owned();
 }
 

@@ -1,6 +1,5 @@
 //! Several endpoints on one store, with a host whose requests go to any of them.
 
-mod mailboxes;
 mod retries;
 mod sessions;
 
