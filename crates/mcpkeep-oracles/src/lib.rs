@@ -22,9 +22,6 @@ mod specs;
 mod streams;
 mod world;
 
-
-
-
 pub use crate::cli::CLI;
 pub use crate::json::JSON;
 pub use crate::oauth::OAUTH;

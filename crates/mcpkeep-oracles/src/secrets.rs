@@ -1,6 +1,5 @@
 //! Keys, tokens and sealed ids, and the text that must not give them away.
 
-
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use mcpkeep::fuzzing::bare_token;
@@ -99,14 +98,7 @@ fn spellings(hex: &str) -> [String; 4] {
 }
 
 fn pasted_tokens(input: Fields<'_>) -> Option<()> {
-    let read = |pasted: &str| {
-        Some(
-            bare_token(&pasted.into())
-                .ok()?
-                .expose()
-                .to_owned(),
-        )
-    };
+    let read = |pasted: &str| Some(bare_token(&pasted.into()).ok()?.expose().to_owned());
     let anything = input.rest_as_text()?;
     let token = read(anything)?;
     assert!(anything.contains(&token) && token.bytes().all(|byte| byte.is_ascii_graphic()));

@@ -1,6 +1,5 @@
 //! Events and lines: the same wherever the chunks are cut, and the same as reading all at once.
 
-
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};

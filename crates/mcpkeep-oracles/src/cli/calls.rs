@@ -5,8 +5,8 @@ use mcpkeep::Json;
 use mcpkeep::protocol::Object;
 use serde_json::json;
 
-use mcpkeep_cli::fuzzing::Arguments;
 use crate::oracle::{Fields, Oracle, assert_showable, tree_of};
+use mcpkeep_cli::fuzzing::Arguments;
 use mcpkeep_cli::fuzzing::InputSchema;
 
 pub const ARGUMENTS: Oracle = Oracle {

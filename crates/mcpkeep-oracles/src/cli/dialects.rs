@@ -6,12 +6,12 @@ use std::path::Path;
 use mcpkeep::{ServerSpec, Transport};
 use serde_json::{Value, json};
 
+use crate::oracle::{Fields, Oracle};
+use crate::world::block_on;
 use mcpkeep_cli::fuzzing::Host;
 use mcpkeep_cli::fuzzing::document::{Document, Syntax};
 use mcpkeep_cli::fuzzing::places::Place;
 use mcpkeep_cli::fuzzing::read::Listing;
-use crate::oracle::{Fields, Oracle};
-use crate::world::block_on;
 
 const URL: &str = "https://a.test/mcp";
 

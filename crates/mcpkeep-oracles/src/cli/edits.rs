@@ -3,9 +3,9 @@
 use mcpkeep::{Code, Result};
 use serde_json::{Value, json};
 
+use crate::oracle::{Fields, Oracle};
 use mcpkeep_cli::fuzzing::document::{Document, Syntax};
 use mcpkeep_cli::fuzzing::edit::Editor;
-use crate::oracle::{Fields, Oracle};
 
 const SECTION: &str = "s";
 

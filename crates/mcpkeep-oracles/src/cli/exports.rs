@@ -2,8 +2,8 @@
 
 use mcpkeep::{ServerName, ServerSpec};
 
-use mcpkeep_cli::fuzzing::secrets::Withheld;
 use crate::oracle::{CANARY, Fields, Oracle};
+use mcpkeep_cli::fuzzing::secrets::Withheld;
 
 pub const EXPORTS: Oracle = Oracle {
     name: "exports",

@@ -3,9 +3,9 @@
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use mcpkeep_core::config::{LooseJson, TextFile, plain_json};
-use mcpkeep_cli::fuzzing::document::{Document, Syntax};
 use crate::oracle::{Fields, Oracle, assert_showable, tree_of};
+use mcpkeep_cli::fuzzing::document::{Document, Syntax};
+use mcpkeep_core::config::{LooseJson, TextFile, plain_json};
 
 pub const ENCODINGS: Oracle = Oracle {
     name: "encodings",
@@ -32,7 +32,12 @@ fn encodings(input: Fields<'_>) -> Option<()> {
     let marked = format!("\u{feff}{text}");
     let wide = |bytes: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(bytes).collect();
     let (little, big) = (wide(u16::to_le_bytes), wide(u16::to_be_bytes));
-    for bytes in [text.clone().into_bytes(), marked.clone().into_bytes(), little, big] {
+    for bytes in [
+        text.clone().into_bytes(),
+        marked.clone().into_bytes(),
+        little,
+        big,
+    ] {
         assert_eq!(TextFile::decode(&bytes).unwrap().text(), text);
     }
     Some(())

@@ -1,6 +1,5 @@
 //! Option values mean what they say, and a database URL's password is never shown.
 
-
 use std::time::Duration;
 
 use mcpkeep_cli::fuzzing::values;

@@ -1,7 +1,5 @@
 //! Whatever a registry lists is safe to show and to connect to, and is what the item said.
 
-
-
 use mcpkeep::fuzzing::Listing;
 use mcpkeep_core::is_loopback;
 use url::Url;

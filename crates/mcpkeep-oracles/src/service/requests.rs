@@ -1,6 +1,5 @@
 //! The headers and paths of callers, against grammars and a URL parser.
 
-
 use std::net::Ipv4Addr;
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
@@ -64,12 +63,7 @@ fn only(name: HeaderName, value: &[u8]) -> Option<HeaderMap> {
 
 fn accept(input: Fields<'_>) -> Option<()> {
     let text = input.rest_as_text().filter(|text| text.is_ascii())?;
-    let read = |text: &str| {
-        Some(Accept::read(&only(
-            header::ACCEPT,
-            text.as_bytes(),
-        )?))
-    };
+    let read = |text: &str| Some(Accept::read(&only(header::ACCEPT, text.as_bytes())?));
     let (alone, lower) = (read(text)?, text.to_lowercase());
     assert!(!alone.json || lower.contains("application/") || lower.contains("*/*"));
     assert!(!alone.events || lower.contains("text/") || lower.contains("*/*"));
@@ -117,17 +111,12 @@ fn paths(mut input: Fields<'_>) -> Option<()> {
     if is_ours(anything) {
         assert!(anything.starts_with("/mcp") && anything.matches('/').count() <= 3);
     }
-    let names = Names::in_path(anything)
-        .ok()
-        .filter(|_| is_ours(anything));
+    let names = Names::in_path(anything).ok().filter(|_| is_ours(anything));
     assert!(names.is_none_or(|names| names.agent.is_some() || names.server.is_none()));
 
     let encode = |name| utf8_percent_encode(name, NON_ALPHANUMERIC);
     let written = format!("/mcp/{}/{}", encode(agent), encode(server));
-    assert_eq!(
-        is_ours(&written),
-        !agent.is_empty() && !server.is_empty()
-    );
+    assert_eq!(is_ours(&written), !agent.is_empty() && !server.is_empty());
     let names = Names::in_path(&written).unwrap();
     assert_eq!((&*names.agent?, &*names.server?), (agent, server));
     Some(())

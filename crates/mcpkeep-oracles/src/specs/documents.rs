@@ -2,9 +2,9 @@
 
 use mcpkeep::{Catalog, ServerName, ServerSet, fuzzing};
 
-use mcpkeep_cli::fuzzing::references::each_text;
 use crate::oracle::{CANARY, Fields, Oracle, assert_showable, tree_of};
 use crate::world::{MANAGER, block_on};
+use mcpkeep_cli::fuzzing::references::each_text;
 
 pub const SERVER_SETS: Oracle = Oracle {
     name: "server-sets",

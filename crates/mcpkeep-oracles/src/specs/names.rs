@@ -2,8 +2,8 @@
 
 use mcpkeep_core::{ServerName, exposed_name, server_of_exposed};
 
-use mcpkeep_cli::fuzzing::{names, references};
 use crate::oracle::{Fields, Oracle, assert_showable};
+use mcpkeep_cli::fuzzing::{names, references};
 
 pub const NAMES: Oracle = Oracle {
     name: "names",

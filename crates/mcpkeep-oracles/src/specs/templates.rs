@@ -1,6 +1,5 @@
 //! URI templates, against a matcher that follows every way at once.
 
-
 use mcpkeep_server::fuzzing::{matches, overlap};
 
 use crate::oracle::{Fields, Oracle};

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use mcpkeep_core::{ServerSpec, Variables};
 
-use mcpkeep_cli::fuzzing::references;
 use crate::oracle::{Fields, Oracle};
+use mcpkeep_cli::fuzzing::references;
 
 pub const VARIABLES: Oracle = Oracle {
     name: "variables",

@@ -19,7 +19,11 @@ fn rust_files(path: &Path) -> Vec<PathBuf> {
         Ok(entries) => entries
             .flat_map(|entry| rust_files(&entry.unwrap().path()))
             .collect(),
-        Err(_) => Vec::from_iter(path.extension().filter(|it| *it == "rs").map(|_| path.into())),
+        Err(_) => Vec::from_iter(
+            path.extension()
+                .filter(|it| *it == "rs")
+                .map(|_| path.into()),
+        ),
     }
 }
 
@@ -59,7 +63,9 @@ fn group_members(group: &str) -> Vec<&str> {
 }
 
 fn first_word(path: &str) -> Option<String> {
-    let mut words = path.trim().split(|c: char| !c.is_alphanumeric() && c != '_');
+    let mut words = path
+        .trim()
+        .split(|c: char| !c.is_alphanumeric() && c != '_');
     words.next().filter(|word| !word.is_empty()).map(Into::into)
 }
 
@@ -78,7 +84,9 @@ fn upward_imports(src: &Path) -> Vec<String> {
         };
         let depth = module.iter().filter(|part| **part != "mod").count();
         let names = root_names(&fs::read_to_string(&file).unwrap(), depth);
-        let upward = names.iter().filter(|name| !layers[own..].contains(&name.as_str()));
+        let upward = names
+            .iter()
+            .filter(|name| !layers[own..].contains(&name.as_str()));
         found.extend(upward.map(|name| format!("{} uses `{name}`", module.join("/"))));
     }
     found.sort();
@@ -102,7 +110,10 @@ fn an_upward_import_is_found_however_it_is_written() {
         ("lib.rs", "//! - `high`: top\n//! - `low`: bottom\n"),
         ("high.rs", "use crate::low::A;"),
         ("unlisted.rs", ""),
-        ("low/mod.rs", "/// See [`crate::high`].\nuse crate::Exported;"),
+        (
+            "low/mod.rs",
+            "/// See [`crate::high`].\nuse crate::Exported;",
+        ),
         ("low/group.rs", "use crate::{low::{A, B}, high::C};"),
         ("low/relative.rs", "use super::A;\nuse super::super::high;"),
     ] {

@@ -9,8 +9,8 @@ use mcpkeep::hint::{Action, Reader, Subject, Worded};
 use mcpkeep::store::{Batch, Commit, Expect, Record, Scan, SqliteStore};
 use mcpkeep::system::SystemClock;
 use mcpkeep::{
-    Agent, Clock, DEFAULT_NAME, KeyPlace, Manager, ManagerBuilder, MasterKey, OsRandom, Proxy,
-    Error, ServerSpec, Status, Store, Tenant,
+    Agent, Clock, DEFAULT_NAME, Error, KeyPlace, Manager, ManagerBuilder, MasterKey, OsRandom,
+    Proxy, ServerSpec, Status, Store, Tenant,
 };
 use mcpkeep_server::ApiKeys;
 use mcpkeep_store::{Cipher, KeySource};

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use mcpkeep::{LoginOptions, Agent, Json, Link, Login, ReconcileOptions, Result, ServerSpec, Status};
+use mcpkeep::{
+    Agent, Json, Link, Login, LoginOptions, ReconcileOptions, Result, ServerSpec, Status,
+};
 use tokio::task::AbortHandle;
 
 use crate::cast::{Owner, Slot};
@@ -140,7 +142,10 @@ impl Simulation {
                 Task::Disable(slot) => agent.disable(slot.server).await?.into(),
                 Task::Reconnect(slot) => agent.reconnect(slot.server).await?.into(),
                 Task::Login(slot) => agent.login(slot.server).await?.into(),
-                Task::ForceLogin(slot) => agent.login_with(slot.server, LoginOptions::forced()).await?.into(),
+                Task::ForceLogin(slot) => agent
+                    .login_with(slot.server, LoginOptions::forced())
+                    .await?
+                    .into(),
                 Task::Logout(slot) => agent.logout(slot.server).await?.into(),
                 Task::Cancel(slot, _) => {
                     let link = link.unwrap();

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use mcpkeep::Manager;
-use mcpkeep_server::{ApiKeys};
+use mcpkeep_server::ApiKeys;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use mcpkeep::{Agent, EventKind, ManagerBuilder};
-use mcpkeep_server::{ApiKeys};
+use mcpkeep_server::ApiKeys;
 use mcpkeep_testkit::{Reply, Request, TestIssuer, TestServer};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -28,9 +28,14 @@ pub async fn open_and_use(world: &World, builder: ManagerBuilder, facts: Facts) 
         let found = ApiKeys::new(&manager).authenticate(key).await.unwrap();
         assert_keeps(scope, &json!(found.expect("a key").scope), "scope");
     }
-    let revoked = ApiKeys::new(&manager).authenticate(&facts.revoked_key).await.unwrap();
+    let revoked = ApiKeys::new(&manager)
+        .authenticate(&facts.revoked_key)
+        .await
+        .unwrap();
     assert!(revoked.is_none());
-    let unsealed = manager.db().unseal("fixture", &URL_SAFE_NO_PAD.decode(&facts.sealed).unwrap());
+    let unsealed = manager
+        .db()
+        .unseal("fixture", &URL_SAFE_NO_PAD.decode(&facts.sealed).unwrap());
     assert_eq!(unsealed.as_deref(), Some(&b"brought back"[..]));
     let last_event = manager.events(0).await.unwrap().pop().unwrap().id;
 

@@ -75,7 +75,10 @@ async fn populate(world: &World, builder: impl Fn() -> ManagerBuilder) -> Facts 
         let made = ApiKeys::new(&manager).create(scope.clone()).await.unwrap();
         keys.insert(made.key.expose().to_owned(), json!(scope));
     }
-    let revoked = ApiKeys::new(&manager).create(KeyScope::Admin).await.unwrap();
+    let revoked = ApiKeys::new(&manager)
+        .create(KeyScope::Admin)
+        .await
+        .unwrap();
     ApiKeys::new(&manager).revoke(&revoked.id).await.unwrap();
     let sealed = URL_SAFE_NO_PAD.encode(manager.db().seal("fixture", b"brought back"));
     manager.shutdown().await;

@@ -1,7 +1,7 @@
 //! API keys, and values sealed for a client to hold.
 
-use mcpkeep::{Code};
-use mcpkeep_server::{KeyScope};
+use mcpkeep::Code;
+use mcpkeep_server::KeyScope;
 use mcpkeep_testkit::StoreCall;
 
 use super::scene::{SECOND, fails_with, pass, within};

@@ -1,6 +1,6 @@
 //! However a sign-in ended, asking again gives a link that works.
 
-use mcpkeep::{LoginOptions, Code, Link};
+use mcpkeep::{Code, Link, LoginOptions};
 use mcpkeep_testkit::{Reply, Request, TestServer};
 
 use super::scene::*;
@@ -91,10 +91,18 @@ async fn login_leaves_a_working_grant_alone_and_a_forced_one_keeps_it_until_it_s
     let process = scene.signed_in().await;
     assert_eq!(process.login(NAME).await.unwrap().link, None);
 
-    process.login_with(NAME, LoginOptions::forced()).await.unwrap().link.unwrap();
+    process
+        .login_with(NAME, LoginOptions::forced())
+        .await
+        .unwrap()
+        .link
+        .unwrap();
     scene.expire_token();
     echo(&process).await.unwrap();
-    let forced = process.login_with(NAME, LoginOptions::forced()).await.unwrap();
+    let forced = process
+        .login_with(NAME, LoginOptions::forced())
+        .await
+        .unwrap();
     assert!(forced.status.state.is_ready());
     scene.sign_in(&process, forced.link.unwrap().url()).await;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpkeep::{LoginOptions, CallbackPage, Code, Result, SignedIn};
+use mcpkeep::{CallbackPage, Code, LoginOptions, Result, SignedIn};
 use mcpkeep_testkit::{Reply, Request};
 use tokio::time::{sleep, timeout};
 
@@ -213,7 +213,12 @@ async fn the_page_tells_each_ending_apart() {
     assert_page(&scene.complete(&process, link.url()).await, 200, "failed");
 
     forbidden.release();
-    let link = process.login_with(NAME, LoginOptions::forced()).await.unwrap().link.unwrap();
+    let link = process
+        .login_with(NAME, LoginOptions::forced())
+        .await
+        .unwrap()
+        .link
+        .unwrap();
     scene.server.stop().await;
     assert_page(
         &scene.complete(&process, link.url()).await,
@@ -236,7 +241,12 @@ async fn the_page_escapes_what_a_provider_says() {
 async fn live_links_work_even_if_the_old_grant_ends_during_the_exchange() {
     let scene = Scene::new().await;
     let process = scene.signed_in().await;
-    let link = process.login_with(NAME, LoginOptions::forced()).await.unwrap().link.unwrap();
+    let link = process
+        .login_with(NAME, LoginOptions::forced())
+        .await
+        .unwrap()
+        .link
+        .unwrap();
     scene.issuer.revoke_grants();
     let (_, ()) = tokio::join!(echo(&process), scene.sign_in(&process, link.url()));
     echo(&process).await.unwrap();

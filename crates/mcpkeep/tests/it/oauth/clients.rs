@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpkeep::{LoginOptions, Code};
+use mcpkeep::{Code, LoginOptions};
 use mcpkeep_testkit::{Client, Reply, Request, TestIssuer, TestServer, private_key_pem};
 use serde_json::json;
 
@@ -212,7 +212,12 @@ async fn no_dead_ends_when_the_issuer_forgets_the_client_of_a_pending_link() {
         scene.issuer.forget_clients();
         match way {
             "cancel" => drop(process.cancel_sign_in(NAME, &dead).await.unwrap()),
-            "force" => drop(process.login_with(NAME, LoginOptions::forced()).await.unwrap()),
+            "force" => drop(
+                process
+                    .login_with(NAME, LoginOptions::forced())
+                    .await
+                    .unwrap(),
+            ),
             "expire" => scene.world.clock.advance(LINK_LIFE),
             _ => drop(
                 process
@@ -234,7 +239,12 @@ async fn a_client_whose_secret_has_expired_is_registered_again() {
     let process = scene.signed_in().await;
     scene.world.clock.advance(TOKEN_LIFE / 2);
 
-    let link = process.login_with(NAME, LoginOptions::forced()).await.unwrap().link.unwrap();
+    let link = process
+        .login_with(NAME, LoginOptions::forced())
+        .await
+        .unwrap()
+        .link
+        .unwrap();
     echo(&process).await.unwrap();
     scene.sign_in(&process, link.url()).await;
     assert_eq!(scene.issuer.counters().registrations, 2);

@@ -143,7 +143,13 @@ async fn an_issuer_that_is_silent_about_pkce_is_refused_until_it_is_assumed() {
         Scene::with_issuer(issuer).await,
         json!({"assume_pkce": true}),
     );
-    refused_until(scene, Code::UnsafeMetadata, &["<oauth.assume_pkce>"], setting).await;
+    refused_until(
+        scene,
+        Code::UnsafeMetadata,
+        &["<oauth.assume_pkce>"],
+        setting,
+    )
+    .await;
 }
 
 #[tokio::test(start_paused = true)]

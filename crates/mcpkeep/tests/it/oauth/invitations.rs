@@ -60,7 +60,12 @@ async fn every_view_shows_the_invitation_and_never_the_providers_url() {
     );
     let notices = format!("{:?}", other.notices(0).await.unwrap());
     assert!(notices.contains(link.url()), "{notices}");
-    let forced = other.login_with(NAME, LoginOptions::forced()).await.unwrap().link.unwrap();
+    let forced = other
+        .login_with(NAME, LoginOptions::forced())
+        .await
+        .unwrap()
+        .link
+        .unwrap();
     assert!(forced != link && forced.url().starts_with(CONNECT));
     // Nor does a process with no such route give the attempt away.
     let plain = scene.world.open().await;

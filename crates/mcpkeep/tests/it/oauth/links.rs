@@ -78,7 +78,12 @@ async fn live_links_about_to_expire_are_replaced_for_someone_who_asks() {
 async fn live_links_that_overlap_each_keep_their_own_verifier() {
     let scene = Scene::new().await;
     let (process, older) = scene.pending().await;
-    let newer = process.login_with(NAME, LoginOptions::forced()).await.unwrap().link.unwrap();
+    let newer = process
+        .login_with(NAME, LoginOptions::forced())
+        .await
+        .unwrap()
+        .link
+        .unwrap();
     let challenge = |url| parameter(url, "code_challenge");
     assert_ne!(challenge(older.url()), challenge(newer.url()));
 
@@ -172,7 +177,10 @@ async fn outages_lose_nothing_when_new_links_crowd_a_stored_code() {
     scene.complete(&process, link.url()).await.unwrap_err();
 
     for _ in 0..20 {
-        process.login_with(NAME, LoginOptions::forced()).await.unwrap();
+        process
+            .login_with(NAME, LoginOptions::forced())
+            .await
+            .unwrap();
     }
     outage.release();
 

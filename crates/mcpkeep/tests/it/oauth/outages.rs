@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpkeep::{LoginOptions, Class, Code};
+use mcpkeep::{Class, Code, LoginOptions};
 use mcpkeep_testkit::{Reply, Request};
 use serde_json::json;
 use tokio::time::sleep;
@@ -170,7 +170,12 @@ async fn no_dead_ends_when_a_refusal_to_refresh_looks_like_an_outage() {
         let status = process.wait_for_state(NAME, "retrying").await;
         assert_says(status.state.error().unwrap(), way_out);
 
-        let link = process.login_with(NAME, LoginOptions::forced()).await.unwrap().link.unwrap();
+        let link = process
+            .login_with(NAME, LoginOptions::forced())
+            .await
+            .unwrap()
+            .link
+            .unwrap();
         scene.issuer.heal();
         scene.sign_in(&process, link.url()).await;
         echo(&process).await.unwrap();

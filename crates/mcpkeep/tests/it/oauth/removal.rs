@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpkeep::{LoginOptions, Code};
+use mcpkeep::{Code, LoginOptions};
 use mcpkeep_testkit::{Reply, Request, StoreCall, TestIssuer, eventually};
 use serde_json::Value;
 use tokio::time::sleep;
@@ -193,7 +193,12 @@ async fn removed_stays_removed_once_a_detached_servers_grant_has_been_kept_thirt
         .await
         .unwrap();
     scene.sign_in(&process, login(&process).await.url()).await;
-    let pending = process.login_with(NAME, LoginOptions::forced()).await.unwrap().link.unwrap();
+    let pending = process
+        .login_with(NAME, LoginOptions::forced())
+        .await
+        .unwrap()
+        .link
+        .unwrap();
     process.reconcile(Vec::<(String, _)>::new()).await.unwrap();
     let late = scene.complete(&process, pending.url()).await.unwrap_err();
     assert_eq!(late.code(), Code::InvalidCallback);

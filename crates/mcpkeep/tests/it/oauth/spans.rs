@@ -44,6 +44,12 @@ async fn each_step_has_a_span_that_names_its_tenant() {
     scene.expire_token();
     echo(&agent).await.unwrap();
 
-    let steps = ["connect", "start_sign_in", "complete_sign_in", "refresh", "call"];
+    let steps = [
+        "connect",
+        "start_sign_in",
+        "complete_sign_in",
+        "refresh",
+        "call",
+    ];
     assert_eq!(*SEEN.lock(), steps.into());
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpkeep::{LoginOptions, Code};
+use mcpkeep::{Code, LoginOptions};
 use mcpkeep_testkit::{Client, ExpiresIn, RefreshTokens, Reply, Request, TestIssuer, TestServer};
 use serde_json::json;
 use tokio::time::sleep;
@@ -133,7 +133,11 @@ async fn secrets_stay_put_when_the_server_of_a_configured_client_moves() {
         Code::IssuerChanged
     );
     assert_eq!(
-        process.login_with(NAME, LoginOptions::forced()).await.unwrap_err().code(),
+        process
+            .login_with(NAME, LoginOptions::forced())
+            .await
+            .unwrap_err()
+            .code(),
         Code::IssuerChanged
     );
     assert!(new.requests().iter().all(Request::is_metadata));
@@ -225,7 +229,10 @@ async fn secrets_stay_put_when_another_host_claims_the_pinned_issuer() {
     let claimant = scene.world.issuer("new", claimant).await;
     scene.server.move_to_issuer(&claimant);
 
-    let error = process.login_with(NAME, LoginOptions::forced()).await.unwrap_err();
+    let error = process
+        .login_with(NAME, LoginOptions::forced())
+        .await
+        .unwrap_err();
     assert_eq!(error.code(), Code::IssuerChanged);
     assert_says(&error, "https://new.test");
     assert!(claimant.requests().iter().all(Request::is_metadata));

@@ -24,7 +24,10 @@ async fn a_tenant_is_entered_by_name_by_its_first_server_or_by_its_first_key() {
     let agent = manager.tenant("alice").unwrap().agent("a").unwrap();
     agent.add("docs", switched_off()).await.unwrap();
     let tenant = "bob".to_owned();
-    (ApiKeys::new(&manager).create(KeyScope::Tenant { tenant }).await).unwrap();
+    (ApiKeys::new(&manager)
+        .create(KeyScope::Tenant { tenant })
+        .await)
+        .unwrap();
     let reader = manager.tenant("dave").unwrap().agent("a").unwrap();
     reader.statuses().await.unwrap();
 

@@ -248,10 +248,7 @@ async fn text_with_a_loopback_link_says_what_to_do_on_another_machine() {
         run(&model, "mcp_force_reconnect", "docs").await.text(),
         model.call("docs_echo", json!({})).await.text(),
     ] {
-        assert_has(
-            &text,
-            &["on another machine", "as the sign-in's callback"],
-        );
+        assert_has(&text, &["on another machine", "as the sign-in's callback"]);
     }
 }
 
