@@ -53,6 +53,9 @@
     allow(dead_code, unused_variables)
 )]
 
+// `fuzzing` makes some private items reachable, and they are no part of the documented API.
+#![cfg_attr(feature = "fuzzing", allow(missing_docs))]
+
 mod agents;
 mod api;
 mod auth;

@@ -64,7 +64,7 @@ async fn a_flood_of_empty_announcements_costs_few_listings_and_no_signal() {
     let scene = Scene::new(Shape::Child).await;
     let process = scene.ready().await;
     pass(SECOND).await;
-    let mut changes = process.changes();
+    let mut changes = process.gateway().changes();
 
     for _ in 0..1000 {
         let method = ListKind::Tools.changed_method();

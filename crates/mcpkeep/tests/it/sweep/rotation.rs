@@ -35,7 +35,7 @@ fn opens(cipher: &Cipher, Record { key, value, .. }: &Record) -> bool {
 async fn the_old_keys_open_nothing_that_is_stored_afterwards_but_the_old_log() {
     let scene = Scene::new().await;
     let running = scene.signed_in().await;
-    let (leaked, held) = (leak(&scene).await, running.manager.seal("login", b"alice"));
+    let (leaked, held) = (leak(&scene).await, running.manager.db().seal("login", b"alice"));
     let events = running.manager.events(0).await.unwrap();
     let logged_until = scene.world.store.head().await.unwrap();
     let started = rekey(&scene).await;
@@ -44,7 +44,7 @@ async fn the_old_keys_open_nothing_that_is_stored_afterwards_but_the_old_log() {
         started.manager.events(0).await.unwrap()[..events.len()],
         events
     );
-    assert_eq!(started.manager.unseal("login", &held), None);
+    assert_eq!(started.manager.db().unseal("login", &held), None);
     scene.expire_token();
     echo(&running).await.unwrap();
     started.add("other", scene.spec.clone()).await.unwrap();
@@ -67,11 +67,11 @@ async fn a_process_that_has_not_heard_of_the_rekey_calls_no_record_damaged() {
         .intercept(|call| matches!(call, StoreCall::Changes))
         .hold();
     // This ends the wait for changes that began before the feed was held.
-    running.manager.set_setting("a", "old").await.unwrap();
+    mcpkeep_server::set_service_url(&running.manager, "old").await.unwrap();
     feed.wait_for_hits(1).await;
     let started = rekey(&scene).await;
-    started.manager.set_setting("a", "new").await.unwrap();
-    let setting = running.manager.setting("a").await.unwrap();
+    mcpkeep_server::set_service_url(&started.manager, "new").await.unwrap();
+    let setting = mcpkeep_server::service_url(&running.manager).await.unwrap();
     assert_eq!(setting.as_deref(), Some("new"));
 }
 

@@ -47,7 +47,7 @@ async fn calls_listeners_and_a_call_in_flight_each_keep_an_agent_connected() {
         echo(&process).await.unwrap();
     }
 
-    let listener = process.notifications();
+    let listener = process.gateway().notifications();
     sleep(QUIET_SPELL * 3).await;
     drop(listener);
 

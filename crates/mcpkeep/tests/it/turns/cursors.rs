@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::StreamExt;
 use mcpkeep::{Code, Result, Update};
 use mcpkeep_testkit::MemoryStore;
 
@@ -65,12 +66,12 @@ async fn a_watch_is_told_of_a_restore_and_then_goes_on() {
     stage.apply(&["a"]).await;
     idle().await;
     let mut watch = stage.watch().await.unwrap();
-    watch.next().await.unwrap();
+    watch.next().await.unwrap().unwrap();
 
     restore();
 
     let error = loop {
-        if let Err(error) = watch.next().await {
+        if let Err(error) = watch.next().await.unwrap() {
             break error;
         }
     };
@@ -78,7 +79,7 @@ async fn a_watch_is_told_of_a_restore_and_then_goes_on() {
     idle().await;
     stage.apply(&["b"]).await;
     let event = loop {
-        if let Update::Event(event) = watch.next().await.unwrap() {
+        if let Update::Event(event) = watch.next().await.unwrap().unwrap() {
             break event;
         }
     };
