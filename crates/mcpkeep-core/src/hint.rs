@@ -34,6 +34,8 @@ pub enum Action {
     Remove,
     /// Find out which step of connecting fails.
     Diagnose,
+    /// Read what it has logged.
+    ShowLogs,
     /// List its tools.
     ListTools,
     /// List the agent's servers.
@@ -132,6 +134,7 @@ impl Reader for AnyReader {
             Action::Replace => "replace it",
             Action::Remove => "remove it",
             Action::Diagnose => "diagnose it",
+            Action::ShowLogs => "read its log",
             Action::ListTools => "list its tools",
             Action::ListServers => "list the servers",
             Action::Prune => "reconcile with `prune`",

@@ -6,7 +6,7 @@
 
 use std::path::Path;
 
-use crate::variables::literal_part;
+use crate::references::literal_part;
 
 /// Shorter values, such as `1` or `true`, are no secrets, and hiding them would garble messages.
 pub(crate) const MIN_SECRET_BYTES: usize = 6;

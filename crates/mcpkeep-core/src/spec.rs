@@ -13,7 +13,7 @@ use crate::hint::{Hint, Part};
 use crate::oauth_settings::is_default;
 use crate::program::program_words;
 use crate::text::{display_url, display_url_text, excerpt};
-use crate::{Code, Error, OAuthSettings, Result, Secret, check_label, hint};
+use crate::{Code, Error, OAuthSettings, References, Result, Secret, check_label, hint};
 
 /// Headers that frame a request, or that the protocol sets.
 const RESERVED_HEADERS: &[&str] = &[
@@ -92,6 +92,16 @@ pub struct ServerSpec {
     /// The program's environment, on top of a small base.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, Secret>,
+    /// Give the program this process's whole environment, less mcpkeep's own variables and those
+    /// that only other servers' specs refer to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inherit_env: bool,
+    /// Once its lists are known, start the program at its first call.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lazy: bool,
+    /// Run one copy of the program for all of this user's processes on this machine.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shared: bool,
     /// The program's working directory. It defaults to ours.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
@@ -242,6 +252,9 @@ impl ServerSpec {
             )),
         }?;
         self.refuse_misplaced_options()?;
+        for source in References::of(self).sources {
+            source.words()?;
+        }
         let in_range = |seconds: &f64| *seconds > 0.0 && *seconds <= MAX_TIMEOUT_SECONDS;
         let mut timeouts = self.timeout.iter().chain(&self.startup_timeout);
         if !timeouts.all(in_range) {
@@ -324,6 +337,9 @@ impl ServerSpec {
             ("args", !local && !self.args.is_empty()),
             ("env", !local && !self.env.is_empty()),
             ("cwd", !local && self.cwd.is_some()),
+            ("inherit_env", !local && self.inherit_env),
+            ("lazy", !local && self.lazy),
+            ("shared", !local && self.shared),
         ];
         let Some((option, _)) = misplaced.iter().find(|(_, misplaced)| *misplaced) else {
             return Ok(());
@@ -428,6 +444,9 @@ mod tests {
             json!({"command": " "}),
             json!({"command": "a", "allow_http": true}),
             json!({"command": "a", "transport": "sse"}),
+            json!({"url": "https://a", "shared": true}),
+            json!({"url": "https://a", "lazy": true}),
+            json!({"url": "https://a", "inherit_env": true}),
         ];
         for entry in entries {
             let error = spec(entry.clone())

@@ -1,22 +1,27 @@
-//! `${VAR}` references in a trusted spec, resolved each time it connects.
+//! The values of a trusted spec's references, which are looked up each time it connects.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use crate::hint::Part;
+use crate::references::{Piece, map_texts, pieces};
 use crate::text::excerpt;
-use crate::{Code, Error, Result, Secret, ServerSpec};
+use crate::{Code, Error, Result, Secret, SecretSource, ServerSpec};
 
 type Lookup = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 /// Where `${NAME}`, `${env:NAME}` and `${NAME:-default}` get their values.
 #[derive(Clone)]
-pub struct Variables(Arc<Lookup>);
+pub struct Variables {
+    lookup: Arc<Lookup>,
+    sources: BTreeMap<SecretSource, Secret>,
+}
 
 impl Variables {
     /// Values from any source.
     pub fn new(lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
-        Self(Arc::new(lookup))
+        Self { lookup: Arc::new(lookup), sources: BTreeMap::new() }
     }
 
     /// This process's environment. `workspaceFolder` is its working directory.
@@ -28,10 +33,28 @@ impl Variables {
         })
     }
 
-    /// Replaces each reference. Text that only resembles one, such as a shell's `${1}` or
-    /// `${x%y}`, stays as it is.
+    /// Gives a file or a command the value that was read from it.
+    pub fn set_source(&mut self, source: SecretSource, value: Secret) {
+        self.sources.insert(source, value);
+    }
+
+    /// The values that were read from files and commands.
+    pub fn source_values(&self) -> impl Iterator<Item = &Secret> {
+        self.sources.values()
+    }
+
+    /// Replaces each reference. A value is never searched for further references.
     pub fn expand(&self, text: &str) -> Result<String> {
-        substitute(text, |name, default| self.value(name, default))
+        let value = |piece| match piece {
+            Piece::Text(text) => Ok(text.to_owned()),
+            Piece::Variable(name, default) => self.value(name, default),
+            Piece::Source(source) => match self.sources.get(&source) {
+                Some(value) => Ok(value.expose().to_owned()),
+                None => Err(Error::new(Code::VariableUnset, "`${file:…}` and `${cmd:…}` cannot be used here")
+                    .with_hint("use a variable")),
+            },
+        };
+        pieces(text).into_iter().map(value).collect()
     }
 
     fn value(&self, name: &str, default: Option<&str>) -> Result<String> {
@@ -41,7 +64,7 @@ impl Variables {
                 format!("${{{shown}}} is one of mcpkeep's own variables, which no server gets");
             return Err(Error::new(Code::VariableUnset, message).with_hint("use another variable"));
         }
-        let value = (self.0)(name).filter(|value| !value.is_empty() || default.is_none());
+        let value = (self.lookup)(name).filter(|value| !value.is_empty() || default.is_none());
         value.or(default.map(str::to_owned)).ok_or_else(|| {
             let message = format!("the variable {shown} is not set");
             let hint = format!("set {shown} in the environment that mcpkeep runs in");
@@ -51,78 +74,10 @@ impl Variables {
 
     /// The spec with every reference replaced, checked again now that its values are known.
     pub fn expand_spec(&self, spec: &ServerSpec) -> Result<ServerSpec> {
-        let mut spec = spec.clone();
-        let oauth = &mut spec.oauth;
-        let texts = [
-            &mut spec.url,
-            &mut spec.command,
-            &mut spec.cwd,
-            &mut oauth.client_id,
-            &mut oauth.client_metadata_url,
-            &mut oauth.redirect_uri,
-            &mut oauth.metadata_url,
-            &mut oauth.issuer,
-            &mut oauth.resource,
-        ];
-        for text in texts
-            .into_iter()
-            .flatten()
-            .chain(&mut spec.args)
-            .chain(oauth.extra_params.values_mut())
-        {
-            *text = self.expand(text)?;
-        }
-        let client = [&mut oauth.client_secret, &mut oauth.private_key]
-            .into_iter()
-            .flatten();
-        for secret in client
-            .chain(spec.headers.values_mut())
-            .chain(spec.env.values_mut())
-        {
-            *secret = Secret::from(self.expand(secret.expose())?);
-        }
+        let spec = map_texts(spec, |text| self.expand(text))?;
         spec.validate()?;
         Ok(spec)
     }
-}
-
-/// The text with each reference replaced by its default, or by nothing.
-pub(crate) fn literal_part(text: &str) -> String {
-    let default = |_: &str, default: Option<&str>| Ok(default.unwrap_or_default().to_owned());
-    substitute(text, default).unwrap_or_default()
-}
-
-fn substitute(text: &str, value: impl Fn(&str, Option<&str>) -> Result<String>) -> Result<String> {
-    let mut expanded = String::new();
-    let mut rest = text;
-    while let Some((before, after)) = rest.split_once("${") {
-        expanded.push_str(before);
-        let reference = after
-            .split_once('}')
-            .and_then(|(inner, tail)| Some((parse(inner)?, tail)));
-        if let Some(((name, default), tail)) = reference {
-            expanded.push_str(&value(name, default)?);
-            rest = tail;
-        } else {
-            expanded.push_str("${");
-            rest = after;
-        }
-    }
-    Ok(expanded + rest)
-}
-
-/// The name and default inside the braces.
-fn parse(inner: &str) -> Option<(&str, Option<&str>)> {
-    let inner = inner
-        .strip_prefix("env:")
-        .filter(|rest| !rest.starts_with('-'))
-        .unwrap_or(inner);
-    let (name, default) = inner
-        .split_once(":-")
-        .map_or((inner, None), |(n, d)| (n, Some(d)));
-    let well_formed = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    well_formed.then_some((name, default))
 }
 
 impl fmt::Debug for Variables {

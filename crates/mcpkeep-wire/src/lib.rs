@@ -17,11 +17,12 @@ pub mod http;
 mod network;
 mod protocol;
 mod session;
+pub mod shared;
 mod spawner;
 mod target;
 mod transport;
 
-pub use child::*;
+pub use child::SystemSpawner;
 pub use connection::{Connection, Dialect, Event, Exchange, Options, Request, ServerInfo, Step};
 pub use failure::Failure;
 pub use network::{ByteStream, Network, SystemNetwork};
@@ -37,6 +38,6 @@ pub use target::{InProcessServer, Target, TokenSource, Wire};
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing {
-    pub use crate::transport::line::read_line;
+    pub use crate::transport::line::{Line, read_line};
     pub use crate::transport::sse::{Cursor, Decoder, Event};
 }

@@ -1,15 +1,17 @@
 //! Starting a local server, behind a trait so that a simulation can supply its own.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt::{self, Debug};
 use std::path::PathBuf;
 
 use async_trait::async_trait;
 use mcpkeep_core::{Result, Secret};
+use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// What to start.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Launch {
     /// A name to look up on the search path, or a path.
@@ -18,10 +20,22 @@ pub struct Launch {
     pub found_at: Option<PathBuf>,
     /// The arguments, which no shell interprets.
     pub args: Vec<String>,
-    /// Added to a small base environment.
+    /// The variables that it inherits. `None` stands for a small part of our environment.
+    pub inherited: Option<BTreeMap<String, OsString>>,
+    /// Added to those that it inherits.
     pub env: BTreeMap<String, Secret>,
+    /// Secrets in its arguments, which are hidden if it prints them.
+    pub secrets: Vec<Secret>,
     /// The working directory, if not ours.
     pub cwd: Option<PathBuf>,
+}
+
+impl Launch {
+    /// Gives it our whole environment, less mcpkeep's own variables and those that `withhold`
+    /// accepts. The small base environment is never withheld.
+    pub fn inherit_all(&mut self, withhold: impl Fn(&str) -> bool) {
+        self.inherited = Some(crate::child::inheritable(withhold));
+    }
 }
 
 /// Arguments may hold keys, so they are left out.

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::http::{AddressPolicy, Challenge, HttpClient};
+use crate::shared::Sharing;
 use crate::{ByteStream, Launch, Spawner};
 
 /// What all connections share.
@@ -36,6 +37,8 @@ pub struct Wire {
 pub enum Target {
     /// A child process.
     Command(Launch),
+    /// A child process that other processes use too.
+    Shared(Box<Sharing>),
     /// Lines of JSON over any byte stream.
     Stream(Arc<dyn InProcessServer>),
     /// Streamable HTTP or HTTP+SSE.

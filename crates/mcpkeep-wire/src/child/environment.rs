@@ -1,4 +1,5 @@
-//! The variables that a server gets. Ours may hold keys, so it inherits only those listed here.
+//! The variables that a server gets. Ours may hold keys, so by default it inherits only those
+//! listed here.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -13,6 +14,9 @@ const INHERITED: &[&str] = &[
     "PATH HOME USER LOGNAME SHELL TERM TZ LANG LANGUAGE TMPDIR TMP TEMP",
     "XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_RUNTIME_DIR",
     "LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY LC_NUMERIC LC_TIME",
+    // The desktop, for a server that opens a window or uses the keyring.
+    "DISPLAY XAUTHORITY WAYLAND_DISPLAY DBUS_SESSION_BUS_ADDRESS XDG_SESSION_TYPE",
+    "XDG_CURRENT_DESKTOP XDG_CONFIG_DIRS XDG_DATA_DIRS",
     // Proxies and certificates, which a launcher needs to download the server.
     "HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY",
     "SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE",
@@ -38,10 +42,9 @@ impl Environment {
     ) -> Result<Self> {
         let mut environment = Self(BTreeMap::new());
         environment.set_path(PATH_IF_UNSET.into());
-        for (name, value) in ours {
-            if let Some(name) = name.to_str().filter(|name| is_inherited(name)) {
-                environment.set(name, value);
-            }
+        let inherited = launch.inherited.clone();
+        for (name, value) in inherited.unwrap_or_else(|| select(ours, |_| true)) {
+            environment.set(&name, value);
         }
         for (name, value) in &launch.env {
             if name.is_empty() || name.contains(['=', '\0']) {
@@ -73,6 +76,17 @@ impl Environment {
         let name = self.0.keys().find(same).map_or(name, |known| known);
         self.0.insert(name.to_owned(), value);
     }
+}
+
+/// Our environment, as [`Launch::inherit_all`] describes.
+pub(crate) fn inheritable(withhold: impl Fn(&str) -> bool) -> BTreeMap<String, OsString> {
+    select(std::env::vars_os(), withhold)
+}
+
+fn select(ours: impl IntoIterator<Item = (OsString, OsString)>, withhold: impl Fn(&str) -> bool) -> BTreeMap<String, OsString> {
+    let is_own = |name: &str| name.to_ascii_uppercase().starts_with("MCPKEEP_");
+    let named = ours.into_iter().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+    named.filter(|(name, _)| is_inherited(name) || !is_own(name) && !withhold(name)).collect()
 }
 
 fn is_inherited(name: &str) -> bool {

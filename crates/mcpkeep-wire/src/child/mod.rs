@@ -23,6 +23,7 @@ use mcpkeep_core::{Code, Error, Result};
 use tokio::process::Command;
 
 use self::environment::Environment;
+pub(crate) use self::environment::inheritable;
 use self::tree::Tree;
 use crate::{Child, Launch, Spawner};
 

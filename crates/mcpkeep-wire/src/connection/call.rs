@@ -8,7 +8,7 @@ use mcpkeep_core::Code;
 use tokio::time::sleep;
 
 use super::slot::{ExpirySign, SessionSlot};
-use super::{Shared, input_required, logging, negotiate};
+use super::{Shared, input_required, logging, negotiate, roots};
 use crate::session::{Inbox, Outgoing, Reply, SessionHandle};
 use crate::transport::{Delivery, Fault, On401};
 use crate::{Failure, Request, RpcError, mirror};
@@ -54,10 +54,14 @@ impl Call {
 
     async fn rounds(&mut self, shared: &Shared) -> Result<Reply, Failure> {
         refuse_ambiguous_name(&self.request)?;
-        let (slot, _user) = shared.slot_for(self.request.capabilities)?;
+        let mut in_use = shared.slot_for(self.request.capabilities)?;
         let Some(inbox) = self.inbox.clone() else {
-            return self.round(&slot).await;
+            return self.round(&in_use.0).await;
         };
+        if !shared.is_stateless && in_use.0.capabilities.has_roots() {
+            in_use = Box::pin(roots::choose_slot(shared, in_use, &self.request, &inbox)).await?;
+        }
+        let (slot, _user) = in_use;
         let _active = slot.calls.join(shared.context.next_id(), &inbox);
         let collects_input = shared.is_stateless && !self.request.return_input_required;
         let mut round = 0;

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use super::call::timed_out;
 use super::negotiate::{OpenError, discover, initialize, settle};
 use crate::session::{ActiveCalls, Context, Negotiated, Session, SessionHandle};
+use crate::shared::Sharing;
 use crate::transport::legacy_sse::{self, LegacySse};
 use crate::transport::pipe::{self, Pipe};
 use crate::transport::streamable::Streamable;
@@ -24,6 +25,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A [`Target`], ready to be shared by sessions.
 pub(super) enum Address {
     Command(Launch),
+    Shared(Box<Sharing>),
     Stream(Arc<dyn InProcessServer>),
     Url(Arc<Endpoint>, Transport),
 }
@@ -32,6 +34,7 @@ impl Address {
     pub fn new(wire: &Wire, target: Target) -> Self {
         match target {
             Target::Command(launch) => Self::Command(launch),
+            Target::Shared(sharing) => Self::Shared(sharing),
             Target::Stream(server) => Self::Stream(server),
             Target::Url {
                 url,
@@ -72,6 +75,7 @@ impl<'a> Dialer<'a> {
     ) -> Self {
         let transcript = match address {
             Address::Command(launch) => Transcript::of(launch),
+            Address::Shared(sharing) => Transcript::of(&sharing.launch),
             _ => Transcript::default(),
         };
         Self {
@@ -93,6 +97,7 @@ impl<'a> Dialer<'a> {
         let detected = self.in_time(async {
             match self.address {
                 Address::Url(_, transport) => self.detect_http(*transport, first).await,
+                Address::Shared(_) => Box::pin(self.attempt(Strategy::Handshake, On401::Report)).await,
                 _ => Box::pin(self.detect_on_pipe(first)).await,
             }
         });
@@ -154,6 +159,12 @@ impl<'a> Dialer<'a> {
             Address::Command(launch) => {
                 let child = self.context.wire.spawner.spawn(launch).await?;
                 Pipe::to_child(child, self.transcript.clone())
+            }
+            Address::Shared(sharing) => {
+                let stream = Box::pin(sharing.connect(self.context)).await?;
+                let (mut pipe, ends) = Pipe::over(stream, self.transcript.clone());
+                pipe.is_shared = true;
+                (pipe, ends)
             }
             Address::Stream(server) => {
                 let stream = server.connect().await.map_err(|error| {

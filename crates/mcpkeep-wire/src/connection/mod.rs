@@ -12,6 +12,7 @@ mod logging;
 mod negotiate;
 mod options;
 mod paging;
+mod roots;
 mod slot;
 mod subscriptions;
 
@@ -32,9 +33,9 @@ use self::dialer::{Address, Dialer};
 pub use self::exchange::{Exchange, Request, Step};
 pub use self::options::{Dialect, Event, Options, ServerInfo};
 use self::slot::SessionSlot;
-use crate::session::{Context, Session};
+use crate::session::{Context, Roots, Session};
 use crate::{
-    Capabilities, Failure, List, ListKind, Message, Notification, Object, RpcError, Target, Wire,
+    Capabilities, Failure, List, ListKind, Object, RpcError, Target, Wire,
 };
 
 /// The limit on sessions besides the main one. For a local server, each is a process.
@@ -151,18 +152,12 @@ impl Connection {
     pub async fn roots_changed(&self) {
         let mut slots = self.0.extras.lock().clone();
         slots.push(self.0.main.clone());
+        slots.retain(|slot| slot.capabilities.has_roots() && !self.0.is_stateless);
+        slots.iter().for_each(|slot| slot.calls.roots.mark_changed());
         let sessions: Vec<_> = slots.iter().filter_map(|slot| slot.current()).collect();
-        let changed = Notification::new("notifications/roots/list_changed", Object::new());
-        let changed = Message::from(changed);
-        let mut told = Vec::new();
-        for session in &sessions {
-            let has_roots = session
-                .capabilities
-                .can_answer("roots/list", &Object::new());
-            if has_roots && !session.is_stateless() && !session.ended.is_cancelled() {
-                told.push(session.notify(&changed));
-            }
-        }
+        let changed = Roots::changed_notification().into();
+        let open = sessions.iter().filter(|session| !session.ended.is_cancelled());
+        let told = open.map(|session| session.notify(&changed));
         let _ = timeout(CHECK_TIMEOUT, join_all(told)).await;
     }
 
@@ -202,7 +197,7 @@ type InUse = (Arc<SessionSlot>, TaskTrackerToken);
 impl Shared {
     /// The extra slot that lists come from, unless its session has ended.
     fn list_source(&self) -> Option<InUse> {
-        let wanted = (*self.context.list_source.lock())?;
+        let wanted = self.context.list_source.lock().filter(|it| *it != self.main.capabilities)?;
         let extras = self.extras.lock();
         let slot = extras.iter().find(|slot| slot.capabilities == wanted)?;
         let has_ended = slot.current().is_some_and(|s| s.ended.is_cancelled());
@@ -216,26 +211,40 @@ impl Shared {
             return Ok((self.main.clone(), self.main.users.token()));
         }
         let mut extras = self.extras.lock();
-        let slot = match extras.iter().position(|slot| slot.capabilities == wanted) {
-            Some(index) => extras.remove(index),
-            None => {
-                make_room(&mut extras)?;
-                self.main.with_capabilities(wanted)
-            }
-        };
+        let found = Self::find_extra(&mut extras, wanted, &|_| true);
+        found.map_or_else(|| self.add_extra(&mut extras, wanted), Ok)
+    }
+
+    /// The first slot with these capabilities whose roots fit.
+    fn find_slot(&self, wanted: Capabilities, fits: &dyn Fn(&Roots) -> bool) -> Option<InUse> {
+        if wanted == self.main.capabilities && fits(&self.main.calls.roots) {
+            return Some((self.main.clone(), self.main.users.token()));
+        }
+        Self::find_extra(&mut self.extras.lock(), wanted, fits)
+    }
+
+    fn new_slot(&self, wanted: Capabilities) -> Result<InUse, Failure> {
+        self.add_extra(&mut self.extras.lock(), wanted)
+    }
+
+    fn find_extra(extras: &mut Vec<Arc<SessionSlot>>, wanted: Capabilities, fits: &dyn Fn(&Roots) -> bool) -> Option<InUse> {
+        let index = extras.iter().position(|slot| slot.capabilities == wanted && fits(&slot.calls.roots))?;
+        let slot = extras.remove(index);
+        extras.push(slot.clone());
+        Some((slot.clone(), slot.users.token()))
+    }
+
+    /// At the limit, this closes the least recently used session that has no users.
+    fn add_extra(&self, extras: &mut Vec<Arc<SessionSlot>>, wanted: Capabilities) -> Result<InUse, Failure> {
+        if extras.len() >= MAX_EXTRA_SESSIONS {
+            let message = "too many kinds of client are calling this server at once";
+            let idle = extras.iter().position(|slot| slot.users.is_empty());
+            extras.remove(idle.ok_or_else(|| Failure::new(Code::Overloaded, message))?);
+        }
+        let slot = self.main.with_capabilities(wanted);
         extras.push(slot.clone());
         Ok((slot.clone(), slot.users.token()))
     }
-}
-
-/// At the limit, closes the least recently used session that has no users.
-fn make_room(extras: &mut Vec<Arc<SessionSlot>>) -> Result<(), Failure> {
-    if extras.len() >= MAX_EXTRA_SESSIONS {
-        let message = "too many kinds of client are calling this server at once";
-        let idle = extras.iter().position(|slot| slot.users.is_empty());
-        extras.remove(idle.ok_or_else(|| Failure::new(Code::Overloaded, message))?);
-    }
-    Ok(())
 }
 
 impl fmt::Debug for Connection {

@@ -53,6 +53,9 @@ pub enum Event {
     Request(ServerRequest),
     /// The latest line on a child's stderr while it starts, bounded and escaped.
     Output(String),
+    /// Something that the server logged, without the secrets that we know. The first member is
+    /// `stderr`, `stdout`, or the level of a log message. The text may have several lines.
+    Log(&'static str, String),
     /// The notification stream could not be opened, so the server may be down.
     StreamFailed,
     /// The connection is dead. This is the last event, and is not sent after a close.

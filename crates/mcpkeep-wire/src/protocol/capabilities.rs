@@ -52,6 +52,21 @@ impl Capabilities {
         self.0 & bit != 0
     }
 
+    /// Whether such a client has roots.
+    pub fn has_roots(&self) -> bool {
+        self.has(ROOTS)
+    }
+
+    /// For a handshake-era server, which we tell of changed roots even if the client would not.
+    pub(crate) fn announcing_root_changes(self) -> Self {
+        Self(self.0 | if self.has_roots() { ROOTS_CHANGED } else { 0 })
+    }
+
+    /// With forms and sampling, for a server whose later clients are not known yet.
+    pub(crate) fn with_forms_and_sampling(self) -> Self {
+        Self(self.0 | FORM | SAMPLING)
+    }
+
     /// Whether such a client may be asked this.
     pub fn can_answer(&self, method: &str, params: &Object) -> bool {
         let given = |name| params.get(name).is_some_and(|value| !value.is_null());

@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
+use super::Roots;
 use crate::{Json, LogLevel, Notification, Request, ServerRequest, Step, meta};
 
 const MAX_STEPS: usize = 1024;
@@ -156,29 +157,34 @@ impl Inbox {
     }
 }
 
-/// The calls that use a session or are waiting for it, oldest first.
+/// The calls that use a session or are waiting for it. They outlast a session that is replaced.
 #[derive(Default)]
-pub(crate) struct ActiveCalls(Mutex<BTreeMap<u64, Arc<Inbox>>>);
+pub(crate) struct ActiveCalls {
+    /// Oldest first.
+    inboxes: Mutex<BTreeMap<u64, Arc<Inbox>>>,
+    /// The roots that these calls are made with.
+    pub roots: Roots,
+}
 
 /// Removes its call from [`ActiveCalls`] when dropped.
 pub(crate) struct ActiveCall(Arc<ActiveCalls>, u64);
 
 impl Drop for ActiveCall {
     fn drop(&mut self) {
-        self.0.0.lock().remove(&self.1);
+        self.0.inboxes.lock().remove(&self.1);
     }
 }
 
 impl ActiveCalls {
     /// `ticket` must be greater than any before it.
     pub fn join(self: &Arc<Self>, ticket: u64, inbox: &Arc<Inbox>) -> ActiveCall {
-        self.0.lock().insert(ticket, inbox.clone());
+        self.inboxes.lock().insert(ticket, inbox.clone());
         ActiveCall(self.clone(), ticket)
     }
 
     /// The latest call that `fits`, or else the latest. `None` unless all calls have one caller.
     pub fn of_only_caller(&self, fits: impl Fn(&Inbox) -> bool) -> Option<Arc<Inbox>> {
-        let calls = self.0.lock();
+        let calls = self.inboxes.lock();
         let latest = calls.values().next_back()?;
         if calls.values().any(|call| call.caller != latest.caller) {
             return None;

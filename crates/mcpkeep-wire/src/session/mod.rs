@@ -8,6 +8,7 @@ mod context;
 mod inbox;
 mod outgoing;
 mod receive;
+mod roots;
 mod server_request;
 
 use std::collections::{BTreeMap, HashMap};
@@ -26,18 +27,22 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub(crate) use context::Context;
 pub(crate) use inbox::{ActiveCalls, Inbox};
 pub(crate) use outgoing::Outgoing;
+pub(crate) use roots::{LIST_ROOTS, Roots};
 pub use server_request::ServerRequest;
 pub(crate) use server_request::await_answer;
 
 use crate::transport::{Delivery, Fault, Link, On401};
 use crate::{
-    Capabilities, Failure, Json, LogLevel, Message, Object, Revision, RpcError, ServerInfo,
+    Capabilities, Event, Failure, Json, LogLevel, Message, Object, Revision, RpcError, ServerInfo,
 };
 
 const BACKGROUND_SENDS: usize = 1024;
 const BACKGROUND_SEND_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a background send may outlive its session, so that a cancellation still gets out.
 const CLOSE_GRACE: Duration = Duration::from_secs(2);
+
+/// How much of a logged line is searched for secrets. Far less of it is kept.
+pub(crate) const MAX_LOGGED_BYTES: usize = 16 << 10;
 
 pub(crate) type Reply = Result<Json, RpcError>;
 
@@ -224,6 +229,15 @@ impl Session {
     pub fn quote(&self, words: &str, max_chars: usize) -> String {
         let words = text::redact(words, self.secrets().iter().map(Secret::expose));
         text::excerpt(&words, max_chars)
+    }
+
+    /// Reports what the server logged. `origin` is as in [`Event::Log`].
+    pub fn log(&self, origin: &'static str, bytes: &[u8]) {
+        if !bytes.trim_ascii().is_empty() {
+            let words = String::from_utf8_lossy(&bytes[..bytes.len().min(2 * MAX_LOGGED_BYTES)]);
+            let words = text::redact(&words, self.secrets().iter().map(Secret::expose));
+            self.context.emit(Event::Log(origin, words));
+        }
     }
 
     /// Redacts our secrets from a server's error, since the caller may not be allowed to see them.

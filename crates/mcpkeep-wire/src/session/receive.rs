@@ -4,11 +4,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mcpkeep_core::Code;
+use mcpkeep_core::{Code, Result};
 
 use super::{Inbox, Reply, Session};
+use crate::failure::too_large;
+use crate::shared::{self, Report};
+use crate::transport::Link;
 use crate::{
-    Event, Failure, Frame, Json, ListKind, LogLevel, Malformed, Message, Notification, Object, meta,
+    Event, Failure, Frame, Json, ListKind, LogLevel, Malformed, Message, Notification, Object, RpcError, meta,
 };
 
 /// One of our ids, which some servers send back as a string.
@@ -37,6 +40,23 @@ impl Session {
             }
         });
         understood
+    }
+
+    /// Fails the one request that an oversized message belongs to, given the message's outline. If
+    /// that does not say which, the error is for the whole session.
+    pub fn refuse_oversized(self: &Arc<Self>, outline: Bytes) -> Result<()> {
+        let error = too_large("a message from the server", self.context.wire.max_message_bytes);
+        match Message::parse(outline) {
+            Ok(Message::Response { id: Some(id), .. }) | Err(Malformed { id: Some(id), is_response: true, .. }) => {
+                self.settle(our_id(&id), Err(error.into()));
+            }
+            Ok(Message::Request { id, .. }) => {
+                self.respond(id, Err(RpcError::new(RpcError::INVALID_REQUEST, error.message())));
+            }
+            Ok(Message::Notification(_)) => {}
+            _ => return Err(error),
+        }
+        Ok(())
     }
 
     fn settle(&self, id: Option<u64>, outcome: Result<Reply, Failure>) {
@@ -87,12 +107,22 @@ impl Session {
             "notifications/message" => {
                 let level = notice.params.string("level");
                 let level = level.as_deref().and_then(LogLevel::parse);
+                let data = notice.params.get("data").cloned().unwrap_or(Json::NULL);
+                let words = data.string().unwrap_or(data.as_str().into());
+                self.log(level.unwrap_or(LogLevel::INFO).as_str(), words.as_bytes());
                 match self.recipient(origin, |inbox| inbox.wants_log(level)) {
                     Some(inbox) if !inbox.wants_log(level) => return,
                     recipient => recipient,
                 }
             }
             "notifications/resources/updated" => None,
+            shared::REPORT if matches!(&self.link, Link::Pipe(pipe) if pipe.is_shared) => {
+                return match notice.params.to_json().decode() {
+                    Ok(Report::Stderr(text)) => self.log("stderr", text.as_bytes()),
+                    Ok(Report::Stdout(text)) => self.log("stdout", text.as_bytes()),
+                    Ok(Report::Failed(error)) | Err(error) => self.fail(error.into()),
+                };
+            }
             method if ListKind::ALL.iter().any(|k| k.changed_method() == method) => {
                 // Each session may have its own lists, so list from the one that announced a
                 // change.

@@ -7,11 +7,11 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Reply, Session};
+use super::{LIST_ROOTS, Reply, Session};
 use crate::{Event, Json, Message, Object, RpcError};
 
 /// A person may be filling in a form, or signing in somewhere.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const MAX_SERVER_REQUESTS: usize = 256;
 
 /// Elicitation, sampling or a request for roots, from a server of either era. Dropping it answers
@@ -56,15 +56,16 @@ impl fmt::Debug for ServerRequest {
 pub(crate) async fn await_answer(answered: oneshot::Receiver<Reply>) -> Reply {
     match timeout(ANSWER_TIMEOUT, answered).await {
         Ok(Ok(answer)) => answer,
-        Ok(Err(_)) => {
-            let message = "nobody can answer this request";
-            Err(RpcError::new(RpcError::METHOD_NOT_FOUND, message))
-        }
+        Ok(Err(_)) => Err(unanswerable()),
         Err(_) => {
             let message = "nobody answered in time";
             Err(RpcError::new(RpcError::INTERNAL_ERROR, message))
         }
     }
+}
+
+pub(super) fn unanswerable() -> RpcError {
+    RpcError::new(RpcError::METHOD_NOT_FOUND, "nobody can answer this request")
 }
 
 impl Session {
@@ -88,17 +89,27 @@ impl Session {
         server_requests.insert(id.clone(), wanted.clone().drop_guard());
         drop(server_requests);
 
+        let roots = &self.calls.roots;
+        let is_remembered = method == LIST_ROOTS
+            && self.capabilities.has_roots()
+            && roots.note_request(self.has_sent_call());
+        let known = roots.current().filter(|_| is_remembered);
         let (request, answered) = ServerRequest::new(method, params);
-        let pause = match self.recipient(origin, |_| true) {
-            Some(inbox) => Some(inbox.ask(request)),
-            None => {
-                self.context.emit(Event::Request(request));
-                None
-            }
-        };
+        let mut pause = None;
+        match (known, self.recipient(origin, |_| true)) {
+            (Some(roots), _) => request.answer(roots),
+            (None, Some(inbox)) => pause = Some(inbox.ask(request)),
+            (None, None) => self.context.emit(Event::Request(request)),
+        }
         let session = self.clone();
         self.context.spawn(async move {
-            if let Some(answer) = wanted.run_until_cancelled(await_answer(answered)).await {
+            let answering = async {
+                match is_remembered {
+                    true => session.calls.roots.answer(&session, answered).await,
+                    false => await_answer(answered).await,
+                }
+            };
+            if let Some(answer) = wanted.run_until_cancelled(answering).await {
                 session.server_requests.lock().remove(&id);
                 session.respond(id, answer);
             }
@@ -106,7 +117,11 @@ impl Session {
         });
     }
 
-    fn respond(self: &Arc<Self>, id: Json, result: Reply) {
+    fn has_sent_call(&self) -> bool {
+        self.waiting.lock().values().any(|waiting| waiting.inbox.is_some())
+    }
+
+    pub(super) fn respond(self: &Arc<Self>, id: Json, result: Reply) {
         let id = Some(id);
         self.notify_later(&Message::Response { id, result });
     }

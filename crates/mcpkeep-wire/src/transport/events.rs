@@ -31,6 +31,12 @@ impl Events {
         })
     }
 
+    /// See [`Decoder::outlining`].
+    pub fn outlining(mut self) -> Self {
+        self.decoder = self.decoder.outlining();
+        self
+    }
+
     pub fn into_cursor(self) -> Cursor {
         self.decoder.into_cursor()
     }

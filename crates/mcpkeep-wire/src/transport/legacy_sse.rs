@@ -29,7 +29,7 @@ impl LegacySse {
         let messages = loop {
             match events.next().await? {
                 Some(Event::Endpoint(named)) => break resolve(&endpoint.url, &named)?,
-                Some(Event::Message(_)) => {}
+                Some(_) => {}
                 None => {
                     let message = "the server ended its event stream before it named an endpoint";
                     let error = Error::new(Code::ConnectionLost, message);
@@ -37,7 +37,7 @@ impl LegacySse {
                 }
             }
         };
-        Ok((Self { endpoint, messages }, events))
+        Ok((Self { endpoint, messages }, events.outlining()))
     }
 
     pub async fn send(
@@ -78,6 +78,11 @@ pub(crate) async fn run(session: Arc<Session>, mut events: Events) {
         loop {
             match events.next().await {
                 Ok(Some(Event::Message(message))) => drop(session.receive(message, None)),
+                Ok(Some(Event::Oversized(outline))) => {
+                    if let Err(error) = session.refuse_oversized(outline) {
+                        return error;
+                    }
+                }
                 Ok(Some(Event::Endpoint(named))) => {
                     if resolve(&link.endpoint.url, &named).as_ref() != Ok(&link.messages) {
                         return lost("the server restarted its event stream");

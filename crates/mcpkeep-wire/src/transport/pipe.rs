@@ -12,9 +12,9 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::line::read_line;
+use super::line::{Line, read_line};
 use super::{Delivery, Transcript};
-use crate::session::Session;
+use crate::session::{MAX_LOGGED_BYTES, Session};
 use crate::{ByteStream, Child, Event, Process};
 
 const QUEUED_LINES: usize = 64;
@@ -30,6 +30,8 @@ pub(crate) struct Pipe {
     pub transcript: Arc<Transcript>,
     /// Cancelled once the process is gone.
     pub stopped: CancellationToken,
+    /// The other end is a broker, which reports its child's output and exit.
+    pub is_shared: bool,
 }
 
 /// The side of a [`Pipe`] that its task owns.
@@ -62,6 +64,7 @@ impl Pipe {
             queue: sender,
             transcript: transcript.clone(),
             stopped: CancellationToken::new(),
+            is_shared: false,
         };
         let ends = Ends {
             queue,
@@ -137,11 +140,14 @@ async fn read(
     let mut reader = BufReader::new(reader);
     loop {
         tokio::task::consume_budget().await;
-        let Some(line) = read_line(&mut reader, limit).await? else {
-            return Ok(());
-        };
-        if !session.receive(line.clone(), None) {
-            transcript.record_stdout(&line);
+        match read_line(&mut reader, limit).await? {
+            Some(Line::Whole(line)) if session.receive(line.clone(), None) => {}
+            Some(Line::Whole(line)) => {
+                transcript.record_stdout(&line);
+                session.log("stdout", &line);
+            }
+            Some(Line::Oversized(outline)) => session.refuse_oversized(outline)?,
+            None => return Ok(()),
         }
     }
 }
@@ -164,10 +170,11 @@ async fn write(mut writer: Writer, mut queue: mpsc::Receiver<(Bytes, Delivery)>)
 }
 
 async fn drain(session: &Session, mut stderr: Reader, transcript: &Transcript) {
-    let mut buffer = vec![0; 4096];
+    let (mut buffer, mut lines) = (vec![0; 4096], WholeLines::default());
     while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
         let bytes = &buffer[..length];
         transcript.record_stderr(bytes);
+        session.log("stderr", &lines.feed(bytes));
         if session.context.is_opening()
             && memchr::memchr2(b'\n', b'\r', bytes).is_some()
             && let Some(line) = transcript.latest_line()
@@ -175,5 +182,27 @@ async fn drain(session: &Session, mut stderr: Reader, transcript: &Transcript) {
             session.context.emit(Event::Output(line));
         }
         tokio::task::consume_budget().await;
+    }
+    session.log("stderr", &lines.feed(b"\n"));
+}
+
+/// Holds back a line until it ends, since half a secret would not be recognised.
+#[derive(Default)]
+struct WholeLines(Vec<u8>);
+
+impl WholeLines {
+    fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let (Some(first), Some(last)) = (memchr::memchr(b'\n', bytes), memchr::memrchr(b'\n', bytes)) else {
+            self.hold(bytes);
+            return Vec::new();
+        };
+        self.hold(&bytes[..first]);
+        self.0.extend_from_slice(&bytes[first..last]);
+        std::mem::replace(&mut self.0, bytes[last + 1..].to_vec())
+    }
+
+    fn hold(&mut self, bytes: &[u8]) {
+        let room = MAX_LOGGED_BYTES.saturating_sub(self.0.len());
+        self.0.extend_from_slice(&bytes[..bytes.len().min(room)]);
     }
 }

@@ -7,6 +7,7 @@ use bytes::{Buf, Bytes};
 use http::HeaderValue;
 use mcpkeep_core::Result;
 
+use super::outline::Outline;
 use crate::failure::too_large;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -31,6 +32,8 @@ pub enum Event {
     Message(Bytes),
     /// Where an HTTP+SSE server takes messages.
     Endpoint(Bytes),
+    /// The outline of a frame that is over the limit. Only [`Decoder::outlining`] gives these.
+    Oversized(Bytes),
 }
 
 /// Splits a stream of bytes into events.
@@ -43,6 +46,8 @@ pub struct Decoder {
     name: Bytes,
     data: Option<Vec<u8>>,
     id: Option<Bytes>,
+    outlines: bool,
+    oversized: Option<Outline>,
 }
 
 impl Decoder {
@@ -53,6 +58,13 @@ impl Decoder {
             cursor,
             ..Self::default()
         }
+    }
+
+    /// Goes on after an oversized event, for a stream that several requests share.
+    #[must_use]
+    pub fn outlining(mut self) -> Self {
+        self.outlines = true;
+        self
     }
 
     /// Where to resume after the last whole event.
@@ -69,11 +81,7 @@ impl Decoder {
             }
             let end = memchr::memchr2(b'\n', b'\r', chunk);
             let part = chunk.split_to(end.unwrap_or(chunk.len()));
-            let held = self.line.len() + self.data.as_ref().map_or(0, Vec::len);
-            if held + part.len() > self.limit.saturating_add(FIELD_NAME_BYTES) {
-                return Err(too_large("an event", self.limit));
-            }
-            self.line.extend_from_slice(&part);
+            self.extend_line(&part)?;
             if end.is_none() {
                 break;
             }
@@ -91,6 +99,23 @@ impl Decoder {
             }
         }
         Ok(None)
+    }
+
+    fn extend_line(&mut self, part: &[u8]) -> Result<()> {
+        let held = self.line.len() + self.data.as_ref().map_or(0, Vec::len);
+        if held + part.len() <= self.limit.saturating_add(FIELD_NAME_BYTES) {
+            self.line.extend_from_slice(part);
+            return Ok(());
+        }
+        let line = [&self.line, part].concat();
+        let Some(value) = line.strip_prefix(b"data:").filter(|_| self.outlines) else {
+            return Err(too_large("an event", self.limit));
+        };
+        let outline = self.oversized.get_or_insert_default();
+        outline.feed(&self.data.take().unwrap_or_default(), self.limit)?;
+        // The rest of the line is read as a new field, whose first space is not part of its value.
+        self.line = b"data: ".into();
+        outline.feed(value.strip_prefix(b" ").unwrap_or(value), self.limit)
     }
 
     fn read_field(&mut self) {
@@ -123,8 +148,13 @@ impl Decoder {
     fn take_event(&mut self) -> Result<Option<Event>> {
         let name = mem::take(&mut self.name);
         let data = self.data.take().unwrap_or_default();
-        if data.len() > self.limit {
+        if data.len() > self.limit && !self.outlines {
             return Err(too_large("an event", self.limit));
+        }
+        if data.len() > self.limit || self.oversized.is_some() {
+            let mut outline = self.oversized.take().unwrap_or_default();
+            outline.feed(&data, self.limit)?;
+            return Ok(Some(Event::Oversized(outline.finish())));
         }
         Ok(match &*name {
             _ if data.trim_ascii().is_empty() => None,
@@ -174,6 +204,21 @@ mod tests {
             assert_eq!(events, expected);
             assert_eq!(cursor.last_id.unwrap(), "2");
             assert_eq!(cursor.retry, Some(Duration::from_millis(500)));
+        }
+    }
+
+    #[test]
+    fn a_shared_stream_goes_on_after_an_oversized_event() {
+        let large = "x".repeat(200);
+        let text = format!("data: {{\"result\":[\"{large}\"],\ndata: \"id\":7}}\n\ndata: next\n\n");
+        for chunk_len in 1..=text.len() {
+            let (mut decoder, mut events) = (Decoder::new(50, Cursor::default()).outlining(), Vec::new());
+            for chunk in text.as_bytes().chunks(chunk_len) {
+                let mut chunk = Bytes::copy_from_slice(chunk);
+                events.extend(std::iter::from_fn(|| decoder.feed(&mut chunk).unwrap()));
+            }
+            let outline = Event::Oversized(r#"{"result":{},"id":7}"#.into());
+            assert_eq!(events, [outline, Event::Message("next".into())]);
         }
     }
 

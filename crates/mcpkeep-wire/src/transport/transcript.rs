@@ -1,5 +1,7 @@
 //! A child's stderr and stray stdout, kept to explain why it failed.
 
+use std::path::Path;
+
 use mcpkeep_core::{Error, Secret, sensitive, text};
 use parking_lot::Mutex;
 
@@ -25,11 +27,18 @@ struct Tail {
 
 impl Transcript {
     pub fn of(launch: &Launch) -> Self {
-        let whole_and_lines = |value: &Secret| {
+        let whole_and_lines = |value: Secret| {
             let lines = value.expose().lines().map(Secret::from);
             lines.chain([value.clone()]).collect::<Vec<_>>()
         };
-        let variables = launch.env.values().flat_map(whole_and_lines);
+        let inherited = launch.inherited.iter().flatten().filter_map(|(name, value)| {
+            let value = value.to_str()?;
+            // `PWD` and `SSH_AUTH_SOCK` look like the names of secrets, and hold paths.
+            let is_secret = sensitive::is_secret_label(name) && !Path::new(value).is_absolute();
+            is_secret.then(|| Secret::from(value))
+        });
+        let given = launch.env.values().chain(&launch.secrets).cloned();
+        let variables = given.chain(inherited).flat_map(whole_and_lines);
         let arguments = sensitive::in_arguments(&launch.args);
         Self {
             secrets: variables
