@@ -52,7 +52,6 @@
     not(all(feature = "sqlite", feature = "postgres", feature = "catalog")),
     allow(dead_code, unused_variables)
 )]
-
 // `fuzzing` makes some private items reachable, and they are no part of the documented API.
 #![cfg_attr(feature = "fuzzing", allow(missing_docs))]
 

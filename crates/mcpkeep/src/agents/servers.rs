@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use mcpkeep_core::hint::{Action, Reader, Worded};
+use mcpkeep_core::sensitive::is_secret_label;
 use mcpkeep_core::{
     Code, Error, OAuthSettings, Result, Secret, ServerName, ServerSpec, Source, Status, hint,
 };
@@ -12,9 +13,9 @@ use serde::Serialize;
 
 use super::edit::{AgentEdit, UnusedGrant};
 use super::{AgentHandle, spec_input};
-use crate::auth::{AccountRow, cleanup};
+use crate::auth::{AccountRow, Remote, cleanup, token_check};
 use crate::db::{GivenClient, ServerRow};
-use crate::supervisor::{demand, hints};
+use crate::supervisor::{Plan, demand, hints};
 
 /// How long a caller waits for a revocation, which then goes on in the background.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -50,6 +51,15 @@ pub(crate) async fn put(
     spec_input::prepare(agent, &mut spec)?;
     let (key, found_at) = (agent.key(&name), spec_input::locate(agent, &spec)?);
     let existing = agent.find_fresh(&name).await?;
+    if let Some(old) = existing
+        .as_ref()
+        .and_then(|server| server.row().ok())
+        .filter(|_| !replace)
+    {
+        agent.refuse_if_managed(&name, &old)?;
+        let checked = Box::pin(check_new_keys(agent, old.spec(), spec.clone())).await;
+        checked.map_err(|error| hints::for_server(error, &key))?;
+    }
     let is_ready = existing.is_some_and(|server| server.status().state.is_ready());
     let editing = agent.db().transact(async |tx| {
         let stored = tx.read::<ServerRow>(&key).await?;
@@ -86,6 +96,29 @@ pub(crate) async fn put(
     let server = agent.get_fresh(name.as_str()).await?;
     let (status, _) = tokio::join!(demand::retry(&server), clean_up(agent, removed_account));
     demand::unless_stopped(&server, status)
+}
+
+/// A mistyped key must not take the place of one that works.
+async fn check_new_keys(agent: &AgentHandle, old: ServerSpec, new: ServerSpec) -> Result<()> {
+    let is_replaced =
+        |(name, value): (&String, _)| is_secret_label(name) && new.headers.get(name) != Some(value);
+    if old.url != new.url || new.disabled || !old.headers.iter().any(is_replaced) {
+        return Ok(());
+    }
+    let services = &agent.services;
+    let remote = |spec| {
+        Remote::of(
+            &Plan::resolve(spec, &services.settings).ok()?,
+            &services.accounts,
+        )
+        .ok()?
+    };
+    match (remote(new.clone()), remote(old)) {
+        (Some(with_new), Some(with_old)) => {
+            token_check::check_headers(&with_new, &with_old, &agent.db().env.wire, &new).await
+        }
+        _ => Ok(()),
+    }
 }
 
 fn updated_row(

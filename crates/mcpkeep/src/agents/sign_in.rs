@@ -280,17 +280,14 @@ pub(crate) async fn set_token(agent: &AgentHandle, name: &str, token: Secret) ->
     }
     let tokens = tokens_of(&server).await?;
     tokens.account.reload().await?;
-    let status = server.status();
-    if status.signed_in && !matches!(status.state, State::NeedsAuth { .. }) {
-        let row = server.row()?;
-        let checked = Box::pin(token_check::check(
-            &tokens.remote,
-            &server.env().wire,
-            &row.spec,
-            &token,
-        ))
-        .await;
-        checked.map_err(|error| hints::for_server(error, &server.key))?;
+    if server.intent().has_credentials() {
+        let (row, wire) = (server.row()?, &server.env().wire);
+        let is_refused = matches!(server.status().state, State::NeedsAuth { .. });
+        match Box::pin(token_check::check(&tokens.remote, wire, &row.spec, &token)).await {
+            // The server takes the new token as far as can be seen, and has refused the old one.
+            Err(error) if is_refused && error.code() == Code::TokenUnverified => {}
+            checked => checked.map_err(|error| hints::for_server(error, &server.key))?,
+        }
     }
     pasted::store(&tokens, &token).await?;
     demand::unless_stopped(&server, demand::connect(&server).await)

@@ -1,9 +1,9 @@
-//! Trying a pasted token before it takes the place of a sign-in.
+//! Trying a pasted token, or a new key in a header, before it takes the place of one that may work.
 
 use std::sync::Arc;
 
-use http::HeaderValue;
 use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderValue};
 use mcpkeep_core::hint::Action;
 use mcpkeep_core::{Class, Code, Error, Result, Secret, ServerSpec, hint};
 use mcpkeep_wire::{Capabilities, Connection, ListKind, Options, Target, Wire};
@@ -40,12 +40,36 @@ pub(crate) async fn check(
         }
 }
 
+/// Fails if the server refuses the new headers, and still takes the old ones.
+pub(crate) async fn check_headers(
+    new: &Remote,
+    old: &Remote,
+    wire: &Wire,
+    spec: &ServerSpec,
+) -> Result<()> {
+    match list(new, new.headers.clone(), wire, spec).await {
+        Err(error)
+            if is_refusal(&error) && list(old, old.headers.clone(), wire, spec).await.is_ok() =>
+        {
+            let message =
+                format!("the server rejected the new headers, so the earlier ones stay: {error}");
+            let hint = hint!["check that the key is whole, current and for this server"];
+            Err(Error::new(Code::CredentialRejected, message).with_hint(hint.or(Action::Replace)))
+        }
+        _ => Ok(()),
+    }
+}
+
 async fn list_with(remote: &Remote, wire: &Wire, spec: &ServerSpec, token: &str) -> Result<()> {
     let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))
         .map_err(|_| Error::new(Code::InvalidInput, "no header can carry the token"))?;
     bearer.set_sensitive(true);
     let mut headers = remote.headers.clone();
     headers.insert(AUTHORIZATION, bearer);
+    list(remote, headers, wire, spec).await
+}
+
+async fn list(remote: &Remote, headers: HeaderMap, wire: &Wire, spec: &ServerSpec) -> Result<()> {
     let target = Target::Url {
         url: remote.url.clone(),
         transport: spec.transport,

@@ -126,7 +126,7 @@ async fn a_files_entry_replaces_a_built_in_one_in_that_catalog_alone() {
     assert_eq!(found(&own, &process.manager, "xylophone").await, ["linear"]);
     assert_eq!(
         own.get(&process.manager, "linear").await.unwrap().url,
-        "https://own.test"
+        "https://own.test/"
     );
     assert!(
         found(&builtin, &process.manager, "xylophone")

@@ -99,7 +99,12 @@ async fn a_refused_subscription_is_the_servers_own_error_and_is_not_restored() {
     let subscribing = scene.server.intercept_rpc("resources/subscribe");
     subscribing.once().error(-32002, "no such note");
 
-    let refusal = process.gateway().subscribe(NAME, URI).await.unwrap().unwrap_err();
+    let refusal = process
+        .gateway()
+        .subscribe(NAME, URI)
+        .await
+        .unwrap()
+        .unwrap_err();
     process.reconnect(NAME).await.unwrap();
 
     assert_eq!((refusal.code, &*refusal.message), (-32002, "no such note"));

@@ -59,7 +59,7 @@ async fn a_server_that_lists_to_anyone_cannot_vouch_for_a_token_until_the_person
     let error = process.set_token(NAME, "mistyped").await.unwrap_err();
 
     assert_eq!(error.code(), Code::TokenUnverified);
-    assert_says(&error, "sign out first");
+    assert_says(&error, "first <SignOut docs>");
     echo(&process).await.unwrap();
     process.logout(NAME).await.unwrap();
     process.set_token(NAME, "right").await.unwrap();
@@ -78,6 +78,49 @@ async fn truthful_status_a_rejected_token_is_no_sign_in() {
     assert_state(&rejected, "needs_auth", Code::TokenRejected);
     let signed_in = [rejected, elsewhere, accepted].map(|status| status.signed_in);
     assert_eq!(signed_in, [false, false, true]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_that_was_refused_once_is_not_lost_to_a_wrong_one() {
+    let scene = Scene::with_server(TestServer::builder().bearer_token("right")).await;
+    let (process, _) = scene.pending().await;
+    process.set_token(NAME, "right").await.unwrap();
+    let fault = scene
+        .server
+        .intercept(|_| true)
+        .reply(Reply::text(401, "no"));
+    assert_state(
+        &process.reconnect(NAME).await.unwrap(),
+        "needs_auth",
+        Code::TokenRejected,
+    );
+    fault.release();
+
+    let error = process.set_token(NAME, "mistyped").await.unwrap_err();
+
+    assert_eq!(error.code(), Code::TokenRejected);
+    assert!(process.reconnect(NAME).await.unwrap().state.is_ready());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wrong_key_in_a_header_takes_the_place_of_one_that_works_only_by_a_replace() {
+    let scene = Scene::with_server(TestServer::builder().bearer_token("right")).await;
+    let with_key = |key: &str| {
+        scene
+            .spec
+            .clone()
+            .with_header("Authorization", format!("Bearer {key}"))
+    };
+    let process = scene.world.open().await;
+    process.add(NAME, with_key("right")).await.unwrap();
+
+    let error = process.add(NAME, with_key("wrong")).await.unwrap_err();
+
+    assert_eq!(error.code(), Code::CredentialRejected);
+    assert_says(&error, "<Replace docs>");
+    echo(&*scene.world.open().await).await.unwrap();
+    process.replace(NAME, with_key("wrong")).await.unwrap();
+    assert!(echo(&*scene.world.open().await).await.is_err());
 }
 
 /// An applied server whose provider registers no clients, signed in to with the person's own.

@@ -131,7 +131,7 @@ async fn a_server_that_an_old_store_let_share_a_managed_sign_in_is_cut_off_from_
     let added_again = own.add(NAME, scene.spec.clone()).await.unwrap();
 
     assert_eq!(refused.code(), Code::NotAllowed);
-    assert_says(&refused, "add it again");
+    assert_says(&refused, "<Edit docs>");
     assert_state(&added_again, "needs_auth", Code::SignInRequired);
     echo(&process).await.unwrap();
 }

@@ -35,7 +35,10 @@ fn opens(cipher: &Cipher, Record { key, value, .. }: &Record) -> bool {
 async fn the_old_keys_open_nothing_that_is_stored_afterwards_but_the_old_log() {
     let scene = Scene::new().await;
     let running = scene.signed_in().await;
-    let (leaked, held) = (leak(&scene).await, running.manager.db().seal("login", b"alice"));
+    let (leaked, held) = (
+        leak(&scene).await,
+        running.manager.db().seal("login", b"alice"),
+    );
     let events = running.manager.events(0).await.unwrap();
     let logged_until = scene.world.store.head().await.unwrap();
     let started = rekey(&scene).await;
@@ -67,10 +70,14 @@ async fn a_process_that_has_not_heard_of_the_rekey_calls_no_record_damaged() {
         .intercept(|call| matches!(call, StoreCall::Changes))
         .hold();
     // This ends the wait for changes that began before the feed was held.
-    mcpkeep_server::set_service_url(&running.manager, "old").await.unwrap();
+    mcpkeep_server::set_service_url(&running.manager, "old")
+        .await
+        .unwrap();
     feed.wait_for_hits(1).await;
     let started = rekey(&scene).await;
-    mcpkeep_server::set_service_url(&started.manager, "new").await.unwrap();
+    mcpkeep_server::set_service_url(&started.manager, "new")
+        .await
+        .unwrap();
     let setting = mcpkeep_server::service_url(&running.manager).await.unwrap();
     assert_eq!(setting.as_deref(), Some("new"));
 }

@@ -229,7 +229,7 @@ async fn a_server_that_takes_only_a_token_does_not_send_the_model_for_a_link() {
     stage.apply(&["notes"]).await;
 
     let text = notice(&stage, SignInNeeded).await.text;
-    assert_has(&text, &["ask the user to give a token for notes"]);
+    assert_has(&text, &["notes needs a token from the user"]);
     assert!(!text.contains("mcp_force_reconnect"), "{text}");
 
     stage.set_token("notes", "the-token").await.unwrap();

@@ -1,6 +1,8 @@
 //! The toolset for a model loop, and the two tools that it always has.
 
 use mcpkeep::ElicitationAnswer::{Accept, Decline};
+use mcpkeep::hint::Worded;
+use mcpkeep::protocol::ModelReader;
 use serde_json::json;
 
 use super::stage::*;
@@ -82,7 +84,8 @@ async fn truthful_status_mcp_list_servers_gives_the_current_servers_at_each_call
         let listed = data(&model.call("mcp_list_servers", json!({})).await);
 
         assert_eq!(each(&listed["servers"], "state"), states);
-        assert_eq!(listed["servers"], json!(stage.statuses().await.unwrap()));
+        let statuses = stage.statuses().await.unwrap().worded(&ModelReader);
+        assert_eq!(listed["servers"], json!(statuses));
     }
 }
 
