@@ -50,8 +50,13 @@ fn reference(text: &str) -> Option<(Piece<'_>, &str)> {
 
 fn variable(text: &str) -> Option<(Piece<'_>, &str)> {
     let (inner, tail) = text.split_once('}')?;
-    let inner = inner.strip_prefix("env:").filter(|rest| !rest.starts_with('-')).unwrap_or(inner);
-    let (name, default) = inner.split_once(":-").map_or((inner, None), |(n, d)| (n, Some(d)));
+    let inner = inner
+        .strip_prefix("env:")
+        .filter(|rest| !rest.starts_with('-'))
+        .unwrap_or(inner);
+    let (name, default) = inner
+        .split_once(":-")
+        .map_or((inner, None), |(n, d)| (n, Some(d)));
     let well_formed = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     well_formed.then_some((Piece::Variable(name, default), tail))
@@ -73,7 +78,10 @@ fn source(text: &str) -> Option<(Piece<'_>, &str)> {
         depth += i32::from(byte == b'{') - i32::from(byte == b'}');
         depth == 0
     })?;
-    Some((Piece::Source(kind(text[..end].trim().to_owned())), &text[end + 1..]))
+    Some((
+        Piece::Source(kind(text[..end].trim().to_owned())),
+        &text[end + 1..],
+    ))
 }
 
 /// The text with each reference replaced by its default, or by nothing.
@@ -136,17 +144,26 @@ impl SecretSource {
     /// A command's program and arguments, or a file's path. Errors quote none of them.
     pub fn words(&self) -> Result<Vec<String>> {
         match self {
-            Self::Command(line) => shlex::split(line).filter(|words| !words.is_empty()).ok_or_else(|| {
-                invalid("a `${cmd:…}` is empty, or has a quote that is not closed", "write it like ${cmd:op read 'op://vault/item/field'}")
-            }),
+            Self::Command(line) => shlex::split(line)
+                .filter(|words| !words.is_empty())
+                .ok_or_else(|| {
+                    invalid(
+                        "a `${cmd:…}` is empty, or has a quote that is not closed",
+                        "write it like ${cmd:op read 'op://vault/item/field'}",
+                    )
+                }),
             Self::File(path) => {
-                let path = match path.strip_prefix('~').filter(|rest| rest.starts_with(['/', '\\'])) {
+                let path = match path
+                    .strip_prefix('~')
+                    .filter(|rest| rest.starts_with(['/', '\\']))
+                {
                     Some(rest) => format!("${{userHome}}{rest}"),
                     None => path.clone(),
                 };
                 // Each host starts mcpkeep in a folder of its own choice.
                 if !path.starts_with("${") && std::path::Path::new(&path).is_relative() {
-                    let hint = "write the whole path, or begin it with `~/` or `${workspaceFolder}/`";
+                    let hint =
+                        "write the whole path, or begin it with `~/` or `${workspaceFolder}/`";
                     return Err(invalid("a `${file:…}` has a relative path", hint));
                 }
                 Ok(vec![path])
@@ -156,7 +173,10 @@ impl SecretSource {
 }
 
 /// The spec with each text that may hold references changed.
-pub(crate) fn map_texts(spec: &ServerSpec, mut change: impl FnMut(&str) -> Result<String>) -> Result<ServerSpec> {
+pub(crate) fn map_texts(
+    spec: &ServerSpec,
+    mut change: impl FnMut(&str) -> Result<String>,
+) -> Result<ServerSpec> {
     let mut spec = spec.clone();
     let oauth = &mut spec.oauth;
     let texts = [
@@ -175,7 +195,10 @@ pub(crate) fn map_texts(spec: &ServerSpec, mut change: impl FnMut(&str) -> Resul
         *text = change(text)?;
     }
     let client = [&mut oauth.client_secret, &mut oauth.private_key];
-    let secrets = client.into_iter().flatten().chain(spec.headers.values_mut());
+    let secrets = client
+        .into_iter()
+        .flatten()
+        .chain(spec.headers.values_mut());
     for secret in secrets.chain(spec.env.values_mut()) {
         *secret = Secret::from(change(secret.expose())?);
     }
@@ -206,7 +229,11 @@ mod tests {
 
     #[test]
     fn a_shells_own_syntax_and_an_untrusted_spec_name_no_source() {
-        assert!(references("${cmd:-x} ${file:0:3} ${cmd:+y} ${file: -1} ${cmd:open").sources.is_empty());
+        assert!(
+            references("${cmd:-x} ${file:0:3} ${cmd:+y} ${file: -1} ${cmd:open")
+                .sources
+                .is_empty()
+        );
         let untrusted = ServerSpec::local("run", ["${cmd:id} ${A}"]);
         assert_eq!(References::of(&untrusted), References::default());
     }

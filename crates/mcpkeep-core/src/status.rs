@@ -91,6 +91,11 @@ impl State {
         Self::Failed { error }
     }
 
+    #[doc(hidden)]
+    pub fn ready(protocol_version: &'static str) -> Self {
+        Self::Ready { protocol_version }
+    }
+
     /// The name in JSON.
     pub fn as_str(&self) -> &'static str {
         match self {

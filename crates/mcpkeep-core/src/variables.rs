@@ -21,7 +21,10 @@ pub struct Variables {
 impl Variables {
     /// Values from any source.
     pub fn new(lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
-        Self { lookup: Arc::new(lookup), sources: BTreeMap::new() }
+        Self {
+            lookup: Arc::new(lookup),
+            sources: BTreeMap::new(),
+        }
     }
 
     /// This process's environment. `workspaceFolder` is its working directory.
@@ -50,8 +53,11 @@ impl Variables {
             Piece::Variable(name, default) => self.value(name, default),
             Piece::Source(source) => match self.sources.get(&source) {
                 Some(value) => Ok(value.expose().to_owned()),
-                None => Err(Error::new(Code::VariableUnset, "`${file:…}` and `${cmd:…}` cannot be used here")
-                    .with_hint("use a variable")),
+                None => Err(Error::new(
+                    Code::VariableUnset,
+                    "`${file:…}` and `${cmd:…}` cannot be used here",
+                )
+                .with_hint("use a variable")),
             },
         };
         pieces(text).into_iter().map(value).collect()

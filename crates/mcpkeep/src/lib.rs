@@ -100,7 +100,7 @@ pub use crate::call::ToolResult;
 pub use crate::catalog::{Catalog, CatalogEntry, SyncProgress, Synced};
 pub use crate::db::{KeyPlace, Migration, TenantInfo};
 pub use crate::env::DEFAULT_NAME;
-pub use crate::events::{Event, EventKind, Notice, NoticeKind};
+pub use crate::events::{Event, EventKind, LogLine, Notice, NoticeKind};
 pub use crate::supervisor::Entry;
 pub use crate::supervisor::elicitation::{Elicitation, ElicitationAnswer, ElicitationHandler};
 pub use crate::supervisor::tool_changes::ToolChange;
@@ -149,6 +149,7 @@ pub mod store {
 /// The network, child processes and clock that a manager uses, which tests can replace.
 pub mod system {
     pub use mcpkeep_core::SystemClock;
+    pub use mcpkeep_wire::shared::serve as run_broker;
     pub use mcpkeep_wire::{
         Child, Launch, Network, Process, Spawner, SystemNetwork, SystemSpawner,
     };

@@ -160,6 +160,7 @@ impl Host {
             let _ = self.route.connect().await;
         }
         let caller = self.caller.get_or_insert_with(|| Caller::new(capabilities));
+        caller.has_own_deadline = true;
         caller.clone()
     }
 

@@ -35,7 +35,7 @@ pub(crate) async fn serve(
     // From here on the agent is in memory, so reading a line never waits for the store.
     agent.gateway().listings().await?;
     let only = match only {
-        Some(name) => Some(agent.status(name).await?.name),
+        Some(name) => Some(agent.gateway().current_name(name).await?),
         None => None,
     };
     let _closing = service.closing.clone().drop_guard();

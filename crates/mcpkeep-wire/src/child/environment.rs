@@ -83,10 +83,17 @@ pub(crate) fn inheritable(withhold: impl Fn(&str) -> bool) -> BTreeMap<String, O
     select(std::env::vars_os(), withhold)
 }
 
-fn select(ours: impl IntoIterator<Item = (OsString, OsString)>, withhold: impl Fn(&str) -> bool) -> BTreeMap<String, OsString> {
+fn select(
+    ours: impl IntoIterator<Item = (OsString, OsString)>,
+    withhold: impl Fn(&str) -> bool,
+) -> BTreeMap<String, OsString> {
     let is_own = |name: &str| name.to_ascii_uppercase().starts_with("MCPKEEP_");
-    let named = ours.into_iter().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
-    named.filter(|(name, _)| is_inherited(name) || !is_own(name) && !withhold(name)).collect()
+    let named = ours
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+    named
+        .filter(|(name, _)| is_inherited(name) || !is_own(name) && !withhold(name))
+        .collect()
 }
 
 fn is_inherited(name: &str) -> bool {

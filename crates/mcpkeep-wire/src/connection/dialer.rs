@@ -97,7 +97,9 @@ impl<'a> Dialer<'a> {
         let detected = self.in_time(async {
             match self.address {
                 Address::Url(_, transport) => self.detect_http(*transport, first).await,
-                Address::Shared(_) => Box::pin(self.attempt(Strategy::Handshake, On401::Report)).await,
+                Address::Shared(_) => {
+                    Box::pin(self.attempt(Strategy::Handshake, On401::Report)).await
+                }
                 _ => Box::pin(self.detect_on_pipe(first)).await,
             }
         });

@@ -34,9 +34,7 @@ pub use self::exchange::{Exchange, Request, Step};
 pub use self::options::{Dialect, Event, Options, ServerInfo};
 use self::slot::SessionSlot;
 use crate::session::{Context, Roots, Session};
-use crate::{
-    Capabilities, Failure, List, ListKind, Object, RpcError, Target, Wire,
-};
+use crate::{Capabilities, Failure, List, ListKind, Object, RpcError, Target, Wire};
 
 /// The limit on sessions besides the main one. For a local server, each is a process.
 const MAX_EXTRA_SESSIONS: usize = 8;
@@ -153,10 +151,14 @@ impl Connection {
         let mut slots = self.0.extras.lock().clone();
         slots.push(self.0.main.clone());
         slots.retain(|slot| slot.capabilities.has_roots() && !self.0.is_stateless);
-        slots.iter().for_each(|slot| slot.calls.roots.mark_changed());
+        slots
+            .iter()
+            .for_each(|slot| slot.calls.roots.mark_changed());
         let sessions: Vec<_> = slots.iter().filter_map(|slot| slot.current()).collect();
         let changed = Roots::changed_notification().into();
-        let open = sessions.iter().filter(|session| !session.ended.is_cancelled());
+        let open = sessions
+            .iter()
+            .filter(|session| !session.ended.is_cancelled());
         let told = open.map(|session| session.notify(&changed));
         let _ = timeout(CHECK_TIMEOUT, join_all(told)).await;
     }
@@ -197,7 +199,11 @@ type InUse = (Arc<SessionSlot>, TaskTrackerToken);
 impl Shared {
     /// The extra slot that lists come from, unless its session has ended.
     fn list_source(&self) -> Option<InUse> {
-        let wanted = self.context.list_source.lock().filter(|it| *it != self.main.capabilities)?;
+        let wanted = self
+            .context
+            .list_source
+            .lock()
+            .filter(|it| *it != self.main.capabilities)?;
         let extras = self.extras.lock();
         let slot = extras.iter().find(|slot| slot.capabilities == wanted)?;
         let has_ended = slot.current().is_some_and(|s| s.ended.is_cancelled());
@@ -227,15 +233,25 @@ impl Shared {
         self.add_extra(&mut self.extras.lock(), wanted)
     }
 
-    fn find_extra(extras: &mut Vec<Arc<SessionSlot>>, wanted: Capabilities, fits: &dyn Fn(&Roots) -> bool) -> Option<InUse> {
-        let index = extras.iter().position(|slot| slot.capabilities == wanted && fits(&slot.calls.roots))?;
+    fn find_extra(
+        extras: &mut Vec<Arc<SessionSlot>>,
+        wanted: Capabilities,
+        fits: &dyn Fn(&Roots) -> bool,
+    ) -> Option<InUse> {
+        let index = extras
+            .iter()
+            .position(|slot| slot.capabilities == wanted && fits(&slot.calls.roots))?;
         let slot = extras.remove(index);
         extras.push(slot.clone());
         Some((slot.clone(), slot.users.token()))
     }
 
     /// At the limit, this closes the least recently used session that has no users.
-    fn add_extra(&self, extras: &mut Vec<Arc<SessionSlot>>, wanted: Capabilities) -> Result<InUse, Failure> {
+    fn add_extra(
+        &self,
+        extras: &mut Vec<Arc<SessionSlot>>,
+        wanted: Capabilities,
+    ) -> Result<InUse, Failure> {
         if extras.len() >= MAX_EXTRA_SESSIONS {
             let message = "too many kinds of client are calling this server at once";
             let idle = extras.iter().position(|slot| slot.users.is_empty());

@@ -134,7 +134,10 @@ pub(super) async fn initialize(
     loop {
         let params = Object::new()
             .with("protocolVersion", Json::of(&proposed))
-            .with("capabilities", session.capabilities.announcing_root_changes().to_json())
+            .with(
+                "capabilities",
+                session.capabilities.announcing_root_changes().to_json(),
+            )
             .with("clientInfo", session.context.client_info.clone());
         let outgoing = Outgoing::new("initialize", params, on_401.clone());
         let (error, failure) = match ask(session, outgoing).await? {

@@ -16,11 +16,18 @@ use crate::{Failure, Object, Request, ServerRequest};
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// `usual` is the slot for the caller's capabilities.
-pub(super) async fn choose_slot(shared: &Shared, usual: InUse, request: &Request, inbox: &Arc<Inbox>) -> Result<InUse, Failure> {
+pub(super) async fn choose_slot(
+    shared: &Shared,
+    usual: InUse,
+    request: &Request,
+    inbox: &Arc<Inbox>,
+) -> Result<InUse, Failure> {
     let (capabilities, caller) = (usual.0.capabilities, request.caller);
     let find = |fits: &dyn Fn(&Roots) -> bool| shared.find_slot(capabilities, fits);
     // A stateless host announces no change, so it is asked at each call.
-    if !request.return_input_required && let Some(own) = find(&|roots| roots.are_confirmed_for(caller)) {
+    if !request.return_input_required
+        && let Some(own) = find(&|roots| roots.are_confirmed_for(caller))
+    {
         return Ok(own);
     }
     open(shared, &usual.0, inbox).await?;
@@ -42,9 +49,15 @@ pub(super) async fn choose_slot(shared: &Shared, usual: InUse, request: &Request
 }
 
 /// A server asks for roots as soon as its handshake is over, so by its next reply it has asked.
-async fn open(shared: &Shared, slot: &Arc<SessionSlot>, inbox: &Arc<Inbox>) -> Result<SessionHandle, Failure> {
+async fn open(
+    shared: &Shared,
+    slot: &Arc<SessionSlot>,
+    inbox: &Arc<Inbox>,
+) -> Result<SessionHandle, Failure> {
     let _active = slot.calls.join(shared.context.next_id(), inbox);
-    let was_open = slot.current().is_some_and(|session| !session.ended.is_cancelled());
+    let was_open = slot
+        .current()
+        .is_some_and(|session| !session.ended.is_cancelled());
     let session = slot.session().await?;
     if !was_open {
         let ping = Outgoing::new("ping", Object::new(), session.usual_on_401());

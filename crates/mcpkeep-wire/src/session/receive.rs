@@ -11,7 +11,8 @@ use crate::failure::too_large;
 use crate::shared::{self, Report};
 use crate::transport::Link;
 use crate::{
-    Event, Failure, Frame, Json, ListKind, LogLevel, Malformed, Message, Notification, Object, RpcError, meta,
+    Event, Failure, Frame, Json, ListKind, LogLevel, Malformed, Message, Notification, Object,
+    RpcError, meta,
 };
 
 /// One of our ids, which some servers send back as a string.
@@ -45,13 +46,24 @@ impl Session {
     /// Fails the one request that an oversized message belongs to, given the message's outline. If
     /// that does not say which, the error is for the whole session.
     pub fn refuse_oversized(self: &Arc<Self>, outline: Bytes) -> Result<()> {
-        let error = too_large("a message from the server", self.context.wire.max_message_bytes);
+        let error = too_large(
+            "a message from the server",
+            self.context.wire.max_message_bytes,
+        );
         match Message::parse(outline) {
-            Ok(Message::Response { id: Some(id), .. }) | Err(Malformed { id: Some(id), is_response: true, .. }) => {
+            Ok(Message::Response { id: Some(id), .. })
+            | Err(Malformed {
+                id: Some(id),
+                is_response: true,
+                ..
+            }) => {
                 self.settle(our_id(&id), Err(error.into()));
             }
             Ok(Message::Request { id, .. }) => {
-                self.respond(id, Err(RpcError::new(RpcError::INVALID_REQUEST, error.message())));
+                self.respond(
+                    id,
+                    Err(RpcError::new(RpcError::INVALID_REQUEST, error.message())),
+                );
             }
             Ok(Message::Notification(_)) => {}
             _ => return Err(error),

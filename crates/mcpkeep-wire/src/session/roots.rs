@@ -65,7 +65,8 @@ impl Drop for OpenRequest<'_> {
 impl Roots {
     /// Notes that the server asks, and says whether [`Roots::answer`] is to deal with it.
     pub(super) fn note_request(&self, is_during_call: bool) -> bool {
-        self.state.send_modify(|state| state.are_remembered |= !is_during_call);
+        self.state
+            .send_modify(|state| state.are_remembered |= !is_during_call);
         self.are_remembered()
     }
 
@@ -75,7 +76,11 @@ impl Roots {
     }
 
     /// The answer of the host that was asked, or else the roots that the next call brings.
-    pub(super) async fn answer(&self, session: &Session, from_host: oneshot::Receiver<Reply>) -> Reply {
+    pub(super) async fn answer(
+        &self,
+        session: &Session,
+        from_host: oneshot::Receiver<Reply>,
+    ) -> Reply {
         self.state.send_modify(|state| state.open_requests += 1);
         let (_open, mut changes) = (OpenRequest(self), self.state.subscribe());
         let asking = async {
@@ -91,7 +96,8 @@ impl Roots {
             }
         };
         let _ = timeout(ANSWER_TIMEOUT, waiting).await;
-        self.state.send_modify(|state| state.answered_at = Some(Instant::now()));
+        self.state
+            .send_modify(|state| state.answered_at = Some(Instant::now()));
         let given = self.state.borrow().given.clone();
         given.unwrap_or_else(|| Err(unanswerable()))
     }
@@ -160,7 +166,10 @@ impl Roots {
                 if !is_asking {
                     let _ = session.notify(&Self::changed_notification().into()).await;
                 }
-                changes.wait_for(|state| state.answered_at != answered_at).await.map(drop)
+                changes
+                    .wait_for(|state| state.answered_at != answered_at)
+                    .await
+                    .map(drop)
             };
             let _ = timeout(ASK_AGAIN_TIMEOUT, telling).await;
         }

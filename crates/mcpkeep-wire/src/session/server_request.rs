@@ -118,7 +118,10 @@ impl Session {
     }
 
     fn has_sent_call(&self) -> bool {
-        self.waiting.lock().values().any(|waiting| waiting.inbox.is_some())
+        self.waiting
+            .lock()
+            .values()
+            .any(|waiting| waiting.inbox.is_some())
     }
 
     pub(super) fn respond(self: &Arc<Self>, id: Json, result: Reply) {

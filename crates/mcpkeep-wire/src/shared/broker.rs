@@ -10,8 +10,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at};
 
 use super::children::Children;
-use super::folder::{self, LockFile};
 use super::client;
+use super::folder::{self, LockFile};
 
 const MAX_CLIENTS: usize = 256;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(2);

@@ -12,7 +12,9 @@ use super::client::Client;
 use super::{Hello, Report};
 use crate::http::{HttpClient, HttpOptions, Proxy};
 use crate::session::LIST_ROOTS;
-use crate::{Connection, Event, Json, Options, ServerRequest, SystemNetwork, SystemSpawner, Target, Wire};
+use crate::{
+    Connection, Event, Json, Options, ServerRequest, SystemNetwork, SystemSpawner, Target, Wire,
+};
 
 /// How long a child outlives its last user, so that a host that restarts finds it running.
 const LINGER: Duration = Duration::from_secs(8);
@@ -41,7 +43,11 @@ pub(super) struct Use {
 
 impl Use {
     fn new(user: User, connection: Connection) -> Self {
-        Self { child: user.0.clone(), connection, _user: user }
+        Self {
+            child: user.0.clone(),
+            connection,
+            _user: user,
+        }
     }
 }
 
@@ -53,13 +59,21 @@ impl Children {
     pub async fn join(&self, client: &Arc<Client>, roots: Option<&ClientRoots>) -> Result<Use> {
         let mut children = self.0.lock().await;
         let has_roots = |(child, _): &&(Arc<Child>, _)| child.suits(client, roots);
-        let found = children.iter().filter(|(child, _)| child.roots.get() == roots).find(has_roots);
+        let found = children
+            .iter()
+            .filter(|(child, _)| child.roots.get() == roots)
+            .find(has_roots);
         if let Some((child, connection)) = found.or_else(|| children.iter().find(has_roots)) {
             return Ok(Use::new(User::new(child, client), connection.clone()));
         }
         // A child that is no longer wanted may hold a port or a lock that the new one needs.
-        let is_replaced = |old: &Hello| old.generation != client.hello.generation && old.as_of < client.hello.as_of;
-        close_where(&mut children, |child| child.unused_for().is_some() || is_replaced(&child.hello)).await;
+        let is_replaced = |old: &Hello| {
+            old.generation != client.hello.generation && old.as_of < client.hello.as_of
+        };
+        close_where(&mut children, |child| {
+            child.unused_for().is_some() || is_replaced(&child.hello)
+        })
+        .await;
         let child = Arc::new(Child {
             hello: client.hello.clone(),
             declares_roots: client.capabilities().has_roots(),
@@ -83,10 +97,18 @@ impl Children {
     }
 }
 
-async fn close_where(children: &mut Vec<(Arc<Child>, Connection)>, is_over: impl Fn(&Child) -> bool) {
-    let over = children.extract_if(.., |(child, _)| child.ended.is_cancelled() || is_over(child));
+async fn close_where(
+    children: &mut Vec<(Arc<Child>, Connection)>,
+    is_over: impl Fn(&Child) -> bool,
+) {
+    let over = children.extract_if(.., |(child, _)| {
+        child.ended.is_cancelled() || is_over(child)
+    });
     for (child, connection) in Vec::from_iter(over) {
-        child.end(Error::new(Code::ConnectionLost, "the shared server is being replaced"));
+        child.end(Error::new(
+            Code::ConnectionLost,
+            "the shared server is being replaced",
+        ));
         connection.close().await;
     }
 }
@@ -96,7 +118,8 @@ impl Child {
     pub fn suits(&self, client: &Client, roots: Option<&ClientRoots>) -> bool {
         let (own, theirs) = (&self.hello, &client.hello);
         let takes = |roots: &ClientRoots| {
-            (roots.is_none() || self.declares_roots) && self.roots.get_or_init(|| roots.clone()) == roots
+            (roots.is_none() || self.declares_roots)
+                && self.roots.get_or_init(|| roots.clone()) == roots
         };
         !self.ended.is_cancelled()
             && (&own.generation, &own.launch) == (&theirs.generation, &theirs.launch)
@@ -109,7 +132,10 @@ impl Child {
     }
 
     async fn start(self: &Arc<Self>, client: &Client) -> Result<Connection> {
-        let http = HttpOptions { proxy: Proxy::None, ..HttpOptions::default() };
+        let http = HttpOptions {
+            proxy: Proxy::None,
+            ..HttpOptions::default()
+        };
         let wire = Wire {
             http: HttpClient::new(Arc::new(SystemNetwork), http)?,
             spawner: Arc::new(SystemSpawner),
@@ -133,11 +159,19 @@ impl Child {
         let users = self.users.lock().0.clone();
         match event {
             Event::ListChanged(kind) => users.iter().for_each(|user| user.announce_change(kind)),
-            Event::Notification(notification) => users.iter().for_each(|user| user.notify(&notification)),
-            Event::Log("stderr", text) => users.iter().for_each(|user| user.report(&Report::Stderr(text.clone()))),
-            Event::Log("stdout", text) => users.iter().for_each(|user| user.report(&Report::Stdout(text.clone()))),
+            Event::Notification(notification) => {
+                users.iter().for_each(|user| user.notify(&notification))
+            }
+            Event::Log("stderr", text) => users
+                .iter()
+                .for_each(|user| user.report(&Report::Stderr(text.clone()))),
+            Event::Log("stdout", text) => users
+                .iter()
+                .for_each(|user| user.report(&Report::Stdout(text.clone()))),
             // With several users, there is no telling whom it is meant for.
-            Event::Request(request) => self.route(request, users.first().filter(|_| users.len() == 1)),
+            Event::Request(request) => {
+                self.route(request, users.first().filter(|_| users.len() == 1))
+            }
             Event::Lost(failure) => self.end(failure.error),
             Event::Log(..) | Event::Output(_) | Event::StreamFailed => {}
         }

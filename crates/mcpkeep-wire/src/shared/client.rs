@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use interprocess::local_socket::tokio::Stream;
-use mcpkeep_core::{Error, Result};
+use mcpkeep_core::{Code, Error, Result};
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -17,7 +17,8 @@ use super::{Hello, REPORT, Report};
 use crate::session::{LIST_ROOTS, Reply};
 use crate::transport::line::{Line, read_line};
 use crate::{
-    Capabilities, Json, ListKind, LogLevel, Message, Notification, Object, Request, Revision, RpcError, ServerRequest, Step,
+    Capabilities, Json, ListKind, LogLevel, Message, Notification, Object, Request, Revision,
+    RpcError, ServerRequest, Step,
 };
 
 const MAX_QUEUED: usize = 256;
@@ -60,7 +61,9 @@ pub(super) async fn serve(children: Arc<Children>, id: u64, mut stream: Stream) 
     stream.write_u8(b'\n').await.ok()?;
     let (reader, writer) = tokio::io::split(stream);
     let mut reader = BufReader::new(reader);
-    let hello = timeout(HELLO_TIMEOUT, next_line(&mut reader)).await.ok()??;
+    let hello = timeout(HELLO_TIMEOUT, next_line(&mut reader))
+        .await
+        .ok()??;
     let (out, queue) = mpsc::channel(MAX_QUEUED);
     let client = Arc::new(Client {
         hello: Arc::new(serde_json::from_slice(&hello).ok()?),
@@ -70,7 +73,11 @@ pub(super) async fn serve(children: Arc<Children>, id: u64, mut stream: Stream) 
         state: Mutex::default(),
     });
     let writing = write(writer, queue, client.failure.subscribe());
-    let session = Arc::new(Session { client, children, current: Default::default() });
+    let session = Arc::new(Session {
+        client,
+        children,
+        current: Default::default(),
+    });
     tokio::select! {
         end = writing => end,
         end = session.read(reader) => end,
@@ -85,14 +92,21 @@ async fn next_line(reader: impl AsyncBufRead + Unpin) -> Option<bytes::Bytes> {
 }
 
 /// Writes what is queued. After a failure, that is the last thing which it writes.
-async fn write(mut writer: impl AsyncWrite + Unpin, mut queue: mpsc::Receiver<Message>, mut failure: watch::Receiver<Option<Error>>) -> Option<()> {
+async fn write(
+    mut writer: impl AsyncWrite + Unpin,
+    mut queue: mpsc::Receiver<Message>,
+    mut failure: watch::Receiver<Option<Error>>,
+) -> Option<()> {
     loop {
         let (message, is_last) = tokio::select! {
             biased;
             message = queue.recv() => (message?, false),
             error = failure.wait_for(Option::is_some) => (report(&Report::Failed(error.ok()?.clone()?)), true),
         };
-        writer.write_all(&[&message.encode()[..], b"\n"].concat()).await.ok()?;
+        writer
+            .write_all(&[&message.encode()[..], b"\n"].concat())
+            .await
+            .ok()?;
         if is_last {
             return None;
         }
@@ -132,8 +146,17 @@ impl Client {
     fn send_request(&self, prefix: &str, method: &str, params: Object) -> Option<Json> {
         let mut state = self.state.lock();
         state.request_count += 1;
-        let (id, method) = (Json::of(&format!("{prefix}{}", state.request_count)), method.to_owned());
-        self.out.try_send(Message::Request { id: id.clone(), method, params }).ok()?;
+        let (id, method) = (
+            Json::of(&format!("{prefix}{}", state.request_count)),
+            method.to_owned(),
+        );
+        self.out
+            .try_send(Message::Request {
+                id: id.clone(),
+                method,
+                params,
+            })
+            .ok()?;
         Some(id)
     }
 
@@ -151,7 +174,10 @@ impl Client {
                 () = client.out.closed() => {}
             }
             client.state.lock().asked.remove(&id);
-            client.notify(&Notification::new("notifications/cancelled", Object::new().with("requestId", id)));
+            client.notify(&Notification::new(
+                "notifications/cancelled",
+                Object::new().with("requestId", id),
+            ));
         });
     }
 
@@ -179,7 +205,10 @@ impl Session {
                         work.join_next().await;
                     }
                     in_flight.retain(|_, task| !task.is_finished());
-                    in_flight.insert(id.clone(), work.spawn(self.clone().respond(id, method, params)));
+                    in_flight.insert(
+                        id.clone(),
+                        work.spawn(self.clone().respond(id, method, params)),
+                    );
                 }
                 Message::Response { id, result } => client.on_answer(&id?, result),
                 Message::Notification(Notification { method, params }) => match method.as_str() {
@@ -188,7 +217,9 @@ impl Session {
                         task.iter().for_each(AbortHandle::abort);
                     }
                     // Asked outside a call, a client gives its roots before it sends the next one.
-                    "notifications/initialized" | "notifications/roots/list_changed" if client.capabilities().has_roots() => {
+                    "notifications/initialized" | "notifications/roots/list_changed"
+                        if client.capabilities().has_roots() =>
+                    {
                         client.send_request(ROOTS_REQUEST, LIST_ROOTS, Object::new())?;
                     }
                     _ => {}
@@ -199,7 +230,15 @@ impl Session {
 
     async fn respond(self: Arc<Self>, id: Json, method: String, params: Object) {
         match self.answer(method, params).await {
-            Ok(result) => drop(self.client.out.send(Message::Response { id: Some(id), result }).await),
+            Ok(result) => drop(
+                self.client
+                    .out
+                    .send(Message::Response {
+                        id: Some(id),
+                        result,
+                    })
+                    .await,
+            ),
             Err(error) => self.client.fail(error),
         }
     }
@@ -213,7 +252,8 @@ impl Session {
                 return Ok(Ok(introduction(&*self.child(false).await?)));
             }
             "logging/setLevel" => {
-                client.state.lock().log_level = params.string("level").as_deref().and_then(LogLevel::parse);
+                client.state.lock().log_level =
+                    params.string("level").as_deref().and_then(LogLevel::parse);
             }
             "resources/subscribe" => {
                 if let Err(refusal) = self.child(true).await?.connection.subscribe(&uri()).await? {
@@ -238,11 +278,25 @@ impl Session {
         let mut exchange = used.connection.request(request);
         loop {
             match exchange.next().await {
-                Ok(Step::Notification(notification)) => drop(client.out.send(notification.into()).await),
+                Ok(Step::Notification(notification)) => {
+                    drop(client.out.send(notification.into()).await)
+                }
                 Ok(Step::Request(request)) => used.child.route(request, Some(client)),
                 Ok(Step::Reply(reply)) => return Ok(reply),
-                Err(failure) if failure.error.class() == mcpkeep_core::Class::Transient => return Err(failure.error),
-                Err(failure) => return Ok(Err(RpcError::new(RpcError::INTERNAL_ERROR, failure.error.message()))),
+                Err(failure)
+                    if matches!(
+                        failure.error.code(),
+                        Code::ProcessExited | Code::ConnectionLost
+                    ) =>
+                {
+                    return Err(failure.error);
+                }
+                Err(failure) => {
+                    return Ok(Err(RpcError::new(
+                        RpcError::INTERNAL_ERROR,
+                        failure.error.message(),
+                    )));
+                }
             }
         }
     }
@@ -250,8 +304,16 @@ impl Session {
     /// The child for this client as it is now. A call needs one with the client's own roots.
     async fn child(&self, is_for_call: bool) -> Result<Arc<Use>> {
         let (client, mut current) = (&self.client, self.current.lock().await);
-        let roots = client.state.lock().roots.clone().or(is_for_call.then_some(None));
-        if let Some(used) = current.as_ref().filter(|used| used.child.suits(client, roots.as_ref())) {
+        let roots = client
+            .state
+            .lock()
+            .roots
+            .clone()
+            .or(is_for_call.then_some(None));
+        if let Some(used) = current
+            .as_ref()
+            .filter(|used| used.child.suits(client, roots.as_ref()))
+        {
             return Ok(used.clone());
         }
         let has_moved = current.take().is_some();
@@ -261,7 +323,9 @@ impl Session {
             for uri in subscriptions {
                 let _ = used.connection.subscribe(&uri).await?;
             }
-            ListKind::ALL.into_iter().for_each(|kind| client.announce_change(kind));
+            ListKind::ALL
+                .into_iter()
+                .for_each(|kind| client.announce_change(kind));
         }
         Ok(current.insert(used).clone())
     }
@@ -269,9 +333,18 @@ impl Session {
 
 fn introduction(used: &Use) -> Json {
     let (server, revision) = (used.connection.server(), used.connection.dialect().revision);
-    let revision = if revision.is_stateless() { Revision::LATEST_HANDSHAKE } else { revision };
-    let mut result = Object::new().with("protocolVersion", Json::of(&revision)).with("capabilities", server.capabilities);
-    for (name, value) in [("serverInfo", server.info), ("instructions", server.instructions.as_ref().map(Json::of))] {
+    let revision = if revision.is_stateless() {
+        Revision::LATEST_HANDSHAKE
+    } else {
+        revision
+    };
+    let mut result = Object::new()
+        .with("protocolVersion", Json::of(&revision))
+        .with("capabilities", server.capabilities);
+    for (name, value) in [
+        ("serverInfo", server.info),
+        ("instructions", server.instructions.as_ref().map(Json::of)),
+    ] {
         value.into_iter().for_each(|value| result.set(name, value));
     }
     result.to_json()

@@ -18,7 +18,10 @@ pub(super) fn path() -> io::Result<PathBuf> {
 
     let user = rustix::process::geteuid().as_raw();
     let folder = PathBuf::from(format!("/tmp/mcpkeep-{user}"));
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&folder)?;
     let found = fs::symlink_metadata(&folder)?;
     if !found.is_dir() || found.uid() != user || found.mode() & 0o077 != 0 {
         let message = format!("{} is not a private folder of this user", folder.display());
@@ -35,7 +38,11 @@ pub(super) fn path() -> io::Result<PathBuf> {
 }
 
 pub(super) fn name(digest: &str) -> String {
-    digest.chars().filter(char::is_ascii_alphanumeric).take(NAME_CHARS).collect()
+    digest
+        .chars()
+        .filter(char::is_ascii_alphanumeric)
+        .take(NAME_CHARS)
+        .collect()
 }
 
 /// By default, only its creator and administrators may write to a named pipe.
@@ -57,7 +64,11 @@ pub(super) struct LockFile {
 impl LockFile {
     pub fn open(name: &str, extension: &str) -> io::Result<Self> {
         let path = path()?.join(name).with_extension(extension);
-        let file = File::options().write(true).create(true).truncate(false).open(&path)?;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)?;
         Ok(Self { file, path })
     }
 }
@@ -91,6 +102,8 @@ impl RunMark {
     /// Whether any process holds this mark.
     pub fn exists(id: &str) -> bool {
         // A look holds the lock too, exclusively. Only marks also let a shared lock through.
-        Self::lock_file(id).is_some_and(|lock| lock.file.try_lock().is_err() && lock.file.try_lock_shared().is_ok())
+        Self::lock_file(id).is_some_and(|lock| {
+            lock.file.try_lock().is_err() && lock.file.try_lock_shared().is_ok()
+        })
     }
 }

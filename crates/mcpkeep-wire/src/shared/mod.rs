@@ -77,10 +77,17 @@ pub(crate) enum Report {
 impl Sharing {
     pub(crate) async fn connect(&self, context: &Context) -> Result<Box<dyn ByteStream>> {
         let connecting = timeout(CONNECT_TIMEOUT, self.try_connect(context)).await;
-        connecting.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| {
-            let hint = hint!["correct that"].or(hint!["switch off ", Part::field("shared")]);
-            Error::new(Code::Unreachable, format!("cannot share the server: {error}")).with_hint(hint).with_source(error)
-        })
+        connecting
+            .unwrap_or_else(|elapsed| Err(elapsed.into()))
+            .map_err(|error| {
+                let hint = hint!["correct that"].or(hint!["switch off ", Part::field("shared")]);
+                Error::new(
+                    Code::Unreachable,
+                    format!("cannot share the server: {error}"),
+                )
+                .with_hint(hint)
+                .with_source(error)
+            })
     }
 
     async fn try_connect(&self, context: &Context) -> io::Result<Box<dyn ByteStream>> {
@@ -106,7 +113,9 @@ impl Sharing {
     /// The launch with all that it would take from this process filled in.
     fn hello(&self, context: &Context) -> io::Result<Hello> {
         let mut launch = self.launch.clone();
-        let inherited = launch.inherited.get_or_insert_with(|| crate::child::inheritable(|_| true));
+        let inherited = launch
+            .inherited
+            .get_or_insert_with(|| crate::child::inheritable(|_| true));
         inherited.retain(|name, _| !TERMINAL_VARIABLES.contains(&name.as_str()));
         launch.cwd = Some(absolute(launch.cwd.unwrap_or_else(|| ".".into()))?);
         Ok(Hello {
@@ -120,9 +129,19 @@ impl Sharing {
     }
 
     async fn start_broker(&self, context: &Context, name: &str) -> io::Result<()> {
-        let (program, args) = self.broker_command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let wanted = Launch { command: program.to_string_lossy().into(), ..Launch::default() };
-        let program = context.wire.spawner.locate(&wanted).map_err(io::Error::other)?;
+        let (program, args) = self
+            .broker_command
+            .split_first()
+            .ok_or(io::ErrorKind::InvalidInput)?;
+        let wanted = Launch {
+            command: program.to_string_lossy().into(),
+            ..Launch::default()
+        };
+        let program = context
+            .wire
+            .spawner
+            .locate(&wanted)
+            .map_err(io::Error::other)?;
         let mut command = detached(program.into());
         command
             .command_mut()

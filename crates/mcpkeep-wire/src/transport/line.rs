@@ -16,7 +16,10 @@ pub enum Line {
 }
 
 /// `None` once the stream is over.
-pub async fn read_line(mut reader: impl AsyncBufRead + Unpin, limit: usize) -> Result<Option<Line>> {
+pub async fn read_line(
+    mut reader: impl AsyncBufRead + Unpin,
+    limit: usize,
+) -> Result<Option<Line>> {
     let Some(mut part) = read_part(&mut reader, limit.saturating_add(2)).await else {
         return Ok(None);
     };
@@ -37,6 +40,9 @@ pub async fn read_line(mut reader: impl AsyncBufRead + Unpin, limit: usize) -> R
 /// Up to the end of the line, or `max_bytes`.
 async fn read_part(reader: impl AsyncBufRead + Unpin, max_bytes: usize) -> Option<Vec<u8>> {
     let mut part = Vec::new();
-    let read = reader.take(max_bytes as u64).read_until(b'\n', &mut part).await;
+    let read = reader
+        .take(max_bytes as u64)
+        .read_until(b'\n', &mut part)
+        .await;
     matches!(read, Ok(1..)).then_some(part)
 }

@@ -46,7 +46,9 @@ impl Outline {
                 break;
             }
         }
-        let max_skipped = limit.saturating_mul(MAX_OVERSIZE_FACTOR).max(MIN_SKIPPED_BYTES);
+        let max_skipped = limit
+            .saturating_mul(MAX_OVERSIZE_FACTOR)
+            .max(MIN_SKIPPED_BYTES);
         match self.kept.len() > MAX_OUTLINE_BYTES || self.skipped > max_skipped {
             true => Err(too_large("a message from the server", limit)),
             false => Ok(()),

@@ -192,7 +192,9 @@ struct WholeLines(Vec<u8>);
 
 impl WholeLines {
     fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
-        let (Some(first), Some(last)) = (memchr::memchr(b'\n', bytes), memchr::memrchr(b'\n', bytes)) else {
+        let (Some(first), Some(last)) =
+            (memchr::memchr(b'\n', bytes), memchr::memrchr(b'\n', bytes))
+        else {
             self.hold(bytes);
             return Vec::new();
         };

@@ -212,7 +212,8 @@ mod tests {
         let large = "x".repeat(200);
         let text = format!("data: {{\"result\":[\"{large}\"],\ndata: \"id\":7}}\n\ndata: next\n\n");
         for chunk_len in 1..=text.len() {
-            let (mut decoder, mut events) = (Decoder::new(50, Cursor::default()).outlining(), Vec::new());
+            let (mut decoder, mut events) =
+                (Decoder::new(50, Cursor::default()).outlining(), Vec::new());
             for chunk in text.as_bytes().chunks(chunk_len) {
                 let mut chunk = Bytes::copy_from_slice(chunk);
                 events.extend(std::iter::from_fn(|| decoder.feed(&mut chunk).unwrap()));

@@ -136,7 +136,7 @@ impl Streamable {
                     }
                     continue;
                 }
-                Ok(Some(Event::Endpoint(_))) => {
+                Ok(Some(_)) => {
                     let error = Error::new(Code::NotMcp, "the server speaks HTTP+SSE");
                     return Err(Fault::answered(200, error));
                 }

@@ -31,12 +31,16 @@ impl Transcript {
             let lines = value.expose().lines().map(Secret::from);
             lines.chain([value.clone()]).collect::<Vec<_>>()
         };
-        let inherited = launch.inherited.iter().flatten().filter_map(|(name, value)| {
-            let value = value.to_str()?;
-            // `PWD` and `SSH_AUTH_SOCK` look like the names of secrets, and hold paths.
-            let is_secret = sensitive::is_secret_label(name) && !Path::new(value).is_absolute();
-            is_secret.then(|| Secret::from(value))
-        });
+        let inherited = launch
+            .inherited
+            .iter()
+            .flatten()
+            .filter_map(|(name, value)| {
+                let value = value.to_str()?;
+                // `PWD` and `SSH_AUTH_SOCK` look like the names of secrets, and hold paths.
+                let is_secret = sensitive::is_secret_label(name) && !Path::new(value).is_absolute();
+                is_secret.then(|| Secret::from(value))
+            });
         let given = launch.env.values().chain(&launch.secrets).cloned();
         let variables = given.chain(inherited).flat_map(whole_and_lines);
         let arguments = sensitive::in_arguments(&launch.args);

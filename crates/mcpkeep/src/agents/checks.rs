@@ -1,5 +1,6 @@
 //! Connecting servers on request, and waiting a bounded time for their attempts.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,11 +10,14 @@ use mcpkeep_core::{Result, Status};
 use tokio::time::timeout;
 
 use super::AgentState;
-use crate::supervisor::{Supervisor, demand};
+use crate::supervisor::{Supervisor, demand, local};
 
 pub(crate) async fn check(agent: &AgentState, name: &str, wait: Duration) -> Result<Status> {
     agent.catch_up().await;
     let server = agent.get(name).await?;
+    if let Some(status) = local::status_elsewhere(&server) {
+        return Ok(status);
+    }
     connect(&server, wait, false).await;
     demand::unless_stopped(&server, server.status())
 }
@@ -28,8 +32,18 @@ pub(crate) async fn recheck(agent: &AgentState, name: &str, wait: Duration) -> R
 pub(crate) async fn check_all(agent: &AgentState, wait: Duration) -> Result<Vec<Status>> {
     agent.catch_up().await;
     let servers = agent.all().await?;
-    join_all(servers.iter().map(|server| connect(server, wait, false))).await;
-    agent.statuses().await
+    let (mut elsewhere, mut connecting) = (BTreeMap::new(), Vec::new());
+    for server in &servers {
+        match local::status_elsewhere(server) {
+            Some(status) => drop(elsewhere.insert(&server.name, status)),
+            None => connecting.push(connect(server, wait, false)),
+        }
+    }
+    join_all(connecting).await;
+    let statuses = agent.statuses().await?.into_iter();
+    Ok(statuses
+        .map(|own| elsewhere.remove(&own.name).unwrap_or(own))
+        .collect())
 }
 
 /// Keeps all servers connected, and says whether their first attempts ended in time.
@@ -51,7 +65,13 @@ async fn connect(server: &Arc<Supervisor>, wait: Duration, probe: bool) {
         if probe || !wait.is_zero() && server.is_pinned() {
             demand::probe(server).await;
         }
-        server.step(Event::Demanded(Demand::Now));
+        // Whoever does not wait only wants the lists, and a lazy server need not run for those.
+        let only_lists = wait.is_zero() && server.is_lazy();
+        server.step(Event::Demanded(if only_lists {
+            Demand::Keep
+        } else {
+            Demand::Now
+        }));
         server.attempt_over().await;
     };
     let _ = timeout(wait, checking).await;

@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::{AgentState, servers};
 use crate::auth::{Tokens, client};
+use crate::supervisor::local;
 use crate::supervisor::{Plan, Supervisor};
 
 /// The steps that were taken, in order. It holds no secret.
@@ -126,12 +127,12 @@ impl Steps {
 
     async fn find_target(&mut self, plan: &Plan) -> Option<()> {
         let wire = &self.supervisor.env().wire.clone();
-        if let Some(launch) = Plan::launch(&plan.spec, plan.row.found_at.clone()) {
+        if let Some(launch) = &plan.launch {
             let tried = vec![format!(
                 "look up {}",
                 self.supervisor.status().command.unwrap_or_default()
             )];
-            self.note("command", tried, wire.spawner.locate(&launch), |path| {
+            self.note("command", tried, wire.spawner.locate(launch), |path| {
                 path.display().to_string()
             })?;
         }
@@ -166,6 +167,10 @@ impl Steps {
             Ok(target) => Connection::open(&services.db.env.wire, target, options).await,
             Err(error) => Err(error.into()),
         };
+        let opened = opened.map_err(|failure| Failure {
+            error: local::add_hint(&self.supervisor, failure.error),
+            ..failure
+        });
         let tried = vec![match plan.row.spec.display_url() {
             Some(url) => format!("a handshake with {url}"),
             None => "start it, and a handshake".to_owned(),

@@ -10,7 +10,7 @@ use mcpkeep_store::{Key, Scan};
 use super::AgentHandle;
 use crate::auth::{AccountRow, sharing};
 use crate::db::{Row, ServerRow, Stored, TenantRow, Transaction};
-use crate::events::{Event, EventKind, NoticeEntry, NoticeKind};
+use crate::events::{Event, EventKind, NoticeEntry, NoticeKind, ServerLogRow};
 
 /// The most servers that one agent may have.
 pub(super) const MAX_SERVERS: usize = 1000;
@@ -129,6 +129,7 @@ impl<'a> AgentEdit<'a> {
     ) -> Result<()> {
         self.tx.depend_on(old);
         self.tx.delete(&old.key);
+        self.tx.delete_unread(ServerLogRow::key(&old.key));
         self.deleted += 1;
         self.leave(ServerRow::account_in(&old.tags), &old.key);
         let was_enabled = old.row.as_ref().map_or(true, ServerRow::is_enabled);

@@ -13,6 +13,7 @@ pub(crate) mod model_text;
 pub(crate) mod notices;
 pub(crate) mod reconcile;
 mod registry;
+pub(crate) mod rename;
 mod server_set;
 pub(crate) mod servers;
 pub(crate) mod sign_in;

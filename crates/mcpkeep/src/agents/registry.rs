@@ -12,7 +12,7 @@ use super::{AgentHandle, AgentState, sign_in};
 use crate::auth::callback::Sender;
 use crate::auth::{Accounts, AuthSettings, CallbackHandler, SignedIn};
 use crate::db::{Db, ListCache};
-use crate::events::EventLog;
+use crate::events::{EventLog, ServerLogs};
 use crate::supervisor::{ServerSettings, Services};
 
 pub(crate) struct Agents {
@@ -27,6 +27,7 @@ impl Agents {
             let events = Arc::new(EventLog::new(db.clone()));
             let accounts = Accounts::new(auth, db.clone(), events.clone(), agents.clone());
             let services = Arc::new(Services {
+                server_logs: Arc::new(ServerLogs::new(db.clone())),
                 db,
                 events,
                 accounts: Arc::new(accounts),

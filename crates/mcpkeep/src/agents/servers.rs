@@ -106,14 +106,15 @@ async fn check_new_keys(agent: &AgentHandle, old: ServerSpec, new: ServerSpec) -
         return Ok(());
     }
     let services = &agent.services;
-    let remote = |spec| {
+    let remote = async |spec: ServerSpec| {
+        let variables = Plan::variables(&spec, services).await.ok()?;
         Remote::of(
-            &Plan::resolve(spec, &services.settings).ok()?,
+            &Plan::resolve(spec, &variables, &services.settings).ok()?,
             &services.accounts,
         )
         .ok()?
     };
-    match (remote(new.clone()), remote(old)) {
+    match (remote(new.clone()).await, remote(old).await) {
         (Some(with_new), Some(with_old)) => {
             token_check::check_headers(&with_new, &with_old, &agent.db().env.wire, &new).await
         }

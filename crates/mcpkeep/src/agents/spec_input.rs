@@ -27,8 +27,9 @@ pub(crate) fn prepare(agent: &AgentHandle, spec: &mut ServerSpec) -> Result<()> 
         parse_http_url(url)?;
         *url = url.trim().split('#').next().unwrap_or_default().to_owned();
     }
-    match Plan::resolve(spec.clone(), &agent.services.settings) {
-        // The variable may be set in the process that connects.
+    let settings = &agent.services.settings;
+    match Plan::resolve(spec.clone(), &settings.variables, settings) {
+        // The variable may be set in the process that connects, which also reads files and commands.
         Err(error) if error.code() == Code::VariableUnset => Ok(()),
         resolved => resolved.map(drop),
     }
@@ -39,7 +40,8 @@ pub(super) fn locate(agent: &AgentHandle, spec: &ServerSpec) -> Result<Option<Pa
     let mut bare = spec.clone();
     bare.args.clear();
     bare.env.retain(|name, _| name == "PATH");
-    let resolved = Plan::resolve(bare, &agent.services.settings).ok();
+    let settings = &agent.services.settings;
+    let resolved = Plan::resolve(bare, &settings.variables, settings).ok();
     let launch = resolved.and_then(|spec| Plan::launch(&spec, None));
     launch
         .map(|launch| agent.db().env.wire.spawner.locate(&launch))

@@ -245,6 +245,10 @@ impl AgentState {
         let existing = self.servers.read().get(name).cloned();
         if let Some(supervisor) = existing {
             supervisor.set_intent(intent);
+            // A lazy server is not kept connected, but has to list again if its lists are gone.
+            if supervisor.is_lazy() && self.keeps_connected.load(Ordering::SeqCst) {
+                supervisor.step(Event::Demanded(Demand::Keep));
+            }
             return Ok(());
         }
         let supervisor = Supervisor::new(

@@ -16,7 +16,7 @@ use crate::db::log::Logged;
 use crate::db::{
     AgentRow, Db, Row, ServerRow, Stored, TenantInfo, TenantRow, Transaction, UsageRow, kinds,
 };
-use crate::events::{Event, NoticeEntry};
+use crate::events::{Event, NoticeEntry, ServerLogRow};
 
 /// Other processes leave a removal to the one that began it for this long.
 const TAKE_OVER_AFTER: Duration = Duration::from_secs(30);
@@ -150,6 +150,7 @@ async fn erase_some(tx: &mut Transaction, tenant: &str) -> Result<bool> {
         UsageRow::KIND,
         kinds::MESSAGE,
         NoticeEntry::KIND,
+        ServerLogRow::KIND,
     ] {
         if tx.delete_page(of_tenant(kind), ROWS_PER_COMMIT).await? {
             return Ok(true);

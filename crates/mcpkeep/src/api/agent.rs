@@ -14,9 +14,9 @@ use crate::agents::reconcile::{self, ReconcileOptions, Reconciled};
 use crate::agents::servers::{self, Removed};
 use crate::agents::sign_in::{self, Login, LoginOptions};
 use crate::agents::watch::{self, Update};
-use crate::agents::{AgentHandle, Author, ServerSet, checks, notices, tools};
+use crate::agents::{AgentHandle, Author, ServerSet, checks, notices, rename, tools};
 use crate::call::{Caller, Relay, ToolResult, call_tool};
-use crate::events::{Event, Notice};
+use crate::events::{Event, LogLine, Notice};
 use crate::supervisor::{Entry, ServerListing};
 use crate::toolset::Toolset;
 
@@ -222,6 +222,19 @@ impl Agent {
     /// Every server's status, in the order of their names.
     pub async fn statuses(&self) -> Result<Vec<Status>> {
         self.handle.statuses().await
+    }
+
+    /// Gives a server another name. It keeps its sign-in, its switches and its approvals, and no
+    /// denied tool becomes allowed.
+    pub async fn rename(&self, name: &str, new_name: &str) -> Result<Status> {
+        rename::rename(&self.handle, name, new_name).await
+    }
+
+    /// What a server has lately written to stderr or logged, in any process, oldest first. It gives
+    /// the lines after the one with this id; 0 reads from the start.
+    pub async fn logs(&self, name: &str, after: u64) -> Result<Vec<LogLine>> {
+        let server = self.handle.get(name).await?;
+        server.services.server_logs.read(&server.key, after).await
     }
 
     /// The stored spec, secrets included, with its variables unresolved.

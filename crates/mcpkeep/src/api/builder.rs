@@ -1,6 +1,7 @@
 //! Opening a manager.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -79,6 +80,9 @@ impl Default for ManagerBuilder {
                 variables: Variables::from_environment(),
                 elicitation: None,
                 in_process: HashMap::new(),
+                broker_command: vec!["mcpkeep".into(), "broker".into()],
+                marks_runs: true,
+                defers_to_other_runs: false,
             },
             idle: IdleSettings::default(),
             operator_clients: Vec::new(),
@@ -234,6 +238,20 @@ impl ManagerBuilder {
         self
     }
 
+    /// What to run as the broker of a `shared` server: a program that passes its one further
+    /// argument to [`run_broker`](crate::system::run_broker). Default: `mcpkeep broker`.
+    pub fn broker_command(mut self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.servers.broker_command = words.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// For a program that only looks. A check then reports a local server as ready if another of
+    /// this user's processes has it running, and starts no second copy.
+    pub fn defer_to_running_servers(mut self, defer: bool) -> Self {
+        self.servers.defers_to_other_runs = defer;
+        self
+    }
+
     /// The largest message that a server may send. Default: 32 MiB.
     pub fn max_message_bytes(mut self, bytes: usize) -> Self {
         self.max_message_bytes = bytes;
@@ -292,7 +310,8 @@ impl ManagerBuilder {
 
     /// Starts local servers.
     pub fn spawner(mut self, spawner: Arc<dyn Spawner>) -> Self {
-        self.spawner = spawner;
+        // Other processes of this machine cannot use what another spawner starts.
+        (self.spawner, self.servers.marks_runs) = (spawner, false);
         self
     }
 
@@ -313,8 +332,12 @@ impl ManagerBuilder {
     /// Opens the store, creating a SQLite one if need be. It connects to no server.
     pub async fn build(mut self) -> Result<Manager> {
         self.check()?;
-        self.auth.operator_clients =
-            OperatorClients::new(&self.operator_clients, &self.servers.variables)?;
+        self.auth.operator_clients = OperatorClients::new(
+            &self.operator_clients,
+            &self.servers.variables,
+            &*self.spawner,
+        )
+        .await?;
         self.auth.untrusted_addresses = AddressPolicy::public_and(&self.private_ranges);
         let (store, key, file) = self.open_store().await?;
         let cipher = Cipher::open(&*store, &key, self.random.clone()).await?;

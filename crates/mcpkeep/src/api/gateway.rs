@@ -7,10 +7,12 @@ use futures_util::future::join_all;
 use futures_util::stream::{BoxStream, poll_fn, unfold};
 use mcpkeep_core::{Result, ServerName};
 use mcpkeep_wire::{Capabilities, Json, ListKind, Notification, Object, RpcError, ServerRequest};
+use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
-use crate::agents::{AgentHandle, tools};
+use crate::agents::{AgentHandle, rename, tools};
 use crate::call::{ToolResult, call_tool};
+use crate::events::LogLine;
 use crate::supervisor::{ServerListing, Subscription, hints};
 
 /// An agent, for a program that serves it to MCP clients.
@@ -72,15 +74,17 @@ impl Gateway<'_> {
     /// Notifications that belong to no call, such as resource updates and logs, with their server.
     /// A reader that falls behind loses the oldest.
     pub fn notifications(self) -> BoxStream<'static, (ServerName, Notification)> {
-        let stream = unfold(self.0.context.host.notifications(), |mut receiver| async {
-            loop {
-                match receiver.recv().await {
-                    Err(RecvError::Lagged(_)) => {}
-                    received => return Some((received.ok()?, receiver)),
-                }
-            }
-        });
-        stream.fuse().boxed()
+        latest(self.0.context.host.notifications())
+    }
+
+    /// What the servers of this process log from now on. A reader that falls behind loses the oldest.
+    pub fn log_lines(self) -> BoxStream<'static, (ServerName, LogLine)> {
+        latest(self.0.context.host.log_lines())
+    }
+
+    /// The name of the server that has this name, or else had it before a rename.
+    pub async fn current_name(self, name: &str) -> Result<ServerName> {
+        rename::current_name(self.0, name).await
     }
 
     /// Asks a server for a resource's updates, which arrive in [`Gateway::notifications`]. The inner
@@ -111,4 +115,16 @@ impl Gateway<'_> {
         )
         .await;
     }
+}
+
+fn latest<T: Clone + Send + 'static>(receiver: Receiver<T>) -> BoxStream<'static, T> {
+    let stream = unfold(receiver, |mut receiver| async {
+        loop {
+            match receiver.recv().await {
+                Err(RecvError::Lagged(_)) => {}
+                received => return Some((received.ok()?, receiver)),
+            }
+        }
+    });
+    stream.fuse().boxed()
 }

@@ -7,8 +7,11 @@ use mcpkeep_core::{
     Code, Error, GrantType, OAuthSettings, Result, ServerSpec, Variables, parse_http_url,
 };
 use mcpkeep_oauth::Provider;
+use mcpkeep_wire::Spawner;
 use serde::Deserialize;
 use url::Url;
+
+use crate::env::secret_sources;
 
 /// A client that the operator has registered with a provider, for all tenants to sign in with.
 ///
@@ -57,10 +60,14 @@ impl OperatorClient {
 pub(crate) struct OperatorClients(HashMap<Url, OAuthSettings>);
 
 impl OperatorClients {
-    pub fn new(clients: &[OperatorClient], variables: &Variables) -> Result<Self> {
+    pub async fn new(
+        clients: &[OperatorClient],
+        variables: &Variables,
+        spawner: &dyn Spawner,
+    ) -> Result<Self> {
         let mut all = Self::default();
         for (index, client) in clients.iter().enumerate() {
-            all.add(client, variables).map_err(|error| {
+            all.add(client, variables, spawner).await.map_err(|error| {
                 let which = format!("the operator's OAuth client number {}", index + 1);
                 error.with_code(Code::InvalidInput).context(which)
             })?;
@@ -68,13 +75,20 @@ impl OperatorClients {
         Ok(all)
     }
 
-    fn add(&mut self, client: &OperatorClient, variables: &Variables) -> Result<()> {
+    async fn add(
+        &mut self,
+        client: &OperatorClient,
+        variables: &Variables,
+        spawner: &dyn Spawner,
+    ) -> Result<()> {
         client.check()?;
         for url in &client.servers {
             let mut spec = ServerSpec::remote(url).trusted();
             spec.oauth = client.oauth.clone();
             spec.validate()?;
-            let spec = variables.expand_spec(&spec)?;
+            let spec = secret_sources::read(&spec, variables, spawner)
+                .await?
+                .expand_spec(&spec)?;
             let url = parse_http_url(spec.url.as_deref().unwrap_or_default())?;
             let twice = format!("{} is listed twice", display_url(&url));
             if self.0.insert(url, spec.oauth).is_some() {

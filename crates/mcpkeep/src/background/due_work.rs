@@ -12,7 +12,7 @@ use crate::agents::tenants;
 use crate::auth::{AccountRow, Accounts, cleanup};
 use crate::db::cursor::{self, MarkRow};
 use crate::db::{Db, Row, kinds};
-use crate::events::{Event, NoticeEntry};
+use crate::events::{Event, NoticeEntry, ServerLogRow};
 
 const ACCOUNT_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_ACCOUNTS_AT_ONCE: usize = 64;
@@ -65,7 +65,13 @@ pub(super) async fn prune(db: Db) {
 }
 
 async fn delete_expired(db: &Db) -> Result<()> {
-    for kind in [kinds::TICKET, kinds::API_KEY, kinds::MESSAGE, MarkRow::KIND] {
+    for kind in [
+        kinds::TICKET,
+        kinds::API_KEY,
+        kinds::MESSAGE,
+        MarkRow::KIND,
+        ServerLogRow::KIND,
+    ] {
         let expired = Scan::kind(kind).due_by(db.env.now());
         while db
             .transact(async |tx| tx.delete_page(expired.clone(), PRUNED_PER_COMMIT).await)

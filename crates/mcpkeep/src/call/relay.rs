@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures_util::stream::{BoxStream, unfold};
 use futures_util::{Stream, StreamExt};
@@ -22,6 +23,9 @@ use crate::supervisor::{
     ActiveConnection, AgentUser, Entry, Supervisor, challenge, demand, elicitation, lists,
 };
 
+/// The deadline for a caller that has its own. It is longer than that of any host.
+const MAX_SILENCE: Duration = Duration::from_secs(30 * 24 * 3600);
+
 /// Whom a request is relayed for. A clone is the same caller.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -34,6 +38,8 @@ pub struct Caller {
     /// Whether it takes a stateless server's `input_required` result as it is, and retries by
     /// itself. Otherwise each of the server's requests comes as a [`Step::Request`].
     pub takes_input_required: bool,
+    /// Whether it cancels a request that takes too long. Only a spec's own `timeout` then applies.
+    pub has_own_deadline: bool,
 }
 
 impl Caller {
@@ -45,6 +51,7 @@ impl Caller {
             capabilities,
             log_level: None,
             takes_input_required: false,
+            has_own_deadline: false,
         }
     }
 }
@@ -188,7 +195,11 @@ impl Call {
     }
 
     async fn send(&mut self) -> Result<Sent> {
-        let timeout = self.supervisor.row()?.spec.call_deadline();
+        let row = self.supervisor.row()?;
+        let timeout = match row.spec.timeout {
+            None if self.caller.has_own_deadline => MAX_SILENCE,
+            _ => row.spec.call_deadline(),
+        };
         let name =
             (self.method == TOOLS_CALL).then(|| self.params.string("name").unwrap_or_default());
         if let Some(name) = &name {

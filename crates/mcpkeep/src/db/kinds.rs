@@ -30,6 +30,7 @@ pub(crate) const REKEYED: &[&str] = &[
     "tenant",
     TICKET,
     "log-mark",
+    "server-log",
     SETTING,
     "callback-port",
     "list",

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use mcpkeep_core::{Code, Secret, ServerName, ServerSpec, Source, StoredError, Timestamp, digest};
+use mcpkeep_core::{
+    Code, References, Secret, ServerName, ServerSpec, Source, StoredError, Timestamp, digest,
+};
 use mcpkeep_store::{Key, Scan};
 use mcpkeep_wire::{Dialect, ListKind, ServerInfo};
 use serde::{Deserialize, Serialize};
@@ -45,6 +47,9 @@ pub(crate) struct ServerRow {
     pub found_at: Option<PathBuf>,
     /// The sign-in that it shares with the tenant's other servers of this URL, label and settings.
     pub account: Option<String>,
+    /// Its names before it was renamed, by which hosts may still launch it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_names: Vec<String>,
     pub challenged: Option<Challenged>,
     #[serde(rename = "told")]
     pub notified: Option<Notified>,
@@ -133,6 +138,7 @@ impl ServerRow {
             list_generation: 0,
             found_at: None,
             account: None,
+            former_names: Vec::new(),
             challenged: None,
             listing: None,
         };
@@ -293,8 +299,17 @@ impl ServerRow {
             spec.allow_http
         ]);
         let local = json!([spec.command, spec.args, spec.env, spec.cwd, spec.in_process]);
+        // Headers change on a live connection, but their files and commands are read only for a new one.
+        let sources = format!("{:?}", References::of(&self.spec()).sources);
+        let options = json!([spec.inherit_env, spec.shared, sources]);
         digest(
-            [remote, local, json!([self.trusted, self.by_local_user])].map(|part| part.to_string()),
+            [
+                remote,
+                local,
+                options,
+                json!([self.trusted, self.by_local_user]),
+            ]
+            .map(|part| part.to_string()),
         )
     }
 }

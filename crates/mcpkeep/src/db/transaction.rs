@@ -30,6 +30,7 @@ pub struct Transaction {
     pub(crate) db: Db,
     read: BTreeMap<Key, AsRead>,
     writes: BTreeMap<Key, Option<Value>>,
+    deleted_unread: Vec<Key>,
     /// New log entries and how long they are kept, by the log's kind, tenant and agent.
     appended: BTreeMap<Key, (Vec<Box<RawValue>>, Duration)>,
     on_commit: Vec<Box<dyn FnOnce() + Send + Sync>>,
@@ -47,6 +48,7 @@ impl Transaction {
             db: db.clone(),
             read: BTreeMap::new(),
             writes: BTreeMap::new(),
+            deleted_unread: Vec::new(),
             appended: BTreeMap::new(),
             on_commit: Vec::new(),
         }
@@ -87,6 +89,11 @@ impl Transaction {
     /// Deletes a row that was read.
     pub fn delete(&mut self, key: &Key) {
         self.writes.insert(key.clone(), None);
+    }
+
+    /// Deletes a row along with this transaction's other writes, whatever it holds by then.
+    pub(crate) fn delete_unread(&mut self, key: Key) {
+        self.deleted_unread.push(key);
     }
 
     /// Adds the tenant if it is new. The commit conflicts if its removal begins meanwhile.
@@ -131,7 +138,11 @@ impl Transaction {
             self.writes.insert(key, Some(value));
         }
         if !self.writes.is_empty() {
-            let commit = self.db.store.commit(batch(self.read, self.writes)).await?;
+            let mut batch = batch(self.read, self.writes);
+            for key in self.deleted_unread {
+                batch.delete(key, Expect::Any);
+            }
+            let commit = self.db.store.commit(batch).await?;
             if !matches!(commit, Commit::Applied(_)) {
                 return Ok(false);
             }

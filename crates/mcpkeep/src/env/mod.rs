@@ -3,6 +3,7 @@
 //! Everything else gets these from an [`Env`], so a whole manager can run in memory on a paused clock.
 
 mod deadline;
+pub(crate) mod secret_sources;
 
 use mcpkeep_core::{Code, Error, Timestamp, until};
 use mcpkeep_wire::Wire;

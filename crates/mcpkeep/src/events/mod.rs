@@ -1,9 +1,10 @@
-//! The two logs, and metrics. An [`Event`] tells people what happened, and a notice tells the model
-//! what changed. Most are written in the transaction that makes the change.
+//! Logs and metrics. An [`Event`] tells people what happened, and a notice tells the model what
+//! changed. Most are written in the transaction that makes the change. A [`LogLine`] is a server's own.
 
 mod event;
 mod notice;
 mod observe;
+mod server_log;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,6 +18,8 @@ pub use self::event::{Event, EventKind};
 pub(crate) use self::notice::NoticeEntry;
 pub use self::notice::{Notice, NoticeKind};
 pub use self::observe::{Observation, Observer, RefreshOutcome, SignInMethod, SignInStep};
+pub use self::server_log::LogLine;
+pub(crate) use self::server_log::{ServerLogRow, ServerLogs};
 use crate::db::log::{self, Logged};
 use crate::db::{Db, TenantRow};
 

@@ -10,7 +10,7 @@ use tracing::Instrument;
 use super::children::CountingSpawner;
 use super::connection::{self, Signals};
 use super::listing::RawLists;
-use super::{ActiveConnection, Plan, Supervisor, challenge, lists};
+use super::{ActiveConnection, Plan, Supervisor, challenge, lists, local};
 
 /// Connects, and then monitors the connection until it fails or the supervisor drops this task.
 pub(super) async fn run(supervisor: Arc<Supervisor>, run: Run, make_link: bool) {
@@ -63,11 +63,17 @@ async fn connect(
         .await);
     }
     let revision = connection.dialect().revision.as_str();
-    let active = Arc::new(ActiveConnection::new(run, connection, plan, signals));
+    let mut active = ActiveConnection::new(run, connection, plan, signals);
+    active.run_mark = local::mark_running(supervisor, &active.plan.row);
+    let active = Arc::new(active);
     let mut state = supervisor.state.lock();
     if lists::adopt(supervisor, &mut state, run, lists) {
         (state.connection, state.startup_output) = (Some(active.clone()), None);
         supervisor.step_locked(&mut state, Event::Connected(run, revision));
+        // It was started only to learn its lists.
+        if state.waits_for_call() {
+            supervisor.step_locked(&mut state, Event::WentIdle);
+        }
     }
     Ok(active)
 }
@@ -111,6 +117,6 @@ pub(super) fn reclassify(supervisor: &Supervisor, error: Error) -> Error {
         Code::NotMcp if supervisor.listing().raw().is_some() => error.with_code(Code::ServerError),
         // A server that cannot list its tools now may do so later.
         Code::Rpc => error.with_code(Code::ServerError),
-        _ => error,
+        _ => local::add_hint(supervisor, error),
     }
 }

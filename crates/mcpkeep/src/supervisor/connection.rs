@@ -7,13 +7,14 @@ use std::time::Duration;
 use futures_util::future::select_all;
 use mcpkeep_core::lifecycle::{self, Run};
 use mcpkeep_core::{Backoff, Class, Code};
+use mcpkeep_wire::shared::RunMark;
 use mcpkeep_wire::{Connection, Event, Failure, ListKind};
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Intent, Plan, Services, Supervisor, attempt, challenge, lists, subscriptions};
+use super::{Intent, Plan, Services, Supervisor, attempt, challenge, lists, local, subscriptions};
 use crate::auth::Remote;
 use crate::db::slot;
 
@@ -31,6 +32,7 @@ pub(crate) struct ActiveConnection {
     pub(super) listings_begun: AtomicU64,
     pub(super) signals: Arc<Signals>,
     calls: TaskTracker,
+    pub(super) run_mark: Option<RunMark>,
 }
 
 /// Work for the monitoring task. Repeated signals merge, so nothing queues up. Each has a loop of
@@ -61,6 +63,7 @@ pub(super) fn event_handler(
             Event::Lost(failure) => drop(signals.lost.send_replace(Some(failure))),
             Event::Request(request) => host.route(&supervisor, request),
             Event::Notification(notification) => host.notify(&supervisor.name, notification),
+            Event::Log(source, text) => local::log(&supervisor, source, &text),
             Event::Output(line) => {
                 let mut state = supervisor.state.lock();
                 if state.lifecycle.is_current(run) && state.lifecycle.is_connecting() {
@@ -81,6 +84,7 @@ impl ActiveConnection {
             listings_begun: AtomicU64::new(0),
             signals,
             calls: TaskTracker::new(),
+            run_mark: None,
         }
     }
 
@@ -103,7 +107,7 @@ impl ActiveConnection {
         let spec = intent
             .row
             .clone()
-            .and_then(|row| Plan::resolve(row.spec(), &services.settings));
+            .and_then(|row| Plan::resolve(row.spec(), &self.plan.variables, &services.settings));
         match spec.and_then(|spec| Remote::of(&spec, &services.accounts)) {
             Ok(remote) => self
                 .connection

@@ -2,6 +2,7 @@
 //! with the agent's other servers.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -15,11 +16,12 @@ use super::elicitation::ElicitationHandler;
 use super::host::Host;
 use crate::auth::Accounts;
 use crate::db::{Db, ListCache};
-use crate::events::EventLog;
+use crate::events::{EventLog, ServerLogs};
 
 pub(crate) struct Services {
     pub db: Db,
     pub events: Arc<EventLog>,
+    pub server_logs: Arc<ServerLogs>,
     pub accounts: Arc<Accounts>,
     pub lists: ListCache,
     pub settings: ServerSettings,
@@ -32,6 +34,10 @@ pub(crate) struct ServerSettings {
     pub variables: Variables,
     pub elicitation: Option<Arc<dyn ElicitationHandler>>,
     pub in_process: HashMap<String, Arc<dyn InProcessServer>>,
+    pub broker_command: Vec<OsString>,
+    /// Whether to tell this user's other processes which local servers run here.
+    pub marks_runs: bool,
+    pub defers_to_other_runs: bool,
 }
 
 /// Reads a server's row from the store, and gives it to its supervisor.

@@ -65,12 +65,7 @@ fn default_hint(code: Code) -> Option<Hint> {
             "check the URL, which often ends in /mcp or /sse, and ",
             Replace
         ],
-        (Code::ProcessExited, _) => {
-            hint![
-                "run the command by hand to see why it ends, and check its arguments and ",
-                Part::field("env")
-            ]
-        }
+        (Code::ProcessExited, _) => hint![ShowLogs],
         (Code::UnreadableRecord, _) => hint![SignIn, "; other servers are not affected"],
         (Code::OutcomeUnknown, _) => hint!["check whether it took effect before you call it again"],
         (Code::Rpc, _) => hint![ListTools],

@@ -10,8 +10,10 @@ use tokio::sync::{Semaphore, broadcast, mpsc};
 
 use super::Supervisor;
 use super::elicitation::{self, ElicitationHandler};
+use crate::events::LogLine;
 
 const MAX_QUEUED_NOTIFICATIONS: usize = 256;
+const MAX_QUEUED_LOG_LINES: usize = 1024;
 const MAX_QUEUED_REQUESTS: usize = 32;
 
 type FromServer<T> = (ServerName, T);
@@ -22,6 +24,7 @@ pub(crate) struct Host {
     /// What the latest of several clients can answer.
     expected: Mutex<Capabilities>,
     notifications: OnceLock<broadcast::Sender<FromServer<Notification>>>,
+    log_lines: OnceLock<broadcast::Sender<FromServer<LogLine>>>,
     handler: Option<Arc<dyn ElicitationHandler>>,
     handler_permits: Arc<Semaphore>,
 }
@@ -32,6 +35,7 @@ impl Host {
             only_client: Mutex::default(),
             expected: Mutex::default(),
             notifications: OnceLock::new(),
+            log_lines: OnceLock::new(),
             handler,
             handler_permits: Arc::new(Semaphore::new(elicitation::MAX_OPEN)),
         }
@@ -53,6 +57,19 @@ impl Host {
     pub fn notifications(&self) -> broadcast::Receiver<FromServer<Notification>> {
         let create = || broadcast::Sender::new(MAX_QUEUED_NOTIFICATIONS);
         self.notifications.get_or_init(create).subscribe()
+    }
+
+    pub fn log_lines(&self) -> broadcast::Receiver<FromServer<LogLine>> {
+        let create = || broadcast::Sender::new(MAX_QUEUED_LOG_LINES);
+        self.log_lines.get_or_init(create).subscribe()
+    }
+
+    pub(super) fn log(&self, server: &ServerName, lines: &[LogLine]) {
+        if let Some(sender) = self.log_lines.get() {
+            lines
+                .iter()
+                .for_each(|line| drop(sender.send((server.clone(), line.clone()))));
+        }
     }
 
     pub fn is_listening(&self) -> bool {

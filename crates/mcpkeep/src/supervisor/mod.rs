@@ -18,6 +18,7 @@ mod host;
 mod intent;
 mod listing;
 pub(crate) mod lists;
+pub(crate) mod local;
 mod plan;
 mod policy;
 mod state;
@@ -27,7 +28,7 @@ pub(crate) mod tool_changes;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
-use mcpkeep_core::lifecycle::{Effect, Event, Run, SignInProgress};
+use mcpkeep_core::lifecycle::{Demand, Effect, Event, Run, SignInProgress};
 use mcpkeep_core::{Result, ServerName, Status};
 use mcpkeep_store::{Key, Version};
 use parking_lot::Mutex;
@@ -40,7 +41,7 @@ pub(crate) use self::intent::Intent;
 pub(crate) use self::listing::tools_fingerprint;
 pub use self::listing::{Entry, ServerListing};
 pub(crate) use self::plan::Plan;
-use self::policy::ToolPolicy;
+pub(crate) use self::policy::ToolPolicy;
 use self::state::State;
 pub use self::subscriptions::Subscription;
 use crate::auth::{Account, AccountWatcher};
@@ -97,6 +98,10 @@ impl Supervisor {
 
     pub fn is_pinned(&self) -> bool {
         self.row().is_ok_and(|row| row.spec.pin_tools)
+    }
+
+    pub fn is_lazy(&self) -> bool {
+        self.row().is_ok_and(|row| row.spec.lazy)
     }
 
     /// Whether no first attempt is under way.
@@ -216,7 +221,7 @@ impl Supervisor {
             return;
         }
         let was_connected = state.connection.is_some();
-        state.listed_here = false;
+        (state.listed_here, state.is_called_for) = (false, false);
         self.step_locked(&mut state, Event::WentIdle);
         if was_connected {
             state.log(&self.key, &self.services);
@@ -224,10 +229,15 @@ impl Supervisor {
     }
 
     pub fn step(self: &Arc<Self>, event: Event) {
-        if let Event::Demanded(_) = event {
-            self.agent.activity.mark_wanted();
+        let Event::Demanded(demand) = event else {
+            return self.step_locked(&mut self.state.lock(), event);
+        };
+        self.agent.activity.mark_wanted();
+        let mut state = self.state.lock();
+        state.is_called_for |= demand != Demand::Keep;
+        if !state.waits_for_call() {
+            self.step_locked(&mut state, event);
         }
-        self.step_locked(&mut self.state.lock(), event);
     }
 
     fn step_locked(self: &Arc<Self>, state: &mut State, event: Event) {

@@ -1,20 +1,29 @@
 //! A server's intent, resolved for this process: all that is needed to connect.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use mcpkeep_core::hint::Part;
-use mcpkeep_core::{Code, Error, Result, ServerSpec, hint};
+use mcpkeep_core::{Code, Error, References, Result, ServerSpec, Variables, hint};
+use mcpkeep_store::{Scan, Version};
+use mcpkeep_wire::shared::Sharing;
 use mcpkeep_wire::{Launch, Target, TokenSource};
 
-use super::{ServerSettings, Supervisor};
+use super::{ServerSettings, Services, Supervisor};
 use crate::auth::{Remote, Tokens};
-use crate::db::ServerRow;
+use crate::db::{Row, ServerRow};
+use crate::env::secret_sources;
 
 pub(crate) struct Plan {
     pub row: Arc<ServerRow>,
     /// With its variables replaced.
     pub spec: ServerSpec,
+    /// With the values that were read from files and commands.
+    pub variables: Variables,
+    pub launch: Option<Launch>,
+    /// The version of `row`.
+    version: Version,
     pub remote: Option<Arc<Remote>>,
     pub tokens: Option<Arc<Tokens>>,
     /// The account's epoch when this was made.
@@ -25,7 +34,17 @@ impl Plan {
     pub async fn of(supervisor: &Supervisor) -> Result<Self> {
         let (intent, services) = (supervisor.intent(), &supervisor.services);
         let (row, account_row) = intent.rows()?;
-        let spec = Self::resolve(row.effective_spec(), &services.settings)?;
+        let spec = row.effective_spec();
+        let variables = Self::variables(&spec, services).await?;
+        let spec = Self::resolve(spec, &variables, &services.settings)?;
+        let mut launch = Self::launch(&spec, row.found_at.clone());
+        if let Some(launch) = &mut launch {
+            launch.secrets = variables.source_values().cloned().collect();
+            if spec.inherit_env {
+                let withheld = Box::pin(variables_of_others(supervisor, &row)).await?;
+                launch.inherit_all(|name| withheld.contains(name));
+            }
+        }
         let remote = Remote::of(&spec, &services.accounts)?.map(Arc::new);
         let mut tokens = None;
         if let (Some(account), Some(remote)) = (intent.account, remote.clone()) {
@@ -43,16 +62,39 @@ impl Plan {
         Ok(Self {
             row,
             spec,
+            variables,
+            launch,
+            version: intent.version,
             remote,
             tokens,
             epoch,
         })
     }
 
+    /// The values for a spec's references. This reads its files, and runs its commands.
+    pub async fn variables(spec: &ServerSpec, services: &Services) -> Result<Variables> {
+        let spawner = &*services.db.env.wire.spawner;
+        Box::pin(secret_sources::read(
+            spec,
+            &services.settings.variables,
+            spawner,
+        ))
+        .await
+    }
+
     /// Applies the trust rules, which every process enforces whoever stored the spec.
-    pub fn resolve(spec: ServerSpec, settings: &ServerSettings) -> Result<ServerSpec> {
+    pub fn resolve(
+        spec: ServerSpec,
+        variables: &Variables,
+        settings: &ServerSettings,
+    ) -> Result<ServerSpec> {
         if spec.trusted {
-            return settings.variables.expand_spec(&spec);
+            return variables.expand_spec(&spec);
+        }
+        if spec.inherit_env {
+            let message = "this server inherits the environment, and its author is not trusted";
+            let hint = hint!["leave out ", Part::field("inherit_env")];
+            return Err(Error::new(Code::NotTrusted, message).with_hint(hint));
         }
         if spec.command.is_some() && !settings.allow_commands {
             let message = "this server runs a command, and its author is not trusted";
@@ -90,8 +132,17 @@ impl Plan {
                     .map(|tokens| tokens as Arc<dyn TokenSource>),
             });
         }
-        if let Some(launch) = Self::launch(&self.spec, self.row.found_at.clone()) {
-            return Ok(Target::Command(launch));
+        if let Some(launch) = self.launch.clone() {
+            return Ok(match self.spec.shared {
+                false => Target::Command(launch),
+                true => Target::Shared(Box::new(Sharing {
+                    broker_command: settings.broker_command.clone(),
+                    server_id: self.row.id.clone(),
+                    launch,
+                    generation: self.row.identity(),
+                    as_of: self.version,
+                })),
+            });
         }
         let server = self
             .spec
@@ -106,4 +157,18 @@ impl Plan {
             .with_hint("use it from the program that registers it with its manager")
         })
     }
+}
+
+/// The variables that the tenant's other servers refer to, and this one does not. A variable that
+/// holds one server's key is not for every server to read.
+async fn variables_of_others(supervisor: &Supervisor, own: &ServerRow) -> Result<BTreeSet<String>> {
+    let servers = Scan::kind(ServerRow::KIND).tenant(&supervisor.key.tenant);
+    let rows = supervisor.services.db.all::<ServerRow>(servers).await?;
+    let of = |row: &ServerRow| References::of(&row.spec()).variables;
+    let all: BTreeSet<_> = rows
+        .iter()
+        .flat_map(|stored| &stored.row)
+        .flat_map(of)
+        .collect();
+    Ok(&all - &of(own))
 }

@@ -29,6 +29,8 @@ pub(super) struct State {
     pub listing: Arc<ServerListing>,
     /// The lists came from this process's connection, so those that others store are not taken.
     pub listed_here: bool,
+    /// Somebody has needed the connection itself, and not only its lists.
+    pub is_called_for: bool,
     /// The last line that a local server printed while starting.
     pub startup_output: Option<String>,
     pub checked_at: Option<Timestamp>,
@@ -50,6 +52,7 @@ impl State {
             connection: None,
             draining: Vec::new(),
             listed_here: false,
+            is_called_for: false,
             startup_output: None,
             checked_at: None,
             logged: None,
@@ -66,6 +69,12 @@ impl State {
     pub fn progress(&self) -> SignInProgress {
         let account = self.intent.account.as_ref();
         account.map_or(SignInProgress::None, |account| account.progress())
+    }
+
+    /// Whether it is a lazy server whose lists are known, and that has had no call.
+    pub fn waits_for_call(&self) -> bool {
+        let is_lazy = self.intent.row.as_ref().is_ok_and(|row| row.spec.lazy);
+        is_lazy && self.listing.raw().is_some() && !self.is_called_for
     }
 
     pub fn is_busy(&self) -> bool {

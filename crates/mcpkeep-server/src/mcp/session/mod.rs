@@ -74,6 +74,8 @@ impl Session {
         let mut caller = Caller::new(handshake.capabilities);
         // Many hosts show logs and never set a level.
         caller.log_level = Some(LogLevel::INFO);
+        // A host on a byte stream cancels its calls, and cannot vanish without ending the stream.
+        caller.has_own_deadline = replication.is_none();
         Arc::new(Self {
             revision: handshake.revision,
             in_flight,

@@ -11,6 +11,7 @@ use super::{Dispatch, SignInPrompt, Toolset, wording};
 use crate::agents::{AgentHandle, sign_in, spec_input};
 use crate::catalog::Catalog;
 use crate::env::DEFAULT_NAME;
+use crate::supervisor::Plan;
 use crate::supervisor::Supervisor;
 
 const MAX_RESULTS: usize = 10;
@@ -127,9 +128,9 @@ async fn spec_from(
         DEFAULT_NAME => entry.spec_with_key_variable(),
         _ => entry.spec(),
     };
-    if spec.trusted {
-        agent.services.settings.variables.expand_spec(&spec)?;
-    }
+    Plan::variables(&spec, &agent.services)
+        .await
+        .and_then(|variables| Plan::resolve(spec.clone(), &variables, &agent.services.settings))?;
     if !catalog.shares_grants() && !spec.has_authorization_header() {
         spec.account = Some(own_account(agent, name));
     }

@@ -1,0 +1,101 @@
+//! Giving a server another name. Its sign-in, switches, approvals and tool policy go with it.
+
+use mcpkeep_core::{Code, Error, Result, ServerName, Status, exposed_prefix};
+use mcpkeep_wire::ListKind;
+
+use super::AgentHandle;
+use super::edit::{AgentEdit, UnusedGrant};
+use crate::db::ServerRow;
+use crate::events::ServerLogRow;
+use crate::supervisor::{Supervisor, ToolPolicy, hints};
+
+const MAX_FORMER_NAMES: usize = 16;
+
+pub(crate) async fn rename(agent: &AgentHandle, typed: &str, new: &str) -> Result<Status> {
+    let (server, new) = (agent.get_fresh(typed).await?, ServerName::new(new)?);
+    let new_key = agent.key(&new);
+    let editing = agent.db().transact(async |tx| {
+        let stored = tx
+            .read::<ServerRow>(&server.key)
+            .await?
+            .ok_or_else(|| agent.unknown(typed))?;
+        let old = stored
+            .row
+            .as_ref()
+            .map_err(|error| hints::damaged_server(error.clone(), &server.key))?;
+        agent.refuse_if_managed(&server.name, old)?;
+        if tx.read::<ServerRow>(&new_key).await?.is_some() {
+            return Err(Error::new(Code::ServerExists, format!("{new} exists"))
+                .with_hint("choose another name"));
+        }
+        let log = tx
+            .db
+            .get_intact::<ServerLogRow>(&ServerLogRow::key(&server.key))
+            .await?;
+        log.map_or(Ok(()), |log| tx.put(&ServerLogRow::key(&new_key), &log))?;
+        let mut edit = AgentEdit::new(agent, tx, UnusedGrant::Keep);
+        edit.delete(&server.name, &stored, None)?;
+        edit.put(&new, None, renamed(&server, old, &new)).await?;
+        edit.finish().await
+    });
+    editing.await?.reload(agent).await?;
+    Ok(agent.get_fresh(new.as_str()).await?.status())
+}
+
+fn renamed(server: &Supervisor, old: &ServerRow, new: &ServerName) -> ServerRow {
+    let mut row = old.clone();
+    row.former_names.retain(|former| former != new.as_str());
+    row.former_names.insert(0, server.name.to_string());
+    row.former_names.truncate(MAX_FORMER_NAMES);
+    // The sign-in's label was the name.
+    if row.account.is_some() {
+        let label = row
+            .spec
+            .account
+            .take()
+            .unwrap_or_else(|| server.name.to_string());
+        row.spec.account = Some(label).filter(|label| label != new.as_str());
+    }
+    // A deny may match a tool's exposed name, which begins with the server's.
+    let (listing, settings) = (server.listing(), &server.services.settings);
+    let listed = listing.unfiltered(ListKind::Tools);
+    let tools = listed.into_iter().flat_map(|tools| &tools.list.items);
+    let (deny, prefix) = (&mut row.spec.deny_tools, exposed_prefix(&server.name));
+    if listed.is_some() && !tools.clone().any(|tool| tool.key.starts_with(&prefix)) {
+        deny.retain(|pattern| !pattern.starts_with(&prefix));
+    }
+    let unprefixed = old
+        .spec
+        .deny_tools
+        .iter()
+        .filter_map(|pattern| pattern.strip_prefix(&prefix));
+    deny.extend(unprefixed.map(|rest| format!("{}{rest}", exposed_prefix(new))));
+    let is_released = |tool: &&String| {
+        !server.policy(old).spec_allows(tool)
+            && ToolPolicy::new(new, &row, settings).spec_allows(tool)
+    };
+    let released: Vec<_> = tools
+        .map(|tool| &tool.key)
+        .filter(is_released)
+        .cloned()
+        .collect();
+    row.spec.deny_tools.extend(released);
+    row
+}
+
+pub(crate) async fn current_name(agent: &AgentHandle, name: &str) -> Result<ServerName> {
+    let found = agent.get(name).await.map(|server| server.name.clone());
+    let had_it = |server: &&std::sync::Arc<Supervisor>| {
+        server
+            .row()
+            .is_ok_and(|row| row.former_names.iter().any(|former| former == name))
+    };
+    found.or_else(|error| {
+        agent
+            .in_memory()
+            .iter()
+            .find(had_it)
+            .map(|server| server.name.clone())
+            .ok_or(error)
+    })
+}
