@@ -44,6 +44,7 @@ mod endpoint;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
+mod hints;
 mod mcp;
 mod mcp_http;
 mod options;

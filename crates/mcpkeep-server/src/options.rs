@@ -3,8 +3,9 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use mcpkeep::hint::Part;
 use mcpkeep::text::excerpt;
-use mcpkeep::{Catalog, Code, Error, Result};
+use mcpkeep::{Catalog, Code, Error, Result, hint};
 use url::Url;
 
 use crate::access::limits::TenantLimits;
@@ -54,9 +55,14 @@ impl HttpOptions {
 
     pub(crate) fn check_keyless(&self) -> Result<()> {
         if self.keyless_tenant.is_some() && !self.is_local() {
-            let message = "--no-auth needs a loopback address, with no public URL or allowed host";
-            return Err(Error::new(Code::InvalidInput, message)
-                .with_hint("leave it out, and make a key with `mcpkeep key create`"));
+            let message =
+                "serving without keys needs a loopback address, and no public URL or allowed host";
+            let hint = hint![
+                "leave out ",
+                Part::setting("keyless_tenant"),
+                ", and create a key"
+            ];
+            return Err(Error::new(Code::InvalidInput, message).with_hint(hint));
         }
         Ok(())
     }

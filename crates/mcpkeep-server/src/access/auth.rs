@@ -86,7 +86,7 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
 
 fn unauthorized(message: &str) -> Problem {
     Error::new(Code::InvalidKey, message)
-        .with_hint("make one with `mcpkeep key create`, and send `Authorization: Bearer KEY`")
+        .with_hint("send `Authorization: Bearer KEY`, with a key from whoever runs mcpkeep")
         .into()
 }
 

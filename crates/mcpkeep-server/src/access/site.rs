@@ -49,7 +49,7 @@ impl Site {
         let Some(host) = host.filter(|host| self.has_host(host)) else {
             return Err(Problem::forbidden(
                 "the Host header names another site",
-                "start `mcpkeep serve` with --public-url or --allow-host for that name",
+                "use the service's own address, or ask whoever runs mcpkeep to allow that name",
             ));
         };
         let is_ours = |origin: &str| self.has_origin(origin, host);

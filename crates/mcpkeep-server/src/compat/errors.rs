@@ -2,7 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use mcpkeep::protocol::{Revision, RpcError, error_result};
+use mcpkeep::hint::Worded;
+use mcpkeep::protocol::{ModelReader, Revision, RpcError, error_result};
 use mcpkeep::text::excerpt;
 use mcpkeep::{Class, Code, Error, Json};
 use serde_json::json;
@@ -53,6 +54,7 @@ pub(crate) fn unsupported_version(requested: &str) -> RpcError {
 
 /// One of mcpkeep's own errors, with its stable code, hint and link in `data`.
 pub(crate) fn ours(error: Error) -> RpcError {
+    let error = error.worded(&ModelReader);
     let code = match error.class() {
         Class::Input => RpcError::INVALID_PARAMS,
         _ => RpcError::INTERNAL_ERROR,
@@ -69,7 +71,7 @@ pub(crate) fn of_call(method: &str, error: Error) -> Result<EditableResult, RpcE
         Code::UnknownTool | Code::ToolDenied | Code::UnknownServer | Code::InvalidName
     );
     if method == TOOLS_CALL && !is_unknown {
-        return EditableResult::open(error_result(&error).json().clone());
+        return EditableResult::open(error_result(&error.worded(&ModelReader)).json().clone());
     }
     Err(ours(error))
 }

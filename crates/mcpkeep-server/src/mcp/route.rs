@@ -3,7 +3,8 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use mcpkeep::protocol::{Object, ServerListing};
+use mcpkeep::hint::Worded;
+use mcpkeep::protocol::{ModelReader, Object, ServerListing};
 use mcpkeep::{Agent, Entry, Json, ListKind, Manager, Result, ServerName, Toolset};
 use serde_json::json;
 
@@ -127,7 +128,8 @@ impl Route {
             return Ok(info.instructions.clone());
         }
         let state = self.agent.status(server.as_str()).await?.state;
-        let hint = state.error().and_then(|error| error.hint());
+        let error = state.error().cloned().worded(&ModelReader);
+        let hint = error.as_ref().and_then(|error| error.hint());
         Ok(hint.map(|hint| format!("The server `{server}` is not connected yet: {hint}")))
     }
 

@@ -15,7 +15,7 @@ use axum::http::{HeaderMap, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use hyper::body::Incoming;
-use mcpkeep::protocol::{Revision, RpcError};
+use mcpkeep::protocol::{ModelReader, Revision, RpcError};
 use mcpkeep::{Code, Json, Result};
 use mcpkeep_wire::mirror;
 
@@ -102,7 +102,7 @@ fn acknowledge(status: StatusCode, passed_on: Result<()>) -> Response {
         Err(error) if error.code() == Code::MessageTooLarge => {
             Rejection(StatusCode::PAYLOAD_TOO_LARGE, errors::ours(error)).of(None)
         }
-        Err(error) => Problem::from(error).into_response(),
+        Err(error) => Problem::from(error).response_for(&ModelReader),
     }
 }
 

@@ -7,11 +7,11 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use futures_util::future::join_all;
-use mcpkeep::{Code, Error, ReconcileOptions, Reconciled, Status};
+use mcpkeep::{Code, ReconcileOptions, Reconciled, Status};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::caller::{AgentPath, OwnedAgent, Owner};
+use super::caller::{AgentPath, OwnedAgent, Owner, Wording};
 use super::input::{InBody, InQuery, Nothing, read_object};
 use super::paging::{ByName, Limit};
 use super::{Api, Reply, schema, spec};
@@ -70,9 +70,11 @@ pub(super) struct ServerList {
     responses((status = 200, description = "In the order of their names", body = ServerList)))]
 pub(super) async fn list_servers(
     OwnedAgent(agent): OwnedAgent,
+    wording: Wording,
     InQuery(page): InQuery<ByName>,
 ) -> Reply<ServerList> {
     let (servers, next) = page.cut(agent.statuses().await?, |status| status.name.as_str());
+    let servers = wording.of(servers);
     Ok(Json(ServerList { servers, next }))
 }
 
@@ -84,6 +86,7 @@ pub(super) async fn list_servers(
 pub(super) async fn check_servers(
     State(api): State<Arc<Api>>,
     OwnedAgent(agent): OwnedAgent,
+    wording: Wording,
     _: InBody<Nothing>,
 ) -> Reply<ServerList> {
     let (before, wait) = (agent.statuses().await?, api.options.attempt_wait);
@@ -92,11 +95,8 @@ pub(super) async fn check_servers(
         .map(|status| agent.recheck(status.name.as_str(), wait));
     // A server that was removed meanwhile fails its check, and is left out of the reply.
     join_all(checks).await;
-    let servers = agent.statuses().await?;
-    Ok(Json(ServerList {
-        servers,
-        next: None,
-    }))
+    let (servers, next) = (wording.of(agent.statuses().await?), None);
+    Ok(Json(ServerList { servers, next }))
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -122,6 +122,7 @@ pub(super) struct ReconcileQuery {
 pub(super) async fn reconcile(
     State(api): State<Arc<Api>>,
     OwnedAgent(agent): OwnedAgent,
+    wording: Wording,
     InQuery(query): InQuery<ReconcileQuery>,
     request: Request,
 ) -> Reply<Reconciled> {
@@ -130,23 +131,15 @@ pub(super) async fn reconcile(
     let mut options = ReconcileOptions::default();
     (options.prune, options.dry_run) = (query.prune, query.dry_run);
     let reconciling = agent.reconcile_with(desired, options);
-    let mut reconciled = reconciling.await.map_err(refusal)?;
+    let mut reconciled = reconciling.await.map_err(|error| match error.code() {
+        Code::ServerExists => Problem::from(error).about("servers"),
+        _ => error.into(),
+    })?;
     if let Some(wait) = wait.filter(|_| !query.dry_run) {
         agent.wait_settled(wait).await?;
         reconciled.servers = agent.statuses().await?;
     }
-    Ok(Json(reconciled))
-}
-
-/// The library's hint for a clash names an option of the command line.
-fn refusal(error: Error) -> Problem {
-    match error.code() {
-        Code::ServerExists => {
-            let hint = "rename the entry, remove that server, or add `?prune=true` to take it over";
-            Problem::from(error.with_hint(hint)).about("servers")
-        }
-        _ => error.into(),
-    }
+    Ok(Json(wording.of(reconciled)))
 }
 
 fn seconds(wait: f64) -> Result<Duration, Problem> {

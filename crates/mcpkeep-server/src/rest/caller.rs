@@ -3,18 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use mcpkeep::{Agent, Author, Code, Error, ServerName, State, Status, Tenant};
+use mcpkeep::hint::{Reader, Worded};
+use mcpkeep::{Agent, Author, Code, Error, Event, ServerName, State, Status, Tenant};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::Api;
 use super::input::InPath;
+use super::{Api, Reply};
 use crate::access::auth;
 use crate::access::key::{ApiKey, KeyScope};
 use crate::access::limits::Meter;
+use crate::hints::reader_for;
 use crate::problem::Problem;
 use crate::telemetry::{Origin, Via};
 
@@ -30,9 +33,14 @@ pub(super) struct UsedAgent(pub Agent, pub Origin);
 /// An agent that the caller may change.
 pub(super) struct OwnedAgent(pub Agent);
 
+/// Words the hints in a reply for whoever calls.
+#[derive(Clone, Copy)]
+pub(super) struct Wording(&'static (dyn Reader + Sync));
+
 /// The server that the path names, in an [`OwnedAgent`]. It need not exist.
 pub(super) struct Server {
     pub agent: Agent,
+    pub wording: Wording,
     name: ServerName,
     author: Author,
     attempt_wait: Duration,
@@ -144,7 +152,26 @@ impl Owner {
     }
 }
 
+impl Wording {
+    pub fn of<T: Worded>(self, value: T) -> T {
+        value.worded(self.0)
+    }
+
+    pub fn of_event(self, mut event: Event) -> Event {
+        event.error = self.of(event.error);
+        event
+    }
+}
+
 impl Server {
+    /// Waits for `work`, and words the hints in its result for the caller.
+    pub async fn reply<T: Worded>(
+        &self,
+        work: impl Future<Output = mcpkeep::Result<T>>,
+    ) -> Reply<T> {
+        Ok(Json(self.wording.of(work.await?)))
+    }
+
     pub fn name(&self) -> &str {
         self.name.as_str()
     }
@@ -204,7 +231,7 @@ impl FromRequestParts<Arc<Api>> for Admin {
             true => Ok(Self),
             false => Err(Problem::forbidden(
                 "this needs an admin key",
-                "make one with `mcpkeep key create --admin`",
+                "ask whoever runs mcpkeep for one",
             )),
         }
     }
@@ -244,10 +271,19 @@ impl FromRequestParts<Arc<Api>> for Server {
         let InPath(ServerPath { name }) = InPath::from_request_parts(parts, api).await?;
         Ok(Self {
             agent,
+            wording: Wording(reader_for(&parts.headers)),
             name: ServerName::new(name.trim())
                 .map_err(|error| Problem::from(error).about("name"))?,
             author: owner.0.author,
             attempt_wait: api.options.attempt_wait,
         })
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Wording {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        Ok(Self(reader_for(&parts.headers)))
     }
 }

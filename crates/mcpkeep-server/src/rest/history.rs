@@ -8,7 +8,7 @@ use mcpkeep::{Event, Notice};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::caller::{AgentPath, Owner, Server, ServerPath, UsedAgent};
+use super::caller::{AgentPath, Owner, Server, ServerPath, UsedAgent, Wording};
 use super::input::InQuery;
 use super::paging::ById;
 use super::{Api, Reply, schema};
@@ -54,6 +54,7 @@ pub(super) struct EventFeed {
 pub(super) async fn list_events(
     State(api): State<Arc<Api>>,
     owner: Owner,
+    wording: Wording,
     InQuery(page): InQuery<ById>,
 ) -> Reply<EventFeed> {
     let events = match owner.named_tenant() {
@@ -61,6 +62,7 @@ pub(super) async fn list_events(
         None => api.manager().events(page.after).await?,
     };
     let (events, next) = page.cut(events, |event| event.id);
+    let events = Vec::from_iter(events.into_iter().map(|event| wording.of_event(event)));
     Ok(Json(EventFeed { events, next }))
 }
 
@@ -83,10 +85,8 @@ pub(super) async fn list_server_events(server: Server) -> Reply<RecentEvents> {
             return Ok(Json(RecentEvents { events }));
         };
         after = last.id;
-        events.extend(
-            page.into_iter()
-                .filter(|event| event.server == server.name()),
-        );
+        let own = page.into_iter().filter(|it| it.server == server.name());
+        events.extend(own.map(|event| server.wording.of_event(event)));
         events.drain(..events.len().saturating_sub(RECENT_EVENTS));
     }
 }

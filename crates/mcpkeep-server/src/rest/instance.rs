@@ -63,7 +63,7 @@ pub(super) async fn create_page_link(
     if owner.is_page() || api.options.public_url.is_some() && !owner.is_admin() {
         return Err(Problem::forbidden(
             "this caller cannot make a link to the page",
-            "use an admin key, or run `mcpkeep open`",
+            "ask whoever runs mcpkeep for a link",
         ));
     }
     let ticket = request.ticket(&api.page, owner.tenant()?.name())?;

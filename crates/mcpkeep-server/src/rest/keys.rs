@@ -73,7 +73,7 @@ pub(super) async fn create_key(
             return Err(Problem::forbidden(message, "name one in `agent`"));
         }
         (true, _) if !owner.is_admin() => {
-            let hint = "run `mcpkeep key create --admin`";
+            let hint = "ask whoever runs mcpkeep for one";
             return Err(Problem::forbidden("only an admin key can make one", hint));
         }
         (true, Some(_)) => {

@@ -20,7 +20,7 @@ use super::{Api, Reply, schema};
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn get_server(server: Server) -> Reply<Status> {
-    Ok(Json(server.agent.status(server.name()).await?))
+    server.reply(server.agent.status(server.name())).await
 }
 
 /// Add or replace a server, and connect
@@ -48,7 +48,7 @@ pub(super) async fn put_server(
         true => server.after(add_unless_taken(&agent, name, spec)).await,
         false => server.after(agent.replace(name, spec)).await,
     };
-    Ok(Json(status?))
+    Ok(Json(server.wording.of(status?)))
 }
 
 /// Whether `spec` is just the stored URL. Comparing options too would let a caller guess secrets.
@@ -84,7 +84,7 @@ async fn add_unless_taken(agent: &Agent, name: &str, spec: ServerSpec) -> mcpkee
     params(AgentPath, ServerPath),
     responses((status = 200, description = "It is gone", body = schema::Removed)))]
 pub(super) async fn remove_server(server: Server) -> Reply<Removed> {
-    Ok(Json(server.agent.remove(server.name()).await?))
+    server.reply(server.agent.remove(server.name())).await
 }
 
 /// Enable a server
@@ -94,9 +94,9 @@ pub(super) async fn remove_server(server: Server) -> Reply<Removed> {
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn enable(server: Server, _: InBody<Nothing>) -> Reply<Status> {
-    Ok(Json(
-        server.after(server.agent.enable(server.name())).await?,
-    ))
+    server
+        .reply(server.after(server.agent.enable(server.name())))
+        .await
 }
 
 /// Disable a server
@@ -106,7 +106,7 @@ pub(super) async fn enable(server: Server, _: InBody<Nothing>) -> Reply<Status> 
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn disable(server: Server, _: InBody<Nothing>) -> Reply<Status> {
-    Ok(Json(server.agent.disable(server.name()).await?))
+    server.reply(server.agent.disable(server.name())).await
 }
 
 /// Make a new connection
@@ -116,9 +116,9 @@ pub(super) async fn disable(server: Server, _: InBody<Nothing>) -> Reply<Status>
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn reconnect(server: Server, _: InBody<Nothing>) -> Reply<Status> {
-    Ok(Json(
-        server.after(server.agent.reconnect(server.name())).await?,
-    ))
+    server
+        .reply(server.after(server.agent.reconnect(server.name())))
+        .await
 }
 
 /// Check a server
@@ -129,5 +129,5 @@ pub(super) async fn reconnect(server: Server, _: InBody<Nothing>) -> Reply<Statu
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn check(server: Server, _: InBody<Nothing>) -> Reply<Status> {
     let checking = server.agent.recheck(server.name(), server.attempt_wait());
-    Ok(Json(checking.await?))
+    server.reply(checking).await
 }

@@ -9,7 +9,7 @@ use mcpkeep::{Code, Login, LoginOptions, Secret, SignedIn, Status};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::caller::{AgentPath, Owner, Server, ServerPath};
+use super::caller::{AgentPath, Owner, Server, ServerPath, Wording};
 use super::input::{InBody, Nothing};
 use super::spec::check_redirect_uri;
 use super::{Api, Reply, schema};
@@ -41,11 +41,8 @@ pub(super) async fn login(
     options.redirect_uri = request.redirect_uri.filter(|uri| *uri != api.redirect_uri);
     check_redirect_uri(&api, options.redirect_uri.as_deref())
         .map_err(|error| Problem::from(error).about("redirect_uri"))?;
-    Ok(Json(
-        server
-            .after(server.agent.login_with(server.name(), options))
-            .await?,
-    ))
+    let changing = server.after(server.agent.login_with(server.name(), options));
+    server.reply(changing).await
 }
 
 /// Cancel a sign-in
@@ -56,10 +53,11 @@ pub(super) async fn login(
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn cancel(server: Server, _: InBody<Nothing>) -> Reply<Status> {
     let status = server.agent.status(server.name()).await?;
-    Ok(Json(match status.state.link() {
+    let status = match status.state.link() {
         Some(link) => server.agent.cancel_sign_in(server.name(), link).await?,
         None => status,
-    }))
+    };
+    Ok(Json(server.wording.of(status)))
 }
 
 /// Sign out
@@ -69,7 +67,7 @@ pub(super) async fn cancel(server: Server, _: InBody<Nothing>) -> Reply<Status> 
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn logout(server: Server, _: InBody<Nothing>) -> Reply<Status> {
-    Ok(Json(server.agent.logout(server.name()).await?))
+    server.reply(server.agent.logout(server.name())).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -95,7 +93,7 @@ pub(super) async fn set_token(
     let error = match server.after(setting).await {
         Ok(status) => match status.state.error() {
             Some(error) if error.code() == Code::TokenRejected => error.clone(),
-            _ => return Ok(Json(status)),
+            _ => return Ok(Json(server.wording.of(status))),
         },
         Err(error) => error,
     };
@@ -141,7 +139,7 @@ pub(super) async fn set_client(
     let secret = request.client_secret.unwrap_or_default();
     let secret = credential("client_secret", secret.expose())?;
     let setting = server.agent.set_client(name, id, secret.map(Secret::from));
-    Ok(Json(server.after(setting).await?))
+    server.reply(server.after(setting)).await
 }
 
 /// The pasted text, unless it is blank. It may go into a trusted spec, where `${…}` would be
@@ -170,10 +168,11 @@ pub(super) struct Callback {
     responses((status = 200, description = "The grant is stored", body = schema::SignedIn)))]
 pub(super) async fn complete_sign_in(
     owner: Owner,
+    wording: Wording,
     InBody(callback): InBody<Callback>,
 ) -> Reply<SignedIn> {
     let completing = owner
         .tenant()?
         .complete_sign_in(callback.callback_url.expose());
-    Ok(Json(completing.await?))
+    Ok(Json(wording.of(completing.await?)))
 }

@@ -93,14 +93,13 @@ pub(super) fn check_redirect_uri(api: &Api, uri: Option<&str>) -> mcpkeep::Resul
     }
     let message = "the operator has not allowed that redirect URI";
     Err(Error::new(Code::NotAllowed, message)
-        .with_hint("start `mcpkeep serve` with --allow-redirect-uri and that very URI"))
+        .with_hint("leave it out, or ask whoever runs mcpkeep to allow that exact URI"))
 }
 
 fn check_url(url: Option<&str>) -> mcpkeep::Result<()> {
     let example = "write it like https://mcp.example.com/mcp";
     match url.filter(|url| !url.is_empty()) {
         None => Err(Error::new(Code::InvalidSpec, "the server has no URL").with_hint(example)),
-        // The library's hints speak of the command line.
         Some(url) => ServerSpec::remote(url)
             .validate()
             .map_err(|error| error.with_hint(example)),

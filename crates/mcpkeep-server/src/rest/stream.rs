@@ -14,7 +14,7 @@ use mcpkeep::{Agent, Class, Json, Update};
 use serde_json::json;
 
 use super::Api;
-use super::caller::{AgentPath, OwnedAgent, Owner};
+use super::caller::{AgentPath, OwnedAgent, Owner, Wording};
 use crate::access::limits::Meter;
 use crate::problem::Problem;
 
@@ -31,12 +31,18 @@ pub(super) async fn watch_agent(
     State(api): State<Arc<Api>>,
     owner: Owner,
     OwnedAgent(agent): OwnedAgent,
+    wording: Wording,
     Extension(meter): Extension<Arc<Meter>>,
 ) -> Result<Response, Problem> {
-    meter.stream(open(&api, owner, agent)).await
+    meter.stream(open(&api, owner, agent, wording)).await
 }
 
-async fn open(api: &Api, owner: Owner, agent: Agent) -> Result<Response, Problem> {
+async fn open(
+    api: &Api,
+    owner: Owner,
+    agent: Agent,
+    wording: Wording,
+) -> Result<Response, Problem> {
     let events = agent.watch().await?.take_while(|update| {
         ready(
             update
@@ -45,7 +51,9 @@ async fn open(api: &Api, owner: Owner, agent: Agent) -> Result<Response, Problem
                 .is_none_or(|error| error.class() == Class::Transient),
         )
     });
-    let events = events.filter_map(event_for).map(Ok::<_, Infallible>);
+    let events = events
+        .filter_map(move |update| event_for(update, wording))
+        .map(Ok::<_, Infallible>);
     let events = events
         .take_until(owner.revoked())
         .take_until(api.service.closing.clone().cancelled_owned());
@@ -54,16 +62,16 @@ async fn open(api: &Api, owner: Owner, agent: Agent) -> Result<Response, Problem
     Ok((unbuffered, Sse::new(events).keep_alive(KeepAlive::new())).into_response())
 }
 
-async fn event_for(update: mcpkeep::Result<Update>) -> Option<Event> {
+async fn event_for(update: mcpkeep::Result<Update>, wording: Wording) -> Option<Event> {
     let Ok(update) = update else {
         tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
         return None;
     };
-    let (kind, data) = match update {
+    let (kind, data) = match wording.of(update) {
         Update::Snapshot(servers) => ("snapshot", json!({"servers": servers}).into()),
         Update::Status(status) => ("status", Json::of(&status)),
         Update::Removed(name) => ("removed", json!({"name": name}).into()),
-        Update::Event(event) => ("event", Json::of(&event)),
+        Update::Event(event) => ("event", Json::of(&wording.of_event(*event))),
         _ => return None,
     };
     Some(Event::default().event(kind).data(data.as_str()))

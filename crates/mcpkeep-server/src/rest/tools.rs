@@ -198,12 +198,8 @@ pub(super) async fn switch_tool(
     InPath(ToolPath { tool }): InPath<ToolPath>,
     InBody(Switch { enabled }): InBody<Switch>,
 ) -> Reply<Status> {
-    Ok(Json(
-        server
-            .agent
-            .set_tool_enabled(server.name(), &tool, enabled)
-            .await?,
-    ))
+    let changing = server.agent.set_tool_enabled(server.name(), &tool, enabled);
+    server.reply(changing).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -223,7 +219,7 @@ pub(super) async fn approve(server: Server, InBody(approval): InBody<Approval>) 
         Some(fingerprint) => fingerprint,
         None => server.agent.pending_tools(server.name()).await?.fingerprint,
     };
-    Ok(Json(
-        server.agent.approve(server.name(), &fingerprint).await?,
-    ))
+    server
+        .reply(server.agent.approve(server.name(), &fingerprint))
+        .await
 }

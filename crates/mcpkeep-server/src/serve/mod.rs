@@ -9,7 +9,8 @@ mod router;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-use mcpkeep::{Code, Error, Result};
+use mcpkeep::hint::Part;
+use mcpkeep::{Code, Error, Result, hint};
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 
@@ -46,7 +47,8 @@ impl HttpServer {
         options.check_redirect_uris()?;
         let cannot_listen = |error| {
             let message = format!("cannot listen on {}: {error}", options.listen);
-            Error::new(Code::InvalidInput, message).with_hint("give another address with --listen")
+            let hint = hint!["give another address with ", Part::setting("listen")];
+            Error::new(Code::InvalidInput, message).with_hint(hint)
         };
         let listener = TcpListener::bind(options.listen).await;
         let listener = listener.map_err(cannot_listen)?;

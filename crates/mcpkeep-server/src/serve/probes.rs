@@ -55,7 +55,7 @@ async fn metrics(
     if key_in(&service.keys, &headers).await?.scope != KeyScope::Admin {
         return Err(Problem::forbidden(
             "the metrics are of all tenants, so they need an admin key",
-            "make one with `mcpkeep key create --admin`",
+            "ask whoever runs mcpkeep for one",
         ));
     }
     let text = config.telemetry.render_metrics(&config.manager);

@@ -6,10 +6,12 @@ use axum::extract::{RawQuery, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
+use mcpkeep::hint::Worded;
 use mcpkeep::{CallbackPage, Result, SignedIn};
 
 use super::connect::{self, return_to};
 use super::{CALLBACK_PATH, Page};
+use crate::hints::PageReader;
 
 pub(super) async fn finish(
     State(page): State<Arc<Page>>,
@@ -17,7 +19,7 @@ pub(super) async fn finish(
     headers: HeaderMap,
 ) -> Response {
     let query = query.unwrap_or_default();
-    let content = CallbackPage::new(&complete(&page, &headers, &query).await);
+    let content = describe(complete(&page, &headers, &query).await);
     return_to::redirect(&page, &headers, &query, &content).unwrap_or_else(|| show(&content))
 }
 
@@ -34,6 +36,12 @@ async fn complete(page: &Page, headers: &HeaderMap, query: &str) -> Result<Signe
     manager
         .complete_sign_in_from(browser.as_deref(), &url)
         .await
+}
+
+/// What to tell the person about the outcome of a sign-in.
+pub(super) fn describe(outcome: Result<SignedIn>) -> CallbackPage {
+    let outcome = outcome.map(|signed_in| signed_in.worded(&PageReader));
+    CallbackPage::new(&outcome.map_err(|error| error.worded(&PageReader)))
 }
 
 pub(super) fn show(content: &CallbackPage) -> Response {

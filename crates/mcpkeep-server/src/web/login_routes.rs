@@ -43,7 +43,7 @@ pub(super) async fn log_in(
 async fn exchange(page: &Page, presented: &str, headers: &HeaderMap) -> Result<Response> {
     let spent = || {
         Error::new(Code::NotAllowed, "this link was used, or has expired")
-            .with_hint("make a new one with `mcpkeep open`")
+            .with_hint("ask for a new link")
     };
     let current = page.login_by_cookie(headers).await?;
     let ticket = Ticket::redeem(&page.manager, presented).await?;

@@ -12,9 +12,9 @@ use crate::access::key::ApiKey;
 use crate::access::keys::ApiKeys;
 use crate::access::sealed;
 use crate::digest::digest;
+use crate::hints::PAGE_TOKEN;
 use crate::mcp::Service;
 
-const TOKEN_HEADER: &str = "mcpkeep-page-token";
 const LOGIN_PURPOSE: &str = "page-login";
 
 /// What the page's handlers are given.
@@ -42,7 +42,7 @@ impl Page {
 
     /// The key of the browser's console login, if it sent both its cookie and its token.
     pub async fn console_key(&self, headers: &HeaderMap) -> Result<Option<Arc<ApiKey>>> {
-        let Some(Ok(token)) = headers.get(TOKEN_HEADER).map(|token| token.to_str()) else {
+        let Some(Ok(token)) = headers.get(PAGE_TOKEN).map(|token| token.to_str()) else {
             return Ok(None);
         };
         let login = self.find_login(headers, Some(digest([token]))).await?;

@@ -129,7 +129,7 @@ async fn only_an_admin_key_makes_an_admin_key() {
     );
 }
 
-async fn log_in(service: &Service, maker: &Client) -> Client {
+pub async fn log_in(service: &Service, maker: &Client) -> Client {
     let link = maker.act("/v1", "page-links").await.ok();
     let (_, ticket) = link["url"]
         .as_str()
@@ -245,7 +245,7 @@ async fn with_a_public_url_alone_only_the_default_tenant_gets_a_page_link() {
     let as_bob = admin.with("mcpkeep-tenant", "bob");
     let refused = as_bob.act("/v1", "page-links").await;
     let hint = refused.refused(403, "not_allowed")["hint"].to_string();
-    assert!(hint.contains("--login-url") && hint.contains("--tenants-trust-each-other"));
+    assert!(hint.contains("login URL") && hint.contains("trust each other"));
     admin.get("/v1/tenants/bob").await.is(404);
 
     let page = log_in(&service, &admin.with("mcpkeep-tenant", "default")).await;

@@ -18,6 +18,13 @@ pub fn secret(name: &str) -> String {
     format!("{SECRET_MARKER}{name}")
 }
 
+/// No caller can run the command line, so no reply may name its commands or flags.
+fn assert_no_command(reply: &str) {
+    let is_flag = |word: &str| word.starts_with("--") && word.len() > 2;
+    let has_flag = reply.split([' ', '`']).any(is_flag);
+    assert!(!has_flag && !reply.contains("`mcpkeep "), "{reply}");
+}
+
 /// One member of each item.
 pub fn each<'a>(items: &'a Value, member: &str) -> Vec<&'a str> {
     let items = items.as_array().unwrap().iter();
@@ -70,6 +77,7 @@ impl Client {
         );
         let page = Browser::default().visit(method, &url, &headers, body).await;
         assert!(!page.body.contains(SECRET_MARKER), "a secret in {page:?}");
+        assert_no_command(&page.body);
         Answer(page)
     }
 
@@ -150,6 +158,7 @@ impl Incoming {
         let reading = tokio::time::timeout(TIMEOUT, self.0.read_line(&mut line));
         let length = reading.await.unwrap().unwrap();
         assert!(!line.contains(SECRET_MARKER), "a secret in {line}");
+        assert_no_command(&line);
         (length > 0).then_some(line)
     }
 

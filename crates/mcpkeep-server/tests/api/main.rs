@@ -13,6 +13,7 @@ mod bad_input;
 mod client;
 mod connect;
 mod document;
+mod hints;
 mod history;
 mod isolation;
 mod limits;

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use mcpkeep::protocol::{Caller, Object, RpcError};
+use mcpkeep::hint::Worded;
+use mcpkeep::protocol::{Caller, ModelReader, Object, RpcError};
 use mcpkeep::{Code, Json, Result};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
@@ -105,7 +106,9 @@ impl CallOwner {
             continues_with: None,
             recorder: None,
         };
-        let reply = relay::resume(&call, &self.id, retry.answer).await?;
+        let outcome = relay::resume(&call, &self.id, retry.answer).await;
+        // Only the text of a hint reaches the other replica, so it is worded here.
+        let reply = outcome.map_err(|error| error.worded(&ModelReader))?;
         Ok(reply.map(EditableResult::finish))
     }
 }

@@ -58,15 +58,15 @@ impl PageLinkRequest {
                 "send the browser to /connect, and pass on the `nonce` that it brings to the \
                  login URL",
             )),
-            (Some(_), false) => Err(invalid("nonce", "needs --login-url", "leave it out")),
+            (Some(_), false) => Err(invalid("nonce", "needs a login URL", "leave it out")),
             (None, false) if connect.is_none_or(|it| it.allows_link_without_nonce(tenant)) => {
                 Ok(())
             }
             (None, false) => Err(Problem::forbidden(
                 "without a login URL, a tenant could pass this link on and collect another \
                  person's sign-ins",
-                "start `mcpkeep serve` with --login-url, or with --tenants-trust-each-other if \
-                 they do",
+                "ask whoever runs mcpkeep to set a login URL, or to declare that the tenants \
+                 trust each other",
             )),
         }
     }
@@ -82,7 +82,11 @@ impl PageLinkRequest {
         };
         let Some(connect) = &page.connect else {
             let hint = "open the `auth_url` itself";
-            return Err(invalid("sign_in", "needs --public-url", hint));
+            return Err(invalid(
+                "sign_in",
+                "needs a service with a public URL",
+                hint,
+            ));
         };
         let start = format!("{}{CONNECT_PATH}/", page.base_url);
         let id = named.strip_prefix(&start).unwrap_or(named);

@@ -19,7 +19,8 @@ use axum::Router;
 use axum::http::HeaderMap;
 use axum::http::StatusCode;
 use axum::routing::get;
-use mcpkeep::{Code, DEFAULT_NAME, Error, Result};
+use mcpkeep::hint::Part;
+use mcpkeep::{Code, DEFAULT_NAME, Error, Result, hint};
 use url::Url;
 
 pub(crate) use self::link_request::PageLinkRequest;
@@ -48,10 +49,10 @@ impl Connect {
         let returns = options.allowed_returns.iter();
         let connect = Self {
             login_url: login_url
-                .map(|url| option_url("--login-url", url))
+                .map(|url| option_url("login_url", url))
                 .transpose()?,
             allowed_returns: returns
-                .map(|url| option_url("--allow-return-to", url))
+                .map(|url| option_url("allowed_returns", url))
                 .collect::<Result<_>>()?,
             tenants_trust_each_other: options.tenants_trust_each_other,
         };
@@ -59,8 +60,9 @@ impl Connect {
             Some(_) => Ok(Some(connect)),
             None if login_url.is_none() && connect.allowed_returns.is_empty() => Ok(None),
             None => {
-                let message = "--login-url and --allow-return-to need a public URL";
-                Err(Error::new(Code::InvalidInput, message).with_hint("give --public-url too"))
+                let message = "a login URL or an allowed return URL needs a public URL";
+                let hint = hint!["set ", Part::setting("public_url"), " too"];
+                Err(Error::new(Code::InvalidInput, message).with_hint(hint))
             }
         }
     }
@@ -94,11 +96,15 @@ impl Connect {
     }
 }
 
-fn option_url(option: &str, text: &str) -> Result<Url> {
+fn option_url(option: &'static str, text: &str) -> Result<Url> {
     web_url(text).ok_or_else(|| {
-        let message = format!("{option} must be an http or https URL, with no credentials");
-        Error::new(Code::InvalidInput, message)
-            .with_hint("write it like https://app.example.com/mcp")
+        let message = "a login or return URL must be http or https, with no credentials";
+        let example = " like https://app.example.com/mcp";
+        Error::new(Code::InvalidInput, message).with_hint(hint![
+            "write ",
+            Part::setting(option),
+            example
+        ])
     })
 }
 

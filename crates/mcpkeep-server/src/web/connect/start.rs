@@ -7,11 +7,11 @@ use axum::extract::{Path, Query, State};
 use axum::http::header::SET_COOKIE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
-use mcpkeep::{CallbackPage, Code, Error};
+use mcpkeep::{Code, Error};
 use serde::Deserialize;
 
 use super::{ATTEMPT_SECONDS, binding, browser_cookie, id_in, is_id, platform, return_to};
-use crate::web::callback::show;
+use crate::web::callback::{describe, show};
 use crate::web::{Login, Page};
 
 #[derive(Deserialize)]
@@ -35,7 +35,7 @@ pub(super) async fn start(
     let return_to = query.return_to.as_deref();
     let return_to = match return_to.map(|url| connect.allowed_return(url)).transpose() {
         Ok(url) => url,
-        Err(error) => return show(&CallbackPage::new(&Err(error))),
+        Err(error) => return show(&describe(Err(error))),
     };
     let to_platform = || {
         let leaving = platform::redirect(&page, &headers, Some(&id), return_to.as_ref());
@@ -44,7 +44,7 @@ pub(super) async fn start(
     // A link preview has no login cookie, so it stops here without a read of the store.
     let login = match page.login_by_cookie(&headers).await {
         Ok(login) => login,
-        Err(error) => return show(&CallbackPage::new(&Err(error))),
+        Err(error) => return show(&describe(Err(error))),
     };
     let now = page.manager.now();
     let Some(Login { tenant, .. }) = login.filter(|login| login.may_start(&id, now)) else {
@@ -77,12 +77,12 @@ pub(super) async fn start(
                 been shared. If someone sent it to you, do not sign in for them.";
             error_page(StatusCode::NOT_FOUND, "This link is not for you", text)
         }),
-        Err(error) => show(&CallbackPage::new(&Err(error))),
+        Err(error) => show(&describe(Err(error))),
     }
 }
 
 fn error_page(status: StatusCode, title: &str, text: &str) -> Response {
-    let mut content = CallbackPage::new(&Err(Error::new(Code::NotAllowed, title)));
+    let mut content = describe(Err(Error::new(Code::NotAllowed, title)));
     (content.status, content.error) = (status.as_u16(), None);
     (content.title, content.text) = (title.to_owned(), text.to_owned());
     show(&content)

@@ -1,5 +1,6 @@
 //! The trip to the operator's login URL, and back to its `return_to`.
 
+use mcpkeep::hint::Part;
 use mcpkeep_server::{HttpOptions, HttpServer};
 use serde_json::json;
 
@@ -124,9 +125,9 @@ async fn only_an_allowed_return_and_a_link_of_ours_can_be_named() {
 
 #[tokio::test]
 async fn a_login_url_needs_a_public_url_and_must_be_a_web_address() {
-    for (public_url, login_url, words) in [
-        (None, LOGIN_URL, "public URL"),
-        (Some(BASE), "/login", "--login-url"),
+    for (public_url, login_url, words, setting) in [
+        (None, LOGIN_URL, "public URL", "public_url"),
+        (Some(BASE), "/login", "must be http", "login_url"),
     ] {
         let mut options = HttpOptions::default();
         options.listen.set_port(0);
@@ -134,5 +135,6 @@ async fn a_login_url_needs_a_public_url_and_must_be_a_web_address() {
         options.login_url = Some(login_url.to_owned());
         let error = HttpServer::bind(options).await.unwrap_err();
         assert!(error.message().contains(words), "{error}");
+        assert!(error.next_step().unwrap().has(Part::setting(setting)));
     }
 }

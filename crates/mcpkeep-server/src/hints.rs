@@ -1,0 +1,76 @@
+//! Wording a hint for an HTTP caller: as a route for a program, and as a button for a person.
+//!
+//! Neither is told of the operator's settings. Hints for a model are worded by the library.
+
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use mcpkeep::hint::{Action, Reader, Subject};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+/// The header in which the Connect page sends its token.
+pub(crate) const PAGE_TOKEN: &str = "mcpkeep-page-token";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+
+/// The reader for the request with these headers. A key takes precedence over a page login.
+pub(crate) fn reader_for(headers: &HeaderMap) -> &'static (dyn Reader + Sync) {
+    match headers.contains_key(PAGE_TOKEN) && !headers.contains_key(AUTHORIZATION) {
+        true => &PageReader,
+        false => &ApiReader,
+    }
+}
+
+pub(crate) struct ApiReader;
+
+impl Reader for ApiReader {
+    fn action(&self, action: Action, subject: &Subject) -> Option<String> {
+        let segment = |name: &str, placeholder: &str| match name {
+            "" => placeholder.to_owned(),
+            _ => utf8_percent_encode(name, ESCAPED).to_string(),
+        };
+        let servers = format!("/v1/agents/{}/servers", segment(&subject.agent, "{agent}"));
+        let server = format!("{servers}/{}", segment(&subject.server, "{name}"));
+        Some(match action {
+            Action::SignIn => format!("sign in with `POST {server}/login`"),
+            Action::SignInAgain => format!(r#"send `{{"force": true}}` to `POST {server}/login`"#),
+            Action::SignOut => format!("sign out with `POST {server}/logout`"),
+            Action::GiveToken => format!("give a token with `POST {server}/token`"),
+            Action::Reconnect => format!("reconnect with `POST {server}/reconnect`"),
+            Action::Enable => format!("enable it with `POST {server}/enable`"),
+            Action::Approve => format!("approve its tools with `POST {server}/approve`"),
+            Action::Edit => format!("send `PUT {server}` again"),
+            Action::Replace => format!("replace it with `PUT {server}`"),
+            Action::Remove => format!("remove it with `DELETE {server}`"),
+            Action::ListTools => format!("list its tools with `GET {server}/tools`"),
+            Action::ListServers => format!("list the servers with `GET {servers}`"),
+            Action::Prune => format!("reconcile with `PUT {servers}?prune=true`"),
+            _ => return None,
+        })
+    }
+}
+
+pub(crate) struct PageReader;
+
+impl Reader for PageReader {
+    fn action(&self, action: Action, _: &Subject) -> Option<String> {
+        let phrase = match action {
+            Action::SignIn => "press Connect",
+            Action::SignInAgain => "choose Sign out in its menu, and then press Connect",
+            Action::SignOut => "choose Sign out in its menu",
+            Action::GiveToken => "choose Use a token in its menu",
+            Action::Reconnect => "press Retry",
+            Action::Enable => "press Enable",
+            Action::Approve => "choose Tools and history in its menu, and press Approve",
+            Action::Edit | Action::Replace => "choose Remove in its menu, and add it again",
+            Action::Remove => "choose Remove in its menu",
+            Action::ListTools => "choose Tools and history in its menu",
+            Action::ListServers => "look at the list of servers",
+            _ => return None,
+        };
+        Some(phrase.to_owned())
+    }
+
+    /// The page's form sets no other field of a spec.
+    fn field(&self, name: &str) -> Option<String> {
+        (name == "url").then(|| "URL".to_owned())
+    }
+}
