@@ -1,25 +1,50 @@
 //! Wording a hint for an HTTP caller: as a route for a program, and as a button for a person.
 //!
-//! Neither is told of the operator's settings. Hints for a model are worded by the library.
+//! A request is answered inside [`with_reader`], so [`for_caller`] can word any error or status in
+//! its reply. No reader here is told of the operator's settings.
 
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
-use mcpkeep::hint::{Action, Reader, Subject};
+use mcpkeep::hint::{Action, Reader, Subject, Worded};
+use mcpkeep::protocol::ModelReader;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// The header in which the Connect page sends its token.
 pub(crate) const PAGE_TOKEN: &str = "mcpkeep-page-token";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
+type AnyReader = &'static (dyn Reader + Sync);
+
+tokio::task_local! {
+    static READER: AnyReader;
+}
+
+/// Runs the work of one request, whose caller is `reader`.
+pub(crate) fn with_reader<F: Future>(
+    reader: AnyReader,
+    work: F,
+) -> impl Future<Output = F::Output> {
+    READER.scope(reader, work)
+}
+
+/// The reader of the current request. A stream outlives its request, so it must keep this.
+pub(crate) fn caller() -> AnyReader {
+    READER.try_with(|reader| *reader).unwrap_or(&ApiReader)
+}
+
+pub(crate) fn for_caller<T: Worded>(value: T) -> T {
+    value.worded(caller())
+}
+
 /// The reader for the request with these headers. A key takes precedence over a page login.
-pub(crate) fn reader_for(headers: &HeaderMap) -> &'static (dyn Reader + Sync) {
+pub(crate) fn reader_for(headers: &HeaderMap) -> AnyReader {
     match headers.contains_key(PAGE_TOKEN) && !headers.contains_key(AUTHORIZATION) {
         true => &PageReader,
         false => &ApiReader,
     }
 }
 
-pub(crate) struct ApiReader;
+struct ApiReader;
 
 impl Reader for ApiReader {
     fn action(&self, action: Action, subject: &Subject) -> Option<String> {
@@ -72,5 +97,23 @@ impl Reader for PageReader {
     /// The page's form sets no other field of a spec.
     fn field(&self, name: &str) -> Option<String> {
         (name == "url").then(|| "URL".to_owned())
+    }
+}
+
+/// A model whose host is connected to one server only, and so has none of mcpkeep's own tools.
+pub(crate) struct SingleServerReader;
+
+impl Reader for SingleServerReader {
+    fn action(&self, action: Action, subject: &Subject) -> Option<String> {
+        let verb = match action {
+            Action::SignIn => "sign in to",
+            Action::Reconnect => "reconnect",
+            Action::ListServers => return None,
+            _ => return ModelReader.action(action, subject),
+        };
+        Some(format!(
+            "ask the user to {verb} {} in mcpkeep",
+            subject.server
+        ))
     }
 }

@@ -2,22 +2,18 @@
 
 use std::time::Duration;
 
-use axum::Extension;
-use axum::extract::Request;
-use axum::http::header::{CACHE_CONTROL, CONTENT_LENGTH, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CACHE_CONTROL, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use mcpkeep::hint::{Reader, Worded};
 use mcpkeep::{Class, Code, Error};
 use serde_json::json;
 
-use crate::hints::{ApiReader, reader_for};
+use crate::hints::for_caller;
 
 const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(30);
 
 /// Its body is `{"error": {"code", "message", "hint"}}`, with `field` if one input is at fault.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(crate) struct Problem {
     status: StatusCode,
     error: Error,
@@ -58,31 +54,6 @@ impl Problem {
         Self::invalid("this path does not take that method", hint)
             .with_status(StatusCode::METHOD_NOT_ALLOWED)
     }
-
-    /// The response, with the hint worded for `reader`.
-    pub fn response_for(mut self, reader: &dyn Reader) -> Response {
-        self.error = self.error.worded(reader);
-        let mut body = json!({"error": self.error});
-        if let Some(field) = self.field {
-            body["error"]["field"] = field.into();
-        }
-        let no_store = [(CACHE_CONTROL, "no-store")];
-        let mut response = (self.status, no_store, axum::Json(body)).into_response();
-        let headers = response.headers_mut();
-        if self.status == StatusCode::UNAUTHORIZED {
-            let challenge = HeaderValue::from_static(r#"Bearer realm="mcpkeep""#);
-            headers.insert(WWW_AUTHENTICATE, challenge);
-        }
-        let is_too_many = self.status == StatusCode::TOO_MANY_REQUESTS;
-        let wait = self.error.retry_after();
-        if let Some(wait) = wait.or(is_too_many.then_some(DEFAULT_RETRY_AFTER)) {
-            let seconds = wait
-                .as_secs()
-                .saturating_add(u64::from(wait.subsec_nanos() > 0));
-            headers.insert(RETRY_AFTER, seconds.max(1).into());
-        }
-        response
-    }
 }
 
 /// A 5xx always means that mcpkeep itself failed. A failure of an MCP server or its provider is
@@ -118,20 +89,25 @@ impl From<Error> for Problem {
     }
 }
 
-/// The hint is worded for an API caller, until [`word_for_caller`] has seen who calls.
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        (Extension(self.clone()), self.response_for(&ApiReader)).into_response()
+        let wait = self.error.retry_after();
+        let mut body = json!({"error": for_caller(self.error)});
+        if let Some(field) = self.field {
+            body["error"]["field"] = field.into();
+        }
+        let no_store = [(CACHE_CONTROL, "no-store")];
+        let mut response = (self.status, no_store, axum::Json(body)).into_response();
+        let headers = response.headers_mut();
+        if self.status == StatusCode::UNAUTHORIZED {
+            let challenge = HeaderValue::from_static(r#"Bearer realm="mcpkeep""#);
+            headers.insert(WWW_AUTHENTICATE, challenge);
+        }
+        let is_too_many = self.status == StatusCode::TOO_MANY_REQUESTS;
+        if let Some(wait) = wait.or(is_too_many.then_some(DEFAULT_RETRY_AFTER)) {
+            let seconds = wait.as_secs_f64().ceil() as u64;
+            headers.insert(RETRY_AFTER, seconds.max(1).into());
+        }
+        response
     }
-}
-
-/// A middleware that words the hint of any [`Problem`] for the caller.
-pub(crate) async fn word_for_caller(request: Request, next: Next) -> Response {
-    let reader = reader_for(request.headers());
-    let mut response = next.run(request).await;
-    if let Some(problem) = response.extensions_mut().remove::<Problem>() {
-        *response.body_mut() = problem.response_for(reader).into_body();
-        response.headers_mut().remove(CONTENT_LENGTH);
-    }
-    response
 }

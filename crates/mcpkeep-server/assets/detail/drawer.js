@@ -9,16 +9,14 @@ import { approval } from "./approval.js";
 import { timeline } from "./timeline.js";
 import { toolList } from "./tools.js";
 
-/** @import { SignIns } from "../servers/sign-ins.js" */
 /** @import { Store } from "../service/store.js" */
 /** @import { Status } from "../service/types.js" */
 
 /**
  * @param {Store} store
- * @param {SignIns} signIns
  * @param {Status} status
  */
-export function openDetail(store, signIns, status) {
+export function openDetail(store, status) {
   const { name } = status;
   const server = store.server(name);
   const problem = h("p", { class: "error", role: "alert" });
@@ -33,7 +31,7 @@ export function openDetail(store, signIns, status) {
       setText(problem, describeFailure(error));
     }
   });
-  const parts = statusView(store, signIns, status);
+  const parts = statusView(store, status);
   const [list, changes, history] = [toolList(server, reload), approval(server, reload), timeline()];
   const dialog = openDialog(
     { title: name, kind: "drawer", before: monogram(name) },

@@ -7,7 +7,6 @@ import { mayGiveClient, needsCredentials, openCredentials } from "./credentials.
 /** @import { Store } from "../service/store.js" */
 /** @import { Status } from "../service/types.js" */
 /** @import { Item } from "../ui/menu.js" */
-/** @import { SignIns } from "./sign-ins.js" */
 
 /**
  * @param {Store} store
@@ -23,13 +22,12 @@ function simple(store, { name }, label, verb) {
 /**
  * The main button for the server's state.
  * @param {Store} store
- * @param {SignIns} signIns
  * @param {Status} status
  * @returns {Item | undefined}
  */
-export function mainAction(store, signIns, status) {
+export function mainAction(store, status) {
   if (status.state === "needs_auth" || needsCredentials(status.error)) {
-    return { label: "Connect", run: () => signIns.connect(status) };
+    return { label: "Connect", run: () => store.signIns.connect(status) };
   }
   switch (status.state) {
     case "retrying":
@@ -44,11 +42,10 @@ export function mainAction(store, signIns, status) {
 
 /**
  * @param {Store} store
- * @param {SignIns} signIns
  * @param {Status} status
  * @returns {Item[]}
  */
-export function furtherActions(store, signIns, status) {
+export function furtherActions(store, status) {
   const { name, state, managed, signed_in } = status;
   const isOn = state !== "disabled";
   const isRemote = isOn && status.url !== null;
@@ -63,8 +60,8 @@ export function furtherActions(store, signIns, status) {
   const hasToken = signed_in || Boolean(status.error?.code.endsWith("token_rejected"));
   const otherWay = mayGiveClient(status) ? "Use a token or client ID…" : "Use a token…";
   const items = [
-    maySignIn && { label: "Sign in", run: () => signIns.connect(status) },
-    isRemote && { label: otherWay, run: () => openCredentials(store, signIns, status) },
+    maySignIn && { label: "Sign in", run: () => store.signIns.connect(status) },
+    isRemote && { label: otherWay, run: () => openCredentials(store, status) },
     hasToken && simple(store, status, "Sign out", "logout"),
     isOn && !managed && simple(store, status, "Disable", "disable"),
     !managed && { label: "Remove…", run: remove, danger: true },

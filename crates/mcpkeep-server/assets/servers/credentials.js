@@ -30,11 +30,10 @@ export function mayGiveClient({ managed, signed_in, state }) {
 
 /**
  * @param {Store} store
- * @param {SignIns} signIns
  * @param {Status} status
  * @param {Problem} [reason] Why OAuth cannot start.
  */
-export function openCredentials(store, signIns, status, reason) {
+export function openCredentials(store, status, reason) {
   const { name } = status;
   const server = store.server(name);
   const done = () => dialog.close();
@@ -54,7 +53,7 @@ export function openCredentials(store, signIns, status, reason) {
     takesClient
       ? tabs("Way to connect", [
           ["Use a token", token],
-          ["Use a client ID", clientForm(server, signIns, store.info.redirect_uri, done)],
+          ["Use a client ID", clientForm(server, store.signIns, store.info.redirect_uri, done)],
         ])
       : token,
   );

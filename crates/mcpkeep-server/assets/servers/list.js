@@ -4,7 +4,6 @@ import { counted, stateText } from "../text.js";
 import { arrange, button, h, setText } from "../ui/dom.js";
 import { openAdd } from "./add.js";
 import { serverRow } from "./row.js";
-import { SignIns } from "./sign-ins.js";
 
 /** @import { Store } from "../service/store.js" */
 /** @import { Status } from "../service/types.js" */
@@ -13,7 +12,6 @@ const LOST = "mcpkeep is not answering, so what you see may be out of date. Reco
 
 /** @param {Store} store */
 export function serverList(store) {
-  const signIns = new SignIns(store);
   /** @type {Map<string, ReturnType<typeof serverRow>>} */
   const rows = new Map();
   const list = h("ul", { class: "servers card", "aria-label": "Servers" });
@@ -28,7 +26,7 @@ export function serverList(store) {
     const hadFocus = list.contains(document.activeElement);
     for (const name of rows.keys()) if (!store.statuses.has(name)) rows.delete(name);
     const elements = statuses.map((status) => {
-      const row = rows.get(status.name) ?? serverRow(store, signIns, status);
+      const row = rows.get(status.name) ?? serverRow(store, status);
       rows.set(status.name, row);
       const before = row.element.dataset.state;
       if (before && before !== status.state && status.state !== "connecting") {

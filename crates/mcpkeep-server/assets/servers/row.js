@@ -8,23 +8,21 @@ import { statusView } from "./status-view.js";
 
 /** @import { Store } from "../service/store.js" */
 /** @import { Status } from "../service/types.js" */
-/** @import { SignIns } from "./sign-ins.js" */
 
 /**
  * @param {Store} store
- * @param {SignIns} signIns
  * @param {Status} status
  */
-export function serverRow(store, signIns, status) {
-  const showDetail = () => openDetail(store, signIns, status);
+export function serverRow(store, status) {
+  const showDetail = () => openDetail(store, status);
   const name = h("button", { type: "button", class: "name" }, status.name);
   name.ariaHasPopup = "dialog";
   name.addEventListener("click", showDetail);
   const managed = h("span", { class: "tag", title: "Only the operator can change it" }, "Managed");
-  const parts = statusView(store, signIns, status);
+  const parts = statusView(store, status);
   const more = menuButton(`More for ${status.name}`, () => [
     { label: "Tools and history", run: showDetail },
-    ...furtherActions(store, signIns, status),
+    ...furtherActions(store, status),
   ]);
   const element = h(
     "li",

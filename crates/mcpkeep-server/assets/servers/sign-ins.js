@@ -60,7 +60,7 @@ export class SignIns {
       await this.begin(name, wantsPopup, () => this.#store.server(name).post("login"));
     } catch (failure) {
       const problem = failure instanceof ApiError ? failure.problem : null;
-      if (problem && needsCredentials(problem)) openCredentials(this.#store, this, status, problem);
+      if (problem && needsCredentials(problem)) openCredentials(this.#store, status, problem);
       else toastFailure(failure);
     }
   }

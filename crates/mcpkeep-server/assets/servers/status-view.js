@@ -7,7 +7,6 @@ import { needsCredentials } from "./credentials.js";
 
 /** @import { Store } from "../service/store.js" */
 /** @import { Status } from "../service/types.js" */
-/** @import { SignIns } from "./sign-ins.js" */
 
 const WAITING = {
   open: "Finish signing in, in the window that opened.",
@@ -18,26 +17,25 @@ const WAITING = {
 
 /**
  * @param {Store} store
- * @param {SignIns} signIns
  * @param {Status} status
  */
-export function statusView(store, signIns, status) {
+export function statusView(store, status) {
   const address = h("p", { class: "address" });
   const badge = h("span", { class: "badge" });
   const facts = h("p", { class: "facts" });
   const note = h("div", { class: "note" });
-  const action = button("", () => mainAction(store, signIns, status)?.run(), "action");
+  const action = button("", () => mainAction(store, status)?.run(), "action");
   let shownKey = "";
 
   const drawNote = () => {
-    const attempt = signIns.attemptOf(status.name);
+    const attempt = store.signIns.attemptOf(status.name);
     const key = JSON.stringify([attempt?.phase, attempt?.url, status.error, status.progress]);
     note.dataset.tone = attempt ? "busy" : stateText(status.state).tone;
     if (key === shownKey) return;
     shownKey = key;
     if (attempt) {
       const link = { href: attempt.url, target: "_blank", rel: "noopener noreferrer" };
-      const cancel = button("Cancel", () => signIns.cancel(status.name), "link");
+      const cancel = button("Cancel", () => store.signIns.cancel(status.name), "link");
       const choices = h(
         "span",
         { class: "choices" },
@@ -70,7 +68,7 @@ export function statusView(store, signIns, status) {
       status.url?.replace(/^https:\/\//, "") ?? `Runs ${status.command ?? "locally"}`,
     );
     setText(facts, factsOf(status));
-    const main = mainAction(store, signIns, status);
+    const main = mainAction(store, status);
     action.hidden = !main;
     action.classList.toggle("primary", main?.label === "Connect");
     setText(action, main?.label ?? "");

@@ -1,6 +1,7 @@
 // One agent's servers, kept current. Statuses come from the stream alone, never from a request's
 // reply, so an old one cannot overtake a new one.
 
+import { SignIns } from "../servers/sign-ins.js";
 import { agentPath, checkAll, Server } from "./api.js";
 import { followEvents } from "./event-stream.js";
 
@@ -27,6 +28,7 @@ export class Store {
   constructor(agent, info) {
     this.agent = agent;
     this.info = info;
+    this.signIns = new SignIns(this);
   }
 
   /** @param {string} name */

@@ -12,43 +12,20 @@ use crate::problem::Problem;
 
 const TENANT: HeaderName = HeaderName::from_static("mcpkeep-tenant");
 
-/// A caller, acting for one tenant.
-pub(crate) struct Principal {
-    pub tenant: String,
-    /// `None` for a caller that needs no key.
-    pub key: Option<Arc<ApiKey>>,
-}
-
-impl Principal {
-    /// The caller whose key is in `headers`.
-    pub async fn authenticate(keys: &ApiKeys, headers: &HeaderMap) -> Result<Self, Problem> {
-        let key = key_in(keys, headers).await?;
-        let tenant = tenant_for(&key, headers)?.ok_or_else(no_tenant)?;
-        Ok(Self {
-            tenant: tenant.to_owned(),
-            key: Some(key),
-        })
-    }
-
-    pub fn keyless(tenant: &str, headers: &HeaderMap) -> Result<Self, Problem> {
-        Ok(Self {
-            tenant: confine(tenant, headers)?.to_owned(),
-            key: None,
-        })
-    }
-
-    /// The agent that a path names, if this caller may reach it, or else the caller's own.
-    pub fn agent<'a>(&'a self, named: Option<&'a str>) -> Result<&'a str, Problem> {
-        let Some(KeyScope::Agent { agent, .. }) = self.key.as_ref().map(|key| &key.scope) else {
-            return Ok(named.unwrap_or(DEFAULT_NAME));
-        };
-        match named.is_none_or(|named| named == agent) {
-            true => Ok(agent),
-            false => Err(Problem::forbidden(
-                "this key is for another agent",
-                "use /mcp, which leads to the key's own agent",
-            )),
+/// The agent that a path names, if this key may use it, or else the key's own.
+pub(crate) fn agent_for<'a>(
+    key: Option<&'a ApiKey>,
+    named: Option<&'a str>,
+) -> Result<&'a str, Problem> {
+    match key.map(|key| &key.scope) {
+        Some(KeyScope::Agent { agent, .. }) if named.is_none_or(|named| named == agent) => {
+            Ok(agent)
         }
+        Some(KeyScope::Agent { .. }) => Err(Problem::forbidden(
+            "this key is for another agent",
+            "name the key's own agent, or use a key for the whole tenant",
+        )),
+        _ => Ok(named.unwrap_or(DEFAULT_NAME)),
     }
 }
 
@@ -92,21 +69,15 @@ fn unauthorized(message: &str) -> Problem {
 
 /// The header may come only once, since a proxy and we could each act on a different one.
 fn named_tenant(headers: &HeaderMap) -> Result<Option<&str>, Error> {
-    let mut named = headers.get_all(TENANT).iter();
-    match (
-        named.next().map(|name| str::from_utf8(name.as_bytes())),
-        named.next(),
-    ) {
-        (None, _) => Ok(None),
-        (Some(Ok(name)), None) => Ok(Some(name)),
-        _ => Err(Error::new(
-            Code::InvalidInput,
-            "Mcpkeep-Tenant must come once, in UTF-8",
-        )),
-    }
+    let mut values = headers.get_all(TENANT).iter();
+    let first = values.next().map(|name| str::from_utf8(name.as_bytes()));
+    let named = first.transpose().ok().filter(|_| values.next().is_none());
+    let message = "Mcpkeep-Tenant must come once, in UTF-8";
+    named.ok_or_else(|| Error::new(Code::InvalidInput, message))
 }
 
-fn confine<'a>(tenant: &'a str, headers: &HeaderMap) -> Result<&'a str, Problem> {
+/// `tenant`, unless the request names another.
+pub(crate) fn confine<'a>(tenant: &'a str, headers: &HeaderMap) -> Result<&'a str, Problem> {
     match named_tenant(headers)?.is_none_or(|named| named == tenant) {
         true => Ok(tenant),
         false => Err(Problem::forbidden(

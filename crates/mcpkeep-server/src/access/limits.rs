@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
-use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use mcpkeep::{Code, Error, Result};
 use parking_lot::RwLock;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
 
 use crate::problem::Problem;
@@ -52,21 +52,9 @@ pub(crate) struct Meter {
     /// When the requests so far would all have arrived at the allowed rate, in nanoseconds since
     /// the limiter began.
     next_at: AtomicU64,
-    calls: Counter,
-    streams: Counter,
-}
-
-/// How many of something a tenant has at this moment, and how many it may have.
-struct Counter {
-    count: AtomicUsize,
-    max: usize,
-}
-
-/// Counts against one of a tenant's limits until it is dropped.
-pub(crate) struct Permit {
-    meter: Arc<Meter>,
-    counter: fn(&Meter) -> &Counter,
-    count: usize,
+    limits: TenantLimits,
+    calls: Arc<Semaphore>,
+    streams: Arc<Semaphore>,
 }
 
 impl Limiter {
@@ -107,18 +95,15 @@ impl Limiter {
         let mut meters = self.meters.write();
         // Sweeping only when the map is about to grow keeps the cost of an insert constant.
         if meters.len() == meters.capacity() {
-            meters.retain(|_, meter| {
-                Arc::strong_count(meter) > 1 || meter.next_at.load(Ordering::Relaxed) > now
-            });
+            let is_shared = |meter: &Arc<Meter>| Arc::strong_count(meter) > 1;
+            meters.retain(|_, meter| is_shared(meter) || meter.is_active(now));
         }
-        let counter = |max: Option<usize>| Counter {
-            count: AtomicUsize::new(0),
-            max: max.unwrap_or(usize::MAX),
-        };
+        let semaphore = |limit| Arc::new(Semaphore::new(permits(limit)));
         let fresh = || Meter {
             next_at: AtomicU64::new(0),
-            calls: counter(self.limits.concurrent_calls),
-            streams: counter(self.limits.open_streams),
+            limits: self.limits,
+            calls: semaphore(self.limits.concurrent_calls),
+            streams: semaphore(self.limits.open_streams),
         };
         let meter = meters.entry(tenant.to_owned());
         meter.or_insert_with(|| Arc::new(fresh())).clone()
@@ -126,34 +111,19 @@ impl Limiter {
 }
 
 impl Meter {
-    /// Fails with the limit if `count` more would exceed it.
-    fn acquire(
-        self: &Arc<Self>,
-        counter: fn(&Self) -> &Counter,
-        count: usize,
-    ) -> Result<Permit, usize> {
-        let Counter {
-            count: current,
-            max,
-        } = counter(self);
-        let add = |current: usize| current.checked_add(count).filter(|sum| sum <= max);
-        current
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, add)
-            .map_err(|_| *max)?;
-        let meter = self.clone();
-        Ok(Permit {
-            meter,
-            counter,
-            count,
-        })
+    fn is_active(&self, now: u64) -> bool {
+        self.next_at.load(Ordering::Relaxed) > now
+            || self.calls.available_permits() < permits(self.limits.concurrent_calls)
+            || self.streams.available_permits() < permits(self.limits.open_streams)
     }
 
-    pub fn begin_calls(self: &Arc<Self>, count: usize) -> Result<Permit> {
-        self.acquire(|meter| &meter.calls, count).map_err(|max| {
-            overloaded(
-                format!("a tenant may have {max} calls under way"),
-                CALL_RETRY_AFTER,
-            )
+    /// Counts this many calls as under way, until the permit is dropped.
+    pub fn begin_calls(&self, count: usize) -> Result<OwnedSemaphorePermit> {
+        let count = count.try_into().unwrap_or(u32::MAX);
+        (self.calls.clone().try_acquire_many_owned(count)).map_err(|_| {
+            let max = permits(self.limits.concurrent_calls);
+            let message = format!("a tenant may have {max} calls under way");
+            overloaded(message, CALL_RETRY_AFTER)
         })
     }
 
@@ -163,12 +133,10 @@ impl Meter {
         self: Arc<Self>,
         opening: impl Future<Output = Result<Response, E>>,
     ) -> Result<Response, E> {
-        let open = match self.acquire(|meter| &meter.streams, 1) {
-            Ok(permit) => permit,
-            Err(max) => {
-                let message = format!("a tenant may have {max} streams open");
-                return Ok(Problem::from(overloaded(message, STREAM_RETRY_AFTER)).into_response());
-            }
+        let Ok(open) = self.streams.clone().try_acquire_owned() else {
+            let max = permits(self.limits.open_streams);
+            let message = format!("a tenant may have {max} streams open");
+            return Ok(Problem::from(overloaded(message, STREAM_RETRY_AFTER)).into_response());
         };
         let holding = move |frame| {
             let _held = &open;
@@ -179,18 +147,8 @@ impl Meter {
     }
 }
 
-impl Permit {
-    /// Holds the permit for as long as `work` runs.
-    pub fn until<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
-        work.inspect(move |_| drop(self))
-    }
-}
-
-impl Drop for Permit {
-    fn drop(&mut self) {
-        let counter = (self.counter)(&self.meter);
-        counter.count.fetch_sub(self.count, Ordering::Relaxed);
-    }
+fn permits(limit: Option<usize>) -> usize {
+    limit.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS)
 }
 
 fn nanoseconds(duration: Duration) -> u64 {

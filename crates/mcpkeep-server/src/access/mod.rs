@@ -1,6 +1,6 @@
 //! Who may call the service, and how much.
 //!
-//! [`keys::ApiKeys`] checks a key, and [`auth::Principal`] is the caller that it stands for.
+//! [`keys::ApiKeys`] checks a key, and [`auth`] finds the tenant and agent that it may use.
 //! [`limits::Limiter`] holds each tenant to its limits.
 
 pub(crate) mod auth;

@@ -1,4 +1,4 @@
-//! One-time tickets, which any replica can redeem. The store has only their hashes.
+//! The one-time tickets of page links, which any replica can redeem. The store has only their hashes.
 
 use std::time::Duration;
 
@@ -23,17 +23,12 @@ impl Row for TicketRow {
     }
 }
 
-fn key(purpose: &str, ticket: &str) -> Key {
-    Key::new(TICKET, "", "", digest([purpose, ticket]))
+fn key(ticket: &str) -> Key {
+    Key::new(TICKET, "", "", digest(["page-link", ticket]))
 }
 
 /// Stores `payload`, and returns a ticket that gives it back once, within `ttl`.
-pub(crate) async fn issue(
-    manager: &Manager,
-    purpose: &str,
-    payload: String,
-    ttl: Duration,
-) -> Result<Secret> {
+pub(crate) async fn issue(manager: &Manager, payload: String, ttl: Duration) -> Result<Secret> {
     let (db, expires_at) = (manager.db(), after(manager.now(), ttl));
     let row = TicketRow {
         payload,
@@ -41,19 +36,15 @@ pub(crate) async fn issue(
     };
     let storing = db.transact(async |tx| {
         let ticket = db.random_id() + &db.random_id();
-        tx.put(&key(purpose, &ticket), &row)?;
+        tx.put(&key(&ticket), &row)?;
         Ok(ticket.into())
     });
     storing.await
 }
 
 /// The ticket's payload, unless the ticket is unknown, used or expired.
-pub(crate) async fn redeem(
-    manager: &Manager,
-    purpose: &str,
-    ticket: &str,
-) -> Result<Option<String>> {
-    let key = key(purpose, ticket);
+pub(crate) async fn redeem(manager: &Manager, ticket: &str) -> Result<Option<String>> {
+    let key = key(ticket);
     let redeeming = manager.db().transact(async |tx| {
         let row = tx.read_intact::<TicketRow>(&key).await?;
         let row = row.filter(|row| manager.now() < row.expires_at);

@@ -38,17 +38,12 @@ impl Notifier {
     /// The topic's signal, and the version after which it signals.
     pub fn subscribe(&self, topic: &Key) -> (Signal, Version) {
         let mut state = self.0.lock();
+        // Sweeping only when the map is about to grow keeps the cost of an insert constant.
+        if state.topics.len() == state.topics.capacity() {
+            state.topics.retain(|_, sender| !sender.is_closed());
+        }
         let signal = state.topics.entry(topic.clone()).or_default().subscribe();
         (signal, state.cursor)
-    }
-
-    pub fn unsubscribe(&self, topic: &Key, signal: &mut Signal) {
-        let mut state = self.0.lock();
-        // Dropped under the lock, or two that leave together would each see the other as staying.
-        *signal = watch::channel(0).1;
-        if (state.topics.get(topic)).is_some_and(watch::Sender::is_closed) {
-            state.topics.remove(topic);
-        }
     }
 }
 

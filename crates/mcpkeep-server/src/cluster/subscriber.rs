@@ -114,10 +114,3 @@ impl Subscriber {
         Ok(())
     }
 }
-
-impl Drop for Subscriber {
-    fn drop(&mut self) {
-        let Topic { bus, prefix } = &self.topic;
-        bus.notifier.unsubscribe(prefix, &mut self.signal);
-    }
-}

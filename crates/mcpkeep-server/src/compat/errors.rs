@@ -71,7 +71,7 @@ pub(crate) fn of_call(method: &str, error: Error) -> Result<EditableResult, RpcE
         Code::UnknownTool | Code::ToolDenied | Code::UnknownServer | Code::InvalidName
     );
     if method == TOOLS_CALL && !is_unknown {
-        return EditableResult::open(error_result(&error.worded(&ModelReader)).json().clone());
+        return EditableResult::open(error_result(&error).json().clone());
     }
     Err(ours(error))
 }

@@ -4,13 +4,14 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use mcpkeep::hint::Worded;
-use mcpkeep::protocol::{ModelReader, Object, ServerListing};
-use mcpkeep::{Agent, Entry, Json, ListKind, Manager, Result, ServerName, Toolset};
+use mcpkeep::protocol::{Object, ServerListing};
+use mcpkeep::{Agent, Entry, Error, Json, ListKind, Manager, Result, ServerName, Toolset};
 use serde_json::json;
 
 use crate::cluster::Topic;
 use crate::compat::TOOLS_CALL;
 use crate::digest::digest;
+use crate::hints::SingleServerReader;
 use crate::mcp::Service;
 use crate::mcp::first_listing;
 use crate::telemetry::{CallRecorder, Ending, Origin};
@@ -55,6 +56,20 @@ impl Route {
             let telemetry = &self.service.config.telemetry;
             CallRecorder::start(telemetry, &self.agent, origin, &mut params.clone())
                 .end(Ending::overloaded());
+        }
+    }
+
+    /// Errors are worded later for a model that has mcpkeep's own tools. A route to one server has
+    /// none, so here the hint is worded now, and replaced by that text.
+    pub fn word_hint(&self, error: Error) -> Error {
+        let error = error.worded(&SingleServerReader);
+        match error
+            .hint()
+            .filter(|_| self.only.is_some())
+            .map(str::to_owned)
+        {
+            Some(text) => error.with_hint(text),
+            None => error,
         }
     }
 
@@ -128,7 +143,7 @@ impl Route {
             return Ok(info.instructions.clone());
         }
         let state = self.agent.status(server.as_str()).await?.state;
-        let error = state.error().cloned().worded(&ModelReader);
+        let error = state.error().cloned().map(|error| self.word_hint(error));
         let hint = error.as_ref().and_then(|error| error.hint());
         Ok(hint.map(|hint| format!("The server `{server}` is not connected yet: {hint}")))
     }

@@ -11,8 +11,6 @@ use crate::body::is_media_type;
 pub(super) const JSON: &str = "application/json";
 pub(super) const EVENTS: &str = "text/event-stream";
 
-const USUAL_ACCEPT: &str = "application/json, text/event-stream";
-
 /// Which forms of reply the caller can read.
 #[derive(Clone, Copy)]
 pub struct Accept {
@@ -23,10 +21,6 @@ pub struct Accept {
 impl Accept {
     pub fn read(headers: &HeaderMap) -> Self {
         let values = headers.get_all(ACCEPT);
-        if values.iter().any(|value| value == USUAL_ACCEPT) {
-            let (json, events) = (true, true);
-            return Self { json, events };
-        }
         let takes = |ranges: [&str; 3]| {
             let values = values.iter();
             let mut named = values.flat_map(|value| value.to_str().unwrap_or_default().split(','));
@@ -37,11 +31,6 @@ impl Accept {
             json: takes([JSON, "application/*", "*/*"]),
             events: takes([EVENTS, "text/*", "*/*"]),
         }
-    }
-
-    pub fn with_events_if(self, may_stream: bool) -> Self {
-        let events = self.events && may_stream;
-        Self { events, ..self }
     }
 }
 

@@ -15,7 +15,7 @@ use axum::http::{HeaderMap, Method, Request, StatusCode};
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use hyper::body::Incoming;
-use mcpkeep::protocol::{ModelReader, Revision, RpcError};
+use mcpkeep::protocol::{Revision, RpcError};
 use mcpkeep::{Code, Json, Result};
 use mcpkeep_wire::mirror;
 
@@ -23,7 +23,7 @@ use self::headers::Accept;
 use self::path::Names;
 use self::reply::Running;
 pub(crate) use self::sessions::Sessions;
-use crate::access::auth::Principal;
+use crate::access::auth;
 use crate::access::key::ApiKey;
 use crate::access::limits::{Limiter, Meter};
 use crate::access::site::Site;
@@ -102,7 +102,7 @@ fn acknowledge(status: StatusCode, passed_on: Result<()>) -> Response {
         Err(error) if error.code() == Code::MessageTooLarge => {
             Rejection(StatusCode::PAYLOAD_TOO_LARGE, errors::ours(error)).of(None)
         }
-        Err(error) => Problem::from(error).response_for(&ModelReader),
+        Err(error) => Problem::from(error).into_response(),
     }
 }
 
@@ -116,12 +116,17 @@ impl<'a> Exchange<'a> {
         names: &Names<'_>,
         headers: &'a HeaderMap,
     ) -> Result<Self, Problem> {
-        let principal = match &mcp.keyless_tenant {
-            Some(tenant) => Principal::keyless(tenant, headers)?,
-            None => Principal::authenticate(&mcp.service.keys, headers).await?,
+        let mut key = None;
+        let tenant = match &mcp.keyless_tenant {
+            Some(tenant) => auth::confine(tenant, headers)?,
+            None => {
+                let key = key.insert(auth::key_in(&mcp.service.keys, headers).await?);
+                auth::tenant_for(key, headers)?.ok_or_else(auth::no_tenant)?
+            }
         };
-        let agent = principal.agent(names.agent.as_deref())?;
-        let tenant = mcp.service.config.manager.tenant(&principal.tenant)?;
+        let tenant = mcp.service.config.manager.tenant(tenant);
+        let agent = auth::agent_for(key.as_deref(), names.agent.as_deref())?;
+        let tenant = tenant?;
         let meter = mcp.limiter.charge(tenant.name())?;
         let agent = tenant.agent(agent)?;
         let only = match &names.server {
@@ -136,7 +141,7 @@ impl<'a> Exchange<'a> {
                 agent,
                 only,
             }),
-            key: principal.key,
+            key,
             meter,
             headers,
             accept: Accept::read(headers),
@@ -178,8 +183,10 @@ impl<'a> Exchange<'a> {
         connecting
             .map_err(|error| Rejection(StatusCode::SERVICE_UNAVAILABLE, errors::ours(error)))?;
         let incoming = self.route.agent.gateway().notifications();
-        let running = Running::start(|out| get_stream::open(session, incoming, out).map(|()| None));
-        Ok(running.stream(self.key))
+        let running = Running::start(None, |out| {
+            get_stream::open(session, incoming, out).map(|()| None)
+        });
+        Ok(running.stream(reply::COMMENT, self.key))
     }
 
     async fn end_session(&self) -> Result<Response, Rejection> {

@@ -7,10 +7,10 @@ use hyper::body::Incoming;
 use mcpkeep::Json;
 use mcpkeep::protocol::{Caller, Frame, Message, Object, RpcError};
 use mcpkeep_wire::mirror;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::reply::{FinalReply, Running};
 use super::{Exchange, Rejection, acknowledge, headers};
-use crate::access::limits::Permit;
 use crate::body;
 use crate::compat::{COMPLETE, INITIALIZE, PROMPTS_GET, RESOURCES_READ, TOOLS_CALL, errors};
 use crate::mcp::request::{Envelope, Meta, Request, initialize_result};
@@ -88,7 +88,7 @@ async fn request(
     id: Json,
     method: String,
     params: Object,
-    calls: Permit,
+    calls: OwnedSemaphorePermit,
 ) -> Result<Response, Rejection> {
     let meta = Meta::of(&params);
     let names_version = meta.version().is_some();
@@ -105,12 +105,10 @@ async fn request(
         };
     }
     let session = exchange.session().await?;
-    let running = Running::start(|out| {
+    let running = Running::start(Some(calls), |out| {
         let request = Request::in_session(&session, id, out, exchange.origin());
         let answering = request.answer_unless_cancelled(&session.in_flight, method, params);
-        calls
-            .until(answering)
-            .map(|response| Some(FinalReply::ok(response?.encode())))
+        answering.map(|response| Some(FinalReply::ok(response?.encode())))
     });
     Ok(running
         .outliving_caller()
@@ -124,7 +122,7 @@ async fn stateless(
     method: String,
     mut params: Object,
     meta: Meta,
-    calls: Permit,
+    calls: OwnedSemaphorePermit,
 ) -> Result<Response, Rejection> {
     let envelope = check_stateless(&exchange, &method, &mut params, meta).await;
     let envelope = envelope.map_err(Rejection::bad_request)?;
@@ -139,9 +137,9 @@ async fn stateless(
         .expect_callers(envelope.capabilities);
     let caller = Caller::new(envelope.capabilities);
     let origin = exchange.origin();
-    let running = Running::start(|out| {
+    let running = Running::start(Some(calls), |out| {
         let request = Request::stateless(exchange.route, id, envelope, caller, out, origin);
-        calls.until(request.answer(method, params)).map(|response| {
+        request.answer(method, params).map(|response| {
             Some(FinalReply {
                 status: stateless_status(&response),
                 text: response.encode(),
@@ -203,7 +201,7 @@ async fn initialize(
 async fn answer_batch(
     exchange: Exchange<'_>,
     batch: Batch,
-    calls: Permit,
+    calls: OwnedSemaphorePermit,
 ) -> Result<Response, Rejection> {
     let session = match exchange.headers.contains_key(mirror::SESSION_ID) {
         true => Some(exchange.session().await?),
@@ -213,12 +211,11 @@ async fn answer_batch(
         return Err(Rejection::bad_request(batch::refused()));
     };
     let is_request = |part: &_| matches!(part, Ok(Message::Request { .. }));
-    let accept = exchange.accept.with_events_if(batch.iter().any(is_request));
-    let running = Running::start(|out| {
+    let mut accept = exchange.accept;
+    accept.events &= batch.iter().any(is_request);
+    let running = Running::start(Some(calls), |out| {
         let answering = batch::answer(session, batch, out, exchange.origin());
-        calls
-            .until(answering)
-            .map(|replies| replies.map(FinalReply::ok))
+        answering.map(|replies| replies.map(FinalReply::ok))
     });
     Ok(running
         .outliving_caller()

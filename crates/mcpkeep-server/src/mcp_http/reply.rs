@@ -16,7 +16,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{once, unfold};
 use futures_util::{FutureExt, StreamExt};
 use tokio::runtime::Handle;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::timeout;
 
 use super::headers::{Accept, EVENTS, JSON};
@@ -25,7 +25,7 @@ use crate::mcp::outbox::Outbox;
 
 /// Shorter than the idle time after which proxies commonly hang up.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
-const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+pub(super) const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
 /// The JSON-RPC reply, and the HTTP status to use if nothing is streamed before it.
 pub(super) struct FinalReply {
@@ -61,13 +61,14 @@ pub(super) struct Running {
 }
 
 impl Running {
-    pub fn start<F>(work: impl FnOnce(Outbox) -> F) -> Self
+    /// `calls` is held for as long as the work runs.
+    pub fn start<F>(calls: Option<OwnedSemaphorePermit>, work: impl FnOnce(Outbox) -> F) -> Self
     where
         F: Future<Output = Option<FinalReply>> + Send + 'static,
     {
         let (out, messages) = Outbox::new();
         Self {
-            work: Some(work(out).boxed()),
+            work: Some(work(out).inspect(move |_| drop(calls)).boxed()),
             messages,
             last: None,
             outlives_caller: false,
@@ -107,17 +108,13 @@ impl Running {
             Some(Step::End(Some(last))) => last.alone(accept),
             Some(Step::End(None)) if accept.events => events(Body::empty()),
             Some(Step::End(None)) => StatusCode::ACCEPTED.into_response(),
-            Some(Step::Message(message)) => self.stream_after(event(&message), key),
-            None => self.stream(key),
+            Some(Step::Message(message)) => self.stream(event(&message), key),
+            None => self.stream(COMMENT, key),
         }
     }
 
-    /// The stream ends early if `key` is revoked.
-    pub fn stream(self, key: Option<Arc<ApiKey>>) -> Response {
-        self.stream_after(COMMENT, key)
-    }
-
-    fn stream_after(self, first: Bytes, key: Option<Arc<ApiKey>>) -> Response {
+    /// An event stream that begins with `first`, and ends early if `key` is revoked.
+    pub fn stream(self, first: Bytes, key: Option<Arc<ApiKey>>) -> Response {
         let rest = unfold(self, |mut running| async {
             let chunk = match timeout(KEEP_ALIVE, running.next()).await {
                 Ok(Step::Message(text) | Step::End(Some(FinalReply { text, .. }))) => event(&text),

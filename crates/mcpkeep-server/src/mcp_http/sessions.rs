@@ -90,7 +90,11 @@ impl Sessions {
             table.retain(|_, cached| cached.is_in_use());
         }
         let cached = table.entry(id.to_owned()).or_insert_with(|| {
-            let replication = Replication::new(route.topic(&name), expiry);
+            let replication = Replication {
+                topic: route.topic(&name),
+                expires_at: expiry,
+                is_loaded: Default::default(),
+            };
             let session = Session::new(
                 route.clone(),
                 handshake,

@@ -11,10 +11,11 @@ use mcpkeep::{Code, ReconcileOptions, Reconciled, Status};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::caller::{AgentPath, OwnedAgent, Owner, Wording};
+use super::caller::{AgentPath, Caller, OwnedAgent};
 use super::input::{InBody, InQuery, Nothing, read_object};
 use super::paging::{ByName, Limit};
-use super::{Api, Reply, schema, spec};
+use super::{Api, Reply, reply, schema, spec};
+use crate::hints::for_caller;
 use crate::problem::Problem;
 
 const MAX_SET_BYTES: usize = 8 << 20;
@@ -36,9 +37,12 @@ pub(super) struct AgentName {
 /// List the agents that have a server
 #[utoipa::path(get, path = "/v1/agents", tag = "agents", params(ByName),
     responses((status = 200, description = "In the order of their names", body = AgentList)))]
-pub(super) async fn list_agents(owner: Owner, InQuery(page): InQuery<ByName>) -> Reply<AgentList> {
+pub(super) async fn list_agents(
+    caller: Caller,
+    InQuery(page): InQuery<ByName>,
+) -> Reply<AgentList> {
     let one_more = Limit::for_list(page.limit) + 1;
-    let names = owner.tenant()?.agents(page.after.as_deref(), one_more);
+    let names = caller.tenant()?.agents(page.after.as_deref(), one_more);
     let (names, next) = page.cut(names.await?, String::as_str);
     let agents = names.into_iter().map(|name| AgentName { name }).collect();
     Ok(Json(AgentList { agents, next }))
@@ -70,11 +74,10 @@ pub(super) struct ServerList {
     responses((status = 200, description = "In the order of their names", body = ServerList)))]
 pub(super) async fn list_servers(
     OwnedAgent(agent): OwnedAgent,
-    wording: Wording,
     InQuery(page): InQuery<ByName>,
 ) -> Reply<ServerList> {
     let (servers, next) = page.cut(agent.statuses().await?, |status| status.name.as_str());
-    let servers = wording.of(servers);
+    let servers = for_caller(servers);
     Ok(Json(ServerList { servers, next }))
 }
 
@@ -86,7 +89,6 @@ pub(super) async fn list_servers(
 pub(super) async fn check_servers(
     State(api): State<Arc<Api>>,
     OwnedAgent(agent): OwnedAgent,
-    wording: Wording,
     _: InBody<Nothing>,
 ) -> Reply<ServerList> {
     let (before, wait) = (agent.statuses().await?, api.options.attempt_wait);
@@ -95,7 +97,7 @@ pub(super) async fn check_servers(
         .map(|status| agent.recheck(status.name.as_str(), wait));
     // A server that was removed meanwhile fails its check, and is left out of the reply.
     join_all(checks).await;
-    let (servers, next) = (wording.of(agent.statuses().await?), None);
+    let (servers, next) = (for_caller(agent.statuses().await?), None);
     Ok(Json(ServerList { servers, next }))
 }
 
@@ -122,7 +124,6 @@ pub(super) struct ReconcileQuery {
 pub(super) async fn reconcile(
     State(api): State<Arc<Api>>,
     OwnedAgent(agent): OwnedAgent,
-    wording: Wording,
     InQuery(query): InQuery<ReconcileQuery>,
     request: Request,
 ) -> Reply<Reconciled> {
@@ -139,7 +140,7 @@ pub(super) async fn reconcile(
         agent.wait_settled(wait).await?;
         reconciled.servers = agent.statuses().await?;
     }
-    Ok(Json(wording.of(reconciled)))
+    reply(reconciled)
 }
 
 fn seconds(wait: f64) -> Result<Duration, Problem> {

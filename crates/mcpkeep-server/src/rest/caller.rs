@@ -3,26 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use mcpkeep::hint::{Reader, Worded};
-use mcpkeep::{Agent, Author, Code, Error, Event, ServerName, State, Status, Tenant};
+use mcpkeep::{Agent, Author, Code, Error, ServerName, State, Status, Tenant};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
+use super::Api;
 use super::input::InPath;
-use super::{Api, Reply};
 use crate::access::auth;
 use crate::access::key::{ApiKey, KeyScope};
 use crate::access::limits::Meter;
-use crate::hints::reader_for;
 use crate::problem::Problem;
 use crate::telemetry::{Origin, Via};
-
-/// A caller with a whole tenant: an admin key, a tenant key or a page login. Not an agent key.
-pub(super) struct Owner(Caller);
 
 /// A caller with an admin key, whichever tenant it names.
 pub(super) struct Admin;
@@ -33,26 +27,23 @@ pub(super) struct UsedAgent(pub Agent, pub Origin);
 /// An agent that the caller may change.
 pub(super) struct OwnedAgent(pub Agent);
 
-/// Words the hints in a reply for whoever calls.
-#[derive(Clone, Copy)]
-pub(super) struct Wording(&'static (dyn Reader + Sync));
-
 /// The server that the path names, in an [`OwnedAgent`]. It need not exist.
 pub(super) struct Server {
     pub agent: Agent,
-    pub wording: Wording,
     name: ServerName,
-    author: Author,
-    attempt_wait: Duration,
+    pub author: Author,
+    pub attempt_wait: Duration,
 }
 
-struct Caller {
-    /// `None` for an admin key that names none.
-    tenant: Option<Tenant>,
-    key: Arc<ApiKey>,
-    /// The key is a browser's login.
-    is_page: bool,
-    author: Author,
+/// An authenticated caller. As an extractor, it is one with a whole tenant: an admin key, a tenant
+/// key or a page login, but not an agent key.
+pub(super) struct Caller {
+    /// `None` for an admin key that names no tenant, and so means all of them.
+    pub tenant: Option<Tenant>,
+    pub key: Arc<ApiKey>,
+    /// Whether the key is that of a page login.
+    pub is_page: bool,
+    pub author: Author,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -108,76 +99,21 @@ impl Caller {
         })
     }
 
-    fn only_agent(&self) -> Option<&str> {
-        match &self.key.scope {
-            KeyScope::Agent { agent, .. } => Some(agent),
-            _ => None,
-        }
+    pub fn tenant(&self) -> Result<&Tenant, Problem> {
+        self.tenant.as_ref().ok_or_else(auth::no_tenant)
     }
 
     async fn agent_in(&self, parts: &mut Parts) -> Result<Agent, Problem> {
         let InPath(AgentPath { agent }) = InPath::from_request_parts(parts, &()).await?;
-        if self.only_agent().is_some_and(|only| only != agent) {
-            return Err(Problem::forbidden(
-                "this key is for another agent",
-                "name the key's own agent, or use a key for the whole tenant",
-            ));
-        }
-        let tenant = self.tenant.as_ref().ok_or_else(auth::no_tenant)?;
+        auth::agent_for(Some(&self.key), Some(&agent))?;
+        let tenant = self.tenant()?;
         Ok(tenant.agent(&agent)?.on_behalf_of(self.author))
     }
 }
 
-impl Owner {
-    pub fn tenant(&self) -> Result<&Tenant, Problem> {
-        self.named_tenant().ok_or_else(auth::no_tenant)
-    }
-
-    /// `None` for an admin key that names no tenant, and so means all of them.
-    pub fn named_tenant(&self) -> Option<&Tenant> {
-        self.0.tenant.as_ref()
-    }
-
-    pub fn is_admin(&self) -> bool {
-        self.0.author.is_admin
-    }
-
-    pub fn is_page(&self) -> bool {
-        self.0.is_page
-    }
-
-    /// Ends when the caller's key is revoked.
-    pub async fn revoked(self) {
-        self.0.key.revoked().await;
-    }
-}
-
-impl Wording {
-    pub fn of<T: Worded>(self, value: T) -> T {
-        value.worded(self.0)
-    }
-
-    pub fn of_event(self, mut event: Event) -> Event {
-        event.error = self.of(event.error);
-        event
-    }
-}
-
 impl Server {
-    /// Waits for `work`, and words the hints in its result for the caller.
-    pub async fn reply<T: Worded>(
-        &self,
-        work: impl Future<Output = mcpkeep::Result<T>>,
-    ) -> Reply<T> {
-        Ok(Json(self.wording.of(work.await?)))
-    }
-
     pub fn name(&self) -> &str {
         self.name.as_str()
-    }
-
-    pub fn attempt_wait(&self) -> Duration {
-        self.attempt_wait
     }
 
     /// Waits for a change that also connects. If connecting is slow, this returns the current
@@ -196,29 +132,25 @@ impl Server {
                 .with_hint("look at the server's status, and ask again")),
         }
     }
-
-    /// The agent, for storing a catalog entry's spec, which must not get the caller's trust.
-    pub fn as_intermediary(&self) -> Agent {
-        as_intermediary(&self.agent, self.author)
-    }
 }
 
-fn as_intermediary(agent: &Agent, mut author: Author) -> Agent {
+/// The agent, for storing the spec of a catalog entry, which must not get the caller's trust.
+pub(super) fn as_intermediary(agent: &Agent, mut author: Author) -> Agent {
     author.only_passes_on = true;
     agent.on_behalf_of(author)
 }
 
-impl FromRequestParts<Arc<Api>> for Owner {
+impl FromRequestParts<Arc<Api>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
         let caller = Caller::admit(parts, api).await?;
-        match caller.only_agent() {
-            None => Ok(Self(caller)),
-            Some(_) => Err(Problem::forbidden(
+        match caller.key.scope {
+            KeyScope::Agent { .. } => Err(Problem::forbidden(
                 "an agent key reaches only its agent's MCP endpoint, tools and notices",
                 "use a key for the whole tenant",
             )),
+            _ => Ok(caller),
         }
     }
 }
@@ -257,7 +189,7 @@ impl FromRequestParts<Arc<Api>> for OwnedAgent {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
-        let Owner(caller) = Owner::from_request_parts(parts, api).await?;
+        let caller = Caller::from_request_parts(parts, api).await?;
         caller.agent_in(parts).await.map(Self)
     }
 }
@@ -266,24 +198,15 @@ impl FromRequestParts<Arc<Api>> for Server {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
-        let owner = Owner::from_request_parts(parts, api).await?;
-        let agent = owner.0.agent_in(parts).await?;
+        let caller = Caller::from_request_parts(parts, api).await?;
+        let agent = caller.agent_in(parts).await?;
         let InPath(ServerPath { name }) = InPath::from_request_parts(parts, api).await?;
         Ok(Self {
             agent,
-            wording: Wording(reader_for(&parts.headers)),
             name: ServerName::new(name.trim())
                 .map_err(|error| Problem::from(error).about("name"))?,
-            author: owner.0.author,
+            author: caller.author,
             attempt_wait: api.options.attempt_wait,
         })
-    }
-}
-
-impl<S: Sync> FromRequestParts<S> for Wording {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        Ok(Self(reader_for(&parts.headers)))
     }
 }

@@ -8,7 +8,7 @@ use mcpkeep::CatalogEntry;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::caller::Owner;
+use super::caller::Caller;
 use super::input::InQuery;
 use super::paging::Limit;
 use super::{Api, Reply, schema};
@@ -37,7 +37,7 @@ pub(super) struct CatalogMatches {
     responses((status = 200, description = "The best matches first", body = CatalogMatches)))]
 pub(super) async fn search_catalog(
     State(api): State<Arc<Api>>,
-    _: Owner,
+    _: Caller,
     InQuery(CatalogSearch { query, limit }): InQuery<CatalogSearch>,
 ) -> Reply<CatalogMatches> {
     let limit = match query.trim() {

@@ -8,10 +8,11 @@ use mcpkeep::{Event, Notice};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::caller::{AgentPath, Owner, Server, ServerPath, UsedAgent, Wording};
+use super::caller::{AgentPath, Caller, Server, ServerPath, UsedAgent};
 use super::input::InQuery;
 use super::paging::ById;
-use super::{Api, Reply, schema};
+use super::{Api, Reply, schema, word_event};
+use crate::hints;
 
 const RECENT_EVENTS: usize = 100;
 
@@ -53,16 +54,19 @@ pub(super) struct EventFeed {
         (status = 410, description = "Some after this id are gone; begin again after 0", body = schema::Failure)))]
 pub(super) async fn list_events(
     State(api): State<Arc<Api>>,
-    owner: Owner,
-    wording: Wording,
+    caller: Caller,
     InQuery(page): InQuery<ById>,
 ) -> Reply<EventFeed> {
-    let events = match owner.named_tenant() {
+    let events = match &caller.tenant {
         Some(tenant) => tenant.events(page.after).await?,
         None => api.manager().events(page.after).await?,
     };
     let (events, next) = page.cut(events, |event| event.id);
-    let events = Vec::from_iter(events.into_iter().map(|event| wording.of_event(event)));
+    let events = Vec::from_iter(
+        events
+            .into_iter()
+            .map(|event| word_event(event, hints::caller())),
+    );
     Ok(Json(EventFeed { events, next }))
 }
 
@@ -86,7 +90,7 @@ pub(super) async fn list_server_events(server: Server) -> Reply<RecentEvents> {
         };
         after = last.id;
         let own = page.into_iter().filter(|it| it.server == server.name());
-        events.extend(own.map(|event| server.wording.of_event(event)));
+        events.extend(own.map(|event| word_event(event, hints::caller())));
         events.drain(..events.len().saturating_sub(RECENT_EVENTS));
     }
 }

@@ -7,7 +7,7 @@ use axum::extract::State;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::caller::Owner;
+use super::caller::Caller;
 use super::input::InBody;
 use super::{Api, Reply};
 use crate::problem::Problem;
@@ -30,9 +30,12 @@ pub(super) struct Info {
 /// Describe the service and the caller
 #[utoipa::path(get, path = "/v1/info", tag = "access",
     responses((status = 200, description = "The facts", body = Info)))]
-pub(super) async fn get_info(State(api): State<Arc<Api>>, owner: Owner) -> Json<Info> {
+pub(super) async fn get_info(State(api): State<Arc<Api>>, caller: Caller) -> Json<Info> {
     Json(Info {
-        tenant: owner.named_tenant().map(|tenant| tenant.name().to_owned()),
+        tenant: caller
+            .tenant
+            .as_ref()
+            .map(|tenant| tenant.name().to_owned()),
         url: api.page.base_url.clone(),
         redirect_uri: api.redirect_uri.clone(),
         version: env!("CARGO_PKG_VERSION"),
@@ -57,16 +60,16 @@ pub(super) struct PageLink {
     responses((status = 200, description = "The link", body = PageLink)))]
 pub(super) async fn create_page_link(
     State(api): State<Arc<Api>>,
-    owner: Owner,
+    caller: Caller,
     InBody(request): InBody<PageLinkRequest>,
 ) -> Reply<PageLink> {
-    if owner.is_page() || api.options.public_url.is_some() && !owner.is_admin() {
+    if caller.is_page || api.options.public_url.is_some() && !caller.author.is_admin {
         return Err(Problem::forbidden(
             "this caller cannot make a link to the page",
             "ask whoever runs mcpkeep for a link",
         ));
     }
-    let ticket = request.ticket(&api.page, owner.tenant()?.name())?;
+    let ticket = request.ticket(&api.page, caller.tenant()?.name())?;
     // The link is bound to the tenant's record, so that removing the tenant ends it.
     api.manager().add_tenant(&ticket.tenant).await?;
     let now = api.manager().now();

@@ -10,17 +10,17 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::caller::Owner;
+use super::caller::Caller;
 use super::input::{InBody, InPath, InQuery};
 use super::paging::ByName;
 use super::{Api, Reply, schema};
 use crate::access::key::{ApiKey, KeyScope, NewKey};
 use crate::problem::Problem;
 
-async fn keys_of(api: &Api, owner: &Owner) -> mcpkeep::Result<Vec<ApiKey>> {
-    let tenant = owner.named_tenant().map(mcpkeep::Tenant::name);
+async fn keys_of(api: &Api, caller: &Caller) -> mcpkeep::Result<Vec<ApiKey>> {
+    let tenant = caller.tenant.as_ref().map(mcpkeep::Tenant::name);
     let mut keys = api.service.keys.list(tenant).await?;
-    keys.retain(|key| !owner.is_page() || matches!(key.scope, KeyScope::Agent { .. }));
+    keys.retain(|key| !caller.is_page || matches!(key.scope, KeyScope::Agent { .. }));
     Ok(keys)
 }
 
@@ -40,10 +40,10 @@ pub(super) struct KeyList {
     responses((status = 200, description = "In the order of their ids", body = KeyList)))]
 pub(super) async fn list_keys(
     State(api): State<Arc<Api>>,
-    owner: Owner,
+    caller: Caller,
     InQuery(page): InQuery<ByName>,
 ) -> Reply<KeyList> {
-    let (keys, next) = page.cut(keys_of(&api, &owner).await?, |key| &key.id);
+    let (keys, next) = page.cut(keys_of(&api, &caller).await?, |key| &key.id);
     Ok(Json(KeyList { keys, next }))
 }
 
@@ -63,16 +63,16 @@ pub(super) struct KeyRequest {
     responses((status = 201, description = "The key, shown only now", body = schema::NewKey)))]
 pub(super) async fn create_key(
     State(api): State<Arc<Api>>,
-    owner: Owner,
+    caller: Caller,
     InBody(request): InBody<KeyRequest>,
 ) -> Result<(StatusCode, Json<NewKey>), Problem> {
-    let tenant = || owner.tenant().map(|tenant| tenant.name().to_owned());
+    let tenant = || caller.tenant().map(|tenant| tenant.name().to_owned());
     let scope = match (request.admin, request.agent) {
-        (true, _) | (_, None) if owner.is_page() => {
+        (true, _) | (_, None) if caller.is_page => {
             let message = "a page login can make a key only for one agent";
             return Err(Problem::forbidden(message, "name one in `agent`"));
         }
-        (true, _) if !owner.is_admin() => {
+        (true, _) if !caller.author.is_admin => {
             let hint = "ask whoever runs mcpkeep for one";
             return Err(Problem::forbidden("only an admin key can make one", hint));
         }
@@ -108,10 +108,10 @@ pub(super) struct KeyPath {
     responses((status = 204, description = "It no longer works")))]
 pub(super) async fn revoke_key(
     State(api): State<Arc<Api>>,
-    owner: Owner,
+    caller: Caller,
     InPath(KeyPath { id }): InPath<KeyPath>,
 ) -> Result<StatusCode, Problem> {
-    if !keys_of(&api, &owner).await?.iter().any(|key| key.id == id) {
+    if !keys_of(&api, &caller).await?.iter().any(|key| key.id == id) {
         let problem = Problem::invalid("there is no key with that id", "/v1/keys lists their ids");
         return Err(problem.with_status(StatusCode::NOT_FOUND));
     }

@@ -24,20 +24,28 @@ mod tools;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::HeaderValue;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::CONTENT_TYPE;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::get;
-use mcpkeep::Manager;
+use mcpkeep::hint::{Reader, Worded};
+use mcpkeep::{Event, Manager};
 use serde_json::json;
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::access::limits::Limiter;
+use crate::hints::for_caller;
 use crate::mcp::Service;
 use crate::options::HttpOptions;
 use crate::problem::Problem;
 use crate::web::Page;
+
+const PRIVATE: [(&str, &str); 2] = [
+    ("cache-control", "no-store"),
+    ("x-content-type-options", "nosniff"),
+];
 
 /// What the API's handlers are given.
 pub(crate) struct Api {
@@ -56,8 +64,18 @@ impl Api {
 
 type Reply<T> = Result<axum::Json<T>, Problem>;
 
+/// A successful reply that may hold errors, whose hints are worded for the caller.
+fn reply<T: Worded>(value: T) -> Reply<T> {
+    Ok(axum::Json(for_caller(value)))
+}
+
+fn word_event(mut event: Event, reader: &dyn Reader) -> Event {
+    event.error = event.error.worded(reader);
+    event
+}
+
 pub(crate) fn router(api: Api) -> Router {
-    let (router, described) = openapi::frame()
+    let (router, described) = OpenApiRouter::with_openapi(openapi::Frame::openapi())
         .routes(routes!(agents::list_agents))
         .routes(routes!(agents::delete_agent))
         .routes(routes!(agents::list_servers, agents::reconcile))
@@ -103,13 +121,6 @@ pub(crate) fn router(api: Api) -> Router {
             "/openapi.json",
             get(([(CONTENT_TYPE, "application/json")], document)),
         )
-        .layer(map_response(keep_private))
+        .layer(map_response(async |response: Response| (PRIVATE, response)))
         .with_state(Arc::new(api))
-}
-
-async fn keep_private(mut response: Response) -> Response {
-    let headers = response.headers_mut();
-    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    response
 }

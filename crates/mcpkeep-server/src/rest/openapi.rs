@@ -1,14 +1,11 @@
 //! The OpenAPI document: the handlers' annotations, and the parts that all routes share.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use mcpkeep::Code;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
-use utoipa_axum::router::OpenApiRouter;
 
-use super::{Api, schema};
+use super::schema;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -25,7 +22,7 @@ use super::{Api, schema};
         (name = "access", description = "Keys, and links to the Connect page"),
     )
 )]
-struct Frame;
+pub(super) struct Frame;
 
 const FAILURES: [(&str, &str); 11] = [
     ("400", "The request is malformed"),
@@ -46,10 +43,6 @@ const FAILURES: [(&str, &str); 11] = [
         "mcpkeep itself failed; 503 while its store is unavailable",
     ),
 ];
-
-pub(super) fn frame() -> OpenApiRouter<Arc<Api>> {
-    OpenApiRouter::with_openapi(Frame::openapi())
-}
 
 pub(super) fn finish(described: &utoipa::openapi::OpenApi, url: &str) -> Bytes {
     let mut document = json!(described);

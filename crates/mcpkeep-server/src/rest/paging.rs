@@ -52,11 +52,8 @@ impl ByName {
         let limit = Limit::for_list(self.limit);
         let has_more = items.len() > limit;
         items.truncate(limit);
-        let next = items
-            .last()
-            .filter(|_| has_more)
-            .map(name)
-            .map(str::to_owned);
+        let last = items.last().filter(|_| has_more);
+        let next = last.map(|item| name(item).to_owned());
         (items, next)
     }
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::http::header::IF_NONE_MATCH;
@@ -10,8 +9,7 @@ use mcpkeep::{Agent, Code, Error, Removed, ServerSpec, Status};
 
 use super::caller::{AgentPath, Server, ServerPath};
 use super::input::{InBody, Nothing};
-use super::spec::{self, RequestedSpec};
-use super::{Api, Reply, schema};
+use super::{Api, Reply, reply, schema, spec};
 
 /// Get a server's status
 ///
@@ -20,7 +18,7 @@ use super::{Api, Reply, schema};
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn get_server(server: Server) -> Reply<Status> {
-    server.reply(server.agent.status(server.name())).await
+    reply(server.agent.status(server.name()).await?)
 }
 
 /// Add or replace a server, and connect
@@ -39,16 +37,13 @@ pub(super) async fn put_server(
     headers: HeaderMap,
     InBody(body): InBody<mcpkeep::Json>,
 ) -> Reply<Status> {
-    let (agent, spec) = match spec::read_one(&api, &body).await? {
-        RequestedSpec::Own(spec) => (server.agent.clone(), spec),
-        RequestedSpec::Catalog(spec) => (server.as_intermediary(), spec),
-    };
+    let (agent, spec) = spec::read_one(&api, &server, &body).await?;
     let name = server.name();
     let status = match headers.get(IF_NONE_MATCH).is_some_and(|tag| tag == "*") {
         true => server.after(add_unless_taken(&agent, name, spec)).await,
         false => server.after(agent.replace(name, spec)).await,
     };
-    Ok(Json(server.wording.of(status?)))
+    reply(status?)
 }
 
 /// Whether `spec` is just the stored URL. Comparing options too would let a caller guess secrets.
@@ -59,20 +54,14 @@ fn is_only_url_of(stored: &ServerSpec, spec: &ServerSpec) -> bool {
 }
 
 async fn add_unless_taken(agent: &Agent, name: &str, spec: ServerSpec) -> mcpkeep::Result<Status> {
-    let taken = || {
-        Error::new(
-            Code::ServerExists,
-            format!("there is already a server named {name}"),
-        )
-        .with_hint("choose another name, or remove that one first")
-    };
     match agent.spec(name).await {
         Ok(stored) if is_only_url_of(&stored, &spec) => agent.enable(name).await,
-        Ok(_) => Err(taken()),
-        Err(error) if error.code() == Code::UnknownServer => match agent.add(name, spec).await {
-            Err(error) if error.code() == Code::ServerExists => Err(taken()),
-            added => added,
-        },
+        Ok(_) => {
+            let message = format!("there is already a server named {name}");
+            Err(Error::new(Code::ServerExists, message)
+                .with_hint("choose another name, or remove that one first"))
+        }
+        Err(error) if error.code() == Code::UnknownServer => agent.add(name, spec).await,
         Err(error) => Err(error),
     }
 }
@@ -84,7 +73,7 @@ async fn add_unless_taken(agent: &Agent, name: &str, spec: ServerSpec) -> mcpkee
     params(AgentPath, ServerPath),
     responses((status = 200, description = "It is gone", body = schema::Removed)))]
 pub(super) async fn remove_server(server: Server) -> Reply<Removed> {
-    server.reply(server.agent.remove(server.name())).await
+    reply(server.agent.remove(server.name()).await?)
 }
 
 /// Enable a server
@@ -94,9 +83,7 @@ pub(super) async fn remove_server(server: Server) -> Reply<Removed> {
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn enable(server: Server, _: InBody<Nothing>) -> Reply<Status> {
-    server
-        .reply(server.after(server.agent.enable(server.name())))
-        .await
+    reply(server.after(server.agent.enable(server.name())).await?)
 }
 
 /// Disable a server
@@ -106,7 +93,7 @@ pub(super) async fn enable(server: Server, _: InBody<Nothing>) -> Reply<Status> 
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn disable(server: Server, _: InBody<Nothing>) -> Reply<Status> {
-    server.reply(server.agent.disable(server.name())).await
+    reply(server.agent.disable(server.name()).await?)
 }
 
 /// Make a new connection
@@ -116,9 +103,7 @@ pub(super) async fn disable(server: Server, _: InBody<Nothing>) -> Reply<Status>
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn reconnect(server: Server, _: InBody<Nothing>) -> Reply<Status> {
-    server
-        .reply(server.after(server.agent.reconnect(server.name())))
-        .await
+    reply(server.after(server.agent.reconnect(server.name())).await?)
 }
 
 /// Check a server
@@ -128,6 +113,6 @@ pub(super) async fn reconnect(server: Server, _: InBody<Nothing>) -> Reply<Statu
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn check(server: Server, _: InBody<Nothing>) -> Reply<Status> {
-    let checking = server.agent.recheck(server.name(), server.attempt_wait());
-    server.reply(checking).await
+    let checking = server.agent.recheck(server.name(), server.attempt_wait);
+    reply(checking.await?)
 }

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use mcpkeep::{Code, Login, LoginOptions, Secret, SignedIn, Status};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::caller::{AgentPath, Owner, Server, ServerPath, Wording};
+use super::caller::{AgentPath, Caller, Server, ServerPath};
 use super::input::{InBody, Nothing};
 use super::spec::check_redirect_uri;
-use super::{Api, Reply, schema};
+use super::{Api, Reply, reply, schema};
 use crate::problem::Problem;
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -42,7 +41,7 @@ pub(super) async fn login(
     check_redirect_uri(&api, options.redirect_uri.as_deref())
         .map_err(|error| Problem::from(error).about("redirect_uri"))?;
     let changing = server.after(server.agent.login_with(server.name(), options));
-    server.reply(changing).await
+    reply(changing.await?)
 }
 
 /// Cancel a sign-in
@@ -57,7 +56,7 @@ pub(super) async fn cancel(server: Server, _: InBody<Nothing>) -> Reply<Status> 
         Some(link) => server.agent.cancel_sign_in(server.name(), link).await?,
         None => status,
     };
-    Ok(Json(server.wording.of(status)))
+    reply(status)
 }
 
 /// Sign out
@@ -67,7 +66,7 @@ pub(super) async fn cancel(server: Server, _: InBody<Nothing>) -> Reply<Status> 
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn logout(server: Server, _: InBody<Nothing>) -> Reply<Status> {
-    server.reply(server.agent.logout(server.name())).await
+    reply(server.agent.logout(server.name()).await?)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -93,7 +92,7 @@ pub(super) async fn set_token(
     let error = match server.after(setting).await {
         Ok(status) => match status.state.error() {
             Some(error) if error.code() == Code::TokenRejected => error.clone(),
-            _ => return Ok(Json(server.wording.of(status))),
+            _ => return reply(status),
         },
         Err(error) => error,
     };
@@ -139,7 +138,7 @@ pub(super) async fn set_client(
     let secret = request.client_secret.unwrap_or_default();
     let secret = credential("client_secret", secret.expose())?;
     let setting = server.agent.set_client(name, id, secret.map(Secret::from));
-    server.reply(server.after(setting)).await
+    reply(server.after(setting).await?)
 }
 
 /// The pasted text, unless it is blank. It may go into a trusted spec, where `${…}` would be
@@ -167,12 +166,11 @@ pub(super) struct Callback {
 #[utoipa::path(post, path = "/v1/oauth/complete", tag = "sign-in", request_body = Callback,
     responses((status = 200, description = "The grant is stored", body = schema::SignedIn)))]
 pub(super) async fn complete_sign_in(
-    owner: Owner,
-    wording: Wording,
+    caller: Caller,
     InBody(callback): InBody<Callback>,
 ) -> Reply<SignedIn> {
-    let completing = owner
+    let completing = caller
         .tenant()?
         .complete_sign_in(callback.callback_url.expose());
-    Ok(Json(wording.of(completing.await?)))
+    reply(completing.await?)
 }

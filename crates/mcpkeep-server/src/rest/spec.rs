@@ -5,12 +5,13 @@ use std::net::IpAddr;
 
 use mcpkeep::protocol::Object;
 use mcpkeep::text::excerpt;
-use mcpkeep::{Code, Error, Json, ServerSet, ServerSpec};
+use mcpkeep::{Agent, Code, Error, Json, ServerSet, ServerSpec};
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 use utoipa::ToSchema;
 
+use super::caller::{Server, as_intermediary};
 use super::input::decode;
 use super::{Api, schema};
 use crate::problem::Problem;
@@ -32,14 +33,6 @@ pub struct FromCatalog {
     catalog: String,
 }
 
-/// What a `PUT` of one server asks for.
-pub(super) enum RequestedSpec {
-    /// The caller's own spec, with its URL normalized.
-    Own(ServerSpec),
-    /// The spec of a catalog entry.
-    Catalog(ServerSpec),
-}
-
 pub(super) fn read_set(api: &Api, body: &Json) -> Result<ServerSet, Problem> {
     let DesiredSet { servers } = decode(body)?;
     for (name, entry) in &servers {
@@ -52,12 +45,17 @@ pub(super) fn read_set(api: &Api, body: &Json) -> Result<ServerSet, Problem> {
     Ok(ServerSet::from_json(body.as_str())?)
 }
 
-pub(super) async fn read_one(api: &Api, body: &Json) -> Result<RequestedSpec, Problem> {
+/// The spec in the body of a `PUT`, and the agent through which to store it.
+pub(super) async fn read_one(
+    api: &Api,
+    server: &Server,
+    body: &Json,
+) -> Result<(Agent, ServerSpec), Problem> {
     if Object::parse(body)?.get("catalog").is_some() {
         let FromCatalog { catalog } = decode(body)?;
         let entry = api.options.catalog.get(api.manager(), &catalog).await;
         let entry = entry.map_err(|error| Problem::from(error).about("catalog"))?;
-        return Ok(RequestedSpec::Catalog(entry.spec()));
+        return Ok((as_intermediary(&server.agent, server.author), entry.spec()));
     }
     let mut spec: ServerSpec = decode(body)?;
     admit(api, &spec, "")?;
@@ -65,7 +63,7 @@ pub(super) async fn read_one(api: &Api, body: &Json) -> Result<RequestedSpec, Pr
     if spec.command.is_none() {
         check_url(spec.url.as_deref()).map_err(|error| Problem::from(error).about("url"))?;
     }
-    Ok(RequestedSpec::Own(spec))
+    Ok((server.agent.clone(), spec))
 }
 
 /// Checks the service's own rules for a spec. The library checks the rest.

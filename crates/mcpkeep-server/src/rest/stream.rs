@@ -10,12 +10,14 @@ use axum::extract::State;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
-use mcpkeep::{Agent, Class, Json, Update};
+use mcpkeep::hint::{Reader, Worded};
+use mcpkeep::{Class, Json, Update};
 use serde_json::json;
 
-use super::Api;
-use super::caller::{AgentPath, OwnedAgent, Owner, Wording};
+use super::caller::{AgentPath, Caller, OwnedAgent};
+use super::{Api, word_event};
 use crate::access::limits::Meter;
+use crate::hints;
 use crate::problem::Problem;
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
@@ -29,49 +31,41 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
     responses((status = 200, description = "Server-sent events", content_type = "text/event-stream")))]
 pub(super) async fn watch_agent(
     State(api): State<Arc<Api>>,
-    owner: Owner,
+    caller: Caller,
     OwnedAgent(agent): OwnedAgent,
-    wording: Wording,
     Extension(meter): Extension<Arc<Meter>>,
 ) -> Result<Response, Problem> {
-    meter.stream(open(&api, owner, agent, wording)).await
+    let (reader, closing) = (hints::caller(), api.service.closing.clone());
+    let opening = async {
+        let events = (agent.watch().await?)
+            .take_while(|update| {
+                ready(
+                    !update
+                        .as_ref()
+                        .is_err_and(|it| it.class() != Class::Transient),
+                )
+            })
+            .filter_map(move |update| event_for(update, reader))
+            .map(Ok::<_, Infallible>)
+            .take_until(async move { caller.key.revoked().await })
+            .take_until(closing.cancelled_owned());
+        // Without this, nginx holds events back.
+        let unbuffered = [("x-accel-buffering", "no")];
+        Ok((unbuffered, Sse::new(events).keep_alive(KeepAlive::new())).into_response())
+    };
+    meter.stream(opening).await
 }
 
-async fn open(
-    api: &Api,
-    owner: Owner,
-    agent: Agent,
-    wording: Wording,
-) -> Result<Response, Problem> {
-    let events = agent.watch().await?.take_while(|update| {
-        ready(
-            update
-                .as_ref()
-                .err()
-                .is_none_or(|error| error.class() == Class::Transient),
-        )
-    });
-    let events = events
-        .filter_map(move |update| event_for(update, wording))
-        .map(Ok::<_, Infallible>);
-    let events = events
-        .take_until(owner.revoked())
-        .take_until(api.service.closing.clone().cancelled_owned());
-    // Without this, nginx holds events back.
-    let unbuffered = [("x-accel-buffering", "no")];
-    Ok((unbuffered, Sse::new(events).keep_alive(KeepAlive::new())).into_response())
-}
-
-async fn event_for(update: mcpkeep::Result<Update>, wording: Wording) -> Option<Event> {
+async fn event_for(update: mcpkeep::Result<Update>, reader: &(dyn Reader + Sync)) -> Option<Event> {
     let Ok(update) = update else {
         tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
         return None;
     };
-    let (kind, data) = match wording.of(update) {
+    let (kind, data) = match update.worded(reader) {
         Update::Snapshot(servers) => ("snapshot", json!({"servers": servers}).into()),
         Update::Status(status) => ("status", Json::of(&status)),
         Update::Removed(name) => ("removed", json!({"name": name}).into()),
-        Update::Event(event) => ("event", Json::of(&wording.of_event(*event))),
+        Update::Event(event) => ("event", Json::of(&word_event(*event, reader))),
         _ => return None,
     };
     Some(Event::default().event(kind).data(data.as_str()))

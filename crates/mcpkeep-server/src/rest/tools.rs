@@ -13,7 +13,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::caller::{AgentPath, Server, ServerPath, UsedAgent};
 use super::input::{InBody, InPath, InQuery, decode, read_object};
 use super::paging::{ByName, Limit};
-use super::{Api, Reply, schema};
+use super::{Api, Reply, reply, schema};
 use crate::access::limits::Meter;
 use crate::problem::Problem;
 use crate::telemetry::{CallRecorder, Ending};
@@ -119,14 +119,10 @@ pub(super) async fn call_tool(
     let recorder = CallRecorder::start(&config.telemetry, &agent, &origin, &mut params);
     if arguments.as_ref().is_some_and(|given| !given.is_object()) {
         recorder.end(Ending::invalid());
-        let error = Error::new(
-            Code::InvalidArguments,
-            "a tool's arguments must be a JSON object",
-        );
-        return Err(
-            Problem::from(error.with_hint(r#"write {"arguments": {"name": "value"}}"#))
-                .about("arguments"),
-        );
+        let message = "a tool's arguments must be a JSON object";
+        let hint = r#"write {"arguments": {"name": "value"}}"#;
+        let error = Error::new(Code::InvalidArguments, message).with_hint(hint);
+        return Err(Problem::from(error).about("arguments"));
     }
     let toolset = (config.toolset)(&agent);
     let calling = async {
@@ -199,7 +195,7 @@ pub(super) async fn switch_tool(
     InBody(Switch { enabled }): InBody<Switch>,
 ) -> Reply<Status> {
     let changing = server.agent.set_tool_enabled(server.name(), &tool, enabled);
-    server.reply(changing).await
+    reply(changing.await?)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -219,7 +215,5 @@ pub(super) async fn approve(server: Server, InBody(approval): InBody<Approval>) 
         Some(fingerprint) => fingerprint,
         None => server.agent.pending_tools(server.name()).await?.fingerprint,
     };
-    server
-        .reply(server.agent.approve(server.name(), &fingerprint))
-        .await
+    reply(server.agent.approve(server.name(), &fingerprint).await?)
 }

@@ -6,15 +6,17 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::middleware::{from_fn, map_request_with_state};
-use axum::response::Response;
+use axum::middleware::map_request_with_state;
+use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 use hyper::body::Incoming;
 use mcpkeep::protocol::ModelReader;
 use tower_service::Service as _;
 
 use super::probes::{self, Readiness};
+use crate::hints::{reader_for, with_reader};
 use crate::mcp_http::{self, McpHttp};
-use crate::problem::{Problem, word_for_caller};
+use crate::problem::Problem;
 use crate::rest::{self, Api};
 use crate::web;
 use crate::web::connect::client_metadata;
@@ -33,20 +35,18 @@ impl Routes {
             .merge(rest::router(api))
             .fallback(nothing_here)
             .layer(map_request_with_state(mcp.clone(), check_site))
-            .layer(from_fn(word_for_caller))
             .merge(probes::routes(mcp.service.clone(), readiness))
             .method_not_allowed_fallback(async || Problem::wrong_method());
         Arc::new(Self { mcp, others })
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
-        match mcp_http::path::is_ours(request.uri().path()) {
-            true => {
-                let answer = mcp_http::handle(&self.mcp, request).await;
-                Ok(answer.unwrap_or_else(|problem| problem.response_for(&ModelReader)))
-            }
-            false => Box::pin(self.others.clone().call(request)).await,
+        if mcp_http::path::is_ours(request.uri().path()) {
+            let answering = mcp_http::handle(&self.mcp, request).map(IntoResponse::into_response);
+            return Ok(with_reader(&ModelReader, answering).await);
         }
+        let reader = reader_for(request.headers());
+        Box::pin(with_reader(reader, self.others.clone().call(request))).await
     }
 }
 

@@ -66,11 +66,11 @@ impl Default for Metrics {
             registry,
         };
         for outcome in RefreshOutcome::ALL {
-            metrics.refreshes_with(*outcome);
+            metrics.count(Observation::Refresh(*outcome), 0);
         }
         for method in SignInMethod::ALL {
             for step in SignInStep::ALL {
-                metrics.sign_ins_with(*method, *step);
+                metrics.count(Observation::SignIn(*method, *step), 0);
             }
         }
         metrics
@@ -84,27 +84,18 @@ fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, he
 }
 
 impl Metrics {
-    fn refreshes_with(&self, outcome: RefreshOutcome) -> Counter {
-        let labels = [("outcome", outcome.as_str())];
-        self.refreshes.get_or_create_owned(&labels)
-    }
-
-    fn sign_ins_with(&self, method: SignInMethod, step: SignInStep) -> Counter {
-        let labels = [("method", method.as_str()), ("step", step.as_str())];
-        self.sign_ins.get_or_create_owned(&labels)
-    }
-
     pub fn count_call(&self, outcome: Outcome, took: Duration) {
         self.calls[outcome as usize].observe(took.as_secs_f64());
     }
 
-    pub fn count(&self, observation: Observation) {
-        let counter = match observation {
-            Observation::Refresh(outcome) => self.refreshes_with(outcome),
-            Observation::SignIn(method, step) => self.sign_ins_with(method, step),
-            _ => return,
-        };
-        counter.inc();
+    pub fn count(&self, observation: Observation, times: u64) {
+        if let Observation::Refresh(outcome) = observation {
+            let labels = [("outcome", outcome.as_str())];
+            self.refreshes.get_or_create(&labels).inc_by(times);
+        } else if let Observation::SignIn(method, step) = observation {
+            let labels = [("method", method.as_str()), ("step", step.as_str())];
+            self.sign_ins.get_or_create(&labels).inc_by(times);
+        }
     }
 
     /// OpenMetrics text.

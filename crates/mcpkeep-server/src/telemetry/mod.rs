@@ -112,7 +112,7 @@ impl Telemetry {
 
 impl Observer for Telemetry {
     fn observe(&self, observation: Observation) {
-        self.0.metrics.count(observation);
+        self.0.metrics.count(observation, 1);
     }
 }
 

@@ -9,7 +9,6 @@ use serde_json::json;
 use super::Access;
 use crate::access::tickets;
 
-const LINK_PURPOSE: &str = "page-link";
 pub(crate) const LINK_TTL: Duration = Duration::from_secs(3600);
 
 /// A link that logs one browser in to the Connect page at `base_url` as `tenant`, within an hour.
@@ -46,7 +45,7 @@ struct Issued {
 
 impl Ticket {
     pub(super) async fn redeem(manager: &Manager, presented: &str) -> Result<Option<Self>> {
-        let payload = tickets::redeem(manager, LINK_PURPOSE, presented).await?;
+        let payload = tickets::redeem(manager, presented).await?;
         let issued = payload.and_then(|payload| serde_json::from_str(&payload).ok());
         let Some(Issued { ticket, tenant_id }) = issued else {
             return Ok(None);
@@ -59,7 +58,7 @@ impl Ticket {
         let tenant_id = manager.find_tenant(&self.tenant).await?.map(|it| it.id);
         let ticket = self;
         let payload = json!(Issued { ticket, tenant_id }).to_string();
-        let ticket = tickets::issue(manager, LINK_PURPOSE, payload, LINK_TTL);
+        let ticket = tickets::issue(manager, payload, LINK_TTL);
         let (base_url, ticket) = (base_url.trim_end_matches('/'), ticket.await?);
         Ok(format!("{base_url}/#login={}", ticket.expose()))
     }

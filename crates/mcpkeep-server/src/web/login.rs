@@ -56,12 +56,6 @@ pub(crate) struct Login {
     pub access: Option<Access>,
 }
 
-/// What the browser is given for a new login.
-pub(super) struct NewLogin {
-    pub set_cookie: String,
-    pub token: Option<String>,
-}
-
 impl Login {
     pub fn is_console(&self) -> bool {
         self.access == Some(Access::Console)

@@ -72,9 +72,9 @@ async fn exchange(page: &Page, presented: &str, headers: &HeaderMap) -> Result<R
     };
     let mut token = None;
     if needs_login {
-        let login = page.create_login(&ticket, access).await?;
-        cookies.insert(0, login.set_cookie);
-        token = login.token;
+        let (cookie, new_token) = page.create_login(&ticket, access).await?;
+        cookies.insert(0, cookie);
+        token = new_token;
     }
     let cookies = cookies.into_iter().map(|line| (SET_COOKIE, line));
     let answer = json!({"token": token, "next": ticket.next});

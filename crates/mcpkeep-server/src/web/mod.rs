@@ -16,7 +16,8 @@ mod page;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::StatusCode;
+use axum::middleware::map_response;
 use axum::response::Response;
 use axum::routing::{get, post};
 
@@ -55,14 +56,6 @@ pub(crate) fn router(page: Arc<Page>) -> Router {
         .route("/page/logout", post(login_routes::log_out))
         .route(CALLBACK_PATH, callback)
         .layer(axum::extract::DefaultBodyLimit::max(1024))
-        .layer(axum::middleware::map_response(add_security_headers))
+        .layer(map_response(async |response: Response| (HEADERS, response)))
         .with_state(page)
-}
-
-async fn add_security_headers(mut response: Response) -> Response {
-    for (name, value) in HEADERS {
-        let value = HeaderValue::from_static(value);
-        response.headers_mut().insert(name, value);
-    }
-    response
 }

@@ -6,7 +6,7 @@ use axum::http::HeaderMap;
 use mcpkeep::{Json, Manager, Result};
 
 use super::connect::Connect;
-use super::login::{Access, Login, NewLogin, Sealed};
+use super::login::{Access, Login, Sealed};
 use super::{Cookie, Ticket};
 use crate::access::key::ApiKey;
 use crate::access::keys::ApiKeys;
@@ -28,9 +28,8 @@ pub(crate) struct Page {
 }
 
 impl Page {
-    /// `base_url` is where browsers reach us. If it has a path, the proxy in front strips that.
+    /// `base_url` is where browsers reach us, with no final slash. A proxy strips any path in it.
     pub fn new(service: &Service, base_url: String, connect: Option<Connect>) -> Self {
-        let base_url = base_url.trim_end_matches('/').to_owned();
         Self {
             manager: service.config.manager.clone(),
             keys: service.keys.clone(),
@@ -87,7 +86,12 @@ impl Page {
         recorded.or(is_harmless.then_some(Access::Console))
     }
 
-    pub(super) async fn create_login(&self, ticket: &Ticket, access: Access) -> Result<NewLogin> {
+    /// Returns the `Set-Cookie` value, and the token if the login covers the whole page.
+    pub(super) async fn create_login(
+        &self,
+        ticket: &Ticket,
+        access: Access,
+    ) -> Result<(String, Option<String>)> {
         let manager = &self.manager;
         let life = access.login_ttl(ticket.nonce.is_some(), manager.sign_in_ttl());
         let key = self.keys.create_login(&ticket.tenant, life).await?.key;
@@ -100,6 +104,6 @@ impl Page {
         });
         let sealed = sealed::seal(manager, LOGIN_PURPOSE, plain.as_str().as_bytes());
         let set_cookie = self.cookie.set(&sealed, life.as_secs().cast_signed());
-        Ok(NewLogin { set_cookie, token })
+        Ok((set_cookie, token))
     }
 }

@@ -54,8 +54,9 @@ async fn a_person_on_the_page_is_told_a_button() {
 async fn a_model_is_told_a_tool_or_to_ask_its_user() {
     let service = signed_out().await;
     let session = Session::begin(&service, "/mcp").await;
-    let unknown = session.call("other_echo").await.ok();
-    assert_hint(&unknown["error"]["data"], "mcp_");
+    let listed = session.call("mcp_list_servers").await.ok();
+    let status = &listed["result"]["structuredContent"]["servers"][0];
+    assert_hint(&status["error"], "call mcp_force_reconnect for box");
 
     service.act(BOX, "disable").await.ok();
     let disabled = session.request("prompts/get", json!({"name": "box_greet"}));

@@ -80,7 +80,7 @@ async fn a_server_that_needs_sign_in_says_so_in_its_instructions() {
         host.introduction["instructions"]
             .as_str()
             .unwrap()
-            .contains("mcpkeep login box")
+            .contains("ask the user to sign in to box")
     );
     assert!(host.tools().await.is_empty());
 }

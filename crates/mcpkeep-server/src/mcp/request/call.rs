@@ -63,7 +63,8 @@ impl<'a> Call<'a> {
                 Err(_) => Ending::invalid(),
             });
         }
-        outcome?.unwrap_or_else(|error| errors::of_call(self.method, error))
+        let outcome = outcome?.map_err(|error| self.request.route.word_hint(error));
+        outcome.unwrap_or_else(|error| errors::of_call(self.method, error))
     }
 
     /// Fails if the request is malformed.

@@ -108,7 +108,7 @@ impl CallOwner {
         };
         let outcome = relay::resume(&call, &self.id, retry.answer).await;
         // Only the text of a hint reaches the other replica, so it is worded here.
-        let reply = outcome.map_err(|error| error.worded(&ModelReader))?;
+        let reply = outcome.map_err(|error| self.route.word_hint(error).worded(&ModelReader))?;
         Ok(reply.map(EditableResult::finish))
     }
 }
@@ -149,15 +149,13 @@ impl Reporter {
                     () = &mut due => break None,
                 }
             };
-            if ending.is_none() {
-                self.send(report).await?;
-                continue;
+            if ending.is_some() {
+                let rest = std::iter::from_fn(|| notifications.try_recv().ok());
+                report.notifications.extend(rest.map(text));
+                report.outcome = ending;
+                return self.send(report).await;
             }
-            while let Ok(message) = notifications.try_recv() {
-                report.notifications.push(text(message));
-            }
-            report.outcome = ending;
-            return self.send(report).await;
+            self.send(report).await?;
         }
     }
 

@@ -4,7 +4,7 @@ use mcpkeep::protocol::{Notification, Object, Relay, Revision, RpcError, Step, m
 use mcpkeep::{Code, Error, Json};
 
 use super::call::{Call, Outcome, Target};
-use super::rounds::{self, INPUT_KEY};
+use super::rounds;
 use super::suspended::Suspended;
 use super::{Reply, meets_log_level};
 use crate::compat::{COMPLETE, EditableResult, elicitation, errors, results};
@@ -132,12 +132,7 @@ fn require_urls(call: &Call<'_>, url_requests: Vec<Object>, error: RpcError) -> 
         let error = RpcError::new(RpcError::MISSING_CAPABILITY, lines.join("\n"));
         return Err(error.with_data(required));
     }
-    let mut requests = Object::new();
-    for (number, url_request) in url_requests.into_iter().enumerate() {
-        let request = elicitation::input_request(elicitation::ELICIT, url_request);
-        requests.set(&format!("{INPUT_KEY}-{number}"), request);
-    }
-    Ok(rounds::ask_to_open_urls(call, requests))
+    Ok(rounds::ask_to_open_urls(call, url_requests))
 }
 
 /// The error for a suspended call that can no longer be found.

@@ -17,7 +17,7 @@ use crate::compat::{EditableResult, elicitation, errors, results};
 use crate::digest::digest;
 
 /// Our key in `inputRequests`.
-pub(super) const INPUT_KEY: &str = "mcpkeep-question";
+const INPUT_KEY: &str = "mcpkeep-question";
 const STATE: &str = "requestState";
 const RESPONSES: &str = "inputResponses";
 
@@ -143,7 +143,12 @@ pub(super) fn ask_to_sign_in(call: &Call<'_>, url_request: Object) -> EditableRe
     results::input_required(requests, seal(call, State::SignIn))
 }
 
-pub(super) fn ask_to_open_urls(call: &Call<'_>, requests: Object) -> EditableResult {
+pub(super) fn ask_to_open_urls(call: &Call<'_>, elicitations: Vec<Object>) -> EditableResult {
+    let mut requests = Object::new();
+    for (number, params) in elicitations.into_iter().enumerate() {
+        let request = elicitation::input_request(elicitation::ELICIT, params);
+        requests.set(&format!("{INPUT_KEY}-{number}"), request);
+    }
     results::input_required(requests, seal(call, State::UrlElicitations))
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use mcpkeep::Json;
 use mcpkeep::protocol::{Relay, ServerRequest, SignInPrompt};
 use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::call::Target;
@@ -41,23 +42,8 @@ impl Suspended {
     }
 }
 
-type Counts = Arc<Mutex<HashMap<String, usize>>>;
-
 /// Room for one call, out of its tenant's share.
-pub(super) struct Slot {
-    counts: Counts,
-    tenant: String,
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        let mut counts = self.counts.lock();
-        match counts.get_mut(&self.tenant) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(counts.remove(&self.tenant)),
-        }
-    }
-}
+pub(super) type Slot = OwnedSemaphorePermit;
 
 struct Waiting {
     slot: Slot,
@@ -69,7 +55,7 @@ pub(crate) struct SuspendedCalls {
     /// Identifies this replica.
     pub owner: String,
     max_per_tenant: usize,
-    counts: Counts,
+    slots: Mutex<HashMap<String, Arc<Semaphore>>>,
     waiting: Mutex<HashMap<String, Waiting>>,
 }
 
@@ -77,22 +63,18 @@ impl SuspendedCalls {
     pub fn new(owner: String, max_per_tenant: usize) -> Self {
         Self {
             owner,
-            max_per_tenant,
-            counts: Counts::default(),
+            max_per_tenant: max_per_tenant.min(Semaphore::MAX_PERMITS),
+            slots: Mutex::default(),
             waiting: Mutex::default(),
         }
     }
 
     pub(super) fn reserve(&self, tenant: &str) -> Option<Slot> {
-        let mut counts = self.counts.lock();
-        if counts.get(tenant).copied().unwrap_or_default() >= self.max_per_tenant {
-            return None;
-        }
-        *counts.entry(tenant.to_owned()).or_default() += 1;
-        Some(Slot {
-            counts: self.counts.clone(),
-            tenant: tenant.to_owned(),
-        })
+        let (mut slots, max) = (self.slots.lock(), self.max_per_tenant);
+        slots.retain(|_, free| free.available_permits() < max);
+        let free = slots.entry(tenant.to_owned());
+        let free = free.or_insert_with(|| Arc::new(Semaphore::new(max)));
+        free.clone().try_acquire_owned().ok()
     }
 
     /// `owner_task` runs until the call is taken.

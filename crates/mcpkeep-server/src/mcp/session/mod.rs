@@ -58,7 +58,7 @@ pub(crate) struct Session {
     subscriptions: Subscriptions,
     stream: Mutex<LatestStream>,
     caller: Mutex<Caller>,
-    pending: PendingRequests,
+    pending: Mutex<PendingRequests>,
     /// The latest URL elicitations that this host was sent. Only it is told when they complete.
     url_requests: Mutex<VecDeque<u128>>,
 }
@@ -70,7 +70,6 @@ impl Session {
         in_flight: InFlight,
         replication: Option<Replication>,
     ) -> Arc<Self> {
-        let name = route.manager().db().random_id();
         let mut caller = Caller::new(handshake.capabilities);
         // Many hosts show logs and never set a level.
         caller.log_level = Some(LogLevel::INFO);
@@ -81,8 +80,8 @@ impl Session {
             subscriptions: Subscriptions::default(),
             ended: route.service.closing.child_token(),
             caller: Mutex::new(caller),
-            pending: PendingRequests::new(name.clone()),
-            name,
+            pending: Mutex::default(),
+            name: route.manager().db().random_id(),
             replication,
             settings: watch::Sender::default(),
             stream: Mutex::default(),

@@ -36,20 +36,10 @@ pub(super) struct Broadcast {
 }
 
 pub(crate) struct Replication {
-    pub(super) topic: Topic,
-    pub(super) expires_at: Timestamp,
+    pub topic: Topic,
+    pub expires_at: Timestamp,
     /// Cancelled once the stored settings are loaded, or requests should stop waiting for them.
-    pub(super) is_loaded: CancellationToken,
-}
-
-impl Replication {
-    pub fn new(topic: Topic, expires_at: Timestamp) -> Self {
-        Self {
-            topic,
-            expires_at,
-            is_loaded: CancellationToken::new(),
-        }
-    }
+    pub is_loaded: CancellationToken,
 }
 
 /// Keeps up with the other replicas, until the handle is dropped.

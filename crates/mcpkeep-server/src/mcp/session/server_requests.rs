@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use mcpkeep::protocol::{Message, Notification, Object, RpcError, ServerRequest};
 use mcpkeep::{Code, Json, Result};
-use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
@@ -21,44 +20,27 @@ const CANCEL_TIMEOUT: Duration = Duration::from_secs(30);
 
 type Answer = Result<Json, RpcError>;
 
-pub(super) struct PendingRequests {
-    /// Begins each request id, to tell this replica's requests from another's.
-    prefix: String,
-    table: Mutex<Table>,
-}
-
 #[derive(Default)]
-struct Table {
+pub(super) struct PendingRequests {
     request_count: u64,
     waiting: HashMap<Json, oneshot::Sender<Answer>>,
 }
 
 impl PendingRequests {
-    pub fn new(prefix: String) -> Self {
-        Self {
-            prefix,
-            table: Mutex::default(),
-        }
-    }
-
-    fn open(&self) -> Option<(Json, oneshot::Receiver<Answer>)> {
-        let mut table = self.table.lock();
-        if table.waiting.len() >= MAX_PENDING {
+    /// Each id begins with `replica`, so that a response can be told from one for another replica.
+    fn open(&mut self, replica: &str) -> Option<(Json, oneshot::Receiver<Answer>)> {
+        if self.waiting.len() >= MAX_PENDING {
             return None;
         }
-        table.request_count += 1;
-        let id = Json::of(&format!("{}-{}", self.prefix, table.request_count));
+        self.request_count += 1;
+        let id = Json::of(&format!("{replica}-{}", self.request_count));
         let (answer, answered) = oneshot::channel();
-        table.waiting.insert(id.clone(), answer);
+        self.waiting.insert(id.clone(), answer);
         Some((id, answered))
     }
 
-    fn is_from_another_replica(&self, id: &Json) -> bool {
-        id.string().is_some_and(|id| !id.starts_with(&self.prefix))
-    }
-
-    fn close(&self, id: &Json) -> Option<oneshot::Sender<Answer>> {
-        self.table.lock().waiting.remove(id)
+    fn close(&mut self, id: &Json) -> Option<oneshot::Sender<Answer>> {
+        self.waiting.remove(id)
     }
 }
 
@@ -80,7 +62,7 @@ impl PendingRequest {
 
 impl Drop for PendingRequest {
     fn drop(&mut self) {
-        if self.session.pending.close(&self.id).is_some()
+        if self.session.pending.lock().close(&self.id).is_some()
             && !self.session.ended.is_cancelled()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
@@ -104,7 +86,7 @@ pub async fn send(
     if elicitation::is_url_mode(method, &params) {
         session.give_elicitation_id(&mut params);
     }
-    let (id, answered) = session.pending.open()?;
+    let (id, answered) = session.pending.lock().open(&session.name)?;
     let pending = PendingRequest {
         session: session.clone(),
         id: id.clone(),
@@ -138,7 +120,7 @@ pub async fn relay(session: &Arc<Session>, mut request: ServerRequest, out: &Out
 /// Delivers a host's response. Fails if another replica waits for it, and cannot be given it.
 pub async fn on_answer(session: &Session, id: Option<Json>, answer: Answer) -> Result<()> {
     let Some(id) = id else { return Ok(()) };
-    if !session.pending.is_from_another_replica(&id) {
+    if id.string().is_none_or(|id| id.starts_with(&session.name)) {
         resolve(session, &id, answer);
         return Ok(());
     }
@@ -156,7 +138,7 @@ pub async fn on_answer(session: &Session, id: Option<Json>, answer: Answer) -> R
 }
 
 pub(super) fn resolve(session: &Session, id: &Json, answer: Answer) {
-    if let Some(waiting) = session.pending.close(id) {
+    if let Some(waiting) = session.pending.lock().close(id) {
         let _ = waiting.send(answer);
     }
 }

@@ -52,10 +52,8 @@ pub(super) fn redirect(
     sign_in: Option<&str>,
     return_to: Option<&Url>,
 ) -> Option<Response> {
-    let (mut url, cookie) = (
-        page.connect.as_ref()?.login_url.clone()?,
-        nonce_cookie(page),
-    );
+    let mut url = page.connect.as_ref()?.login_url.clone()?;
+    let cookie = nonce_cookie(page);
     let nonce =
         id_in(&cookie, headers).map_or_else(|| page.manager.db().random_id(), str::to_owned);
     url.query_pairs_mut()

@@ -10,7 +10,7 @@ use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 use mcpkeep::{Code, Error};
 use serde::Deserialize;
 
-use super::{ATTEMPT_SECONDS, binding, browser_cookie, id_in, is_id, platform, return_to};
+use super::{ATTEMPT_SECONDS, Connect, binding, browser_cookie, id_in, is_id, platform, return_to};
 use crate::web::callback::{describe, show};
 use crate::web::{Login, Page};
 
@@ -32,41 +32,42 @@ pub(super) async fn start(
         let text = "Check that all of it was copied, or ask for a new one.";
         return error_page(StatusCode::NOT_FOUND, "This is not a sign-in link", text);
     };
-    let return_to = query.return_to.as_deref();
-    let return_to = match return_to.map(|url| connect.allowed_return(url)).transpose() {
-        Ok(url) => url,
-        Err(error) => return show(&describe(Err(error))),
-    };
+    let starting = begin(&page, connect, &id, query, &headers).await;
+    starting.unwrap_or_else(|error| show(&describe(Err(error))))
+}
+
+async fn begin(
+    page: &Page,
+    connect: &Connect,
+    id: &str,
+    query: StartQuery,
+    headers: &HeaderMap,
+) -> Result<Response, Error> {
+    let return_to = query.return_to.map(|url| connect.allowed_return(&url));
+    let return_to = return_to.transpose()?;
     let to_platform = || {
-        let leaving = platform::redirect(&page, &headers, Some(&id), return_to.as_ref());
+        let leaving = platform::redirect(page, headers, Some(id), return_to.as_ref());
         leaving.filter(|_| query.returned.is_none())
     };
     // A link preview has no login cookie, so it stops here without a read of the store.
-    let login = match page.login_by_cookie(&headers).await {
-        Ok(login) => login,
-        Err(error) => return show(&describe(Err(error))),
-    };
+    let login = page.login_by_cookie(headers).await?;
     let now = page.manager.now();
-    let Some(Login { tenant, .. }) = login.filter(|login| login.may_start(&id, now)) else {
+    let Some(Login { tenant, .. }) = login.filter(|login| login.may_start(id, now)) else {
         let text = "This link works only in a browser that is logged in to the account it was \
             made for. Start the sign-in again from the application that gave you the link.";
-        return to_platform()
-            .unwrap_or_else(|| error_page(StatusCode::FORBIDDEN, "Log in first", text));
+        let log_in_first = || error_page(StatusCode::FORBIDDEN, "Log in first", text);
+        return Ok(to_platform().unwrap_or_else(log_in_first));
     };
 
-    let cookie = browser_cookie(&page);
+    let cookie = browser_cookie(page);
     let browser =
-        id_in(&cookie, &headers).map_or_else(|| page.manager.db().random_id(), str::to_owned);
-    let starting = async {
-        let binding = binding(&tenant, &browser);
-        let tenant = page.manager.tenant(&tenant)?;
-        tenant.start_sign_in(&id, &binding).await
-    };
-    match starting.await {
+        id_in(&cookie, headers).map_or_else(|| page.manager.db().random_id(), str::to_owned);
+    let (binding, tenant) = (binding(&tenant, &browser), page.manager.tenant(&tenant)?);
+    Ok(match tenant.start_sign_in(id, &binding).await {
         Ok(link) => {
             let cookies = [
                 Some(cookie.set(&browser, ATTEMPT_SECONDS)),
-                return_to.and_then(|url| return_to::remember(&page, &link, &url)),
+                return_to.and_then(|url| return_to::remember(page, &link, &url)),
             ];
             let cookies = cookies.into_iter().flatten().map(|line| (SET_COOKIE, line));
             (AppendHeaders(cookies), Redirect::to(link.url())).into_response()
@@ -77,8 +78,8 @@ pub(super) async fn start(
                 been shared. If someone sent it to you, do not sign in for them.";
             error_page(StatusCode::NOT_FOUND, "This link is not for you", text)
         }),
-        Err(error) => show(&describe(Err(error))),
-    }
+        Err(error) => return Err(error),
+    })
 }
 
 fn error_page(status: StatusCode, title: &str, text: &str) -> Response {
