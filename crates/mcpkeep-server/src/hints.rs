@@ -28,12 +28,12 @@ pub(crate) fn with_reader<F: Future>(
 }
 
 /// The reader of the current request. A stream outlives its request, so it must keep this.
-pub(crate) fn caller() -> AnyReader {
+pub(crate) fn current_reader() -> AnyReader {
     READER.try_with(|reader| *reader).unwrap_or(&ApiReader)
 }
 
 pub(crate) fn for_caller<T: Worded>(value: T) -> T {
-    value.worded(caller())
+    value.worded(current_reader())
 }
 
 /// The reader for the request with these headers. A key takes precedence over a page login.

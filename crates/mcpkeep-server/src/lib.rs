@@ -30,8 +30,6 @@
 //! 16. `hints`: wording hints for API callers and for the page
 //! 17. `digest`: hashing
 
-// `fuzzing` makes some private items reachable, and they are no part of the documented API.
-#![cfg_attr(feature = "fuzzing", allow(missing_docs))]
 // Proving that a relayed call's future is `Send` goes deeper than the default limit.
 #![recursion_limit = "256"]
 

@@ -9,5 +9,6 @@ mod key_cache;
 pub(crate) mod keys;
 pub(crate) mod limits;
 pub(crate) mod sealed;
+#[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod site;
 pub(crate) mod tickets;

@@ -90,7 +90,7 @@ pub(crate) struct Feed<'a> {
     pub known_lists: &'a KnownLists,
     pub kinds: &'a [ListKind],
     pub subscriptions: &'a Subscriptions,
-    /// The id of the `subscriptions/listen` request, in the stateless era.
+    /// The id of the `subscriptions/listen` request of a stateless host.
     pub subscription_id: Option<&'a Json>,
 }
 

@@ -3,7 +3,9 @@
 //! [`handle`] authenticates a request, which makes it an [`Exchange`]. [`post`] starts its work,
 //! and [`reply::Running`] turns that into a response.
 
+#[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod headers;
+#[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod path;
 mod post;
 mod reply;

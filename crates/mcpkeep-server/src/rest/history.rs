@@ -65,7 +65,7 @@ pub(super) async fn list_events(
     let events = Vec::from_iter(
         events
             .into_iter()
-            .map(|event| word_event(event, hints::caller())),
+            .map(|event| word_event(event, hints::current_reader())),
     );
     Ok(Json(EventFeed { events, next }))
 }
@@ -90,7 +90,7 @@ pub(super) async fn list_server_events(server: Server) -> Reply<RecentEvents> {
         };
         after = last.id;
         let own = page.into_iter().filter(|it| it.server == server.name());
-        events.extend(own.map(|event| word_event(event, hints::caller())));
+        events.extend(own.map(|event| word_event(event, hints::current_reader())));
         events.drain(..events.len().saturating_sub(RECENT_EVENTS));
     }
 }

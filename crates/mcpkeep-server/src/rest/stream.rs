@@ -35,16 +35,11 @@ pub(super) async fn watch_agent(
     OwnedAgent(agent): OwnedAgent,
     Extension(meter): Extension<Arc<Meter>>,
 ) -> Result<Response, Problem> {
-    let (reader, closing) = (hints::caller(), api.service.closing.clone());
+    let (reader, closing) = (hints::current_reader(), api.service.closing.clone());
+    let is_transient = |error: &mcpkeep::Error| error.class() == Class::Transient;
     let opening = async {
         let events = (agent.watch().await?)
-            .take_while(|update| {
-                ready(
-                    !update
-                        .as_ref()
-                        .is_err_and(|it| it.class() != Class::Transient),
-                )
-            })
+            .take_while(move |update| ready(update.as_ref().err().is_none_or(is_transient)))
             .filter_map(move |update| event_for(update, reader))
             .map(Ok::<_, Infallible>)
             .take_until(async move { caller.key.revoked().await })

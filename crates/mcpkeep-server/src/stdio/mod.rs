@@ -3,6 +3,7 @@
 //! [`serve`] reads [`Lines`], and gives each to the [`Host`].
 
 mod host;
+#[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod lines;
 
 use std::io;

@@ -10,6 +10,7 @@ mod metrics;
 mod origin;
 mod outcome;
 mod recorder;
+#[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod traceparent;
 mod traces;
 

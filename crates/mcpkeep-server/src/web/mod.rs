@@ -7,6 +7,7 @@
 mod assets;
 mod callback;
 pub(crate) mod connect;
+#[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod cookie;
 mod link;
 mod login;

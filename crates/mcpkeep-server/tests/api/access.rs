@@ -251,3 +251,13 @@ async fn with_a_public_url_alone_only_the_default_tenant_gets_a_page_link() {
     let page = log_in(&service, &admin.with("mcpkeep-tenant", "default")).await;
     page.get("/v1/info").await.ok();
 }
+
+#[tokio::test]
+async fn a_key_that_is_revoked_through_another_handle_is_refused_at_once() {
+    let service = Service::start().await;
+    service.get("/v1/info").await.ok();
+    let keys = mcpkeep_server::ApiKeys::new(&service.manager);
+    let id = keys.list(None).await.unwrap().remove(0).id;
+    keys.revoke(&id).await.unwrap();
+    service.get("/v1/info").await.refused(401, "invalid_key");
+}

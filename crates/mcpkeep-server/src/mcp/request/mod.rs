@@ -39,7 +39,7 @@ pub(crate) struct Request {
     id: Json,
     revision: Revision,
     caller: Caller,
-    /// `None` in the stateless era.
+    /// `None` for a stateless host.
     session: Option<Arc<Session>>,
     out: Outbox,
     /// Who sent it. This is not part of the session, which several keys may share.

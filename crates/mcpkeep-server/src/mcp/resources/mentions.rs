@@ -22,11 +22,8 @@ impl Mentions {
     }
 
     pub(super) fn get(&self, key: u128) -> Option<ServerName> {
-        let known = self
-            .0
-            .lock()
-            .iter()
-            .find_map(|each| each.get(&key).cloned());
+        let find = |generation: &HashMap<_, ServerName>| generation.get(&key).cloned();
+        let known = self.0.lock().iter().find_map(find);
         known.inspect(|server| self.add(key, server))
     }
 }

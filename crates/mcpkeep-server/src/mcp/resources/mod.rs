@@ -6,6 +6,7 @@
 
 mod listing;
 mod mentions;
+#[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod template;
 
 use std::sync::Arc;

@@ -45,20 +45,17 @@ pub(crate) struct Connect {
 impl Connect {
     /// `None` without a public URL, where links are the provider's own.
     pub fn of(options: &HttpOptions) -> Result<Option<Self>> {
-        let login_url = options.login_url.as_deref();
-        let returns = options.allowed_returns.iter();
+        let login_url = (options.login_url.as_deref()).map(|url| option_url("login_url", url));
+        let returns =
+            (options.allowed_returns.iter()).map(|url| option_url("allowed_returns", url));
         let connect = Self {
-            login_url: login_url
-                .map(|url| option_url("login_url", url))
-                .transpose()?,
-            allowed_returns: returns
-                .map(|url| option_url("allowed_returns", url))
-                .collect::<Result<_>>()?,
+            login_url: login_url.transpose()?,
+            allowed_returns: returns.collect::<Result<_>>()?,
             tenants_trust_each_other: options.tenants_trust_each_other,
         };
         match options.public_url {
             Some(_) => Ok(Some(connect)),
-            None if login_url.is_none() && connect.allowed_returns.is_empty() => Ok(None),
+            None if !connect.has_login_url() && connect.allowed_returns.is_empty() => Ok(None),
             None => {
                 let message = "a login URL or an allowed return URL needs a public URL";
                 let hint = hint!["set ", Part::setting("public_url"), " too"];
