@@ -7,14 +7,15 @@ use axum::Json;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use futures_util::future::join_all;
-use mcpkeep::{Code, Error, ReconcileOptions, Reconciled, Status};
+use mcpkeep::{Code, ReconcileOptions, Reconciled, Status};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::caller::{AgentPath, OwnedAgent, Owner};
+use super::caller::{AgentPath, Caller, OwnedAgent};
 use super::input::{InBody, InQuery, Nothing, read_object};
 use super::paging::{ByName, Limit};
-use super::{Api, Reply, schema, spec};
+use super::{Api, Reply, reply, schema, spec};
+use crate::hints::for_caller;
 use crate::problem::Problem;
 
 const MAX_SET_BYTES: usize = 8 << 20;
@@ -36,9 +37,12 @@ pub(super) struct AgentName {
 /// List the agents that have a server
 #[utoipa::path(get, path = "/v1/agents", tag = "agents", params(ByName),
     responses((status = 200, description = "In the order of their names", body = AgentList)))]
-pub(super) async fn list_agents(owner: Owner, InQuery(page): InQuery<ByName>) -> Reply<AgentList> {
+pub(super) async fn list_agents(
+    caller: Caller,
+    InQuery(page): InQuery<ByName>,
+) -> Reply<AgentList> {
     let one_more = Limit::for_list(page.limit) + 1;
-    let names = owner.tenant()?.agents(page.after.as_deref(), one_more);
+    let names = caller.tenant()?.agents(page.after.as_deref(), one_more);
     let (names, next) = page.cut(names.await?, String::as_str);
     let agents = names.into_iter().map(|name| AgentName { name }).collect();
     Ok(Json(AgentList { agents, next }))
@@ -73,6 +77,7 @@ pub(super) async fn list_servers(
     InQuery(page): InQuery<ByName>,
 ) -> Reply<ServerList> {
     let (servers, next) = page.cut(agent.statuses().await?, |status| status.name.as_str());
+    let servers = for_caller(servers);
     Ok(Json(ServerList { servers, next }))
 }
 
@@ -92,11 +97,8 @@ pub(super) async fn check_servers(
         .map(|status| agent.recheck(status.name.as_str(), wait));
     // A server that was removed meanwhile fails its check, and is left out of the reply.
     join_all(checks).await;
-    let servers = agent.statuses().await?;
-    Ok(Json(ServerList {
-        servers,
-        next: None,
-    }))
+    let (servers, next) = (for_caller(agent.statuses().await?), None);
+    Ok(Json(ServerList { servers, next }))
 }
 
 #[derive(Default, Deserialize, IntoParams)]
@@ -130,23 +132,15 @@ pub(super) async fn reconcile(
     let mut options = ReconcileOptions::default();
     (options.prune, options.dry_run) = (query.prune, query.dry_run);
     let reconciling = agent.reconcile_with(desired, options);
-    let mut reconciled = reconciling.await.map_err(refusal)?;
+    let mut reconciled = reconciling.await.map_err(|error| match error.code() {
+        Code::ServerExists => Problem::from(error).about("servers"),
+        _ => error.into(),
+    })?;
     if let Some(wait) = wait.filter(|_| !query.dry_run) {
         agent.wait_settled(wait).await?;
         reconciled.servers = agent.statuses().await?;
     }
-    Ok(Json(reconciled))
-}
-
-/// The library's hint for a clash names an option of the command line.
-fn refusal(error: Error) -> Problem {
-    match error.code() {
-        Code::ServerExists => {
-            let hint = "rename the entry, remove that server, or add `?prune=true` to take it over";
-            Problem::from(error.with_hint(hint)).about("servers")
-        }
-        _ => error.into(),
-    }
+    reply(reconciled)
 }
 
 fn seconds(wait: f64) -> Result<Duration, Problem> {

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use mcpkeep::protocol::{Caller, Object, RpcError};
+use mcpkeep::hint::Worded;
+use mcpkeep::protocol::{Caller, ModelReader, Object, RpcError};
 use mcpkeep::{Code, Json, Result};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
@@ -105,7 +106,9 @@ impl CallOwner {
             continues_with: None,
             recorder: None,
         };
-        let reply = relay::resume(&call, &self.id, retry.answer).await?;
+        let outcome = relay::resume(&call, &self.id, retry.answer).await;
+        // Only the text of a hint reaches the other replica, so it is worded here.
+        let reply = outcome.map_err(|error| self.route.word_hint(error).worded(&ModelReader))?;
         Ok(reply.map(EditableResult::finish))
     }
 }
@@ -146,15 +149,13 @@ impl Reporter {
                     () = &mut due => break None,
                 }
             };
-            if ending.is_none() {
-                self.send(report).await?;
-                continue;
+            if ending.is_some() {
+                let rest = std::iter::from_fn(|| notifications.try_recv().ok());
+                report.notifications.extend(rest.map(text));
+                report.outcome = ending;
+                return self.send(report).await;
             }
-            while let Ok(message) = notifications.try_recv() {
-                report.notifications.push(text(message));
-            }
-            report.outcome = ending;
-            return self.send(report).await;
+            self.send(report).await?;
         }
     }
 

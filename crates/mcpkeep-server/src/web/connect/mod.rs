@@ -19,7 +19,8 @@ use axum::Router;
 use axum::http::HeaderMap;
 use axum::http::StatusCode;
 use axum::routing::get;
-use mcpkeep::{Code, DEFAULT_NAME, Error, Result};
+use mcpkeep::hint::Part;
+use mcpkeep::{Code, DEFAULT_NAME, Error, Result, hint};
 use url::Url;
 
 pub(crate) use self::link_request::PageLinkRequest;
@@ -44,23 +45,21 @@ pub(crate) struct Connect {
 impl Connect {
     /// `None` without a public URL, where links are the provider's own.
     pub fn of(options: &HttpOptions) -> Result<Option<Self>> {
-        let login_url = options.login_url.as_deref();
-        let returns = options.allowed_returns.iter();
+        let login_url = (options.login_url.as_deref()).map(|url| option_url("login_url", url));
+        let returns =
+            (options.allowed_returns.iter()).map(|url| option_url("allowed_returns", url));
         let connect = Self {
-            login_url: login_url
-                .map(|url| option_url("--login-url", url))
-                .transpose()?,
-            allowed_returns: returns
-                .map(|url| option_url("--allow-return-to", url))
-                .collect::<Result<_>>()?,
+            login_url: login_url.transpose()?,
+            allowed_returns: returns.collect::<Result<_>>()?,
             tenants_trust_each_other: options.tenants_trust_each_other,
         };
         match options.public_url {
             Some(_) => Ok(Some(connect)),
-            None if login_url.is_none() && connect.allowed_returns.is_empty() => Ok(None),
+            None if !connect.has_login_url() && connect.allowed_returns.is_empty() => Ok(None),
             None => {
-                let message = "--login-url and --allow-return-to need a public URL";
-                Err(Error::new(Code::InvalidInput, message).with_hint("give --public-url too"))
+                let message = "a login URL or an allowed return URL needs a public URL";
+                let hint = hint!["set ", Part::setting("public_url"), " too"];
+                Err(Error::new(Code::InvalidInput, message).with_hint(hint))
             }
         }
     }
@@ -94,11 +93,15 @@ impl Connect {
     }
 }
 
-fn option_url(option: &str, text: &str) -> Result<Url> {
+fn option_url(option: &'static str, text: &str) -> Result<Url> {
     web_url(text).ok_or_else(|| {
-        let message = format!("{option} must be an http or https URL, with no credentials");
-        Error::new(Code::InvalidInput, message)
-            .with_hint("write it like https://app.example.com/mcp")
+        let message = "a login or return URL must be http or https, with no credentials";
+        let example = " like https://app.example.com/mcp";
+        Error::new(Code::InvalidInput, message).with_hint(hint![
+            "write ",
+            Part::setting(option),
+            example
+        ])
     })
 }
 
