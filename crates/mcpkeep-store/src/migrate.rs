@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use mcpkeep_core::{Clock, Code, Error, Random, Result};
+use mcpkeep_core::hint::Part;
+use mcpkeep_core::{Clock, Code, Error, Random, Result, hint};
 
-use crate::postgres::{Arrival, Contents};
-use crate::sqlite::Departure;
+use crate::postgres::{Contents, Import};
+use crate::sqlite::Export;
 use crate::{Cipher, KeySource, PostgresStore, SqliteStore, Store};
 
 /// What [`migrate`] did.
@@ -34,8 +35,9 @@ pub async fn migrate(
 ) -> Result<Migrated> {
     if matches!(path.try_exists(), Ok(false)) {
         let message = format!("there is no store at {}", path.display());
-        return Err(Error::new(Code::InvalidInput, message)
-            .with_hint("name the store to move with --home or --database-url"));
+        let (home, url) = (Part::setting("home"), Part::setting("database_url"));
+        let hint = hint!["name the store to move with ", home, " or ", url];
+        return Err(Error::new(Code::InvalidInput, message).with_hint(hint));
     }
     let source = SqliteStore::open_even_if_moved(path, clock).await?;
     let moving = async {
@@ -55,24 +57,25 @@ pub async fn migrate(
 }
 
 async fn transfer(source: &SqliteStore, id: &str, target: &PostgresStore) -> Result<Option<u64>> {
-    let mut departure = source.explained(Departure::begin(source).await)?;
-    let mut arrival = target.explained(Arrival::begin(target).await)?;
+    let mut export = source.map_error(Export::begin(source).await)?;
+    let mut import = target.map_error(Import::begin(target).await)?;
     let mut copied = None;
-    if needs_copy(&departure, id, &arrival.contents, target.place())? {
-        target.explained(arrival.clear().await)?;
+    if needs_copy(&export, id, &import.contents, target.place())? {
+        target.map_error(import.clear().await)?;
         let count = copied.insert(0);
-        while let Some(records) = source.explained(departure.next_page().await)? {
-            target.explained(arrival.add(&records).await)?;
+        while let Some(records) = source.map_error(export.next_page().await)? {
+            target.map_error(import.add(&records).await)?;
             *count += records.len() as u64;
         }
-        target.explained(arrival.finish(id, departure.head, departure.fence).await)?;
+        target.map_error(import.finish(id, export.head, export.fence).await)?;
     }
-    source.explained(departure.finish(target.place()).await)?;
+    source.map_error(export.finish(target.place()).await)?;
     Ok(copied)
 }
 
-/// A call that was interrupted after its copy leaves two stores, and either may have been written.
-fn needs_copy(source: &Departure, id: &str, target: &Contents, place: &str) -> Result<bool> {
+/// Whether the records must be copied. A migration that was interrupted after its copy leaves two
+/// stores, and either may have been written since.
+fn needs_copy(source: &Export, id: &str, target: &Contents, place: &str) -> Result<bool> {
     const USE_EMPTY: &str = "name an empty database; stores are never merged";
     let (problem, hint) = match (target, &source.moved_to) {
         (Contents::Copy { store_id, head, .. }, _) if store_id == id && *head == source.head => {

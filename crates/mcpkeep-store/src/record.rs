@@ -39,6 +39,7 @@ impl Key {
         }
     }
 
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
     pub(crate) fn parts(&self) -> [&str; 4] {
         [&self.kind, &self.tenant, &self.agent, &self.name]
     }

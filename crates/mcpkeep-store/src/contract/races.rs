@@ -1,4 +1,4 @@
-//! What a store with one writer at a time gives for free, and any other has to earn.
+//! Concurrent batches, which must behave as if they ran one at a time.
 
 use std::time::Duration;
 

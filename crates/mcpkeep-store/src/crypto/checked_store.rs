@@ -12,7 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::{Cipher, keyring, process_key};
 use crate::{Batch, Changes, Commit, Expect, Key, Lease, Record, Scan, Store, Version};
 
-/// How long the registration of a process that crashed stays. It is renewed after half of this.
+/// How long a crashed process stays registered. A live one renews at half this time.
 const REGISTRATION_TTL: Duration = Duration::from_secs(30 * 24 * 3600);
 const REGISTRATION_CHECK_INTERVAL: Duration = Duration::from_secs(60);
 /// An outage must not hold up a shutdown, and a registration that stays does no harm.
@@ -49,7 +49,7 @@ impl KeyCheckedStore {
         async move {
             loop {
                 sleep(REGISTRATION_CHECK_INTERVAL).await;
-                // By the wall clock, which goes on while the machine sleeps.
+                // Timers stop while the machine sleeps, so this goes by the wall clock.
                 if clock.now() >= renew_at {
                     renew_at = self.register_at(clock.now()).await;
                 }
@@ -57,7 +57,7 @@ impl KeyCheckedStore {
         }
     }
 
-    /// Gives the time to do it again.
+    /// Returns when to register again.
     async fn register_at(&self, now: Timestamp) -> Timestamp {
         let batch = self.cipher.registration(after(now, REGISTRATION_TTL));
         if let Err(error) = self.commit(batch).await {
@@ -92,7 +92,7 @@ impl Store for KeyCheckedStore {
         }
     }
 
-    /// Also refreshes the cipher, for a process that neither reads nor writes after a rekey.
+    /// Also refreshes the cipher, so that an idle process learns of a rekey.
     async fn changes(&self, after: Version, wait: Duration) -> Result<Changes> {
         let page = self.store.changes(after, wait).await?;
         let keyring = keyring::key();

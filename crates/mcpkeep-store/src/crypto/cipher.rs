@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use super::data_keys::DataKeys;
 use super::keyring::{self, Keyring};
 use super::process_key::ProcessKey;
-use super::sealing::Binding;
+use super::sealing::AssociatedData;
 use super::{KeySource, unlock};
 use crate::{Batch, Expect, Key, Store, Version, Write};
 
@@ -20,9 +20,9 @@ use crate::{Batch, Expect, Key, Store, Version, Write};
 pub struct Cipher(Arc<Unlocked>);
 
 struct Unlocked {
-    /// With the version of the keyring that they are from.
+    /// The data keys, and the version of the keyring that they came from.
     keys: RwLock<(Arc<DataKeys>, Version)>,
-    /// Refreshes take turns, so that a slow one cannot bring older keys back.
+    /// Held during a refresh, so that a slow one cannot bring older keys back.
     refreshing: Mutex<()>,
     process_key: ProcessKey,
     source: KeySource,
@@ -54,7 +54,7 @@ impl Cipher {
     /// Encrypts a secret so that it opens only under this key, beside exactly this body. Someone
     /// who can write the store therefore cannot point a token at another URL.
     pub fn seal(&self, key: &Key, body: &str, plaintext: &[u8]) -> Vec<u8> {
-        Binding::new(key, body).seal(&self.keys().0.current, &*self.0.random, plaintext)
+        AssociatedData::new(key, body).seal(&self.keys().0.current, &*self.0.random, plaintext)
     }
 
     /// Decrypts a secret, or fails with [`Code::UnreadableRecord`].
@@ -78,7 +78,7 @@ impl Cipher {
         self.keys().1
     }
 
-    /// Takes up the store's current data keys, and gives the new [version](Self::keyring_version).
+    /// Loads the store's current data keys, and returns the new [version](Self::keyring_version).
     ///
     /// It fails with [`Code::StoreUnavailable`] if a rekey left this process no way to get them.
     pub async fn refresh(&self, store: &dyn Store) -> Result<Version> {
@@ -105,8 +105,8 @@ impl Cipher {
         Ok(keyring.version())
     }
 
-    /// The batch with every secret under the current data key, and conditional on the version of
-    /// the keyring, which is also returned.
+    /// Reseals the batch's secrets with the current data key, and makes it conflict with any rekey.
+    /// Also returns the keyring version that it expects.
     pub(super) fn check(&self, batch: &Batch) -> (Batch, Version) {
         let ((keys, version), mut checked) = (self.keys(), Batch::new());
         for mut write in batch.writes().iter().cloned() {
@@ -127,8 +127,8 @@ impl Cipher {
         self.0.process_key.record_key()
     }
 
-    /// Only keys that came from ours count. Someone who has an old key and can write the store
-    /// could otherwise put the old keyring back, or deliver a key of their own.
+    /// An attacker with an old key and write access could restore the old keyring, or deliver a key
+    /// of their own. So new keys count only if they descend from the ones in memory.
     async fn find_keys(&self, store: &dyn Store, keyring: &Keyring) -> Result<Option<DataKeys>> {
         let (ours, _) = self.keys();
         let mut found = keyring.data_keys_after(&ours, ours.current.clone());
@@ -153,8 +153,8 @@ impl Cipher {
         body: &str,
         sealed: &[u8],
     ) -> Result<Vec<u8>> {
-        let ((keys, _), binding) = (self.keys(), Binding::new(key, body));
-        let opened = (keys.keys_for(kind)).find_map(|data_key| binding.unseal(data_key, sealed));
+        let ((keys, _), aad) = (self.keys(), AssociatedData::new(key, body));
+        let opened = (keys.keys_for(kind)).find_map(|data_key| aad.unseal(data_key, sealed));
         opened.ok_or_else(|| {
             let kind = excerpt(&key.kind, 40);
             let message = format!("a stored {kind} record is damaged or was altered");

@@ -1,4 +1,4 @@
-//! The data key that seals, and the earlier ones that only open.
+//! The current data key, which encrypts, and the earlier ones, which only decrypt.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use mcpkeep_core::Random;
 use secrecy::zeroize::Zeroizing;
 use serde::{Deserialize, Serialize};
 
-use super::sealing::{Binding, KeyBytes, key_from, random_key};
+use super::sealing::{AssociatedData, KeyBytes, key_from, random_key};
 use crate::{Key, Value};
 
 #[derive(Clone)]
@@ -19,8 +19,8 @@ pub(super) struct DataKeys {
 #[derive(Clone)]
 struct EarlierKey {
     key: KeyBytes,
-    /// The kinds whose records have all been resealed since. One of them that this key opens was
-    /// put there by someone else who has the key.
+    /// The kinds whose records have all been resealed with a later key. A record of such a kind
+    /// that this key still opens is forged.
     retired_for: BTreeSet<String>,
 }
 
@@ -105,18 +105,19 @@ impl DataKeys {
         let (Some(sealed), true) = (&mut value.secret, self.were_rotated()) else {
             return false;
         };
-        let binding = Binding::new(key, &value.body);
+        let aad = AssociatedData::new(key, &value.body);
         let mut earlier = self.keys_for(kind).skip(1);
-        let Some(plain) = earlier.find_map(|key| binding.unseal(key, sealed)) else {
+        let Some(plain) = earlier.find_map(|key| aad.unseal(key, sealed)) else {
             return false;
         };
-        *sealed = binding.seal(&self.current, random, &Zeroizing::new(plain));
+        *sealed = aad.seal(&self.current, random, &Zeroizing::new(plain));
         true
     }
 }
 
-/// It covers the kinds, since a running process has no master key to check the keyring with.
-fn wrapping(retired_for: &BTreeSet<String>) -> Binding {
+/// A running process has no master key to authenticate the keyring with, so the wrapping of each
+/// earlier key authenticates its list of kinds.
+fn wrapping(retired_for: &BTreeSet<String>) -> AssociatedData {
     let kinds = mcpkeep_core::digest(retired_for);
-    Binding::new(&Key::new("keyring", "", "", "earlier key"), &kinds)
+    AssociatedData::new(&Key::new("keyring", "", "", "earlier key"), &kinds)
 }

@@ -26,7 +26,7 @@ mod backend {
         }
     }
 
-    /// A store is about to depend on this key, so it is read back.
+    /// Reads the key back, since the store is lost if the keychain did not keep it.
     pub fn set(name: &str, key: &Secret) -> Result<()> {
         let stored = entry(name)?.set_password(key.expose());
         stored.map_err(|error| failed(&error))?;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::MasterKey;
 use super::data_keys::{DataKeys, WrappedKey};
-use super::sealing::{Binding, KeyBytes, key_from};
+use super::sealing::{AssociatedData, KeyBytes, key_from};
 use crate::{Batch, Commit, Expect, Key, Record, Store, Value, Version};
 
 /// Format 1 has one data key. Format 2, which the first rekey writes, also lists the earlier ones.
@@ -15,15 +15,16 @@ const FORMAT: u64 = 2;
 
 pub(super) struct Keyring {
     record: Record,
-    facts: Facts,
+    body: KeyringBody,
 }
 
 #[derive(Clone, Deserialize)]
-struct Facts {
+struct KeyringBody {
     store_id: String,
     /// The master key's fingerprint, which tells a wrong key from a damaged record.
     key: String,
-    /// That of the key before it, which tells a leftover of ours from another store's key.
+    /// The previous master key's fingerprint, which tells this store's old key from another
+    /// store's.
     retired_key: Option<String>,
     #[serde(default)]
     earlier_keys: Vec<WrappedKey>,
@@ -32,7 +33,7 @@ struct Facts {
 impl Keyring {
     /// `None` only for a store that has never been written.
     pub(super) async fn load(store: &dyn Store) -> Result<Option<Self>> {
-        // In this order, since another process may be writing the keyring right now.
+        // Another process may be creating the keyring, so the head is read before the record.
         if store.head().await? == 0 {
             return Ok(None);
         }
@@ -48,8 +49,8 @@ impl Keyring {
             let message = "the store was encrypted by a newer mcpkeep";
             return Err(Error::new(Code::StoreTooNew, message).with_hint("upgrade mcpkeep"));
         }
-        let facts = Facts::deserialize(body).map_err(|_| corrupt("is damaged"))?;
-        Ok(Self { record, facts })
+        let body = KeyringBody::deserialize(body).map_err(|_| corrupt("is damaged"))?;
+        Ok(Self { record, body })
     }
 
     /// Gives a new store its data key, unless another process has just done so.
@@ -58,13 +59,13 @@ impl Keyring {
         master: &MasterKey,
         random: &dyn Random,
     ) -> Result<()> {
-        let mut facts = Facts {
+        let mut body = KeyringBody {
             store_id: random.id(),
             key: master.fingerprint(),
             retired_key: None,
             earlier_keys: Vec::new(),
         };
-        let value = facts.wrap(&DataKeys::generate(random), master, random);
+        let value = body.wrap(&DataKeys::generate(random), master, random);
         let mut batch = Batch::new();
         batch.put(key(), Expect::Absent, value);
         store.commit(batch).await.map(drop)
@@ -75,32 +76,33 @@ impl Keyring {
     }
 
     pub(super) fn store_id(&self) -> &str {
-        &self.facts.store_id
+        &self.body.store_id
     }
 
     pub(super) fn is_current(&self, master: &MasterKey) -> bool {
-        self.facts.key == master.fingerprint()
+        self.body.key == master.fingerprint()
     }
 
     pub(super) fn is_retired(&self, master: &MasterKey) -> bool {
-        self.facts.retired_key == Some(master.fingerprint())
+        self.body.retired_key == Some(master.fingerprint())
     }
 
     pub(super) fn data_keys(&self, master: &MasterKey) -> Result<DataKeys> {
         let Value { body, secret, .. } = &self.record.value;
         let sealed = secret.as_deref().unwrap_or_default();
-        let opened = Binding::new(&key(), body).unseal(&master.0, sealed);
+        let opened = AssociatedData::new(&key(), body).unseal(&master.0, sealed);
         let current = opened.and_then(|bytes| key_from(&Zeroizing::new(bytes)));
-        let keys = current.and_then(|key| DataKeys::unwrap_with(key, &self.facts.earlier_keys));
+        let keys = current.and_then(|key| DataKeys::unwrap_with(key, &self.body.earlier_keys));
         keys.ok_or_else(|| corrupt("is damaged"))
     }
 
-    /// The data keys, for a process that has `known` and no master key. `None` unless `current` is
-    /// this keyring's current one.
+    /// Unwraps the data keys without the master key, for a process that already has `known`. `None`
+    /// unless `current` is this keyring's current data key.
     pub(super) fn data_keys_after(&self, known: &DataKeys, current: KeyBytes) -> Option<DataKeys> {
-        // With no earlier key to try `current` on, it is right only if there was never another.
-        let is_older = self.facts.earlier_keys.is_empty() && known.were_rotated();
-        DataKeys::unwrap_with(current, &self.facts.earlier_keys).filter(|_| !is_older)
+        // A keyring with no earlier keys cannot verify `current`. If we have seen a rekey, such a
+        // keyring is an old one that was put back.
+        let is_older = self.body.earlier_keys.is_empty() && known.were_rotated();
+        DataKeys::unwrap_with(current, &self.body.earlier_keys).filter(|_| !is_older)
     }
 
     /// This keyring with other data keys, not yet saved.
@@ -110,7 +112,7 @@ impl Keyring {
         master: &MasterKey,
         random: &dyn Random,
     ) -> Self {
-        self.record.value = self.facts.wrap(keys, master, random);
+        self.record.value = self.body.wrap(keys, master, random);
         self
     }
 
@@ -121,17 +123,17 @@ impl Keyring {
         master: &MasterKey,
         random: &dyn Random,
     ) -> Self {
-        let facts = Facts {
+        let body = KeyringBody {
             key: master.fingerprint(),
-            retired_key: Some(self.facts.key.clone()),
-            ..self.facts.clone()
+            retired_key: Some(self.body.key.clone()),
+            ..self.body.clone()
         };
         let record = self.record.clone();
-        Self { record, facts }.with_keys(keys, master, random)
+        Self { record, body }.with_keys(keys, master, random)
     }
 
-    /// Writes it under a new version, so that no write based on the old one can land any more.
-    /// `None` if the keyring changed meanwhile.
+    /// Writes the keyring under a new version, so that writes which expect the old one conflict.
+    /// `None` if it changed meanwhile.
     pub(super) async fn save(self, store: &dyn Store) -> Result<Option<Self>> {
         self.save_with(store, Batch::new()).await
     }
@@ -155,7 +157,7 @@ impl Keyring {
     }
 }
 
-impl Facts {
+impl KeyringBody {
     fn wrap(&mut self, keys: &DataKeys, master: &MasterKey, random: &dyn Random) -> Value {
         self.earlier_keys = keys.wrap_earlier(random);
         let mut body = json!({
@@ -169,8 +171,8 @@ impl Facts {
             body["earlier_keys"] = json!(self.earlier_keys);
         }
         let mut value = Value::new(body.to_string());
-        let binding = Binding::new(&key(), &value.body);
-        value.secret = Some(binding.seal(&master.0, random, keys.current.as_slice()));
+        let aad = AssociatedData::new(&key(), &value.body);
+        value.secret = Some(aad.seal(&master.0, random, keys.current.as_slice()));
         value
     }
 }

@@ -1,7 +1,7 @@
-//! Taking turns to change the keys in a folder.
+//! A file lock on the folder that holds a master key.
 //!
-//! This is the operating system's lock and not a lease: a lease would lapse under a paused
-//! process, which could then wake and overwrite the only copy of a newer key.
+//! A lease would expire while its process is paused, and that process could then wake and overwrite
+//! the only copy of a newer key. The operating system's lock does not expire.
 
 use std::collections::BTreeSet;
 use std::fs::{File, OpenOptions, TryLockError};
@@ -13,9 +13,9 @@ use mcpkeep_core::{Code, Error, Result};
 use tokio::time::{sleep, timeout};
 
 use super::KeySource;
-use super::slot::unwritable;
+use super::location::unwritable;
 
-const TIMEOUT: Duration = Duration::from_secs(60);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// Held until the last clone is dropped.
@@ -27,11 +27,11 @@ pub(super) struct KeyLock {
 impl KeyLock {
     /// Locks the sources' folders, in a fixed order. A folder that does not exist has no keys.
     pub(super) async fn take(sources: &[&KeySource]) -> Result<Self> {
-        let slots = sources.iter().filter_map(|source| source.slot());
-        let folders = slots.filter_map(|slot| slot.folder().canonicalize().ok());
+        let locations = sources.iter().filter_map(|source| source.location());
+        let folders = locations.filter_map(|location| location.folder().canonicalize().ok());
         let mut held = Vec::new();
         for folder in folders.collect::<BTreeSet<_>>() {
-            held.push(timeout(TIMEOUT, lock(&folder)).await.map_err(|_| {
+            held.push(timeout(LOCK_TIMEOUT, lock(&folder)).await.map_err(|_| {
                 let message = format!("another process is using the key in {}", folder.display());
                 Error::new(Code::StoreUnavailable, message)
                     .with_hint("let `mcpkeep rekey` finish, or end it, then try again")
@@ -54,7 +54,7 @@ async fn lock(folder: &Path) -> Result<File> {
         .create(true)
         .open(&path);
     let locked = wait_for(file).await;
-    locked.map_err(|error| unwritable(&path, &error))
+    locked.map_err(|error| unwritable(&path, error))
 }
 
 async fn wait_for(file: std::io::Result<File>) -> std::io::Result<File> {

@@ -1,4 +1,4 @@
-//! The key that a person keeps.
+//! The master key, and the forms of text that it is read from.
 
 use std::fmt;
 
@@ -63,7 +63,7 @@ impl MasterKey {
         }))
     }
 
-    /// Tells keys apart without giving them away.
+    /// A hash that identifies the key without revealing it.
     pub(super) fn fingerprint(&self) -> String {
         digest([b"mcpkeep master key", self.0.as_slice()])
     }

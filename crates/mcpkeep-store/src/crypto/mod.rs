@@ -10,16 +10,16 @@
 mod checked_store;
 mod cipher;
 mod data_keys;
-mod handover;
 mod keychain;
 mod keyring;
+mod location;
 mod lock;
 mod master_key;
 mod process_key;
+mod promote;
 mod rekey;
 mod reseal;
 mod sealing;
-mod slot;
 mod source;
 mod unlock;
 

@@ -1,8 +1,8 @@
 //! Handing a new data key to the processes that are running.
 //!
-//! Whoever has the old master key and an old copy of the store knows all that those processes
-//! read from them. So each process makes an X25519 key pair, keeps the private half in memory only,
-//! and registers the public half in a record. A rekey encrypts the new data key to each of those.
+//! The old keys may have leaked, so they cannot protect the new one. Instead each process makes an
+//! X25519 key pair, keeps the private half in memory only, and registers the public half in a
+//! record. A rekey encrypts the new data key to each public key.
 
 use aws_lc_rs::agreement::{PrivateKey, UnparsedPublicKey, X25519, agree};
 use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};
@@ -11,7 +11,7 @@ use secrecy::zeroize::Zeroizing;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::sealing::{Binding, KeyBytes, key_from, random_key};
+use super::sealing::{AssociatedData, KeyBytes, key_from, random_key};
 use crate::{Batch, Expect, Key, Record, Scan, Store, Value};
 
 const KIND: &str = "process-key";
@@ -66,13 +66,14 @@ impl ProcessKey {
             let delivery: Delivery = serde_json::from_str(&record.value.body).ok()?;
             let shared = self.shared_key(&delivery.sender)?;
             let sealed = hex::decode(delivery.data_key).ok()?;
-            let opened = Binding::new(&record.key, &delivery.sender).unseal(&shared, &sealed)?;
+            let opened =
+                AssociatedData::new(&record.key, &delivery.sender).unseal(&shared, &sealed)?;
             key_from(&Zeroizing::new(opened))
         };
         Ok(store.get(&self.record_key()).await?.and_then(open))
     }
 
-    /// The same at both ends. `None` if `peer` is no usable public key.
+    /// The key agreed with `peer` by X25519. `None` if `peer` is not a valid public key.
     fn shared_key(&self, peer: &str) -> Option<KeyBytes> {
         let peer = UnparsedPublicKey::new(&X25519, hex::decode(peer).ok()?);
         let derive = |secret: &[u8]| {
@@ -105,7 +106,7 @@ pub(super) async fn deliver(
         let Some(shared) = sender.shared_key(&key.name) else {
             continue;
         };
-        let sealed = Binding::new(&key, &sender.public).seal(&shared, random, &**new);
+        let sealed = AssociatedData::new(&key, &sender.public).seal(&shared, random, &**new);
         value.body = json!({"sender": sender.public, "data_key": hex::encode(sealed)}).to_string();
         sign(&key, &mut value, new, random);
         batch.put(key, Expect::Version(record.version), value);
@@ -121,24 +122,25 @@ pub(super) async fn prune(store: &dyn Store, now: Timestamp) -> Result<()> {
         batch.delete(record.key, Expect::Version(record.version));
     }
     if !batch.is_empty() {
-        // A conflict means that another process is at the same work.
+        // A conflict means that another process is pruning them.
         let _ = store.commit(batch).await?;
     }
     Ok(())
 }
 
-/// Every registration rewrites this record, since a batch cannot depend on a scan.
+/// A batch cannot depend on a scan. So every registration rewrites this record, and a rekey checks
+/// its version to notice a new one.
 fn marker() -> Key {
     Key::new(KIND, "", "", "")
 }
 
-/// An empty secret shows that the writer had the data key. Otherwise anyone who can write the
-/// store could register, and be given the next one.
+/// Seals an empty secret, which proves that the writer has the data key. Otherwise anyone who can
+/// write the store could register, and be given the next key.
 fn sign(key: &Key, value: &mut Value, data_key: &KeyBytes, random: &dyn Random) {
-    value.secret = Some(Binding::new(key, &value.body).seal(data_key, random, &[]));
+    value.secret = Some(AssociatedData::new(key, &value.body).seal(data_key, random, &[]));
 }
 
 fn is_signed(Record { key, value, .. }: &Record, data_key: &KeyBytes) -> bool {
     let sealed = value.secret.as_deref().unwrap_or_default();
-    (Binding::new(key, &value.body).unseal(data_key, sealed)).is_some()
+    (AssociatedData::new(key, &value.body).unseal(data_key, sealed)).is_some()
 }

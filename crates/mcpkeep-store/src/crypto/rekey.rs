@@ -5,12 +5,12 @@ use std::sync::Arc;
 use mcpkeep_core::{Code, Error, Random, Result};
 
 use super::keyring::Keyring;
+use super::location::KeyLocation;
 use super::lock::KeyLock;
-use super::slot::Slot;
-use super::{KeySource, MasterKey, handover, process_key, reseal, unlock};
+use super::{KeySource, MasterKey, process_key, promote, reseal, unlock};
 use crate::Store;
 
-/// How often the new keyring is tried while processes start and stop.
+/// A process that starts or stops makes the rekey's commit conflict. It is tried this often.
 const MAX_ATTEMPTS: usize = 50;
 
 /// Replaces the master key in `from` with the one given in `to`, or else with a new one that is
@@ -35,24 +35,24 @@ pub async fn rekey(
     let lock = KeyLock::take(&[from, to]).await?;
     let keyring = Keyring::read(store).await?;
     for source in [from, to] {
-        handover::resume(store, source, &keyring, &lock).await?;
+        promote::resume(store, source, &keyring, &lock).await?;
     }
-    let old_slots = [from.slots(), to.slots()].concat();
+    let old_locations = [from.locations(), to.locations()].concat();
 
     let old = match unlock::find_anywhere(from, &keyring).await {
         Ok(old) => old,
         Err(_) if is_done(from, to, &keyring).await => {
             let new = unlock::find_anywhere(to, &keyring).await?;
             let keyring = reseal::reseal(store, (keyring, &new), kinds, random).await?;
-            return handover::finish(store, &from.slots(), None, &keyring, &lock).await;
+            return promote::finish(store, &from.locations(), None, &keyring, &lock).await;
         }
         Err(error) => return Err(error),
     };
-    let keyring = discard_staged(store, &old_slots, keyring, &lock).await?;
-    let new_slot = to.slot();
-    let staging = new_slot.as_ref().map(|s| s.staging(keyring.store_id()));
-    if let Some(slot) = &new_slot {
-        require_ours(slot, &keyring).await?;
+    let keyring = discard_staged(store, &old_locations, keyring, &lock).await?;
+    let new_location = to.location();
+    let staging = new_location.as_ref().map(|s| s.staging(keyring.store_id()));
+    if let Some(location) = &new_location {
+        require_ours(location, &keyring).await?;
     }
     // The new key is durable before the store depends on it.
     let new = match (to, &staging) {
@@ -60,22 +60,30 @@ pub async fn rekey(
         (_, Some(staging)) => staging.generate(&lock, random).await?,
         (_, None) => return Err(Error::new(Code::Internal, "the new key has no place")),
     };
-    // After an error the write may have landed all the same, so the staged key has to stay.
+    // After an error the commit may still have been applied, so the staged key stays.
     let Some(keyring) = rotate(store, &keyring, (&old, &new), random).await? else {
         if let Some(staging) = staging {
             staging.clear(&lock).await?;
         }
-        return Err(overtaken());
+        return Err(concurrent_rekey());
     };
     let finishing = async {
         let keyring = reseal::reseal(store, (keyring, &new), kinds, random).await?;
-        handover::finish(store, &old_slots, new_slot.as_ref(), &keyring, &lock).await
+        promote::finish(
+            store,
+            &old_locations,
+            new_location.as_ref(),
+            &keyring,
+            &lock,
+        )
+        .await
     };
     let unfinished = "the master key was changed, but the rekey has to be repeated to finish";
     finishing.await.map_err(|error| error.context(unfinished))
 }
 
-/// Changes both keys and tells the running processes, in one commit. `None` if it was not made.
+/// Changes both keys and delivers the new data key to running processes, in one commit. `None` on a
+/// conflict.
 async fn rotate(
     store: &dyn Store,
     keyring: &Keyring,
@@ -102,8 +110,8 @@ async fn is_done(from: &KeySource, to: &KeySource, keyring: &Keyring) -> bool {
     if let KeySource::Given(master) = from {
         keys.push(master.clone());
     }
-    for slot in from.slots() {
-        keys.extend(slot.read().await.ok().flatten());
+    for location in from.locations() {
+        keys.extend(location.read().await.ok().flatten());
     }
     keys.iter().any(|master| keyring.is_retired(master))
         && unlock::find_anywhere(to, keyring).await.is_ok()
@@ -112,30 +120,31 @@ async fn is_done(from: &KeySource, to: &KeySource, keyring: &Keyring) -> bool {
 /// Throws away keys that earlier attempts staged and the store never took.
 async fn discard_staged(
     store: &dyn Store,
-    slots: &[Slot],
+    locations: &[KeyLocation],
     mut keyring: Keyring,
     lock: &KeyLock,
 ) -> Result<Keyring> {
-    for slot in slots {
-        let staging = slot.staging(keyring.store_id());
+    for location in locations {
+        let staging = location.staging(keyring.store_id());
         if !staging.is_in_use() {
             continue;
         }
         if matches!(staging.read().await?, Some(master) if keyring.is_current(&master)) {
-            return Err(overtaken());
+            return Err(concurrent_rekey());
         }
-        // That attempt's write may still be on its way, and must not land once its key is gone.
-        keyring = keyring.save(store).await?.ok_or_else(overtaken)?;
+        // That attempt's commit may still be in flight. A new keyring version makes it conflict, so
+        // the store cannot come to depend on a key that is deleted.
+        keyring = keyring.save(store).await?.ok_or_else(concurrent_rekey)?;
         staging.clear(lock).await?;
     }
     Ok(keyring)
 }
 
-/// A key that was never this store's may be the only copy of another's.
-async fn require_ours(slot: &Slot, keyring: &Keyring) -> Result<()> {
-    match slot.read().await? {
+/// Refuses to overwrite a key that was never this store's, since it may be another's only copy.
+async fn require_ours(location: &KeyLocation, keyring: &Keyring) -> Result<()> {
+    match location.read().await? {
         Some(master) if !keyring.is_current(&master) && !keyring.is_retired(&master) => {
-            let message = format!("{slot} holds a key that is not this store's");
+            let message = format!("{location} holds a key that is not this store's");
             Err(Error::new(Code::InvalidInput, message)
                 .with_hint("move that file away if nothing needs it, then try again"))
         }
@@ -143,7 +152,7 @@ async fn require_ours(slot: &Slot, keyring: &Keyring) -> Result<()> {
     }
 }
 
-pub(super) fn overtaken() -> Error {
+pub(super) fn concurrent_rekey() -> Error {
     let message = "another process changed the master key at the same moment";
     Error::new(Code::StoreUnavailable, message).with_hint("try again, with the key that it set")
 }

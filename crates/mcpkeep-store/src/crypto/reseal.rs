@@ -4,7 +4,7 @@ use mcpkeep_core::{Random, Result};
 
 use super::MasterKey;
 use super::keyring::{self, Keyring};
-use super::rekey::overtaken;
+use super::rekey::concurrent_rekey;
 use crate::{Batch, Commit, Expect, Key, Record, Scan, Store};
 
 const RECORDS_PER_COMMIT: usize = 100;
@@ -42,7 +42,7 @@ pub(super) async fn reseal(
                 }
             // A running process writes with the new key, so each conflict leaves one record less.
             } else if conflicts == RECORDS_PER_COMMIT {
-                return Err(overtaken());
+                return Err(concurrent_rekey());
             } else {
                 conflicts += 1;
             }
@@ -50,7 +50,7 @@ pub(super) async fn reseal(
     }
     keys.retire_earlier_for(kinds);
     let retired = keyring.with_keys(&keys, master, random).save(store).await?;
-    retired.ok_or_else(overtaken)
+    retired.ok_or_else(concurrent_rekey)
 }
 
 /// False on a conflict.

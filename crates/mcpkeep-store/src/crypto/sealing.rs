@@ -23,10 +23,10 @@ pub(super) fn key_from(bytes: &[u8]) -> Option<KeyBytes> {
     bytes.try_into().ok().map(Zeroizing::new)
 }
 
-/// The record that sealed bytes belong to. In any other they do not open.
-pub(super) struct Binding(String);
+/// A hash of a record's key and body. A secret that is sealed with it opens in no other record.
+pub(super) struct AssociatedData(String);
 
-impl Binding {
+impl AssociatedData {
     pub(super) fn new(key: &Key, body: &str) -> Self {
         Self(digest([
             &*key.kind,

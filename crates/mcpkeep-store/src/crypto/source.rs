@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::MasterKey;
-use super::slot::Slot;
-use crate::private::folder_of;
+use super::location::KeyLocation;
+use crate::private_files::folder_of;
 
 const KEY_FILE: &str = "master.key";
 const KEYCHAIN_MARKER: &str = "master.keychain";
@@ -56,26 +56,26 @@ impl KeySource {
     }
 
     /// Where a new key goes.
-    pub(super) fn slot(&self) -> Option<Slot> {
+    pub(super) fn location(&self) -> Option<KeyLocation> {
         match self {
             Self::Given(_) => None,
-            Self::File { path, .. } => Some(Slot::file(path.clone())),
-            Self::Keychain { home } => Some(Slot::keychain(home.join(KEYCHAIN_MARKER))),
+            Self::File { path, .. } => Some(KeyLocation::file(path.clone())),
+            Self::Keychain { home } => Some(KeyLocation::keychain(home.join(KEYCHAIN_MARKER))),
         }
     }
 
-    /// Everywhere that the key may be. Files come first, since the keychain may ask a question.
-    pub(super) fn slots(&self) -> Vec<Slot> {
+    /// Every location that may hold the key. Files come first, since the keychain may prompt.
+    pub(super) fn locations(&self) -> Vec<KeyLocation> {
         let home = match self {
             Self::Keychain { home } => home,
             Self::File { path, .. } if path.ends_with(KEY_FILE) => folder_of(path),
-            _ => return self.slot().into_iter().collect(),
+            _ => return self.location().into_iter().collect(),
         };
         let sources = [Self::file_for_home(home), Self::keychain_for_home(home)];
-        sources.iter().filter_map(Self::slot).collect()
+        sources.iter().filter_map(Self::location).collect()
     }
 
-    /// For messages.
+    /// The key file's path, as messages name it.
     pub(super) fn key_file(&self) -> String {
         match self {
             Self::Given(_) => format!("{KEY_FILE} in the home folder"),

@@ -4,10 +4,10 @@ use mcpkeep_core::{Code, Error, Random, Result};
 
 use super::data_keys::DataKeys;
 use super::keyring::Keyring;
+use super::location::{KeyLocation, unwritable};
 use super::lock::KeyLock;
-use super::slot::{Slot, unwritable};
-use super::{KeySource, MasterKey, handover};
-use crate::{Store, private};
+use super::{KeySource, MasterKey, promote};
+use crate::{Store, private_files};
 
 pub(super) async fn unlock(
     store: &dyn Store,
@@ -15,7 +15,7 @@ pub(super) async fn unlock(
     random: &dyn Random,
 ) -> Result<(Keyring, DataKeys)> {
     let mut keyring = load_or_create(store, source, random).await?;
-    let master = match find(source, &source.slots(), &keyring).await {
+    let master = match find(source, &source.locations(), &keyring).await {
         Ok(master) => master,
         // A rekey may be under way, or may have been interrupted.
         Err(miss) => {
@@ -25,7 +25,7 @@ pub(super) async fn unlock(
             };
             keyring = Keyring::read(store).await?;
             let master = find_anywhere(source, &keyring).await?;
-            if let Err(error) = handover::resume(store, source, &keyring, &lock).await {
+            if let Err(error) = promote::resume(store, source, &keyring, &lock).await {
                 tracing::warn!(%error, "cannot finish an interrupted rekey");
             }
             master
@@ -54,10 +54,10 @@ pub(super) async fn load_or_create(
     if let Some(keyring) = Keyring::load(store).await? {
         return Ok(keyring);
     }
-    let master = match (source, source.slot()) {
+    let master = match (source, source.location()) {
         (KeySource::Given(master), _) => Some(master.clone()),
-        (_, Some(slot)) => match (slot.read().await?, &lock) {
-            (None, Some(lock)) => Some(slot.generate(lock, random).await?),
+        (_, Some(location)) => match (location.read().await?, &lock) {
+            (None, Some(lock)) => Some(location.generate(lock, random).await?),
             (found, _) => found,
         },
         (_, None) => None,
@@ -68,20 +68,25 @@ pub(super) async fn load_or_create(
 }
 
 pub(super) fn create_folder(source: &KeySource) -> Result<()> {
-    source.slot().map_or(Ok(()), |slot| {
-        private::create_folder(slot.folder()).map_err(|error| unwritable(slot.folder(), &error))
+    source.location().map_or(Ok(()), |location| {
+        private_files::create_folder(location.folder())
+            .map_err(|error| unwritable(location.folder(), error))
     })
 }
 
-/// The current key, also where an interrupted rekey left it.
+/// Finds the current master key, even where an interrupted rekey left it staged.
 pub(super) async fn find_anywhere(source: &KeySource, keyring: &Keyring) -> Result<MasterKey> {
-    let mut slots = source.slots();
-    let staging = source.slots().into_iter();
-    slots.extend(staging.map(|slot| slot.staging(keyring.store_id())));
-    find(source, &slots, keyring).await
+    let mut locations = source.locations();
+    let staging = source.locations().into_iter();
+    locations.extend(staging.map(|location| location.staging(keyring.store_id())));
+    find(source, &locations, keyring).await
 }
 
-async fn find(source: &KeySource, slots: &[Slot], keyring: &Keyring) -> Result<MasterKey> {
+async fn find(
+    source: &KeySource,
+    locations: &[KeyLocation],
+    keyring: &Keyring,
+) -> Result<MasterKey> {
     if let KeySource::Given(master) = source {
         if keyring.is_current(master) {
             return Ok(master.clone());
@@ -89,11 +94,11 @@ async fn find(source: &KeySource, slots: &[Slot], keyring: &Keyring) -> Result<M
         return Err(wrong(source, "the given master key", master, keyring));
     }
     let (mut unreadable, mut mismatch) = (None, None);
-    for slot in slots {
-        match slot.read().await {
+    for location in locations {
+        match location.read().await {
             Ok(Some(master)) if keyring.is_current(&master) => return Ok(master),
             Ok(Some(master)) => {
-                let holder = format!("the key in {slot}");
+                let holder = format!("the key in {location}");
                 mismatch.get_or_insert(wrong(source, &holder, &master, keyring));
             }
             Ok(None) => {}
@@ -103,12 +108,12 @@ async fn find(source: &KeySource, slots: &[Slot], keyring: &Keyring) -> Result<M
             Err(error) => drop(unreadable.get_or_insert(error)),
         }
     }
-    // What could not be read may well be the right key.
+    // An unreadable location may hold the right key, so its error comes before a mismatch.
     Err(unreadable.or(mismatch).unwrap_or_else(|| missing(source)))
 }
 
 fn missing(source: &KeySource) -> Error {
-    let place = source.slot().map(|slot| format!(" in {slot}"));
+    let place = source.location().map(|location| format!(" in {location}"));
     let message = format!(
         "the store needs its master key, and there is none{}",
         place.unwrap_or_default()

@@ -7,32 +7,39 @@ use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Code, Error, Result};
 use percent_encoding::percent_decode_str;
 
-/// By libpq's names. `host` and `port` are lists with commas, and no value is empty.
-pub(super) type Parameters = BTreeMap<String, String>;
+/// Values under libpq's names. `host` and `port` are lists with commas, and no value is empty.
+pub type Parameters = BTreeMap<String, String>;
 
-/// Those that are honoured, for some values at least.
-const SUPPORTED: [&str; 35] = [
+/// The parameters that the driver reads as libpq does.
+pub(super) const PASSED_ON: [&str; 16] = [
     "application_name",
     "channel_binding",
-    "client_encoding",
     "connect_timeout",
     "dbname",
+    "host",
+    "hostaddr",
+    "keepalives",
+    "keepalives_idle",
+    "keepalives_interval",
+    "load_balance_hosts",
+    "options",
+    "password",
+    "port",
+    "sslnegotiation",
+    "tcp_user_timeout",
+    "user",
+];
+
+/// The other parameters that are supported, for some values at least.
+const READ_HERE: [&str; 19] = [
+    "client_encoding",
     "fallback_application_name",
     "gssdelegation",
     "gssencmode",
     "gsslib",
-    "host",
-    "hostaddr",
-    "keepalives",
     "keepalives_count",
-    "keepalives_idle",
-    "keepalives_interval",
     "krbsrvname",
-    "load_balance_hosts",
-    "options",
     "passfile",
-    "password",
-    "port",
     "ssl_max_protocol_version",
     "ssl_min_protocol_version",
     "sslcert",
@@ -41,12 +48,9 @@ const SUPPORTED: [&str; 35] = [
     "sslcrl",
     "sslkey",
     "sslmode",
-    "sslnegotiation",
     "sslrootcert",
     "sslsni",
     "target_session_attrs",
-    "tcp_user_timeout",
-    "user",
 ];
 const FORM: &str = "write it like postgres://USER:PASSWORD@HOST:5432/DATABASE, \
                     and percent-encode any of @ / ? # % & in its parts";
@@ -64,12 +68,13 @@ fn malformed() -> Error {
 }
 
 /// The `url` crate does not suit: libpq takes several hosts, and a user with no host.
-pub(super) fn parse(text: &str) -> Result<Parameters> {
+pub fn parse(text: &str) -> Result<Parameters> {
     let (_, rest) = (text.trim_end().split_once("://"))
         .filter(|_| is_url(text))
         .ok_or_else(malformed)?;
     let (authority, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-    // An unescaped character ends a password early, and its parts pass for a port and a path.
+    // An unescaped `/`, `?` or `#` ends a password early, and errors would then show its parts as a
+    // port and a path.
     if text.contains('#') || rest.contains('@') {
         return Err(malformed());
     }
@@ -121,7 +126,11 @@ fn read_query(query: &str, parameters: &mut Parameters) -> Result<()> {
             (name, _) if name == "options" => (name, decode(&value.replace('+', " "))?),
             (name, _) => (name, decode(value)?),
         };
-        if !SUPPORTED.contains(&name.as_str()) {
+        if !PASSED_ON
+            .iter()
+            .chain(&READ_HERE)
+            .any(|known| *known == name)
+        {
             // It may be the rest of a password with an unescaped `&`.
             let name = match follows_password {
                 true => "after `password`".to_owned(),
@@ -142,7 +151,7 @@ fn decode(text: &str) -> Result<String> {
 }
 
 /// Host, port and database, for messages.
-pub(super) fn place(parameters: &Parameters) -> String {
+pub fn place(parameters: &Parameters) -> String {
     let get = |name: &str| parameters.get(name).map(String::as_str);
     let host = get("host").unwrap_or_default();
     let port = get("port").unwrap_or("5432");

@@ -3,7 +3,7 @@
 use mcpkeep_core::{OsRandom, Random};
 use tokio_postgres::types::Type;
 
-use super::fault::Outcome;
+use super::error::DbResult;
 use super::pool::Pool;
 use super::query::Query;
 use super::row;
@@ -12,7 +12,7 @@ use crate::sql::feed::COMMITS_KEPT;
 use crate::sql::number;
 use crate::{Batch, Commit, Expect, Value, Write};
 
-pub(super) async fn apply(pool: &Pool, batch: &Batch) -> Outcome<Commit> {
+pub(super) async fn apply(pool: &Pool, batch: &Batch) -> DbResult<Commit> {
     let (columns, receipt) = (Columns::of(batch), OsRandom.id());
     let rows = pool.deliver(|is_repeat| columns.query(&receipt, is_repeat));
     Ok(row::only_number(&rows.await?)?.map_or(Commit::Conflict, Commit::Applied))

@@ -7,10 +7,10 @@ use std::path::Path;
 use mcpkeep_core::{Error, Result};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::address::{self, Parameters, invalid};
+use super::address::{self, PASSED_ON, Parameters, invalid};
 use super::{passfile, tls};
 
-/// What stands in for a parameter that the URL leaves out.
+/// The environment variable that supplies each parameter when the URL leaves it out.
 const VARIABLES: [(&str, &str); 19] = [
     ("application_name", "PGAPPNAME"),
     ("channel_binding", "PGCHANNELBINDING"),
@@ -32,31 +32,12 @@ const VARIABLES: [(&str, &str); 19] = [
     ("target_session_attrs", "PGTARGETSESSIONATTRS"),
     ("user", "PGUSER"),
 ];
-/// The driver reads these as libpq does.
-const PASSED_ON: [&str; 16] = [
-    "application_name",
-    "channel_binding",
-    "connect_timeout",
-    "dbname",
-    "host",
-    "hostaddr",
-    "keepalives",
-    "keepalives_idle",
-    "keepalives_interval",
-    "load_balance_hosts",
-    "options",
-    "password",
-    "port",
-    "sslnegotiation",
-    "tcp_user_timeout",
-    "user",
-];
 /// Where distributions put the server's socket.
 const SOCKET_FOLDERS: [&str; 3] = ["/var/run/postgresql", "/private/tmp", "/tmp"];
-/// With several hosts, one that is silent must not use up an operation's deadline.
+/// The default `connect_timeout` for several hosts, so that a silent one leaves time for the next.
 const SECONDS_PER_HOST: &str = "3";
 
-/// All that it takes to connect.
+/// The settings for a connection.
 pub(super) struct Config {
     pub driver: tokio_postgres::Config,
     pub tls: MakeRustlsConnect,
@@ -144,7 +125,7 @@ fn driver_config(parameters: &Parameters, mode: tls::Mode) -> Result<tokio_postg
     }
     let has_several_hosts = hosts(parameters).count() > 1;
     let session = match get("target_session_attrs") {
-        // A standby is refused in any case, so of several hosts it has to be passed over.
+        // The store refuses a standby, so with several hosts the driver must skip standbys.
         None | Some("any" | "primary" | "prefer-standby") if !has_several_hosts => "any",
         None | Some("any" | "primary" | "prefer-standby" | "read-write") => "read-write",
         Some(_) => return Err(bad_value("target_session_attrs", "read-write or primary")),

@@ -14,12 +14,12 @@ use tokio_postgres::{Client, Row, SimpleQueryMessage, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::config::Config;
-use super::fault::{Fault, Outcome};
+use super::error::{DbError, DbResult};
 use super::query::Query;
 
-/// Whatever the server's defaults: batches need each statement to see the latest commit, and every
-/// query has an index, which a plan that was made for an empty table would pass over. `pg_temp`
-/// would otherwise come first, with the temporary tables of a pooler's other clients.
+/// Overrides the server's defaults. Batches need each statement to see the latest commit. Every
+/// query has an index, which a plan made for an empty table would ignore. `pg_temp` goes last,
+/// since it may hold the temporary tables of a pooler's other clients.
 const BEGIN: &str = "
     BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL search_path = mcpkeep, pg_temp;
@@ -45,9 +45,9 @@ pub(super) struct Connection {
 
 impl Connection {
     /// The server cancels a statement, or ends a transaction that stands still, after `timeout`.
-    pub(super) async fn open(config: &Config, timeout: Duration) -> Outcome<Self> {
+    pub(super) async fn open(config: &Config, timeout: Duration) -> DbResult<Self> {
         let connecting = Box::pin(config.driver.connect(config.tls.clone()));
-        let (client, driver) = connecting.await.map_err(Fault::from_connecting)?;
+        let (client, driver) = connecting.await.map_err(DbError::from_connecting)?;
         let limit = timeout.as_millis();
         let begin = format!(
             "{BEGIN} SET LOCAL statement_timeout = {limit};
@@ -62,7 +62,7 @@ impl Connection {
 
     /// Runs one statement in a transaction of its own, in one round trip. The server has the
     /// `COMMIT` as soon as the statement, so a process that is paused holds no lock.
-    pub(super) async fn transact(&mut self, query: &Query<'_>) -> Outcome<Vec<Row>> {
+    pub(super) async fn transact(&mut self, query: &Query<'_>) -> DbResult<Vec<Row>> {
         let (client, parameters) = (&self.client, query.parameters());
         let pipeline = async {
             let (begun, rows, committed) = tokio::join!(
@@ -80,25 +80,25 @@ impl Connection {
     }
 
     /// Starts a transaction of several statements, which the caller has to commit.
-    pub(super) async fn begin(&mut self) -> Outcome<()> {
+    pub(super) async fn begin(&mut self) -> DbResult<()> {
         let beginning = async { require_usable(&self.client.simple_query(&self.begin).await?) };
         drive(&mut self.driver, beginning).await
     }
 
     /// Runs a statement of the transaction that is open.
-    pub(super) async fn query(&mut self, query: &Query<'_>) -> Outcome<Vec<Row>> {
+    pub(super) async fn query(&mut self, query: &Query<'_>) -> DbResult<Vec<Row>> {
         let parameters = query.parameters();
         let running = async { Ok(self.client.query_typed(&query.text, &parameters).await?) };
         drive(&mut self.driver, running).await
     }
 
     /// Runs statements that have no parameters.
-    pub(super) async fn execute(&mut self, statements: &str) -> Outcome<()> {
+    pub(super) async fn execute(&mut self, statements: &str) -> DbResult<()> {
         let running = async { Ok(self.client.batch_execute(statements).await?) };
         drive(&mut self.driver, running).await
     }
 
-    pub(super) async fn ping(&mut self) -> Outcome<()> {
+    pub(super) async fn ping(&mut self) -> DbResult<()> {
         self.execute("SELECT").await
     }
 
@@ -106,7 +106,7 @@ impl Connection {
     ///
     /// A pooler starts its sessions itself. It then passes a client's `application_name` on with
     /// `SET`, or not at all, so the server never sees ours come from the start-up message.
-    pub(super) async fn is_direct(&mut self, config: &Config) -> Outcome<bool> {
+    pub(super) async fn is_direct(&mut self, config: &Config) -> DbResult<bool> {
         let query = Query::new(
             "SELECT FROM pg_settings
              WHERE name = 'application_name' AND source = 'client' AND setting = $1",
@@ -116,14 +116,14 @@ impl Connection {
     }
 
     /// Waits until the server sends something unasked, such as a notification.
-    pub(super) async fn next_message(&mut self) -> Outcome<()> {
-        let driver = self.driver.as_mut().ok_or_else(Fault::ended)?;
+    pub(super) async fn next_message(&mut self) -> DbResult<()> {
+        let driver = self.driver.as_mut().ok_or_else(DbError::ended)?;
         let message = poll_fn(|cx| driver.poll_message(cx)).await;
-        message.ok_or_else(Fault::ended)??;
+        message.ok_or_else(DbError::ended)??;
         Ok(())
     }
 
-    /// Says goodbye, so that the server logs no error.
+    /// Sends the terminate message, so that the server logs no error.
     pub(super) async fn close(self) {
         drop(self.client);
         if let Some(driver) = self.driver {
@@ -134,29 +134,30 @@ impl Connection {
 
 async fn drive<T>(
     driver: &mut Option<Driver>,
-    requests: impl Future<Output = Outcome<T>>,
-) -> Outcome<T> {
+    requests: impl Future<Output = DbResult<T>>,
+) -> DbResult<T> {
     let mut requests = pin!(requests);
-    let running = driver.as_mut().ok_or_else(Fault::ended)?;
+    let running = driver.as_mut().ok_or_else(DbError::ended)?;
     tokio::select! {
         biased;
         outcome = &mut requests => return outcome,
         _ = running => {}
     }
-    // The requests still get what arrived before the end, which may be the server's reason for it.
+    // The connection ended. The requests still get what arrived first, which may say why.
     *driver = None;
     requests.await
 }
 
-fn require_usable(begun: &[SimpleQueryMessage]) -> Outcome<()> {
+fn require_usable(begun: &[SimpleQueryMessage]) -> DbResult<()> {
     let Some(SimpleQueryMessage::Row(checks)) = begun.iter().rev().nth(1) else {
-        return Err(Fault::Other("it gave an unexpected reply".to_owned()));
+        return Err(DbError::Other("it gave an unexpected reply".to_owned()));
     };
     match (checks.try_get(0)?, checks.try_get(1)?) {
         // A standby lags, so it could hand out a refresh token that is spent or a revoked key.
-        (Some("t"), _) => Err(Fault::ReadOnly),
-        // The search path skips such a schema in silence, and its tables would seem to be gone.
-        (_, Some("f")) => Err(Fault::Denied(
+        (Some("t"), _) => Err(DbError::ReadOnly),
+        // The search path silently skips a schema that we may not use, so its tables would seem
+        // lost.
+        (_, Some("f")) => Err(DbError::Denied(
             "permission denied for schema mcpkeep".to_owned(),
         )),
         _ => Ok(()),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio_postgres::types::Type;
 
-use super::fault::Outcome;
+use super::error::DbResult;
 use super::pool::Pool;
 use super::query::Query;
 use super::row;
@@ -12,13 +12,13 @@ use super::schema::FORMAT;
 use crate::Lease;
 use crate::sql::lease_length;
 
-/// A lease whose reply was lost counts as another's, and expires.
+/// If the reply is lost, the repeat finds the lease taken. It then expires unused.
 pub(super) async fn acquire(
     pool: &Pool,
     name: &str,
     owner: &str,
     ttl: Duration,
-) -> Outcome<Option<Lease>> {
+) -> DbResult<Option<Lease>> {
     let query = Query::new("SELECT acquire_lease($1, $2, $3, $4)").bind(FORMAT, Type::INT4);
     let query = query.bytes(name).bytes(owner).number(lease_length(ttl));
     let fence = row::only_number(&pool.fetch(&query).await?)?;
@@ -29,7 +29,7 @@ pub(super) async fn acquire(
     }))
 }
 
-pub(super) async fn renew(pool: &Pool, lease: &Lease, ttl: Duration) -> Outcome<bool> {
+pub(super) async fn renew(pool: &Pool, lease: &Lease, ttl: Duration) -> DbResult<bool> {
     let sql = "UPDATE leases SET ttl = $4, expires_at = microseconds_now() + $4
                WHERE name = $1 AND owner = $2 AND fence = $3 AND expires_at > microseconds_now()
                RETURNING fence";
@@ -37,7 +37,7 @@ pub(super) async fn renew(pool: &Pool, lease: &Lease, ttl: Duration) -> Outcome<
     Ok(!pool.fetch(&query).await?.is_empty())
 }
 
-pub(super) async fn release(pool: &Pool, lease: &Lease) -> Outcome<()> {
+pub(super) async fn release(pool: &Pool, lease: &Lease) -> DbResult<()> {
     let sql = "DELETE FROM leases WHERE name = $1 AND owner = $2 AND fence = $3";
     pool.fetch(&about(sql, lease)).await.map(drop)
 }

@@ -1,11 +1,13 @@
-//! The store in a PostgreSQL database, which replicas on any number of machines share.
+//! [`PostgresStore`], which replicas on any number of machines share. It runs each [`query::Query`]
+//! on a connection from its [`Pool`].
 
-mod address;
+pub(crate) mod address;
 mod apply;
-mod arrival;
 mod config;
 mod connection;
-mod fault;
+mod error;
+#[cfg(feature = "sqlite")]
+mod import;
 mod leases;
 mod listener;
 mod passfile;
@@ -26,18 +28,19 @@ use async_trait::async_trait;
 use mcpkeep_core::Result;
 use tokio::task::AbortHandle;
 
-pub(crate) use self::arrival::{Arrival, Contents};
 use self::config::Config;
-use self::fault::Outcome;
+use self::error::DbResult;
+#[cfg(feature = "sqlite")]
+pub(crate) use self::import::{Contents, Import};
 use self::pool::Pool;
-use crate::sql::feed::Bell;
+use crate::sql::feed::Notifier;
 use crate::{Batch, Changes, Commit, Key, Lease, Record, Scan, Store, Version};
 
 /// How long any one operation may take, with waiting for a connection and repeats included.
 const DEADLINE: Duration = Duration::from_secs(10);
 /// How often a waiter looks for commits that no notification told of.
 const POLL: Duration = Duration::from_millis(500);
-/// The same behind a pooler, where no notification arrives.
+/// The polling interval behind a pooler, where no notification arrives.
 const POOLED_POLL: Duration = Duration::from_millis(100);
 
 /// A [`Store`] in the schema `mcpkeep` of a PostgreSQL database. Leases run on that server's clock.
@@ -46,7 +49,7 @@ const POOLED_POLL: Duration = Duration::from_millis(100);
 /// through a pooler in session or transaction mode.
 pub struct PostgresStore {
     pool: Arc<Pool>,
-    bell: Bell,
+    notifier: Notifier,
     /// Started by the first wait for changes.
     listener: OnceLock<AbortHandle>,
 }
@@ -75,22 +78,25 @@ impl PostgresStore {
         let config = Config::new(url, |name| std::env::var(name).ok())?;
         let pool = Arc::new(Pool::new(config, deadline));
         let opening = async {
-            let mut connection = pool.in_time(pool.connect()).await?;
+            let mut connection = pool.with_deadline(pool.connect()).await?;
             schema::prepare(&pool, &mut connection).await?;
-            let is_direct = pool.in_time(connection.is_direct(&pool.config)).await?;
+            let is_direct = pool
+                .with_deadline(connection.is_direct(&pool.config))
+                .await?;
             pool.keep(connection);
             Ok(is_direct)
         };
         let is_direct = for_operator(opening.await, &pool.config.place)?;
         Ok(Self {
             pool,
-            bell: Bell::new(if is_direct { poll } else { POOLED_POLL }),
+            notifier: Notifier::new(if is_direct { poll } else { POOLED_POLL }),
             listener: OnceLock::new(),
         })
     }
 
-    /// For the operator, who is opening or moving the store.
-    pub(crate) fn explained<T>(&self, outcome: Outcome<T>) -> Result<T> {
+    /// Converts an error for the operator, naming the database.
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn map_error<T>(&self, outcome: DbResult<T>) -> Result<T> {
         for_operator(outcome, self.place())
     }
 
@@ -101,13 +107,13 @@ impl PostgresStore {
     }
 }
 
-fn for_operator<T>(outcome: Outcome<T>, place: &str) -> Result<T> {
-    outcome.map_err(|fault| fault.explain(&format!("the PostgreSQL store at {place}")))
+fn for_operator<T>(outcome: DbResult<T>, place: &str) -> Result<T> {
+    outcome.map_err(|error| error.into_error(&format!("the PostgreSQL store at {place}")))
 }
 
 /// An open store's errors reach tenants and their models, so they do not say where it is.
-fn for_any_caller<T>(outcome: Outcome<T>) -> Result<T> {
-    outcome.map_err(|fault| fault.explain("the PostgreSQL store"))
+fn for_any_caller<T>(outcome: DbResult<T>) -> Result<T> {
+    outcome.map_err(|error| error.into_error("the PostgreSQL store"))
 }
 
 impl Drop for PostgresStore {
@@ -134,7 +140,7 @@ impl Store for PostgresStore {
 
     async fn commit(&self, batch: Batch) -> Result<Commit> {
         let commit = for_any_caller(apply::apply(&self.pool, &batch).await)?;
-        self.bell.ring();
+        self.notifier.notify();
         Ok(commit)
     }
 
@@ -158,17 +164,18 @@ impl Store for PostgresStore {
         let look = || async {
             let page = select::changes(&self.pool, after).await?;
             if page.is_none() && !wait.is_zero() {
-                let listening = || listener::keep_listening(self.pool.clone(), self.bell.clone());
+                let listening =
+                    || listener::keep_listening(self.pool.clone(), self.notifier.clone());
                 (self.listener).get_or_init(|| tokio::spawn(listening()).abort_handle());
             }
             Ok(page)
         };
-        for_any_caller(self.bell.wait(after, wait, look).await)
+        for_any_caller(self.notifier.wait(after, wait, look).await)
     }
 
     async fn close(&self) {
         self.pool.close().await;
         self.stop_listening();
-        self.bell.ring();
+        self.notifier.notify();
     }
 }

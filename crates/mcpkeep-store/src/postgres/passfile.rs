@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use secrecy::zeroize::Zeroizing;
 
 use super::address::Parameters;
-use crate::private;
+use crate::private_files;
 
 /// The password of the first line that matches the first host.
 pub(super) fn find(parameters: &Parameters) -> Option<String> {
     let path = parameters.get("passfile").map(PathBuf::from);
     let path = path.or_else(default_path)?;
-    if private::is_exposed(&path) {
+    if private_files::is_exposed(&path) {
         let path = path.display();
         tracing::warn!("other accounts can read {path}, so it is ignored: run `chmod 600 {path}`");
         return None;

@@ -9,21 +9,21 @@ use tokio_postgres::Row;
 
 use super::config::Config;
 use super::connection::Connection;
-use super::fault::{Fault, Outcome};
+use super::error::{DbError, DbResult};
 use super::query::Query;
 
 const CONNECTIONS: u32 = 8;
 /// Batches queue for one lock, so they must not take the connections that reads and leases need.
 const WRITERS: usize = 3;
 /// Firewalls forget a quiet connection without telling either end.
-const MAX_IDLE: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const RESEND_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Pool {
     pub config: Config,
     pub deadline: Duration,
     idle: Mutex<Vec<(Connection, Instant)>>,
-    places: Semaphore,
+    permits: Semaphore,
     writers: Semaphore,
 }
 
@@ -33,23 +33,23 @@ impl Pool {
             config,
             deadline,
             idle: Mutex::default(),
-            places: Semaphore::new(CONNECTIONS as usize),
+            permits: Semaphore::new(CONNECTIONS as usize),
             writers: Semaphore::new(WRITERS),
         }
     }
 
-    pub(super) async fn connect(&self) -> Outcome<Connection> {
+    pub(super) async fn connect(&self) -> DbResult<Connection> {
         // The server gives up a little before we do, so that it can say that nothing was written.
         Connection::open(&self.config, self.deadline * 4 / 5).await
     }
 
     /// Runs a statement that is safe to run twice.
-    pub(super) async fn fetch(&self, query: &Query<'_>) -> Outcome<Vec<Row>> {
-        self.in_time(async {
-            let _place = self.places.acquire().await.map_err(|_| Fault::Closed)?;
+    pub(super) async fn fetch(&self, query: &Query<'_>) -> DbResult<Vec<Row>> {
+        self.with_deadline(async {
+            let _permit = self.permits.acquire().await.map_err(|_| DbError::Closed)?;
             if let Some(connection) = self.take_idle() {
                 match self.run(connection, query).await {
-                    Err(Fault::Lost(_)) => {}
+                    Err(DbError::Lost(_)) => {}
                     outcome => return outcome,
                 }
             }
@@ -58,12 +58,16 @@ impl Pool {
         .await
     }
 
-    /// Sends a batch until its reply arrives. `query` is told whether this is a repeat.
-    pub(super) async fn deliver<'a>(&self, query: impl Fn(bool) -> Query<'a>) -> Outcome<Vec<Row>> {
+    /// Sends a batch, and resends it while the connection is lost. `query` is told whether this is
+    /// a resend, which the database then checks against its receipts.
+    pub(super) async fn deliver<'a>(
+        &self,
+        query: impl Fn(bool) -> Query<'a>,
+    ) -> DbResult<Vec<Row>> {
         let mut in_doubt = false;
         let delivering = async {
-            let _turn = self.writers.acquire().await.map_err(|_| Fault::Closed)?;
-            let _place = self.places.acquire().await.map_err(|_| Fault::Closed)?;
+            let _writer = self.writers.acquire().await.map_err(|_| DbError::Closed)?;
+            let _permit = self.permits.acquire().await.map_err(|_| DbError::Closed)?;
             loop {
                 let is_repeat = in_doubt;
                 let outcome = match self.live_connection().await {
@@ -71,11 +75,11 @@ impl Pool {
                         in_doubt = true;
                         self.run(connection, &query(is_repeat)).await
                     }
-                    Err(fault) if !is_repeat => return Err(fault),
-                    Err(fault) => Err(fault),
+                    Err(error) if !is_repeat => return Err(error),
+                    Err(error) => Err(error),
                 };
                 match outcome {
-                    Err(Fault::Lost(_) | Fault::Rejected(_)) => sleep(RESEND_PAUSE).await,
+                    Err(DbError::Lost(_) | DbError::Rejected(_)) => sleep(RESEND_PAUSE).await,
                     outcome => {
                         in_doubt = is_repeat;
                         return outcome;
@@ -83,14 +87,17 @@ impl Pool {
                 }
             }
         };
-        let outcome = self.in_time(delivering).await;
-        outcome.map_err(|fault| if in_doubt { Fault::InDoubt } else { fault })
+        let outcome = self.with_deadline(delivering).await;
+        outcome.map_err(|error| if in_doubt { DbError::InDoubt } else { error })
     }
 
-    pub(super) async fn in_time<T>(&self, work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+    pub(super) async fn with_deadline<T>(
+        &self,
+        work: impl Future<Output = DbResult<T>>,
+    ) -> DbResult<T> {
         timeout(self.deadline, work).await.unwrap_or_else(|_| {
             self.idle().clear();
-            Err(Fault::Late)
+            Err(DbError::TimedOut)
         })
     }
 
@@ -100,20 +107,20 @@ impl Pool {
 
     /// Waits for the statements under way.
     pub(super) async fn close(&self) {
-        let all = timeout(self.deadline, self.places.acquire_many(CONNECTIONS)).await;
-        self.places.close();
+        let all = timeout(self.deadline, self.permits.acquire_many(CONNECTIONS)).await;
+        self.permits.close();
         drop(all);
         let idle = std::mem::take(&mut *self.idle());
-        let goodbyes = async {
+        let closing = async {
             for (connection, _) in idle {
                 connection.close().await;
             }
         };
-        let _ = timeout(self.deadline, goodbyes).await;
+        let _ = timeout(self.deadline, closing).await;
     }
 
-    /// Tried first, so that a write to a server that has gone fails plainly and is not in doubt.
-    async fn live_connection(&self) -> Outcome<Connection> {
+    /// Pings before a write, so that one to a dead server fails cleanly instead of being in doubt.
+    async fn live_connection(&self) -> DbResult<Connection> {
         if let Some(mut connection) = self.take_idle() {
             if connection.ping().await.is_ok() {
                 return Ok(connection);
@@ -124,11 +131,11 @@ impl Pool {
     }
 
     /// A connection that fails or is cancelled is dropped, so none is reused in an unknown state.
-    async fn run(&self, mut connection: Connection, query: &Query<'_>) -> Outcome<Vec<Row>> {
+    async fn run(&self, mut connection: Connection, query: &Query<'_>) -> DbResult<Vec<Row>> {
         let outcome = connection.transact(query).await;
         match &outcome {
             Ok(_) => self.keep(connection),
-            Err(Fault::Lost(_) | Fault::ReadOnly) => self.idle().clear(),
+            Err(DbError::Lost(_) | DbError::ReadOnly) => self.idle().clear(),
             Err(_) => {}
         }
         outcome
@@ -136,7 +143,7 @@ impl Pool {
 
     fn take_idle(&self) -> Option<Connection> {
         let mut idle = self.idle();
-        idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
+        idle.retain(|(_, since)| since.elapsed() < IDLE_TIMEOUT);
         idle.pop().map(|(connection, _)| connection)
     }
 

@@ -3,7 +3,7 @@
 use mcpkeep_core::Timestamp;
 use tokio_postgres::Row;
 
-use super::fault::{Fault, Outcome};
+use super::error::{DbError, DbResult};
 use crate::{Change, Key, Record, Value};
 
 /// What [`record`] reads, from the table `r`.
@@ -11,10 +11,10 @@ pub(super) const RECORD_COLUMNS: &str = "r.kind, r.tenant, r.agent, r.name, r.ve
     r.due_second, r.due_nanosecond, r.tags, r.secret, r.body";
 
 /// The one number that a statement gave, unless it is NULL.
-pub(super) fn only_number(rows: &[Row]) -> Outcome<Option<u64>> {
-    let number: Option<i64> = rows.first().ok_or_else(Fault::no_counters)?.try_get(0)?;
+pub(super) fn only_number(rows: &[Row]) -> DbResult<Option<u64>> {
+    let number: Option<i64> = rows.first().ok_or_else(DbError::no_counters)?.try_get(0)?;
     let number = number.map(u64::try_from).transpose();
-    number.map_err(|_| Fault::no_counters())
+    number.map_err(|_| DbError::no_counters())
 }
 
 /// The key and the version, unless the key is damaged.

@@ -5,32 +5,32 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::connection::Connection;
-use super::fault::{Fault, Outcome};
+use super::error::{DbError, DbResult};
 use super::pool::Pool;
 use super::query::Query;
 
-/// Released migrations never change. The format of a store is how many it has had.
+/// A store's format is the number of migrations that it has had. Released ones never change.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_records.sql")];
 pub(super) const FORMAT: i32 = MIGRATIONS.len() as i32;
 /// "mcpkeep", as the number of an advisory lock.
 const MIGRATION_LOCK: i64 = 0x006d_6370_6b65_6570;
-const MAX_MIGRATION: Duration = Duration::from_secs(300);
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A database that is refused is left as it was.
-pub(super) async fn prepare(pool: &Pool, connection: &mut Connection) -> Outcome<()> {
-    pool.in_time(connection.begin()).await?;
-    if pool.in_time(format_of(connection)).await? != Some(FORMAT) {
-        let upgraded = timeout(MAX_MIGRATION, upgrade(connection)).await;
-        upgraded.map_err(|_| Fault::Late)??;
+pub(super) async fn prepare(pool: &Pool, connection: &mut Connection) -> DbResult<()> {
+    pool.with_deadline(connection.begin()).await?;
+    if pool.with_deadline(format_of(connection)).await? != Some(FORMAT) {
+        let upgraded = timeout(MIGRATION_TIMEOUT, upgrade(connection)).await;
+        upgraded.map_err(|_| DbError::TimedOut)??;
     }
-    pool.in_time(connection.execute("COMMIT")).await
+    pool.with_deadline(connection.execute("COMMIT")).await
 }
 
 /// One transaction under one lock, so replicas may start together, and may be killed.
-async fn upgrade(connection: &mut Connection) -> Outcome<()> {
+async fn upgrade(connection: &mut Connection) -> DbResult<()> {
     let lock = format!(
         "SET LOCAL statement_timeout = {}; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})",
-        MAX_MIGRATION.as_millis()
+        MIGRATION_TIMEOUT.as_millis()
     );
     connection.execute(&lock).await?;
     // Another process may have done it while we waited.
@@ -48,7 +48,7 @@ async fn upgrade(connection: &mut Connection) -> Outcome<()> {
 }
 
 /// `None` if there is no schema, and zero for an empty one.
-async fn format_of(connection: &mut Connection) -> Outcome<Option<i32>> {
+async fn format_of(connection: &mut Connection) -> DbResult<Option<i32>> {
     let query = Query::new(
         "SELECT EXISTS (SELECT FROM pg_class WHERE relnamespace = n.oid),
                 EXISTS (SELECT FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
@@ -60,14 +60,14 @@ async fn format_of(connection: &mut Connection) -> Outcome<Option<i32>> {
     };
     match (found.try_get(0)?, found.try_get(1)?) {
         (false, _) => return Ok(Some(0)),
-        (true, false) => return Err(Fault::Foreign),
+        (true, false) => return Err(DbError::Foreign),
         (true, true) => {}
     }
     let query = Query::new("SELECT format FROM mcpkeep.counters");
     let counters = connection.query(&query).await?.pop();
-    match counters.ok_or_else(Fault::no_counters)?.try_get(0)? {
+    match counters.ok_or_else(DbError::no_counters)?.try_get(0)? {
         format @ 1..=FORMAT => Ok(Some(format)),
-        ..1 => Err(Fault::Foreign),
-        format => Err(Fault::TooNew(format.to_string())),
+        ..1 => Err(DbError::Foreign),
+        format => Err(DbError::TooNew(format.to_string())),
     }
 }

@@ -2,7 +2,7 @@
 
 use tokio_postgres::types::Type;
 
-use super::fault::{Fault, Outcome};
+use super::error::{DbError, DbResult};
 use super::pool::Pool;
 use super::query::Query;
 use super::row::{self, RECORD_COLUMNS};
@@ -10,7 +10,7 @@ use crate::sql::feed;
 use crate::sql::select::{Index, Parameter, Select, full_page};
 use crate::{Changes, Key, Record, Scan, Version};
 
-pub(super) async fn get(pool: &Pool, key: &Key) -> Outcome<Option<Record>> {
+pub(super) async fn get(pool: &Pool, key: &Key) -> DbResult<Option<Record>> {
     let rows = pool.fetch(&get_query(key)).await?;
     Ok(rows.first().and_then(row::record))
 }
@@ -24,7 +24,7 @@ pub(super) fn get_query(key: &Key) -> Query<'_> {
     parts.fold(query, Query::bytes)
 }
 
-pub(super) async fn scan(pool: &Pool, scan: &Scan) -> Outcome<Vec<Record>> {
+pub(super) async fn scan(pool: &Pool, scan: &Scan) -> DbResult<Vec<Record>> {
     full_page(scan, |limit| async move {
         let rows = pool.fetch(&scan_query(scan, limit)).await?;
         Ok(rows.iter().map(row::record).collect())
@@ -32,8 +32,8 @@ pub(super) async fn scan(pool: &Pool, scan: &Scan) -> Outcome<Vec<Record>> {
     .await
 }
 
-/// An index is chosen by repeating its condition. `OFFSET 0` makes the planner run a subquery as it
-/// is written, and not walk a whole kind in the order of its keys in the hope of an early end.
+/// Each partial index has a condition that is always true, and a query selects the index by
+/// repeating it. `OFFSET 0` stops the planner from flattening a subquery and scanning a whole kind.
 pub(super) fn scan_query(scan: &Scan, limit: usize) -> Query<'_> {
     let (source, end) = match Index::of(scan) {
         Index::Tag => (
@@ -67,13 +67,13 @@ pub(super) fn scan_query(scan: &Scan, limit: usize) -> Query<'_> {
     })
 }
 
-pub(super) async fn head(pool: &Pool) -> Outcome<Version> {
+pub(super) async fn head(pool: &Pool) -> DbResult<Version> {
     let query = Query::new("SELECT head FROM counters WHERE id = 1");
-    row::only_number(&pool.fetch(&query).await?)?.ok_or_else(Fault::no_counters)
+    row::only_number(&pool.fetch(&query).await?)?.ok_or_else(DbError::no_counters)
 }
 
 /// `None` if nothing has happened since.
-pub(super) async fn changes(pool: &Pool, after: Version) -> Outcome<Option<Changes>> {
+pub(super) async fn changes(pool: &Pool, after: Version) -> DbResult<Option<Changes>> {
     let head = head(pool).await?;
     if head == after {
         return Ok(None);

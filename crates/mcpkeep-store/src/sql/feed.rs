@@ -16,7 +16,7 @@ pub(crate) const PAGE: &str = "
         (SELECT version FROM changes WHERE version > $1 ORDER BY version LIMIT 1 OFFSET 999), $2)
     ORDER BY version";
 
-/// What the rows of [`PAGE`] mean. Every commit has a row, so a gap shows that some were pruned.
+/// Makes a page of the rows of [`PAGE`]. Every commit has a row, so a gap means some were pruned.
 pub(crate) fn page(
     after: Version,
     head: Version,
@@ -34,20 +34,20 @@ pub(crate) fn page(
 
 /// Wakes those who wait for changes.
 #[derive(Debug, Clone)]
-pub(crate) struct Bell {
-    rung: watch::Sender<()>,
-    /// How often a waiter looks although the bell has not rung.
+pub(crate) struct Notifier {
+    signal: watch::Sender<()>,
+    /// How often a waiter polls when it is not notified.
     poll: Duration,
 }
 
-impl Bell {
+impl Notifier {
     pub(crate) fn new(poll: Duration) -> Self {
-        let rung = watch::Sender::new(());
-        Self { rung, poll }
+        let signal = watch::Sender::new(());
+        Self { signal, poll }
     }
 
-    pub(crate) fn ring(&self) {
-        self.rung.send_replace(());
+    pub(crate) fn notify(&self) {
+        self.signal.send_replace(());
     }
 
     /// Calls `look` until it finds a page, or `wait` has passed.
@@ -58,7 +58,7 @@ impl Bell {
         look: impl Fn() -> F,
     ) -> Result<Changes, E> {
         let began = Instant::now();
-        let mut rung = self.rung.subscribe();
+        let mut signal = self.signal.subscribe();
         loop {
             if let Some(changes) = look().await? {
                 return Ok(changes);
@@ -70,7 +70,7 @@ impl Bell {
                     cursor: after,
                 });
             }
-            let _ = timeout(left.min(self.poll), rung.changed()).await;
+            let _ = timeout(left.min(self.poll), signal.changed()).await;
         }
     }
 }

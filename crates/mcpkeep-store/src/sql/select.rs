@@ -51,7 +51,8 @@ pub(crate) struct Select<'a> {
 }
 
 impl<'a> Select<'a> {
-    /// Adds the scan's conditions to `start`, which ends in one. Keys have the SQL type `key_type`.
+    /// Appends the scan's conditions to `start`, which ends in a `WHERE` clause. Keys have the SQL
+    /// type `key_type`.
     pub(crate) fn new(start: String, scan: &'a Scan, key_type: &str) -> Self {
         let keys = if scan.tagged.is_some() { "t" } else { "r" };
         let mut select = Self {
@@ -81,7 +82,7 @@ impl<'a> Select<'a> {
         }
         if let Some(prefix) = &scan.name_prefix {
             select.and(&format!("{keys}.name >="), [Parameter::Text(prefix)]);
-            // No UTF-8 text has this byte, so it sorts after every way to go on.
+            // No UTF-8 text has the byte 0xff, so this sorts after every name with the prefix.
             let end = select.bind(Parameter::Bytes([prefix.as_bytes(), &[0xff]].concat()));
             select.text += &format!(" AND {keys}.name < CAST({end} AS {key_type})");
         }
@@ -100,7 +101,8 @@ impl<'a> Select<'a> {
         self
     }
 
-    /// Compares the parts that the scan fixes here, so that the database can seek on the rest.
+    /// Adds the condition for paging. The parts of the key that the scan fixes are compared in
+    /// Rust, so that the database can seek on the rest.
     fn after(&mut self, fixed: &[Option<&String>], after: &'a Key) {
         let (keys, after) = (self.keys, after.parts());
         let mut settled = 0;
@@ -132,7 +134,7 @@ impl<'a> Select<'a> {
     }
 }
 
-/// The scan's records, from `first`, which reads so many rows and gives `None` for a damaged key.
+/// Fills a page of the scan. `first(n)` reads its first `n` rows, with `None` for a damaged key.
 pub(crate) async fn full_page<E, F: Future<Output = Result<Vec<Option<Record>>, E>>>(
     scan: &Scan,
     first: impl Fn(usize) -> F,

@@ -1,9 +1,9 @@
-//! Applying a batch, inside a transaction.
+//! BatchWriter a batch, inside a transaction.
 
 use mcpkeep_core::Clock;
 use sqlx::{Row, SqliteConnection};
 
-use super::fault::Outcome;
+use super::error::DbResult;
 use super::row::{self, keyed};
 use super::writer::Ending;
 use super::{feed, leases};
@@ -14,9 +14,9 @@ pub(super) async fn apply(
     connection: &mut SqliteConnection,
     batch: Batch,
     clock: &dyn Clock,
-) -> Outcome<(Commit, Ending)> {
+) -> DbResult<(Commit, Ending)> {
     let head = feed::head(&mut *connection).await?;
-    let mut commit = Applying {
+    let mut commit = BatchWriter {
         connection,
         version: head + 1,
         ending: Ending::Rollback,
@@ -33,16 +33,16 @@ pub(super) async fn apply(
     Ok((Commit::Applied(commit.version), commit.ending))
 }
 
-struct Applying<'a> {
+struct BatchWriter<'a> {
     connection: &'a mut SqliteConnection,
     version: Version,
     /// Stays `Rollback` until something changes.
     ending: Ending,
 }
 
-impl Applying<'_> {
+impl BatchWriter<'_> {
     /// False on a conflict.
-    async fn step(&mut self, write: Write, clock: &dyn Clock) -> Outcome<bool> {
+    async fn step(&mut self, write: Write, clock: &dyn Clock) -> DbResult<bool> {
         match write {
             Write::Put { key, expect, value } => {
                 if !self.meets(&key, expect).await? {
@@ -69,7 +69,7 @@ impl Applying<'_> {
         Ok(true)
     }
 
-    async fn meets(&mut self, key: &Key, expect: Expect) -> Outcome<bool> {
+    async fn meets(&mut self, key: &Key, expect: Expect) -> DbResult<bool> {
         if expect == Expect::Any {
             return Ok(true);
         }
@@ -81,7 +81,7 @@ impl Applying<'_> {
         Ok(expect.accepts(found.map(|found| row::version(&found, 0))))
     }
 
-    async fn delete(&mut self, key: &Key) -> Outcome<()> {
+    async fn delete(&mut self, key: &Key) -> DbResult<()> {
         if self.remove(key, None).await? {
             self.changed(key).await?;
         }
@@ -89,7 +89,7 @@ impl Applying<'_> {
     }
 
     /// Takes the row out, if there is one, and notes whether a secret goes with it.
-    async fn remove(&mut self, key: &Key, next_secret: Option<&[u8]>) -> Outcome<bool> {
+    async fn remove(&mut self, key: &Key, next_secret: Option<&[u8]>) -> DbResult<bool> {
         let sql = "DELETE FROM records WHERE kind = ? AND tenant = ? AND agent = ? AND name = ?
                    RETURNING secret IS NOT NULL AND secret IS NOT ?";
         let query = keyed(sql, key).bind(next_secret);
@@ -105,7 +105,7 @@ impl Applying<'_> {
         Ok(true)
     }
 
-    async fn insert(&mut self, key: &Key, value: Value) -> Outcome<()> {
+    async fn insert(&mut self, key: &Key, value: Value) -> DbResult<()> {
         for tag in &value.tags {
             let sql = "INSERT OR IGNORE INTO tagged (kind, tenant, agent, name, tag)
                        VALUES (?, ?, ?, ?, ?)";
@@ -127,7 +127,7 @@ impl Applying<'_> {
         self.changed(key).await
     }
 
-    async fn changed(&mut self, key: &Key) -> Outcome<()> {
+    async fn changed(&mut self, key: &Key) -> DbResult<()> {
         self.ending = self.ending.max(Ending::Commit);
         feed::append(self.connection, key, self.version).await
     }

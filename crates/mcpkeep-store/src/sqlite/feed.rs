@@ -2,13 +2,13 @@
 
 use sqlx::{SqliteConnection, SqliteExecutor, SqlitePool};
 
-use super::fault::Outcome;
+use super::error::DbResult;
 use super::row::{self, keyed};
 use crate::sql::feed::{self, COMMITS_KEPT, PAGE};
 use crate::sql::number;
 use crate::{Change, Changes, Key, Version};
 
-pub(super) async fn head(executor: impl SqliteExecutor<'_>) -> Outcome<Version> {
+pub(super) async fn head(executor: impl SqliteExecutor<'_>) -> DbResult<Version> {
     let query = sqlx::query_scalar("SELECT head FROM counters");
     Ok(query.fetch_one(executor).await?)
 }
@@ -17,7 +17,7 @@ pub(super) async fn append(
     connection: &mut SqliteConnection,
     key: &Key,
     version: Version,
-) -> Outcome<()> {
+) -> DbResult<()> {
     let sql = "INSERT OR IGNORE INTO changes (kind, tenant, agent, name, version)
                VALUES (?, ?, ?, ?, ?)";
     let query = keyed(sql, key).bind(number(version));
@@ -26,7 +26,7 @@ pub(super) async fn append(
 }
 
 /// Makes `version` the head, and forgets the oldest changes.
-pub(super) async fn advance(connection: &mut SqliteConnection, version: Version) -> Outcome<()> {
+pub(super) async fn advance(connection: &mut SqliteConnection, version: Version) -> DbResult<()> {
     sqlx::query("UPDATE counters SET head = ?; DELETE FROM changes WHERE version <= ?")
         .bind(number(version))
         .bind(number(version.saturating_sub(COMMITS_KEPT)))
@@ -36,7 +36,7 @@ pub(super) async fn advance(connection: &mut SqliteConnection, version: Version)
 }
 
 /// `None` if nothing has happened since.
-pub(super) async fn page(pool: &SqlitePool, after: Version) -> Outcome<Option<Changes>> {
+pub(super) async fn page(pool: &SqlitePool, after: Version) -> DbResult<Option<Changes>> {
     let head = head(pool).await?;
     if head == after {
         return Ok(None);

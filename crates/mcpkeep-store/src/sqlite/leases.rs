@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcpkeep_core::Clock;
 use sqlx::SqliteConnection;
 
-use super::fault::Outcome;
+use super::error::DbResult;
 use super::writer::Ending;
 use crate::Lease;
 use crate::sql::{lease_length, number};
@@ -16,9 +16,9 @@ pub(super) async fn acquire(
     owner: String,
     ttl: Duration,
     clock: &dyn Clock,
-) -> Outcome<(Option<Lease>, Ending)> {
+) -> DbResult<(Option<Lease>, Ending)> {
     let now = clock.now().as_microsecond();
-    // The second statement: a clock that is set back must not prolong a dead holder's lease.
+    // If the clock was set back, a dead holder's lease would last too long. The update restarts it.
     sqlx::query(
         "DELETE FROM leases WHERE expires_at <= ?1;
          UPDATE leases SET expires_at = ?1 + ttl WHERE name = ?2 AND expires_at - ttl > ?1",
@@ -52,7 +52,7 @@ pub(super) async fn renew(
     lease: &Lease,
     ttl: Duration,
     clock: &dyn Clock,
-) -> Outcome<(bool, Ending)> {
+) -> DbResult<(bool, Ending)> {
     if !is_held(connection, lease, clock).await? {
         return Ok((false, Ending::Rollback));
     }
@@ -69,7 +69,7 @@ pub(super) async fn renew(
 pub(super) async fn release(
     connection: &mut SqliteConnection,
     lease: &Lease,
-) -> Outcome<((), Ending)> {
+) -> DbResult<((), Ending)> {
     sqlx::query("DELETE FROM leases WHERE name = ? AND owner = ? AND fence = ?")
         .bind(&lease.name)
         .bind(&lease.owner)
@@ -83,7 +83,7 @@ pub(super) async fn is_held(
     connection: &mut SqliteConnection,
     lease: &Lease,
     clock: &dyn Clock,
-) -> Outcome<bool> {
+) -> DbResult<bool> {
     let sql = "SELECT 1 FROM leases WHERE name = ? AND owner = ? AND fence = ? AND expires_at > ?";
     let held = sqlx::query(sql)
         .bind(&lease.name)

@@ -1,8 +1,10 @@
-//! The store in one SQLite file, which any number of processes on a machine share.
+//! [`SqliteStore`], one file that any number of processes on a machine share. Reads use a pool, and
+//! writes go through one [`Writer`].
 
 mod apply;
-mod departure;
-mod fault;
+mod error;
+#[cfg(feature = "postgres")]
+mod export;
 mod feed;
 mod file;
 mod leases;
@@ -24,17 +26,18 @@ use sqlx::SqlitePool;
 use sqlx::sqlite::SqlitePoolOptions;
 use tokio::time::timeout;
 
-pub(crate) use self::departure::Departure;
-use self::fault::{Fault, Outcome};
+use self::error::{DbError, DbResult};
+#[cfg(feature = "postgres")]
+pub(crate) use self::export::Export;
 use self::writer::Writer;
-use crate::sql::feed::Bell;
+use crate::sql::feed::Notifier;
 use crate::{Batch, Changes, Commit, Key, Lease, Record, Scan, Store, Version};
 
 /// How long to wait for another process's lock.
-const TIMEOUT: Duration = Duration::from_secs(20);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(20);
 /// How often a waiter looks for other processes' commits.
 const POLL: Duration = Duration::from_millis(100);
-/// Each is a thread with a page cache of its own.
+/// The number of reading connections. Each costs a thread and a page cache.
 const READERS: u32 = 2;
 
 /// A [`Store`] in a SQLite file on a local disk. A commit is on disk before it returns.
@@ -43,7 +46,7 @@ pub struct SqliteStore {
     clock: Arc<dyn Clock>,
     readers: SqlitePool,
     writer: Writer,
-    bell: Bell,
+    notifier: Notifier,
 }
 
 impl SqliteStore {
@@ -53,40 +56,44 @@ impl SqliteStore {
     /// PostgreSQL is refused, and left as it was. An empty file counts as a new store.
     pub async fn open(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
         let store = Self::open_even_if_moved(path, clock).await?;
-        if let Err(fault) = schema::require_not_moved(&store.readers).await {
+        if let Err(error) = schema::require_not_moved(&store.readers).await {
             store.close().await;
-            return Err(fault.explain(path));
+            return Err(error.into_error(path));
         }
         Ok(store)
     }
 
     pub(crate) async fn open_even_if_moved(path: &Path, clock: Arc<dyn Clock>) -> Result<Self> {
-        let opened = Self::open_with(path, clock, TIMEOUT).await;
-        opened.map_err(|fault| fault.explain(path))
+        let opened = Self::open_with(path, clock, BUSY_TIMEOUT).await;
+        opened.map_err(|error| error.into_error(path))
     }
 
-    async fn open_with(path: &Path, clock: Arc<dyn Clock>, patience: Duration) -> Outcome<Self> {
+    async fn open_with(
+        path: &Path,
+        clock: Arc<dyn Clock>,
+        busy_timeout: Duration,
+    ) -> DbResult<Self> {
         // Connections open lazily, maybe from another working directory. Also, SQLite reads some
         // relative names as URIs.
         let path = std::path::absolute(path)?;
-        let writer = Writer::new(schema::connect(&path, patience).await?, patience);
+        let writer = Writer::new(schema::connect(&path, busy_timeout).await?, busy_timeout);
         let readers = SqlitePoolOptions::new()
             .max_connections(READERS)
-            .acquire_timeout(patience)
+            .acquire_timeout(busy_timeout)
             .test_before_acquire(false)
             .max_lifetime(None)
-            .connect_lazy_with(schema::reader_options(&path, patience));
+            .connect_lazy_with(schema::reader_options(&path, busy_timeout));
         Ok(Self {
             path,
             clock,
             readers,
             writer,
-            bell: Bell::new(POLL),
+            notifier: Notifier::new(POLL),
         })
     }
 
-    pub(crate) fn explained<T>(&self, outcome: Outcome<T>) -> Result<T> {
-        outcome.map_err(|fault| fault.explain(&self.path))
+    pub(crate) fn map_error<T>(&self, outcome: DbResult<T>) -> Result<T> {
+        outcome.map_err(|error| error.into_error(&self.path))
     }
 }
 
@@ -99,11 +106,11 @@ impl fmt::Debug for SqliteStore {
 #[async_trait]
 impl Store for SqliteStore {
     async fn get(&self, key: &Key) -> Result<Option<Record>> {
-        self.explained(select::get(&self.readers, key).await)
+        self.map_error(select::get(&self.readers, key).await)
     }
 
     async fn scan(&self, scan: &Scan) -> Result<Vec<Record>> {
-        self.explained(select::scan(&self.readers, scan).await)
+        self.map_error(select::scan(&self.readers, scan).await)
     }
 
     async fn commit(&self, batch: Batch) -> Result<Commit> {
@@ -111,8 +118,8 @@ impl Store for SqliteStore {
         let commit = self.writer.transact(move |connection| {
             Box::pin(async move { apply::apply(connection, batch, &*clock).await })
         });
-        let commit = self.explained(commit.await)?;
-        self.bell.ring();
+        let commit = self.map_error(commit.await)?;
+        self.notifier.notify();
         Ok(commit)
     }
 
@@ -121,7 +128,7 @@ impl Store for SqliteStore {
         let lease = self.writer.transact(move |connection| {
             Box::pin(async move { leases::acquire(connection, name, owner, ttl, &*clock).await })
         });
-        self.explained(lease.await)
+        self.map_error(lease.await)
     }
 
     async fn renew(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
@@ -129,7 +136,7 @@ impl Store for SqliteStore {
         let renewed = self.writer.transact(move |connection| {
             Box::pin(async move { leases::renew(connection, &lease, ttl, &*clock).await })
         });
-        self.explained(renewed.await)
+        self.map_error(renewed.await)
     }
 
     async fn release(&self, lease: &Lease) -> Result<()> {
@@ -137,28 +144,28 @@ impl Store for SqliteStore {
         let released = self.writer.transact(move |connection| {
             Box::pin(async move { leases::release(connection, &lease).await })
         });
-        self.explained(released.await)
+        self.map_error(released.await)
     }
 
     async fn head(&self) -> Result<Version> {
-        self.explained(feed::head(&self.readers).await)
+        self.map_error(feed::head(&self.readers).await)
     }
 
     async fn changes(&self, after: Version, wait: Duration) -> Result<Changes> {
         let look = || feed::page(&self.readers, after);
-        self.explained(self.bell.wait(after, wait, look).await)
+        self.map_error(self.notifier.wait(after, wait, look).await)
     }
 
     async fn compact(&self) -> Result<()> {
-        self.explained(self.writer.compact().await)
+        self.map_error(self.writer.compact().await)
     }
 
     async fn close(&self) {
         // The last connection to close folds the log into the file, so the writer goes last.
-        let readers = timeout(TIMEOUT, self.readers.close()).await;
-        self.bell.ring();
+        let readers = timeout(BUSY_TIMEOUT, self.readers.close()).await;
+        self.notifier.notify();
         let writer = self.writer.close().await;
-        if let Err(error) = self.explained(writer.and(readers.map_err(|_| Fault::Busy))) {
+        if let Err(error) = self.map_error(writer.and(readers.map_err(|_| DbError::Busy))) {
             tracing::warn!(%error, "the store did not close cleanly");
         }
     }

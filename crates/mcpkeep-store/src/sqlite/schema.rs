@@ -7,28 +7,27 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, SqliteConnection, SqliteExecutor};
 use tokio::time::{Instant, sleep};
 
-use super::fault::{Fault, Outcome};
+use super::error::{DbError, DbResult};
 use super::file::{self, Journal};
-use crate::private;
 
 /// "mcpk", in the file's header.
 const APPLICATION_ID: i64 = 0x6d63_706b;
-/// Released migrations never change. The format of a store is how many it has had.
+/// A store's format is the number of migrations that it has had. Released ones never change.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_records.sql")];
 const FORMAT: i64 = MIGRATIONS.len() as i64;
 const BUSY_PAUSE: Duration = Duration::from_millis(10);
-/// The system caches the file too, and the default of 2 MB fills as the feed moves on.
+/// Each connection's page cache. The system caches the file too, so the default of 2 MB is waste.
 const CACHE_KIB: i32 = 256;
 const WRITER_SETTINGS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA secure_delete = ON;
     PRAGMA journal_size_limit = 4194304;";
 
-/// None of these reads the file, so a connection to a bad one is still ours to close properly.
-pub(super) fn options(path: &Path, patience: Duration) -> SqliteConnectOptions {
+/// No option here reads the file, so even a connection to a damaged one opens and can be closed.
+pub(super) fn options(path: &Path, busy_timeout: Duration) -> SqliteConnectOptions {
     SqliteConnectOptions::new()
         .filename(path)
-        .busy_timeout(patience)
+        .busy_timeout(busy_timeout)
         .page_size(file::PAGE_SIZE)
         .pragma("temp_store", "MEMORY")
         // On macOS, `fsync` leaves the data in the drive's cache. Other systems ignore this.
@@ -37,47 +36,47 @@ pub(super) fn options(path: &Path, patience: Duration) -> SqliteConnectOptions {
 }
 
 /// For a file that [`connect`] has accepted.
-pub(super) fn reader_options(path: &Path, patience: Duration) -> SqliteConnectOptions {
-    options(path, patience)
+pub(super) fn reader_options(path: &Path, busy_timeout: Duration) -> SqliteConnectOptions {
+    options(path, busy_timeout)
         .pragma("query_only", "ON")
         .pragma("cache_size", (-CACHE_KIB).to_string())
 }
 
 /// The writing connection to an up-to-date store. A file that is refused is left as it was.
-pub(super) async fn connect(path: &Path, patience: Duration) -> Outcome<SqliteConnection> {
-    let deadline = Instant::now() + patience;
+pub(super) async fn connect(path: &Path, busy_timeout: Duration) -> DbResult<SqliteConnection> {
+    let deadline = Instant::now() + busy_timeout;
     loop {
-        // The switch to WAL fails at once when it meets another, whatever the busy time-out.
-        match connect_once(path, patience).await {
-            Err(Fault::Busy) if Instant::now() < deadline => sleep(BUSY_PAUSE).await,
+        // When two processes switch to WAL together, one fails at once despite the busy time-out.
+        match connect_once(path, busy_timeout).await {
+            Err(DbError::Busy) if Instant::now() < deadline => sleep(BUSY_PAUSE).await,
             outcome => return outcome,
         }
     }
 }
 
-async fn connect_once(path: &Path, patience: Duration) -> Outcome<SqliteConnection> {
-    let options = options(path, patience);
+async fn connect_once(path: &Path, busy_timeout: Duration) -> DbResult<SqliteConnection> {
+    let options = options(path, busy_timeout);
     if file::prepare(path)? == Journal::Pending {
-        let mut onlooker = options.clone().read_only(true).connect().await?;
-        let format = format_of(&mut onlooker).await;
-        onlooker.close().await?;
+        let mut read_only = options.clone().read_only(true).connect().await?;
+        let format = format_of(&mut read_only).await;
+        read_only.close().await?;
         format?;
     }
     let mut connection = options.connect().await?;
     match upgrade(&mut connection, path).await {
         Ok(()) => Ok(connection),
-        Err(fault) => {
+        Err(error) => {
             let _ = connection.close().await;
-            Err(fault)
+            Err(error)
         }
     }
 }
 
-async fn upgrade(connection: &mut SqliteConnection, path: &Path) -> Outcome<()> {
+async fn upgrade(connection: &mut SqliteConnection, path: &Path) -> DbResult<()> {
     let format = format_of(connection).await?;
     if format == 0 {
         // The log inherits this mode.
-        private::adopt_file(path);
+        file::make_private(path);
     }
     let settings = format!("{WRITER_SETTINGS} PRAGMA cache_size = -{CACHE_KIB};");
     connection.execute(AssertSqlSafe(settings)).await?;
@@ -86,7 +85,7 @@ async fn upgrade(connection: &mut SqliteConnection, path: &Path) -> Outcome<()> 
         .await?;
     if mode != "wal" {
         let detail = "its file system cannot keep a write-ahead log";
-        return Err(Fault::Other(detail.to_owned()));
+        return Err(DbError::other(detail));
     }
     if format == FORMAT {
         return Ok(());
@@ -105,7 +104,7 @@ async fn upgrade(connection: &mut SqliteConnection, path: &Path) -> Outcome<()> 
 }
 
 /// Zero for an empty database.
-async fn format_of(connection: &mut SqliteConnection) -> Outcome<i64> {
+async fn format_of(connection: &mut SqliteConnection) -> DbResult<i64> {
     let header: (i64, i64, bool) = sqlx::query_as(
         "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
          FROM pragma_application_id, pragma_user_version",
@@ -115,26 +114,26 @@ async fn format_of(connection: &mut SqliteConnection) -> Outcome<i64> {
     match header {
         (0, 0, false) => Ok(0),
         (APPLICATION_ID, format @ 1.., _) => not_newer(format),
-        _ => Err(Fault::Foreign),
+        _ => Err(DbError::Foreign),
     }
 }
 
 /// A newer process may migrate the store while this one runs.
-pub(super) async fn require_known_format(connection: &mut SqliteConnection) -> Outcome<()> {
+pub(super) async fn require_known_format(connection: &mut SqliteConnection) -> DbResult<()> {
     let query = sqlx::query_scalar("PRAGMA user_version");
     not_newer(query.fetch_one(connection).await?).map(drop)
 }
 
 /// Two live copies of a store would spend the same refresh tokens.
-pub(super) async fn require_not_moved(executor: impl SqliteExecutor<'_>) -> Outcome<()> {
+pub(super) async fn require_not_moved(executor: impl SqliteExecutor<'_>) -> DbResult<()> {
     let query = sqlx::query_scalar::<_, Option<String>>("SELECT moved_to FROM counters");
     let moved_to = query.fetch_one(executor).await?;
-    moved_to.map_or(Ok(()), |to| Err(Fault::Moved { to }))
+    moved_to.map_or(Ok(()), |to| Err(DbError::Moved { to }))
 }
 
-fn not_newer(format: i64) -> Outcome<i64> {
+fn not_newer(format: i64) -> DbResult<i64> {
     if format > FORMAT {
-        return Err(Fault::TooNew { format });
+        return Err(DbError::TooNew { format });
     }
     Ok(format)
 }

@@ -2,12 +2,12 @@
 
 use sqlx::{AssertSqlSafe, SqlitePool};
 
-use super::fault::Outcome;
+use super::error::DbResult;
 use super::row::{self, RECORD_COLUMNS, SqliteQuery};
 use crate::sql::select::{Index, Parameter, Select, full_page};
 use crate::{Key, Record, Scan};
 
-pub(super) async fn get(pool: &SqlitePool, key: &Key) -> Outcome<Option<Record>> {
+pub(super) async fn get(pool: &SqlitePool, key: &Key) -> DbResult<Option<Record>> {
     let sql = format!(
         "SELECT {RECORD_COLUMNS} FROM records r
          WHERE kind = ? AND tenant = ? AND agent = ? AND name = ?"
@@ -16,7 +16,7 @@ pub(super) async fn get(pool: &SqlitePool, key: &Key) -> Outcome<Option<Record>>
     Ok(found.await?.as_ref().and_then(row::record))
 }
 
-pub(super) async fn scan(pool: &SqlitePool, scan: &Scan) -> Outcome<Vec<Record>> {
+pub(super) async fn scan(pool: &SqlitePool, scan: &Scan) -> DbResult<Vec<Record>> {
     full_page(scan, |limit| async move {
         let rows = query(select(scan, limit)).fetch_all(pool).await?;
         Ok(rows.iter().map(row::record).collect())

@@ -7,10 +7,10 @@ use tempfile::TempDir;
 use super::*;
 use crate::{Expect, Value};
 
-async fn open(patience: Duration) -> (SqliteStore, TempDir) {
+async fn open(busy_timeout: Duration) -> (SqliteStore, TempDir) {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("store.db");
-    let store = SqliteStore::open_with(&path, Arc::new(SystemClock), patience);
+    let store = SqliteStore::open_with(&path, Arc::new(SystemClock), busy_timeout);
     (store.await.unwrap(), folder)
 }
 
@@ -23,7 +23,7 @@ async fn put(store: &SqliteStore) -> Result<Commit> {
 /// The plan does not depend on the number of rows, since the store keeps no statistics.
 #[tokio::test]
 async fn every_shape_of_scan_seeks_on_its_conditions() {
-    let (store, _folder) = open(TIMEOUT).await;
+    let (store, _folder) = open(BUSY_TIMEOUT).await;
     let all = || Scan::kind("k");
     let agent = || all().tenant("t").agent("a");
     let last = || Key::new("k", "t", "a", "n");
@@ -87,7 +87,7 @@ async fn every_shape_of_scan_seeks_on_its_conditions() {
 
 #[tokio::test]
 async fn writes_are_durable_and_deletes_are_overwritten() {
-    let (store, _folder) = open(TIMEOUT).await;
+    let (store, _folder) = open(BUSY_TIMEOUT).await;
     let settings = store.writer.transact(|connection| {
         Box::pin(async move {
             let sql = "SELECT * FROM pragma_journal_mode, pragma_synchronous, pragma_secure_delete";
@@ -101,7 +101,7 @@ async fn writes_are_durable_and_deletes_are_overwritten() {
 /// Any connection may be the one that copies the log into the file.
 #[tokio::test]
 async fn every_connection_asks_macos_to_flush_the_drives_cache() {
-    let (store, _folder) = open(TIMEOUT).await;
+    let (store, _folder) = open(BUSY_TIMEOUT).await;
     let setting = || sqlx::query_scalar::<_, bool>("PRAGMA fullfsync");
     let of_writer = store.writer.transact(move |connection| {
         Box::pin(async move {
@@ -116,7 +116,7 @@ async fn every_connection_asks_macos_to_flush_the_drives_cache() {
 #[tokio::test]
 async fn a_lock_that_is_never_given_up_is_a_passing_failure() {
     let (store, _folder) = open(Duration::from_millis(500)).await;
-    let mut other = schema::options(&store.path, TIMEOUT)
+    let mut other = schema::options(&store.path, BUSY_TIMEOUT)
         .connect()
         .await
         .unwrap();
@@ -130,7 +130,7 @@ async fn a_lock_that_is_never_given_up_is_a_passing_failure() {
 
 #[tokio::test]
 async fn a_full_disk_is_a_passing_failure_that_loses_nothing() {
-    let (store, _folder) = open(TIMEOUT).await;
+    let (store, _folder) = open(BUSY_TIMEOUT).await;
     let cap = store.writer.transact(|connection| {
         Box::pin(async move {
             connection.execute("PRAGMA max_page_count = 40").await?;

@@ -5,6 +5,7 @@ mod certificates;
 mod database;
 mod feed;
 mod link;
+#[cfg(feature = "sqlite")]
 mod moving;
 mod opening;
 mod outages;

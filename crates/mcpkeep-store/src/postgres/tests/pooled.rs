@@ -103,7 +103,7 @@ async fn nothing_is_left_in_a_session_for_the_poolers_other_clients() {
     create(&store, "a").await;
     store.scan(&Scan::kind("server")).await.unwrap();
     store.acquire("job", "me", LONG).await.unwrap().unwrap();
-    let listening = keep_listening(store.pool.clone(), store.bell.clone());
+    let listening = keep_listening(store.pool.clone(), store.notifier.clone());
     timeout(LONG, listening).await.expect("it should give up");
     assert_eq!(session_state(&other).await, before);
 }

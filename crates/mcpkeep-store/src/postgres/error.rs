@@ -1,4 +1,4 @@
-//! What can go wrong with the database, and what an operator can do about it.
+//! Classifying PostgreSQL's errors, each with a hint for the operator.
 
 use std::error::Error as _;
 use std::io;
@@ -7,14 +7,14 @@ use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Code, Error};
 
 #[derive(Debug)]
-pub(crate) enum Fault {
-    /// The connection is of no more use, and another may fare better.
+pub(crate) enum DbError {
+    /// The connection broke. A new one may work.
     Lost(String),
     /// The server has no TLS, or its certificate did not pass.
     Tls(String),
     /// The server or a pooler turned down what a new connection asked for.
     Rejected(String),
-    Late,
+    TimedOut,
     /// A batch was sent, and what became of it could not be learnt.
     InDoubt,
     Denied(String),
@@ -28,9 +28,9 @@ pub(crate) enum Fault {
     Other(String),
 }
 
-pub(super) type Outcome<T> = Result<T, Fault>;
+pub(super) type DbResult<T> = Result<T, DbError>;
 
-impl From<tokio_postgres::Error> for Fault {
+impl From<tokio_postgres::Error> for DbError {
     fn from(error: tokio_postgres::Error) -> Self {
         match error.as_db_error() {
             Some(error) => Self::from_state(error.code().code(), excerpt(error.message(), 200)),
@@ -48,15 +48,15 @@ fn detail(error: &tokio_postgres::Error) -> String {
     excerpt(&error.source().unwrap_or(error).to_string(), 200)
 }
 
-impl Fault {
-    /// Nothing of the store has been read yet, so no such error shows that it is damaged.
+impl DbError {
+    /// Classifies a failure to connect. No table has been read yet, so it never means damage.
     pub(super) fn from_connecting(error: tokio_postgres::Error) -> Self {
         if let Some(error) = error.as_db_error() {
             let (state, message) = (error.code().code(), excerpt(error.message(), 200));
             return match Self::from_state(state, message.clone()) {
                 // PgBouncer gives all of its refusals this state, a protocol violation.
                 _ if state == "08P01" => Self::Rejected(message),
-                fault @ (Self::Lost(_) | Self::Denied(_)) => fault,
+                error @ (Self::Lost(_) | Self::Denied(_)) => error,
                 _ => Self::Rejected(message),
             };
         }
@@ -77,11 +77,11 @@ impl Fault {
         Self::Damaged("its counters cannot be read".to_owned())
     }
 
-    /// By SQLSTATE, whose first two characters are its class.
+    /// Classifies an SQLSTATE code, whose first two characters are its class.
     fn from_state(state: &str, message: String) -> Self {
         match (state.get(..2).unwrap_or_default(), state) {
             (_, "MK001") => Self::TooNew(message),
-            (_, "57014" | "55P03") => Self::Late,
+            (_, "57014" | "55P03") => Self::TimedOut,
             (_, "25006") => Self::ReadOnly,
             (_, "53100") => Self::DiskFull,
             ("08" | "57", _) | (_, "25P03") => Self::Lost(message),
@@ -94,7 +94,7 @@ impl Fault {
         }
     }
 
-    pub(crate) fn explain(self, store: &str) -> Error {
+    pub(crate) fn into_error(self, store: &str) -> Error {
         const LOOK: &str =
             "check that the primary server is up, and the URL's host, port and sslmode";
         let unavailable = |problem, hint| (Code::StoreUnavailable, problem, hint);
@@ -111,7 +111,7 @@ impl Fault {
                 "check the URL's user, password, database and `options`, and the log of the \
                  server or its pooler",
             ),
-            Self::Late => unavailable("did not answer in time".to_owned(), LOOK),
+            Self::TimedOut => unavailable("did not answer in time".to_owned(), LOOK),
             Self::InDoubt => unavailable(
                 "was lost during a write, which may or may not have been made".to_owned(),
                 "repeat the request once the database is back",
@@ -121,7 +121,7 @@ impl Fault {
                 "check the URL's user, password and database; the user must own the schema \
                  `mcpkeep`, or be allowed to create it",
             ),
-            // It passes, since a failover or a full disk is the usual cause.
+            // A failover or a full disk is the usual cause, so this counts as temporary.
             Self::ReadOnly => unavailable(
                 "is read-only".to_owned(),
                 "name the primary server in the URL, and check its disk",

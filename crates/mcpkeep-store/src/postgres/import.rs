@@ -1,16 +1,16 @@
-//! Taking in a whole store, in one transaction.
+//! Importing a whole store in one transaction, for `migrate`.
 
 use tokio::time::timeout;
 use tokio_postgres::types::Type;
 
 use super::PostgresStore;
 use super::connection::Connection;
-use super::fault::{Fault, Outcome};
+use super::error::{DbError, DbResult};
 use super::pool::Pool;
 use super::query::Query;
 use crate::{Record, Version};
 
-/// How many the table `records` has.
+/// The number of columns in the table `records`.
 const COLUMNS: usize = 10;
 
 /// What the database holds now.
@@ -26,22 +26,22 @@ pub(crate) enum Contents {
     OwnStore,
 }
 
-/// Holds the lock that batches take. Dropping it leaves the database as it was.
-pub(crate) struct Arrival<'a> {
+/// An import in progress. It blocks other writers, and is rolled back if dropped.
+pub(crate) struct Import<'a> {
     pool: &'a Pool,
     connection: Connection,
     pub contents: Contents,
 }
 
-impl<'a> Arrival<'a> {
-    pub(crate) async fn begin(store: &'a PostgresStore) -> Outcome<Self> {
+impl<'a> Import<'a> {
+    pub(crate) async fn begin(store: &'a PostgresStore) -> DbResult<Self> {
         let pool = &*store.pool;
-        pool.in_time(async {
+        pool.with_deadline(async {
             let mut connection = pool.connect().await?;
             connection.begin().await?;
             let sql = "SELECT head, origin, origin_head FROM counters WHERE id = 1 FOR UPDATE";
             let row = connection.query(&Query::new(sql)).await?.pop();
-            let row = row.ok_or_else(Fault::no_counters)?;
+            let row = row.ok_or_else(DbError::no_counters)?;
             let found: (i64, Option<String>, Option<i64>) =
                 (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
             let contents = match found {
@@ -63,12 +63,12 @@ impl<'a> Arrival<'a> {
     }
 
     /// Throws away an earlier copy.
-    pub(crate) async fn clear(&mut self) -> Outcome<()> {
+    pub(crate) async fn clear(&mut self) -> DbResult<()> {
         (self.run(Query::new("TRUNCATE records, tagged, changes"))).await
     }
 
-    /// The records keep their versions, which the logs' cursors are made of.
-    pub(crate) async fn add(&mut self, records: &[Record]) -> Outcome<()> {
+    /// The records keep their versions, so that cursors into logs stay valid.
+    pub(crate) async fn add(&mut self, records: &[Record]) -> DbResult<()> {
         if records.is_empty() {
             return Ok(());
         }
@@ -86,7 +86,12 @@ impl<'a> Arrival<'a> {
     }
 
     /// Versions and fencing numbers go on from the old store's.
-    pub(crate) async fn finish(mut self, store_id: &str, head: Version, fence: u64) -> Outcome<()> {
+    pub(crate) async fn finish(
+        mut self,
+        store_id: &str,
+        head: Version,
+        fence: u64,
+    ) -> DbResult<()> {
         let counters = "UPDATE counters SET head = $1, origin_head = $1, origin = $2";
         let fences = "SELECT setval('fences', greatest($1, nextval('fences')))";
         for query in [
@@ -100,9 +105,9 @@ impl<'a> Arrival<'a> {
         Ok(())
     }
 
-    async fn run(&mut self, query: Query<'_>) -> Outcome<()> {
+    async fn run(&mut self, query: Query<'_>) -> DbResult<()> {
         let running = self.connection.query(&query);
-        self.pool.in_time(running).await.map(drop)
+        self.pool.with_deadline(running).await.map(drop)
     }
 }
 

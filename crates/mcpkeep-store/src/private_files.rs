@@ -24,16 +24,6 @@ pub(crate) fn create_file(path: &Path) -> io::Result<File> {
     options.write(true).create_new(true).open(path)
 }
 
-/// Narrows the mode of a file that someone else made.
-pub(crate) fn adopt_file(path: &Path) {
-    #[cfg(unix)]
-    if let Err(error) = fs::set_permissions(path, fs::Permissions::from_mode(0o600)) {
-        tracing::warn!(%error, path = %path.display(), "cannot make the file private");
-    }
-    #[cfg(not(unix))]
-    let _ = path;
-}
-
 /// Whether the modes of the file and of its folder let every account read it.
 #[cfg(unix)]
 pub(crate) fn is_exposed(path: &Path) -> bool {

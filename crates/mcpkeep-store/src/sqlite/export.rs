@@ -1,20 +1,20 @@
-//! Reading a store out for a move, while nobody else can write it.
+//! Exporting a whole store while nobody else can write it, for `migrate`.
 
 use std::time::Duration;
 
 use sqlx::{AssertSqlSafe, Connection, Executor, Row, SqliteConnection};
 use tokio::time::{Instant, sleep};
 
-use super::fault::{Fault, Outcome};
+use super::error::{DbError, DbResult};
 use super::row::{self, RECORD_COLUMNS};
-use super::{SqliteStore, TIMEOUT, schema};
+use super::{BUSY_TIMEOUT, SqliteStore, schema};
 use crate::{Record, Version};
 
 const RECORDS_PER_PAGE: i64 = 250;
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// Holds the file's write lock. Dropping it leaves the store as it was.
-pub(crate) struct Departure {
+/// An export in progress. It holds the file's write lock, and changes nothing if dropped.
+pub(crate) struct Export {
     connection: SqliteConnection,
     last_row: i64,
     pub head: Version,
@@ -22,11 +22,11 @@ pub(crate) struct Departure {
     pub moved_to: Option<String>,
 }
 
-impl Departure {
+impl Export {
     /// Waits until no lease is held, since its holder may be about to store a new token.
-    pub(crate) async fn begin(store: &SqliteStore) -> Outcome<Self> {
-        let mut connection = schema::connect(&store.path, TIMEOUT).await?;
-        let give_up = Instant::now() + TIMEOUT;
+    pub(crate) async fn begin(store: &SqliteStore) -> DbResult<Self> {
+        let mut connection = schema::connect(&store.path, BUSY_TIMEOUT).await?;
+        let give_up = Instant::now() + BUSY_TIMEOUT;
         loop {
             connection.execute("BEGIN IMMEDIATE").await?;
             let sql = "SELECT head, fence, moved_to,
@@ -45,14 +45,14 @@ impl Departure {
             }
             connection.execute("ROLLBACK").await?;
             if Instant::now() >= give_up {
-                return Err(Fault::Busy);
+                return Err(DbError::Busy);
             }
             sleep(PAUSE).await;
         }
     }
 
     /// `None` after the last page.
-    pub(crate) async fn next_page(&mut self) -> Outcome<Option<Vec<Record>>> {
+    pub(crate) async fn next_page(&mut self) -> DbResult<Option<Vec<Record>>> {
         let sql = format!(
             "SELECT {RECORD_COLUMNS}, r.rowid AS place FROM records r
              WHERE r.rowid > ? ORDER BY r.rowid LIMIT {RECORDS_PER_PAGE}"
@@ -66,8 +66,8 @@ impl Departure {
         Ok(Some(rows.iter().filter_map(row::record).collect()))
     }
 
-    /// From now on no process can open the store or write it.
-    pub(crate) async fn finish(mut self, place: &str) -> Outcome<()> {
+    /// Marks the store as moved to `place`, after which no process can open or write it.
+    pub(crate) async fn finish(mut self, place: &str) -> DbResult<()> {
         let mark = sqlx::query("UPDATE counters SET moved_to = coalesce(moved_to, ?)").bind(place);
         mark.execute(&mut self.connection).await?;
         self.connection.execute("COMMIT").await?;

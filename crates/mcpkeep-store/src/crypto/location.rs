@@ -1,4 +1,4 @@
-//! A place for one key: a file that holds it, or a file that names its keychain entry.
+//! Where one master key is kept: in a file, or in the keychain entry that a file names.
 //!
 //! Each key gets a keychain entry of its own, so in both cases replacing a key is one rename.
 
@@ -14,19 +14,19 @@ use secrecy::zeroize::Zeroizing;
 
 use super::lock::KeyLock;
 use super::{MasterKey, keychain};
-use crate::private::{self, with_suffix};
+use crate::private_files::{self, with_suffix};
 
-const MAX_FILE: usize = 4096;
+const MAX_FILE_BYTES: usize = 4096;
 /// Long enough for a person to unlock the keychain.
-const TIMEOUT: Duration = Duration::from_secs(120);
+const ACCESS_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Slot {
+pub(super) struct KeyLocation {
     path: PathBuf,
     in_keychain: bool,
 }
 
-impl Slot {
+impl KeyLocation {
     pub(super) fn file(path: PathBuf) -> Self {
         let in_keychain = false;
         Self { path, in_keychain }
@@ -38,10 +38,10 @@ impl Slot {
     }
 
     pub(super) fn folder(&self) -> &Path {
-        private::folder_of(&self.path)
+        private_files::folder_of(&self.path)
     }
 
-    /// Where this store's next key waits until the store has taken it.
+    /// Where a rekey keeps the new key until the store is committed to it.
     pub(super) fn staging(&self, store_id: &str) -> Self {
         let suffix = format!(".{}.new", &digest([store_id])[..12]);
         let path = with_suffix(&self.path, &suffix);
@@ -53,16 +53,16 @@ impl Slot {
     }
 
     pub(super) async fn read(&self) -> Result<Option<MasterKey>> {
-        self.work(None, |slot| {
-            let bytes = if slot.in_keychain {
-                let entry = slot.entry()?;
+        self.run_blocking(None, |location| {
+            let bytes = if location.in_keychain {
+                let entry = location.entry()?;
                 entry.map_or(Ok(None), |entry| keychain::get(&entry))?
             } else {
-                slot.hide_if_exposed();
-                slot.contents()?
+                location.hide_if_exposed();
+                location.contents()?
             };
             let key = bytes.map(|bytes| MasterKey::from_file_bytes(&bytes));
-            key.transpose().map_err(|error| error.context(slot))
+            key.transpose().map_err(|error| error.context(location))
         })
         .await
     }
@@ -71,51 +71,54 @@ impl Slot {
     pub(super) async fn generate(&self, lock: &KeyLock, random: &dyn Random) -> Result<MasterKey> {
         let key = MasterKey::generate(random);
         let (text, entry) = (key.to_secret(), format!("master-key-{}", random.id()));
-        self.work(Some(lock), move |slot| {
-            if !slot.in_keychain {
-                return slot.write_line(text.expose());
+        self.run_blocking(Some(lock), move |location| {
+            if !location.in_keychain {
+                return location.write_line(text.expose());
             }
-            // The name goes first, so that a crash leaves no entry that nothing refers to.
-            slot.write_line(&entry)?;
-            keychain::set(&entry, &text).inspect_err(|_| drop(private::remove_file(&slot.path)))
+            // The file is written first, so that a crash leaves no orphaned keychain entry.
+            location.write_line(&entry)?;
+            keychain::set(&entry, &text)
+                .inspect_err(|_| drop(private_files::remove_file(&location.path)))
         })
         .await?;
         Ok(key)
     }
 
     pub(super) async fn clear(&self, lock: &KeyLock) -> Result<()> {
-        self.work(Some(lock), |slot| {
-            slot.delete_entry()?;
-            private::remove_file(&slot.path).map_err(|error| slot.unwritable(&error))
+        self.run_blocking(Some(lock), |location| {
+            location.delete_entry()?;
+            private_files::remove_file(&location.path).map_err(|error| location.unwritable(error))
         })
         .await
     }
 
-    /// Moves the key of `staging` here, in place of the one that is here.
-    pub(super) async fn take_over(&self, staging: &Self, lock: &KeyLock) -> Result<()> {
+    /// Replaces the key here with the one in `staging`.
+    pub(super) async fn replace_with(&self, staging: &Self, lock: &KeyLock) -> Result<()> {
         let staging = staging.path.clone();
-        self.work(Some(lock), move |slot| {
-            slot.delete_entry()?;
-            private::rename(&staging, &slot.path).map_err(|error| slot.unwritable(&error))
+        self.run_blocking(Some(lock), move |location| {
+            location.delete_entry()?;
+            private_files::rename(&staging, &location.path)
+                .map_err(|error| location.unwritable(error))
         })
         .await
     }
 
     /// Runs a blocking step. The lock is held until the step ends, even if we stop waiting.
-    async fn work<T: Send + 'static>(
+    async fn run_blocking<T: Send + 'static>(
         &self,
         lock: Option<&KeyLock>,
         step: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (slot, lock) = (self.clone(), lock.cloned());
+        let (location, lock) = (self.clone(), lock.cloned());
         let (sender, receiver) = mpsc::sync_channel(1);
-        // A runtime waits for its blocking tasks when it shuts down, but not for this thread.
+        // The keychain may wait for a person. A runtime cannot shut down while a blocking task
+        // runs, so the step gets a thread of its own.
         let thread = std::thread::Builder::new().spawn(move || {
-            let outcome = step(&slot);
+            let outcome = step(&location);
             drop(lock);
             let _ = sender.send(outcome);
         });
-        let wait = tokio::task::spawn_blocking(move || receiver.recv_timeout(TIMEOUT));
+        let wait = tokio::task::spawn_blocking(move || receiver.recv_timeout(ACCESS_TIMEOUT));
         match (thread, wait.await) {
             (Ok(_), Ok(Ok(outcome))) => outcome,
             _ => Err(
@@ -127,11 +130,11 @@ impl Slot {
 
     /// A copy or a restore often leaves a file readable by every account.
     fn hide_if_exposed(&self) {
-        if !private::is_exposed(&self.path) {
+        if !private_files::is_exposed(&self.path) {
             return;
         }
         let path = self.path.display();
-        match private::hide(&self.path) {
+        match private_files::hide(&self.path) {
             Ok(()) => tracing::warn!(
                 "other accounts could read the master key {path} until now: \
                  run `mcpkeep rekey` if any of them may have"
@@ -143,15 +146,16 @@ impl Slot {
     }
 
     fn contents(&self) -> Result<Option<Zeroizing<Vec<u8>>>> {
-        let mut bytes = Zeroizing::new(Vec::with_capacity(2 * MAX_FILE));
+        let mut bytes = Zeroizing::new(Vec::with_capacity(2 * MAX_FILE_BYTES));
         let file = File::open(&self.path);
-        match file.and_then(|file| file.take(MAX_FILE as u64).read_to_end(&mut bytes)) {
+        match file.and_then(|file| file.take(MAX_FILE_BYTES as u64).read_to_end(&mut bytes)) {
             Ok(_) => Ok(Some(bytes)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => {
                 let message = format!("cannot read {}: {error}", self.path.display());
                 Err(Error::new(Code::MasterKeyMissing, message)
-                    .with_hint("make it a file that you can read, or set MCPKEEP_MASTER_KEY"))
+                    .with_hint("make it a file that you can read, or set MCPKEEP_MASTER_KEY")
+                    .with_source(error))
             }
         }
     }
@@ -170,24 +174,26 @@ impl Slot {
 
     fn write_line(&self, line: &str) -> Result<()> {
         let line = Zeroizing::new([line, "\n"].concat());
-        private::replace_file(&self.path, line.as_bytes()).map_err(|error| self.unwritable(&error))
+        private_files::replace_file(&self.path, line.as_bytes())
+            .map_err(|error| self.unwritable(error))
     }
 
-    fn unwritable(&self, error: &io::Error) -> Error {
+    fn unwritable(&self, error: io::Error) -> Error {
         unwritable(&self.path, error)
     }
 }
 
-pub(super) fn unwritable(path: &Path, error: &io::Error) -> Error {
+pub(super) fn unwritable(path: &Path, error: io::Error) -> Error {
     let code = match error.kind() {
         io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => Code::StoreReadOnly,
         _ => Code::StoreUnavailable,
     };
     Error::new(code, format!("cannot write {}: {error}", path.display()))
         .with_hint("check that the folder is writable, and that its disk has room")
+        .with_source(error)
 }
 
-impl fmt::Display for Slot {
+impl fmt::Display for KeyLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.in_keychain {
             write!(f, "the keychain entry named in {}", self.path.display())
