@@ -154,10 +154,7 @@ impl fmt::Display for Accepted {
         let choices: Vec<_> = values
             .chain(self.types.iter().map(String::as_str))
             .collect();
-        f.write_str(&if self.is_anything() {
-            "any".to_owned()
-        } else {
-            choices.join("|")
-        })
+        let choices = choices.join("|");
+        f.write_str(if self.is_anything() { "any" } else { &choices })
     }
 }

@@ -1,38 +1,19 @@
-//! Seeing a person through a sign-in: the link, the browser, and the wait for their return.
+//! An interactive sign-in: showing the link, opening the browser, and waiting for the redirect.
 
 use std::convert::Infallible;
 
 use mcpkeep::{Agent, Class, Code, Error, Link, Result, Status, Tenant};
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::input::Pastes;
-use crate::output::spinner::spin;
-use crate::signals::Signal;
-use crate::{browser, input};
+use crate::terminal::input::Pastes;
+use crate::terminal::status::logged_in_browser;
+use crate::terminal::{Exit, Signal, browser, input, spin};
 
 /// How the wait ended, when it was not with an error.
-pub enum Waited {
+pub enum SignInOutcome {
     SignedIn(Box<Status>),
     /// By a signal, which has been reported.
     Stopped(Exit),
-}
-
-/// What goes with a link that this process will not stay to answer.
-pub fn how_to_finish(context: &Context, name: &str) -> String {
-    if context.options.service.public_url().is_some() {
-        return logged_in_browser(context);
-    }
-    format!(
-        "run {} to sign in; if the browser is on another machine, give the address that it ends at to {}",
-        context.suggest(&format!("login {name}")),
-        context.suggest(&format!("login {name} --callback URL")),
-    )
-}
-
-fn logged_in_browser(context: &Context) -> String {
-    let open = context.suggest("open");
-    format!("open the link in a browser that is logged in to the Connect page, as {open} does")
 }
 
 /// Shows the link and waits until it has been used. The manager must answer callbacks.
@@ -41,7 +22,7 @@ pub async fn wait(
     name: &str,
     mut link: Link,
     open_browser: bool,
-) -> Result<Waited> {
+) -> Result<SignInOutcome> {
     let (tenant, agent) = (context.tenant().await?, context.agent().await?);
     let signal = context.signals.claim();
     let terminal = Pastes::begin();
@@ -60,7 +41,7 @@ pub async fn wait(
         };
         match login.link {
             Some(next) => link = next,
-            None => return Ok(Waited::SignedIn(login.status.into())),
+            None => return Ok(SignInOutcome::SignedIn(login.status.into())),
         }
         context.output.note("\nThat link no longer serves.");
     }
@@ -69,9 +50,9 @@ pub async fn wait(
 fn show(context: &Context, name: &str, link: &Link) {
     let output = &context.output;
     output.note(format!("To sign in to {name}, open:\n\n  {}\n", link.url()));
-    let callback = context.suggest(&format!("login {name} --callback URL"));
-    output.note(match (link.returns_to_loopback(), input::is_attended()) {
-        _ if link.expires_at().is_none() => format!("To finish, {}.", logged_in_browser(context)),
+    let callback = output.suggest(&format!("login {name} --callback URL"));
+    output.note(match (link.returns_to_loopback(), input::is_interactive()) {
+        _ if link.expires_at().is_none() => format!("To finish, {}.", logged_in_browser(output)),
         (true, true) => format!(
             "If the browser is on another machine, paste the address that it ends at here, or give it to {callback}."
         ),
@@ -83,13 +64,14 @@ fn show(context: &Context, name: &str, link: &Link) {
     output.note("Waiting…");
 }
 
-/// A good paste ends the sign-in, and the wait for that sees it.
+/// Completes sign-ins from pasted redirect URLs. It never returns, since [`wait`] sees a success.
 async fn take_pastes(
     context: &Context,
     tenant: &Tenant,
     name: &str,
     terminal: Option<&Pastes>,
 ) -> Infallible {
+    let output = &context.output;
     while let Some(terminal) = terminal
         && let Some(line) = terminal.next().await
     {
@@ -99,21 +81,19 @@ async fn take_pastes(
         match tenant.complete_sign_in(line.trim()).await {
             Ok(done) => match done.status {
                 Some(status) if status.name.as_str() != name => {
-                    context
-                        .output
-                        .note(format!("That signed in to {}.", status.name));
+                    output.note(format!("That signed in to {}.", status.name));
                 }
                 _ => continue,
             },
-            Err(error) if will_finish(&error) => context.output.warn_of(&delayed(error)),
-            Err(error) => context.output.warn_of(&error),
+            Err(error) if will_finish(&error) => output.warn_of(&delayed(error)),
+            Err(error) => output.warn_of(&error),
         }
-        context.output.note("Still waiting…");
+        output.note("Still waiting…");
     }
     std::future::pending().await
 }
 
-/// Whether a redirect that met this error is stored, to be tried again.
+/// Whether the redirect was stored despite this error, so that its code exchange is retried.
 pub fn will_finish(error: &Error) -> bool {
     error.class() == Class::Transient && error.code() != Code::StoreUnavailable
 }
@@ -130,8 +110,9 @@ async fn stop(
     name: &str,
     link: &Link,
     signal: Signal,
-) -> Result<Waited> {
-    let login = context.suggest(&format!("login {name}"));
+) -> Result<SignInOutcome> {
+    let output = &context.output;
+    let login = output.suggest(&format!("login {name}"));
     let consequence = match signal {
         Signal::Interrupt => {
             spin(agent, "Cancelling", agent.cancel_sign_in(name, link)).await?;
@@ -144,7 +125,5 @@ async fn stop(
         )
         .with_hint(format!("run {login} to go on with the same link")),
     };
-    Ok(Waited::Stopped(
-        context.output.stopped(signal, &consequence),
-    ))
+    Ok(SignInOutcome::Stopped(output.stopped(signal, &consequence)))
 }

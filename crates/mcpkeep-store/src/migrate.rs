@@ -76,31 +76,30 @@ async fn transfer(source: &SqliteStore, id: &str, target: &PostgresStore) -> Res
 /// Whether the records must be copied. A migration that was interrupted after its copy leaves two
 /// stores, and either may have been written since.
 fn needs_copy(source: &Export, id: &str, target: &Contents, place: &str) -> Result<bool> {
-    const USE_EMPTY: &str = "name an empty database; stores are never merged";
-    let (problem, hint) = match (target, &source.moved_to) {
-        (Contents::Copy { store_id, head, .. }, _) if store_id == id && *head == source.head => {
-            return Ok(false);
-        }
+    let copy = match target {
+        Contents::Copy {
+            store_id,
+            head,
+            was_written_since,
+        } if store_id == id => Some((*head, *was_written_since)),
+        _ => None,
+    };
+    let (problem, hint) = match (copy, &source.moved_to) {
+        (Some((head, _)), _) if head == source.head => return Ok(false),
         (_, Some(moved_to)) => (
             format!("this store was already moved to {moved_to}"),
             "copy that database with pg_dump, since it has the current tokens",
         ),
-        (Contents::Nothing, None) => return Ok(true),
-        (
-            Contents::Copy {
-                store_id,
-                head,
-                was_written_since,
-            },
-            None,
-        ) if store_id == id => match !was_written_since && *head < source.head {
-            true => return Ok(true),
-            false => (
-                format!("{place} holds a copy of this store with changes that this file lacks"),
-                "go on with that copy, or name an empty database",
-            ),
-        },
-        _ => (format!("{place} already holds another store"), USE_EMPTY),
+        (None, None) if *target == Contents::Nothing => return Ok(true),
+        (Some((head, false)), None) if head < source.head => return Ok(true),
+        (Some(_), None) => (
+            format!("{place} holds a copy of this store with changes that this file lacks"),
+            "go on with that copy, or name an empty database",
+        ),
+        (None, None) => (
+            format!("{place} already holds another store"),
+            "name an empty database; stores are never merged",
+        ),
     };
     Err(Error::new(Code::InvalidInput, problem).with_hint(hint))
 }

@@ -2,14 +2,12 @@
 
 use mcpkeep::{Agent, Code, DEFAULT_NAME, Error, Result, ServerName, ServerSpec, State, Status};
 
-use crate::catalog_args::CatalogArgs;
+use crate::args::CatalogArgs;
+use crate::args::spec::{FORMS, SpecOptions, settings};
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::input;
-use crate::output::spinner::spin;
-use crate::output::status;
-use crate::sign_in::{self, Waited};
-use crate::spec::{FORMS, SpecOptions, settings};
+use crate::error::invalid;
+use crate::sign_in::{self, SignInOutcome};
+use crate::terminal::{Exit, connecting, input, status};
 
 /// Store a server, connect, and sign in if it asks
 #[derive(clap::Args)]
@@ -47,51 +45,45 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let output = &context.output;
     let name = ServerName::new(&args.name)?;
     let name = name.as_str();
-    let signs_in = !args.no_login && !context.output.is_json() && input::is_attended();
+    let signs_in = !args.no_login && !output.is_json() && input::is_interactive();
     context
-        .open(context.builder()?.answer_callbacks(signs_in))
+        .open(context.options.builder()?.answer_callbacks(signs_in))
         .await?;
     let agent = context.agent().await?;
     let change = match Change::prepare(context, &agent, name, &args).await {
         Ok(change) => change,
-        Err(error) => return Ok(context.output.refuse(&error)),
+        Err(error) => return Ok(output.refuse(&error)),
     };
     if !change.dropped.is_empty() {
         let list = change.dropped.join("\n  ");
-        context
-            .output
-            .note(format!("Replacing {name} drops:\n  {list}"));
-        if !args.yes && input::is_attended() && !input::agrees("Replace it?").await {
-            context.output.note("Nothing was changed.");
+        output.note(format!("Replacing {name} drops:\n  {list}"));
+        if !args.yes && input::is_interactive() && !input::confirm("Replace it?").await {
+            output.note("Nothing was changed.");
             return Ok(Exit::Failed);
         }
     }
-    let doing = format!("Connecting to {name}");
-    let mut status = match spin(&agent, &doing, change.store(&agent, name, &args)).await {
+    let mut status = match connecting(&agent, name, change.store(&agent, name, &args)).await {
         Ok(status) => status,
-        Err(error) => return Ok(context.output.refuse(&error)),
+        Err(error) => return Ok(output.refuse(&error)),
     };
     if !change.kept.is_empty() {
         let list = change.kept.join(", ");
-        context
-            .output
-            .note(format!("{name} has new arguments, and keeps {list}."));
+        output.note(format!("{name} has new arguments, and keeps {list}."));
     }
     if let Some(link) = status.state.link().filter(|_| signs_in) {
         status = match sign_in::wait(context, name, link.clone(), !args.no_browser).await {
-            Ok(Waited::SignedIn(status)) => *status,
-            Ok(Waited::Stopped(exit)) => return Ok(exit),
+            Ok(SignInOutcome::SignedIn(status)) => *status,
+            Ok(SignInOutcome::Stopped(exit)) => return Ok(exit),
             Err(error) => {
-                context
-                    .output
-                    .warn_of(&error.context(format!("{name} is added, but not signed in")));
+                output.warn_of(&error.context(format!("{name} is added, but not signed in")));
                 return Ok(Exit::Done);
             }
         };
     }
-    status::show(context, status);
+    status::show(output, status);
     Ok(Exit::Done)
 }
 
@@ -121,10 +113,11 @@ impl Change {
         let names_no_target = given.is_none();
         let (target, key_variable) = match given {
             Some(target) => (target, None),
-            // The catalog comes first, so that a key that is meant for its entry goes to no namesake.
+            // A stored server may have a catalog entry's name. The entry is tried first, so that an
+            // API key meant for it never goes to that server.
             None => match (from_catalog(context, name, &args.catalog).await, &stored) {
                 (Err(error), Some(stored)) if error.code() == Code::UnknownServer => {
-                    (as_it_is(stored, args.replace)?, None)
+                    (reuse_stored(stored, args.replace)?, None)
                 }
                 (entry, _) => entry?,
             },
@@ -167,11 +160,12 @@ impl Change {
     }
 }
 
-/// Replacing vouches for a URL or command, so it takes one that the person has written out.
-fn as_it_is(stored: &ServerSpec, replace: bool) -> Result<ServerSpec> {
+/// The stored spec, for an `add` with no URL or command. `--replace` makes a spec trusted, so it
+/// needs them written out.
+fn reuse_stored(stored: &ServerSpec, replace: bool) -> Result<ServerSpec> {
     if replace {
         let message = "--replace starts afresh, so it needs the URL or command";
-        return Err(Error::new(Code::InvalidInput, message).with_hint(format!("write {FORMS}")));
+        return Err(invalid(message, format!("write {FORMS}")));
     }
     Ok(stored.clone())
 }
@@ -200,7 +194,7 @@ async fn from_catalog(
     })
 }
 
-/// A header of the person's own may have taken the place of the one that reads the variable.
+/// Fails if a header reads `variable` and it is unset. A `--header` may have replaced that header.
 fn require_key(spec: &ServerSpec, name: &str, variable: &str) -> Result<()> {
     let is_read = spec
         .headers

@@ -3,18 +3,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use mcpkeep::hint::Worded;
 use mcpkeep::text::excerpt;
 use mcpkeep::{Agent, ReconcileOptions, Reconciled, Result, ServerSet};
 use tokio::time::Instant;
 
+use crate::args::values::seconds;
 use crate::context::Context;
-use crate::exit::Exit;
 use crate::hosts::read::{Listing, Skip};
 use crate::hosts::secrets::Withheld;
 use crate::hosts::{self, Host};
-use crate::output::spinner::spin;
-use crate::output::status;
-use crate::values::seconds;
+use crate::terminal::{Exit, spin, status};
 
 /// Make the agent's servers those of an mcpServers file
 #[derive(clap::Args)]
@@ -43,28 +42,34 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     let listing = Listing::read_named(&args.file, args.from).await?;
-    let agent = context.agent().await?;
+    let (agent, output) = (context.agent().await?, &context.output);
     let desired = desired(listing, &agent, context).await?;
     let mut options = ReconcileOptions::default();
     (options.prune, options.dry_run) = (args.prune, args.dry_run);
     let mut done = match agent.reconcile_with(desired.trusted(), options).await {
         Ok(done) => done,
-        Err(error) => return Ok(context.output.refuse(&error)),
+        Err(error) => return Ok(output.refuse(&error)),
     };
     if !args.dry_run {
-        spin(&agent, "Connecting", settle(&agent, &done, args.wait)).await;
+        spin(
+            &agent,
+            "Connecting",
+            wait_for_servers(&agent, &done, args.wait),
+        )
+        .await;
         done.servers = agent.statuses().await?;
     }
+    let done = done.worded(&output.reader);
     let groups = [
         ("+", &done.added),
         ("~", &done.changed),
         ("-", &done.removed),
     ];
     if groups.iter().all(|(_, names)| names.is_empty()) {
-        context.output.confirm(&done, "Nothing to change.");
+        output.confirm(&done, "Nothing to change.");
         return Ok(Exit::Done);
     }
-    context.output.data(&done, || {
+    output.data(&done, || {
         let lines = groups
             .iter()
             .flat_map(|(sign, names)| names.iter().map(move |name| format!("{sign} {name}\n")));
@@ -73,27 +78,26 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
             done.added.contains(&status.name) || done.changed.contains(&status.name)
         });
         let table = (!args.dry_run && !touched.is_empty())
-            .then(|| format!("\n{}", status::overview(context, &touched)));
+            .then(|| format!("\n{}", status::overview(output, &touched)));
         lines.chain(table).collect()
     });
-    if args.dry_run && !context.output.is_json() {
-        context
-            .output
-            .note("Nothing was changed, since this is a dry run.");
+    if args.dry_run {
+        output.remark("Nothing was changed, since this is a dry run.");
     }
     Ok(Exit::Done)
 }
 
-/// A key that nobody knows is a fault here, since it may be a misspelt filter.
+/// The file's servers. An unknown key is an error here, since it may be a misspelt tool filter.
 async fn desired(listing: Listing, agent: &Agent, context: &Context) -> Result<ServerSet> {
+    let output = &context.output;
     let stored = hosts::stored(agent).await?;
-    let (mut servers, mut faults) = (Vec::new(), Vec::new());
+    let (mut servers, mut errors) = (Vec::new(), Vec::new());
     for entry in listing.entries {
         let shown = excerpt(&entry.name, 60);
         match entry.server {
             Ok(server) if server.unknown.is_empty() => {
                 for note in &server.notes {
-                    context.output.warn(format!("{shown}: {note}"));
+                    output.warn(format!("{shown}: {note}"));
                 }
                 // An export of this server has references in place of the secrets that it holds.
                 let restored = stored
@@ -105,28 +109,24 @@ async fn desired(listing: Listing, agent: &Agent, context: &Context) -> Result<S
             }
             Ok(server) => {
                 let why = format!("unknown field `{}`", server.unknown.join("`, `"));
-                faults.push((entry.name, why));
+                errors.push((entry.name, why));
             }
-            Err(Skip::NotOurs(why)) => context.output.warn(format!("{shown} is left out: {why}")),
-            Err(Skip::Bad(why)) => faults.push((entry.name, why)),
+            Err(Skip::NotOurs(why)) => output.warn(format!("{shown} is left out: {why}")),
+            Err(Skip::Bad(why)) => errors.push((entry.name, why)),
         }
     }
-    let faults = faults.into_iter();
-    Ok(faults.fold(servers.into(), |set: ServerSet, (name, why)| {
+    let errors = errors.into_iter();
+    Ok(errors.fold(servers.into(), |set: ServerSet, (name, why)| {
         set.with_unreadable(name, why)
     }))
 }
 
-/// Their attempts are already under way side by side, so one deadline serves all.
-async fn settle(agent: &Agent, done: &Reconciled, wait: Duration) {
+/// Waits for the new and changed servers. They connect concurrently, so they share one deadline.
+async fn wait_for_servers(agent: &Agent, done: &Reconciled, wait: Duration) {
     let deadline = Instant::now() + wait;
     for name in done.added.iter().chain(&done.changed) {
         // Another process may have removed it since, which the statuses then show.
-        let _ = agent
-            .check(
-                name.as_str(),
-                deadline.saturating_duration_since(Instant::now()),
-            )
-            .await;
+        let left = deadline.saturating_duration_since(Instant::now());
+        let _ = agent.check(name.as_str(), left).await;
     }
 }

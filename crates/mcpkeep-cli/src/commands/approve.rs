@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use mcpkeep::{Code, Error, Result};
+use mcpkeep::Result;
+use mcpkeep::hint::Worded;
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::input;
-use crate::output::spinner::spin;
-use crate::output::status::require_ready;
-use crate::output::{counted, difference};
+use crate::error::invalid;
+use crate::terminal::status::require_ready;
+use crate::terminal::{Exit, connecting, counted, input, tool_diff};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(180);
 
@@ -34,55 +33,54 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     let (agent, output) = (context.agent().await?, &context.output);
-    let doing = format!("Connecting to {}", args.name);
-    let status = spin(&agent, &doing, agent.check(&args.name, CONNECT_TIMEOUT)).await?;
+    let status = connecting(&agent, &args.name, agent.check(&args.name, CONNECT_TIMEOUT)).await?;
     let name = status.name.as_str();
     let pending = agent.pending_tools(name).await?;
     if pending.changes.is_empty() {
-        // A server that could not be asked may well have changed.
-        require_ready(context, &status)?;
+        // The tools of a server that is not connected may have changed unseen.
+        require_ready(output, &status)?;
         let nothing = format!("No tool of {name} waits for approval.");
         match args.dry_run {
             true => output.confirm(&pending, nothing),
-            false => output.confirm(&status, nothing),
+            false => output.confirm(&status.worded(&output.reader), nothing),
         }
         return Ok(Exit::Done);
     }
     if args.dry_run || !output.is_json() {
-        output.data(&pending, || difference::describe(&pending.changes));
+        output.data(&pending, || tool_diff::describe(&pending.changes));
     }
-    let approve_these = context.suggest(&format!(
+    let approve_these = output.suggest(&format!(
         "approve {name} --fingerprint {}",
         pending.fingerprint
     ));
     if args.dry_run {
-        if !output.is_json() {
-            output.note(format!("{approve_these} approves exactly this."));
-        }
+        output.remark(format!("{approve_these} approves exactly this."));
         return Ok(Exit::Done);
     }
     let changes = counted(pending.changes.len(), "change");
     if !args.yes && args.fingerprint.is_none() {
-        if output.is_json() || !input::is_attended() {
+        if output.is_json() || !input::is_interactive() {
             let hint = match output.is_json() {
                 true => {
                     "read the difference with --dry-run, and then pass its --fingerprint".into()
                 }
                 false => format!("read the difference above, and then run {approve_these}"),
             };
-            return Err(Error::new(
-                Code::InvalidInput,
+            return Err(invalid(
                 format!("{name} has {changes} to approve, and there is nobody to ask"),
-            )
-            .with_hint(hint));
+                hint,
+            ));
         }
-        if !input::agrees(&format!("\nApprove {changes}?")).await {
+        if !input::confirm(&format!("\nApprove {changes}?")).await {
             output.note("Nothing was approved.");
             return Ok(Exit::Failed);
         }
     }
     let fingerprint = args.fingerprint.as_ref().unwrap_or(&pending.fingerprint);
-    let status = agent.approve(name, fingerprint).await?;
+    let status = agent
+        .approve(name, fingerprint)
+        .await?
+        .worded(&output.reader);
     output.confirm(&status, format!("Approved {changes} to {name}."));
     Ok(Exit::Done)
 }

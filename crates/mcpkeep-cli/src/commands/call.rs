@@ -4,17 +4,15 @@ use std::time::Duration;
 
 use mcpkeep::{Agent, Code, Entry, Error, ListKind, Result, State};
 
-use crate::arguments::Arguments;
+use crate::args::Arguments;
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::result;
-use crate::output::spinner::spin;
-use crate::output::status::require_ready;
 use crate::schema::InputSchema;
-use crate::sign_in::how_to_finish;
+use crate::terminal::status::how_to_finish;
+use crate::terminal::status::require_ready;
+use crate::terminal::{Exit, spin, tool_result};
 
-/// The server's own start-up time-out, which is at most this, is what ends the wait.
-const MAX_START: Duration = Duration::from_secs(86_400);
+/// The longest start-up time-out that a spec can have. The server's own one ends the wait.
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(86_400);
 
 /// Call a tool, and print its result
 #[derive(clap::Args)]
@@ -32,14 +30,14 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
-    let agent = context.agent().await?;
+    let (agent, output) = (context.agent().await?, &context.output);
     let name = agent.status(&args.name).await?.name.to_string();
     let arguments = Arguments::read(&args.arguments).await?;
     let connecting = connect(context, &agent, &name, &args.tool);
     let entry = spin(&agent, &format!("Connecting to {name}"), connecting).await?;
     let schema = entry.as_ref().map(InputSchema::of).unwrap_or_default();
-    for doubt in arguments.doubts(&schema) {
-        context.output.warn(doubt);
+    for warning in arguments.likely_typos(&schema) {
+        output.warn(warning);
     }
     let arguments = arguments.into_json(&schema)?;
     let tool = entry
@@ -55,7 +53,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     let result = match outcome {
         Ok(Ok(result)) => result,
         Ok(Err(error)) if error.auth_url().is_some() => {
-            return Err(error.with_hint(how_to_finish(context, &name)));
+            return Err(error.with_hint(how_to_finish(output, &name)));
         }
         Ok(Err(error)) => return Err(error),
         Err(signal) => {
@@ -64,36 +62,36 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
                 "the call was cancelled, and may or may not have run",
             )
             .with_hint("check whether it took effect before you call it again");
-            return Ok(context.output.stopped(signal, &cancelled));
+            return Ok(output.stopped(signal, &cancelled));
         }
     };
-    context.output.data(&result, || result::describe(&result));
+    output.data(&result, || tool_result::describe(&result));
     if !result.is_error() {
         return Ok(Exit::Done);
     }
-    if !context.output.is_json() {
+    if !output.is_json() {
         let hint = format!(
             "{} lists the tools and their arguments",
-            context.suggest(&format!("tools {name}"))
+            output.suggest(&format!("tools {name}"))
         );
-        context.output.fail(
+        output.fail(
             &Error::new(Code::Rpc, format!("{name}: the tool reported a failure")).with_hint(hint),
         );
     }
     Ok(Exit::Failed)
 }
 
-/// Connects, so that the schema is the present one. A tool that is not found is left for the call
-/// to explain, as is a sign-in, for which it makes a link.
+/// Connects, and returns the tool's current definition. An unknown tool or a needed sign-in is no
+/// error here, since the call reports those better.
 async fn connect(
     context: &Context,
     agent: &Agent,
     name: &str,
     tool: &str,
 ) -> Result<Option<Entry>> {
-    let status = agent.check(name, MAX_START).await?;
+    let status = agent.check(name, STARTUP_TIMEOUT).await?;
     if !matches!(status.state, State::NeedsAuth { .. }) {
-        require_ready(context, &status)?;
+        require_ready(&context.output, &status)?;
     }
     let offer = agent.offer(name).await?;
     let entry = offer

@@ -1,10 +1,9 @@
 //! `mcpkeep catalog`
 
-use mcpkeep::{Catalog, Result, Synced};
+use mcpkeep::{Catalog, Result};
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::{counted, spinner};
+use crate::terminal::{counted, spinner};
 
 const EXAMPLES: &str = "Examples:\n  mcpkeep catalog sync\n  mcpkeep catalog sync --registry https://registry.example.com";
 
@@ -27,34 +26,21 @@ enum Action {
     },
 }
 
-pub async fn run(
-    Args {
-        action: Action::Sync { registry },
-    }: Args,
-    context: &Context,
-) -> Result<Exit> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
+    let Action::Sync { registry } = args.action;
     let manager = context.manager().await?;
     let spinner = spinner::counter("Reading the registry");
     let synced = Catalog::sync(manager, &registry, |progress| {
-        spinner.set_message(format!(
-            "Reading the registry: {}",
-            counted(progress.servers, "server")
-        ));
+        let servers = counted(progress.servers, "server");
+        spinner.set_message(format!("Reading the registry: {servers}"));
     })
     .await?;
     drop(spinner);
-    let Synced {
-        added,
-        updated,
-        removed,
-        skipped,
-        total,
-        ..
-    } = synced;
-    let total = counted(total, "server");
+    let total = counted(synced.total, "server");
     let words = format!(
-        "Synced {total}: {added} added, {updated} updated, {removed} removed, {skipped} skipped."
+        "Synced {total}: {} added, {} updated, {} removed, {} skipped.",
+        synced.added, synced.updated, synced.removed, synced.skipped
     );
     context.output.confirm(&synced, words);
-    Ok(Exit::Done)
+    Ok(())
 }

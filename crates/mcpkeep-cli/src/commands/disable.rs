@@ -3,8 +3,7 @@
 use mcpkeep::Result;
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::spinner::spin;
+use crate::terminal::spin;
 
 /// Switch a server off, keeping its sign-in
 #[derive(clap::Args)]
@@ -14,11 +13,11 @@ pub struct Args {
     name: String,
 }
 
-pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
+pub async fn run(Args { name }: Args, context: &Context) -> Result<()> {
     let agent = context.agent().await?;
     let status = spin(&agent, &format!("Stopping {name}"), agent.disable(&name)).await?;
     context
         .output
         .confirm(&status, format!("Disabled {}.", status.name));
-    Ok(Exit::Done)
+    Ok(())
 }

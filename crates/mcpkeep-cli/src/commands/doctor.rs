@@ -1,13 +1,12 @@
 //! `mcpkeep doctor`
 
 use console::style;
+use mcpkeep::hint::Worded;
 use mcpkeep::text::excerpt;
 use mcpkeep::{Check, Error, Outcome, Result};
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::indented;
-use crate::output::spinner::spin;
+use crate::terminal::{Exit, indented, spin};
 
 /// Where a step's words begin, after its outcome and its name.
 const MARGIN: usize = 20;
@@ -23,6 +22,7 @@ pub struct Args {
 pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
     let agent = context.agent().await?;
     let diagnosis = spin(&agent, &format!("Checking {name}"), agent.diagnose(&name)).await?;
+    let diagnosis = diagnosis.worded(&output.reader);
     let steps = &diagnosis.steps;
     context
         .output
@@ -37,16 +37,13 @@ fn describe(check: &Check) -> String {
         Outcome::Failed => style("failed").red().bold(),
         _ => style("skipped").dim(),
     };
-    let tried = check
-        .tried
-        .iter()
-        .map(|tried| format!("\ntried: {}", excerpt(tried, 500)));
-    let fix = check
-        .error
-        .iter()
-        .filter_map(Error::hint)
-        .map(|hint| format!("\nfix: {hint}"));
-    let words = check.found.clone() + &tried.chain(fix).collect::<String>();
+    let mut words = check.found.clone();
+    for tried in &check.tried {
+        words += &format!("\ntried: {}", excerpt(tried, 500));
+    }
+    if let Some(hint) = check.error.as_ref().and_then(Error::hint) {
+        words += &format!("\nfix: {hint}");
+    }
     format!(
         "{outcome:<9}{:<11}{}\n",
         check.step,

@@ -3,9 +3,7 @@
 use mcpkeep::Result;
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::spinner::spin;
-use crate::output::status;
+use crate::terminal::{connecting, status};
 
 /// Switch a server on, and connect
 #[derive(clap::Args)]
@@ -15,14 +13,9 @@ pub struct Args {
     name: String,
 }
 
-pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
+pub async fn run(Args { name }: Args, context: &Context) -> Result<()> {
     let agent = context.agent().await?;
-    let status = spin(
-        &agent,
-        &format!("Connecting to {name}"),
-        agent.enable(&name),
-    )
-    .await?;
-    status::show(context, status);
-    Ok(Exit::Done)
+    let status = connecting(&agent, &name, agent.enable(&name)).await?;
+    status::show(&context.output, status);
+    Ok(())
 }

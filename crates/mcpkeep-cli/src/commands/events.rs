@@ -4,13 +4,11 @@ use std::time::Duration;
 
 use mcpkeep::text::excerpt;
 use mcpkeep::{Agent, Class, Event, Result, Update};
-use serde::Serialize;
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::{Output, bold};
+use crate::terminal::{Output, bold};
 
-const AFTER_A_FAULT: Duration = Duration::from_secs(2);
+const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 /// Show what happened to the agent's servers, and when
 #[derive(clap::Args)]
@@ -22,45 +20,32 @@ pub struct Args {
     #[arg(short, long)]
     follow: bool,
     /// Begin after the event with this id
-    #[arg(
-        long,
-        value_name = "ID",
-        default_value_t = 0,
-        hide_default_value = true
-    )]
+    #[arg(long, value_name = "ID")]
+    #[arg(default_value_t = 0, hide_default_value = true)]
     after: u64,
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    events: &'a [Event],
-}
-
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     let (agent, output) = (context.agent().await?, &context.output);
     if args.follow {
         tokio::select! {
             _ = context.signals.claim() => {}
             outcome = follow(&agent, args.after, output) => outcome?,
         }
-        return Ok(Exit::Done);
+        return Ok(());
     }
     let events = backlog(&agent, args.after).await?;
-    let document = Document { events: &events };
-    match events.is_empty() {
-        true => output.confirm(&document, "No events."),
-        false => output.data(&document, || events.iter().map(line).collect()),
-    }
-    Ok(Exit::Done)
+    output.list("events", &events, "No events.", |all| {
+        all.iter().map(line).collect()
+    });
+    Ok(())
 }
 
 async fn backlog(agent: &Agent, after: u64) -> Result<Vec<Event>> {
     let mut events: Vec<Event> = Vec::new();
     loop {
-        match agent
-            .events(events.last().map_or(after, |event| event.id))
-            .await?
-        {
+        let last = events.last().map_or(after, |event| event.id);
+        match agent.events(last).await? {
             page if page.is_empty() => return Ok(events),
             page => events.extend(page),
         }
@@ -86,7 +71,7 @@ async fn follow(agent: &Agent, mut last: u64, output: &Output) -> Result<()> {
             Ok(_) => {}
             Err(error) if error.class() == Class::Transient => {
                 output.warn_of(&error);
-                tokio::time::sleep(AFTER_A_FAULT).await;
+                tokio::time::sleep(RETRY_DELAY).await;
             }
             Err(error) => return Err(error),
         }

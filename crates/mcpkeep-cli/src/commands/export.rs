@@ -6,7 +6,6 @@ use mcpkeep::{Availability, Result, ServerSpec};
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::exit::Exit;
 use crate::hosts;
 use crate::hosts::secrets::Withheld;
 
@@ -26,8 +25,8 @@ struct File {
     servers: BTreeMap<String, ServerSpec>,
 }
 
-pub async fn run(_: Args, context: &Context) -> Result<Exit> {
-    let agent = context.agent().await?;
+pub async fn run(_: Args, context: &Context) -> Result<()> {
+    let (agent, output) = (context.agent().await?, &context.output);
     let (mut file, mut variables) = (File::default(), Vec::new());
     for server in hosts::stored(&agent).await? {
         let (name, spec) = (server.name.as_str(), server.spec?);
@@ -37,21 +36,21 @@ pub async fn run(_: Args, context: &Context) -> Result<Exit> {
         let off = tools.filter(|tool| tool.availability == Availability::SwitchedOff);
         withheld.spec.deny_tools.extend(off.map(|tool| tool.name));
         if !spec.trusted && !hosts::references::variables(&spec).is_empty() {
-            context.output.warn(format!(
+            output.warn(format!(
                 "{name} came through the API and has a ${{…}}, which `apply` would expand; check it"
             ));
         }
         variables.extend(withheld.values.into_keys());
         file.servers.insert(name.to_owned(), withheld.spec);
     }
-    context.output.data(&file, || {
+    output.data(&file, || {
         serde_json::to_string_pretty(&file).unwrap_or_default()
     });
     if !variables.is_empty() {
-        context.output.note(format!(
+        output.note(format!(
             "Secrets were left out. Where the file is applied afresh, set {}.",
             variables.join(", ")
         ));
     }
-    Ok(Exit::Done)
+    Ok(())
 }

@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
+use mcpkeep::hint::Worded;
 use mcpkeep::text::excerpt;
 use mcpkeep::{Error, Result};
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::exit::Exit;
+use crate::error::invalid;
 use crate::hosts::import::{Import, Line, Outcome};
 use crate::hosts::places::{Folders, Place, project_folder};
 use crate::hosts::read::Listing;
 use crate::hosts::{self, Host};
-use crate::output::{bold, counted, indented};
+use crate::terminal::{Exit, bold, counted, indented};
 
 /// Take the servers that your agent hosts already have
 #[derive(clap::Args)]
@@ -59,7 +60,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
             for place in places(&args)? {
                 match Listing::read(&place) {
                     Ok(listing) => listings.push((place.path, listing)),
-                    Err(error) => report.errors.push(error),
+                    Err(error) => report.errors.push(error.worded(&output.reader)),
                 }
             }
         }
@@ -67,7 +68,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     if let ([], [error]) = (&listings[..], &report.errors[..]) {
         return Err(error.clone());
     }
-    let agent = context.agent().await?;
+    let (agent, output) = (context.agent().await?, &context.output);
     let mut import = Import::onto(hosts::stored(&agent).await?);
     let mut projects = Vec::new();
     for (file, mut listing) in listings {
@@ -79,8 +80,8 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     }
     let is_all_bad = import.is_all_bad();
     report.entries = import.into_lines();
-    context.output.data(&report, || table(&report.entries));
-    if !context.output.is_json() {
+    output.data(&report, || table(&report.entries));
+    if !output.is_json() {
         conclude(context, &report, &projects);
     }
     Ok(match report.errors.is_empty() && !is_all_bad {
@@ -94,19 +95,12 @@ fn places(args: &Args) -> Result<Vec<Place>> {
     let folders = Folders::find()?;
     let project = args.project.as_deref().map(project_folder).transpose()?;
     let hosts = args.from.as_ref().map_or(Host::all(), std::slice::from_ref);
-    let (mut found, mut absent) = (Vec::new(), Vec::new());
-    for host in hosts {
-        for place in folders.places(*host, project.as_deref()) {
-            if place.exists() {
-                &mut found
-            } else {
-                &mut absent
-            }
-            .push(place);
-        }
-    }
+    let places = hosts
+        .iter()
+        .flat_map(|host| folders.places(*host, project.as_deref()));
+    let (found, absent): (Vec<_>, Vec<_>) = places.partition(Place::exists);
     match (args.from, absent.iter().find(|place| place.takes_entry)) {
-        (Some(host), Some(place)) if found.is_empty() => Err(hosts::invalid(
+        (Some(host), Some(place)) if found.is_empty() => Err(invalid(
             format!("{host} has no file at {}", place.path.display()),
             format!(
                 "if it is elsewhere, run `mcpkeep import FILE --from {}`",
@@ -132,16 +126,13 @@ fn table(lines: &[Line]) -> String {
             Outcome::Skipped => "skipped",
         };
         text += &format!("  {outcome:15}  {typed}");
-        text.extend(
-            name.filter(|name| *name != typed)
-                .map(|name| format!(" as {name}")),
-        );
+        if let Some(name) = name.filter(|name| *name != typed) {
+            text += &format!(" as {name}");
+        }
         text.extend(line.disabled.then_some(" (disabled)"));
-        text.extend(
-            line.reason
-                .iter()
-                .map(|why| format!(": {}", excerpt(why, 400))),
-        );
+        if let Some(why) = &line.reason {
+            text += &format!(": {}", excerpt(why, 400));
+        }
         for note in &line.notes {
             text += &format!("\n{:21}{}", "", excerpt(note, 400));
         }
@@ -157,7 +148,7 @@ fn conclude(context: &Context, report: &Report, projects: &[String]) {
             "Left alone: the servers of {}, such as {}. {} takes one's.",
             counted(projects.len(), "project"),
             excerpt(first, 200),
-            context.suggest("import --project DIR"),
+            output.suggest("import --project DIR"),
         ));
     }
     for error in &report.errors {
@@ -171,8 +162,8 @@ fn conclude(context: &Context, report: &Report, projects: &[String]) {
         count => format!(
             "Imported {}. Next, {} connects and shows which need a sign-in, and {} puts mcpkeep in their place.",
             counted(count, "server"),
-            context.suggest("list"),
-            context.suggest("install HOST --replace"),
+            output.suggest("list"),
+            output.suggest("install HOST --replace"),
         ),
     });
 }

@@ -6,8 +6,8 @@ use clap::ValueEnum;
 use mcpkeep::Result;
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::hosts::install::{Change, Launch, Target, carry_out, install};
+use crate::error::invalid;
+use crate::hosts::install::{Change, Launch, Target, install, write_all};
 use crate::hosts::places::Folders;
 use crate::hosts::{self, Host};
 
@@ -46,9 +46,15 @@ pub struct Scope {
     dry_run: bool,
 }
 
+#[derive(serde::Serialize)]
+struct Report<'a> {
+    files: &'a [Change],
+    dry_run: bool,
+}
+
 impl Scope {
     pub fn read(&self, context: &Context) -> Result<(Host, Vec<Target>)> {
-        // In `--project cursor`, the host has been taken for the folder.
+        // In `--project cursor`, clap takes the host's name for the folder.
         let swallowed = || Host::from_str(self.project.as_ref()?.to_str()?, true).ok();
         let (host, project) = match (self.host, swallowed()) {
             (Some(host), _) => (host, self.project.as_deref()),
@@ -56,13 +62,17 @@ impl Scope {
             (None, None) => {
                 let ids: Vec<_> = Host::all().iter().map(|host| host.id()).collect();
                 let hint = format!("name one of {}", ids.join(", "));
-                return Err(hosts::invalid("no host is named", hint));
+                return Err(invalid("no host is named", hint));
             }
         };
-        Ok((host, Target::all(host, project, context)?))
+        Ok((
+            host,
+            Target::all(host, project, context.options.home.as_deref())?,
+        ))
     }
 
-    /// Makes the changes, and has `describe` tell a person of each. Says whether any was told.
+    /// Writes the changes and reports each with `describe`, or under `--dry-run` shows them.
+    /// Returns whether `describe` was called.
     pub fn carry_out(
         &self,
         mut changes: Vec<Change>,
@@ -70,12 +80,27 @@ impl Scope {
         unchanged: String,
         describe: impl Fn(&Change),
     ) -> Result<bool> {
-        carry_out(&mut changes, self.dry_run, context)?;
-        let output = &context.output;
-        changes.retain(|change| change.changed);
+        let (output, dry_run) = (&context.output, self.dry_run);
+        if !dry_run {
+            write_all(&mut changes)?;
+        }
+        changes.retain(|change| change.changed || change.has_entry || !change.warnings.is_empty());
+        let diffs = changes.iter().filter(|_| dry_run).map(|c| c.diff.as_str());
+        output.data(
+            &Report {
+                files: &changes,
+                dry_run,
+            },
+            || diffs.collect(),
+        );
         if output.is_json() {
             return Ok(false);
-        } else if changes.is_empty() {
+        }
+        for warning in changes.iter().flat_map(|change| &change.warnings) {
+            output.warn(warning);
+        }
+        changes.retain(|change| change.changed);
+        if changes.is_empty() {
             output.note(format!("{unchanged}, so there is nothing to change."));
             return Ok(false);
         } else if self.dry_run {
@@ -92,7 +117,7 @@ impl Scope {
     }
 }
 
-pub async fn run(Args { scope, replace }: Args, context: &Context) -> Result<Exit> {
+pub async fn run(Args { scope, replace }: Args, context: &Context) -> Result<()> {
     let stored = hosts::stored(&context.agent().await?).await?;
     let launch = Launch::new(&context.options, &Folders::find()?, &stored)?;
     let (host, targets) = scope.read(context)?;
@@ -118,11 +143,11 @@ pub async fn run(Args { scope, replace }: Args, context: &Context) -> Result<Exi
     )? {
         output.note(format!("Restart {host} to use it."));
     }
-    if stored.is_empty() && !output.is_json() {
-        output.note(format!(
+    if stored.is_empty() {
+        output.remark(format!(
             "mcpkeep has no servers yet; {} takes those that your hosts have.",
-            context.suggest("import")
+            context.output.suggest("import")
         ));
     }
-    Ok(Exit::Done)
+    Ok(())
 }

@@ -1,12 +1,12 @@
 //! `mcpkeep key`
 
 use mcpkeep::text::excerpt;
-use mcpkeep::{ApiKey, Code, DEFAULT_NAME, Error, KeyScope, Result};
+use mcpkeep::{ApiKey, DEFAULT_NAME, KeyScope, Result};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::table::{table, terminal_width};
+use crate::error::invalid;
+use crate::terminal::table;
 
 /// Create, list and revoke the API keys that `serve` asks for
 #[derive(clap::Args)]
@@ -26,10 +26,10 @@ enum Action {
   mcpkeep key create --admin
   mcpkeep key create --tenant alice --for-agent support")]
     Create {
-        /// AddressPolicy every tenant, named in the header Mcpkeep-Tenant
+        /// Reach every tenant, named in the header Mcpkeep-Tenant
         #[arg(long)]
         admin: bool,
-        /// AddressPolicy only this agent
+        /// Reach only this agent
         #[arg(long, value_name = "NAME", conflicts_with = "admin")]
         for_agent: Option<String>,
     },
@@ -44,7 +44,7 @@ enum Action {
     },
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     let (manager, output) = (context.manager().await?, &context.output);
     match args.action {
         Action::Create { admin, for_agent } => {
@@ -52,26 +52,16 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
                 .create_key(scope(context, admin, for_agent)?)
                 .await?;
             output.data(&new, || new.key.expose().to_owned());
-            if !output.is_json() {
-                output.note(format!("Created key {}. It is not shown again.", new.id));
-            }
+            output.remark(format!("Created key {}. It is not shown again.", new.id));
         }
         Action::List => {
             let mut keys = manager.keys().await?;
             let named = &context.options.tenant;
             keys.retain(|key| named == DEFAULT_NAME || is_of(key, named));
-            let document = json!({"keys": keys});
-            if keys.is_empty() {
-                output.confirm(
-                    &document,
-                    "No keys yet. Make one with `mcpkeep key create`.",
-                );
-            } else {
-                let heads = ["ID", "CREATED", "REACHES"];
-                output.data(&document, || {
-                    table(heads, keys.iter().map(row), terminal_width())
-                });
-            }
+            let if_empty = "No keys yet. Make one with `mcpkeep key create`.";
+            output.list("keys", &keys, if_empty, |all| {
+                table(["ID", "CREATED", "REACHES"], all.iter().map(row))
+            });
         }
         Action::Revoke { id } => {
             // Not echoed, since it may be the whole key.
@@ -79,7 +69,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
             output.confirm(&json!({"revoked": true}), "Revoked.");
         }
     }
-    Ok(Exit::Done)
+    Ok(())
 }
 
 fn scope(context: &Context, admin: bool, agent: Option<String>) -> Result<KeyScope> {
@@ -90,8 +80,10 @@ fn scope(context: &Context, admin: bool, agent: Option<String>) -> Result<KeySco
         None if context.options.agent == DEFAULT_NAME => Ok(KeyScope::Tenant { tenant }),
         None => {
             let message = "--agent does not narrow a key, which would reach the whole tenant";
-            Err(Error::new(Code::InvalidInput, message)
-                .with_hint("use --for-agent NAME, or leave out --agent and MCPKEEP_AGENT"))
+            Err(invalid(
+                message,
+                "use --for-agent NAME, or leave out --agent and MCPKEEP_AGENT",
+            ))
         }
     }
 }

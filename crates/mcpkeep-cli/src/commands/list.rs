@@ -1,46 +1,34 @@
 //! `mcpkeep list`
 
-use mcpkeep::{Result, Status};
-use serde::Serialize;
+use mcpkeep::Result;
+use mcpkeep::hint::Worded;
 
+use crate::args::WaitArgs;
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::options::Patience;
-use crate::output::spinner::spin;
-use crate::output::status;
+use crate::terminal::{spin, status};
 
 /// Connect to all servers, and show where each stands
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  mcpkeep list\n  mcpkeep list --no-connect --json")]
 pub struct Args {
     #[command(flatten)]
-    patience: Patience,
+    wait: WaitArgs,
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    servers: &'a [Status],
-}
-
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     let agent = context.agent().await?;
-    let servers = match args.patience.wait() {
+    let servers = match args.wait.wait() {
         Some(wait) => spin(&agent, "Connecting", agent.check_all(wait)).await?,
         None => agent.statuses().await?,
     };
-    let document = Document { servers: &servers };
-    if servers.is_empty() {
-        context.output.confirm(
-            &document,
-            format!(
-                "No servers yet. Add one with {}.",
-                context.suggest("add NAME URL")
-            ),
-        );
-    } else {
-        context
-            .output
-            .data(&document, || status::overview(context, &servers));
-    }
-    Ok(Exit::Done)
+    let output = &context.output;
+    let if_empty = format!(
+        "No servers yet. Add one with {}.",
+        output.suggest("add NAME URL")
+    );
+    let servers = servers.worded(&output.reader);
+    output.list("servers", &servers, &if_empty, |all| {
+        status::overview(output, all)
+    });
+    Ok(())
 }

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use mcpkeep::{Agent, Code, Error, Result, Secret, Status};
+use mcpkeep::{Agent, Result, Secret, Status};
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::input;
-use crate::output::spinner::spin;
-use crate::output::status::{self, require_ready};
-use crate::sign_in::{self, Waited};
+use crate::error::invalid;
+use crate::sign_in::{self, SignInOutcome};
+use crate::terminal::status::{self, require_ready};
+use crate::terminal::{Exit, connecting, input, spin};
 
 /// How long `--callback` stays for a provider that is down.
 const PROVIDER_TIMEOUT: Duration = Duration::from_secs(15);
@@ -44,60 +43,54 @@ pub struct Args {
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     let waits = !args.no_wait && !args.token_stdin && args.callback.is_none();
     context
-        .open(context.builder()?.answer_callbacks(waits))
+        .open(context.options.builder()?.answer_callbacks(waits))
         .await?;
-    let agent = context.agent().await?;
+    let (agent, output) = (context.agent().await?, &context.output);
     let before = agent.status(&args.name).await?;
     let name = before.name.as_str();
-    let connecting = format!("Connecting to {name}");
+
     if let Some(url) = &args.callback {
         return confirm(context, &finish(context, &agent, &before, url).await?);
     }
     if args.token_stdin {
         let token = read_token(name).await?;
-        return confirm(
-            context,
-            &spin(&agent, &connecting, agent.set_token(name, token)).await?,
-        );
+        let status = connecting(&agent, name, agent.set_token(name, token)).await?;
+        return confirm(context, &status);
     }
     let login = match args.force {
-        true => spin(&agent, &connecting, agent.force_login(name)).await?,
-        false => spin(&agent, &connecting, agent.login(name)).await?,
+        true => connecting(&agent, name, agent.force_login(name)).await?,
+        false => connecting(&agent, name, agent.login(name)).await?,
     };
     if args.no_wait {
-        status::show(context, login);
+        status::show(output, login);
         return Ok(Exit::Done);
     }
     let Some(link) = login.link else {
-        require_ready(context, &login.status)?;
-        context.output.confirm(
-            &login.status,
-            format!("Already signed in to {name}; --force signs in again."),
-        );
+        require_ready(output, &login.status)?;
+        let words = format!("Already signed in to {name}; --force signs in again.");
+        output.confirm(&login.status, words);
         return Ok(Exit::Done);
     };
     match sign_in::wait(context, name, link, !args.no_browser).await? {
-        Waited::SignedIn(status) => confirm(context, &status),
-        Waited::Stopped(exit) => Ok(exit),
+        SignInOutcome::SignedIn(status) => confirm(context, &status),
+        SignInOutcome::Stopped(exit) => Ok(exit),
     }
 }
 
 fn confirm(context: &Context, status: &Status) -> Result<Exit> {
-    require_ready(context, status).map_err(|error| match Exit::from(error.code()) {
+    let output = &context.output;
+    require_ready(output, status).map_err(|error| match Exit::from(error.code()) {
         Exit::Unavailable if status.signed_in => error.context("signed in, but not connected"),
         _ => error,
     })?;
-    context
-        .output
-        .confirm(status, format!("Signed in to {}.", status.name));
+    output.confirm(status, format!("Signed in to {}.", status.name));
     Ok(Exit::Done)
 }
 
 async fn read_token(name: &str) -> Result<Secret> {
     let text = input::secret(&format!("Token for {name}: ")).await?;
     match text.trim() {
-        "" => Err(Error::new(Code::InvalidInput, "the token is empty")
-            .with_hint("pipe it to standard input")),
+        "" => Err(invalid("the token is empty", "pipe it to standard input")),
         token => Ok(token.into()),
     }
 }

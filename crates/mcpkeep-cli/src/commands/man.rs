@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use clap::{Command, CommandFactory};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
-use mcpkeep::{Code, Error, Result};
+use mcpkeep::Result;
 use serde_json::json;
 
+use crate::commands::Cli;
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::counted;
-use crate::usage::Cli;
+use crate::error::invalid;
+use crate::terminal::counted;
 
 /// Write the manual pages: mcpkeep.1, and one for each command
 #[derive(clap::Args)]
@@ -23,27 +23,26 @@ pub struct Args {
     folder: PathBuf,
 }
 
-pub fn run(args: Args, context: &Context) -> Result<Exit> {
+pub fn run(args: Args, context: &Context) -> Result<()> {
     let mut root = Cli::command().disable_help_subcommand(true);
     root.build();
     let (folder, mut files) = (args.folder.display(), Vec::new());
     std::fs::create_dir_all(&args.folder)
         .and_then(|()| write_pages(root, &args.folder, &mut files))
         .map_err(|why| {
-            Error::new(
-                Code::InvalidInput,
+            invalid(
                 format!("cannot write in {folder}: {why}"),
+                "name a folder that you may write to",
             )
-            .with_hint("name a folder that you may write to")
         })?;
     let words = format!("Wrote {} in {folder}.", counted(files.len(), "page"));
     context.output.confirm(&json!({"files": files}), words);
-    Ok(Exit::Done)
+    Ok(())
 }
 
 fn write_pages(command: Command, folder: &Path, files: &mut Vec<String>) -> io::Result<()> {
     let (is_root, mut page) = (files.is_empty(), Vec::new());
-    // The global options stand once, on the first page.
+    // The global options appear only on the first page.
     let own = command.clone().mut_args(|argument| {
         let is_hidden = argument.is_hide_set() || argument.is_global_set() && !is_root;
         argument.hide(is_hidden)

@@ -4,7 +4,6 @@ use mcpkeep::Result;
 use serde_json::json;
 
 use crate::context::Context;
-use crate::exit::Exit;
 
 /// Move the store from SQLite to PostgreSQL, sign-ins and all
 #[derive(clap::Args)]
@@ -20,8 +19,8 @@ pub struct Args {
     to: String,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
-    let moved = context.builder()?.migrate(&args.to).await?;
+pub async fn run(args: Args, context: &Context) -> Result<()> {
+    let moved = context.options.builder()?.migrate(&args.to).await?;
     let key_file = moved.key_file.map(|path| path.display().to_string());
     let done = match moved.records {
         Some(records) => format!("Moved {records} records to {}.", moved.place),
@@ -35,5 +34,5 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         &json!({"moved_to": moved.place, "records": moved.records, "key_file": key_file}),
         format!("{done} From now on, set MCPKEEP_DATABASE_URL to that database, and {key}."),
     );
-    Ok(Exit::Done)
+    Ok(())
 }

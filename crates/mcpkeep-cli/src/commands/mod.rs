@@ -1,9 +1,10 @@
-//! The commands, one to a file.
+//! The commands, one to a file. [`Cli`] is the whole command line, and [`Command::run`] runs it.
 
 use mcpkeep::Result;
 
+use crate::args::Options;
 use crate::context::Context;
-use crate::exit::Exit;
+use crate::terminal::Exit;
 
 mod add;
 mod apply;
@@ -35,6 +36,44 @@ mod stdio;
 mod tenant;
 mod tools;
 mod uninstall;
+
+/// Keeps an AI agent's MCP servers connected
+#[derive(clap::Parser)]
+#[command(
+    name = "mcpkeep",
+    bin_name = "mcpkeep",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  mcpkeep add linear https://mcp.linear.app/mcp
+  mcpkeep list
+  mcpkeep call linear list_issues limit=3
+
+Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 sign-in needed, 4 server unavailable"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+impl Cli {
+    /// The parser, for which an environment variable that is empty counts as unset.
+    pub fn parser() -> clap::Command {
+        without_empty_variables(<Self as clap::CommandFactory>::command())
+    }
+}
+
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    command
+        .mut_subcommands(without_empty_variables)
+        .mut_args(|arg| match arg.get_env().and_then(std::env::var_os) {
+            Some(value) if value.is_empty() => arg.env(None),
+            _ => arg,
+        })
+}
 
 /// In the order that the help lists them. Each takes its description from its `Args`.
 #[derive(clap::Subcommand)]
@@ -76,36 +115,37 @@ pub enum Command {
 impl Command {
     pub async fn run(self, context: &Context) -> Result<Exit> {
         match self {
-            Self::Add(args) => add::run(*args, context).await,
-            Self::Login(args) => login::run(args, context).await,
-            Self::Logout(args) => logout::run(args, context).await,
-            Self::List(args) => list::run(args, context).await,
-            Self::Status(args) => status::run(args, context).await,
-            Self::Tools(args) => tools::run(args, context).await,
-            Self::Call(args) => call::run(args, context).await,
-            Self::Enable(args) => enable::run(args, context).await,
-            Self::Disable(args) => disable::run(args, context).await,
-            Self::Reconnect(args) => reconnect::run(args, context).await,
-            Self::Remove(args) => remove::run(args, context).await,
-            Self::Approve(args) => approve::run(args, context).await,
-            Self::Import(args) => import::run(args, context).await,
-            Self::Install(args) => install::run(args, context).await,
-            Self::Uninstall(args) => uninstall::run(args, context),
-            Self::Export(args) => export::run(args, context).await,
-            Self::Apply(args) => apply::run(args, context).await,
-            Self::Search(args) => search::run(args, context).await,
-            Self::Catalog(args) => catalog::run(args, context).await,
-            Self::Events(args) => events::run(args, context).await,
-            Self::Doctor(args) => doctor::run(args, context).await,
-            Self::Stdio(args) => stdio::run(args, context).await,
-            Self::Serve(args) => serve::run(*args, context).await,
-            Self::Open(args) => open::run(args, context).await,
-            Self::Key(args) => key::run(args, context).await,
-            Self::Tenant(args) => tenant::run(args, context).await,
-            Self::Rekey(args) => rekey::run(args, context).await,
-            Self::Migrate(args) => migrate::run(args, context).await,
-            Self::Completions(args) => completions::run(args, context).await,
-            Self::Man(args) => man::run(args, context),
+            Self::Add(args) => return add::run(*args, context).await,
+            Self::Login(args) => return login::run(args, context).await,
+            Self::Logout(args) => logout::run(args, context).await?,
+            Self::List(args) => list::run(args, context).await?,
+            Self::Status(args) => status::run(args, context).await?,
+            Self::Tools(args) => tools::run(args, context).await?,
+            Self::Call(args) => return call::run(args, context).await,
+            Self::Enable(args) => enable::run(args, context).await?,
+            Self::Disable(args) => disable::run(args, context).await?,
+            Self::Reconnect(args) => reconnect::run(args, context).await?,
+            Self::Remove(args) => remove::run(args, context).await?,
+            Self::Approve(args) => return approve::run(args, context).await,
+            Self::Import(args) => return import::run(args, context).await,
+            Self::Install(args) => install::run(args, context).await?,
+            Self::Uninstall(args) => uninstall::run(args, context)?,
+            Self::Export(args) => export::run(args, context).await?,
+            Self::Apply(args) => return apply::run(args, context).await,
+            Self::Search(args) => search::run(args, context).await?,
+            Self::Catalog(args) => catalog::run(args, context).await?,
+            Self::Events(args) => events::run(args, context).await?,
+            Self::Doctor(args) => return doctor::run(args, context).await,
+            Self::Stdio(args) => stdio::run(args, context).await?,
+            Self::Serve(args) => serve::run(*args, context).await?,
+            Self::Open(args) => open::run(args, context).await?,
+            Self::Key(args) => key::run(args, context).await?,
+            Self::Tenant(args) => tenant::run(args, context).await?,
+            Self::Rekey(args) => rekey::run(args, context).await?,
+            Self::Migrate(args) => migrate::run(args, context).await?,
+            Self::Completions(args) => completions::run(args, context).await?,
+            Self::Man(args) => man::run(args, context)?,
         }
+        Ok(Exit::Done)
     }
 }

@@ -1,14 +1,14 @@
 //! `mcpkeep open`
 
-use mcpkeep::{Code, DEFAULT_NAME, Error, Result};
+use mcpkeep::{DEFAULT_NAME, Result};
 use mcpkeep_server::page_link;
 use serde_json::json;
 use url::form_urlencoded::byte_serialize;
 
-use crate::browser;
+use crate::args::values::base_url;
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::values::base_url;
+use crate::error::invalid;
+use crate::terminal::browser;
 
 /// Open the Connect page of `serve`, with a new one-time link
 #[derive(clap::Args)]
@@ -24,14 +24,13 @@ pub struct Args {
     url: Option<String>,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     let (manager, output) = (context.manager().await?, &context.output);
     let base_url = match args.url {
         Some(url) => url,
         None => manager.setting("serve-url").await?.ok_or_else(|| {
             let message = "there is no page to open, since `serve` has never run on this store";
-            Error::new(Code::InvalidInput, message)
-                .with_hint("run `mcpkeep serve`, which prints a link")
+            invalid(message, "run `mcpkeep serve`, which prints a link")
         })?,
     };
     let mut link = page_link(manager, &base_url, &context.options.tenant).await?;
@@ -46,5 +45,5 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
             browser::open(&link);
         }
     }
-    Ok(Exit::Done)
+    Ok(())
 }

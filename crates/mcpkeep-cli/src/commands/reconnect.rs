@@ -3,9 +3,7 @@
 use mcpkeep::{Code, Result};
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::spinner::spin;
-use crate::output::status;
+use crate::terminal::{spin, status};
 
 /// Make a new connection to a server, in every process that uses it
 #[derive(clap::Args)]
@@ -15,7 +13,7 @@ pub struct Args {
     name: String,
 }
 
-pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
+pub async fn run(Args { name }: Args, context: &Context) -> Result<()> {
     let agent = context.agent().await?;
     let doing = format!("Reconnecting to {name}");
     let status = match spin(&agent, &doing, agent.reconnect(&name)).await {
@@ -23,6 +21,6 @@ pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
         Err(error) if error.code() == Code::Disabled => agent.status(&name).await?,
         status => status?,
     };
-    status::show(context, status);
-    Ok(Exit::Done)
+    status::show(&context.output, status);
+    Ok(())
 }

@@ -3,9 +3,8 @@
 use mcpkeep::{Code, KeyPlace, MasterKey, Result};
 use serde_json::json;
 
+use crate::args::secret_in_variable;
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::options::secret_in_variable;
 
 /// Change the master key that encrypts the store
 #[derive(clap::Args)]
@@ -32,46 +31,31 @@ enum Place {
     Keychain,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     let was_given = std::env::var_os("MCPKEEP_MASTER_KEY").is_some_and(|key| !key.is_empty());
-    let (place, next_step) = match (args.to, args.new_key_env) {
+    let place = match (args.to, args.new_key_env) {
         (_, Some(variable)) => {
             let key = secret_in_variable("--new-key-env", &variable)?;
             let key = MasterKey::parse(key.expose()).map_err(|error| error.context(variable))?;
-            (
-                Some(KeyPlace::Given(key)),
-                " From now on, set MCPKEEP_MASTER_KEY to the new one.",
-            )
+            Some(KeyPlace::Given(key))
         }
-        (place, None) => {
-            let place = place.map(|place| match place {
-                Place::File => KeyPlace::File,
-                Place::Keychain => KeyPlace::Keychain,
-            });
-            (
-                place,
-                if was_given {
-                    " From now on, leave MCPKEEP_MASTER_KEY unset."
-                } else {
-                    ""
-                },
-            )
-        }
+        (Some(Place::File), None) => Some(KeyPlace::File),
+        (Some(Place::Keychain), None) => Some(KeyPlace::Keychain),
+        (None, None) => None,
+    };
+    let next_step = match place {
+        Some(KeyPlace::Given(_)) => " From now on, set MCPKEEP_MASTER_KEY to the new one.",
+        _ if was_given => " From now on, leave MCPKEEP_MASTER_KEY unset.",
+        _ => "",
     };
     let has_nowhere = was_given && place.is_none();
-    context
-        .builder()?
-        .rekey(place)
-        .await
-        .map_err(|error| match error.code() {
-            Code::InvalidInput if has_nowhere => {
-                error.with_hint("pass --new-key-env VAR, --to file or --to keychain")
-            }
-            _ => error,
-        })?;
-    context.output.confirm(
-        &json!({"rekeyed": true}),
-        format!("Changed the master key.{next_step}"),
-    );
-    Ok(Exit::Done)
+    match context.options.builder()?.rekey(place).await {
+        Err(error) if has_nowhere && error.code() == Code::InvalidInput => {
+            return Err(error.with_hint("pass --new-key-env VAR, --to file or --to keychain"));
+        }
+        outcome => outcome?,
+    }
+    let words = format!("Changed the master key.{next_step}");
+    context.output.confirm(&json!({"rekeyed": true}), words);
+    Ok(())
 }

@@ -1,10 +1,10 @@
 //! `mcpkeep remove`
 
 use mcpkeep::Result;
+use mcpkeep::hint::Worded;
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::spinner::spin;
+use crate::terminal::spin;
 
 /// Remove a server, and revoke its sign-in unless another server shares it
 #[derive(clap::Args)]
@@ -14,9 +14,10 @@ pub struct Args {
     name: String,
 }
 
-pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
+pub async fn run(Args { name }: Args, context: &Context) -> Result<()> {
     let agent = context.agent().await?;
     let removed = spin(&agent, &format!("Removing {name}"), agent.remove(&name)).await?;
+    let removed = removed.worded(&output.reader);
     context
         .output
         .confirm(&removed, format!("Removed {}.", removed.name));
@@ -29,5 +30,5 @@ pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
             .output
             .warn_of(&error.with_hint("nothing can use it, and any running mcpkeep tries again"));
     }
-    Ok(Exit::Done)
+    Ok(())
 }

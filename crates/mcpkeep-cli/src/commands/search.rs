@@ -4,10 +4,9 @@ use mcpkeep::text::excerpt;
 use mcpkeep::{CatalogEntry, Result, Status};
 use serde::Serialize;
 
-use crate::catalog_args::CatalogArgs;
+use crate::args::CatalogArgs;
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::table::{table, terminal_width};
+use crate::terminal::table;
 
 /// Find servers in the catalog
 #[derive(clap::Args)]
@@ -30,12 +29,7 @@ struct Found<'a> {
     state: Option<&'static str>,
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    servers: &'a [Found<'a>],
-}
-
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     let catalog = args.catalog.catalog()?;
     let entries = catalog
         .search(context.manager().await?, &args.text.join(" "), args.limit)
@@ -48,25 +42,15 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
             state: state_of(entry, &statuses),
         })
         .collect();
-    let (document, output) = (Document { servers: &found }, &context.output);
-    if found.is_empty() {
-        output.confirm(
-            &document,
-            "No server matches. `mcpkeep catalog sync` fetches more from a registry.",
-        );
-        return Ok(Exit::Done);
-    }
-    output.data(&document, || {
-        table(
-            ["ID", "STATE", "DESCRIPTION"],
-            found.iter().map(row),
-            terminal_width(),
-        )
+    let output = &context.output;
+    let if_empty = "No server matches. `mcpkeep catalog sync` fetches more from a registry.";
+    output.list("servers", &found, if_empty, |all| {
+        table(["ID", "STATE", "DESCRIPTION"], all.iter().map(row))
     });
-    if !output.is_json() {
-        output.note(format!("\nAdd one with {}.", context.suggest("add ID")));
+    if !found.is_empty() {
+        output.remark(format!("\nAdd one with {}.", output.suggest("add ID")));
     }
-    Ok(Exit::Done)
+    Ok(())
 }
 
 /// A server with the same name and another URL is not this entry.

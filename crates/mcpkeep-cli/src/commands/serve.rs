@@ -8,12 +8,9 @@ use mcpkeep_server::{HttpOptions, HttpServer, page_link};
 use serde_json::json;
 
 use super::stdio::endpoint;
-use crate::catalog_args::ToolsetArgs;
+use crate::args::values::{address, boolean};
+use crate::args::{TelemetryArgs, TenancyArgs, ToolsetArgs};
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::telemetry_args::TelemetryArgs;
-use crate::tenancy_args::TenancyArgs;
-use crate::values::{address, boolean};
 
 /// Serve the Connect page, the REST API and every agent's MCP endpoint
 #[derive(clap::Args)]
@@ -32,28 +29,16 @@ pub struct Args {
     #[arg(long, env = "MCPKEEP_TENANTS_TRUST_EACH_OTHER", value_parser = boolean)]
     tenants_trust_each_other: bool,
     /// A URL at or below which a browser may be sent after a sign-in (repeatable)
-    #[arg(
-        long,
-        value_name = "URL",
-        env = "MCPKEEP_ALLOW_RETURN_TO",
-        value_delimiter = ','
-    )]
+    #[arg(long, value_name = "URL")]
+    #[arg(env = "MCPKEEP_ALLOW_RETURN_TO", value_delimiter = ',')]
     allow_return_to: Vec<String>,
     /// Another name that callers may know it by (repeatable)
-    #[arg(
-        long,
-        value_name = "NAME",
-        env = "MCPKEEP_ALLOW_HOST",
-        value_delimiter = ','
-    )]
+    #[arg(long, value_name = "NAME")]
+    #[arg(env = "MCPKEEP_ALLOW_HOST", value_delimiter = ',')]
     allow_host: Vec<String>,
     /// A URI at which API callers may receive a sign-in's redirect themselves (repeatable)
-    #[arg(
-        long,
-        value_name = "URI",
-        env = "MCPKEEP_ALLOW_REDIRECT_URI",
-        value_delimiter = ','
-    )]
+    #[arg(long, value_name = "URI")]
+    #[arg(env = "MCPKEEP_ALLOW_REDIRECT_URI", value_delimiter = ',')]
     allow_redirect_uri: Vec<String>,
     /// Let any program on this machine use the tenant's MCP routes with no key
     #[arg(long, env = "MCPKEEP_NO_AUTH", value_parser = boolean)]
@@ -78,27 +63,29 @@ impl Args {
     }
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
+    let output = &context.output;
     #[cfg(unix)]
     allow_more_open_files();
     let toolset = args.toolset.toolset()?;
     let mut options = HttpOptions::default();
     options.listen = args.listen;
-    options.public_url = context.options.service.public_url().map(str::to_owned);
+    options.public_url = context.options.operator.public_url().map(str::to_owned);
     options.login_url = args.login_url.filter(|url| !url.is_empty());
     options.tenants_trust_each_other = args.tenants_trust_each_other;
-    options.allowed_returns = args.allow_return_to;
-    options.allowed_returns.retain(|url| !url.is_empty());
-    options.allowed_hosts = args.allow_host;
-    options.allowed_hosts.retain(|name| !name.is_empty());
+    let non_empty = |list: Vec<String>| list.into_iter().filter(|it| !it.is_empty()).collect();
+    options.allowed_returns = non_empty(args.allow_return_to);
+    options.allowed_hosts = non_empty(args.allow_host);
+    options.allowed_redirect_uris = non_empty(args.allow_redirect_uri);
     options.keyless_tenant = args.no_auth.then(|| context.options.tenant.clone());
-    options.allowed_redirect_uris = args.allow_redirect_uri;
-    options.allowed_redirect_uris.retain(|uri| !uri.is_empty());
     options.catalog = args.toolset.catalog()?;
     options.limits = args.tenancy.limits();
     let telemetry = args.telemetry.start(&mut options).await?;
     let server = HttpServer::bind(options).await?;
-    let builder = context.builder()?.redirect_uri(server.redirect_uri());
+    let builder = context
+        .options
+        .builder()?
+        .redirect_uri(server.redirect_uri());
     let builder = args.tenancy.configure(builder).observer(telemetry.clone());
     let manager = context.open(builder).await?;
     let endpoint = endpoint(context, manager).toolset(toolset);
@@ -109,28 +96,26 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     manager.set_setting("serve-url", &url).await?;
     let link = page_link(manager, &url, &context.options.tenant).await?;
     let stopped = context.signals.claim();
-    context
-        .output
-        .data(&json!({"url": url, "page_link": link}), || {
-            format!(
-                "Listening on {address}. The MCP endpoint is {url}/mcp\n\n\
+    output.data(&json!({"url": url, "page_link": link}), || {
+        format!(
+            "Listening on {address}. The MCP endpoint is {url}/mcp\n\n\
              Open the Connect page with this link:\n\n  {link}\n\n\
              It works once, within an hour. {} makes another.",
-                context.suggest("open")
-            )
-        });
+            output.suggest("open")
+        )
+    });
     if args.no_auth {
         let warning = "any program on this machine can call your servers, since no key is needed";
-        context.output.warn(warning);
+        output.warn(warning);
     }
     server.run(&endpoint, async { _ = stopped.await }).await;
-    // This ends the calls that outlasted the drain, so that they too are recorded.
+    // Calls that outlasted the drain end here, before the audit log closes.
     manager.shutdown().await;
     telemetry.shutdown().await;
-    Ok(Exit::Done)
+    Ok(())
 }
 
-/// A shell commonly starts a program with 1,024, and each connection takes one.
+/// Raises the limit on open files. It is often 1,024, and each connection takes one.
 #[cfg(unix)]
 fn allow_more_open_files() {
     use rustix::process::{Resource, getrlimit, setrlimit};

@@ -2,11 +2,9 @@
 
 use mcpkeep::Result;
 
+use crate::args::WaitArgs;
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::options::Patience;
-use crate::output::spinner::spin;
-use crate::output::status;
+use crate::terminal::{connecting, status};
 
 /// Connect to one server, and show where it stands
 #[derive(clap::Args)]
@@ -17,22 +15,15 @@ pub struct Args {
     /// The server's name
     name: String,
     #[command(flatten)]
-    patience: Patience,
+    wait: WaitArgs,
 }
 
-pub async fn run(Args { name, patience }: Args, context: &Context) -> Result<Exit> {
+pub async fn run(Args { name, wait }: Args, context: &Context) -> Result<()> {
     let agent = context.agent().await?;
-    let status = match patience.wait() {
-        Some(wait) => {
-            spin(
-                &agent,
-                &format!("Connecting to {name}"),
-                agent.check(&name, wait),
-            )
-            .await?
-        }
+    let status = match wait.wait() {
+        Some(wait) => connecting(&agent, &name, agent.check(&name, wait)).await?,
         None => agent.status(&name).await?,
     };
-    status::show(context, status);
-    Ok(Exit::Done)
+    status::show(&context.output, status);
+    Ok(())
 }

@@ -5,10 +5,9 @@ use std::io::IsTerminal;
 use mcpkeep::{Manager, Result};
 use mcpkeep_server::Endpoint;
 
-use crate::catalog_args::ToolsetArgs;
+use crate::args::ToolsetArgs;
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::host_streams::HostStreams;
+use crate::terminal::Stdio;
 
 /// Serve the agent to a host, as one MCP server on standard input and output
 #[derive(clap::Args)]
@@ -23,18 +22,18 @@ pub struct Args {
     toolset: ToolsetArgs,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     let stopped = context.signals.claim();
     let serving = async {
         let toolset = args.toolset.toolset()?;
-        let builder = context.builder()?.answer_callbacks(true);
+        let builder = context.options.builder()?.answer_callbacks(true);
         let endpoint = endpoint(context, context.open(builder).await?).toolset(toolset);
         let (agent, only) = (context.agent().await?, args.only.as_deref());
         if std::io::stdin().is_terminal() {
             let note = "Waiting for MCP messages. An agent host runs this command; Ctrl-C ends it.";
             context.output.note(note);
         }
-        let mut streams = HostStreams::open();
+        let mut streams = Stdio::open();
         let (input, output) = (&mut streams.input, &mut streams.output);
         endpoint.serve_stream(agent, only, input, output).await
     };
@@ -42,13 +41,13 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         outcome = serving => outcome?,
         _ = stopped => {}
     }
-    Ok(Exit::Done)
+    Ok(())
 }
 
 /// The endpoint that the global options ask for.
 pub fn endpoint(context: &Context, manager: &Manager) -> Endpoint {
     let endpoint = Endpoint::new(manager.clone());
-    match context.options.max_message_bytes {
+    match context.options.operator.max_message_bytes {
         Some(bytes) => endpoint.max_message_bytes(bytes),
         None => endpoint,
     }

@@ -1,16 +1,13 @@
 //! `mcpkeep tenant`
 
 use mcpkeep::text::excerpt;
-use mcpkeep::{Code, Error, Manager, Result, TenantInfo};
-use serde_json::json;
+use mcpkeep::{Manager, Result, TenantInfo};
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::input;
-use crate::output::counted;
-use crate::output::table::{table, terminal_width};
+use crate::error::invalid;
+use crate::terminal::{counted, input, table};
 
-const MAX_NAME: usize = 200;
+const MAX_NAME_CHARS: usize = 200;
 const PAGE: usize = 1000;
 
 /// Add, list and remove tenants
@@ -45,7 +42,7 @@ enum Action {
     },
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     let (manager, output) = (context.manager().await?, &context.output);
     match args.action {
         Action::Add { name } => {
@@ -53,26 +50,15 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
             output.confirm(&tenant, format!("Added {}.", shown(&name)));
         }
         Action::List => {
-            let tenants = all(manager).await?;
-            let document = json!({"tenants": tenants});
-            if tenants.is_empty() {
-                let words = "No tenants yet. One is added with its first server or key.";
-                output.confirm(&document, words);
-            } else {
-                let row =
-                    |tenant: &TenantInfo| [tenant.created_at.to_string(), shown(&tenant.name)];
-                output.data(&document, || {
-                    table(
-                        ["CREATED", "NAME"],
-                        tenants.iter().map(row),
-                        terminal_width(),
-                    )
-                });
-            }
+            let if_empty = "No tenants yet. One is added with its first server or key.";
+            let row = |tenant: &TenantInfo| [tenant.created_at.to_string(), shown(&tenant.name)];
+            output.list("tenants", &all(manager).await?, if_empty, |tenants| {
+                table(["CREATED", "NAME"], tenants.iter().map(row))
+            });
         }
         Action::Remove { name, yes } => remove(context, manager, &name, yes).await?,
     }
-    Ok(Exit::Done)
+    Ok(())
 }
 
 async fn all(manager: &Manager) -> Result<Vec<TenantInfo>> {
@@ -89,13 +75,12 @@ async fn all(manager: &Manager) -> Result<Vec<TenantInfo>> {
 
 async fn remove(context: &Context, manager: &Manager, name: &str, yes: bool) -> Result<()> {
     let output = &context.output;
-    let asks = !yes && !output.is_json() && input::is_attended();
+    let asks = !yes && !output.is_json() && input::is_interactive();
     if asks
         && manager.find_tenant(name).await?.is_some()
-        && !input::agrees(&format!("Erase {} and all its sign-ins?", shown(name))).await
+        && !input::confirm(&format!("Erase {} and all its sign-ins?", shown(name))).await
     {
-        return Err(Error::new(Code::InvalidInput, "nothing was removed")
-            .with_hint("answer yes, or pass --yes"));
+        return Err(invalid("nothing was removed", "answer yes, or pass --yes"));
     }
     let removed = manager.remove_tenant(name).await?;
     output.confirm(&removed, format!("Removed {}.", shown(name)));
@@ -109,5 +94,5 @@ async fn remove(context: &Context, manager: &Manager, name: &str, yes: bool) -> 
 }
 
 fn shown(name: &str) -> String {
-    excerpt(name, MAX_NAME)
+    excerpt(name, MAX_NAME_CHARS)
 }

@@ -1,14 +1,11 @@
 //! `mcpkeep tools`
 
-use mcpkeep::{Entry, ListKind, Result, State, Status};
-use serde::Serialize;
+use mcpkeep::{ListKind, Result, State, Status};
 
+use crate::args::WaitArgs;
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::options::Patience;
-use crate::output::spinner::spin;
-use crate::output::status::require_ready;
-use crate::output::{counted, tools};
+use crate::terminal::status::require_ready;
+use crate::terminal::{counted, spin, tools};
 
 const MAX_MATCHES: usize = 10;
 
@@ -24,18 +21,13 @@ pub struct Args {
     #[arg(long, value_name = "TEXT")]
     search: Option<String>,
     #[command(flatten)]
-    patience: Patience,
+    wait: WaitArgs,
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    tools: &'a [Entry],
-}
-
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
-    let agent = context.agent().await?;
+pub async fn run(args: Args, context: &Context) -> Result<()> {
+    let (agent, output) = (context.agent().await?, &context.output);
     let connecting = async {
-        match (&args.name, args.patience.wait()) {
+        match (&args.name, args.wait.wait()) {
             (Some(name), Some(wait)) => Ok(vec![agent.check(name, wait).await?]),
             (Some(name), None) => Ok(vec![agent.status(name).await?]),
             (None, Some(wait)) => agent.check_all(wait).await,
@@ -49,7 +41,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     };
     for status in &statuses {
         if args.name.is_some() && found.is_empty() && status.state != State::Idle {
-            require_ready(context, status)?;
+            require_ready(output, status)?;
         }
         note_gaps(context, status);
     }
@@ -59,33 +51,28 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         ranked.truncate(MAX_MATCHES);
         found = ranked;
     }
-    let document = Document { tools: &found };
-    match (found.is_empty(), args.search, args.name) {
-        (true, Some(_), _) => context.output.confirm(&document, "No tool matches."),
-        (true, None, _) => context.output.confirm(&document, "No tools."),
-        (false, _, Some(_)) => context.output.data(&document, || tools::in_full(&found)),
-        (false, _, None) => context.output.data(&document, || tools::overview(&found)),
-    }
-    Ok(Exit::Done)
+    let if_empty = args.search.map_or("No tools.", |_| "No tool matches.");
+    output.list("tools", &found, if_empty, |all| match args.name {
+        Some(_) => tools::in_full(all),
+        None => tools::overview(all),
+    });
+    Ok(())
 }
 
 fn note_gaps(context: &Context, status: &Status) {
+    let output = &context.output;
     let Status { name, state, .. } = status;
-    let see = format!("see {}", context.suggest(&format!("status {name}")));
+    let see = format!("see {}", output.suggest(&format!("status {name}")));
     let shown = match (state, status.tool_count) {
         (State::Ready { .. } | State::Disabled, _) | (State::Idle, 1..) => None,
         (_, 0) => Some("its tools are not known"),
         _ => Some("its tools are shown as remembered"),
     };
     if let Some(shown) = shown {
-        context
-            .output
-            .warn(format!("{name} is not ready ({state}), so {shown}; {see}"));
+        output.warn(format!("{name} is not ready ({state}), so {shown}; {see}"));
     }
     if !status.withheld.is_empty() {
         let withheld = counted(status.withheld.len(), "definition");
-        context
-            .output
-            .warn(format!("{name} has {withheld} withheld; {see}"));
+        output.warn(format!("{name} has {withheld} withheld; {see}"));
     }
 }

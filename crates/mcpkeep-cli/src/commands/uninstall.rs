@@ -4,7 +4,6 @@ use mcpkeep::Result;
 
 use super::install::Scope;
 use crate::context::Context;
-use crate::exit::Exit;
 use crate::hosts::install::uninstall;
 
 /// Take mcpkeep out of an agent host's configuration, and put back what it replaced
@@ -23,7 +22,7 @@ pub struct Args {
     scope: Scope,
 }
 
-pub fn run(Args { scope }: Args, context: &Context) -> Result<Exit> {
+pub fn run(Args { scope }: Args, context: &Context) -> Result<()> {
     let (host, targets) = scope.read(context)?;
     let (output, unchanged) = (&context.output, format!("{host} does not have mcpkeep"));
     scope.carry_out(uninstall(host, targets)?, context, unchanged, |change| {
@@ -32,5 +31,5 @@ pub fn run(Args { scope }: Args, context: &Context) -> Result<Exit> {
             output.note(format!("Put back {}.", change.restored.join(", ")));
         }
     })?;
-    Ok(Exit::Done)
+    Ok(())
 }

@@ -1,16 +1,18 @@
 //! A host's file as one tree of values, whether it is JSON or TOML.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use mcpkeep::Result;
-use mcpkeep::internal::{LooseJson, Repeat, fault_at};
+use mcpkeep::internal::{LooseJson, Repeat, TextFile, fault_at};
 use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item};
 
 use super::Host;
+use super::places::exists;
 
-/// Stands for the `\u` of an escape that the parser would refuse. Unicode keeps U+FDD0 for such use.
-pub const STAND_IN: &str = "\u{fdd0}u";
+/// Replaces the `\u` of a lone surrogate, which the parser refuses. U+FDD0 is a noncharacter.
+pub const MASKED_ESCAPE: &str = "\u{fdd0}u";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Syntax {
@@ -43,6 +45,14 @@ impl Document {
             }
         };
         Ok(Self { value, repeats })
+    }
+
+    /// The file at `path` and its contents. A missing file counts as an empty one.
+    pub fn read_if_there(path: &Path, syntax: Syntax) -> Result<(TextFile, Self)> {
+        let file = exists(path).then(|| TextFile::read(path)).transpose()?;
+        let file = file.unwrap_or_default();
+        let document = Self::parse(file.text(), syntax);
+        Ok((file, document.map_err(|e| e.context(path.display()))?))
     }
 
     pub fn get(&self, path: &[impl AsRef<str>]) -> Option<&Value> {
@@ -112,7 +122,7 @@ pub fn mask_lone_surrogates(text: &str) -> Cow<'_, str> {
         match (unit_at(at), unit_at(at + 6)) {
             (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => next = at + 12,
             (Some(0xd800..=0xdfff), _) => {
-                masked.extend([&text[copied..at], STAND_IN]);
+                masked.extend([&text[copied..at], MASKED_ESCAPE]);
                 copied = next;
             }
             _ => {}

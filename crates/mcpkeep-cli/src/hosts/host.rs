@@ -4,6 +4,8 @@ use std::fmt;
 
 use clap::ValueEnum;
 
+use crate::error::invalid;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Host {
     ClaudeDesktop,
@@ -42,7 +44,7 @@ impl Host {
         }
     }
 
-    /// How many of its `timeout` make a second, where that is known.
+    /// How many units of its `timeout` setting make a second, where that is known.
     pub fn timeout_scale(self) -> Option<f64> {
         match self {
             Self::ClaudeCode | Self::Gemini | Self::Opencode => Some(1000.0),
@@ -53,7 +55,7 @@ impl Host {
 
     pub fn has_no_project_file(self) -> mcpkeep::Error {
         let message = format!("{self} keeps no servers in a project");
-        super::invalid(message, "leave --project out")
+        invalid(message, "leave --project out")
     }
 
     /// Whether it leaves `${NAME}` as it is.

@@ -38,7 +38,7 @@ pub struct Line {
 pub struct Import {
     servers: Vec<Stored>,
     first_new: usize,
-    /// Each with the index of its server.
+    /// Each entry's report, with its index in `servers`.
     lines: Vec<(Line, Option<usize>)>,
     has_bad_entry: bool,
 }
@@ -87,7 +87,8 @@ impl Import {
         Ok(())
     }
 
-    /// A server that was stored before is never changed.
+    /// Merges an entry into the server that it matches. One that was stored before is never
+    /// changed.
     fn join(&mut self, index: usize, server: &Server, line: &mut Line) -> usize {
         line.outcome = Outcome::AlreadyPresent;
         let known = &mut self.servers[index];
@@ -165,7 +166,7 @@ impl Import {
         Ok(())
     }
 
-    /// Whether there was something wrong, and nothing right.
+    /// Whether some entry was invalid, and none gave a server.
     pub fn is_all_bad(&self) -> bool {
         self.has_bad_entry && self.lines.iter().all(|(_, index)| index.is_none())
     }
@@ -181,7 +182,7 @@ impl Import {
     }
 }
 
-/// A server that worked in its host goes on working, though we would refuse it by default.
+/// Sets `allow_http` where it is needed, so that a server that worked in its host still works.
 fn keep_plain_http(mut server: Server) -> Server {
     if !server.states_allow_http {
         server.spec.allow_http = needs_allow_http(&server.spec);

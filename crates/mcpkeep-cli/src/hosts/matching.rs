@@ -1,4 +1,4 @@
-//! Telling whether two entries are one server, and making one of them.
+//! Matching hosts' entries with stored servers, and merging them.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use super::Stored;
 use super::plain_http::needs_allow_http;
 use super::read::Entry;
 
-/// For each entry of one file, the index of the known server that it is.
+/// For each entry of one file, the index of the known server that it matches.
 ///
 /// A server stands for only one entry of a file: two names for one URL are two accounts.
 pub fn pair(entries: &[Entry], known: &[Stored]) -> Vec<Option<usize>> {

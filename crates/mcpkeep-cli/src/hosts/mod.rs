@@ -4,7 +4,7 @@
 //! turns its entries into specs, and [`install`] edits it.
 
 pub mod document;
-mod edit;
+pub mod edit;
 mod host;
 pub mod import;
 pub mod install;
@@ -16,7 +16,7 @@ pub mod read;
 pub mod references;
 pub mod secrets;
 
-use mcpkeep::{Agent, Code, Error, Result, ServerName, ServerSpec, State};
+use mcpkeep::{Agent, Result, ServerName, ServerSpec, State};
 
 pub use self::host::Host;
 
@@ -41,8 +41,4 @@ pub async fn stored(agent: &Agent) -> Result<Vec<Stored>> {
         });
     }
     Ok(servers)
-}
-
-pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Error {
-    Error::new(Code::InvalidInput, message).with_hint(hint)
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 use mcpkeep::Result;
 
-use super::{Host, invalid};
+use super::Host;
+use crate::error::invalid;
 
 /// A file that may hold servers, and what is known about it.
 #[derive(Debug, Clone, Default)]
@@ -17,7 +18,7 @@ pub struct Place {
     pub project: Option<PathBuf>,
     /// Whether those are under `projects.<path>`, as in Claude Code's own file.
     pub under_projects: bool,
-    /// Whether our entry may go in it. Other files only give servers up.
+    /// Whether our entry may go in it. From other files, entries are only read or removed.
     pub takes_entry: bool,
 }
 
@@ -74,30 +75,29 @@ impl Folders {
     }
 
     pub fn claude_file(&self) -> PathBuf {
-        variable("CLAUDE_CONFIG_DIR")
-            .unwrap_or_else(|| self.home.clone())
-            .join(".claude.json")
+        self.folder("CLAUDE_CONFIG_DIR", "").join(".claude.json")
     }
 
     pub fn gemini_folder(&self) -> PathBuf {
-        variable("GEMINI_CLI_HOME")
-            .unwrap_or_else(|| self.home.clone())
-            .join(".gemini")
+        self.folder("GEMINI_CLI_HOME", "").join(".gemini")
+    }
+
+    /// The folder that `variable` names, or else `default` in the home folder.
+    fn folder(&self, variable: &str, default: &str) -> PathBuf {
+        let value = std::env::var_os(variable).filter(|value| !value.is_empty());
+        value.map_or_else(|| self.home.join(default), PathBuf::from)
     }
 
     fn user_files(&self, host: Host) -> Vec<PathBuf> {
         let (home, config) = (&self.home, &self.config);
-        let xdg = variable("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
+        let xdg = self.folder("XDG_CONFIG_HOME", ".config");
         let code = config.join("Code/User");
         match host {
             Host::ClaudeDesktop => vec![config.join("Claude/claude_desktop_config.json")],
             Host::ClaudeCode => vec![self.claude_file()],
             Host::Cursor => vec![home.join(".cursor/mcp.json")],
             Host::Vscode => vec![code.join("mcp.json"), code.join("settings.json")],
-            Host::Codex => {
-                let folder = variable("CODEX_HOME").unwrap_or_else(|| home.join(".codex"));
-                vec![folder.join("config.toml")]
-            }
+            Host::Codex => vec![self.folder("CODEX_HOME", ".codex").join("config.toml")],
             Host::Gemini => vec![self.gemini_folder().join("settings.json")],
             Host::Windsurf => vec![
                 home.join(".codeium/windsurf/mcp_config.json"),
@@ -187,9 +187,4 @@ fn project_files(host: Host) -> &'static [&'static str] {
         Host::Opencode => &["opencode.json", "opencode.jsonc"],
         Host::ClaudeDesktop | Host::Windsurf | Host::Zed | Host::Cline => &[],
     }
-}
-
-fn variable(name: &str) -> Option<PathBuf> {
-    let value = std::env::var_os(name).filter(|value| !value.is_empty());
-    value.map(PathBuf::from)
 }

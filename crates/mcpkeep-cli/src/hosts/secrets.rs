@@ -1,4 +1,4 @@
-//! Keeping secrets out of exports and diffs.
+//! UndoFiles secrets out of exports and diffs.
 
 use std::collections::BTreeMap;
 

@@ -6,51 +6,53 @@ mod snapshot;
 mod tests;
 
 use clap::error::{ContextKind, ErrorKind};
-use clap::{Command, CommandFactory, FromArgMatches, Parser};
-use mcpkeep::{Code, Error, text};
+use clap::{Command, CommandFactory, FromArgMatches};
+use mcpkeep::{Error, text};
 
-use crate::exit::Exit;
-use crate::options::Options;
-use crate::output::Output;
+use crate::args::OPERATOR_HEADING;
+use crate::commands::Cli;
+use crate::error::invalid;
+use crate::terminal::{Exit, Output, TerminalReader};
 
-/// Keeps an AI agent's MCP servers connected
-#[derive(Parser)]
-#[command(
-    name = "mcpkeep",
-    bin_name = "mcpkeep",
-    version,
-    max_term_width = 100,
-    after_help = "\
-Examples:
-  mcpkeep add linear https://mcp.linear.app/mcp
-  mcpkeep list
-  mcpkeep call linear list_issues limit=3
-
-Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 sign-in needed, 4 server unavailable"
-)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: crate::commands::Command,
-    #[command(flatten)]
-    pub options: Options,
-}
+/// The commands that delete something or lock someone out. A guess at a word never names one.
+const DESTRUCTIVE: [&str; 8] = [
+    "disable",
+    "logout",
+    "migrate",
+    "rekey",
+    "remove",
+    "revoke",
+    "rm",
+    "uninstall",
+];
 
 /// On `Err`, the help or the mistake has been printed.
 pub fn parse() -> Result<Cli, Exit> {
-    let command = without_empty_variables(Cli::command());
-    let matches = command.try_get_matches();
+    let matches = with_short_help(Cli::parser()).try_get_matches();
     matches
         .and_then(|matches| Cli::from_arg_matches(&matches))
         .map_err(|error| report(&error))
 }
 
-pub fn without_empty_variables(command: Command) -> Command {
-    command
-        .mut_subcommands(without_empty_variables)
-        .mut_args(|arg| match arg.get_env().and_then(std::env::var_os) {
-            Some(value) if value.is_empty() => arg.env(None),
-            _ => arg,
-        })
+/// Leaves the operator's options out of each command's help. `serve` and the top level keep them.
+fn with_short_help(mut root: Command) -> Command {
+    fn shorten(command: Command) -> Command {
+        command
+            .mut_subcommands(shorten)
+            .mut_args(|arg| match arg.get_help_heading() {
+                Some(OPERATOR_HEADING) => arg.hide(true),
+                _ if arg.is_global_set() => {
+                    arg.help_heading("Global options (more in `mcpkeep --help`)")
+                }
+                _ => arg,
+            })
+    }
+    // This copies the global options into each command.
+    root.build();
+    root.mut_subcommands(|command| match command.get_name() {
+        "serve" => command,
+        _ => shorten(command),
+    })
 }
 
 fn report(error: &clap::Error) -> Exit {
@@ -59,7 +61,7 @@ fn report(error: &clap::Error) -> Exit {
         let _ = error.print();
         return Exit::Done;
     }
-    let output = Output::new(wants_json);
+    let output = Output::new(wants_json, TerminalReader::default());
     if std::env::args_os().len() == 1 {
         output.note(Cli::command().render_help().to_string().trim_end());
         return Exit::BadInput;
@@ -67,7 +69,7 @@ fn report(error: &clap::Error) -> Exit {
     output.fail(&reword(error))
 }
 
-/// The arguments that are not a local server's.
+/// The arguments before `--`.
 fn own_words() -> impl Iterator<Item = std::ffi::OsString> {
     std::env::args_os().skip(1).take_while(|word| word != "--")
 }
@@ -110,6 +112,7 @@ fn reword(error: &clap::Error) -> Error {
             let near = near.into_iter().find_map(context);
             // The likeliest comes last.
             let near = near.as_deref().and_then(|near| near.rsplit(", ").next());
+            let near = near.filter(|near| !DESTRUCTIVE.contains(near));
             (
                 text::excerpt(headline.trim_start_matches("error: "), 300),
                 near.map(|near| format!("did you mean `{near}`?"))
@@ -118,10 +121,10 @@ fn reword(error: &clap::Error) -> Error {
             )
         }
     };
-    Error::new(Code::InvalidInput, message).with_hint(hint)
+    invalid(message, hint)
 }
 
-/// The right place for a word that `verb` does not take, if it is one of two common slips.
+/// A hint for two common mistakes: a command without `--`, and an option of `add` given elsewhere.
 fn where_it_goes(root: &Command, verb: &str, stray: &str) -> Option<String> {
     match verb {
         "add" => {
@@ -131,7 +134,7 @@ fn where_it_goes(root: &Command, verb: &str, stray: &str) -> Option<String> {
                 "a local server's command goes after `--`; see `mcpkeep add --help`".to_owned()
             })
         }
-        // The errors of these name the settings that would help.
+        // These commands' hints name options of `add`, which people then try on the same command.
         "login" | "reconnect" | "enable" | "doctor" => {
             let long = stray.strip_prefix("--")?;
             let mut options = root.find_subcommand("add")?.get_arguments();

@@ -80,6 +80,12 @@ impl Home {
         self.scratch.path().join(name)
     }
 
+    /// The same with links resolved, as hosts write a project's path.
+    pub fn real_path(&self, name: &str) -> String {
+        let path = self.path(name).canonicalize().unwrap();
+        path.display().to_string()
+    }
+
     /// `line` is split as a shell would.
     pub fn command(&self, line: &str) -> Command {
         let program = env!("CARGO_BIN_EXE_mcpkeep");

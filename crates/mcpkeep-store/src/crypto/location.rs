@@ -87,7 +87,7 @@ impl KeyLocation {
     pub(super) async fn clear(&self, lock: &KeyLock) -> Result<()> {
         self.run_blocking(Some(lock), |location| {
             location.delete_entry()?;
-            private_files::remove_file(&location.path).map_err(|error| location.unwritable(error))
+            private_files::remove_file(&location.path).map_err(unwritable(&location.path))
         })
         .await
     }
@@ -97,8 +97,7 @@ impl KeyLocation {
         let staging = staging.path.clone();
         self.run_blocking(Some(lock), move |location| {
             location.delete_entry()?;
-            private_files::rename(&staging, &location.path)
-                .map_err(|error| location.unwritable(error))
+            private_files::rename(&staging, &location.path).map_err(unwritable(&location.path))
         })
         .await
     }
@@ -174,23 +173,22 @@ impl KeyLocation {
 
     fn write_line(&self, line: &str) -> Result<()> {
         let line = Zeroizing::new([line, "\n"].concat());
-        private_files::replace_file(&self.path, line.as_bytes())
-            .map_err(|error| self.unwritable(error))
-    }
-
-    fn unwritable(&self, error: io::Error) -> Error {
-        unwritable(&self.path, error)
+        private_files::replace_file(&self.path, line.as_bytes()).map_err(unwritable(&self.path))
     }
 }
 
-pub(super) fn unwritable(path: &Path, error: io::Error) -> Error {
-    let code = match error.kind() {
-        io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => Code::StoreReadOnly,
-        _ => Code::StoreUnavailable,
-    };
-    Error::new(code, format!("cannot write {}: {error}", path.display()))
-        .with_hint("check that the folder is writable, and that its disk has room")
-        .with_source(error)
+pub(super) fn unwritable(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |error| {
+        let code = match error.kind() {
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                Code::StoreReadOnly
+            }
+            _ => Code::StoreUnavailable,
+        };
+        Error::new(code, format!("cannot write {}: {error}", path.display()))
+            .with_hint("check that the folder is writable, and that its disk has room")
+            .with_source(error)
+    }
 }
 
 impl fmt::Display for KeyLocation {

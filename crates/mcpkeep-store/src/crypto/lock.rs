@@ -53,8 +53,7 @@ async fn lock(folder: &Path) -> Result<File> {
         .append(true)
         .create(true)
         .open(&path);
-    let locked = wait_for(file).await;
-    locked.map_err(|error| unwritable(&path, error))
+    wait_for(file).await.map_err(unwritable(&path))
 }
 
 async fn wait_for(file: std::io::Result<File>) -> std::io::Result<File> {

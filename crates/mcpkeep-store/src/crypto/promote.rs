@@ -28,19 +28,16 @@ pub(super) async fn resume(
     Ok(())
 }
 
-/// Erases the old key from the store's files and from `old_locations`, then moves the new one in.
+/// Erases the old key from the store's files and from `previous`, then moves the new one in.
 pub(super) async fn finish(
     store: &dyn Store,
-    old_locations: &[KeyLocation],
-    new_location: Option<&KeyLocation>,
+    previous: &[KeyLocation],
+    target: Option<&KeyLocation>,
     keyring: &Keyring,
     lock: &KeyLock,
 ) -> Result<()> {
     store.compact().await?;
-    for location in old_locations
-        .iter()
-        .filter(|location| Some(*location) != new_location)
-    {
+    for location in previous.iter().filter(|location| Some(*location) != target) {
         let is_stale = match location.read().await {
             Ok(Some(master)) => keyring.is_retired(&master),
             // The file names a keychain entry that no longer exists.
@@ -54,7 +51,7 @@ pub(super) async fn finish(
             location.clear(lock).await?;
         }
     }
-    let Some(location) = new_location else {
+    let Some(location) = target else {
         return Ok(());
     };
     let staging = location.staging(keyring.store_id());

@@ -37,7 +37,7 @@ pub async fn rekey(
     for source in [from, to] {
         promote::resume(store, source, &keyring, &lock).await?;
     }
-    let old_locations = [from.locations(), to.locations()].concat();
+    let previous = [from.locations(), to.locations()].concat();
 
     let old = match unlock::find_anywhere(from, &keyring).await {
         Ok(old) => old,
@@ -48,10 +48,10 @@ pub async fn rekey(
         }
         Err(error) => return Err(error),
     };
-    let keyring = discard_staged(store, &old_locations, keyring, &lock).await?;
-    let new_location = to.location();
-    let staging = new_location.as_ref().map(|s| s.staging(keyring.store_id()));
-    if let Some(location) = &new_location {
+    let keyring = discard_staged(store, &previous, keyring, &lock).await?;
+    let target = to.location();
+    let staging = target.as_ref().map(|s| s.staging(keyring.store_id()));
+    if let Some(location) = &target {
         require_ours(location, &keyring).await?;
     }
     // The new key is durable before the store depends on it.
@@ -69,14 +69,7 @@ pub async fn rekey(
     };
     let finishing = async {
         let keyring = reseal::reseal(store, (keyring, &new), kinds, random).await?;
-        promote::finish(
-            store,
-            &old_locations,
-            new_location.as_ref(),
-            &keyring,
-            &lock,
-        )
-        .await
+        promote::finish(store, &previous, target.as_ref(), &keyring, &lock).await
     };
     let unfinished = "the master key was changed, but the rekey has to be repeated to finish";
     finishing.await.map_err(|error| error.context(unfinished))

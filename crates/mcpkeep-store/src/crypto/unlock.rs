@@ -69,8 +69,7 @@ pub(super) async fn load_or_create(
 
 pub(super) fn create_folder(source: &KeySource) -> Result<()> {
     source.location().map_or(Ok(()), |location| {
-        private_files::create_folder(location.folder())
-            .map_err(|error| unwritable(location.folder(), error))
+        private_files::create_folder(location.folder()).map_err(unwritable(location.folder()))
     })
 }
 

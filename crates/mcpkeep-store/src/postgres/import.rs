@@ -36,7 +36,7 @@ pub(crate) struct Import<'a> {
 impl<'a> Import<'a> {
     pub(crate) async fn begin(store: &'a PostgresStore) -> DbResult<Self> {
         let pool = &*store.pool;
-        pool.with_deadline(async {
+        pool.timed(async {
             let mut connection = pool.connect().await?;
             connection.begin().await?;
             let sql = "SELECT head, origin, origin_head FROM counters WHERE id = 1 FOR UPDATE";
@@ -107,7 +107,7 @@ impl<'a> Import<'a> {
 
     async fn run(&mut self, query: Query<'_>) -> DbResult<()> {
         let running = self.connection.query(&query);
-        self.pool.with_deadline(running).await.map(drop)
+        self.pool.timed(running).await.map(drop)
     }
 }
 

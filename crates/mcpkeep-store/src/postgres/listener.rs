@@ -22,22 +22,18 @@ pub(super) async fn keep_listening(pool: Arc<Pool>, notifier: Notifier) {
 
 /// Behind a pooler, `LISTEN` would stay on a session that other clients get, so this returns `Ok`.
 async fn listen(pool: &Pool, notifier: &Notifier) -> DbResult<()> {
-    let mut connection = pool.with_deadline(pool.connect()).await?;
-    if !pool
-        .with_deadline(connection.is_direct(&pool.config))
-        .await?
-    {
+    let mut connection = pool.timed(pool.connect()).await?;
+    if !pool.timed(connection.is_direct(&pool.config)).await? {
         let _ = timeout(pool.deadline, connection.close()).await;
         return Ok(());
     }
-    pool.with_deadline(connection.execute("LISTEN mcpkeep"))
-        .await?;
+    pool.timed(connection.execute("LISTEN mcpkeep")).await?;
     loop {
         // This also runs on connecting, since commits may have been missed while disconnected.
         notifier.notify();
         match timeout(PING_INTERVAL, connection.next_message()).await {
             Ok(heard) => heard?,
-            Err(_) => pool.with_deadline(connection.ping()).await?,
+            Err(_) => pool.timed(connection.ping()).await?,
         }
     }
 }

@@ -78,11 +78,9 @@ impl PostgresStore {
         let config = Config::new(url, |name| std::env::var(name).ok())?;
         let pool = Arc::new(Pool::new(config, deadline));
         let opening = async {
-            let mut connection = pool.with_deadline(pool.connect()).await?;
+            let mut connection = pool.timed(pool.connect()).await?;
             schema::prepare(&pool, &mut connection).await?;
-            let is_direct = pool
-                .with_deadline(connection.is_direct(&pool.config))
-                .await?;
+            let is_direct = pool.timed(connection.is_direct(&pool.config)).await?;
             pool.keep(connection);
             Ok(is_direct)
         };

@@ -45,7 +45,7 @@ impl Pool {
 
     /// Runs a statement that is safe to run twice.
     pub(super) async fn fetch(&self, query: &Query<'_>) -> DbResult<Vec<Row>> {
-        self.with_deadline(async {
+        self.timed(async {
             let _permit = self.permits.acquire().await.map_err(|_| DbError::Closed)?;
             if let Some(connection) = self.take_idle() {
                 match self.run(connection, query).await {
@@ -87,14 +87,11 @@ impl Pool {
                 }
             }
         };
-        let outcome = self.with_deadline(delivering).await;
+        let outcome = self.timed(delivering).await;
         outcome.map_err(|error| if in_doubt { DbError::InDoubt } else { error })
     }
 
-    pub(super) async fn with_deadline<T>(
-        &self,
-        work: impl Future<Output = DbResult<T>>,
-    ) -> DbResult<T> {
+    pub(super) async fn timed<T>(&self, work: impl Future<Output = DbResult<T>>) -> DbResult<T> {
         timeout(self.deadline, work).await.unwrap_or_else(|_| {
             self.idle().clear();
             Err(DbError::TimedOut)

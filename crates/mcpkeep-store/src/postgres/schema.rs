@@ -18,12 +18,12 @@ const MIGRATION_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A database that is refused is left as it was.
 pub(super) async fn prepare(pool: &Pool, connection: &mut Connection) -> DbResult<()> {
-    pool.with_deadline(connection.begin()).await?;
-    if pool.with_deadline(format_of(connection)).await? != Some(FORMAT) {
+    pool.timed(connection.begin()).await?;
+    if pool.timed(format_of(connection)).await? != Some(FORMAT) {
         let upgraded = timeout(MIGRATION_TIMEOUT, upgrade(connection)).await;
         upgraded.map_err(|_| DbError::TimedOut)??;
     }
-    pool.with_deadline(connection.execute("COMMIT")).await
+    pool.timed(connection.execute("COMMIT")).await
 }
 
 /// One transaction under one lock, so replicas may start together, and may be killed.

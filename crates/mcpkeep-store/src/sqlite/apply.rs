@@ -44,19 +44,14 @@ impl BatchWriter<'_> {
     /// False on a conflict.
     async fn step(&mut self, write: Write, clock: &dyn Clock) -> DbResult<bool> {
         match write {
-            Write::Put { key, expect, value } => {
-                if !self.meets(&key, expect).await? {
-                    return Ok(false);
-                }
+            Write::Put { key, expect, value } if self.meets(&key, expect).await? => {
                 self.remove(&key, value.secret.as_deref()).await?;
                 self.insert(&key, value).await?;
             }
-            Write::Delete { key, expect } => {
-                if !self.meets(&key, expect).await? {
-                    return Ok(false);
-                }
-                self.delete(&key).await?;
+            Write::Delete { key, expect } if self.meets(&key, expect).await? => {
+                self.delete(&key).await?
             }
+            Write::Put { .. } | Write::Delete { .. } => return Ok(false),
             Write::Check { key, expect } => return self.meets(&key, expect).await,
             Write::Fence(lease) => return leases::is_held(self.connection, &lease, clock).await,
             Write::DeleteIfUntagged { key, tag } => {

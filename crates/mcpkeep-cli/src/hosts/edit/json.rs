@@ -6,8 +6,8 @@ use mcpkeep::Result;
 use mcpkeep::internal::fault_at;
 use serde_json::Value;
 
-use super::{Clipping, Tree};
-use crate::hosts::document::{STAND_IN, mask_lone_surrogates};
+use super::{Snippet, Tree};
+use crate::hosts::document::{MASKED_ESCAPE, mask_lone_surrogates};
 
 pub struct JsonTree(CstRootNode);
 
@@ -55,19 +55,19 @@ impl Tree for JsonTree {
         self.put(path, None, input(value))
     }
 
-    fn copy(&self, path: &[String]) -> Option<Clipping> {
+    fn copy(&self, path: &[String]) -> Option<Snippet> {
         let member = self.find(path)?;
-        Some(Clipping {
+        Some(Snippet {
             path: path.to_vec(),
             index: member.property_index(),
             text: member.value()?.to_string(),
         })
     }
 
-    fn paste(&mut self, clipping: &Clipping) -> Option<()> {
+    fn paste(&mut self, snippet: &Snippet) -> Option<()> {
         // A number is printed exactly as it is given, so the entry keeps its layout and comments.
-        let verbatim = CstInputValue::Number(clipping.text.clone());
-        self.put(&clipping.path, Some(clipping.index), verbatim)
+        let verbatim = CstInputValue::Number(snippet.text.clone());
+        self.put(&snippet.path, Some(snippet.index), verbatim)
     }
 
     fn remove(&mut self, path: &[String]) -> Option<()> {
@@ -75,7 +75,7 @@ impl Tree for JsonTree {
     }
 
     fn text(&self) -> String {
-        self.0.to_string().replace(STAND_IN, "\\u")
+        self.0.to_string().replace(MASKED_ESCAPE, "\\u")
     }
 }
 

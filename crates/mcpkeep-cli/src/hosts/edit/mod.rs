@@ -12,15 +12,16 @@ use serde_json::Value;
 use similar::{Algorithm, DiffOp, TextDiff};
 
 use super::document::{Document, Syntax};
+use crate::error::invalid;
 
 /// After this a diff gets coarser, and stays correct.
 pub const DIFF_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// An entry as it was written, so that it can be put back.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Clipping {
+pub struct Snippet {
     pub path: Vec<String>,
-    /// Its place among its neighbours.
+    /// Its position among the entries of its section.
     pub index: usize,
     pub text: String,
 }
@@ -28,8 +29,8 @@ pub struct Clipping {
 /// A file's syntax tree. `None` means that something on the way to a key is not a table.
 trait Tree {
     fn set(&mut self, path: &[String], value: &Value) -> Option<()>;
-    fn copy(&self, path: &[String]) -> Option<Clipping>;
-    fn paste(&mut self, clipping: &Clipping) -> Option<()>;
+    fn copy(&self, path: &[String]) -> Option<Snippet>;
+    fn paste(&mut self, snippet: &Snippet) -> Option<()>;
     fn remove(&mut self, path: &[String]) -> Option<()>;
     fn text(&self) -> String;
 }
@@ -61,13 +62,13 @@ impl<'a> Editor<'a> {
         self.with_tree(path, |tree| tree.set(path, value))
     }
 
-    pub fn copy(&mut self, path: &[String]) -> Result<Clipping> {
+    pub fn copy(&mut self, path: &[String]) -> Result<Snippet> {
         self.with_tree(path, |tree| tree.copy(path))
     }
 
-    pub fn paste(&mut self, clipping: &Clipping) -> Result<()> {
-        self.touched.insert(clipping.path.clone());
-        self.with_tree(&clipping.path, |tree| tree.paste(clipping))
+    pub fn paste(&mut self, snippet: &Snippet) -> Result<()> {
+        self.touched.insert(snippet.path.clone());
+        self.with_tree(&snippet.path, |tree| tree.paste(snippet))
     }
 
     pub fn remove(&mut self, path: &[String]) -> Result<()> {
@@ -113,7 +114,7 @@ impl<'a> Editor<'a> {
                 "something on the way to `{}` is not an object",
                 path.join(".")
             );
-            super::invalid(message, "correct the file there")
+            invalid(message, "correct the file there")
         })
     }
 }
@@ -134,7 +135,7 @@ fn prune(value: &mut Value, path: &[String]) {
     }
 }
 
-/// Each line that was there keeps its own ending, and a new one gets that of the first.
+/// Restores line endings. An unchanged line keeps its own, and a new one gets the first line's.
 fn with_line_ends_of(before: &str, after: &str) -> String {
     if !before.contains('\r') {
         return after.to_owned();

@@ -5,12 +5,12 @@ use serde_json::Value;
 use toml_edit::visit_mut::{VisitMut, visit_table_mut, visit_value_mut};
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
-use super::{Clipping, Tree};
+use super::{Snippet, Tree};
 use crate::hosts::document::parse_toml;
 
 pub struct TomlTree {
     document: DocumentMut,
-    /// `toml_edit` writes none of them.
+    /// Whether the file has any. `toml_edit` drops them when it writes.
     has_carriage_returns: bool,
 }
 
@@ -22,7 +22,8 @@ impl TomlTree {
         })
     }
 
-    /// A header's comments belong to its table, but may well be about the file or the tables below.
+    /// `toml_edit` removes a header's comments with its table, but they may be about the rest of
+    /// the file. So they move to the next table.
     fn keep_comments_of(&mut self, removed: &mut Item) {
         let first = first_header(removed);
         let Some((position, comments)) = first.filter(|(_, text)| text.contains('#')) else {
@@ -45,7 +46,7 @@ impl TomlTree {
         });
     }
 
-    /// Takes back the comments that stayed when their table was removed.
+    /// Removes the comments that `keep_comments_of` left behind, since their table is coming back.
     fn take_comments(&mut self, comments: &str) {
         let mut is_found = false;
         let mut without = |text: &str| {
@@ -70,7 +71,7 @@ impl Tree for TomlTree {
         put(&mut self.document, path, Item::Value(input(value)?))
     }
 
-    fn copy(&self, path: &[String]) -> Option<Clipping> {
+    fn copy(&self, path: &[String]) -> Option<Snippet> {
         let mut item = path
             .iter()
             .try_fold(self.document.as_item(), Item::get)?
@@ -81,20 +82,20 @@ impl Tree for TomlTree {
         }
         let mut alone = DocumentMut::new();
         put(&mut alone, path, item)?;
-        Some(Clipping {
+        Some(Snippet {
             path: path.to_vec(),
             index: position.try_into().ok()?,
             text: alone.to_string(),
         })
     }
 
-    fn paste(&mut self, clipping: &Clipping) -> Option<()> {
-        let (alone, path) = (parse_toml(&clipping.text).ok()?, &clipping.path);
+    fn paste(&mut self, snippet: &Snippet) -> Option<()> {
+        let (alone, path) = (parse_toml(&snippet.text).ok()?, &snippet.path);
         let mut item = path.iter().try_fold(alone.as_item(), Item::get)?.clone();
         if let Some((_, comments)) = first_header(&mut item).filter(|(_, c)| c.contains('#')) {
             self.take_comments(&comments);
         }
-        let (start, mut count) = (isize::try_from(clipping.index).ok()?, 0);
+        let (start, mut count) = (isize::try_from(snippet.index).ok()?, 0);
         each_table(&mut item, |table| {
             table.set_position(table.position().map(|_| start + count));
             count += isize::from(table.position().is_some());
@@ -161,7 +162,8 @@ fn input(value: &Value) -> Option<toml_edit::Value> {
     })
 }
 
-/// Otherwise its line breaks would become those of the file. TOML has JSON's escapes.
+/// A string with its line breaks escaped, so that they do not become the file's line endings. TOML
+/// has JSON's escapes.
 fn on_one_line(text: &str) -> Option<toml_edit::Value> {
     let quoted = Value::from(text).to_string();
     quoted.replace('\x7f', "\\u007f").parse().ok()

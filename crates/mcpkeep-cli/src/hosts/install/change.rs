@@ -6,14 +6,15 @@ use mcpkeep::Result;
 use mcpkeep::internal::TextFile;
 use serde::Serialize;
 
-use super::record::{Keeping, Record, digest};
+use super::record::{Record, UndoFiles, digest};
 use super::undo::{Undone, undo};
 use super::{diff, disk};
-use crate::context::Context;
+
+use crate::error::invalid;
+use crate::hosts::Host;
 use crate::hosts::document::{Document, Syntax};
 use crate::hosts::edit::Editor;
 use crate::hosts::places::{Folders, Place, exists, project_folder};
-use crate::hosts::{Host, invalid};
 
 /// A host's file as it is now.
 pub struct Target {
@@ -21,19 +22,15 @@ pub struct Target {
     pub existed: bool,
     pub file: TextFile,
     pub document: Document,
-    pub keeping: Keeping,
+    pub undo_files: UndoFiles,
     pub record: Option<Record>,
 }
 
 impl Target {
     /// Reads all of the host's files for the user, or for one project.
-    pub fn all(host: Host, project: Option<&Path>, context: &Context) -> Result<Vec<Self>> {
+    pub fn all(host: Host, project: Option<&Path>, home: Option<&Path>) -> Result<Vec<Self>> {
         let folders = Folders::find()?;
-        let home = context
-            .options
-            .home
-            .as_ref()
-            .unwrap_or(&folders.default_store);
+        let home = home.unwrap_or(&folders.default_store);
         let project = project.map(project_folder).transpose()?;
         let places = folders.places(host, project.as_deref());
         if places.is_empty() {
@@ -46,20 +43,15 @@ impl Target {
     }
 
     fn read(place: Place, home: &Path) -> Result<Self> {
-        let (existed, keeping) = (place.exists(), Keeping::of(&place, home));
-        let file = match existed {
-            true => TextFile::read(&place.path)?,
-            false => TextFile::default(),
-        };
-        let document = Document::parse(file.text(), Syntax::of(place.host))
-            .map_err(|error| error.context(place.path.display()))?;
+        let (existed, undo_files) = (place.exists(), UndoFiles::of(&place, home));
+        let (file, document) = Document::read_if_there(&place.path, Syntax::of(place.host))?;
         Ok(Self {
-            record: keeping.read()?,
+            record: undo_files.read()?,
             place,
             existed,
             file,
             document,
-            keeping,
+            undo_files,
         })
     }
 
@@ -76,7 +68,7 @@ impl Target {
     }
 }
 
-/// What becomes of the files that are kept for an undo.
+/// What happens to the backup and the undo record.
 enum Keep {
     AsTheyAre,
     Write(Option<Vec<u8>>, Option<Record>),
@@ -150,7 +142,7 @@ impl Change {
                 true => diff::shown(&target, after.as_deref())?,
                 false => String::new(),
             },
-            backup: has_backup.then(|| target.keeping.backup.clone()),
+            backup: has_backup.then(|| target.undo_files.backup.clone()),
             removed: Vec::new(),
             restored: Vec::new(),
             warnings: Vec::new(),
@@ -163,7 +155,7 @@ impl Change {
 
     /// What an undo needs is written first and deleted last, so that a crash loses nothing.
     fn write(&self) -> Result<()> {
-        let Keeping { backup, record } = &self.target.keeping;
+        let UndoFiles { backup, record } = &self.target.undo_files;
         if let Keep::Write(bytes, content) = &self.keep {
             if let Some(bytes) = bytes {
                 disk::write_private(backup, bytes)?;
@@ -192,41 +184,17 @@ impl Change {
     }
 }
 
-/// Makes the changes, or under `dry_run` shows them. Only files with something to tell are left.
-pub fn carry_out(changes: &mut Vec<Change>, dry_run: bool, context: &Context) -> Result<()> {
-    #[derive(Serialize)]
-    struct Report<'a> {
-        files: &'a [Change],
-        dry_run: bool,
+/// Writes all of the changes, unless one of the files is read-only.
+pub fn write_all(changes: &mut [Change]) -> Result<()> {
+    let is_read_only = |file: &Path| file.metadata().is_ok_and(|m| m.permissions().readonly());
+    if let Some(change) = changes.iter().find(|c| c.changed && is_read_only(&c.file)) {
+        let hint = "make it writable, or make by hand the edit that --dry-run shows";
+        return Err(invalid(
+            format!("{} is read-only", change.file.display()),
+            hint,
+        ));
     }
-    if !dry_run {
-        for change in changes.iter().filter(|change| change.changed) {
-            if change
-                .file
-                .metadata()
-                .is_ok_and(|m| m.permissions().readonly())
-            {
-                return Err(invalid(
-                    format!("{} is read-only", change.file.display()),
-                    "make it writable, or make by hand the edit that --dry-run shows",
-                ));
-            }
-        }
-        // A file only gives its servers up once another has our entry.
-        changes.sort_by_key(|change| !change.has_entry);
-        changes.iter().try_for_each(Change::write)?;
-    }
-    changes.retain(|change| change.changed || change.has_entry || !change.warnings.is_empty());
-    let report = Report {
-        files: changes,
-        dry_run,
-    };
-    let diffs = changes.iter().filter(|_| dry_run).map(|c| c.diff.as_str());
-    context.output.data(&report, || diffs.collect());
-    if !context.output.is_json() {
-        for warning in changes.iter().flat_map(|change| &change.warnings) {
-            context.output.warn(warning);
-        }
-    }
-    Ok(())
+    // The file that gets our entry is written first, so that a crash leaves the host with servers.
+    changes.sort_by_key(|change| !change.has_entry);
+    changes.iter().try_for_each(Change::write)
 }

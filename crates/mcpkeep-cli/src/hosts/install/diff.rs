@@ -4,7 +4,7 @@ use mcpkeep::Result;
 use mcpkeep::internal::TextFile;
 use mcpkeep::internal::{redact, sensitive};
 use mcpkeep::text::printable;
-use similar::{ChangeTag, TextDiff};
+use similar::TextDiff;
 
 use super::change::Target;
 use crate::hosts::document::Document;
@@ -12,7 +12,7 @@ use crate::hosts::edit::DIFF_TIMEOUT;
 use crate::hosts::secrets;
 
 const CONTEXT_LINES: usize = 2;
-const MAX_LINE: usize = 2000;
+const MAX_LINE_BYTES: usize = 2000;
 
 pub fn shown(target: &Target, after: Option<&[u8]>) -> Result<String> {
     let after = TextFile::decode(after.unwrap_or_default())?;
@@ -34,12 +34,7 @@ pub fn shown(target: &Target, after: Option<&[u8]>) -> Result<String> {
     {
         text += &format!("{}\n", hunk.header());
         for change in hunk.iter_changes() {
-            let sign = match change.tag() {
-                ChangeTag::Equal => ' ',
-                ChangeTag::Delete => '-',
-                ChangeTag::Insert => '+',
-            };
-            text += &format!("{sign}{}\n", safe_line(change.value(), &found));
+            text += &format!("{}{}\n", change.tag(), safe_line(change.value(), &found));
         }
     }
     Ok(printable(&text))
@@ -48,11 +43,11 @@ pub fn shown(target: &Target, after: Option<&[u8]>) -> Result<String> {
 /// A file may spell a secret with escapes, or over several lines.
 fn safe_line(line: &str, found: &[&str]) -> String {
     let line = line.trim_end();
-    if line.len() > MAX_LINE {
+    if line.len() > MAX_LINE_BYTES {
         return format!("[a line of {} bytes]", line.len());
     }
     let short = found.iter().flat_map(|secret| secret.lines());
-    let short = short.filter(|piece| piece.len() <= MAX_LINE);
+    let short = short.filter(|piece| piece.len() <= MAX_LINE_BYTES);
     let pieces = short.flat_map(|secret| secret.split(['"', '\\']).chain([secret]));
     let present = pieces.filter(|piece| line.contains(piece));
     // An old token often lives on in a comment.

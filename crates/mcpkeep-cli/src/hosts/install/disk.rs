@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use mcpkeep::{Error, Result};
 use tempfile::NamedTempFile;
 
-use crate::hosts::invalid;
+use crate::error::invalid;
 
 const MAX_LINKS: usize = 40;
 
@@ -24,7 +24,7 @@ pub fn swap(
     let real = behind_links(path);
     let draft = after.map(|bytes| draft(&real, bytes, real.metadata().ok(), is_shared));
     let draft = draft.transpose().map_err(|why| cannot_write(path, &why))?;
-    // A host writes its own file at any time, so this comes as late as it can.
+    // The host may write its file at any time, so this check comes just before the rename.
     if fs::read(&real).ok().as_deref() != before {
         return Err(invalid(
             format!(
@@ -35,7 +35,7 @@ pub fn swap(
         ));
     }
     match draft {
-        Some(draft) => settle(draft, &real).map_err(|why| cannot_write(path, &why)),
+        Some(draft) => persist(draft, &real).map_err(|why| cannot_write(path, &why)),
         None => remove(&real),
     }
 }
@@ -43,7 +43,7 @@ pub fn swap(
 /// Writes a file that only its owner can read.
 pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     draft(path, bytes, None, false)
-        .and_then(|draft| settle(draft, path))
+        .and_then(|draft| persist(draft, path))
         .map_err(|why| cannot_write(path, &why))
 }
 
@@ -81,7 +81,7 @@ fn draft(
     let mut draft = files.prefix(".mcpkeep-").tempfile_in(folder)?;
     draft.write_all(bytes)?;
     if let Some(like) = like {
-        // Only root may give a file away, and only root would otherwise take one.
+        // Under `sudo` the new file would belong to root. For other users this may fail harmlessly.
         #[cfg(unix)]
         let _ = fchown(draft.as_file(), Some(like.uid()), Some(like.gid()));
         draft.as_file().set_permissions(like.permissions())?;
@@ -90,7 +90,7 @@ fn draft(
     Ok(draft)
 }
 
-fn settle(draft: NamedTempFile, path: &Path) -> io::Result<()> {
+fn persist(draft: NamedTempFile, path: &Path) -> io::Result<()> {
     draft.persist(path)?;
     // Not every system can sync a folder.
     let _ = fs::File::open(path.with_file_name("")).and_then(|folder| folder.sync_all());

@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use mcpkeep::{DEFAULT_NAME, Result};
 use serde_json::{Value, json};
 
+use crate::args::Options;
+use crate::error::invalid;
 use crate::hosts::places::Folders;
-use crate::hosts::{Host, Stored, invalid, references};
-use crate::options::Options;
+use crate::hosts::{Host, Stored, references};
 
-/// Each takes a value, and is written afresh by every install.
+/// The options that every install rewrites. Each takes a value.
 const OUR_OPTIONS: [&str; 5] = [
     "--home",
     "--database-url",
@@ -19,7 +20,7 @@ const OUR_OPTIONS: [&str; 5] = [
     "--agent",
     "--ca-file",
 ];
-/// What mcpkeep itself needs, if they are set now.
+/// The variables that the host must pass on to mcpkeep, if they are set now.
 const OUR_VARIABLES: &str = "MCPKEEP_MASTER_KEY MCPKEEP_MAX_MESSAGE_BYTES MCPKEEP_SIGN_IN_TTL \
     MCPKEEP_ALLOW_COMMANDS MCPKEEP_ALLOW_PRIVATE MCPKEEP_PUBLIC_URL MCPKEEP_OAUTH_CLIENTS \
     MCPKEEP_NO_CLIENT_METADATA \
@@ -59,7 +60,7 @@ impl Launch {
             .as_ref()
             .or(moved.and(Some(&folders.default_store)))
         {
-            add("--home", whole(home)?);
+            add("--home", absolute(home)?);
         }
         if let Some(url) = &options.database_url {
             match url
@@ -68,7 +69,7 @@ impl Launch {
             {
                 Some(path) => add(
                     "--database-url",
-                    format!("sqlite:{}", whole(path.as_ref())?),
+                    format!("sqlite:{}", absolute(path.as_ref())?),
                 ),
                 // It may hold a password.
                 None if var_os(DATABASE_VARIABLE).is_some_and(|set| set == url.as_str()) => {
@@ -88,11 +89,11 @@ impl Launch {
                 add(option, name.clone());
             }
         }
-        if let Some(file) = &options.ca_file {
-            add("--ca-file", whole(file)?);
+        if let Some(file) = &options.operator.ca_file {
+            add("--ca-file", absolute(file)?);
         }
         Ok(Self {
-            program: whole(&program()?)?,
+            program: absolute(&program()?)?,
             options: words,
             variables,
             longest_call: specs.filter_map(|spec| spec.timeout).fold(0.0, f64::max),
@@ -187,7 +188,7 @@ impl Launch {
     }
 }
 
-/// A package manager's link on the search path outlives the versioned file that it points to.
+/// This program's path. A link on `PATH` is preferred, since it survives an upgrade.
 fn program() -> Result<PathBuf> {
     let running = std::env::current_exe().map_err(|why| {
         invalid(
@@ -205,9 +206,9 @@ fn program() -> Result<PathBuf> {
     Ok(link.unwrap_or(running))
 }
 
-fn whole(path: &Path) -> Result<String> {
-    let whole = std::path::absolute(path).ok();
-    let text = whole.and_then(|path| path.into_os_string().into_string().ok());
+fn absolute(path: &Path) -> Result<String> {
+    let absolute = std::path::absolute(path).ok();
+    let text = absolute.and_then(|path| path.into_os_string().into_string().ok());
     text.ok_or_else(|| {
         let message = format!("{} cannot be written as an absolute path", path.display());
         invalid(message, "use a path that is valid Unicode")

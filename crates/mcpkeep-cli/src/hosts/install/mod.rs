@@ -14,13 +14,14 @@ use mcpkeep::Result;
 use mcpkeep::text::excerpt;
 use serde_json::Value;
 
-pub use self::change::{Change, Target, carry_out};
+pub use self::change::{Change, Target, write_all};
 pub use self::launch::Launch;
 use self::record::Record;
 pub use self::undo::uninstall;
 use super::edit::{Editor, is_blank};
 use super::read::{Entry, Listing, Skip, Switches, is_entry, is_mcpkeep};
-use super::{Host, Stored, invalid, matching};
+use super::{Host, Stored, matching};
+use crate::error::invalid;
 
 /// Our name in every host.
 const NAME: &str = "mcpkeep";
@@ -45,8 +46,8 @@ pub fn install(
     changes.collect()
 }
 
-/// Which files get our entry. opencode merges its two, but each of another host's belongs to
-/// another of its versions.
+/// Which files get our entry. opencode merges its two files, so one is enough. Another host's files
+/// are read by different versions of it, so each that exists gets the entry.
 fn choose(host: Host, targets: &[Target]) -> Vec<bool> {
     let those = |is_wanted: &dyn Fn(&Target) -> bool| -> Vec<usize> {
         let wanted =

@@ -7,8 +7,8 @@ use mcpkeep::internal::TextFile;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::hosts::edit::Clipping;
-use crate::hosts::invalid;
+use crate::error::invalid;
+use crate::hosts::edit::Snippet;
 use crate::hosts::places::{Place, exists};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -24,16 +24,16 @@ pub struct Record {
     /// How many folders we made for the file.
     pub made_folders: usize,
     /// The entries that we took out, and one of ours that the user had written.
-    pub taken: Vec<Clipping>,
+    pub taken: Vec<Snippet>,
 }
 
 /// Where a file's backup and record are kept.
-pub struct Keeping {
+pub struct UndoFiles {
     pub backup: PathBuf,
     pub record: PathBuf,
 }
 
-impl Keeping {
+impl UndoFiles {
     /// Beside a user's file. In a project they could be committed with their secrets, so those go
     /// under `home`.
     pub fn of(place: &Place, home: &Path) -> Self {

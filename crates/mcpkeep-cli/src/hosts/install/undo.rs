@@ -44,7 +44,7 @@ pub fn undo(target: &Target, record: &Record) -> Result<Undone> {
     let mut lacks_comments = false;
     let bytes = match exact(target, record) {
         Some(bytes) => {
-            restored.extend(record.taken.iter().map(|clipping| name(&clipping.path)));
+            restored.extend(record.taken.iter().map(|snippet| name(&snippet.path)));
             bytes
         }
         None if !target.existed && record.taken.is_empty() => None,
@@ -56,18 +56,18 @@ pub fn undo(target: &Target, record: &Record) -> Result<Undone> {
                 editor.remove(path)?;
             }
             let mut taken: Vec<_> = record.taken.iter().collect();
-            taken.sort_by_key(|clipping| clipping.index);
-            for clipping in taken {
-                if document.get(&clipping.path).is_none() || ours == Some(&clipping.path) {
-                    editor.paste(clipping)?;
-                    restored.push(name(&clipping.path));
-                } else if editor.copy(&clipping.path)?.text != clipping.text {
-                    displaced.push(name(&clipping.path));
+            taken.sort_by_key(|snippet| snippet.index);
+            for snippet in taken {
+                if document.get(&snippet.path).is_none() || ours == Some(&snippet.path) {
+                    editor.paste(snippet)?;
+                    restored.push(name(&snippet.path));
+                } else if editor.copy(&snippet.path)?.text != snippet.text {
+                    displaced.push(name(&snippet.path));
                 }
             }
             let text = without_empty_section(editor.finish()?, target.syntax(), record)?;
             lacks_comments = !record.taken.is_empty()
-                && TextFile::read(&target.keeping.backup)
+                && TextFile::read(&target.undo_files.backup)
                     .is_ok_and(|backup| comment_marks(backup.text()) > comment_marks(&text));
             Some(target.file.encode(&text))
         }
@@ -87,7 +87,8 @@ fn comment_marks(text: &str) -> usize {
     words.filter(is_mark).count()
 }
 
-/// The backup, if it is whole and nothing but us has changed the file since.
+/// The backup, if it is intact and the file has not changed since the install. `Some(None)` means
+/// that there was no file.
 fn exact(target: &Target, record: &Record) -> Option<Option<Vec<u8>>> {
     if target.bytes().map(|bytes| digest(&bytes)).as_ref() != Some(&record.written) {
         return None;
@@ -95,7 +96,7 @@ fn exact(target: &Target, record: &Record) -> Option<Option<Vec<u8>>> {
     let Some(expected) = &record.backup else {
         return Some(None);
     };
-    let backup = TextFile::read(&target.keeping.backup).ok()?;
+    let backup = TextFile::read(&target.undo_files.backup).ok()?;
     let bytes = backup.encode(backup.text());
     (digest(&bytes) == *expected).then_some(Some(bytes))
 }

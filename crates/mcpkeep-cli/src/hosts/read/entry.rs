@@ -6,21 +6,21 @@ use mcpkeep::text::excerpt;
 use mcpkeep::{ServerSpec, Transport};
 use serde_json::Value;
 
-use super::fields::{self, Fields, Taken, fold};
+use super::fields::{self, Fields, Parsed, fold};
 use super::variables::Dialect;
 use super::{Server, Skip, env_file, mcp_remote, oauth};
 use crate::hosts::document::Document;
 use crate::hosts::places::Place;
-use crate::hosts::{Host, references};
+use crate::hosts::{Host, names, references};
 
 /// These say nothing about how a server runs.
 const LABELS: &str = "name title description comment icon version gallery source settings";
-/// These tell a host how to treat a server, and we have nothing like them.
+/// Settings of hosts that mcpkeep has no equivalent for.
 const HOSTS_OWN: &str = "autoApprove alwaysAllow trust dev required codemode sandbox tools \
     alwaysLoad default_tools_approval_mode supports_parallel_tool_calls startup_readiness";
-/// A server cannot be reached without these.
+/// Settings with which a host makes a server's credentials itself.
 const HOSTS_CREDENTIALS: &str = "headersHelper http_headers_helper targetAudience";
-const MAX_TIMEOUT: f64 = 86_400.0;
+const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 
 pub fn translate(
     name: &str,
@@ -31,7 +31,7 @@ pub fn translate(
     if name == "mcpkeep" || is_mcpkeep(value) {
         return Err(Skip::NotOurs("it is mcpkeep itself"));
     }
-    let (mut server, mut value) = (Server::new(name)?, value.clone());
+    let (mut server, mut value) = (Server::named(names::usable(name, "")?), value.clone());
     Dialect::new(document, place).rewrite(&mut value, &mut server)?;
     let mut fields = Fields::of(value, "it")?;
     let mut provider = fields.text("authProviderType")?;
@@ -54,7 +54,7 @@ pub fn translate(
     read_policy(&mut fields, &mut server)?;
     read_timeouts(&mut fields, &mut server, place.host)?;
     mcp_remote::unwrap(&mut server, place)?;
-    settle(&mut server, place);
+    normalize(&mut server, place);
     fields.discard(LABELS);
     let dropped = fields.discard(HOSTS_OWN);
     if !dropped.is_empty() {
@@ -103,7 +103,7 @@ pub fn program_name(path: &str) -> String {
     bare.unwrap_or(&file).to_owned()
 }
 
-fn read_remote(fields: &mut Fields, server: &mut Server) -> Taken<()> {
+fn read_remote(fields: &mut Fields, server: &mut Server) -> Parsed<()> {
     let spec = &mut server.spec;
     let (streamable, url) = (fields.text("httpUrl")?, fields.text("url serverUrl")?);
     let kind = fields.text("transport type transportType")?;
@@ -150,7 +150,7 @@ pub fn add_header(server: &mut Server, name: &str, value: &str) {
     }
 }
 
-fn read_local(fields: &mut Fields, server: &mut Server, place: &Place) -> Taken<()> {
+fn read_local(fields: &mut Fields, server: &mut Server, place: &Place) -> Parsed<()> {
     let mut words = match fields.take("command") {
         None => Vec::new(),
         Some((_, older @ Value::Object(_))) => {
@@ -209,7 +209,7 @@ fn split_words(line: &str) -> Vec<String> {
     words.iter().map(|w| w.replace('\u{fdd1}', "\\")).collect()
 }
 
-fn reference(key: &str, variable: &str, default: &str) -> Taken<String> {
+fn reference(key: &str, variable: &str, default: &str) -> Parsed<String> {
     match references::is_name(variable) {
         true => Ok(format!("${{{variable}{default}}}")),
         false => Err(format!(
@@ -218,7 +218,7 @@ fn reference(key: &str, variable: &str, default: &str) -> Taken<String> {
     }
 }
 
-fn read_policy(fields: &mut Fields, server: &mut Server) -> Taken<()> {
+fn read_policy(fields: &mut Fields, server: &mut Server) -> Parsed<()> {
     let spec = &mut server.spec;
     spec.allow_tools = fields.list("allow_tools")?.unwrap_or_default();
     let denied = fields.list("deny_tools excludeTools disabled_tools")?;
@@ -249,7 +249,7 @@ fn read_policy(fields: &mut Fields, server: &mut Server) -> Taken<()> {
     Ok(())
 }
 
-fn read_timeouts(fields: &mut Fields, server: &mut Server, host: Option<Host>) -> Taken<()> {
+fn read_timeouts(fields: &mut Fields, server: &mut Server, host: Option<Host>) -> Parsed<()> {
     let from_milliseconds = |count: Option<f64>| count.map(|count| count / 1000.0);
     let mut call = fields.number("tool_timeout_sec")?;
     let mut startup = fields.number("startup_timeout startup_timeout_sec")?;
@@ -263,9 +263,10 @@ fn read_timeouts(fields: &mut Fields, server: &mut Server, host: Option<Host>) -
         Some((key, count)) => {
             let count = fields::number(&key, &count)?;
             let known = host.and_then(Host::timeout_scale);
-            // A file of ours counts in seconds, up to a day. Nobody means less than a second.
+            // Our own files count seconds, up to a day. In a host's, a value under 1000 must be
+            // seconds, since nobody wants less than a second.
             let is_milliseconds = match host {
-                None => count > MAX_TIMEOUT,
+                None => count > MAX_TIMEOUT_SECONDS,
                 Some(_) => count >= 1000.0 && known != Some(1.0),
             };
             let (scale, unit) = match is_milliseconds {
@@ -282,7 +283,9 @@ fn read_timeouts(fields: &mut Fields, server: &mut Server, host: Option<Host>) -
     }
     // In hosts, zero stands for the default, and a huge number for no limit.
     let bounded = |seconds: Option<f64>| match host {
-        Some(_) => seconds.filter(|s| *s != 0.0).map(|s| s.min(MAX_TIMEOUT)),
+        Some(_) => seconds
+            .filter(|s| *s != 0.0)
+            .map(|s| s.min(MAX_TIMEOUT_SECONDS)),
         None => seconds,
     };
     (server.spec.timeout, server.spec.startup_timeout) = (bounded(call), bounded(startup));
@@ -290,14 +293,14 @@ fn read_timeouts(fields: &mut Fields, server: &mut Server, host: Option<Host>) -
 }
 
 /// Makes the spec mean the same from any folder, and drops what its host ignored.
-fn settle(server: &mut Server, place: &Place) {
+fn normalize(server: &mut Server, place: &Place) {
     let spec: &mut ServerSpec = &mut server.spec;
     if spec.command.is_none() && (!spec.env.is_empty() || spec.cwd.is_some()) {
         let note = "not carried over: its environment, since it is a remote server";
         server.notes.push(note.to_owned());
         (spec.env, spec.cwd) = Default::default();
     }
-    // `docker run -e NAME` takes the value from the environment, and ours passes on only a base.
+    // `docker run -e NAME` reads its own environment, and a server inherits few of our variables.
     let program = spec.command.as_deref().map(program_name);
     if matches!(program.as_deref(), Some("docker" | "podman")) {
         for (flag, name) in spec.args.iter().zip(spec.args.iter().skip(1)) {

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use mcpkeep::internal::TextFile;
 
-use super::fields::Taken;
+use super::fields::Parsed;
 use crate::hosts::places::Place;
 use crate::hosts::references;
 
 /// The text of the file that an entry names, without the space around it.
-pub fn content(named: &str, place: &Place, notes: &mut Vec<String>) -> Taken<String> {
+pub fn content(named: &str, place: &Place, notes: &mut Vec<String>) -> Parsed<String> {
     let path = locate(named, place)?;
     let file = TextFile::read(&path).map_err(|error| error.to_string())?;
     notes.push(format!(
@@ -20,7 +20,7 @@ pub fn content(named: &str, place: &Place, notes: &mut Vec<String>) -> Taken<Str
 }
 
 /// The variables of a `.env` file. Nothing in a value is expanded.
-pub fn read(named: &str, place: &Place, notes: &mut Vec<String>) -> Taken<Vec<(String, String)>> {
+pub fn read(named: &str, place: &Place, notes: &mut Vec<String>) -> Parsed<Vec<(String, String)>> {
     let text = content(named, place, notes)?
         .replace("\r\n", "\n")
         .replace('\r', "\n");
@@ -66,7 +66,7 @@ fn quoted(text: &str) -> Option<(String, &str)> {
     Some((value, &inner[end + 1..]))
 }
 
-fn locate(named: &str, place: &Place) -> Taken<PathBuf> {
+fn locate(named: &str, place: &Place) -> Parsed<PathBuf> {
     let named = match named.strip_prefix("~/") {
         Some(rest) => format!("${{userHome}}/{rest}"),
         None => named.to_owned(),

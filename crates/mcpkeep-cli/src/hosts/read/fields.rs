@@ -1,17 +1,17 @@
 //! Taking values out of an entry, under any of their spellings.
 //!
-//! A fault names the key and never the value, which may be a secret.
+//! An error names the key and never the value, which may be a secret.
 
 use mcpkeep::text::excerpt;
 use serde_json::{Map, Value};
 
-pub type Taken<T> = Result<T, String>;
+pub type Parsed<T> = Result<T, String>;
 
 /// The members of an object that have not been taken yet.
 pub struct Fields(Map<String, Value>);
 
 impl Fields {
-    pub fn of(value: Value, what: &str) -> Taken<Self> {
+    pub fn of(value: Value, what: &str) -> Parsed<Self> {
         match value {
             Value::Object(members) => Ok(Self(members)),
             _ => Err(format!("{what} is not an object")),
@@ -35,8 +35,8 @@ impl Fields {
         taken
     }
 
-    /// An empty text counts as none: forms in hosts write those.
-    pub fn text(&mut self, spellings: &str) -> Taken<Option<String>> {
+    /// An empty string counts as absent, since hosts' settings forms write those.
+    pub fn text(&mut self, spellings: &str) -> Parsed<Option<String>> {
         let texts = self
             .take_all(spellings)
             .into_iter()
@@ -44,11 +44,11 @@ impl Fields {
                 Value::String(text) => Ok(text.trim().to_owned()),
                 _ => Err(should_be(&key, "text")),
             });
-        let texts: Vec<_> = texts.collect::<Taken<_>>()?;
+        let texts: Vec<_> = texts.collect::<Parsed<_>>()?;
         Ok(texts.into_iter().find(|text| !text.is_empty()))
     }
 
-    pub fn flag(&mut self, spellings: &str) -> Taken<Option<bool>> {
+    pub fn flag(&mut self, spellings: &str) -> Parsed<Option<bool>> {
         let read = |(key, value): (String, Value)| match scalar(&value).map(|t| fold(&t)).as_deref()
         {
             Some("true" | "1" | "yes") => Ok(true),
@@ -58,13 +58,13 @@ impl Fields {
         self.take(spellings).map(read).transpose()
     }
 
-    pub fn number(&mut self, spellings: &str) -> Taken<Option<f64>> {
+    pub fn number(&mut self, spellings: &str) -> Parsed<Option<f64>> {
         let read = |(key, value): (String, Value)| number(&key, &value);
         self.take(spellings).map(read).transpose()
     }
 
     /// The items under all of the spellings. A lone text is a list of one.
-    pub fn list(&mut self, spellings: &str) -> Taken<Option<Vec<String>>> {
+    pub fn list(&mut self, spellings: &str) -> Parsed<Option<Vec<String>>> {
         let mut items = None;
         for (key, value) in self.take_all(spellings) {
             items
@@ -75,7 +75,7 @@ impl Fields {
     }
 
     /// The members under all of the spellings. One that is null is left out.
-    pub fn pairs(&mut self, spellings: &str) -> Taken<Vec<(String, String)>> {
+    pub fn pairs(&mut self, spellings: &str) -> Parsed<Vec<(String, String)>> {
         let mut pairs = Vec::new();
         for (key, value) in self.take_all(spellings) {
             let fault = || should_be(&key, "an object of names and texts");
@@ -88,7 +88,7 @@ impl Fields {
         Ok(pairs)
     }
 
-    /// Drops these keys, and gives those that said something.
+    /// Drops these keys, and returns those that had a value other than empty or false.
     pub fn discard(&mut self, spellings: &str) -> Vec<String> {
         let is_blank = |value: &Value| match value {
             Value::Array(items) => items.is_empty(),
@@ -109,7 +109,7 @@ impl Fields {
     }
 }
 
-pub fn list(key: &str, value: &Value) -> Taken<Vec<String>> {
+pub fn list(key: &str, value: &Value) -> Parsed<Vec<String>> {
     let items = match value {
         Value::Array(items) => items.iter().map(scalar).collect(),
         Value::String(text) => Some(vec![text.clone()]),
@@ -118,7 +118,7 @@ pub fn list(key: &str, value: &Value) -> Taken<Vec<String>> {
     items.ok_or_else(|| should_be(key, "a list of texts"))
 }
 
-pub fn number(key: &str, value: &Value) -> Taken<f64> {
+pub fn number(key: &str, value: &Value) -> Parsed<f64> {
     let number = value.as_str().and_then(|text| text.trim().parse().ok());
     number.ok_or_else(|| should_be(key, "a number"))
 }

@@ -4,7 +4,7 @@ use mcpkeep::Transport;
 use mcpkeep::text::excerpt;
 
 use super::entry::{add_header, program_name};
-use super::fields::{Fields, Taken};
+use super::fields::{Fields, Parsed};
 use super::{Server, env_file, oauth};
 use crate::hosts::document::{Document, Syntax};
 use crate::hosts::places::Place;
@@ -16,7 +16,7 @@ const LAUNCHERS: &str =
 
 /// Turns such an entry into the server behind it. One with an option that we do not know is kept as
 /// the command that it is.
-pub fn unwrap(server: &mut Server, place: &Place) -> Taken<()> {
+pub fn unwrap(server: &mut Server, place: &Place) -> Parsed<()> {
     let spec = &server.spec;
     let words: Vec<_> = spec.command.iter().chain(&spec.args).collect();
     let is_bridge = |word: &&String| program_name(word).split('@').next() == Some("mcp-remote");
@@ -46,12 +46,9 @@ pub fn unwrap(server: &mut Server, place: &Place) -> Taken<()> {
     };
     let args: Vec<_> = words[start..].iter().map(&mut fill).collect();
     let mut remote = Server {
-        name: server.name.clone(),
         spec: spec.clone(),
         notes: vec!["unwrapped from mcp-remote".to_owned()],
-        unknown: Vec::new(),
-        host_keeps: None,
-        states_allow_http: false,
+        ..Server::named(server.name.clone())
     };
     if let Some(option) = read_arguments(&args, &mut remote, place)? {
         let note = format!("it still runs mcp-remote, since we have nothing like {option}");
@@ -70,8 +67,8 @@ pub fn unwrap(server: &mut Server, place: &Place) -> Taken<()> {
     Ok(())
 }
 
-/// Gives the first option that has no match, if there is one.
-fn read_arguments(args: &[String], remote: &mut Server, place: &Place) -> Taken<Option<String>> {
+/// Applies the bridge's arguments to `remote`. Returns the first one that has no equivalent.
+fn read_arguments(args: &[String], remote: &mut Server, place: &Place) -> Parsed<Option<String>> {
     let (mut port, mut host) = (None, "localhost");
     let mut args = args.iter().map(String::as_str);
     while let Some(arg) = args.next() {

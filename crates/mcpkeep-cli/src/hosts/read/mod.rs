@@ -16,9 +16,10 @@ use serde_json::Value;
 pub use self::entry::is_mcpkeep;
 pub use self::sections::is_entry;
 pub use self::switches::Switches;
+use super::Host;
 use super::document::{Document, Syntax};
 use super::places::Place;
-use super::{Host, invalid, names};
+use crate::error::invalid;
 
 /// One entry of a file.
 pub struct Entry {
@@ -85,7 +86,7 @@ impl Listing {
     pub async fn read_named(path: &std::path::Path, host: Option<Host>) -> Result<Self> {
         let (text, shown) = match path.as_os_str() == "-" {
             true => (
-                crate::input::all(TextFile::MAX_BYTES).await?,
+                crate::terminal::input::all(TextFile::MAX_BYTES).await?,
                 "standard input".to_owned(),
             ),
             false => (
@@ -162,14 +163,14 @@ impl Listing {
 }
 
 impl Server {
-    fn new(typed: &str) -> Result<Self> {
-        Ok(Self {
-            name: names::usable(typed, "")?,
+    fn named(name: ServerName) -> Self {
+        Self {
+            name,
             spec: ServerSpec::default().trusted(),
             notes: Vec::new(),
             unknown: Vec::new(),
             host_keeps: None,
             states_allow_http: false,
-        })
+        }
     }
 }

@@ -5,10 +5,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Server;
-use super::fields::{Fields, Taken};
+use super::fields::{Fields, Parsed};
 use crate::hosts::Host;
 
-pub fn read(entry: &mut Fields, server: &mut Server, host: Option<Host>) -> Taken<()> {
+pub fn read(entry: &mut Fields, server: &mut Server, host: Option<Host>) -> Parsed<()> {
     let oauth = &mut server.spec.oauth;
     oauth.scopes.extend(scopes(entry)?);
     oauth.resource = entry.text("oauth_resource")?;
@@ -31,7 +31,7 @@ pub fn read(entry: &mut Fields, server: &mut Server, host: Option<Host>) -> Take
     Ok(())
 }
 
-pub fn read_settings(fields: &mut Fields, server: &mut Server, host: Option<Host>) -> Taken<()> {
+pub fn read_settings(fields: &mut Fields, server: &mut Server, host: Option<Host>) -> Parsed<()> {
     let oauth = &mut server.spec.oauth;
     for (spellings, setting) in [
         ("client_id", &mut oauth.client_id),
@@ -98,19 +98,19 @@ pub fn read_settings(fields: &mut Fields, server: &mut Server, host: Option<Host
 }
 
 /// A program that keeps every number as a float writes `8123.0`.
-fn port_number(text: &str) -> Taken<u16> {
+fn port_number(text: &str) -> Parsed<u16> {
     let digits = text.strip_suffix(".0").unwrap_or(text);
     let port = digits.parse();
     port.map_err(|_| "the callback's port should be a number up to 65535".to_owned())
 }
 
-fn scopes(fields: &mut Fields) -> Taken<Vec<String>> {
+fn scopes(fields: &mut Fields) -> Parsed<Vec<String>> {
     let lists = fields.list("scopes scope")?.unwrap_or_default();
     let scopes = lists.iter().flat_map(|list| list.split_whitespace());
     Ok(scopes.map(str::to_owned).collect())
 }
 
-fn choice<T: DeserializeOwned>(fields: &mut Fields, key: &str) -> Taken<Option<T>> {
+fn choice<T: DeserializeOwned>(fields: &mut Fields, key: &str) -> Parsed<Option<T>> {
     let read = |text: String| {
         serde_json::from_value(text.into()).map_err(|_| format!("`{key}` is not one that we know"))
     };

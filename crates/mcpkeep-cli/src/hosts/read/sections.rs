@@ -6,9 +6,10 @@ use mcpkeep::Result;
 use serde_json::Value;
 
 use super::fields::fold;
+use crate::error::invalid;
+use crate::hosts::Host;
 use crate::hosts::document::Document;
 use crate::hosts::places::Place;
-use crate::hosts::{Host, invalid};
 
 type Keys = Vec<String>;
 
@@ -23,7 +24,7 @@ pub fn is_entry(value: &Value) -> bool {
     })
 }
 
-/// The sections of this host's that the file has.
+/// The keys of each section of servers that the file has, among those that its host uses.
 pub fn of_host(document: &Document, place: &Place) -> Vec<Keys> {
     let mut sections: Vec<Keys> = match place.host {
         _ if place.under_projects => {
@@ -42,7 +43,7 @@ pub fn of_host(document: &Document, place: &Place) -> Vec<Keys> {
     sections
 }
 
-/// Every section that the file has, of any host's. The top counts if nothing wraps the servers.
+/// As [`of_host`], for the sections of every host. A file with none may itself be the section.
 pub fn of_any(document: &Document, place: &Place) -> Vec<Keys> {
     let mut sections = of_host(document, place);
     for keys in Host::all().iter().copied().flat_map(keys_of) {

@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use mcpkeep::Result;
-use mcpkeep::internal::TextFile;
+
 use serde_json::Value;
 
 use super::{Server, sections};
 use crate::hosts::Host;
 use crate::hosts::document::{Document, Syntax};
-use crate::hosts::places::{Folders, Place, exists};
+use crate::hosts::places::{Folders, Place};
 
-/// Names are in lower case.
+/// A host's settings that switch servers or tools off. Servers' names are in lower case.
 #[derive(Default)]
 pub struct Switches {
     off: Vec<String>,
@@ -110,9 +110,5 @@ fn names(list: &Value) -> Vec<String> {
 }
 
 fn read_if_there(path: &Path) -> Result<Document> {
-    let file = match exists(path) {
-        true => TextFile::read(path)?,
-        false => TextFile::default(),
-    };
-    Document::parse(file.text(), Syntax::Json).map_err(|error| error.context(path.display()))
+    Ok(Document::read_if_there(path, Syntax::Json)?.1)
 }

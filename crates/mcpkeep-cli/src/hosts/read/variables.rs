@@ -5,7 +5,7 @@ use std::path::{MAIN_SEPARATOR_STR, Path};
 use mcpkeep::text::excerpt;
 use serde_json::Value;
 
-use super::fields::Taken;
+use super::fields::Parsed;
 use super::{Server, env_file};
 use crate::hosts::Host;
 use crate::hosts::document::Document;
@@ -29,7 +29,7 @@ impl<'a> Dialect<'a> {
     }
 
     /// Rewrites every text in an entry.
-    pub fn rewrite(&self, entry: &mut Value, server: &mut Server) -> Taken<()> {
+    pub fn rewrite(&self, entry: &mut Value, server: &mut Server) -> Parsed<()> {
         let mut outcome = Ok(());
         each_text(entry, &mut |text| match self.text(text, server) {
             Ok(rewritten) => *text = rewritten,
@@ -41,7 +41,7 @@ impl<'a> Dialect<'a> {
         outcome
     }
 
-    fn text(&self, mut rest: &str, server: &mut Server) -> Taken<String> {
+    fn text(&self, mut rest: &str, server: &mut Server) -> Parsed<String> {
         let mut rewritten = String::new();
         while let Some(at) = rest.find(['$', '{']) {
             rewritten.push_str(&rest[..at]);
@@ -57,7 +57,7 @@ impl<'a> Dialect<'a> {
     }
 
     /// What the reference that `text` begins with becomes, and its length.
-    fn reference(&self, text: &str, server: &mut Server) -> Taken<Option<(String, usize)>> {
+    fn reference(&self, text: &str, server: &mut Server) -> Parsed<Option<(String, usize)>> {
         let braced = |opening: &str| {
             let rest = text.strip_prefix(opening)?;
             let inner = rest[..rest.floor_char_boundary(4096)].split_once('}')?.0;
@@ -82,7 +82,7 @@ impl<'a> Dialect<'a> {
         Ok(is_reference.then(|| (format!("${{{name}}}"), name.len() + 1)))
     }
 
-    fn braced(&self, inner: &str, server: &mut Server) -> Taken<String> {
+    fn braced(&self, inner: &str, server: &mut Server) -> Parsed<String> {
         let project = self.place.project.as_deref();
         let shown = |path: &Path| path.to_string_lossy().into_owned();
         let only_in_host = || format!("only its host knows `${{{}}}`", excerpt(inner, 40));
@@ -110,7 +110,7 @@ impl<'a> Dialect<'a> {
         })
     }
 
-    /// The answer is in VS Code's own storage, so a variable has to stand in for it.
+    /// VS Code keeps the answer to `${input:id}` in its own storage, so it becomes a variable.
     fn input(&self, id: &str, server: &mut Server) -> String {
         let name = references::name_from(id);
         let question = self.inputs.iter().find(|input| input["id"] == id);
@@ -131,8 +131,8 @@ impl<'a> Dialect<'a> {
     }
 }
 
-/// Where the host expands nothing, `${NAME}` in a `sh -c` script is for the shell, which has the
-/// entry's `env`. We would look in our own environment, so the braces go.
+/// In a host that expands nothing, `${NAME}` in a `sh -c` script is expanded by the shell, from the
+/// entry's `env`. We would expand it from our own environment, so it is rewritten as `$NAME`.
 fn leave_to_shell(entry: &mut Value) {
     let env = entry["env"].as_object().into_iter().flatten();
     let names: Vec<_> = env.map(|(name, _)| name.clone()).collect();

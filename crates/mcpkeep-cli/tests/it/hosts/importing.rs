@@ -71,12 +71,7 @@ async fn a_projects_servers_are_taken_only_when_it_is_named() {
         "shop/.mcp.json",
         r#"{"shared": {"url": "https://shared.invalid/"}}"#,
     );
-    let shop = home
-        .path("shop")
-        .canonicalize()
-        .unwrap()
-        .display()
-        .to_string();
+    let shop = home.real_path("shop");
     let project = json!({
         "mcpServers": {"own": {"url": "https://own.invalid/"}},
         "disabledMcpjsonServers": ["shared"],

@@ -64,12 +64,7 @@ async fn a_project_gets_its_own_agent_and_no_backup_that_could_be_committed() {
     let own = json!({"mcpServers": {"own": {"url": "https://own.invalid/"}}});
     let shared = r#"{"mcpServers": {"shared": {"url": "https://shared.invalid/"}}}"#;
     home.save("shop/.mcp.json", shared);
-    let shop = home
-        .path("shop")
-        .canonicalize()
-        .unwrap()
-        .display()
-        .to_string();
+    let shop = home.real_path("shop");
     let users = json!({"projects": {&shop: own}}).to_string();
     home.save("user/.claude.json", &users);
     home.json("import --project shop --agent shop").await;

@@ -5,17 +5,21 @@ use console::{Alignment, Term, measure_text_width, pad_str};
 use super::bold;
 
 const GAP: &str = "  ";
-const NARROWEST: usize = 8;
+const MIN_WIDTH: usize = 8;
 
-/// The terminal's width, or `None` if stdout is not one: nothing is cut short for a pipe.
-pub fn terminal_width() -> Option<usize> {
+/// A table that fits the terminal. Nothing is truncated for a pipe.
+pub fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let stdout = Term::stdout();
-    stdout.is_term().then(|| stdout.size().1.into())
+    fitted(
+        heads,
+        rows,
+        stdout.is_term().then(|| stdout.size().1.into()),
+    )
 }
 
-/// Lays out cells that are already safe to print. To fit `width`, the last column gives way first,
+/// Lays out cells that are already safe to print. To fit `width`, the last column shrinks first,
 /// and then whichever is widest.
-pub fn table<const N: usize>(
+fn fitted<const N: usize>(
     heads: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
     width: Option<usize>,
@@ -29,7 +33,7 @@ pub fn table<const N: usize>(
     });
     let needed = widths.iter().sum::<usize>() + GAP.len() * (N - 1);
     for _ in 0..needed.saturating_sub(width.unwrap_or(needed)) {
-        let giving = match widths[N - 1] > NARROWEST {
+        let giving = match widths[N - 1] > MIN_WIDTH {
             true => widths.last_mut(),
             false => widths.iter_mut().max(),
         };
@@ -57,7 +61,7 @@ mod tests {
             ["日本語のサーバー", "https://mcp.example.com/mcp"],
             ["a", "b"],
         ];
-        let table = table(
+        let table = fitted(
             ["NAME", "URL"],
             rows.map(|row| row.map(String::from)),
             width,

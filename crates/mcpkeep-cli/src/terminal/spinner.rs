@@ -7,7 +7,7 @@ use mcpkeep::text::excerpt;
 use mcpkeep::{Agent, State};
 use tokio::time::sleep;
 
-/// Work that is over by then shows no flicker.
+/// Work that ends sooner shows no spinner.
 const DELAY: Duration = Duration::from_millis(200);
 const FRAME: Duration = Duration::from_millis(80);
 
@@ -30,6 +30,11 @@ pub async fn spin<T>(agent: &Agent, doing: &str, work: impl Future<Output = T>) 
         outcome = work => outcome,
         never = turning => never,
     }
+}
+
+/// [`spin`] for work that connects to the server `name`.
+pub async fn connecting<T>(agent: &Agent, name: &str, work: impl Future<Output = T>) -> T {
+    spin(agent, &format!("Connecting to {name}"), work).await
 }
 
 /// A spinner whose message the caller keeps up to date. Only a terminal shows it, until dropped.

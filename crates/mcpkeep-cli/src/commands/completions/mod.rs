@@ -1,12 +1,13 @@
 //! `mcpkeep completions`
 
+mod names;
+mod script;
+
 use clap_complete::Shell;
 use mcpkeep::Result;
 use serde_json::json;
 
-use crate::completion;
 use crate::context::Context;
-use crate::exit::Exit;
 
 /// Print a script that completes commands, options and your servers' names
 #[derive(clap::Args)]
@@ -29,14 +30,14 @@ pub struct Args {
     names_for: Option<String>,
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+pub async fn run(args: Args, context: &Context) -> Result<()> {
     let output = &context.output;
     if let Some(shell) = args.shell {
-        let script = completion::script(shell);
+        let script = script::script(shell);
         output.data(&json!({"script": script}), || script.clone());
     } else if let Some(line) = args.names_for {
-        let names = completion::names_for(&line, context).await?;
+        let names = names::names_for(&line, context).await?;
         output.data(&json!({"names": names}), || names.join("\n"));
     }
-    Ok(Exit::Done)
+    Ok(())
 }

@@ -3,41 +3,37 @@
 //! Methods that take words for a person make them safe for a terminal, except [`Output::data`],
 //! whose text may already be styled.
 
-pub mod difference;
-pub mod result;
-pub mod spinner;
-pub mod status;
-pub mod table;
-pub mod tools;
-
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use console::{Style, style};
+use console::Style;
+use mcpkeep::hint::Worded;
 use mcpkeep::text::printable;
 use mcpkeep::{Error, Json};
 use serde::Serialize;
 use tracing::Level;
 
-use crate::exit::Exit;
-use crate::logging::as_json;
-use crate::signals::Signal;
+use super::logging::as_json;
+use super::{Exit, Signal, TerminalReader, indented};
 
 /// The two output streams. Clones share what has been printed.
 #[derive(Clone)]
 pub struct Output {
     json: bool,
+    pub reader: TerminalReader,
     printed: Arc<AtomicBool>,
     closed: Arc<AtomicBool>,
     lost: Arc<AtomicBool>,
 }
 
 impl Output {
-    pub fn new(json: bool) -> Self {
+    pub fn new(json: bool, reader: TerminalReader) -> Self {
         Self {
             json,
+            reader,
             printed: Arc::default(),
             closed: Arc::default(),
             lost: Arc::default(),
@@ -46,6 +42,11 @@ impl Output {
 
     pub fn is_json(&self) -> bool {
         self.json
+    }
+
+    /// A command to suggest, in backticks, with the options that select this tenant's agent.
+    pub fn suggest(&self, words: &str) -> String {
+        self.reader.command(words)
     }
 
     /// Prints the command's result: `document` under `--json`, and otherwise `text`, if not empty.
@@ -68,11 +69,7 @@ impl Output {
             }
             Err(error) => {
                 self.lost.store(true, Relaxed);
-                labelled(
-                    "error",
-                    Style::new().red(),
-                    format!("cannot write the output: {error}"),
-                );
+                labelled(Level::ERROR, format!("cannot write the output: {error}"));
             }
             Ok(()) => {}
         }
@@ -86,6 +83,26 @@ impl Output {
     /// Confirms a change: with `document` under `--json`, and otherwise in a few words on stderr.
     pub fn confirm(&self, document: &impl Serialize, words: impl Display) {
         self.data(document, String::new);
+        self.remark(words);
+    }
+
+    /// Prints `items`: as `{key: items}` under `--json`, and otherwise as `text`, or `if_empty`.
+    pub fn list<T: Serialize>(
+        &self,
+        key: &str,
+        items: &[T],
+        if_empty: &str,
+        text: impl FnOnce(&[T]) -> String,
+    ) {
+        let document = BTreeMap::from([(key, items)]);
+        match items {
+            [] => self.confirm(&document, if_empty),
+            _ => self.data(&document, || text(items)),
+        }
+    }
+
+    /// A line on stderr, unless under `--json`.
+    pub fn remark(&self, words: impl Display) {
         if !self.json {
             self.note(words);
         }
@@ -97,29 +114,26 @@ impl Output {
     }
 
     pub fn warn(&self, words: impl Display) {
-        labelled("warning", Style::new().yellow(), words);
+        labelled(Level::WARN, words);
     }
 
-    /// A fault that does not end the command.
+    /// Prints an error that does not end the command.
     pub fn warn_of(&self, error: &Error) {
-        explain("warning", Style::new().yellow(), error);
+        explain(Level::WARN, &error.clone().worded(&self.reader));
     }
 
     /// Prints the error that ends the command.
     pub fn fail(&self, error: &Error) -> Exit {
-        #[derive(Serialize)]
-        struct Document<'a> {
-            error: &'a Error,
-        }
+        let error = &error.clone().worded(&self.reader);
         if self.json && !self.printed.load(Relaxed) {
-            self.data(&Document { error }, String::new);
+            self.data(&BTreeMap::from([("error", error)]), String::new);
         } else {
-            explain("error", Style::new().red(), error);
+            explain(Level::ERROR, error);
         }
         error.code().into()
     }
 
-    /// As [`Output::fail`], for a spec that was not stored: there is no server to be unavailable.
+    /// As [`Output::fail`], for a spec that was refused. That is bad input, never an outage.
     pub fn refuse(&self, error: &Error) -> Exit {
         match self.fail(error) {
             Exit::Unavailable => Exit::BadInput,
@@ -127,7 +141,7 @@ impl Output {
         }
     }
 
-    /// Says what a signal has cut short.
+    /// Reports what a signal interrupted.
     pub fn stopped(&self, signal: Signal, consequence: &Error) -> Exit {
         if signal == Signal::Interrupt && console::user_attended_stderr() {
             // The terminal has echoed `^C`.
@@ -147,21 +161,21 @@ impl Output {
     }
 }
 
-fn explain(label: &str, colour: Style, error: &Error) {
-    labelled(label, colour, error);
+fn explain(level: Level, error: &Error) {
+    labelled(level, error);
     if let Some(url) = error.auth_url() {
         aside(format!("\n  {}\n", printable(url)));
     }
     if let Some(hint) = error.hint() {
-        labelled("hint", Style::new().cyan(), hint);
+        labelled(Level::INFO, hint);
     }
 }
 
-fn labelled(label: &str, colour: Style, words: impl Display) {
-    let level = match label {
-        "error" => Level::ERROR,
-        "warning" => Level::WARN,
-        _ => Level::INFO,
+fn labelled(level: Level, words: impl Display) {
+    let (label, colour) = match level {
+        Level::ERROR => ("error", Style::new().red()),
+        Level::WARN => ("warning", Style::new().yellow()),
+        _ => ("hint", Style::new().cyan()),
     };
     if let Some(line) = as_json(level, &words.to_string()) {
         return to_stderr(line);
@@ -176,18 +190,4 @@ fn aside(words: String) {
 
 fn to_stderr(line: impl Display) {
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
-}
-
-/// Safe text whose later lines are set in, so that none can pass for a line of ours.
-pub fn indented(text: &str, columns: usize) -> String {
-    printable(text.trim_end()).replace('\n', &format!("\n{:columns$}", ""))
-}
-
-pub fn bold(text: impl Display) -> String {
-    style(text).bold().to_string()
-}
-
-/// `1 tool`, `2 tools`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

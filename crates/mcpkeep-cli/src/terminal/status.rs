@@ -1,26 +1,25 @@
 //! Statuses, as a person reads them.
 
 use console::style;
+use mcpkeep::hint::Worded;
 use mcpkeep::text::excerpt;
 use mcpkeep::{Class, Code, Error, Link, Login, State, Status, Timestamp, Transport};
 
-use super::table::{table, terminal_width};
-use super::{bold, counted, indented};
-use crate::context::Context;
-use crate::sign_in::how_to_finish;
+use super::{Output, bold, counted, indented, table};
 
 const LABEL_WIDTH: usize = 10;
 const MAX_WITHHELD: usize = 20;
 
 /// Prints one server in full.
-pub fn show(context: &Context, login: impl Into<Login>) {
-    let login = login.into();
+pub fn show(output: &Output, login: impl Into<Login>) {
+    let login = login.into().worded(&output.reader);
     let status = &login.status;
-    context.output.data(&login, || {
+    output.data(&login, || {
         let mut lines = facts(status);
-        lines.extend(remarks(context, status, login.link.as_ref()));
+        lines.extend(remarks(output, status, login.link.as_ref()));
         if status.state == State::Disabled {
-            lines.push(("hint", how_to_enable(context, status)));
+            let enable = output.suggest(&format!("enable {}", status.name));
+            lines.push(("hint", format!("run {enable}")));
         }
         format!(
             "{}: {}\n{}",
@@ -32,7 +31,7 @@ pub fn show(context: &Context, login: impl Into<Login>) {
 }
 
 /// A table, and under it what there is to say about each server.
-pub fn overview(context: &Context, statuses: &[Status]) -> String {
+pub fn overview(output: &Output, statuses: &[Status]) -> String {
     let row = |status: &Status| {
         let tools = status
             .protocol_version
@@ -47,10 +46,9 @@ pub fn overview(context: &Context, statuses: &[Status]) -> String {
     let mut text = table(
         ["NAME", "STATE", "TOOLS", "SERVER"],
         statuses.iter().map(row),
-        terminal_width(),
     );
     for status in statuses {
-        let remarks = remarks(context, status, status.state.link());
+        let remarks = remarks(output, status, status.state.link());
         if !remarks.is_empty() {
             text += &format!("\n{}\n{}", bold(&status.name), fields(remarks));
         }
@@ -58,34 +56,44 @@ pub fn overview(context: &Context, statuses: &[Status]) -> String {
     text
 }
 
-/// The error of a command that needs this server ready.
-pub fn require_ready(context: &Context, status: &Status) -> Result<(), Error> {
+/// Fails with the reason and a hint unless the server is ready.
+pub fn require_ready(output: &Output, status: &Status) -> Result<(), Error> {
     let name = &status.name;
     let error = match (&status.state, status.state.error()) {
         (State::Ready { .. }, _) => return Ok(()),
         (_, Some(error)) => error.clone().context(name),
         (State::Disabled, _) => Error::new(Code::Disabled, format!("{name} is disabled"))
-            .with_hint(how_to_enable(context, status)),
+            .with_hint(format!("run {}", output.suggest(&format!("enable {name}")))),
         (state, _) => {
             Error::new(Code::NotReady, format!("{name} is still {state}")).with_hint(format!(
                 "give it longer with {}",
-                context.suggest(&format!("status {name} --wait 180"))
+                output.suggest(&format!("status {name} --wait 180"))
             ))
         }
     };
     Err(match status.state.link() {
         Some(link) if error.class() == Class::SignIn => error
             .with_auth_url(link.url())
-            .with_hint(how_to_finish(context, name.as_str())),
+            .with_hint(how_to_finish(output, name.as_str())),
         _ => error,
     })
 }
 
-fn how_to_enable(context: &Context, status: &Status) -> String {
+/// The hint for a sign-in link whose redirect this process will not wait for.
+pub fn how_to_finish(output: &Output, name: &str) -> String {
+    if output.reader.has_public_url {
+        return logged_in_browser(output);
+    }
     format!(
-        "run {}",
-        context.suggest(&format!("enable {}", status.name))
+        "run {} to sign in; if the browser is on another machine, give the address that it ends at to {}",
+        output.suggest(&format!("login {name}")),
+        output.suggest(&format!("login {name} --callback URL")),
     )
+}
+
+pub fn logged_in_browser(output: &Output) -> String {
+    let open = output.suggest("open");
+    format!("open the link in a browser that is logged in to the Connect page, as {open} does")
 }
 
 fn state(status: &Status) -> String {
@@ -125,46 +133,30 @@ fn facts(status: &Status) -> Vec<(&'static str, String)> {
     facts
 }
 
-fn remarks(context: &Context, status: &Status, link: Option<&Link>) -> Vec<(&'static str, String)> {
+fn remarks(output: &Output, status: &Status, link: Option<&Link>) -> Vec<(&'static str, String)> {
     let mut remarks = Vec::new();
-    if status.state == State::Connecting {
-        remarks.extend(
-            status
-                .progress
-                .as_deref()
-                .map(|line| ("starting", excerpt(line, 300))),
-        );
+    if let (State::Connecting, Some(line)) = (&status.state, &status.progress) {
+        remarks.push(("starting", excerpt(line, 300)));
     }
-    let withheld = status.withheld.iter().take(MAX_WITHHELD);
-    remarks.extend(withheld.map(|item| {
-        (
-            "withheld",
-            excerpt(&format!("{}: {}", item.name, item.reason), 300),
-        )
-    }));
+    for item in status.withheld.iter().take(MAX_WITHHELD) {
+        let line = format!("{}: {}", item.name, item.reason);
+        remarks.push(("withheld", excerpt(&line, 300)));
+    }
     if let more @ 1.. = status.withheld.len().saturating_sub(MAX_WITHHELD) {
         remarks.push(("withheld", format!("and {more} more, which --json lists")));
     }
     remarks.extend(status.warnings.iter().map(|text| ("warning", text.clone())));
     let error = status.state.error();
     remarks.extend(error.map(|error| ("reason", error.to_string())));
-    match link {
-        Some(link) => remarks.extend([
-            ("link", link.url().to_owned()),
-            (
-                "expires",
-                match link.expires_at() {
-                    Some(end) => format!("in {}", time_until(end)),
-                    None => "when it is no longer needed".to_owned(),
-                },
-            ),
-            ("hint", how_to_finish(context, status.name.as_str())),
-        ]),
-        None => remarks.extend(
-            error
-                .and_then(Error::hint)
-                .map(|hint| ("hint", hint.to_owned())),
-        ),
+    if let Some(link) = link {
+        let expires = match link.expires_at() {
+            Some(end) => format!("in {}", time_until(end)),
+            None => "when it is no longer needed".to_owned(),
+        };
+        remarks.extend([("link", link.url().to_owned()), ("expires", expires)]);
+        remarks.push(("hint", how_to_finish(output, status.name.as_str())));
+    } else if let Some(hint) = error.and_then(Error::hint) {
+        remarks.push(("hint", hint.to_owned()));
     }
     remarks
 }

@@ -2,8 +2,9 @@
 
 use mcpkeep::{GrantType, OAuthSettings, Result, TokenAuthMethod};
 
-use super::{invalid, lay, split_pair, unite};
-use crate::options::secret_in_variable;
+use super::{extend_unique, invalid, set_if_given, split_pair};
+use crate::args::secret_in_variable;
+use crate::args::values::one_of;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "OAuth (most servers need none of these)")]
@@ -46,7 +47,8 @@ pub struct OAuthOptions {
     assume_pkce: bool,
     /// How the client proves itself at the token endpoint
     #[arg(long, value_name = "METHOD")]
-    token_auth_method: Option<Method>,
+    #[arg(value_parser = one_of::<TokenAuthMethod>(&["none", "client_secret_basic", "client_secret_post", "private_key_jwt"]))]
+    token_auth_method: Option<TokenAuthMethod>,
     /// The `resource` to send, in place of the server's own
     #[arg(long, value_name = "URI", conflicts_with = "omit_resource")]
     resource: Option<String>,
@@ -61,17 +63,8 @@ pub struct OAuthOptions {
     no_consent_prompt: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-#[value(rename_all = "snake_case")]
-enum Method {
-    None,
-    ClientSecretBasic,
-    ClientSecretPost,
-    PrivateKeyJwt,
-}
-
 impl OAuthOptions {
-    pub fn lay_over(&self, settings: &mut OAuthSettings) -> Result<()> {
+    pub fn apply_to(&self, settings: &mut OAuthSettings) -> Result<()> {
         for (stored, given) in [
             (&mut settings.client_id, &self.client_id),
             (&mut settings.signing_algorithm, &self.signing_algorithm),
@@ -81,7 +74,7 @@ impl OAuthOptions {
             (&mut settings.metadata_url, &self.metadata_url),
             (&mut settings.issuer, &self.issuer),
         ] {
-            lay(stored, given.clone());
+            set_if_given(stored, given.clone());
         }
         // Read now, because a host that is started from a desktop has none of the shell's variables.
         let read = |option, variable: &Option<String>| match variable.as_deref() {
@@ -107,16 +100,10 @@ impl OAuthOptions {
         }
         settings.assume_pkce |= self.assume_pkce;
         settings.no_consent_prompt |= self.no_consent_prompt;
-        lay(
-            &mut settings.token_auth_method,
-            self.token_auth_method.map(TokenAuthMethod::from),
-        );
-        let scopes = self
-            .scope
-            .iter()
-            .flat_map(|list| list.split(','))
-            .flat_map(str::split_whitespace);
-        unite(&mut settings.scopes, scopes);
+        set_if_given(&mut settings.token_auth_method, self.token_auth_method);
+        let lists = self.scope.iter().flat_map(|list| list.split(','));
+        let scopes = lists.flat_map(str::split_whitespace);
+        extend_unique(&mut settings.scopes, scopes);
         for parameter in &self.oauth_param {
             let (name, value) = split_pair("--oauth-param", parameter)?;
             settings
@@ -124,16 +111,5 @@ impl OAuthOptions {
                 .insert(name.to_owned(), value.to_owned());
         }
         Ok(())
-    }
-}
-
-impl From<Method> for TokenAuthMethod {
-    fn from(method: Method) -> Self {
-        match method {
-            Method::None => Self::None,
-            Method::ClientSecretBasic => Self::ClientSecretBasic,
-            Method::ClientSecretPost => Self::ClientSecretPost,
-            Method::PrivateKeyJwt => Self::PrivateKeyJwt,
-        }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use mcpkeep::ManagerBuilder;
 use mcpkeep_server::TenantLimits;
 
-use crate::values::span;
+use super::values::span;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Tenants (0 switches one off)")]
@@ -49,8 +49,8 @@ impl TenancyArgs {
         if let Some(servers) = unless_zero(self.max_servers) {
             builder = builder.max_tenant_servers(servers);
         }
-        if let Some(quiet_spell) = unless_zero(self.idle_after) {
-            builder = builder.idle_after(quiet_spell);
+        if let Some(idle) = unless_zero(self.idle_after) {
+            builder = builder.idle_after(idle);
         }
         match unless_zero(self.delete_agents_after) {
             Some(unused_for) => builder.delete_agents_after(unused_for),

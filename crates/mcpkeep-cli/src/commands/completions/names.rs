@@ -3,28 +3,28 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgMatches, Command, CommandFactory};
+use clap::{ArgMatches, Command};
 use mcpkeep::{Availability, Result};
 use tokio::time::timeout;
 
+use crate::commands::Cli;
 use crate::context::Context;
 use crate::hosts::places::Folders;
-use crate::usage::{Cli, without_empty_variables};
 
 /// Added to the line, to find which argument is being typed.
 const CURSOR: char = '\u{fdd0}';
-/// The shell is frozen meanwhile.
-const TIMEOUT: Duration = Duration::from_secs(5);
+/// The shell accepts no input while it waits for names.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Empty if something else belongs at the end of `line`. It never makes a store, nor connects.
 pub async fn names_for(line: &str, context: &Context) -> Result<Vec<String>> {
     let Some(wanted) = Wanted::at_end_of(line) else {
         return Ok(Vec::new());
     };
-    let mut names = timeout(TIMEOUT, wanted.look_up(context))
+    let mut names = timeout(LOOKUP_TIMEOUT, wanted.look_up(context))
         .await
         .unwrap_or(Ok(Vec::new()))?;
-    // A server names its tools, and a shell would act on anything else.
+    // A server chooses its tools' names, and a shell would interpret special characters in them.
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
     names.retain(|name| name.starts_with(&wanted.start) && name.chars().all(is_plain));
     Ok(names)
@@ -41,7 +41,7 @@ struct Wanted {
 impl Wanted {
     fn at_end_of(line: &str) -> Option<Self> {
         let words = shlex::split(&format!("{line}{CURSOR}"))?;
-        let command = unfinished(without_empty_variables(Cli::command()));
+        let command = unfinished(Cli::parser());
         let (verb, arguments) = command
             .try_get_matches_from(words)
             .ok()?
@@ -65,14 +65,14 @@ impl Wanted {
         let home = self.home()?;
         let may_open = match (option("database_url"), &context.options.database_url) {
             (None, _) => home.join("mcpkeep.db").is_file(),
-            // One that is only typed may be mistyped, and opening it would make a store there.
+            // Opening a mistyped URL would create a store, so only the exported one is opened.
             (typed, exported) => typed == exported.as_ref(),
         };
         let (true, Some(tenant), Some(agent)) = (may_open, option("tenant"), option("agent"))
         else {
             return Ok(Vec::new());
         };
-        let mut builder = context.builder()?;
+        let mut builder = context.options.builder()?;
         if self.arguments.contains_id("home") {
             builder = builder.home(home);
         }

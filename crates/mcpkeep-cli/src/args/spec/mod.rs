@@ -9,7 +9,7 @@ use std::time::Duration;
 use mcpkeep::{Code, Error, Result, ServerSpec, Transport};
 
 use self::oauth::OAuthOptions;
-use crate::values::seconds;
+use crate::args::values::{one_of, seconds};
 
 pub const FORMS: &str = "`mcpkeep add NAME URL`, or `mcpkeep add NAME -- COMMAND ARGS…`";
 
@@ -49,19 +49,16 @@ pub struct SpecOptions {
     cwd: Option<String>,
 
     /// Send a header (repeatable); '${VAR}' is read at each connection
-    #[arg(
-        short = 'H',
-        long,
-        value_name = "K: V",
-        help_heading = "Remote servers"
-    )]
+    #[arg(short = 'H', long)]
+    #[arg(value_name = "K: V", help_heading = "Remote servers")]
     header: Vec<String>,
     /// Let headers and tokens go to a public address over plain HTTP, where others can read them
     #[arg(long, help_heading = "Remote servers")]
     allow_http: bool,
     /// Which transport to use [default: auto]
     #[arg(long, help_heading = "Remote servers")]
-    transport: Option<RemoteTransport>,
+    #[arg(value_parser = one_of::<Transport>(&["auto", "http", "sse"]))]
+    transport: Option<Transport>,
     /// Servers with the same URL and label share a sign-in [default: the server's name]
     #[arg(long, value_name = "LABEL", help_heading = "Remote servers")]
     account: Option<String>,
@@ -70,18 +67,12 @@ pub struct SpecOptions {
     oauth: OAuthOptions,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum RemoteTransport {
-    Auto,
-    Http,
-    Sse,
-}
-
 impl SpecOptions {
     /// The given URL or command alone, or `None` if there is neither.
     pub fn target(&self) -> Result<Option<ServerSpec>> {
-        // First, because a value that was not quoted lands in the URL's place, and must not be shown.
-        self.lay_over(&mut ServerSpec::default())?;
+        // An option's unquoted value lands in the URL's place and may be a secret. So the options
+        // are checked before an error can quote the URL.
+        self.apply_to(&mut ServerSpec::default())?;
         let target = match (&self.url, &self.command[..]) {
             (Some(url), []) => ServerSpec::remote(url.trim().split('#').next().unwrap_or_default()),
             (None, [program, args @ ..]) => ServerSpec::local(self.locate(program)?, args),
@@ -96,8 +87,8 @@ impl SpecOptions {
         Ok(Some(target.trusted()))
     }
 
-    /// `target` with these options. If `stored` has the same URL or program, they are laid over
-    /// that, so that repeating `add` loses nothing.
+    /// `target` with these options. If `stored` has the same URL or program, they are applied on
+    /// top of it, so that repeating `add` loses nothing.
     pub fn spec(&self, target: ServerSpec, stored: Option<&ServerSpec>) -> Result<ServerSpec> {
         let same = stored.filter(|stored| stored.is_same_server(&target));
         let same = same.cloned().map(|mut same| {
@@ -106,11 +97,11 @@ impl SpecOptions {
         });
         let mut spec = match same {
             Some(same) if same.clone().trusted() == target => target,
-            // Its trust stays as it is: a stranger's `${VAR}` must not come to be read.
+            // An untrusted spec stays untrusted, or its `${VAR}` references would be expanded.
             Some(same) => same,
             None => target,
         };
-        self.lay_over(&mut spec)?;
+        self.apply_to(&mut spec)?;
         // Hosts start the server from other folders, where a script's relative path would be lost.
         let is_file_here = |arg: &String| Path::new(arg).is_relative() && Path::new(arg).is_file();
         if spec.cwd.is_none() && self.command.iter().skip(1).any(is_file_here) {
@@ -119,7 +110,7 @@ impl SpecOptions {
         Ok(spec)
     }
 
-    fn lay_over(&self, spec: &mut ServerSpec) -> Result<()> {
+    fn apply_to(&self, spec: &mut ServerSpec) -> Result<()> {
         spec.pin_tools |= self.pin_tools;
         spec.managed |= self.managed;
         spec.allow_http |= self.allow_http;
@@ -133,32 +124,20 @@ impl SpecOptions {
             let (name, value) = split_pair("--env", variable)?;
             spec.env.insert(name.to_owned(), value.into());
         }
-        spec.transport = match self.transport {
-            Some(RemoteTransport::Auto) => Transport::Auto,
-            Some(RemoteTransport::Http) => Transport::Http,
-            Some(RemoteTransport::Sse) => Transport::Sse,
-            None => spec.transport,
-        };
-        lay(
-            &mut spec.cwd,
-            self.cwd.as_deref().map(absolute).transpose()?,
-        );
-        lay(&mut spec.account, self.account.clone());
-        lay(
-            &mut spec.timeout,
-            self.timeout.map(|time| time.as_secs_f64()),
-        );
-        lay(
-            &mut spec.startup_timeout,
-            self.startup_timeout.map(|time| time.as_secs_f64()),
-        );
-        unite(&mut spec.allow_tools, &self.allow_tool);
-        unite(&mut spec.deny_tools, &self.deny_tool);
-        self.oauth.lay_over(&mut spec.oauth)
+        spec.transport = self.transport.unwrap_or(spec.transport);
+        let cwd = self.cwd.as_deref().map(absolute).transpose()?;
+        set_if_given(&mut spec.cwd, cwd);
+        set_if_given(&mut spec.account, self.account.clone());
+        let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
+        set_if_given(&mut spec.timeout, seconds(self.timeout));
+        set_if_given(&mut spec.startup_timeout, seconds(self.startup_timeout));
+        extend_unique(&mut spec.allow_tools, &self.allow_tool);
+        extend_unique(&mut spec.deny_tools, &self.deny_tool);
+        self.oauth.apply_to(&mut spec.oauth)
     }
 
-    /// Other processes start the server from other folders, so a relative path will not do. It is
-    /// taken from here, as a shell would, unless only the server's own folder has it.
+    /// Makes the program's path absolute, since other processes start it from other folders. It is
+    /// relative to this folder, unless it exists only under `--cwd`.
     fn locate(&self, program: &str) -> Result<String> {
         if !program.contains(std::path::is_separator) || program.starts_with("${") {
             return Ok(program.to_owned());
@@ -188,11 +167,8 @@ fn absolute(path: &str) -> Result<String> {
 }
 
 fn split_header(header: &str) -> Result<(&str, &str)> {
-    match header
-        .split_once(':')
-        .map(|(name, value)| (name.trim(), value.trim()))
-    {
-        Some((name, value)) if !value.is_empty() => Ok((name, value)),
+    match header.split_once(':') {
+        Some((name, value)) if !value.trim().is_empty() => Ok((name.trim(), value.trim())),
         _ => Err(invalid(
             "a --header has no value",
             "write it in quotes, as in --header 'Name: value'",
@@ -211,13 +187,13 @@ fn split_pair<'a>(option: &str, pair: &'a str) -> Result<(&'a str, &'a str)> {
         })
 }
 
-fn lay<T>(stored: &mut Option<T>, given: Option<T>) {
+fn set_if_given<T>(stored: &mut Option<T>, given: Option<T>) {
     if given.is_some() {
         *stored = given;
     }
 }
 
-fn unite(stored: &mut Vec<String>, given: impl IntoIterator<Item = impl AsRef<str>>) {
+fn extend_unique(stored: &mut Vec<String>, given: impl IntoIterator<Item = impl AsRef<str>>) {
     for item in given {
         if !stored.iter().any(|earlier| earlier == item.as_ref()) {
             stored.push(item.as_ref().to_owned());
@@ -226,5 +202,5 @@ fn unite(stored: &mut Vec<String>, given: impl IntoIterator<Item = impl AsRef<st
 }
 
 fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Error {
-    Error::new(Code::InvalidSpec, message).with_hint(hint)
+    Error::new(Code::InvalidSpec, message).with_hint(hint.into())
 }

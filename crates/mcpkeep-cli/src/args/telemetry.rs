@@ -6,23 +6,19 @@ use std::time::Duration;
 use mcpkeep::Result;
 use mcpkeep_server::{HttpOptions, Telemetry, TelemetryOptions};
 
-use crate::values::seconds;
+use super::values::seconds;
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Operations")]
 pub struct TelemetryArgs {
     /// Add a line of JSON to this file for each tool call; SIGHUP opens it again
-    #[arg(
-        long,
-        value_name = "FILE",
-        env = "MCPKEEP_AUDIT_LOG",
-        help_heading = "Operations"
-    )]
+    #[arg(long, value_name = "FILE", env = "MCPKEEP_AUDIT_LOG")]
     audit_log: Option<PathBuf>,
     /// Once told to stop, go on serving this long while /readyz fails [default: 0]
-    #[arg(long, value_name = "SECONDS", env = "MCPKEEP_DRAIN_NOTICE", value_parser = seconds, help_heading = "Operations")]
+    #[arg(long, value_name = "SECONDS", env = "MCPKEEP_DRAIN_NOTICE", value_parser = seconds)]
     drain_notice: Option<Duration>,
     /// After that, how long calls under way may take [default: 25]
-    #[arg(long, value_name = "SECONDS", env = "MCPKEEP_DRAIN_TIMEOUT", value_parser = seconds, help_heading = "Operations")]
+    #[arg(long, value_name = "SECONDS", env = "MCPKEEP_DRAIN_TIMEOUT", value_parser = seconds)]
     drain_timeout: Option<Duration>,
 }
 

@@ -1,22 +1,22 @@
-//! Standard input and output, as a host gives them.
+//! Standard input and output for `mcpkeep stdio`.
 //!
-//! Tokio's own pass every read and write to another thread, which costs more than the rest of a
-//! call. Pipes and sockets need not, so only files and terminals are left to it.
+//! Tokio's `stdin` and `stdout` send every read and write to another thread, which costs more than
+//! the rest of a call. So pipes and sockets are made non-blocking and polled directly.
 
 use std::pin::Pin;
 
 use tokio::io::{AsyncRead, AsyncWrite, stdin, stdout};
 
-pub struct HostStreams {
+pub struct Stdio {
     pub input: Pin<Box<dyn AsyncRead>>,
     pub output: Pin<Box<dyn AsyncWrite>>,
-    /// Outlives both, which may be one socket.
+    /// Dropped last, since `input` and `output` may be one socket.
     #[cfg(unix)]
     _modes: unix::Modes,
 }
 
 #[cfg(not(unix))]
-impl HostStreams {
+impl Stdio {
     pub fn open() -> Self {
         Self {
             input: Box::pin(stdin()),
@@ -33,9 +33,9 @@ mod unix {
     use rustix::fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat};
     use tokio::net::unix::pipe::{Receiver, Sender};
 
-    use super::{HostStreams, stdin, stdout};
+    use super::{Stdio, stdin, stdout};
 
-    impl HostStreams {
+    impl Stdio {
         pub fn open() -> Self {
             let mut modes = Modes::default();
             Self {
@@ -52,7 +52,8 @@ mod unix {
         }
     }
 
-    /// Put back when it is dropped, since whoever started us may share the streams.
+    /// The streams' original flags, restored on drop since the parent process may share the
+    /// streams.
     #[derive(Default)]
     pub struct Modes(Vec<(OwnedFd, OFlags)>);
 

@@ -3,15 +3,25 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mcpkeep::IpNet;
+use serde::de::DeserializeOwned;
 
-/// A flag's variable. A value that is neither must not be taken for a yes.
+/// The value of a flag's environment variable. Anything unrecognised is an error, never a yes.
 pub fn boolean(text: &str) -> Result<bool, &'static str> {
     match text.to_ascii_lowercase().as_str() {
         "1" | "true" | "yes" => Ok(true),
         "0" | "false" | "no" => Ok(false),
         _ => Err("expected true or false"),
     }
+}
+
+/// One of `names`, read as a spec's JSON would have it.
+pub fn one_of<T>(names: &[&'static str]) -> impl TypedValueParser<Value = T> + use<T>
+where
+    T: DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -25,7 +35,8 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("expected seconds, from 0 to 86400")
 }
 
-/// A bare number is refused: taking 30 days for 30 seconds would delete every agent.
+/// A duration with its unit. A bare number is refused, since 30 days read as 30 seconds would
+/// delete every agent.
 pub fn span(text: &str) -> Result<Duration, &'static str> {
     let text = text.trim();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));

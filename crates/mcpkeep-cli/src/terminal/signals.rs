@@ -1,4 +1,4 @@
-//! Requests to stop. The first ends the command in good order, and a second ends it at once.
+//! Requests to stop. The first ends the command gracefully, and a second ends it at once.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,9 +8,9 @@ use tokio::sync::watch;
 /// How we were asked to stop.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Signal {
-    /// Ctrl-C: a person has changed their mind.
+    /// Ctrl-C, which cancels the work.
     Interrupt,
-    /// SIGTERM: this process must go, and another may carry on.
+    /// SIGTERM, after which another process may carry the work on.
     Terminate,
 }
 

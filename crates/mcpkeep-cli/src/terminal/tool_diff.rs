@@ -11,10 +11,10 @@ use similar::{ChangeTag, TextDiff};
 use super::bold;
 
 const LINES_OF_CONTEXT: usize = 3;
-/// After this the difference is still right, but may be longer than it has to be.
+/// After this long the diff is still correct, but may not be the shortest.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Nothing is cut short, since what is left out is where an instruction to the model would hide.
+/// A diff of each tool. Nothing is truncated, since a prompt injection could hide in the rest.
 pub fn describe(changes: &[ToolChange]) -> String {
     changes.iter().map(change).collect::<Vec<_>>().join("\n")
 }
@@ -24,29 +24,19 @@ fn change(change: &ToolChange) -> String {
     let Some(after) = &change.after else {
         return format!("{name} is gone\n");
     };
-    let mut text = format!(
-        "{name} {}\n",
-        if change.before.is_some() {
-            "has changed"
-        } else {
-            "is new"
-        }
-    );
-    let (before, after) = (
-        change.before.as_ref().map(laid_out).unwrap_or_default(),
-        laid_out(after),
-    );
+    let (mut text, before) = match &change.before {
+        Some(before) => (format!("{name} has changed\n"), laid_out(before)),
+        None => (format!("{name} is new\n"), String::new()),
+    };
+    let after = laid_out(after);
     let diff = TextDiff::configure()
         .timeout(DIFF_TIMEOUT)
         .diff_lines(&before, &after);
     for (number, group) in diff.grouped_ops(LINES_OF_CONTEXT).iter().enumerate() {
         text += if number > 0 { "  …\n" } else { "" };
         for line in group.iter().flat_map(|step| diff.iter_changes(step)) {
-            let shown = style(format!(
-                "{} {}",
-                line.tag(),
-                visible(line.value().trim_end_matches('\n'))
-            ));
+            let words = visible(line.value().trim_end_matches('\n'));
+            let shown = style(format!("{} {words}", line.tag()));
             let shown = match line.tag() {
                 ChangeTag::Insert => shown.green(),
                 ChangeTag::Delete => shown.red(),
@@ -65,7 +55,7 @@ fn laid_out(definition: &Json) -> String {
     }
 }
 
-/// Spells out each character that a model reads and a terminal acts on or does not show.
+/// Escapes each character that a model reads but a terminal hides or acts on.
 fn visible(text: &str) -> String {
     let spell = |c: char| match is_invisible(c) {
         true => c.escape_unicode().to_string(),

@@ -4,35 +4,21 @@ use std::path::PathBuf;
 
 use mcpkeep::{Agent, Catalog, Result, Toolset};
 
-use crate::values::boolean;
+use super::values::boolean;
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Catalog")]
 pub struct CatalogArgs {
     /// Add the entries of this file to the catalog (repeatable)
-    #[arg(
-        long,
-        value_name = "FILE",
-        env = "MCPKEEP_CATALOG_FILE",
-        help_heading = "Catalog"
-    )]
+    #[arg(long, value_name = "FILE", env = "MCPKEEP_CATALOG_FILE")]
     catalog_file: Vec<PathBuf>,
     /// Keep only the entries that match (repeatable, or split by commas)
-    #[arg(
-        long,
-        value_name = "GLOB",
-        env = "MCPKEEP_CATALOG_ALLOW",
-        value_delimiter = ',',
-        help_heading = "Catalog"
-    )]
+    #[arg(long, value_name = "GLOB")]
+    #[arg(env = "MCPKEEP_CATALOG_ALLOW", value_delimiter = ',')]
     catalog_allow: Vec<String>,
     /// Hide the entries that match, even allowed ones (repeatable, or split by commas)
-    #[arg(
-        long,
-        value_name = "GLOB",
-        env = "MCPKEEP_CATALOG_BLOCK",
-        value_delimiter = ',',
-        help_heading = "Catalog"
-    )]
+    #[arg(long, value_name = "GLOB")]
+    #[arg(env = "MCPKEEP_CATALOG_BLOCK", value_delimiter = ',')]
     catalog_block: Vec<String>,
 }
 
@@ -50,13 +36,9 @@ impl CatalogArgs {
 #[derive(clap::Args)]
 pub struct ToolsetArgs {
     /// Which tools the model is given
-    #[arg(
-        long,
-        value_name = "WHICH",
-        env = "MCPKEEP_TOOLS",
-        default_value = "all"
-    )]
-    tools: Offered,
+    #[arg(long, value_name = "WHICH")]
+    #[arg(env = "MCPKEEP_TOOLS", default_value = "all")]
+    tools: ToolMode,
     /// Let the model find and enable the catalog's servers; --catalog-file implies it
     #[arg(long, env = "MCPKEEP_CATALOG", value_parser = boolean, help_heading = "Catalog")]
     catalog: bool,
@@ -71,7 +53,7 @@ pub struct ToolsetArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Offered {
+enum ToolMode {
     All,
     Search,
 }
@@ -89,8 +71,8 @@ impl ToolsetArgs {
         let offered = self.tools;
         Ok(move |agent: &Agent| {
             let toolset = match offered {
-                Offered::All => agent.toolset(),
-                Offered::Search => agent.toolset().with_search(),
+                ToolMode::All => agent.toolset(),
+                ToolMode::Search => agent.toolset().with_search(),
             };
             catalog.iter().cloned().fold(toolset, Toolset::with_catalog)
         })

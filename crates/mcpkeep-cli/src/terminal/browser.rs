@@ -22,11 +22,8 @@ pub fn open(url: &str) {
     }
     match std::env::var("BROWSER") {
         Ok(choices) if !choices.is_empty() => {
-            let choices: Vec<_> = std::env::split_paths(&choices).collect();
-            let _ = choices
-                .iter()
-                .filter_map(|choice| choice.to_str())
-                .any(|choice| launch(choice, url));
+            let mut choices = std::env::split_paths(&choices);
+            let _ = choices.any(|choice| choice.to_str().is_some_and(|line| launch(line, url)));
         }
         _ => open_default(url),
     }
@@ -76,7 +73,7 @@ fn launch(line: &str, url: &str) -> bool {
     command
         .env_remove("MCPKEEP_MASTER_KEY")
         .env_remove("MCPKEEP_DATABASE_URL");
-    // In a group of its own it cannot read our terminal, and outlives a Ctrl-C.
+    // In its own process group, the browser cannot read our terminal and survives a Ctrl-C.
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
     command

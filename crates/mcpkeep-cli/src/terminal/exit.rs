@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use mcpkeep::{Class, Code};
 
-use crate::signals::Signal;
+use super::Signal;
 
 /// How a command ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,7 +62,7 @@ impl From<Exit> for ExitCode {
 fn the_docs_give_every_code_with_its_exit_code() {
     use std::collections::HashSet;
 
-    let page = include_str!("../../../docs/errors.md");
+    let page = include_str!("../../../../docs/errors.md");
     let rows = page
         .lines()
         .filter_map(|line| line.strip_prefix("| `")?.split_once("` | "));

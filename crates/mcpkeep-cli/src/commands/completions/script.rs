@@ -1,13 +1,10 @@
 //! Shell completion. The scripts know the commands and options, and ask us for stored names.
 
-mod names;
-
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-pub use self::names::names_for;
+use crate::commands::Cli;
 use crate::hosts::Host;
-use crate::usage::Cli;
 
 /// How the generated function begins, in bash and in zsh.
 const FUNCTION: &str = "_mcpkeep() {\n";

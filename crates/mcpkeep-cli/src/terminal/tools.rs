@@ -3,8 +3,7 @@
 use mcpkeep::Entry;
 use mcpkeep::text::excerpt;
 
-use super::bold;
-use super::table::{table, terminal_width};
+use super::{bold, table};
 use crate::schema::InputSchema;
 
 const MAX_ARGUMENTS: usize = 200;
@@ -18,11 +17,7 @@ pub fn overview(tools: &[Entry]) -> String {
             description(tool, 200),
         ]
     };
-    table(
-        ["SERVER", "TOOL", "DESCRIPTION"],
-        tools.iter().map(row),
-        terminal_width(),
-    )
+    table(["SERVER", "TOOL", "DESCRIPTION"], tools.iter().map(row))
 }
 
 /// Each tool with its arguments and its description.

@@ -6,8 +6,8 @@ use mcpkeep::text::excerpt;
 use mcpkeep::{Code, Error, Json, Result};
 use serde::de::IgnoredAny;
 
-use crate::input;
 use crate::schema::{Accepted, InputSchema};
+use crate::terminal::input;
 
 const FORMS: &str =
     r#"give one JSON object, as in '{"name": "value"}', or pairs, as in name=value"#;
@@ -74,18 +74,18 @@ impl Arguments {
             Ok(_) => Err(invalid("the arguments are not a JSON object", FORMS)),
             Err(error) => Err(invalid(
                 format!("the arguments are {error}"),
-                remedy(text).unwrap_or(FORMS),
+                syntax_hint(text).unwrap_or(FORMS),
             )),
         }
     }
 
-    /// Keys that look like slips. The schema lets them through, and most tools would ignore them.
-    pub fn doubts(&self, schema: &InputSchema) -> Vec<String> {
+    /// Warnings for keys that look misspelt. The schema allows them, and most tools ignore them.
+    pub fn likely_typos(&self, schema: &InputSchema) -> Vec<String> {
         let Self::Pairs(pairs) = self else {
             return Vec::new();
         };
         let is_given = |key: &str| pairs.iter().any(|(given, _)| given == key);
-        let doubt = |(key, _): &(String, String)| {
+        let warning = |(key, _): &(String, String)| {
             if schema.forbids(key) || schema.keys().any(|known| known == key) {
                 return None;
             }
@@ -96,7 +96,7 @@ impl Arguments {
                 excerpt(near, 100)
             ))
         };
-        pairs.iter().filter_map(doubt).collect()
+        pairs.iter().filter_map(warning).collect()
     }
 
     pub fn into_json(self, schema: &InputSchema) -> Result<Json> {
@@ -132,8 +132,8 @@ fn is_padding(c: char) -> bool {
     c.is_whitespace() || c == '\u{feff}'
 }
 
-/// What to do about a habit that other languages allow, if the parser stopped at one.
-fn remedy(text: &str) -> Option<&'static str> {
+/// A hint for syntax that other languages allow, if that is where the JSON parser stopped.
+fn syntax_hint(text: &str) -> Option<&'static str> {
     let error = serde_json::from_str::<IgnoredAny>(text).err()?;
     let earlier_lines = text
         .split_inclusive('\n')
@@ -156,7 +156,8 @@ fn remedy(text: &str) -> Option<&'static str> {
     }
 }
 
-/// Where a string and another type both fit, the other wins: nothing else could ask for it.
+/// Converts `text` to a type that the schema accepts. If a string and another type both fit, the
+/// other wins, since a pair has no other way to ask for it.
 fn typed(text: &str, accepted: &Accepted) -> Option<Json> {
     let takes =
         |name: &str| accepted.is_anything() || accepted.types.iter().any(|taken| taken == name);
@@ -222,7 +223,7 @@ fn example(accepted: &Accepted) -> String {
 }
 
 fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Error {
-    Error::new(Code::InvalidArguments, message).with_hint(hint)
+    Error::new(Code::InvalidArguments, message).with_hint(hint.into())
 }
 
 #[test]

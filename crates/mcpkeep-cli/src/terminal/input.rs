@@ -3,53 +3,50 @@
 use std::io::{self, BufRead, IsTerminal, Read};
 
 use mcpkeep::internal::TextFile;
-use mcpkeep::{Code, Error, Result};
+use mcpkeep::{Error, Result};
+#[cfg(unix)]
+use rustix::termios::LocalModes;
 use tokio::sync::oneshot;
 
-const MAX_LINE: usize = 64 << 10;
+use crate::error::invalid;
+
+const MAX_LINE_BYTES: usize = 64 << 10;
 
 /// Whether a person can type to us and read the answer.
-pub fn is_attended() -> bool {
+pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal() && is_in_foreground()
 }
 
 /// A job in the background would be stopped for reading its terminal.
-#[cfg(unix)]
 fn is_in_foreground() -> bool {
-    rustix::termios::tcgetpgrp(io::stdin()).is_ok_and(|group| group == rustix::process::getpgrp())
-}
-
-#[cfg(not(unix))]
-fn is_in_foreground() -> bool {
+    #[cfg(unix)]
+    return rustix::termios::tcgetpgrp(io::stdin()) == Ok(rustix::process::getpgrp());
+    #[cfg(not(unix))]
     true
 }
 
 /// All of it, as text.
-pub async fn all(most_bytes: usize) -> Result<String> {
+pub async fn all(max_bytes: usize) -> Result<String> {
     let bytes = in_thread(move || {
         let mut bytes = Vec::new();
         io::stdin()
-            .take(most_bytes as u64 + 1)
+            .take(max_bytes as u64 + 1)
             .read_to_end(&mut bytes)
             .map(|_| bytes)
     });
     match bytes.await? {
-        bytes if bytes.len() > most_bytes => {
-            Err(unreadable(format!("it is longer than {most_bytes} bytes")))
+        bytes if bytes.len() > max_bytes => {
+            Err(unreadable(format!("it is longer than {max_bytes} bytes")))
         }
         bytes => decode(bytes),
     }
 }
 
 /// The next line, or `None` at the end.
-pub async fn line() -> Option<String> {
+async fn line() -> Option<String> {
     let bytes = in_thread(|| {
-        let mut bytes = Vec::new();
-        io::stdin()
-            .lock()
-            .take(MAX_LINE as u64)
-            .read_until(b'\n', &mut bytes)
-            .map(|_| bytes)
+        let (mut stdin, mut bytes) = (io::stdin().lock().take(MAX_LINE_BYTES as u64), Vec::new());
+        stdin.read_until(b'\n', &mut bytes).map(|_| bytes)
     });
     let bytes = bytes.await.ok().filter(|bytes| !bytes.is_empty())?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
@@ -65,16 +62,16 @@ pub struct Pastes {
 impl Pastes {
     /// `None` if nobody is there to paste.
     pub fn begin() -> Option<Self> {
-        is_attended().then_some(())?;
+        is_interactive().then_some(())?;
         Some(Self {
             #[cfg(unix)]
-            _unbuffered: terminal::Unbuffered::shown().ok()?,
+            _unbuffered: terminal::Unbuffered::without(LocalModes::empty()).ok()?,
         })
     }
 
     /// The next one, or `None` at the end.
     pub async fn next(&self) -> Option<String> {
-        is_attended().then_some(())?;
+        is_interactive().then_some(())?;
         #[cfg(unix)]
         let line = in_thread(terminal::line).await.ok()?;
         #[cfg(unix)]
@@ -86,7 +83,7 @@ impl Pastes {
 }
 
 /// Asks a question whose answer is no unless the person types yes.
-pub async fn agrees(question: &str) -> bool {
+pub async fn confirm(question: &str) -> bool {
     let _ = console::Term::stderr().write_str(&format!("{question} [y/N] "));
     line()
         .await
@@ -96,10 +93,10 @@ pub async fn agrees(question: &str) -> bool {
 /// All of a pipe, or one line that a terminal does not show as it is typed.
 pub async fn secret(prompt: &str) -> Result<String> {
     if !io::stdin().is_terminal() {
-        return all(MAX_LINE).await;
+        return all(MAX_LINE_BYTES).await;
     }
     #[cfg(unix)]
-    let _unseen = terminal::Unbuffered::unseen().map_err(unreadable)?;
+    let _unseen = terminal::Unbuffered::without(LocalModes::ECHO).map_err(unreadable)?;
     let stderr = console::Term::stderr();
     let _ = stderr.write_str(prompt);
     #[cfg(unix)]
@@ -127,11 +124,10 @@ fn decode(bytes: Vec<u8>) -> Result<String> {
 }
 
 fn unreadable(why: impl std::fmt::Display) -> Error {
-    Error::new(
-        Code::InvalidInput,
+    invalid(
         format!("cannot read standard input: {why}"),
+        "check what is piped to mcpkeep",
     )
-    .with_hint("check what is piped to mcpkeep")
 }
 
 #[cfg(unix)]
@@ -146,15 +142,8 @@ mod terminal {
     pub struct Unbuffered(Termios);
 
     impl Unbuffered {
-        pub fn shown() -> io::Result<Self> {
-            Self::without(LocalModes::empty())
-        }
-
-        pub fn unseen() -> io::Result<Self> {
-            Self::without(LocalModes::ECHO)
-        }
-
-        fn without(also: LocalModes) -> io::Result<Self> {
+        /// Also switches off the modes in `also`.
+        pub fn without(also: LocalModes) -> io::Result<Self> {
             let before = tcgetattr(io::stdin())?;
             let mut modes = before.clone();
             // The terminal's own line editing holds fewer bytes than some tokens have.
@@ -178,7 +167,11 @@ mod terminal {
         const CTRL_D: u8 = 0x04;
         const CTRL_U: u8 = 0x15;
         let mut line = Vec::new();
-        for byte in io::stdin().lock().take(super::MAX_LINE as u64).bytes() {
+        for byte in io::stdin()
+            .lock()
+            .take(super::MAX_LINE_BYTES as u64)
+            .bytes()
+        {
             match byte? {
                 b'\n' | b'\r' | CTRL_D => return Ok(Some(line)),
                 0x08 | 0x7f => drop(line.pop()),

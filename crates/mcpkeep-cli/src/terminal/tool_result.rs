@@ -24,14 +24,10 @@ pub fn describe(result: &ToolResult) -> String {
             .and_then(|mut all| all.remove("structuredContent"));
         blocks.extend(structured.map(|value| printable(value.as_str())));
     }
-    let line = |text: String| {
-        if text.ends_with('\n') {
-            text
-        } else {
-            text + "\n"
-        }
-    };
-    blocks.into_iter().map(line).collect()
+    let lines = blocks
+        .iter()
+        .map(|text| text.strip_suffix('\n').unwrap_or(text));
+    lines.map(|text| format!("{text}\n")).collect()
 }
 
 fn block(block: &Json) -> String {
@@ -44,17 +40,13 @@ fn block(block: &Json) -> String {
     }
     let encoded = body.string("data").or_else(|| body.string("blob"));
     let size = encoded.map(|base64| base64.trim_end_matches('=').len() * 3 / 4);
-    let size = size
-        .or(text.map(|text| text.len()))
-        .map(|bytes| counted(bytes, "byte"));
-    let facts: Vec<_> = [
-        Some(kind),
-        body.string("uri"),
-        body.string("mimeType"),
-        size,
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
+    let size = size.or(text.map(|text| text.len()));
+    let mut facts = vec![kind];
+    facts.extend(
+        ["uri", "mimeType"]
+            .iter()
+            .filter_map(|key| body.string(key)),
+    );
+    facts.extend(size.map(|bytes| counted(bytes, "byte")));
     format!("[{}]", excerpt(&facts.join(", "), 500))
 }

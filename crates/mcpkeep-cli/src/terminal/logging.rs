@@ -14,7 +14,7 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::output::{Output, indented};
+use super::{Output, indented};
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
@@ -24,7 +24,7 @@ pub enum LogFormat {
     Json,
 }
 
-/// A command that is no service has a person reading, unless a level was asked for.
+/// Installs the logger. Outside a service, logs are plain warnings unless `MCPKEEP_LOG` is set.
 pub fn start(format: LogFormat, is_service: bool, output: &Output) {
     IS_JSON.store(format == LogFormat::Json, Relaxed);
     let warnings = || Targets::new().with_default(Level::WARN);
@@ -53,12 +53,12 @@ pub fn start(format: LogFormat, is_service: bool, output: &Output) {
     let _ = tracing::subscriber::set_global_default(subscriber);
 }
 
-/// In detail, other crates log headers, bodies and queries, which hold secrets.
+/// At debug level, other crates log headers, bodies and queries, which hold secrets.
 fn is_safe(metadata: &Metadata<'_>) -> bool {
     *metadata.level() <= Level::INFO || metadata.target().starts_with("mcpkeep")
 }
 
-/// Words for a person as a log line, if whatever reads stderr expects nothing but JSON.
+/// Under `--log-format json`, a message for a person as a log line.
 pub fn as_json(level: Level, words: &str) -> Option<String> {
     let fields = || Fields(Map::from_iter([("message".to_owned(), words.into())]));
     IS_JSON
