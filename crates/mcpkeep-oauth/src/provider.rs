@@ -21,7 +21,8 @@ pub struct Provider {
     /// Whether every callback must carry `iss`.
     pub sends_iss: bool,
     /// The addresses that its endpoints may be at.
-    pub reach: AddressPolicy,
+    #[serde(rename = "reach")]
+    pub address_policy: AddressPolicy,
 }
 
 impl Provider {

@@ -1,4 +1,4 @@
-//! A form with the client's proof, and the secrets in it that a reply must not bring back to us.
+//! A request to the token or revocation endpoint, with client authentication.
 
 use std::sync::Arc;
 
@@ -6,31 +6,31 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::HeaderValue;
 use http::header::AUTHORIZATION;
-use mcpkeep_core::{Code, Error, Result, Secret, TokenAuthMethod};
+use mcpkeep_core::{Code, Error, Result, Secret, TokenAuthMethod, hint};
 use url::{Url, form_urlencoded};
 
 use super::rejection::{self, TokenError, TokenErrorKind};
-use super::{Party, Purpose, Tokens};
+use super::{Purpose, TokenClient, Tokens};
 use crate::Context;
 use crate::context::{Reply, post};
 use crate::document::Document;
-use crate::setting::{CLIENT_SECRET, PRIVATE_KEY, TOKEN_AUTH_METHOD};
+use crate::hints::{CLIENT_SECRET, PRIVATE_KEY, TOKEN_AUTH_METHOD};
 
 const JWT_BEARER: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
 pub(super) struct Form<'a> {
-    party: Party<'a>,
+    token_client: TokenClient<'a>,
     purpose: Purpose,
     fields: Vec<(&'a str, Secret)>,
-    /// Each secret in every spelling that was sent.
+    /// The secrets that were sent, to redact from an error reply.
     secrets: Vec<Secret>,
     pub only_if: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
 }
 
 impl<'a> Form<'a> {
-    pub fn new(party: Party<'a>, purpose: Purpose) -> Self {
+    pub fn new(token_client: TokenClient<'a>, purpose: Purpose) -> Self {
         Self {
-            party,
+            token_client,
             purpose,
             fields: Vec::new(),
             secrets: Vec::new(),
@@ -52,10 +52,10 @@ impl<'a> Form<'a> {
     /// Sends the form to the token endpoint.
     pub async fn redeem(mut self, cx: &Context, grant_type: &str) -> Result<Tokens, TokenError> {
         self.set("grant_type", grant_type);
-        if let Some(resource) = self.party.resource {
+        if let Some(resource) = self.token_client.resource {
             self.set("resource", resource);
         }
-        let endpoint = &self.party.provider.token_endpoint;
+        let endpoint = &self.token_client.provider.token_endpoint;
         let document = self.submit(cx, endpoint).await?;
         Tokens::read(&document, cx.clock.now())
             .ok_or_else(|| rejection::unclear(endpoint, "with no usable access token"))
@@ -63,7 +63,9 @@ impl<'a> Form<'a> {
 
     /// The fields of a successful reply. An `error` is looked for whatever the status.
     pub async fn submit(mut self, cx: &Context, endpoint: &Url) -> Result<Document, TokenError> {
-        let authorization = self.prove(cx).map_err(TokenError::unsendable)?;
+        let authorization = self
+            .prove(cx)
+            .map_err(|error| TokenError::transient(error, false))?;
         let fields = self
             .fields
             .iter()
@@ -73,7 +75,7 @@ impl<'a> Form<'a> {
             .finish();
         let mut request = post(
             endpoint,
-            &self.party.provider.reach,
+            &self.token_client.provider.address_policy,
             "application/x-www-form-urlencoded",
             body,
         );
@@ -92,7 +94,7 @@ impl<'a> Form<'a> {
                 &document,
                 status,
                 &secrets,
-                self.party.client,
+                self.token_client.client,
                 self.purpose,
             ));
         }
@@ -100,10 +102,7 @@ impl<'a> Form<'a> {
             let how = format!("HTTP {status}, with no OAuth error");
             let mut failure = rejection::unclear(endpoint, &how);
             // Some providers list a revocation endpoint that they do not have.
-            if matches!(
-                (self.purpose, status.as_u16()),
-                (Purpose::Revoke, 404 | 405 | 501)
-            ) {
+            if self.purpose == Purpose::Revoke && matches!(status.as_u16(), 404 | 405 | 501) {
                 failure.kind = TokenErrorKind::Refused;
             }
             return Err(failure);
@@ -111,11 +110,9 @@ impl<'a> Form<'a> {
         Ok(document)
     }
 
-    /// Adds the client's proof, and returns the part of it that goes in a header.
+    /// Adds client authentication, and returns the `Authorization` header if it needs one.
     fn prove(&mut self, cx: &Context) -> Result<Option<HeaderValue>> {
-        let Party {
-            client, provider, ..
-        } = self.party;
+        let (client, provider) = (self.token_client.client, self.token_client.provider);
         match (client.method, &client.secret, &client.private_key) {
             (TokenAuthMethod::None, ..) => {}
             (TokenAuthMethod::ClientSecretBasic, Some(secret), _) => {
@@ -126,20 +123,14 @@ impl<'a> Form<'a> {
             }
             (TokenAuthMethod::PrivateKeyJwt, _, Some(key)) => {
                 self.set("client_assertion_type", JWT_BEARER);
-                self.set_secret(
-                    "client_assertion",
-                    &key.assertion(cx, &client.id, &provider.issuer)?,
-                );
+                let assertion = key.assertion(cx, &client.id, &provider.issuer)?;
+                self.set_secret("client_assertion", &assertion);
             }
             _ => {
-                let hint = format!(
-                    "give it with {CLIENT_SECRET} or {PRIVATE_KEY}, or change {TOKEN_AUTH_METHOD}"
-                );
-                return Err(Error::new(
-                    Code::InvalidSpec,
-                    "the client lacks the secret or key that its method needs",
-                )
-                .with_hint(hint));
+                let message = "the client lacks the secret or key that its method needs";
+                let hint = hint!["give it with ", CLIENT_SECRET, " or ", PRIVATE_KEY]
+                    .or(hint!["change ", TOKEN_AUTH_METHOD]);
+                return Err(Error::new(Code::InvalidSpec, message).with_hint(hint));
             }
         }
         self.set("client_id", &client.id);
@@ -149,7 +140,7 @@ impl<'a> Form<'a> {
     fn basic(&mut self, secret: &Secret) -> Result<HeaderValue> {
         let pair = BASE64_STANDARD.encode(format!(
             "{}:{}",
-            encode(&self.party.client.id),
+            encode(&self.token_client.client.id),
             encode(secret.expose())
         ));
         self.hide(secret.expose());

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcpkeep::system::SystemClock;
 use mcpkeep::{
-    Agent, Clock, DEFAULT_NAME, KeyPlace, KeyScope, Manager, ManagerBuilder, MasterKey, OsRandom,
-    Proxy, ServerSpec, Status, SystemClock,
+    Agent, Clock, DEFAULT_NAME, KeyPlace, Manager, ManagerBuilder, MasterKey, OsRandom, Proxy,
+    ServerSpec, Status,
 };
-use mcpkeep_server::{Endpoint, HttpOptions, HttpServer};
+use mcpkeep_server::{ApiKeys, Endpoint, HttpOptions, HttpServer, KeyScope};
 use mcpkeep_testkit::{
     FaultyStore, MemorySpawner, MemoryStore, ServerBuilder, TestClock, TestServer, Tool,
 };
@@ -16,13 +17,15 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::host::{Host, Way};
-use crate::raw_http::Client;
+use crate::raw_http::{Client, Response};
 
 /// A wait that nothing which works outlasts.
 pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub struct World {
     pub manager: Manager,
+    /// Not the service's own instance, so revoking through it shows that the service follows.
+    pub keys: ApiKeys,
     pub agent: Agent,
     pub endpoint: Endpoint,
     pub clock: Arc<TestClock>,
@@ -100,10 +103,8 @@ impl World {
         let endpoint = Endpoint::new(manager.clone()).first_list_wait(2 * TIMEOUT);
         let endpoint = (setup.endpoint)(endpoint.sign_in_wait(2 * TIMEOUT));
         let tenant = DEFAULT_NAME.to_owned();
-        let key = manager
-            .create_key(KeyScope::Tenant { tenant })
-            .await
-            .unwrap();
+        let keys = ApiKeys::new(&manager);
+        let key = keys.create(KeyScope::Tenant { tenant }).await.unwrap();
         let client = Client::new(server.address()).key(key.key.expose());
         let (stop, served) = (CancellationToken::new(), endpoint.clone());
         let stopped = stop.clone().cancelled_owned();
@@ -116,6 +117,7 @@ impl World {
             serving: tokio::spawn(async move { server.run(&served, stopped).await }),
             stop: Some(stop.drop_guard()),
             manager,
+            keys,
             endpoint,
             clock,
             store,
@@ -163,6 +165,25 @@ impl World {
     pub async fn stopped(&mut self) {
         let stopping = tokio::time::timeout(TIMEOUT, &mut self.serving);
         stopping.await.expect("the server to stop").unwrap();
+    }
+
+    /// A session's GET stream, and a stateless host's `subscriptions/listen`.
+    pub async fn open_streams(&self) -> (Response, Response) {
+        let handshake = self.host(Way::HTTP).await;
+        let stream = handshake.client.send("GET", String::new()).await;
+        let mut stateless = self.host(Way::STATELESS_HTTP).await;
+        let listening = stateless.post("subscriptions/listen", json!({"notifications": {}}));
+        (stream, listening.await)
+    }
+
+    /// Starts the server `box`, and a session with its GET stream and a call of `gate` under way.
+    pub async fn busy_session(&self) -> (TestServer, Host, Response) {
+        let server = self.start("box", toolbox()).await;
+        let mut host = self.host(Way::HTTP).await;
+        let stream = host.client.send("GET", String::new()).await;
+        host.begin_call("box_gate", json!({})).await;
+        server.wait_for_runs("gate", 1).await;
+        (server, host, stream)
     }
 }
 

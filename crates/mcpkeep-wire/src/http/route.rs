@@ -2,35 +2,40 @@
 
 use std::net::IpAddr;
 
-use mcpkeep_core::{Code, Error, Result, text};
+use mcpkeep_core::hint::{Action, Part};
+use mcpkeep_core::{Code, Error, Result, hint, text};
 use url::{Host, Url};
 
 use super::HttpRequest;
-use super::proxy::Hop;
-use super::reach::Peer;
+use super::address_policy::Peer;
+use super::proxy::ProxyServer;
 use super::zone::Zone;
 
 pub(super) enum Route {
     Direct(Vec<IpAddr>),
     /// The proxy, and where we find the server.
-    Through(Hop, Peer),
+    Through(ProxyServer, Peer),
 }
 
 impl Route {
     /// Keeps what `request` may use, and fails if that is nothing.
     pub fn narrowed_for(self, request: &HttpRequest) -> Result<Self> {
-        let HttpRequest { url, reach, .. } = request;
+        let HttpRequest {
+            url,
+            address_policy,
+            ..
+        } = request;
         match self {
             Self::Direct(addresses) => {
                 let mut allowed = addresses.clone();
-                allowed.retain(|&address| reach.allows(address));
+                allowed.retain(|&address| address_policy.allows(address));
                 if allowed.is_empty() {
-                    Peer::Among(addresses).check(url, reach)?;
+                    Peer::Among(addresses).check(url, address_policy)?;
                 }
                 Ok(Self::Direct(fit_for_credentials(allowed, request)?))
             }
             Self::Through(hop, peer) => {
-                peer.check(url, reach)?;
+                peer.check(url, address_policy)?;
                 if request.must_stay_private() && peer.may_be_public() {
                     return Err(in_the_clear(url));
                 }
@@ -53,7 +58,7 @@ impl Route {
 /// Plain HTTP has no such protection, so the proxy must be given the address.
 pub(super) fn needs_checked_address(request: &HttpRequest) -> bool {
     let has_name = matches!(request.url.host(), Some(Host::Domain(_)));
-    request.url.scheme() == "http" && has_name && !request.reach.is_unlimited()
+    request.url.scheme() == "http" && has_name && !request.address_policy.is_unlimited()
 }
 
 /// Those of `addresses` that `request` may be written to without TLS.
@@ -75,8 +80,8 @@ fn in_the_clear(url: &Url) -> Error {
         "credentials for {} would go unencrypted to a public address, so none were sent",
         text::display_url(url)
     );
-    Error::new(Code::AddressBlocked, message).with_hint(
-        "use the server's https:// URL; if it has none, accept the risk by adding the server \
-         again with --allow-http (`allow_http`)",
-    )
+    let accept = "if it has none and you accept the risk, ";
+    let accept = hint![accept, Action::Edit, " with ", Part::field("allow_http")];
+    Error::new(Code::AddressBlocked, message)
+        .with_hint(hint!["use the server's https:// URL"].or(accept))
 }
