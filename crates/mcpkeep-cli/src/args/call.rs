@@ -1,8 +1,8 @@
 //! A call's arguments, from the words on the command line.
 
-use mcpkeep::internal::nearest;
 use mcpkeep::protocol::Object;
-use mcpkeep::text::excerpt;
+use mcpkeep_core::text::{excerpt, nearest};
+
 use mcpkeep::{Code, Error, Json, Result};
 use serde::de::IgnoredAny;
 

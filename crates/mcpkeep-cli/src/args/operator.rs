@@ -4,8 +4,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use mcpkeep::internal::{LooseJson, TextFile};
 use mcpkeep::{IpNet, KeyPlace, ManagerBuilder, OperatorClient, Result};
+use mcpkeep_core::config::{LooseJson, TextFile};
 use mcpkeep_server::PublicUrl;
 use serde::Deserialize;
 use serde_json::Value;

@@ -1,5 +1,6 @@
 //! `mcpkeep add`
 
+use mcpkeep::hint::Worded;
 use mcpkeep::{Agent, Code, DEFAULT_NAME, Error, Result, ServerName, ServerSpec, State, Status};
 
 use crate::args::CatalogArgs;
@@ -180,6 +181,7 @@ async fn from_catalog(
         .catalog()?
         .get(context.manager().await?, id)
         .await
+        .map_err(|error| error.worded(&context.output.reader))
         .map_err(|error| match (error.code(), error.hint()) {
             (Code::UnknownServer, Some(hint)) => {
                 let hint = format!("{hint}\nfor a server of your own, write {FORMS}");

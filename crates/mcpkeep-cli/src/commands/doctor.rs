@@ -1,9 +1,10 @@
 //! `mcpkeep doctor`
 
 use console::style;
+use mcpkeep::diagnosis::{Check, Outcome};
 use mcpkeep::hint::Worded;
 use mcpkeep::text::excerpt;
-use mcpkeep::{Check, Error, Outcome, Result};
+use mcpkeep::{Error, Result};
 
 use crate::context::Context;
 use crate::terminal::{Exit, indented, spin};
@@ -22,7 +23,7 @@ pub struct Args {
 pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
     let agent = context.agent().await?;
     let diagnosis = spin(&agent, &format!("Checking {name}"), agent.diagnose(&name)).await?;
-    let diagnosis = diagnosis.worded(&output.reader);
+    let diagnosis = diagnosis.worded(&context.output.reader);
     let steps = &diagnosis.steps;
     context
         .output

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use mcpkeep::text::excerpt;
 use mcpkeep::{Agent, Class, Event, Result, Update};
 
@@ -66,7 +67,10 @@ async fn follow(agent: &Agent, mut last: u64, output: &Output) -> Result<()> {
         if output.is_closed() {
             return Ok(());
         }
-        match watch.next().await {
+        let Some(update) = watch.next().await else {
+            return Ok(());
+        };
+        match update {
             Ok(Update::Event(event)) => events.push(*event),
             Ok(_) => {}
             Err(error) if error.class() == Class::Transient => {

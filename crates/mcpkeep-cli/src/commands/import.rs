@@ -60,7 +60,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
             for place in places(&args)? {
                 match Listing::read(&place) {
                     Ok(listing) => listings.push((place.path, listing)),
-                    Err(error) => report.errors.push(error.worded(&output.reader)),
+                    Err(error) => report.errors.push(error.worded(&context.output.reader)),
                 }
             }
         }

@@ -1,7 +1,8 @@
 //! `mcpkeep key`
 
 use mcpkeep::text::excerpt;
-use mcpkeep::{ApiKey, DEFAULT_NAME, KeyScope, Result};
+use mcpkeep::{Code, DEFAULT_NAME, Result};
+use mcpkeep_server::{ApiKey, ApiKeys, KeyScope};
 use serde_json::json;
 
 use crate::context::Context;
@@ -45,19 +46,16 @@ enum Action {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    let (manager, output) = (context.manager().await?, &context.output);
+    let (keys, output) = (ApiKeys::new(context.manager().await?), &context.output);
     match args.action {
         Action::Create { admin, for_agent } => {
-            let new = manager
-                .create_key(scope(context, admin, for_agent)?)
-                .await?;
+            let new = keys.create(scope(context, admin, for_agent)?).await?;
             output.data(&new, || new.key.expose().to_owned());
             output.remark(format!("Created key {}. It is not shown again.", new.id));
         }
         Action::List => {
-            let mut keys = manager.keys().await?;
-            let named = &context.options.tenant;
-            keys.retain(|key| named == DEFAULT_NAME || is_of(key, named));
+            let named = Some(context.options.tenant.as_str()).filter(|name| *name != DEFAULT_NAME);
+            let keys = keys.list(named).await?;
             let if_empty = "No keys yet. Make one with `mcpkeep key create`.";
             output.list("keys", &keys, if_empty, |all| {
                 table(["ID", "CREATED", "REACHES"], all.iter().map(row))
@@ -65,7 +63,10 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         }
         Action::Revoke { id } => {
             // Not echoed, since it may be the whole key.
-            manager.revoke_key(&id).await?;
+            keys.revoke(&id).await.map_err(|error| match error.code() {
+                Code::InvalidInput => error.with_hint("`mcpkeep key list` shows the ids"),
+                _ => error,
+            })?;
             output.confirm(&json!({"revoked": true}), "Revoked.");
         }
     }
@@ -86,10 +87,6 @@ fn scope(context: &Context, admin: bool, agent: Option<String>) -> Result<KeySco
             ))
         }
     }
-}
-
-fn is_of(key: &ApiKey, named: &str) -> bool {
-    matches!(&key.scope, KeyScope::Tenant { tenant } | KeyScope::Agent { tenant, .. } if tenant == named)
 }
 
 fn row(key: &ApiKey) -> [String; 3] {

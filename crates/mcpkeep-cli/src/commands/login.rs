@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcpkeep::{Agent, Result, Secret, Status};
+use mcpkeep::{Agent, LoginOptions, Result, Secret, Status};
 
 use crate::context::Context;
 use crate::error::invalid;
@@ -57,10 +57,9 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         let status = connecting(&agent, name, agent.set_token(name, token)).await?;
         return confirm(context, &status);
     }
-    let login = match args.force {
-        true => connecting(&agent, name, agent.force_login(name)).await?,
-        false => connecting(&agent, name, agent.login(name)).await?,
-    };
+    let mut options = LoginOptions::default();
+    options.force = args.force;
+    let login = connecting(&agent, name, agent.login_with(name, options)).await?;
     if args.no_wait {
         status::show(output, login);
         return Ok(Exit::Done);

@@ -1,7 +1,7 @@
 //! `mcpkeep open`
 
 use mcpkeep::{DEFAULT_NAME, Result};
-use mcpkeep_server::page_link;
+use mcpkeep_server::{page_link, service_url};
 use serde_json::json;
 use url::form_urlencoded::byte_serialize;
 
@@ -28,7 +28,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     let (manager, output) = (context.manager().await?, &context.output);
     let base_url = match args.url {
         Some(url) => url,
-        None => manager.setting("serve-url").await?.ok_or_else(|| {
+        None => service_url(manager).await?.ok_or_else(|| {
             let message = "there is no page to open, since `serve` has never run on this store";
             invalid(message, "run `mcpkeep serve`, which prints a link")
         })?,

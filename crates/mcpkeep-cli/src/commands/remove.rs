@@ -17,7 +17,7 @@ pub struct Args {
 pub async fn run(Args { name }: Args, context: &Context) -> Result<()> {
     let agent = context.agent().await?;
     let removed = spin(&agent, &format!("Removing {name}"), agent.remove(&name)).await?;
-    let removed = removed.worded(&output.reader);
+    let removed = removed.worded(&context.output.reader);
     context
         .output
         .confirm(&removed, format!("Removed {}.", removed.name));

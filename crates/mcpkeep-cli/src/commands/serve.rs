@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::thread::available_parallelism;
 
 use mcpkeep::Result;
-use mcpkeep_server::{HttpOptions, HttpServer, page_link};
+use mcpkeep_server::{HttpOptions, HttpServer, page_link, set_service_url};
 use serde_json::json;
 
 use super::stdio::endpoint;
@@ -93,7 +93,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
 
     let (url, address) = (server.url(), server.address());
     // `mcpkeep open` reads it.
-    manager.set_setting("serve-url", &url).await?;
+    set_service_url(manager, &url).await?;
     let link = page_link(manager, &url, &context.options.tenant).await?;
     let stopped = context.signals.claim();
     output.data(&json!({"url": url, "page_link": link}), || {

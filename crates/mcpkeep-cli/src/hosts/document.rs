@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use mcpkeep::Result;
-use mcpkeep::internal::{LooseJson, Repeat, TextFile, fault_at};
+use mcpkeep_core::config::{LooseJson, Repeat, TextFile, error_at};
 use serde_json::{Map, Value};
 use toml_edit::{DocumentMut, Item};
 
@@ -81,7 +81,7 @@ pub fn parse_toml(text: &str) -> Result<DocumentMut> {
             true => "a Markdown code fence was pasted in",
             false => error.message(),
         };
-        fault_at(text, at, &mcpkeep::text::excerpt(why, 200)).with_hint("correct the TOML there")
+        error_at(text, at, &mcpkeep::text::excerpt(why, 200)).with_hint("correct the TOML there")
     })
 }
 

@@ -1,7 +1,8 @@
 //! Entries whose host sends their credentials over plain HTTP.
 
-use mcpkeep::internal::{looks_public, sensitive};
 use mcpkeep::{OAuthSettings, ServerSpec, Url};
+use mcpkeep_core::sensitive;
+use mcpkeep_wire::http::looks_public;
 
 /// Whether the entry may work only with `allow_http`. An import contacts nothing, so the host's
 /// name is judged by its look.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use mcpkeep::internal::sensitive::{
+use mcpkeep::{Secret, ServerName, ServerSpec};
+use mcpkeep_core::sensitive::{
     has_token, is_plain_value, is_secret_argument, is_secret_label, path_segments,
 };
-use mcpkeep::{Secret, ServerName, ServerSpec};
 use serde_json::Value;
 
 use super::references::{each_text, name_from};

@@ -2,8 +2,8 @@
 
 use std::io::{self, BufRead, IsTerminal, Read};
 
-use mcpkeep::internal::TextFile;
 use mcpkeep::{Error, Result};
+use mcpkeep_core::config::TextFile;
 #[cfg(unix)]
 use rustix::termios::LocalModes;
 use tokio::sync::oneshot;

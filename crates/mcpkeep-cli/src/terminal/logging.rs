@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use mcpkeep::{Clock, SystemClock};
+use mcpkeep::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
@@ -126,7 +126,7 @@ impl Fields {
 
     fn into_line(mut self, level: Level, target: &str) -> String {
         let line = Line {
-            time: format!("{:.3}", SystemClock.now()),
+            time: format!("{:.3}", Timestamp::now()),
             level: level.as_str().to_ascii_lowercase(),
             target,
             message: self.0.remove("message").unwrap_or_else(|| "".into()),

@@ -60,7 +60,7 @@ impl Reader for TerminalReader {
 
     fn field(&self, name: &str) -> Option<String> {
         Some(match name {
-            "command" => "the command after `--`".to_owned(),
+            "command" => "the command, which goes after `--`".to_owned(),
             name => option(name.trim_start_matches("oauth.")),
         })
     }
@@ -73,10 +73,12 @@ impl Reader for TerminalReader {
 /// The option for a spec's field or a manager's setting. Most have the same name.
 fn option(name: &str) -> String {
     let option = match name {
+        "allowed_returns" => "allow-return-to",
         "client_secret" => "client-secret-env",
         "extra_params" => "oauth-param K=V",
         "grant_type" => "client-credentials",
         "headers" => "header",
+        "keyless_tenant" => "no-auth",
         "private_key" => "private-key-env",
         "root_certificates" => "ca-file",
         "scopes" => "scope",

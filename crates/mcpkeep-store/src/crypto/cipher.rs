@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use mcpkeep_core::hint::Part;
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Code, Error, Random, Result, Timestamp};
 use tokio::sync::Mutex;
@@ -98,8 +99,9 @@ impl Cipher {
             let tried = std::mem::replace(&mut keyring, Keyring::read(store).await?);
             if tried.version() == keyring.version() {
                 let message = "the store's master key was changed, and this process lacks it";
-                return Err(Error::new(Code::StoreUnavailable, message)
-                    .with_hint("restart mcpkeep with the new master key"));
+                return Err(Error::new(Code::StoreUnavailable, message).with_hint(
+                    Part::for_operator("restart mcpkeep with the new master key"),
+                ));
             }
         }
         Ok(keyring.version())

@@ -109,9 +109,9 @@ impl DbError {
             }
             Self::Moved { to } => {
                 let problem = format!("was moved to PostgreSQL at {}", excerpt(&to, 200));
-                error(Code::StoreReadOnly, &problem).with_hint(
+                error(Code::StoreReadOnly, &problem).with_hint(Part::for_operator(
                     "set MCPKEEP_DATABASE_URL to that database, and MCPKEEP_MASTER_KEY to its key",
-                )
+                ))
             }
             Self::Closed => error(Code::Closed, "is closed").with_hint("open it again"),
             Self::Other(cause) => {

@@ -3,7 +3,7 @@
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstObjectProp, CstRootNode};
 use mcpkeep::Result;
-use mcpkeep::internal::fault_at;
+use mcpkeep_core::config::error_at;
 use serde_json::Value;
 
 use super::{Snippet, Tree};
@@ -16,7 +16,7 @@ impl JsonTree {
         let text = mask_lone_surrogates(text);
         let root = CstRootNode::parse(&text, &ParseOptions::default());
         root.map(Self)
-            .map_err(|error| fault_at(&text, error.range().start, "this cannot be edited"))
+            .map_err(|error| error_at(&text, error.range().start, "this cannot be edited"))
     }
 
     fn find(&self, path: &[String]) -> Option<CstObjectProp> {

@@ -1,9 +1,10 @@
 //! A change as a unified diff that is safe to show.
 
 use mcpkeep::Result;
-use mcpkeep::internal::TextFile;
-use mcpkeep::internal::{redact, sensitive};
-use mcpkeep::text::printable;
+use mcpkeep_core::config::TextFile;
+use mcpkeep_core::sensitive;
+use mcpkeep_core::text::{printable, redact};
+
 use similar::TextDiff;
 
 use super::change::Target;

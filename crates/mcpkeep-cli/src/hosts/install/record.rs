@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use mcpkeep::Result;
-use mcpkeep::internal::TextFile;
+use mcpkeep_core::config::TextFile;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 

@@ -1,8 +1,8 @@
 //! Working out what a file would be without our edits.
 
 use mcpkeep::Result;
-use mcpkeep::internal::TextFile;
 use mcpkeep::text::excerpt;
+use mcpkeep_core::config::TextFile;
 
 use super::change::{Change, Target};
 use super::record::{Record, digest};

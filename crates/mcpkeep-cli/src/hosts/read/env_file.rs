@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use mcpkeep::internal::TextFile;
+use mcpkeep_core::config::TextFile;
 
 use super::fields::Parsed;
 use crate::hosts::places::Place;

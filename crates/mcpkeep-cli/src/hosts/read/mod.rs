@@ -9,8 +9,8 @@ mod sections;
 mod switches;
 mod variables;
 
-use mcpkeep::internal::TextFile;
 use mcpkeep::{Error, Result, ServerName, ServerSpec};
+use mcpkeep_core::config::TextFile;
 use serde_json::Value;
 
 pub use self::entry::is_mcpkeep;
