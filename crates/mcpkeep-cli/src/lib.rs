@@ -13,6 +13,8 @@
 //! - `schema`: the types of a tool's arguments
 //! - `error`: the error for bad input
 
+#![cfg_attr(feature = "fuzzing", allow(missing_docs))]
+
 mod args;
 mod commands;
 mod context;

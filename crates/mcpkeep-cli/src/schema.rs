@@ -26,10 +26,8 @@ pub struct Accepted {
 
 impl InputSchema {
     pub fn of(tool: &Entry) -> Self {
-        let root = Object::parse(tool.original())
-            .ok()
-            .and_then(|tool| tool.object("inputSchema"));
-        Self::new(root.unwrap_or_default())
+        let tool = Object::parse(tool.original()).unwrap_or_default();
+        Self::new(tool.object("inputSchema").unwrap_or_default())
     }
 
     pub fn new(root: Object) -> Self {
@@ -63,10 +61,7 @@ impl InputSchema {
     pub fn forbids(&self, key: &str) -> bool {
         self.properties.get(key).is_none()
             && self.root.get("patternProperties").is_none()
-            && self
-                .root
-                .get("additionalProperties")
-                .is_some_and(|more| more.as_str() == "false")
+            && self.root.get("additionalProperties").map(Json::as_str) == Some("false")
     }
 
     pub fn accepts(&self, key: &str) -> Accepted {
@@ -123,12 +118,8 @@ impl InputSchema {
 }
 
 fn elements(schema: &Object, word: &str) -> Vec<Json> {
-    schema
-        .get(word)
-        .and_then(Json::elements)
-        .into_iter()
-        .flatten()
-        .collect()
+    let elements = schema.get(word).and_then(Json::elements);
+    elements.into_iter().flatten().collect()
 }
 
 impl Accepted {

@@ -161,11 +161,8 @@ fn syntax_hint(text: &str) -> Option<&'static str> {
 fn typed(text: &str, accepted: &Accepted) -> Option<Json> {
     let takes =
         |name: &str| accepted.is_anything() || accepted.types.iter().any(|taken| taken == name);
-    if let Some(listed) = accepted
-        .values
-        .iter()
-        .find(|value| value.string().as_deref() == Some(text))
-    {
+    let mut values = accepted.values.iter();
+    if let Some(listed) = values.find(|value| value.string().as_deref() == Some(text)) {
         return Some(listed.clone());
     }
     let fits = |json: &Json| match type_of(json) {
@@ -198,13 +195,8 @@ fn in_words(accepted: &Accepted) -> String {
         "array" | "integer" | "object" => format!("an {name}"),
         _ => format!("a {name}"),
     });
-    let choices: Vec<_> = accepted
-        .values
-        .iter()
-        .map(Json::to_string)
-        .chain(types)
-        .collect();
-    choices.join(" or ")
+    let values = accepted.values.iter().map(Json::to_string);
+    values.chain(types).collect::<Vec<_>>().join(" or ")
 }
 
 fn example(accepted: &Accepted) -> String {

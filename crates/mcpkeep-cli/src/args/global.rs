@@ -6,7 +6,7 @@ use std::time::Duration;
 use mcpkeep::{DEFAULT_NAME, Manager, ManagerBuilder, Result, Secret};
 
 use super::operator::OperatorOptions;
-use super::values::{boolean, seconds};
+use super::values::{boolean, is_name, seconds};
 use crate::error::invalid;
 use crate::terminal::TerminalReader;
 
@@ -73,10 +73,7 @@ impl WaitArgs {
 
 /// The value of the variable that `option` names.
 pub fn secret_in_variable(option: &str, variable: &str) -> Result<Secret> {
-    let is_name = variable.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && variable
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_name = is_name(variable);
     // A long word that is not in capitals may be the secret itself, so it is not shown.
     let is_plainly_name =
         is_name && (variable.len() < 20 || !variable.contains(char::is_lowercase));

@@ -1,6 +1,7 @@
 //! Reading the values of options.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::Path;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -76,4 +77,18 @@ pub fn base_url(text: &str) -> Result<String, &'static str> {
         .filter(|rest| !rest.is_empty() && !rest.starts_with('/') && !rest.contains(is_odd))
         .map(|_| text.to_owned())
         .ok_or("expected an http or https URL with no query, such as http://127.0.0.1:7420")
+}
+
+/// `path` made absolute, if it is valid Unicode.
+pub fn absolute_text(path: &Path) -> Option<String> {
+    Some(std::path::absolute(path).ok()?.to_str()?.to_owned())
+}
+
+/// Whether this can name an environment variable.
+pub fn is_name(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && text.chars().all(is_in_name)
+}
+
+pub fn is_in_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
 }

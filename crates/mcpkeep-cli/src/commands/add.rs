@@ -1,6 +1,5 @@
 //! `mcpkeep add`
 
-use mcpkeep::hint::Worded;
 use mcpkeep::{Agent, Code, DEFAULT_NAME, Error, Result, ServerName, ServerSpec, State, Status};
 
 use crate::args::CatalogArgs;
@@ -47,7 +46,10 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     let output = &context.output;
-    let name = ServerName::new(&args.name)?;
+    let name = ServerName::new(&args.name).map_err(|error| match args.name.contains("://") {
+        true => error.with_hint("give a name first: `mcpkeep add NAME URL`"),
+        false => error,
+    })?;
     let name = name.as_str();
     let signs_in = !args.no_login && !output.is_json() && input::is_interactive();
     context
@@ -181,7 +183,6 @@ async fn from_catalog(
         .catalog()?
         .get(context.manager().await?, id)
         .await
-        .map_err(|error| error.worded(&context.output.reader))
         .map_err(|error| match (error.code(), error.hint()) {
             (Code::UnknownServer, Some(hint)) => {
                 let hint = format!("{hint}\nfor a server of your own, write {FORMS}");

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use mcpkeep::hint::Worded;
 use mcpkeep::text::excerpt;
-use mcpkeep::{Agent, ReconcileOptions, Reconciled, Result, ServerSet};
+use mcpkeep::{Agent, ReconcileOptions, Reconciled, Result, ServerName, ServerSet};
 use tokio::time::Instant;
 
 use crate::args::values::seconds;
@@ -51,35 +51,28 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         Err(error) => return Ok(output.refuse(&error)),
     };
     if !args.dry_run {
-        spin(
-            &agent,
-            "Connecting",
-            wait_for_servers(&agent, &done, args.wait),
-        )
-        .await;
+        let waiting = wait_for_servers(&agent, &done, args.wait);
+        spin(&agent, "Connecting", waiting).await;
         done.servers = agent.statuses().await?;
     }
     let done = done.worded(&output.reader);
-    let groups = [
-        ("+", &done.added),
-        ("~", &done.changed),
-        ("-", &done.removed),
-    ];
-    if groups.iter().all(|(_, names)| names.is_empty()) {
+    let signed = |sign, names: &[ServerName]| -> String {
+        names
+            .iter()
+            .map(|name| format!("{sign} {name}\n"))
+            .collect()
+    };
+    let lines =
+        signed('+', &done.added) + &signed('~', &done.changed) + &signed('-', &done.removed);
+    if lines.is_empty() {
         output.confirm(&done, "Nothing to change.");
         return Ok(Exit::Done);
     }
-    output.data(&done, || {
-        let lines = groups
-            .iter()
-            .flat_map(|(sign, names)| names.iter().map(move |name| format!("{sign} {name}\n")));
-        let mut touched = done.servers.clone();
-        touched.retain(|status| {
-            done.added.contains(&status.name) || done.changed.contains(&status.name)
-        });
-        let table = (!args.dry_run && !touched.is_empty())
-            .then(|| format!("\n{}", status::overview(output, &touched)));
-        lines.chain(table).collect()
+    let mut touched = done.servers.clone();
+    touched.retain(|it| done.added.contains(&it.name) || done.changed.contains(&it.name));
+    output.data(&done, || match args.dry_run || touched.is_empty() {
+        true => lines,
+        false => format!("{lines}\n{}", status::overview(output, &touched)),
     });
     if args.dry_run {
         output.remark("Nothing was changed, since this is a dry run.");

@@ -64,7 +64,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         Action::Revoke { id } => {
             // Not echoed, since it may be the whole key.
             keys.revoke(&id).await.map_err(|error| match error.code() {
-                Code::InvalidInput => error.with_hint("`mcpkeep key list` shows the ids"),
+                Code::InvalidInput => error.with_hint("`mcpkeep key list` shows their ids"),
                 _ => error,
             })?;
             output.confirm(&json!({"revoked": true}), "Revoked.");

@@ -15,20 +15,16 @@ pub struct Args {
 }
 
 pub async fn run(Args { name }: Args, context: &Context) -> Result<()> {
-    let agent = context.agent().await?;
+    let (agent, output) = (context.agent().await?, &context.output);
     let removed = spin(&agent, &format!("Removing {name}"), agent.remove(&name)).await?;
-    let removed = removed.worded(&context.output.reader);
-    context
-        .output
-        .confirm(&removed, format!("Removed {}.", removed.name));
+    let removed = removed.worded(&output.reader);
+    output.confirm(&removed, format!("Removed {}.", removed.name));
     if let Some(warning) = &removed.warning {
-        context.output.warn(warning);
+        output.warn(warning);
     }
     if let Some(error) = removed.cleanup_pending {
         let error = error.context("its sign-in is not revoked yet");
-        context
-            .output
-            .warn_of(&error.with_hint("nothing can use it, and any running mcpkeep tries again"));
+        output.warn_of(&error.with_hint("nothing can use it, and any running mcpkeep tries again"));
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! `mcpkeep tenant`
 
 use mcpkeep::text::excerpt;
-use mcpkeep::{Manager, Result, TenantInfo};
+use mcpkeep::{Code, Manager, Result, TenantInfo};
 
 use crate::context::Context;
 use crate::error::invalid;
@@ -82,7 +82,13 @@ async fn remove(context: &Context, manager: &Manager, name: &str, yes: bool) -> 
     {
         return Err(invalid("nothing was removed", "answer yes, or pass --yes"));
     }
-    let removed = manager.remove_tenant(name).await?;
+    let removed = manager.remove_tenant(name).await;
+    let removed = removed.map_err(|error| match error.code() {
+        Code::UnknownTenant => {
+            error.with_hint("`mcpkeep tenant list` shows the tenants that there are")
+        }
+        _ => error,
+    })?;
     output.confirm(&removed, format!("Removed {}.", shown(name)));
     if removed.revocations_pending > 0 {
         output.warn(format!(

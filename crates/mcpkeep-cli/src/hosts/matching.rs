@@ -7,6 +7,7 @@ use mcpkeep::{OAuthSettings, Secret, ServerSpec, Transport};
 use super::Stored;
 use super::plain_http::needs_allow_http;
 use super::read::Entry;
+use crate::args::spec::extend_unique;
 
 /// For each entry of one file, the index of the known server that it matches.
 ///
@@ -58,13 +59,8 @@ fn is_same(a: &ServerSpec, b: &ServerSpec) -> bool {
 /// Gives `kept` the options of the same server in another host. No filter is dropped, and it is on
 /// if either is.
 pub fn merge(kept: &mut ServerSpec, other: &ServerSpec) {
-    for (list, more) in [
-        (&mut kept.allow_tools, &other.allow_tools),
-        (&mut kept.deny_tools, &other.deny_tools),
-    ] {
-        let new: Vec<_> = more.iter().filter(|m| !list.contains(m)).cloned().collect();
-        list.extend(new);
-    }
+    extend_unique(&mut kept.allow_tools, &other.allow_tools);
+    extend_unique(&mut kept.deny_tools, &other.deny_tools);
     let longest = |a: Option<f64>, b| a.into_iter().chain(b).reduce(f64::max);
     kept.timeout = longest(kept.timeout, other.timeout);
     kept.startup_timeout = longest(kept.startup_timeout, other.startup_timeout);
@@ -83,22 +79,15 @@ pub fn merge(kept: &mut ServerSpec, other: &ServerSpec) {
 pub fn lacking(stored: &ServerSpec, entry: &ServerSpec) -> Option<String> {
     let denies_more = entry.deny_tools.iter().any(|tool| stored.allows_tool(tool));
     let allows_fewer = !entry.allow_tools.is_empty() && stored.allow_tools.is_empty();
-    let settings = [
-        ("tool filter", denies_more || allows_fewer),
-        (
-            "use of plain HTTP",
-            needs_allow_http(entry) && !stored.allow_http,
-        ),
-        (
-            "OAuth settings",
-            entry.oauth != stored.oauth && entry.oauth != OAuthSettings::default(),
-        ),
-        (
-            "time-out",
-            entry.timeout.is_some() && entry.call_deadline() > stored.call_deadline(),
-        ),
+    let needs_http = needs_allow_http(entry) && !stored.allow_http;
+    let has_oauth = entry.oauth != stored.oauth && entry.oauth != OAuthSettings::default();
+    let waits_longer = entry.timeout.is_some() && entry.call_deadline() > stored.call_deadline();
+    let names = [
+        (denies_more || allows_fewer).then_some("tool filter"),
+        needs_http.then_some("use of plain HTTP"),
+        has_oauth.then_some("OAuth settings"),
+        waits_longer.then_some("time-out"),
     ];
-    let lacked = settings.iter().filter(|(_, is_lacked)| *is_lacked);
-    let names: Vec<_> = lacked.map(|(name, _)| *name).collect();
+    let names: Vec<_> = names.into_iter().flatten().collect();
     (!names.is_empty()).then(|| names.join(" and "))
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use mcpkeep::ServerSpec;
 use serde_json::Value;
 
+use crate::args::values::is_name;
+
 /// What is between the braces of each `${…}`. As when it is expanded, a default ends at the first
 /// closing brace, and holds no reference.
 pub fn inside(text: &str) -> impl Iterator<Item = &str> {
@@ -27,14 +29,6 @@ pub fn parse(inner: &str) -> Option<(&str, Option<&str>)> {
     };
     let name = name.strip_prefix("env:").unwrap_or(name);
     is_name(name).then_some((name, default))
-}
-
-pub fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') && text.chars().all(is_in_name)
-}
-
-pub fn is_in_name(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
 }
 
 /// A variable's name made of any words: `api-key` gives `API_KEY`.

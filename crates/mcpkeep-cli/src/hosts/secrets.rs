@@ -1,4 +1,4 @@
-//! UndoFiles secrets out of exports and diffs.
+//! Keeping secrets out of exports and diffs.
 
 use std::collections::BTreeMap;
 

@@ -29,10 +29,8 @@ fn is_in_foreground() -> bool {
 pub async fn all(max_bytes: usize) -> Result<String> {
     let bytes = in_thread(move || {
         let mut bytes = Vec::new();
-        io::stdin()
-            .take(max_bytes as u64 + 1)
-            .read_to_end(&mut bytes)
-            .map(|_| bytes)
+        let mut stdin = io::stdin().take(max_bytes as u64 + 1);
+        stdin.read_to_end(&mut bytes).map(|_| bytes)
     });
     match bytes.await? {
         bytes if bytes.len() > max_bytes => {
@@ -167,11 +165,8 @@ mod terminal {
         const CTRL_D: u8 = 0x04;
         const CTRL_U: u8 = 0x15;
         let mut line = Vec::new();
-        for byte in io::stdin()
-            .lock()
-            .take(super::MAX_LINE_BYTES as u64)
-            .bytes()
-        {
+        let stdin = io::stdin().lock();
+        for byte in stdin.take(super::MAX_LINE_BYTES as u64).bytes() {
             match byte? {
                 b'\n' | b'\r' | CTRL_D => return Ok(Some(line)),
                 0x08 | 0x7f => drop(line.pop()),

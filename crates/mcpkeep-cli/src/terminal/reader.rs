@@ -46,7 +46,7 @@ impl Reader for TerminalReader {
             Action::GiveToken => format!("give a token with {}", on("login", " --token-stdin")),
             Action::Reconnect => run("reconnect"),
             Action::Enable => run("enable"),
-            Action::Approve => run("approve"),
+            Action::Approve => run("approve") + " to see the difference",
             Action::Edit => format!("repeat {}", on("add", " URL")),
             Action::Replace => "add it again with --replace".to_owned(),
             Action::Remove => run("remove"),
@@ -60,7 +60,7 @@ impl Reader for TerminalReader {
 
     fn field(&self, name: &str) -> Option<String> {
         Some(match name {
-            "command" => "the command, which goes after `--`".to_owned(),
+            "command" => "a command, which goes after `--`".to_owned(),
             name => option(name.trim_start_matches("oauth.")),
         })
     }

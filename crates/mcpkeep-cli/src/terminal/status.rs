@@ -21,32 +21,23 @@ pub fn show(output: &Output, login: impl Into<Login>) {
             let enable = output.suggest(&format!("enable {}", status.name));
             lines.push(("hint", format!("run {enable}")));
         }
-        format!(
-            "{}: {}\n{}",
-            bold(&status.name),
-            state(status),
-            fields(lines)
-        )
+        let (name, state) = (bold(&status.name), state(status));
+        format!("{name}: {state}\n{}", fields(lines))
     });
 }
 
 /// A table, and under it what there is to say about each server.
 pub fn overview(output: &Output, statuses: &[Status]) -> String {
     let row = |status: &Status| {
-        let tools = status
-            .protocol_version
-            .map_or("-".to_owned(), |_| status.tool_count.to_string());
-        [
-            status.name.to_string(),
-            state(status),
-            tools,
-            excerpt(target(status), 500),
-        ]
+        let tools = match status.protocol_version {
+            Some(_) => status.tool_count.to_string(),
+            None => "-".to_owned(),
+        };
+        let server = excerpt(target(status), 500);
+        [status.name.to_string(), state(status), tools, server]
     };
-    let mut text = table(
-        ["NAME", "STATE", "TOOLS", "SERVER"],
-        statuses.iter().map(row),
-    );
+    let heads = ["NAME", "STATE", "TOOLS", "SERVER"];
+    let mut text = table(heads, statuses.iter().map(row));
     for status in statuses {
         let remarks = remarks(output, status, status.state.link());
         if !remarks.is_empty() {
@@ -65,10 +56,9 @@ pub fn require_ready(output: &Output, status: &Status) -> Result<(), Error> {
         (State::Disabled, _) => Error::new(Code::Disabled, format!("{name} is disabled"))
             .with_hint(format!("run {}", output.suggest(&format!("enable {name}")))),
         (state, _) => {
-            Error::new(Code::NotReady, format!("{name} is still {state}")).with_hint(format!(
-                "give it longer with {}",
-                output.suggest(&format!("status {name} --wait 180"))
-            ))
+            let wait = output.suggest(&format!("status {name} --wait 180"));
+            Error::new(Code::NotReady, format!("{name} is still {state}"))
+                .with_hint(format!("give it longer with {wait}"))
         }
     };
     Err(match status.state.link() {
@@ -108,11 +98,8 @@ fn state(status: &Status) -> String {
 }
 
 fn target(status: &Status) -> &str {
-    status
-        .url
-        .as_deref()
-        .or(status.command.as_deref())
-        .unwrap_or("-")
+    let target = status.url.as_ref().or(status.command.as_ref());
+    target.map_or("-", String::as_str)
 }
 
 fn facts(status: &Status) -> Vec<(&'static str, String)> {

@@ -22,26 +22,25 @@ pub fn overview(tools: &[Entry]) -> String {
 
 /// Each tool with its arguments and its description.
 pub fn in_full(tools: &[Entry]) -> String {
-    let describe = |tool: &Entry| {
+    let mut text = String::new();
+    for tool in tools {
         let schema = InputSchema::of(tool);
-        let argument = |key: &str| {
-            let pair = excerpt(&format!("{key}=<{}>", schema.accepts(key)), 100);
-            if schema.requires(key) {
-                format!(" {pair}")
-            } else {
-                format!(" [{pair}]")
-            }
-        };
         let mut keys: Vec<_> = schema.keys().take(MAX_ARGUMENTS).collect();
         keys.sort_by_cached_key(|key| !schema.requires(key));
-        let arguments: String = keys.into_iter().map(argument).collect();
-        let description = match description(tool, 1000) {
-            text if text.is_empty() => text,
-            text => format!("    {text}\n"),
+        text += &bold(name(tool));
+        for key in keys {
+            let pair = excerpt(&format!("{key}=<{}>", schema.accepts(key)), 100);
+            text += &match schema.requires(key) {
+                true => format!(" {pair}"),
+                false => format!(" [{pair}]"),
+            };
+        }
+        text += &match description(tool, 1000).as_str() {
+            "" => "\n".to_owned(),
+            description => format!("\n    {description}\n"),
         };
-        format!("{}{arguments}\n{description}", bold(name(tool)))
-    };
-    tools.iter().map(describe).collect()
+    }
+    text
 }
 
 fn name(tool: &Entry) -> String {

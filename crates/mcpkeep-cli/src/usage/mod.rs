@@ -15,16 +15,7 @@ use crate::error::invalid;
 use crate::terminal::{Exit, Output, TerminalReader};
 
 /// The commands that delete something or lock someone out. A guess at a word never names one.
-const DESTRUCTIVE: [&str; 8] = [
-    "disable",
-    "logout",
-    "migrate",
-    "rekey",
-    "remove",
-    "revoke",
-    "rm",
-    "uninstall",
-];
+const DESTRUCTIVE: &str = "disable logout migrate rekey remove revoke rm uninstall";
 
 /// On `Err`, the help or the mistake has been printed.
 pub fn parse() -> Result<Cli, Exit> {
@@ -75,53 +66,40 @@ fn own_words() -> impl Iterator<Item = std::ffi::OsString> {
 }
 
 fn reword(error: &clap::Error) -> Error {
-    let context = |kind| {
-        error
-            .get(kind)
-            .map(ToString::to_string)
-            .filter(|text| !text.is_empty())
-    };
     let root = Cli::command();
     let verb = own_words().find_map(|word| Some(root.find_subcommand(word)?.get_name()));
-    let help = format!(
-        "see `mcpkeep {}--help`",
-        verb.map(|verb| format!("{verb} ")).unwrap_or_default()
-    );
-    let stray = context(ContextKind::InvalidArg).unwrap_or_default();
-    let is_unknown = error.kind() == ErrorKind::UnknownArgument;
-    let misplaced = verb
-        .filter(|_| is_unknown)
-        .and_then(|verb| where_it_goes(&root, verb, &stray));
-    let (message, hint) = match error.kind() {
+    let help = verb.map_or(String::new(), |verb| format!("{verb} "));
+    let help = format!("see `mcpkeep {help}--help`");
+    let stray = error.get(ContextKind::InvalidArg);
+    let stray = stray.map(ToString::to_string).unwrap_or_default();
+    let verb = verb.filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    let misplaced = verb.and_then(|verb| where_it_goes(&root, verb, &stray));
+    match error.kind() {
         // It may be the value of a header or variable that was not quoted.
-        ErrorKind::UnknownArgument if !stray.starts_with('-') => (
-            "there are too many arguments".to_owned(),
+        ErrorKind::UnknownArgument if !stray.starts_with('-') => invalid(
+            "there are too many arguments",
             misplaced.unwrap_or_else(|| format!("quote a value that has spaces; {help}")),
         ),
         ErrorKind::MissingSubcommand | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
-            ("no command was given".to_owned(), help)
+            invalid("no command was given", help)
         }
         _ => {
             let rendered = error.render().to_string();
             let headline = rendered.split("\n\n").next().unwrap_or_default();
-            let near = [
-                ContextKind::SuggestedSubcommand,
-                ContextKind::SuggestedArg,
-                ContextKind::SuggestedValue,
-            ];
-            let near = near.into_iter().find_map(context);
-            // The likeliest comes last.
-            let near = near.as_deref().and_then(|near| near.rsplit(", ").next());
-            let near = near.filter(|near| !DESTRUCTIVE.contains(near));
-            (
-                text::excerpt(headline.trim_start_matches("error: "), 300),
-                near.map(|near| format!("did you mean `{near}`?"))
-                    .or(misplaced)
-                    .unwrap_or(help),
-            )
+            let message = text::excerpt(headline.trim_start_matches("error: "), 300);
+            invalid(message, did_you_mean(error).or(misplaced).unwrap_or(help))
         }
-    };
-    invalid(message, hint)
+    }
+}
+
+/// The likeliest of clap's guesses at a mistyped word, which it lists last.
+fn did_you_mean(error: &clap::Error) -> Option<String> {
+    use ContextKind::{SuggestedArg, SuggestedSubcommand, SuggestedValue};
+    let mut kinds = [SuggestedSubcommand, SuggestedArg, SuggestedValue].into_iter();
+    let guesses = kinds.find_map(|kind| error.get(kind))?.to_string();
+    let near = guesses.rsplit(", ").next()?;
+    let is_safe = !near.is_empty() && DESTRUCTIVE.split(' ').all(|name| name != near);
+    is_safe.then(|| format!("did you mean `{near}`?"))
 }
 
 /// A hint for two common mistakes: a command without `--`, and an option of `add` given elsewhere.
@@ -138,11 +116,10 @@ fn where_it_goes(root: &Command, verb: &str, stray: &str) -> Option<String> {
         "login" | "reconnect" | "enable" | "doctor" => {
             let long = stray.strip_prefix("--")?;
             let mut options = root.find_subcommand("add")?.get_arguments();
-            options
-                .any(|option| option.get_long() == Some(long))
-                .then(|| {
-                    format!("it is an option of `add`: repeat `mcpkeep add NAME URL` with {stray}")
-                })
+            options.find(|option| option.get_long() == Some(long))?;
+            Some(format!(
+                "it is an option of `add`: repeat `mcpkeep add NAME URL` with {stray}"
+            ))
         }
         _ => None,
     }

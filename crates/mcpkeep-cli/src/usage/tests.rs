@@ -138,8 +138,8 @@ fn a_guess_at_a_command_is_never_a_destructive_one() {
         "keys",
     ] {
         let hint = hint(&format!("mcpkeep {words}"));
-        let names = |command: &&str| hint.contains(&format!("`{command}`"));
-        assert!(!DESTRUCTIVE.iter().any(names), "{words}: {hint}");
+        let names = |command: &str| hint.contains(&format!("`{command}`"));
+        assert!(!DESTRUCTIVE.split(' ').any(names), "{words}: {hint}");
     }
     assert_eq!(hint("mcpkeep rename"), "see `mcpkeep --help`");
     assert_eq!(hint("mcpkeep stauts"), "did you mean `status`?");
@@ -156,16 +156,9 @@ fn names_in_hints(folder: &std::path::Path, call: &str, names: &mut BTreeSet<Str
             names_in_hints(&path, call, names);
         } else if path.extension().is_some_and(|extension| extension == "rs") {
             let source = std::fs::read_to_string(path).unwrap();
-            let calls = source
-                .split(&format!("Part::{call}(\""))
-                .skip(1)
-                .map(String::from)
-                .collect::<Vec<_>>();
-            names.extend(
-                calls
-                    .iter()
-                    .map(|rest| rest.split('"').next().unwrap().to_owned()),
-            );
+            let opening = format!("Part::{call}(\"");
+            let calls = source.split(&opening).skip(1);
+            names.extend(calls.map(|rest| rest.split('"').next().unwrap().to_owned()));
         }
     }
 }

@@ -108,13 +108,19 @@ async fn the_most_detailed_log_holds_no_secret_and_no_other_crates_details() {
         log.contains(" mcpkeep") && !log.contains(SECRET_MARKER),
         "{log}"
     );
-    let mut details = log
-        .lines()
-        .filter(|line| line.contains(" DEBUG ") || line.contains(" TRACE "));
-    assert!(
-        details.all(|line| line.contains("DEBUG mcpkeep") || line.contains("TRACE mcpkeep")),
-        "{log}"
-    );
+    for line in log.lines() {
+        let Some((_, rest)) = line.split_once(" DEBUG ").or(line.split_once(" TRACE ")) else {
+            continue;
+        };
+        // The target follows the spans, which look like `connect{server="box"}: `.
+        let is_in_span = rest.split(' ').next().unwrap().contains('{');
+        let target = if is_in_span {
+            rest.split_once("}: ").unwrap().1
+        } else {
+            rest
+        };
+        assert!(target.starts_with("mcpkeep"), "{log}");
+    }
 }
 
 #[tokio::test]

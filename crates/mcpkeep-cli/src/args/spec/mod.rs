@@ -9,7 +9,7 @@ use std::time::Duration;
 use mcpkeep::{Code, Error, Result, ServerSpec, Transport};
 
 use self::oauth::OAuthOptions;
-use crate::args::values::{one_of, seconds};
+use crate::args::values::{absolute_text, one_of, seconds};
 
 pub const FORMS: &str = "`mcpkeep add NAME URL`, or `mcpkeep add NAME -- COMMAND ARGS…`";
 
@@ -90,17 +90,15 @@ impl SpecOptions {
     /// `target` with these options. If `stored` has the same URL or program, they are applied on
     /// top of it, so that repeating `add` loses nothing.
     pub fn spec(&self, target: ServerSpec, stored: Option<&ServerSpec>) -> Result<ServerSpec> {
-        let same = stored.filter(|stored| stored.is_same_server(&target));
-        let same = same.cloned().map(|mut same| {
-            same.args.clone_from(&target.args);
-            same
-        });
-        let mut spec = match same {
-            Some(same) if same.clone().trusted() == target => target,
-            // An untrusted spec stays untrusted, or its `${VAR}` references would be expanded.
-            Some(same) => same,
-            None => target,
-        };
+        let mut spec = stored
+            .filter(|it| it.is_same_server(&target))
+            .unwrap_or(&target)
+            .clone();
+        spec.args.clone_from(&target.args);
+        // An untrusted spec with settings of its own stays untrusted, or its `${VAR}` would be expanded.
+        if spec.clone().trusted() == target {
+            spec = target;
+        }
         self.apply_to(&mut spec)?;
         // Hosts start the server from other folders, where a script's relative path would be lost.
         let is_file_here = |arg: &String| Path::new(arg).is_relative() && Path::new(arg).is_file();
@@ -155,15 +153,8 @@ fn absolute(path: &str) -> Result<String> {
     if path.starts_with("${") {
         return Ok(path.to_owned());
     }
-    let absolute = std::path::absolute(path)
-        .ok()
-        .and_then(|path| path.into_os_string().into_string().ok());
-    absolute.ok_or_else(|| {
-        invalid(
-            format!("`{path}` cannot be made an absolute path"),
-            "give the whole path",
-        )
-    })
+    let message = || format!("`{path}` cannot be made an absolute path");
+    absolute_text(path.as_ref()).ok_or_else(|| invalid(message(), "give the whole path"))
 }
 
 fn split_header(header: &str) -> Result<(&str, &str)> {
@@ -177,14 +168,13 @@ fn split_header(header: &str) -> Result<(&str, &str)> {
 }
 
 fn split_pair<'a>(option: &str, pair: &'a str) -> Result<(&'a str, &'a str)> {
-    pair.split_once('=')
-        .filter(|(name, _)| !name.is_empty())
-        .ok_or_else(|| {
-            invalid(
-                format!("{option} needs a name and a value"),
-                format!("write it as {option} NAME=value"),
-            )
-        })
+    match pair.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name, value)),
+        _ => Err(invalid(
+            format!("{option} needs a name and a value"),
+            format!("write it as {option} NAME=value"),
+        )),
+    }
 }
 
 fn set_if_given<T>(stored: &mut Option<T>, given: Option<T>) {
@@ -193,7 +183,7 @@ fn set_if_given<T>(stored: &mut Option<T>, given: Option<T>) {
     }
 }
 
-fn extend_unique(stored: &mut Vec<String>, given: impl IntoIterator<Item = impl AsRef<str>>) {
+pub fn extend_unique(stored: &mut Vec<String>, given: impl IntoIterator<Item = impl AsRef<str>>) {
     for item in given {
         if !stored.iter().any(|earlier| earlier == item.as_ref()) {
             stored.push(item.as_ref().to_owned());

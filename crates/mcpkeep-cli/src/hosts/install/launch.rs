@@ -8,6 +8,7 @@ use mcpkeep::{DEFAULT_NAME, Result};
 use serde_json::{Value, json};
 
 use crate::args::Options;
+use crate::args::values::absolute_text;
 use crate::error::invalid;
 use crate::hosts::places::Folders;
 use crate::hosts::{Host, Stored, references};
@@ -55,22 +56,14 @@ impl Launch {
         let mut add = |option: &str, value: String| words.extend([option.to_owned(), value]);
         // A host that strips this variable would open another store.
         let moved = var_os("XDG_DATA_HOME").filter(|_| options.database_url.is_none());
-        if let Some(home) = options
-            .home
-            .as_ref()
-            .or(moved.and(Some(&folders.default_store)))
-        {
+        let default_store = moved.and(Some(&folders.default_store));
+        if let Some(home) = options.home.as_ref().or(default_store) {
             add("--home", absolute(home)?);
         }
         if let Some(url) = &options.database_url {
-            match url
-                .strip_prefix("sqlite://")
-                .or(url.strip_prefix("sqlite:"))
-            {
-                Some(path) => add(
-                    "--database-url",
-                    format!("sqlite:{}", absolute(path.as_ref())?),
-                ),
+            let file = url.strip_prefix("sqlite://");
+            match file.or(url.strip_prefix("sqlite:")).map(Path::new) {
+                Some(path) => add("--database-url", format!("sqlite:{}", absolute(path)?)),
                 // It may hold a password.
                 None if var_os(DATABASE_VARIABLE).is_some_and(|set| set == url.as_str()) => {
                     variables.insert(DATABASE_VARIABLE.to_owned());
@@ -113,10 +106,8 @@ impl Launch {
             _ => {}
         }
         if host == Host::Opencode {
-            set(
-                &["command"],
-                [self.program.clone()].into_iter().chain(args).collect(),
-            );
+            let words = [self.program.clone()].into_iter().chain(args);
+            set(&["command"], words.collect());
         } else {
             set(&["command"], json!(self.program));
             set(&["args"], json!(args));
@@ -196,10 +187,8 @@ fn program() -> Result<PathBuf> {
             "add the entry by hand",
         )
     })?;
-    let (search_path, real) = (
-        var_os("PATH").unwrap_or_default(),
-        running.canonicalize().ok(),
-    );
+    let search_path = var_os("PATH").unwrap_or_default();
+    let real = running.canonicalize().ok();
     let link = std::env::split_paths(&search_path)
         .map(|folder| folder.join(format!("mcpkeep{}", consts::EXE_SUFFIX)))
         .find(|path| path.is_absolute() && real.is_some() && path.canonicalize().ok() == real);
@@ -207,9 +196,7 @@ fn program() -> Result<PathBuf> {
 }
 
 fn absolute(path: &Path) -> Result<String> {
-    let absolute = std::path::absolute(path).ok();
-    let text = absolute.and_then(|path| path.into_os_string().into_string().ok());
-    text.ok_or_else(|| {
+    absolute_text(path).ok_or_else(|| {
         let message = format!("{} cannot be written as an absolute path", path.display());
         invalid(message, "use a path that is valid Unicode")
     })

@@ -34,21 +34,18 @@ pub fn install(
     stored: &[Stored],
     replace: bool,
 ) -> Result<Vec<Change>> {
-    let gets_entry = choose(host, &targets);
-    let changes = targets
-        .into_iter()
-        .zip(gets_entry)
-        .map(|(target, gets_entry)| {
-            let path = target.place.path.clone();
-            plan(host, target, gets_entry.then_some(launch), stored, replace)
-                .map_err(|error| error.context(path.display()))
-        });
+    let chosen = choose(host, &targets);
+    let changes = targets.into_iter().enumerate().map(|(index, target)| {
+        let path = target.place.path.clone();
+        let launch = chosen.contains(&index).then_some(launch);
+        plan(host, target, launch, stored, replace).map_err(|error| error.context(path.display()))
+    });
     changes.collect()
 }
 
 /// Which files get our entry. opencode merges its two files, so one is enough. Another host's files
 /// are read by different versions of it, so each that exists gets the entry.
-fn choose(host: Host, targets: &[Target]) -> Vec<bool> {
+fn choose(host: Host, targets: &[Target]) -> Vec<usize> {
     let those = |is_wanted: &dyn Fn(&Target) -> bool| -> Vec<usize> {
         let wanted =
             |index: &usize| targets[*index].place.takes_entry && is_wanted(&targets[*index]);
@@ -66,9 +63,7 @@ fn choose(host: Host, targets: &[Target]) -> Vec<bool> {
         ];
         chosen = preferred.into_iter().flatten().take(1).collect();
     }
-    (0..targets.len())
-        .map(|index| chosen.contains(&index))
-        .collect()
+    chosen
 }
 
 fn plan(
@@ -179,10 +174,9 @@ fn add_entry(
         record.taken.push(editor.copy(&path)?);
     }
     let missing = (1..path.len()).find(|depth| document.get(&path[..*depth]).is_none());
-    record.made_section = record
-        .made_section
-        .take()
-        .or(missing.map(|d| path[..d].to_vec()));
+    if record.made_section.is_none() {
+        record.made_section = missing.map(|depth| path[..depth].to_vec());
+    }
     for (keys, value) in launch.settings(host, present) {
         let path: Vec<_> = path.iter().cloned().chain(keys).collect();
         if document.get(&path) != Some(&value) {

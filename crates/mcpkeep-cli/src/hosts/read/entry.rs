@@ -9,9 +9,10 @@ use serde_json::Value;
 use super::fields::{self, Fields, Parsed, fold};
 use super::variables::Dialect;
 use super::{Server, Skip, env_file, mcp_remote, oauth};
+use crate::args::values::is_name;
 use crate::hosts::document::Document;
 use crate::hosts::places::Place;
-use crate::hosts::{Host, names, references};
+use crate::hosts::{Host, names};
 
 /// These say nothing about how a server runs.
 const LABELS: &str = "name title description comment icon version gallery source settings";
@@ -210,7 +211,7 @@ fn split_words(line: &str) -> Vec<String> {
 }
 
 fn reference(key: &str, variable: &str, default: &str) -> Parsed<String> {
-    match references::is_name(variable) {
+    match is_name(variable) {
         true => Ok(format!("${{{variable}{default}}}")),
         false => Err(format!(
             "`{key}` should name a variable, not hold its value"

@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use super::fields::Parsed;
 use super::{Server, env_file};
+use crate::args::values::{is_in_name, is_name};
 use crate::hosts::Host;
 use crate::hosts::document::Document;
 use crate::hosts::places::Place;
-use crate::hosts::references::{self, each_text, is_in_name, is_name};
+use crate::hosts::references::{self, each_text};
 
 pub struct Dialect<'a> {
     place: &'a Place,

@@ -140,5 +140,5 @@ async fn another_machine_without_tls_is_used_only_if_the_url_says_so() {
     let modes = ["disable", "prefer"].map(|mode| format!("{NAMED}&sslmode={mode}"));
     assert_accepted(&url, modes).await;
     let unbound = open(&url, "channel_binding=require").await.unwrap_err();
-    assert!(unbound.message().contains("channel aad"), "{unbound}");
+    assert!(unbound.message().contains("channel binding"), "{unbound}");
 }
