@@ -1,12 +1,13 @@
 //! `mcpkeep key`
 
 use mcpkeep::text::excerpt;
-use mcpkeep::{ApiKey, Code, DEFAULT_NAME, Error, KeyScope, Result};
+use mcpkeep::{Code, DEFAULT_NAME, Result};
+use mcpkeep_server::{ApiKey, ApiKeys, KeyScope};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::table::{table, terminal_width};
+use crate::error::invalid;
+use crate::terminal::table;
 
 /// Create, list and revoke the API keys that `serve` asks for
 #[derive(clap::Args)]
@@ -26,10 +27,10 @@ enum Action {
   mcpkeep key create --admin
   mcpkeep key create --tenant alice --for-agent support")]
     Create {
-        /// AddressPolicy every tenant, named in the header Mcpkeep-Tenant
+        /// Reach every tenant, named in the header Mcpkeep-Tenant
         #[arg(long)]
         admin: bool,
-        /// AddressPolicy only this agent
+        /// Reach only this agent
         #[arg(long, value_name = "NAME", conflicts_with = "admin")]
         for_agent: Option<String>,
     },
@@ -44,42 +45,32 @@ enum Action {
     },
 }
 
-pub async fn run(args: Args, context: &Context) -> Result<Exit> {
-    let (manager, output) = (context.manager().await?, &context.output);
+pub async fn run(args: Args, context: &Context) -> Result<()> {
+    let (keys, output) = (ApiKeys::new(context.manager().await?), &context.output);
     match args.action {
         Action::Create { admin, for_agent } => {
-            let new = manager
-                .create_key(scope(context, admin, for_agent)?)
-                .await?;
+            let new = keys.create(scope(context, admin, for_agent)?).await?;
             output.data(&new, || new.key.expose().to_owned());
-            if !output.is_json() {
-                output.note(format!("Created key {}. It is not shown again.", new.id));
-            }
+            output.remark(format!("Created key {}. It is not shown again.", new.id));
         }
         Action::List => {
-            let mut keys = manager.keys().await?;
-            let named = &context.options.tenant;
-            keys.retain(|key| named == DEFAULT_NAME || is_of(key, named));
-            let document = json!({"keys": keys});
-            if keys.is_empty() {
-                output.confirm(
-                    &document,
-                    "No keys yet. Make one with `mcpkeep key create`.",
-                );
-            } else {
-                let heads = ["ID", "CREATED", "REACHES"];
-                output.data(&document, || {
-                    table(heads, keys.iter().map(row), terminal_width())
-                });
-            }
+            let named = Some(context.options.tenant.as_str()).filter(|name| *name != DEFAULT_NAME);
+            let keys = keys.list(named).await?;
+            let if_empty = "No keys yet. Make one with `mcpkeep key create`.";
+            output.list("keys", &keys, if_empty, |all| {
+                table(["ID", "CREATED", "REACHES"], all.iter().map(row))
+            });
         }
         Action::Revoke { id } => {
             // Not echoed, since it may be the whole key.
-            manager.revoke_key(&id).await?;
+            keys.revoke(&id).await.map_err(|error| match error.code() {
+                Code::InvalidInput => error.with_hint("`mcpkeep key list` shows their ids"),
+                _ => error,
+            })?;
             output.confirm(&json!({"revoked": true}), "Revoked.");
         }
     }
-    Ok(Exit::Done)
+    Ok(())
 }
 
 fn scope(context: &Context, admin: bool, agent: Option<String>) -> Result<KeyScope> {
@@ -90,14 +81,12 @@ fn scope(context: &Context, admin: bool, agent: Option<String>) -> Result<KeySco
         None if context.options.agent == DEFAULT_NAME => Ok(KeyScope::Tenant { tenant }),
         None => {
             let message = "--agent does not narrow a key, which would reach the whole tenant";
-            Err(Error::new(Code::InvalidInput, message)
-                .with_hint("use --for-agent NAME, or leave out --agent and MCPKEEP_AGENT"))
+            Err(invalid(
+                message,
+                "use --for-agent NAME, or leave out --agent and MCPKEEP_AGENT",
+            ))
         }
     }
-}
-
-fn is_of(key: &ApiKey, named: &str) -> bool {
-    matches!(&key.scope, KeyScope::Tenant { tenant } | KeyScope::Agent { tenant, .. } if tenant == named)
 }
 
 fn row(key: &ApiKey) -> [String; 3] {

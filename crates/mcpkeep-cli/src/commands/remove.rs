@@ -1,10 +1,10 @@
 //! `mcpkeep remove`
 
 use mcpkeep::Result;
+use mcpkeep::hint::Worded;
 
 use crate::context::Context;
-use crate::exit::Exit;
-use crate::output::spinner::spin;
+use crate::terminal::spin;
 
 /// Remove a server, and revoke its sign-in unless another server shares it
 #[derive(clap::Args)]
@@ -14,20 +14,17 @@ pub struct Args {
     name: String,
 }
 
-pub async fn run(Args { name }: Args, context: &Context) -> Result<Exit> {
-    let agent = context.agent().await?;
+pub async fn run(Args { name }: Args, context: &Context) -> Result<()> {
+    let (agent, output) = (context.agent().await?, &context.output);
     let removed = spin(&agent, &format!("Removing {name}"), agent.remove(&name)).await?;
-    context
-        .output
-        .confirm(&removed, format!("Removed {}.", removed.name));
+    let removed = removed.worded(&output.reader);
+    output.confirm(&removed, format!("Removed {}.", removed.name));
     if let Some(warning) = &removed.warning {
-        context.output.warn(warning);
+        output.warn(warning);
     }
     if let Some(error) = removed.cleanup_pending {
         let error = error.context("its sign-in is not revoked yet");
-        context
-            .output
-            .warn_of(&error.with_hint("nothing can use it, and any running mcpkeep tries again"));
+        output.warn_of(&error.with_hint("nothing can use it, and any running mcpkeep tries again"));
     }
-    Ok(Exit::Done)
+    Ok(())
 }
