@@ -1,5 +1,6 @@
 //! The parsers of outside input, for fuzz tests. They may change in any version.
 
+pub use crate::access::sealed::{seal, unseal};
 pub use crate::access::site::Site;
 pub use crate::mcp::resources::template::{matches, overlap};
 pub use crate::mcp_http::headers::Accept;

@@ -79,6 +79,12 @@ pub trait Store: Debug + Send + Sync + 'static {
     /// commit. It returns as soon as there are any, or else with none once `wait` has passed.
     async fn changes(&self, after: Version, wait: Duration) -> Result<Changes>;
 
+    /// Stops version 0.1.0 from writing or opening the store. A rekey does this first, since a
+    /// running process of that version would go on writing under a data key that is gone.
+    async fn exclude_first_version(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Erases what is left on disk of deleted and replaced records. It may be slow.
     async fn compact(&self) -> Result<()> {
         Ok(())

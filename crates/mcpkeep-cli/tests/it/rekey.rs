@@ -42,6 +42,20 @@ async fn the_key_changes_and_moves_and_the_sign_in_stays() {
     home.assert_transcript("rekey");
 }
 
+/// Version 0.1.0 refuses any format but 1, at each write. It would not know the new data key.
+#[tokio::test]
+async fn a_rekey_and_nothing_else_shuts_the_first_version_out() {
+    let (home, _server) = Home::with_protected_server().await;
+    home.sign_in().await;
+    let format = || std::fs::read(home.path("home/mcpkeep.db")).unwrap()[63];
+    assert_eq!(format(), 1);
+
+    home.run("rekey").await.exits(0);
+    home.run("disable box").await.exits(0);
+
+    assert_eq!(format(), 2);
+}
+
 #[tokio::test]
 async fn a_running_process_goes_on_when_the_key_leaves_its_file() {
     let (mut home, _server) = Home::with_protected_server().await;

@@ -38,7 +38,7 @@ fn rules(mut input: Fields<'_>) -> Option<()> {
     let arguments = Arguments::read(&typed).now_or_never().unwrap();
     let is_whole = matches!(arguments, Ok(Arguments::Whole(_)));
     let sent = arguments.and_then(|arguments| {
-        (arguments.doubts(&known).iter()).for_each(|doubt| assert_showable(doubt));
+        (arguments.likely_typos(&known).iter()).for_each(|warning| assert_showable(warning));
         arguments.into_json(&known)
     });
     let sent = sent.inspect_err(|e| assert_showable(e.message())).ok()?;

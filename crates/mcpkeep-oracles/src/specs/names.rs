@@ -3,7 +3,7 @@
 use mcpkeep_core::{ServerName, exposed_name, server_of_exposed};
 
 use crate::oracle::{Fields, Oracle, assert_showable};
-use mcpkeep_cli::fuzzing::{names, references};
+use mcpkeep_cli::fuzzing::{names, references, values};
 
 pub const NAMES: Oracle = Oracle {
     name: "names",
@@ -18,7 +18,7 @@ pub const NAMES: Oracle = Oracle {
 fn rules(mut input: Fields<'_>) -> Option<()> {
     let (typed, tool, other) = (input.text()?, input.text()?, input.text()?);
     let variable = references::name_from(other);
-    assert!(references::is_name(&variable) && !variable.starts_with("MCPKEEP_"));
+    assert!(values::is_name(&variable) && !variable.starts_with("MCPKEEP_"));
 
     let server = names::usable(typed, "").unwrap();
     assert_eq!(ServerName::new(server.as_str()).as_ref(), Ok(&server));

@@ -5,12 +5,12 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use mcpkeep::Manager;
 
 /// Encrypts `plain` into URL-safe text.
-pub(crate) fn seal(manager: &Manager, purpose: &str, plain: &[u8]) -> String {
+pub fn seal(manager: &Manager, purpose: &str, plain: &[u8]) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(manager.db().seal(purpose, plain))
 }
 
 /// What [`seal`] was given, or `None` if the text is forged or was sealed for another purpose.
-pub(crate) fn unseal(manager: &Manager, purpose: &str, text: &str) -> Option<Vec<u8>> {
+pub fn unseal(manager: &Manager, purpose: &str, text: &str) -> Option<Vec<u8>> {
     let sealed = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
     manager.db().unseal(purpose, &sealed)
 }

@@ -141,6 +141,10 @@ impl Store for KeyCheckedStore {
         self.store.head().await
     }
 
+    async fn exclude_first_version(&self) -> Result<()> {
+        self.store.exclude_first_version().await
+    }
+
     async fn compact(&self) -> Result<()> {
         self.store.compact().await
     }

@@ -54,6 +54,7 @@ pub async fn rekey(
     if let Some(location) = &target {
         require_ours(location, &keyring).await?;
     }
+    store.exclude_first_version().await?;
     // The new key is durable before the store depends on it.
     let new = match (to, &staging) {
         (KeySource::Given(new), _) => new.clone(),

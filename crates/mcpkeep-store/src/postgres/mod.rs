@@ -171,6 +171,11 @@ impl Store for PostgresStore {
         for_any_caller(self.notifier.wait(after, wait, look).await)
     }
 
+    async fn exclude_first_version(&self) -> Result<()> {
+        let query = query::Query::new("UPDATE counters SET format = 2 WHERE format = 1");
+        for_any_caller(self.pool.fetch(&query).await).map(drop)
+    }
+
     async fn close(&self) {
         self.pool.close().await;
         self.stop_listening();

@@ -11,7 +11,8 @@ use super::query::Query;
 
 /// A store's format is the number of migrations that it has had. Released ones never change.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_records.sql")];
-pub(super) const FORMAT: i32 = MIGRATIONS.len() as i32;
+/// The same tables as format 1, after a rekey. The next migration has to take number 3.
+pub(super) const FORMAT: i32 = 2;
 /// "mcpkeep", as the number of an advisory lock.
 const MIGRATION_LOCK: i64 = 0x006d_6370_6b65_6570;
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(300);
@@ -19,7 +20,7 @@ const MIGRATION_TIMEOUT: Duration = Duration::from_secs(300);
 /// A database that is refused is left as it was.
 pub(super) async fn prepare(pool: &Pool, connection: &mut Connection) -> DbResult<()> {
     pool.timed(connection.begin()).await?;
-    if pool.timed(format_of(connection)).await? != Some(FORMAT) {
+    if pool.timed(format_of(connection)).await? < Some(MIGRATIONS.len() as i32) {
         let upgraded = timeout(MIGRATION_TIMEOUT, upgrade(connection)).await;
         upgraded.map_err(|_| DbError::TimedOut)??;
     }

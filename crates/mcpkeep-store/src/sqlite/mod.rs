@@ -29,7 +29,7 @@ use tokio::time::timeout;
 use self::error::{DbError, DbResult};
 #[cfg(feature = "postgres")]
 pub(crate) use self::export::Export;
-use self::writer::Writer;
+use self::writer::{Ending, Writer};
 use crate::sql::feed::Notifier;
 use crate::{Batch, Changes, Commit, Key, Lease, Record, Scan, Store, Version};
 
@@ -154,6 +154,13 @@ impl Store for SqliteStore {
     async fn changes(&self, after: Version, wait: Duration) -> Result<Changes> {
         let look = || feed::page(&self.readers, after);
         self.map_error(self.notifier.wait(after, wait, look).await)
+    }
+
+    async fn exclude_first_version(&self) -> Result<()> {
+        let raised = self.writer.transact(|connection| {
+            Box::pin(async move { Ok((schema::raise_format(connection).await?, Ending::Commit)) })
+        });
+        self.map_error(raised.await)
     }
 
     async fn compact(&self) -> Result<()> {

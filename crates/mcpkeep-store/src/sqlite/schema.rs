@@ -14,7 +14,8 @@ use super::file::{self, Journal};
 const APPLICATION_ID: i64 = 0x6d63_706b;
 /// A store's format is the number of migrations that it has had. Released ones never change.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/0001_records.sql")];
-const FORMAT: i64 = MIGRATIONS.len() as i64;
+/// The same tables as format 1, after a rekey. The next migration has to take number 3.
+const FORMAT: i64 = 2;
 const BUSY_PAUSE: Duration = Duration::from_millis(10);
 /// Each connection's page cache. The system caches the file too, so the default of 2 MB is waste.
 const CACHE_KIB: i32 = 256;
@@ -87,7 +88,7 @@ async fn upgrade(connection: &mut SqliteConnection, path: &Path) -> DbResult<()>
         let detail = "its file system cannot keep a write-ahead log";
         return Err(DbError::other(detail));
     }
-    if format == FORMAT {
+    if format >= MIGRATIONS.len() as i64 {
         return Ok(());
     }
 
@@ -116,6 +117,11 @@ async fn format_of(connection: &mut SqliteConnection) -> DbResult<i64> {
         (APPLICATION_ID, format @ 1.., _) => not_newer(format),
         _ => Err(DbError::Foreign),
     }
+}
+
+pub(super) async fn raise_format(connection: &mut SqliteConnection) -> DbResult<()> {
+    let stamp = format!("PRAGMA user_version = {FORMAT}");
+    Ok(connection.execute(AssertSqlSafe(stamp)).await.map(drop)?)
 }
 
 /// A newer process may migrate the store while this one runs.

@@ -44,6 +44,20 @@ async fn a_newer_store_is_refused_also_by_a_process_that_has_it_open() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_store_that_excludes_the_first_version_still_works() {
+    let database = Database::new().await;
+    let store = database.open().await;
+    assert_eq!(database.count("mcpkeep.counters WHERE format = 1").await, 1);
+
+    store.exclude_first_version().await.unwrap();
+
+    assert_eq!(database.count("mcpkeep.counters WHERE format = 2").await, 1);
+    assert_eq!(create(&store, "a").await, 1);
+    assert_eq!(create(&database.open().await, "b").await, 2);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn other_programs_tables_are_left_alone() {
     let database = Database::new().await;
     let tables = "CREATE TABLE public.records (n int);
