@@ -8,6 +8,8 @@ use axum::response::{IntoResponse, Response};
 use mcpkeep::{Class, Code, Error};
 use serde_json::json;
 
+use crate::hints::for_caller;
+
 const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(30);
 
 /// Its body is `{"error": {"code", "message", "hint"}}`, with `field` if one input is at fault.
@@ -89,7 +91,8 @@ impl From<Error> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let mut body = json!({"error": self.error});
+        let wait = self.error.retry_after();
+        let mut body = json!({"error": for_caller(self.error)});
         if let Some(field) = self.field {
             body["error"]["field"] = field.into();
         }
@@ -101,11 +104,8 @@ impl IntoResponse for Problem {
             headers.insert(WWW_AUTHENTICATE, challenge);
         }
         let is_too_many = self.status == StatusCode::TOO_MANY_REQUESTS;
-        let wait = self.error.retry_after();
         if let Some(wait) = wait.or(is_too_many.then_some(DEFAULT_RETRY_AFTER)) {
-            let seconds = wait
-                .as_secs()
-                .saturating_add(u64::from(wait.subsec_nanos() > 0));
+            let seconds = wait.as_secs_f64().ceil() as u64;
             headers.insert(RETRY_AFTER, seconds.max(1).into());
         }
         response

@@ -1,6 +1,6 @@
 //! Who may call the service, and how much.
 //!
-//! [`keys::ApiKeys`] checks a key, and [`auth::Principal`] is the caller that it stands for.
+//! [`keys::ApiKeys`] checks a key, and [`auth`] finds the tenant and agent that it may use.
 //! [`limits::Limiter`] holds each tenant to its limits.
 
 pub(crate) mod auth;
@@ -9,5 +9,6 @@ mod key_cache;
 pub(crate) mod keys;
 pub(crate) mod limits;
 pub(crate) mod sealed;
+#[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod site;
 pub(crate) mod tickets;

@@ -8,10 +8,11 @@ use mcpkeep::{Event, Notice};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::caller::{AgentPath, Owner, Server, ServerPath, UsedAgent};
+use super::caller::{AgentPath, Caller, Server, ServerPath, UsedAgent};
 use super::input::InQuery;
 use super::paging::ById;
-use super::{Api, Reply, schema};
+use super::{Api, Reply, schema, word_event};
+use crate::hints;
 
 const RECENT_EVENTS: usize = 100;
 
@@ -53,14 +54,19 @@ pub(super) struct EventFeed {
         (status = 410, description = "Some after this id are gone; begin again after 0", body = schema::Failure)))]
 pub(super) async fn list_events(
     State(api): State<Arc<Api>>,
-    owner: Owner,
+    caller: Caller,
     InQuery(page): InQuery<ById>,
 ) -> Reply<EventFeed> {
-    let events = match owner.named_tenant() {
+    let events = match &caller.tenant {
         Some(tenant) => tenant.events(page.after).await?,
         None => api.manager().events(page.after).await?,
     };
     let (events, next) = page.cut(events, |event| event.id);
+    let events = Vec::from_iter(
+        events
+            .into_iter()
+            .map(|event| word_event(event, hints::current_reader())),
+    );
     Ok(Json(EventFeed { events, next }))
 }
 
@@ -83,10 +89,8 @@ pub(super) async fn list_server_events(server: Server) -> Reply<RecentEvents> {
             return Ok(Json(RecentEvents { events }));
         };
         after = last.id;
-        events.extend(
-            page.into_iter()
-                .filter(|event| event.server == server.name()),
-        );
+        let own = page.into_iter().filter(|it| it.server == server.name());
+        events.extend(own.map(|event| word_event(event, hints::current_reader())));
         events.drain(..events.len().saturating_sub(RECENT_EVENTS));
     }
 }

@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use mcpkeep::{Code, Login, LoginOptions, Secret, SignedIn, Status};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::caller::{AgentPath, Owner, Server, ServerPath};
+use super::caller::{AgentPath, Caller, Server, ServerPath};
 use super::input::{InBody, Nothing};
 use super::spec::check_redirect_uri;
-use super::{Api, Reply, schema};
+use super::{Api, Reply, reply, schema};
 use crate::problem::Problem;
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -41,11 +40,8 @@ pub(super) async fn login(
     options.redirect_uri = request.redirect_uri.filter(|uri| *uri != api.redirect_uri);
     check_redirect_uri(&api, options.redirect_uri.as_deref())
         .map_err(|error| Problem::from(error).about("redirect_uri"))?;
-    Ok(Json(
-        server
-            .after(server.agent.login_with(server.name(), options))
-            .await?,
-    ))
+    let changing = server.after(server.agent.login_with(server.name(), options));
+    reply(changing.await?)
 }
 
 /// Cancel a sign-in
@@ -56,10 +52,11 @@ pub(super) async fn login(
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn cancel(server: Server, _: InBody<Nothing>) -> Reply<Status> {
     let status = server.agent.status(server.name()).await?;
-    Ok(Json(match status.state.link() {
+    let status = match status.state.link() {
         Some(link) => server.agent.cancel_sign_in(server.name(), link).await?,
         None => status,
-    }))
+    };
+    reply(status)
 }
 
 /// Sign out
@@ -69,7 +66,7 @@ pub(super) async fn cancel(server: Server, _: InBody<Nothing>) -> Reply<Status> 
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn logout(server: Server, _: InBody<Nothing>) -> Reply<Status> {
-    Ok(Json(server.agent.logout(server.name()).await?))
+    reply(server.agent.logout(server.name()).await?)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -95,7 +92,7 @@ pub(super) async fn set_token(
     let error = match server.after(setting).await {
         Ok(status) => match status.state.error() {
             Some(error) if error.code() == Code::TokenRejected => error.clone(),
-            _ => return Ok(Json(status)),
+            _ => return reply(status),
         },
         Err(error) => error,
     };
@@ -141,7 +138,7 @@ pub(super) async fn set_client(
     let secret = request.client_secret.unwrap_or_default();
     let secret = credential("client_secret", secret.expose())?;
     let setting = server.agent.set_client(name, id, secret.map(Secret::from));
-    Ok(Json(server.after(setting).await?))
+    reply(server.after(setting).await?)
 }
 
 /// The pasted text, unless it is blank. It may go into a trusted spec, where `${…}` would be
@@ -169,11 +166,11 @@ pub(super) struct Callback {
 #[utoipa::path(post, path = "/v1/oauth/complete", tag = "sign-in", request_body = Callback,
     responses((status = 200, description = "The grant is stored", body = schema::SignedIn)))]
 pub(super) async fn complete_sign_in(
-    owner: Owner,
+    caller: Caller,
     InBody(callback): InBody<Callback>,
 ) -> Reply<SignedIn> {
-    let completing = owner
+    let completing = caller
         .tenant()?
         .complete_sign_in(callback.callback_url.expose());
-    Ok(Json(completing.await?))
+    reply(completing.await?)
 }

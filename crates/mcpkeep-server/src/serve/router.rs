@@ -8,10 +8,13 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::middleware::map_request_with_state;
 use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 use hyper::body::Incoming;
+use mcpkeep::protocol::ModelReader;
 use tower_service::Service as _;
 
 use super::probes::{self, Readiness};
+use crate::hints::{reader_for, with_reader};
 use crate::mcp_http::{self, McpHttp};
 use crate::problem::Problem;
 use crate::rest::{self, Api};
@@ -38,10 +41,12 @@ impl Routes {
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
-        match mcp_http::path::is_ours(request.uri().path()) {
-            true => Ok(mcp_http::handle(&self.mcp, request).await.into_response()),
-            false => Box::pin(self.others.clone().call(request)).await,
+        if mcp_http::path::is_ours(request.uri().path()) {
+            let answering = mcp_http::handle(&self.mcp, request).map(IntoResponse::into_response);
+            return Ok(with_reader(&ModelReader, answering).await);
         }
+        let reader = reader_for(request.headers());
+        Box::pin(with_reader(reader, self.others.clone().call(request))).await
     }
 }
 

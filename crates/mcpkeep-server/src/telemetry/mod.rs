@@ -10,6 +10,7 @@ mod metrics;
 mod origin;
 mod outcome;
 mod recorder;
+#[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod traceparent;
 mod traces;
 
@@ -112,7 +113,7 @@ impl Telemetry {
 
 impl Observer for Telemetry {
     fn observe(&self, observation: Observation) {
-        self.0.metrics.count(observation);
+        self.0.metrics.count(observation, 1);
     }
 }
 

@@ -43,7 +43,7 @@ pub(super) async fn log_in(
 async fn exchange(page: &Page, presented: &str, headers: &HeaderMap) -> Result<Response> {
     let spent = || {
         Error::new(Code::NotAllowed, "this link was used, or has expired")
-            .with_hint("make a new one with `mcpkeep open`")
+            .with_hint("ask for a new link")
     };
     let current = page.login_by_cookie(headers).await?;
     let ticket = Ticket::redeem(&page.manager, presented).await?;
@@ -72,9 +72,9 @@ async fn exchange(page: &Page, presented: &str, headers: &HeaderMap) -> Result<R
     };
     let mut token = None;
     if needs_login {
-        let login = page.create_login(&ticket, access).await?;
-        cookies.insert(0, login.set_cookie);
-        token = login.token;
+        let (cookie, new_token) = page.create_login(&ticket, access).await?;
+        cookies.insert(0, cookie);
+        token = new_token;
     }
     let cookies = cookies.into_iter().map(|line| (SET_COOKIE, line));
     let answer = json!({"token": token, "next": ticket.next});

@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use mcpkeep::{DEFAULT_NAME, Result};
 use serde_json::{Value, json};
 
+use crate::args::Options;
+use crate::args::values::absolute_text;
+use crate::error::invalid;
 use crate::hosts::places::Folders;
-use crate::hosts::{Host, Stored, invalid, references};
-use crate::options::Options;
+use crate::hosts::{Host, Stored, references};
 
-/// Each takes a value, and is written afresh by every install.
+/// The options that every install rewrites. Each takes a value.
 const OUR_OPTIONS: [&str; 5] = [
     "--home",
     "--database-url",
@@ -19,7 +21,7 @@ const OUR_OPTIONS: [&str; 5] = [
     "--agent",
     "--ca-file",
 ];
-/// What mcpkeep itself needs, if they are set now.
+/// The variables that the host must pass on to mcpkeep, if they are set now.
 const OUR_VARIABLES: &str = "MCPKEEP_MASTER_KEY MCPKEEP_MAX_MESSAGE_BYTES MCPKEEP_SIGN_IN_TTL \
     MCPKEEP_ALLOW_COMMANDS MCPKEEP_ALLOW_PRIVATE MCPKEEP_PUBLIC_URL MCPKEEP_OAUTH_CLIENTS \
     MCPKEEP_NO_CLIENT_METADATA \
@@ -54,22 +56,14 @@ impl Launch {
         let mut add = |option: &str, value: String| words.extend([option.to_owned(), value]);
         // A host that strips this variable would open another store.
         let moved = var_os("XDG_DATA_HOME").filter(|_| options.database_url.is_none());
-        if let Some(home) = options
-            .home
-            .as_ref()
-            .or(moved.and(Some(&folders.default_store)))
-        {
-            add("--home", whole(home)?);
+        let default_store = moved.and(Some(&folders.default_store));
+        if let Some(home) = options.home.as_ref().or(default_store) {
+            add("--home", absolute(home)?);
         }
         if let Some(url) = &options.database_url {
-            match url
-                .strip_prefix("sqlite://")
-                .or(url.strip_prefix("sqlite:"))
-            {
-                Some(path) => add(
-                    "--database-url",
-                    format!("sqlite:{}", whole(path.as_ref())?),
-                ),
+            let file = url.strip_prefix("sqlite://");
+            match file.or(url.strip_prefix("sqlite:")).map(Path::new) {
+                Some(path) => add("--database-url", format!("sqlite:{}", absolute(path)?)),
                 // It may hold a password.
                 None if var_os(DATABASE_VARIABLE).is_some_and(|set| set == url.as_str()) => {
                     variables.insert(DATABASE_VARIABLE.to_owned());
@@ -88,11 +82,11 @@ impl Launch {
                 add(option, name.clone());
             }
         }
-        if let Some(file) = &options.ca_file {
-            add("--ca-file", whole(file)?);
+        if let Some(file) = &options.operator.ca_file {
+            add("--ca-file", absolute(file)?);
         }
         Ok(Self {
-            program: whole(&program()?)?,
+            program: absolute(&program()?)?,
             options: words,
             variables,
             longest_call: specs.filter_map(|spec| spec.timeout).fold(0.0, f64::max),
@@ -112,10 +106,8 @@ impl Launch {
             _ => {}
         }
         if host == Host::Opencode {
-            set(
-                &["command"],
-                [self.program.clone()].into_iter().chain(args).collect(),
-            );
+            let words = [self.program.clone()].into_iter().chain(args);
+            set(&["command"], words.collect());
         } else {
             set(&["command"], json!(self.program));
             set(&["args"], json!(args));
@@ -187,7 +179,7 @@ impl Launch {
     }
 }
 
-/// A package manager's link on the search path outlives the versioned file that it points to.
+/// This program's path. A link on `PATH` is preferred, since it survives an upgrade.
 fn program() -> Result<PathBuf> {
     let running = std::env::current_exe().map_err(|why| {
         invalid(
@@ -195,20 +187,16 @@ fn program() -> Result<PathBuf> {
             "add the entry by hand",
         )
     })?;
-    let (search_path, real) = (
-        var_os("PATH").unwrap_or_default(),
-        running.canonicalize().ok(),
-    );
+    let search_path = var_os("PATH").unwrap_or_default();
+    let real = running.canonicalize().ok();
     let link = std::env::split_paths(&search_path)
         .map(|folder| folder.join(format!("mcpkeep{}", consts::EXE_SUFFIX)))
         .find(|path| path.is_absolute() && real.is_some() && path.canonicalize().ok() == real);
     Ok(link.unwrap_or(running))
 }
 
-fn whole(path: &Path) -> Result<String> {
-    let whole = std::path::absolute(path).ok();
-    let text = whole.and_then(|path| path.into_os_string().into_string().ok());
-    text.ok_or_else(|| {
+fn absolute(path: &Path) -> Result<String> {
+    absolute_text(path).ok_or_else(|| {
         let message = format!("{} cannot be written as an absolute path", path.display());
         invalid(message, "use a path that is valid Unicode")
     })
