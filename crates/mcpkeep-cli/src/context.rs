@@ -46,6 +46,13 @@ impl Context {
         self.tenant().await?.agent(&self.options.agent)
     }
 
+    /// The agent, for a command that only looks, and so starts no second copy of a local server.
+    pub async fn agent_to_inspect(&self) -> Result<Agent> {
+        self.open(self.options.builder()?.defer_to_running_servers(true))
+            .await?;
+        self.agent().await
+    }
+
     pub async fn shutdown(&self) {
         if let Some(manager) = self.manager.get() {
             manager.shutdown().await;

@@ -72,7 +72,7 @@ fn start(cli: Cli, output: &Output) -> Result<Exit> {
 /// Moving work between threads costs more than relaying a call, so a service uses few threads.
 fn runtime(command: &Command) -> std::io::Result<Runtime> {
     let threads = match command {
-        Command::Stdio(_) => 1,
+        Command::Stdio(_) | Command::Broker(_) => 1,
         Command::Serve(args) => args.threads(),
         // These commands may block on a person, and leases must be renewed meanwhile.
         _ => return Runtime::new(),

@@ -6,7 +6,7 @@ use bytes::{Bytes, BytesMut};
 use futures_util::FutureExt;
 use http::HeaderValue;
 use mcpkeep_server::fuzzing::{Line, Lines};
-use mcpkeep_wire::fuzzing::{Cursor, Decoder, Event, read_line};
+use mcpkeep_wire::fuzzing::{Cursor, Decoder, Event, Line as ServerLine, read_line};
 use tokio::io::BufReader;
 use tokio_util::codec::Decoder as _;
 
@@ -14,6 +14,11 @@ use crate::oracle::{Fields, Oracle, Target};
 
 const LINES: &[&[&str]] = &[
     &["3", "8", "{}\n\n12345678\r\n[1]\r\nlast"],
+    &[
+        "5",
+        "9",
+        r#"{"result": {"id": 1, "a": ["}\""]}, "id": "a b"}"#,
+    ],
     &["0", "4", "1234\n12345\n123456789\n1\r"],
 ];
 
@@ -67,7 +72,7 @@ fn events(input: Fields<'_>) -> Option<()> {
     let at_once = decode(stream, usize::MAX, limit);
     assert_eq!((&events, &cursor), (&at_once.0, &at_once.1));
     assert!(all.starts_with(&events));
-    let fits = |(Event::Message(data) | Event::Endpoint(data)): &Event| data.len() <= limit;
+    let fits = |event: &Event| matches!(event, Event::Message(data) | Event::Endpoint(data) if data.len() <= limit);
     assert!(events.iter().all(fits));
     assert!(cursor.is_some() || stream.len() > limit);
     cursor.map(|_| assert_eq!(events, all))
@@ -136,12 +141,29 @@ fn server_lines(input: Fields<'_>) -> Option<()> {
     let mut next = || read_line(&mut reader, limit).now_or_never().unwrap();
     for line in stream.split_inclusive(|byte| *byte == b'\n') {
         let ([content @ .., b'\r', b'\n'] | [content @ .., b'\n' | b'\r'] | content) = line;
-        let read = next().ok();
-        assert_eq!(read.is_some(), content.len() <= limit);
-        assert_eq!(read?.unwrap(), line);
+        let read = next().ok().flatten();
+        assert_eq!(
+            read == Some(ServerLine::Whole(line.to_vec().into())),
+            content.len() <= limit
+        );
+        if let ServerLine::Oversized(outline) = read? {
+            assert_outlines(&outline, line);
+        }
     }
     assert_eq!(next().unwrap(), None);
     Some(())
+}
+
+/// An outline has each member of its object, and those that hold no others unchanged.
+fn assert_outlines(outline: &[u8], line: &[u8]) {
+    type Members = serde_json::Map<String, serde_json::Value>;
+    if let Ok(mut members) = serde_json::from_slice::<Members>(line) {
+        let nested = members
+            .values_mut()
+            .filter(|value| value.is_object() || value.is_array());
+        nested.for_each(|value| *value = Members::new().into());
+        assert_eq!(serde_json::from_slice::<Members>(outline).unwrap(), members);
+    }
 }
 
 fn host_lines(input: Fields<'_>) -> Option<()> {

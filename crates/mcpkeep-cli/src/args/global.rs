@@ -43,6 +43,9 @@ impl Options {
     /// commands exit at once.
     pub fn builder(&self) -> Result<ManagerBuilder> {
         let mut builder = Manager::builder().answer_callbacks(false);
+        if let Ok(program) = std::env::current_exe() {
+            builder = builder.broker_command([program.into_os_string(), "broker".into()]);
+        }
         if let Some(home) = &self.home {
             builder = builder.home(home);
         }

@@ -1,7 +1,8 @@
 //! `mcpkeep add`
 
-use mcpkeep::{Agent, Code, DEFAULT_NAME, Error, Result, ServerName, ServerSpec, State, Status};
+use mcpkeep::{Agent, Code, DEFAULT_NAME, Error, Result, ServerName, ServerSpec, Status};
 
+use super::show::current_spec;
 use crate::args::CatalogArgs;
 use crate::args::spec::{FORMS, SpecOptions, settings};
 use crate::context::Context;
@@ -103,15 +104,10 @@ struct Change {
 impl Change {
     async fn prepare(context: &Context, agent: &Agent, name: &str, args: &Args) -> Result<Self> {
         let given = args.spec.target()?;
-        let stored = match agent.spec(name).await {
+        let stored = match current_spec(agent, name).await {
             Err(error) if error.code() == Code::UnknownServer => None,
             Err(error) if error.code() == Code::UnreadableRecord && args.replace => None,
-            stored => {
-                let mut stored = stored?;
-                // A person's enable or disable outranks what the spec says.
-                stored.disabled = matches!(agent.status(name).await?.state, State::Disabled);
-                Some(stored)
-            }
+            stored => Some(stored?),
         };
         let names_no_target = given.is_none();
         let (target, key_variable) = match given {

@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    let agent = context.agent().await?;
+    let agent = context.agent_to_inspect().await?;
     let servers = match args.wait.wait() {
         Some(wait) => spin(&agent, "Connecting", agent.check_all(wait)).await?,
         None => agent.statuses().await?,

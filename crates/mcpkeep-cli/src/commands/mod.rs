@@ -7,13 +7,16 @@ use crate::context::Context;
 use crate::terminal::Exit;
 
 mod add;
+mod agent;
 mod apply;
 mod approve;
+mod broker;
 mod call;
 mod catalog;
 mod completions;
 mod disable;
 mod doctor;
+mod edit;
 mod enable;
 mod events;
 mod export;
@@ -23,14 +26,17 @@ mod key;
 mod list;
 mod login;
 mod logout;
+mod logs;
 mod man;
 mod migrate;
 mod open;
 mod reconnect;
 mod rekey;
 mod remove;
+mod rename;
 mod search;
 mod serve;
+mod show;
 mod status;
 mod stdio;
 mod tenant;
@@ -84,8 +90,12 @@ pub enum Command {
     #[command(alias = "ls")]
     List(list::Args),
     Status(status::Args),
+    Show(show::Args),
+    Logs(logs::Args),
     Tools(tools::Args),
     Call(call::Args),
+    Edit(edit::Args),
+    Rename(rename::Args),
     Enable(enable::Args),
     Disable(disable::Args),
     Reconnect(reconnect::Args),
@@ -105,11 +115,14 @@ pub enum Command {
     Serve(Box<serve::Args>),
     Open(open::Args),
     Key(key::Args),
+    Agent(agent::Args),
     Tenant(tenant::Args),
     Rekey(rekey::Args),
     Migrate(migrate::Args),
     Completions(completions::Args),
     Man(man::Args),
+    #[command(hide = true)]
+    Broker(broker::Args),
 }
 
 impl Command {
@@ -120,6 +133,12 @@ impl Command {
             Self::Logout(args) => logout::run(args, context).await?,
             Self::List(args) => list::run(args, context).await?,
             Self::Status(args) => status::run(args, context).await?,
+            Self::Show(args) => show::run(args, context).await?,
+            Self::Logs(args) => logs::run(args, context).await?,
+            Self::Edit(args) => return edit::run(args, context).await,
+            Self::Rename(args) => rename::run(args, context).await?,
+            Self::Agent(args) => agent::run(args, context).await?,
+            Self::Broker(args) => broker::run(args).await?,
             Self::Tools(args) => tools::run(args, context).await?,
             Self::Call(args) => return call::run(args, context).await,
             Self::Enable(args) => enable::run(args, context).await?,

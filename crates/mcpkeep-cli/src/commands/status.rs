@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { name, wait }: Args, context: &Context) -> Result<()> {
-    let agent = context.agent().await?;
+    let agent = context.agent_to_inspect().await?;
     let status = match wait.wait() {
         Some(wait) => connecting(&agent, &name, agent.check(&name, wait)).await?,
         None => agent.status(&name).await?,

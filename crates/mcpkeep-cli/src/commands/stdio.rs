@@ -1,13 +1,21 @@
 //! `mcpkeep stdio`
 
 use std::io::IsTerminal;
+use std::time::Duration;
 
-use mcpkeep::{Manager, Result};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use mcpkeep::{LogLine, Manager, Result, ServerName};
 use mcpkeep_server::Endpoint;
+use tokio::io::AsyncWriteExt;
+use tracing::Level;
 
 use crate::args::ToolsetArgs;
 use crate::context::Context;
-use crate::terminal::Stdio;
+use crate::terminal::{Stdio, logging};
+
+/// The longest `startup_timeout` that a spec may have. The server's own applies first.
+const MAX_STARTUP: Duration = Duration::from_secs(86_400);
 
 /// Serve the agent to a host, as one MCP server on standard input and output
 #[derive(clap::Args)]
@@ -27,8 +35,13 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     let serving = async {
         let toolset = args.toolset.toolset()?;
         let builder = context.options.builder()?.answer_callbacks(true);
-        let endpoint = endpoint(context, context.open(builder).await?).toolset(toolset);
+        let mut endpoint = endpoint(context, context.open(builder).await?).toolset(toolset);
         let (agent, only) = (context.agent().await?, args.only.as_deref());
+        if only.is_some() {
+            // No other server is kept waiting, and many hosts list only once.
+            endpoint = endpoint.first_list_wait(MAX_STARTUP);
+        }
+        tokio::spawn(pass_on(agent.gateway().log_lines(), only.is_none()));
         if std::io::stdin().is_terminal() {
             let note = "Waiting for MCP messages. An agent host runs this command; Ctrl-C ends it.";
             context.output.note(note);
@@ -42,6 +55,25 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         _ = stopped => {}
     }
     Ok(())
+}
+
+/// Writes what servers log to our stderr, where the host would have had it. A host that does not
+/// read it loses lines, and delays nothing.
+async fn pass_on(lines: BoxStream<'static, (ServerName, LogLine)>, names_server: bool) {
+    let (mut batches, mut stderr) = (lines.ready_chunks(256), tokio::io::stderr());
+    let shown = |(server, line): (ServerName, LogLine)| {
+        let text = if names_server {
+            format!("[{server}] {}", line.text)
+        } else {
+            line.text
+        };
+        logging::as_json(Level::INFO, &text).unwrap_or(text) + "\n"
+    };
+    while let Some(batch) = batches.next().await {
+        let _ = stderr
+            .write_all(String::from_iter(batch.into_iter().map(shown)).as_bytes())
+            .await;
+    }
 }
 
 /// The endpoint that the global options ask for.

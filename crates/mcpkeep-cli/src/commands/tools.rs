@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
-    let (agent, output) = (context.agent().await?, &context.output);
+    let (agent, output) = (context.agent_to_inspect().await?, &context.output);
     let connecting = async {
         match (&args.name, args.wait.wait()) {
             (Some(name), Some(wait)) => Ok(vec![agent.check(name, wait).await?]),

@@ -51,6 +51,7 @@ impl Reader for TerminalReader {
             Action::Replace => "add it again with --replace".to_owned(),
             Action::Remove => run("remove"),
             Action::Diagnose => run("doctor") + " to see which step fails",
+            Action::ShowLogs => run("logs") + " to see what it printed",
             Action::ListTools => run("tools") + " to see the tools and their arguments",
             Action::ListServers => format!("run {} to see the servers", self.command("list")),
             Action::Prune => "apply with --prune".to_owned(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use mcpkeep_core::{ServerSpec, Variables};
+use mcpkeep_core::{ServerSpec, Variables, escape_references};
 
 use crate::oracle::{Fields, Oracle};
 use mcpkeep_cli::fuzzing::references;
@@ -28,6 +28,18 @@ fn value_of(name: &str) -> Option<String> {
 
 fn rules(input: Fields<'_>) -> Option<()> {
     let text = input.rest_as_text()?;
+    let escaped = escape_references(text);
+    assert_eq!(
+        Variables::new(value_of).expand(&escaped).as_deref(),
+        Ok(text)
+    );
+    // The grammar below is that of variables alone.
+    if ["${cmd:", "${file:", "${:-$}"]
+        .iter()
+        .any(|start| text.contains(start))
+    {
+        return None;
+    }
     let mut names = BTreeSet::new();
     let expanded = Variables::new(value_of).expand(text).ok();
     assert_eq!(expanded, expand(text, &mut names));

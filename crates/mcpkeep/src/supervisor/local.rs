@@ -68,9 +68,7 @@ pub(crate) fn add_hint(supervisor: &Supervisor, error: Error) -> Error {
     error.with_hint(match (has_rival, row.spec.shared) {
         (false, _) => look,
         (true, false) => hint![
-            "another copy of it is running; to use one for all, ",
-            Action::Edit,
-            " with ",
+            "another copy of it is running; to use one for all, add it again with ",
             Part::field("shared")
         ]
         .or(look),

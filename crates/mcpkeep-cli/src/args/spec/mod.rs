@@ -33,22 +33,35 @@ pub struct SpecOptions {
     /// Let callers of the API and the page sign in to it, but not change or remove it
     #[arg(long)]
     managed: bool,
-    /// How long a call may take without reporting progress [default: 120]
+    /// How long a call may take without reporting progress [default: 120, or as long as the
+    /// host waits under `stdio`]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
     /// How long connecting may take [default: 30, or 180 for a local server]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     startup_timeout: Option<Duration>,
 
-    /// Set a variable for the program (repeatable); '${VAR}' is read each time it starts
+    /// Set a variable for the program (repeatable); '${VAR}', '${file:PATH}' and
+    /// '${cmd:COMMAND}' are read each time it starts
     #[arg(short, long, value_name = "K=V", help_heading = "Local servers")]
     env: Vec<String>,
     /// The program's working directory [default: this one if an argument is a file here, else
     /// that of whichever mcpkeep starts it]
     #[arg(long, value_name = "DIR", help_heading = "Local servers")]
     cwd: Option<String>,
+    /// Give the program the whole environment of the mcpkeep that starts it, less MCPKEEP_* and
+    /// what other servers refer to
+    #[arg(long, help_heading = "Local servers")]
+    inherit_env: bool,
+    /// Once its tools are known, start the program at its first call
+    #[arg(long, help_heading = "Local servers")]
+    lazy: bool,
+    /// Run one copy of the program for all of your hosts
+    #[arg(long, help_heading = "Local servers")]
+    shared: bool,
 
-    /// Send a header (repeatable); '${VAR}' is read at each connection
+    /// Send a header (repeatable); '${VAR}', '${file:PATH}' and '${cmd:COMMAND}' are read at each
+    /// connection
     #[arg(short = 'H', long)]
     #[arg(value_name = "K: V", help_heading = "Remote servers")]
     header: Vec<String>,
@@ -112,6 +125,9 @@ impl SpecOptions {
         spec.pin_tools |= self.pin_tools;
         spec.managed |= self.managed;
         spec.allow_http |= self.allow_http;
+        spec.inherit_env |= self.inherit_env;
+        spec.lazy |= self.lazy;
+        spec.shared |= self.shared;
         for header in &self.header {
             let (name, value) = split_header(header)?;
             spec.headers

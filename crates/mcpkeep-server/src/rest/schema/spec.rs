@@ -36,6 +36,10 @@ pub struct Spec {
     args: Vec<String>,
     env: BTreeMap<String, String>,
     cwd: Option<String>,
+    /// Once its lists are known, start the program at its first call.
+    lazy: bool,
+    /// Run one copy of the program for all processes of the service's user on its machine.
+    shared: bool,
     /// If not empty, only tools that match one of these patterns (`*`, `?`) are offered.
     allow_tools: Vec<String>,
     /// Tools that match one of these patterns are never offered or called.
