@@ -1,6 +1,6 @@
 //! Writes that happen together or not at all.
 
-use crate::{Key, Lease, Value, Version};
+use crate::{Key, Value, Version};
 
 /// What a write requires of the record that is there now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,8 +46,6 @@ pub enum Write {
     Delete { key: Key, expect: Expect },
     /// See [`Batch::check`].
     Check { key: Key, expect: Expect },
-    /// See [`Batch::fence`].
-    Fence(Lease),
     /// See [`Batch::delete_if_untagged`].
     DeleteIfUntagged { key: Key, tag: String },
 }
@@ -77,11 +75,6 @@ impl Batch {
     /// Makes the batch depend on a record that it does not write.
     pub fn check(&mut self, key: Key, expect: Expect) -> &mut Self {
         self.push(Write::Check { key, expect })
-    }
-
-    /// Makes the batch depend on the lease being unexpired and still held with this number.
-    pub fn fence(&mut self, lease: &Lease) -> &mut Self {
-        self.push(Write::Fence(lease.clone()))
     }
 
     /// Deletes a shared record if, at this point, no record of any kind carries `tag`. It never
@@ -119,6 +112,6 @@ pub enum Commit {
     /// It is durable, and the records that it put have this version. A batch that changed nothing
     /// uses up no number, and gives the latest one.
     Applied(Version),
-    /// An expectation or a fence failed, and nothing was written.
+    /// An expectation failed, and nothing was written.
     Conflict,
 }

@@ -1,11 +1,11 @@
-//! Leases and fences.
+//! Leases.
 
 use std::time::Duration;
 
 use tokio::task::JoinSet;
 
-use super::{Subject, key, number};
-use crate::{Commit, Expect, Lease};
+use super::Subject;
+use crate::Lease;
 
 const TTL: Duration = Duration::from_secs(30);
 const TICK: Duration = Duration::from_millis(1);
@@ -47,22 +47,6 @@ pub async fn a_former_holder_cannot_disturb_the_next(it: &Subject) {
     it.store.release(&former).await.unwrap();
     assert_eq!(take(it, "you").await, None);
     assert!(it.store.renew(&next, TTL).await.unwrap());
-}
-
-pub async fn a_fence_stops_a_holder_whose_lease_has_ended(it: &Subject) {
-    let writes = async |lease: &Lease, body| {
-        let commit = it.commit(|b| b.put(key("a"), Expect::Any, number(body)).fence(lease));
-        commit.await != Commit::Conflict
-    };
-    let first = take(it, "me").await.unwrap();
-    assert!(writes(&first, 1).await);
-    it.advance(TTL).await;
-    assert!(!writes(&first, 2).await, "expired");
-    let second = take(it, "me").await.unwrap();
-    assert!(!writes(&first, 3).await, "taken again");
-    it.store.release(&second).await.unwrap();
-    assert!(!writes(&second, 4).await, "released");
-    assert_eq!(it.body("a").await.as_deref(), Some("1"));
 }
 
 pub async fn one_of_many_racers_gets_a_lease(it: &Subject) {

@@ -72,7 +72,6 @@ macro_rules! contract_tests {
             leases::a_lease_has_one_holder_and_is_not_re_entrant
             leases::a_lease_lasts_until_its_time_is_up
             leases::a_former_holder_cannot_disturb_the_next
-            leases::a_fence_stops_a_holder_whose_lease_has_ended
             leases::one_of_many_racers_gets_a_lease
             feed::the_feed_has_every_put_and_delete_and_nothing_else
             feed::a_waiter_hears_of_a_commit

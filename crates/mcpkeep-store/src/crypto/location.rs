@@ -22,21 +22,11 @@ const ACCESS_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct KeyLocation {
-    path: PathBuf,
-    in_keychain: bool,
+    pub path: PathBuf,
+    pub in_keychain: bool,
 }
 
 impl KeyLocation {
-    pub(super) fn file(path: PathBuf) -> Self {
-        let in_keychain = false;
-        Self { path, in_keychain }
-    }
-
-    pub(super) fn keychain(path: PathBuf) -> Self {
-        let in_keychain = true;
-        Self { path, in_keychain }
-    }
-
     pub(super) fn folder(&self) -> &Path {
         private_files::folder_of(&self.path)
     }

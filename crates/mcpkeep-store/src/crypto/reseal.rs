@@ -35,7 +35,9 @@ pub(super) async fn reseal(
                     batch.put(key, Expect::Version(record.version), value);
                 }
             }
-            if batch.is_empty() || commit(store, batch, &keyring).await? {
+            let is_done = batch.is_empty();
+            batch.check(keyring::key(), Expect::Version(keyring.version()));
+            if is_done || store.commit(batch).await? != Commit::Conflict {
                 (after, conflicts) = (last, 0);
                 if after.is_none() {
                     break;
@@ -51,10 +53,4 @@ pub(super) async fn reseal(
     keys.retire_earlier_for(kinds);
     let retired = keyring.with_keys(&keys, master, random).save(store).await?;
     retired.ok_or_else(concurrent_rekey)
-}
-
-/// False on a conflict.
-async fn commit(store: &dyn Store, mut batch: Batch, keyring: &Keyring) -> Result<bool> {
-    batch.check(keyring::key(), Expect::Version(keyring.version()));
-    Ok(store.commit(batch).await? != Commit::Conflict)
 }

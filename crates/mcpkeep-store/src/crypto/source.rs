@@ -57,11 +57,12 @@ impl KeySource {
 
     /// Where a new key goes.
     pub(super) fn location(&self) -> Option<KeyLocation> {
-        match self {
-            Self::Given(_) => None,
-            Self::File { path, .. } => Some(KeyLocation::file(path.clone())),
-            Self::Keychain { home } => Some(KeyLocation::keychain(home.join(KEYCHAIN_MARKER))),
-        }
+        let (path, in_keychain) = match self {
+            Self::Given(_) => return None,
+            Self::File { path, .. } => (path.clone(), false),
+            Self::Keychain { home } => (home.join(KEYCHAIN_MARKER), true),
+        };
+        Some(KeyLocation { path, in_keychain })
     }
 
     /// Every location that may hold the key. Files come first, since the keychain may prompt.

@@ -10,7 +10,7 @@ use super::row;
 use super::schema::FORMAT;
 use crate::sql::feed::COMMITS_KEPT;
 use crate::sql::number;
-use crate::{Batch, Commit, Expect, Value, Write};
+use crate::{Batch, Commit, Expect, Key, Value, Write};
 
 pub(super) async fn apply(pool: &Pool, batch: &Batch) -> DbResult<Commit> {
     let (columns, receipt) = (Columns::of(batch), OsRandom.id());
@@ -40,17 +40,13 @@ impl<'a> Columns<'a> {
             columns.first_tags.push(number(columns.tags.len() + 1));
             match write {
                 Write::Put { key, expect, value } => {
-                    columns.push("put", key.parts(), *expect, Some(value));
+                    columns.push("put", key, *expect, Some(value));
                 }
-                Write::Delete { key, expect } => columns.push("delete", key.parts(), *expect, None),
-                Write::Check { key, expect } => columns.push("check", key.parts(), *expect, None),
-                Write::Fence(lease) => {
-                    let parts = ["", "", &lease.owner, &lease.name];
-                    columns.push("fence", parts, Expect::Version(lease.fence), None);
-                }
+                Write::Delete { key, expect } => columns.push("delete", key, *expect, None),
+                Write::Check { key, expect } => columns.push("check", key, *expect, None),
                 Write::DeleteIfUntagged { key, tag } => {
                     columns.tags.push(tag.as_bytes());
-                    columns.push("delete if untagged", key.parts(), Expect::Any, None);
+                    columns.push("delete if untagged", key, Expect::Any, None);
                 }
             }
             columns.last_tags.push(number(columns.tags.len()));
@@ -61,12 +57,12 @@ impl<'a> Columns<'a> {
     fn push(
         &mut self,
         action: &'static str,
-        key: [&'a str; 4],
+        key: &'a Key,
         expect: Expect,
         value: Option<&'a Value>,
     ) {
         self.actions.push(action);
-        for (column, part) in self.keys.iter_mut().zip(key) {
+        for (column, part) in self.keys.iter_mut().zip(key.parts()) {
             column.push(part.as_bytes());
         }
         self.expected.push(match expect {

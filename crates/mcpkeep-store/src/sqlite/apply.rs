@@ -1,19 +1,17 @@
 //! BatchWriter a batch, inside a transaction.
 
-use mcpkeep_core::Clock;
 use sqlx::{Row, SqliteConnection};
 
 use super::error::DbResult;
+use super::feed;
 use super::row::{self, keyed};
 use super::writer::Ending;
-use super::{feed, leases};
 use crate::sql::number;
 use crate::{Batch, Commit, Expect, Key, Value, Version, Write};
 
 pub(super) async fn apply(
     connection: &mut SqliteConnection,
     batch: Batch,
-    clock: &dyn Clock,
 ) -> DbResult<(Commit, Ending)> {
     let head = feed::head(&mut *connection).await?;
     let mut commit = BatchWriter {
@@ -22,7 +20,7 @@ pub(super) async fn apply(
         ending: Ending::Rollback,
     };
     for write in batch.into_writes() {
-        if !commit.step(write, clock).await? {
+        if !commit.step(write).await? {
             return Ok((Commit::Conflict, Ending::Rollback));
         }
     }
@@ -42,7 +40,7 @@ struct BatchWriter<'a> {
 
 impl BatchWriter<'_> {
     /// False on a conflict.
-    async fn step(&mut self, write: Write, clock: &dyn Clock) -> DbResult<bool> {
+    async fn step(&mut self, write: Write) -> DbResult<bool> {
         match write {
             Write::Put { key, expect, value } if self.meets(&key, expect).await? => {
                 self.remove(&key, value.secret.as_deref()).await?;
@@ -53,7 +51,6 @@ impl BatchWriter<'_> {
             }
             Write::Put { .. } | Write::Delete { .. } => return Ok(false),
             Write::Check { key, expect } => return self.meets(&key, expect).await,
-            Write::Fence(lease) => return leases::is_held(self.connection, &lease, clock).await,
             Write::DeleteIfUntagged { key, tag } => {
                 let user = sqlx::query("SELECT 1 FROM tagged WHERE tag = ? LIMIT 1").bind(tag);
                 if user.fetch_optional(&mut *self.connection).await?.is_none() {

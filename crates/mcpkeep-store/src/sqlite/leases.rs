@@ -6,6 +6,7 @@ use mcpkeep_core::Clock;
 use sqlx::SqliteConnection;
 
 use super::error::DbResult;
+use super::row::SqliteQuery;
 use super::writer::Ending;
 use crate::Lease;
 use crate::sql::{lease_length, number};
@@ -53,46 +54,28 @@ pub(super) async fn renew(
     ttl: Duration,
     clock: &dyn Clock,
 ) -> DbResult<(bool, Ending)> {
-    if !is_held(connection, lease, clock).await? {
-        return Ok((false, Ending::Rollback));
-    }
-    let (ttl, expires_at) = term(clock.now().as_microsecond(), ttl);
-    sqlx::query("UPDATE leases SET ttl = ?, expires_at = ? WHERE name = ?")
-        .bind(ttl)
-        .bind(expires_at)
-        .bind(&lease.name)
-        .execute(connection)
-        .await?;
-    Ok((true, Ending::Commit))
+    let now = clock.now().as_microsecond();
+    let (ttl, expires_at) = term(now, ttl);
+    let sql = "UPDATE leases SET ttl = ?4, expires_at = ?5
+               WHERE name = ?1 AND owner = ?2 AND fence = ?3 AND expires_at > ?6";
+    let query = about(sql, lease).bind(ttl).bind(expires_at).bind(now);
+    let is_held = query.execute(connection).await?.rows_affected() > 0;
+    Ok((is_held, Ending::Commit))
 }
 
 pub(super) async fn release(
     connection: &mut SqliteConnection,
     lease: &Lease,
 ) -> DbResult<((), Ending)> {
-    sqlx::query("DELETE FROM leases WHERE name = ? AND owner = ? AND fence = ?")
-        .bind(&lease.name)
-        .bind(&lease.owner)
-        .bind(number(lease.fence))
-        .execute(connection)
-        .await?;
+    let sql = "DELETE FROM leases WHERE name = ? AND owner = ? AND fence = ?";
+    about(sql, lease).execute(connection).await?;
     Ok(((), Ending::Commit))
 }
 
-pub(super) async fn is_held(
-    connection: &mut SqliteConnection,
-    lease: &Lease,
-    clock: &dyn Clock,
-) -> DbResult<bool> {
-    let sql = "SELECT 1 FROM leases WHERE name = ? AND owner = ? AND fence = ? AND expires_at > ?";
-    let held = sqlx::query(sql)
-        .bind(&lease.name)
-        .bind(&lease.owner)
-        .bind(number(lease.fence))
-        .bind(clock.now().as_microsecond())
-        .fetch_optional(connection)
-        .await?;
-    Ok(held.is_some())
+/// A statement whose first three parameters identify the lease.
+fn about(sql: &'static str, lease: &Lease) -> SqliteQuery {
+    let query = sqlx::query(sql).bind(&lease.name);
+    query.bind(&lease.owner).bind(number(lease.fence))
 }
 
 /// The length and the end of a lease that starts now.

@@ -114,10 +114,9 @@ impl Store for SqliteStore {
     }
 
     async fn commit(&self, batch: Batch) -> Result<Commit> {
-        let clock = self.clock.clone();
-        let commit = self.writer.transact(move |connection| {
-            Box::pin(async move { apply::apply(connection, batch, &*clock).await })
-        });
+        let commit = self
+            .writer
+            .transact(|connection| Box::pin(apply::apply(connection, batch)));
         let commit = self.map_error(commit.await)?;
         self.notifier.notify();
         Ok(commit)

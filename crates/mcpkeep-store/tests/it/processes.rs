@@ -8,7 +8,7 @@ use mcpkeep_store::{Batch, Commit, Expect, Scan, Store, Value};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout, Command};
 
-use crate::home::{Home, apply, assert_token_opens, keep_token, key, rekey, unlock};
+use crate::home::{Home, assert_token_opens, keep_token, key, rekey, unlock};
 
 const SAYS: &str = "worker says ";
 const ROUNDS: usize = 5;
@@ -129,7 +129,7 @@ async fn increment_under_lease(store: &dyn Store) {
         }
     };
     assert!(increment(store, false).await);
-    apply(store, |b| b.fence(&lease)).await;
+    assert!(store.renew(&lease, Duration::from_secs(600)).await.unwrap());
     store.release(&lease).await.unwrap();
 }
 
