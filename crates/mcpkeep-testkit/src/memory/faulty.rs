@@ -62,7 +62,7 @@ impl StoreCall {
             Write::Put { key, .. }
             | Write::Delete { key, .. }
             | Write::DeleteIfUntagged { key, .. } => key.kind == kind,
-            Write::Check { .. } | Write::Fence(_) => false,
+            Write::Check { .. } => false,
         })
     }
 }

@@ -93,10 +93,9 @@ impl Data {
     }
 
     /// False on a conflict.
-    fn apply(&mut self, write: Write, version: Version, now: Timestamp, undo: &mut Undo) -> bool {
+    fn apply(&mut self, write: Write, version: Version, undo: &mut Undo) -> bool {
         let found = |key: &Key| self.records.get(key).map(|record| record.version);
         let (key, value) = match write {
-            Write::Fence(lease) => return self.holds(&lease, now),
             Write::Check { key, expect } => return expect.accepts(found(&key)),
             Write::Put { key, expect, value } if expect.accepts(found(&key)) => (key, Some(value)),
             Write::Delete { key, expect } if expect.accepts(found(&key)) => (key, None),
@@ -143,10 +142,10 @@ impl Store for MemoryStore {
     async fn commit(&self, batch: Batch) -> Result<Commit> {
         interleave().await;
         let mut data = self.data.lock();
-        let (head, now) = (*self.head.borrow(), self.clock.now());
+        let head = *self.head.borrow();
         let mut undo = Undo::new();
         let mut writes = batch.into_writes().into_iter();
-        if !writes.all(|write| data.apply(write, head + 1, now, &mut undo)) {
+        if !writes.all(|write| data.apply(write, head + 1, &mut undo)) {
             for (key, before) in undo {
                 data.set(key, before);
             }
