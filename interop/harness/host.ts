@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import type { TestContext } from "node:test";
+import { pathToFileURL } from "node:url";
 import * as v2 from "@modelcontextprotocol/client";
 import { StdioClientTransport as StdioV2 } from "@modelcontextprotocol/client/stdio";
 import { Client as ClientV1 } from "@modelcontextprotocol/sdk/client/index.js";
@@ -8,6 +9,7 @@ import { StdioClientTransport as StdioV1 } from "@modelcontextprotocol/sdk/clien
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import {
   ElicitRequestSchema,
+  ListRootsRequestSchema,
   ToolListChangedNotificationSchema,
 } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
@@ -52,6 +54,9 @@ interface Connection {
     params: { name: string; arguments: Record<string, unknown> },
     options: CallOptions & { timeout: number },
   ): Promise<unknown>;
+  /** A stateless host has no such notification. */
+  announceRoots(): Promise<void>;
+  close(): Promise<void>;
 }
 
 interface Observed {
@@ -67,6 +72,8 @@ export interface Host {
   readonly seen: Readonly<Observed>;
   toolNames(): Promise<string[]>;
   call(name: string, args?: Record<string, unknown>, options?: CallOptions): Promise<ToolResult>;
+  setRoots(folders: string[]): Promise<void>;
+  close(): Promise<void>;
 }
 
 export interface HostOptions {
@@ -74,6 +81,8 @@ export interface HostOptions {
   answer?: Record<string, string>;
   /** Declare URL elicitation, and answer every link with this. */
   visit?: (url: string) => Promise<"accept" | "decline" | "cancel">;
+  /** Declare roots, and give these folders. */
+  roots?: string[];
 }
 
 const IDENTITY = { name: "interop-host", version: "1.0.0" };
@@ -91,6 +100,11 @@ export async function connectHost(
   const connection = await connect(t, endpoint, seen, options);
   return {
     seen,
+    close: () => connection.close(),
+    setRoots: (folders) => {
+      options.roots = folders;
+      return connection.announceRoots();
+    },
     toolNames: async () => (await connection.listTools()).tools.map((tool) => tool.name),
     call: async (name, args = {}, callOptions = {}) =>
       ToolResult.parse(
@@ -113,9 +127,15 @@ function canBeAsked({ answer, visit }: HostOptions): boolean {
   return Boolean(answer ?? visit);
 }
 
-function capabilitiesOf(options: HostOptions) {
+function rootsOf(options: HostOptions) {
+  return () => ({
+    roots: (options.roots ?? []).map((path) => ({ uri: pathToFileURL(path).href })),
+  });
+}
+
+function capabilitiesOf(options: HostOptions, roots: { listChanged?: boolean }) {
   const elicitation = { ...(options.answer && { form: {} }), ...(options.visit && { url: {} }) };
-  return canBeAsked(options) ? { elicitation } : {};
+  return { ...(canBeAsked(options) && { elicitation }), ...(options.roots && { roots }) };
 }
 
 function answering({ answer, visit }: HostOptions, seen: Observed) {
@@ -134,8 +154,9 @@ async function connectV1(
   options: HostOptions,
 ): Promise<Connection> {
   const client = new ClientV1(IDENTITY, {
-    capabilities: capabilitiesOf(options),
+    capabilities: capabilitiesOf(options, { listChanged: true }),
   });
+  if (options.roots) client.setRequestHandler(ListRootsRequestSchema, rootsOf(options));
   if (canBeAsked(options)) client.setRequestHandler(ElicitRequestSchema, answering(options, seen));
   client.setNotificationHandler(ToolListChangedNotificationSchema, () => {
     seen.listChanges += 1;
@@ -163,6 +184,8 @@ async function connectV1(
   return {
     listTools: () => client.listTools(),
     callTool: (params, options) => client.callTool(params, undefined, options),
+    announceRoots: () => client.sendRootsListChanged(),
+    close: () => client.close(),
   };
 }
 
@@ -173,10 +196,11 @@ async function connectV2(
   options: HostOptions,
 ): Promise<Connection> {
   const client = new v2.Client(IDENTITY, {
-    capabilities: capabilitiesOf(options),
+    capabilities: capabilitiesOf(options, {}),
     versionNegotiation: { mode: { pin: REVISION.stateless } },
   });
   if (canBeAsked(options)) client.setRequestHandler("elicitation/create", answering(options, seen));
+  if (options.roots) client.setRequestHandler("roots/list", rootsOf(options));
   client.setNotificationHandler("notifications/tools/list_changed", () => {
     seen.listChanges += 1;
   });
@@ -190,5 +214,10 @@ async function connectV2(
       : keepStderr(new StdioV2({ ...endpoint, stderr: "pipe" }), seen),
   );
   await client.listen({ toolsListChanged: true });
-  return client;
+  return {
+    listTools: () => client.listTools(),
+    callTool: (params, options) => client.callTool(params, options),
+    announceRoots: async () => {},
+    close: () => client.close(),
+  };
 }

@@ -8,6 +8,7 @@ mod chart;
 mod client;
 mod http;
 mod load;
+mod local_server;
 mod measures;
 mod payload;
 mod process;
@@ -24,9 +25,17 @@ use crate::measures::{Bench, MEASURES};
 use crate::report::Report;
 use crate::upstream::Upstream;
 
+fn main() -> Result<ExitCode> {
+    match &env::args().skip(1).collect::<Vec<_>>()[..] {
+        [first, starts] if first == local_server::ARGUMENT => {
+            local_server::serve(starts).map(|()| ExitCode::SUCCESS)
+        }
+        named => measure(named),
+    }
+}
+
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<ExitCode> {
-    let named: Vec<String> = env::args().skip(1).collect();
+async fn measure(named: &[String]) -> Result<ExitCode> {
     let known = MEASURES.map(|measure| measure.name);
     if let Some(unknown) = named.iter().find(|name| !known.contains(&name.as_str())) {
         bail!(

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -89,6 +89,13 @@ impl Process {
         Ok(self.child.kill().await?)
     }
 
+    /// Waits until it ends by itself, as it does once its input is closed.
+    pub async fn ended(mut self) -> Result<()> {
+        Ok(tokio::time::timeout(TIMEOUT, self.child.wait())
+            .await?
+            .map(drop)?)
+    }
+
     /// User and system time, of all its threads.
     pub fn cpu(&self) -> Result<Duration> {
         let stat = fs::read_to_string(self.folder.join("stat"))?;
@@ -103,13 +110,12 @@ impl Process {
 
     /// All of it, the program's own code included.
     pub fn resident_kib(&self) -> Result<f64> {
-        let rollup = fs::read_to_string(self.folder.join("smaps_rollup"))?;
-        let line = rollup.lines().find_map(|line| line.strip_prefix("Rss:"));
-        Ok(line
-            .context("no Rss")?
-            .trim_end_matches("kB")
-            .trim()
-            .parse()?)
+        kib(&self.folder, "Rss:")
+    }
+
+    /// Its share of memory and that of its descendants, with each page divided among its users.
+    pub fn proportional_mib(&self) -> Result<f64> {
+        Ok(tree_kib(&self.folder)? / 1024.0)
     }
 
     pub fn resident_mib(&self) -> Result<f64> {
@@ -119,4 +125,34 @@ impl Process {
     pub fn age_ms(&self) -> f64 {
         self.started.elapsed().as_secs_f64() * 1e3
     }
+}
+
+fn kib(folder: &Path, field: &str) -> Result<f64> {
+    let rollup = fs::read_to_string(folder.join("smaps_rollup"))?;
+    let line = rollup.lines().find_map(|line| line.strip_prefix(field));
+    Ok(line
+        .context("no such field")?
+        .trim_end_matches("kB")
+        .trim()
+        .parse()?)
+}
+
+fn tree_kib(folder: &Path) -> Result<f64> {
+    let (own_id, mut total) = (
+        folder.file_name().and_then(|id| id.to_str()),
+        kib(folder, "Pss:")?,
+    );
+    for other in fs::read_dir("/proc")? {
+        let other = other?.path();
+        let status = fs::read_to_string(other.join("status")).unwrap_or_default();
+        if status
+            .lines()
+            .find_map(|line| line.strip_prefix("PPid:"))
+            .map(str::trim)
+            == own_id
+        {
+            total += tree_kib(&other)?;
+        }
+    }
+    Ok(total)
 }

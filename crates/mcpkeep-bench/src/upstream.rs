@@ -172,6 +172,18 @@ fn answer(request: &Message<'_>) -> Result<Answer> {
     })
 }
 
+/// The reply to one message, without HTTP around it. A notification has an empty one.
+pub fn reply_body(kind: Kind, server: &str, message: &str) -> Result<String> {
+    let Answer::Whole(response) = reply(kind, server, &serde_json::from_str(message)?)? else {
+        bail!("a stream needs HTTP");
+    };
+    Ok(response
+        .split_once("\r\n\r\n")
+        .context("no body")?
+        .1
+        .to_owned())
+}
+
 fn reply(kind: Kind, server: &str, rpc: &Rpc<'_>) -> Result<Answer> {
     let Some(id) = rpc.id.map(RawValue::get) else {
         return Ok(whole("202 Accepted", "", &[]));

@@ -2,6 +2,7 @@
 
 mod calls;
 mod footprint;
+mod hosts;
 mod lists;
 mod store;
 
@@ -28,13 +29,14 @@ macro_rules! measures {
     };
 }
 
-pub const MEASURES: [Measure; 10] = measures![
+pub const MEASURES: [Measure; 11] = measures![
     calls::calls,
     calls::latency,
     calls::servers,
     calls::large,
     footprint::start,
     footprint::stdio,
+    hosts::wrapped,
     footprint::streams,
     store::tenants,
     store::reconcile,

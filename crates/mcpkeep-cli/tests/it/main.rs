@@ -16,6 +16,8 @@ mod calling;
 mod catalog;
 mod completions;
 mod doctor;
+#[cfg(unix)]
+mod editing;
 mod events;
 mod hints;
 mod home;
@@ -33,6 +35,8 @@ mod listing;
 mod options;
 mod processes;
 mod rekey;
+#[cfg(unix)]
+mod secret_sources;
 mod service_options;
 mod signing_in;
 #[cfg(unix)]

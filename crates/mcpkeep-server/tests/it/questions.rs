@@ -198,7 +198,10 @@ async fn the_only_host_is_asked_outside_calls_once_it_is_initialized() {
     let changed = "notifications/roots/list_changed";
     host.notify(changed, json!({})).await;
     wait_until("the server hears of it", || server.rpcs(changed).len() == 1).await;
-    host.call("box_count", json!({})).await;
+    tokio::join!(host.call("box_count", json!({})), async {
+        let question = host.wait_for("roots/list", 2).await;
+        host.answer(&question, json!({"roots": []})).await;
+    });
     assert_eq!(
         world.spawner.launches().len(),
         1,

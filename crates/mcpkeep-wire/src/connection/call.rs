@@ -58,7 +58,7 @@ impl Call {
         let Some(inbox) = self.inbox.clone() else {
             return self.round(&in_use.0).await;
         };
-        if !shared.is_stateless && in_use.0.capabilities.has_roots() {
+        if !shared.is_stateless && in_use.0.capabilities.has_roots() && !inbox.is_listing {
             in_use = Box::pin(roots::choose_slot(shared, in_use, &self.request, &inbox)).await?;
         }
         let (slot, _user) = in_use;

@@ -136,7 +136,7 @@ pub(super) async fn initialize(
             .with("protocolVersion", Json::of(&proposed))
             .with(
                 "capabilities",
-                session.capabilities.announcing_root_changes().to_json(),
+                session.capabilities.for_handshake().to_json(),
             )
             .with("clientInfo", session.context.client_info.clone());
         let outgoing = Outgoing::new("initialize", params, on_401.clone());

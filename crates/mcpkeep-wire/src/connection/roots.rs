@@ -4,6 +4,7 @@
 //! another's folders.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -55,11 +56,8 @@ async fn open(
     inbox: &Arc<Inbox>,
 ) -> Result<SessionHandle, Failure> {
     let _active = slot.calls.join(shared.context.next_id(), inbox);
-    let was_open = slot
-        .current()
-        .is_some_and(|session| !session.ended.is_cancelled());
     let session = slot.session().await?;
-    if !was_open {
+    if !session.has_replied.load(Ordering::Relaxed) {
         let ping = Outgoing::new("ping", Object::new(), session.usual_on_401());
         let _ = timeout(PING_TIMEOUT, session.request(ping)).await;
     }

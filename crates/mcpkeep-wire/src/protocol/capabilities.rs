@@ -14,6 +14,8 @@ const SAMPLING_CONTEXT: u8 = 1 << 3;
 const SAMPLING_TOOLS: u8 = 1 << 4;
 const ROOTS: u8 = 1 << 5;
 const ROOTS_CHANGED: u8 = 1 << 6;
+/// The client cannot announce changed roots, so we ask it at each call, and announce them for it.
+const ROOTS_POLLED: u8 = 1 << 7;
 
 /// The client capabilities that we can relay: elicitation, sampling and roots. Declarations that
 /// mean the same are equal, so their callers share an MCP session.
@@ -57,9 +59,22 @@ impl Capabilities {
         self.has(ROOTS)
     }
 
-    /// For a handshake-era server, which we tell of changed roots even if the client would not.
-    pub(crate) fn announcing_root_changes(self) -> Self {
-        Self(self.0 | if self.has_roots() { ROOTS_CHANGED } else { 0 })
+    /// The same, of a stateless client.
+    #[must_use]
+    pub fn of_stateless_client(self) -> Self {
+        Self(self.0 | if self.has_roots() { ROOTS_POLLED } else { 0 })
+    }
+
+    /// What to declare in a handshake.
+    pub(crate) fn for_handshake(self) -> Self {
+        Self(
+            self.0
+                | if self.has(ROOTS_POLLED) {
+                    ROOTS_CHANGED
+                } else {
+                    0
+                },
+        )
     }
 
     /// With forms and sampling, for a server whose later clients are not known yet.

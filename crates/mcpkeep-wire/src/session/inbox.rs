@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::Roots;
-use crate::{Json, LogLevel, Notification, Request, ServerRequest, Step, meta};
+use crate::{Json, ListKind, LogLevel, Notification, Request, ServerRequest, Step, meta};
 
 const MAX_STEPS: usize = 1024;
 const MAX_BYTES: usize = 4 << 20;
@@ -24,6 +24,8 @@ pub(crate) struct Inbox {
     pub log_level: Option<LogLevel>,
     /// Whether to ask the server for progress, even if the caller did not.
     pub wants_progress: bool,
+    /// A broker relays its clients' listings. They are made for no particular roots.
+    pub is_listing: bool,
     callers_token: Option<Json>,
     state: Mutex<State>,
 }
@@ -56,6 +58,9 @@ impl Inbox {
             caller: request.caller,
             log_level: request.log_level,
             wants_progress: request.method == "tools/call",
+            is_listing: ListKind::ALL
+                .iter()
+                .any(|kind| kind.method() == request.method),
             callers_token: token.filter(|token| !token.is_null()),
             state: Mutex::new(State {
                 steps: VecDeque::new(),

@@ -61,6 +61,8 @@ pub(crate) struct Session {
     /// Holds the task that keeps the notification stream open.
     pub listener: Mutex<Option<DropGuard>>,
     pub log_level: Mutex<LogLevels>,
+    /// The server has answered a request since the handshake.
+    pub has_replied: AtomicBool,
     calls: Arc<ActiveCalls>,
     waiting: Mutex<BTreeMap<u64, Waiting>>,
     /// The server's unanswered requests, by id. Dropping a guard withdraws its request.
@@ -114,6 +116,7 @@ impl Session {
             ended: context.over.child_token(),
             listener: Mutex::default(),
             log_level: Mutex::default(),
+            has_replied: AtomicBool::new(false),
             calls: calls.clone(),
             waiting: Mutex::default(),
             server_requests: Mutex::default(),

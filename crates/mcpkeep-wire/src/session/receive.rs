@@ -2,6 +2,7 @@
 //! block a transport that others share.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use mcpkeep_core::{Code, Result};
@@ -74,6 +75,8 @@ impl Session {
     fn settle(&self, id: Option<u64>, outcome: Result<Reply, Failure>) {
         let waiting = id.and_then(|id| self.waiting.lock().remove(&id));
         if let Some(waiting) = waiting {
+            self.has_replied
+                .store(self.negotiated.get().is_some(), Ordering::Relaxed);
             let _ = waiting.reply.send(outcome);
         }
     }
@@ -132,6 +135,9 @@ impl Session {
                 return match notice.params.to_json().decode() {
                     Ok(Report::Stderr(text)) => self.log("stderr", text.as_bytes()),
                     Ok(Report::Stdout(text)) => self.log("stdout", text.as_bytes()),
+                    Ok(Report::RequestFailed(id, error)) => {
+                        self.settle(our_id(&id), Err(error.into()))
+                    }
                     Ok(Report::Failed(error)) | Err(error) => self.fail(error.into()),
                 };
             }

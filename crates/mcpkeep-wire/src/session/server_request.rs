@@ -118,10 +118,11 @@ impl Session {
     }
 
     fn has_sent_call(&self) -> bool {
-        self.waiting
-            .lock()
+        let waiting = self.waiting.lock();
+        waiting
             .values()
-            .any(|waiting| waiting.inbox.is_some())
+            .flat_map(|waiting| &waiting.inbox)
+            .any(|inbox| !inbox.is_listing)
     }
 
     pub(super) fn respond(self: &Arc<Self>, id: Json, result: Reply) {

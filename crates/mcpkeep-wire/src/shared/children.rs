@@ -116,14 +116,11 @@ async fn close_where(
 impl Child {
     /// Whether the client may use it. A child that has no roots yet takes these.
     pub fn suits(&self, client: &Client, roots: Option<&ClientRoots>) -> bool {
-        let (own, theirs) = (&self.hello, &client.hello);
         let takes = |roots: &ClientRoots| {
             (roots.is_none() || self.declares_roots)
                 && self.roots.get_or_init(|| roots.clone()) == roots
         };
-        !self.ended.is_cancelled()
-            && (&own.generation, &own.launch) == (&theirs.generation, &theirs.launch)
-            && roots.is_none_or(takes)
+        !self.ended.is_cancelled() && self.hello.is_like(&client.hello) && roots.is_none_or(takes)
     }
 
     fn unused_for(&self) -> Option<Duration> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use interprocess::local_socket::tokio::Stream;
-use mcpkeep_core::{Code, Error, Result};
+use mcpkeep_core::{Error, Result};
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{mpsc, oneshot, watch};
@@ -18,7 +18,7 @@ use crate::session::{LIST_ROOTS, Reply};
 use crate::transport::line::{Line, read_line};
 use crate::{
     Capabilities, Json, ListKind, LogLevel, Message, Notification, Object, Request, Revision,
-    RpcError, ServerRequest, Step,
+    ServerRequest, Step,
 };
 
 const MAX_QUEUED: usize = 256;
@@ -229,18 +229,16 @@ impl Session {
     }
 
     async fn respond(self: Arc<Self>, id: Json, method: String, params: Object) {
-        match self.answer(method, params).await {
-            Ok(result) => drop(
-                self.client
-                    .out
-                    .send(Message::Response {
-                        id: Some(id),
-                        result,
-                    })
-                    .await,
-            ),
-            Err(error) => self.client.fail(error),
-        }
+        let message = match self.answer(method, params).await {
+            Ok(result) => Message::Response {
+                id: Some(id),
+                result,
+            },
+            // No child could be started for it.
+            Err(error) if self.current.lock().await.is_none() => return self.client.fail(error),
+            Err(error) => report(&Report::RequestFailed(id, error)),
+        };
+        let _ = self.client.out.send(message).await;
     }
 
     async fn answer(&self, method: String, params: Object) -> Result<Reply> {
@@ -277,26 +275,12 @@ impl Session {
         (request.caller, request.log_level) = (client.id, client.state.lock().log_level);
         let mut exchange = used.connection.request(request);
         loop {
-            match exchange.next().await {
-                Ok(Step::Notification(notification)) => {
+            match exchange.next().await? {
+                Step::Notification(notification) => {
                     drop(client.out.send(notification.into()).await)
                 }
-                Ok(Step::Request(request)) => used.child.route(request, Some(client)),
-                Ok(Step::Reply(reply)) => return Ok(reply),
-                Err(failure)
-                    if matches!(
-                        failure.error.code(),
-                        Code::ProcessExited | Code::ConnectionLost
-                    ) =>
-                {
-                    return Err(failure.error);
-                }
-                Err(failure) => {
-                    return Ok(Err(RpcError::new(
-                        RpcError::INTERNAL_ERROR,
-                        failure.error.message(),
-                    )));
-                }
+                Step::Request(request) => used.child.route(request, Some(client)),
+                Step::Reply(reply) => return Ok(reply),
             }
         }
     }

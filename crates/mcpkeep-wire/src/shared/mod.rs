@@ -31,7 +31,7 @@ use tokio::time::{Instant, sleep, timeout};
 pub use self::broker::serve;
 pub use self::folder::RunMark;
 use crate::session::Context;
-use crate::{ByteStream, Launch};
+use crate::{ByteStream, Json, Launch};
 
 /// The method of the broker's notifications about its child.
 pub(crate) const REPORT: &str = "mcpkeep/report";
@@ -41,6 +41,9 @@ const CONNECT_INTERVAL: Duration = Duration::from_millis(10);
 const START_INTERVAL: Duration = Duration::from_secs(1);
 /// These describe a client's terminal and shell, which a shared child does not have.
 const TERMINAL_VARIABLES: [&str; 5] = ["TERM", "SHLVL", "PWD", "OLDPWD", "_"];
+
+/// These say who the user is, who is the same for all clients. Hosts pass on different ones.
+const USER_VARIABLES: [&str; 4] = ["USER", "USERNAME", "LOGNAME", "SHELL"];
 
 /// How to reach a shared server.
 #[derive(Clone)]
@@ -67,11 +70,28 @@ struct Hello {
     max_message_bytes: usize,
 }
 
+impl Hello {
+    /// Whether both clients would start the same child.
+    fn is_like(&self, other: &Self) -> bool {
+        let essence = |hello: &Self| {
+            let mut launch = hello.launch.clone();
+            let inherited = launch.inherited.get_or_insert_default();
+            inherited.retain(|name, _| !USER_VARIABLES.contains(&name.as_str()));
+            launch
+        };
+        self.generation == other.generation
+            && (self.launch == other.launch || essence(self) == essence(other))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Report {
     Stderr(String),
     Stdout(String),
+    /// The child has ended, or could not be started.
     Failed(Error),
+    /// The request with this id has no reply.
+    RequestFailed(Json, Error),
 }
 
 impl Sharing {

@@ -266,6 +266,7 @@ async fn each_call_gets_the_log_messages_of_its_own_level() {
         }
         let is_handshake = usize::from(Kind::HANDSHAKE.contains(&kind));
         assert_eq!(client.count("logging/setLevel"), 2 * is_handshake);
-        assert!(client.events.lock().is_empty());
+        let is_for_the_log = |event: &Event| matches!(event, Event::Log(_, text) if text == "hi");
+        assert!(client.events.lock().iter().all(is_for_the_log));
     }
 }

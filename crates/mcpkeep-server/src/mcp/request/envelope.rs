@@ -46,7 +46,7 @@ impl Meta {
         let level = fields.get(meta::LOG_LEVEL).filter(|level| !level.is_null());
         let envelope = Envelope {
             revision,
-            capabilities: Capabilities::relayable(declared),
+            capabilities: Capabilities::relayable(declared).of_stateless_client(),
             log_level: level.map(|level| log_level(Some(level))).transpose()?,
         };
         fields.retain(|key, _| !key.starts_with(meta::PREFIX));

@@ -36,6 +36,8 @@ pub struct Spec {
     args: Vec<String>,
     env: BTreeMap<String, String>,
     cwd: Option<String>,
+    /// Only the operator can set this, on the command line.
+    inherit_env: bool,
     /// Once its lists are known, start the program at its first call.
     lazy: bool,
     /// Run one copy of the program for all processes of the service's user on its machine.
