@@ -80,7 +80,18 @@ impl Variables {
 
     /// The spec with every reference replaced, checked again now that its values are known.
     pub fn expand_spec(&self, spec: &ServerSpec) -> Result<ServerSpec> {
-        let spec = map_texts(spec, |text| self.expand(text))?;
+        let mut spec = spec.clone();
+        // A header or variable whose whole value is `${NAME:-}` is left out if NAME is not set.
+        let is_absent = |value: &Secret| {
+            let name = value
+                .expose()
+                .strip_prefix("${")
+                .and_then(|rest| rest.strip_suffix(":-}"));
+            name.is_some_and(|name| !name.contains('}') && (self.lookup)(name).is_none())
+        };
+        spec.headers.retain(|_, value| !is_absent(value));
+        spec.env.retain(|_, value| !is_absent(value));
+        let spec = map_texts(&spec, |text| self.expand(text))?;
         spec.validate()?;
         Ok(spec)
     }
