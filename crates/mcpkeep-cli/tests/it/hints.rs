@@ -151,7 +151,7 @@ async fn common_slips_of_add_get_the_hint_that_fits() {
 async fn a_server_that_crashes_at_start_is_not_left_to_waiting() {
     let crashing = local(&StdioServer::new().crashes("no such module"));
     let added = Home::new().json(format!("add box {crashing}")).await;
-    assert_has(&added["error"]["hint"], "run the command by hand");
+    assert_has(&added["error"]["hint"], "run it by hand: ");
 }
 
 #[tokio::test]
