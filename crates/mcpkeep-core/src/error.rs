@@ -17,14 +17,21 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 ///
 /// It serialises as `{"code", "message", "hint"}`, with `auth_url` when there is a link.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Error(Box<Details>);
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Error(#[cfg_attr(feature = "openapi", schema(inline))] Box<Details>);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 struct Details {
+    /// A stable name. Later versions may add more.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     code: Code,
     message: String,
+    #[cfg_attr(feature = "openapi", schema(required))]
     hint: Option<String>,
+    /// A live sign-in link, if signing in resolves this error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(nullable = false))]
     auth_url: Option<String>,
     /// The hint as data. Only [`StoredError`] writes it.
     #[serde(default, skip_serializing)]

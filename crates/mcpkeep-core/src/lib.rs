@@ -15,6 +15,8 @@ pub mod hint;
 pub mod lifecycle;
 mod names;
 mod oauth_settings;
+#[cfg(feature = "openapi")]
+pub mod openapi;
 mod program;
 pub mod reconcile;
 mod redact;

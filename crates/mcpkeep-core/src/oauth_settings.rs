@@ -33,6 +33,7 @@ const RESERVED_PARAMS: &[&str] = &[
 
 /// How tokens are obtained.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GrantType {
@@ -45,6 +46,7 @@ pub enum GrantType {
 
 /// How a client authenticates at the token endpoint.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum TokenAuthMethod {
@@ -60,6 +62,7 @@ pub enum TokenAuthMethod {
 
 /// A server's OAuth options. A server that follows the specification needs none of them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct OAuthSettings {
@@ -68,9 +71,11 @@ pub struct OAuthSettings {
     pub client_id: Option<String>,
     /// That client's secret.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>, format = Password))]
     pub client_secret: Option<Secret>,
     /// That client's private key in PEM, for `private_key_jwt`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>, format = Password))]
     pub private_key: Option<Secret>,
     /// The JWT's `alg`. By default it follows from the key.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -34,6 +34,7 @@ const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 
 /// How messages reach a server.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Transport {
@@ -62,6 +63,7 @@ impl fmt::Display for Transport {
 
 /// A server as hosts configure it, with our options. In JSON it is an `mcpServers` entry.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Spec))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ServerSpec {
@@ -70,6 +72,7 @@ pub struct ServerSpec {
     pub url: Option<String>,
     /// Sent with each request, to the server's own origin only.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
     pub headers: BTreeMap<String, Secret>,
     /// Let headers and tokens go to a public address over plain HTTP, where others can read them.
     #[serde(skip_serializing_if = "is_default")]
@@ -91,12 +94,14 @@ pub struct ServerSpec {
     pub args: Vec<String>,
     /// The program's environment, on top of a small base.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
     pub env: BTreeMap<String, Secret>,
     /// The program's working directory. It defaults to ours.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
     /// The name of an in-process server that was given to the manager's builder.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
     pub in_process: Option<String>,
     /// If not empty, only tools that match one of these patterns (`*`, `?`) are offered.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -109,9 +114,11 @@ pub struct ServerSpec {
     pub pin_tools: bool,
     /// Seconds that a call may take without reporting progress.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(exclusive_minimum = 0, maximum = 86400))]
     pub timeout: Option<f64>,
     /// Seconds that connecting may take.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(exclusive_minimum = 0, maximum = 86400))]
     pub startup_timeout: Option<f64>,
     /// Callers of the service may sign in to it, but only an admin may edit, disable or remove it.
     #[serde(skip_serializing_if = "is_default")]

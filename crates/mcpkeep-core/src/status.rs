@@ -149,6 +149,7 @@ impl fmt::Display for State {
 
 /// Who put a server in an agent.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Source {
@@ -163,6 +164,7 @@ pub enum Source {
 
 /// Something that a server listed and that we do not offer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Withheld {
     /// Its name, as far as that could be read.

@@ -33,6 +33,11 @@ pub use scan::Scan;
 pub use sqlite::SqliteStore;
 pub use store::{Change, Changes, Lease, Store};
 
+/// Whether `url` names a PostgreSQL database. It needs no `postgres` feature.
+pub fn is_postgres_url(url: &str) -> bool {
+    url.starts_with("postgres://") || url.starts_with("postgresql://")
+}
+
 /// The private parsers that the fuzz targets call.
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]

@@ -66,12 +66,13 @@ impl ApiKey {
 }
 
 /// An API key that has just been made. Its secret cannot be read again.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 #[non_exhaustive]
 pub struct NewKey {
     /// Names it in lists and for revoking.
     pub id: String,
-    /// What a caller presents.
+    /// What a caller sends, as `Authorization: Bearer KEY`.
+    #[schema(value_type = String)]
     pub key: Secret,
 }
 

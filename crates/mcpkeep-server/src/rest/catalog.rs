@@ -11,7 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::caller::Caller;
 use super::input::InQuery;
 use super::paging::Limit;
-use super::{Api, Reply, schema};
+use super::{Api, Reply};
 
 #[derive(Default, Deserialize, IntoParams)]
 #[serde(default)]
@@ -26,7 +26,6 @@ pub(super) struct CatalogSearch {
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct CatalogMatches {
-    #[schema(value_type = Vec<schema::CatalogEntry>)]
     servers: Vec<CatalogEntry>,
 }
 

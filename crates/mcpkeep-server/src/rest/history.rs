@@ -11,14 +11,13 @@ use utoipa::ToSchema;
 use super::caller::{AgentPath, Caller, Server, ServerPath, UsedAgent};
 use super::input::InQuery;
 use super::paging::ById;
-use super::{Api, Reply, schema, word_event};
-use crate::hints;
+use super::{Api, Reply, schema};
+use crate::hints::for_caller;
 
 const RECENT_EVENTS: usize = 100;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct NoticeFeed {
-    #[schema(value_type = Vec<schema::Notice>)]
     notices: Vec<Notice>,
     /// The `after` for the next request. An empty page means that there is nothing more for now.
     next: u64,
@@ -40,7 +39,6 @@ pub(super) async fn list_notices(
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct EventFeed {
-    #[schema(value_type = Vec<schema::Event>)]
     events: Vec<Event>,
     /// The `after` for the next request. An empty page means that there is nothing more for now.
     next: u64,
@@ -62,17 +60,12 @@ pub(super) async fn list_events(
         None => api.manager().events(page.after).await?,
     };
     let (events, next) = page.cut(events, |event| event.id);
-    let events = Vec::from_iter(
-        events
-            .into_iter()
-            .map(|event| word_event(event, hints::current_reader())),
-    );
+    let events = for_caller(events);
     Ok(Json(EventFeed { events, next }))
 }
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct RecentEvents {
-    #[schema(value_type = Vec<schema::Event>)]
     events: Vec<Event>,
 }
 
@@ -90,7 +83,7 @@ pub(super) async fn list_server_events(server: Server) -> Reply<RecentEvents> {
         };
         after = last.id;
         let own = page.into_iter().filter(|it| it.server == server.name());
-        events.extend(own.map(|event| word_event(event, hints::current_reader())));
+        events.extend(own.map(for_caller));
         events.drain(..events.len().saturating_sub(RECENT_EVENTS));
     }
 }

@@ -60,7 +60,7 @@ pub(super) struct KeyRequest {
 ///
 /// It covers the tenant, unless the request says otherwise. A page login must name an agent.
 #[utoipa::path(post, path = "/v1/keys", tag = "access", request_body = Option<KeyRequest>,
-    responses((status = 201, description = "The key, shown only now", body = schema::NewKey)))]
+    responses((status = 201, description = "The key, shown only now", body = NewKey)))]
 pub(super) async fn create_key(
     State(api): State<Arc<Api>>,
     caller: Caller,

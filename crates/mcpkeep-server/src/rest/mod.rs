@@ -28,8 +28,8 @@ use axum::http::header::CONTENT_TYPE;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::get;
-use mcpkeep::hint::{Reader, Worded};
-use mcpkeep::{Event, Manager};
+use mcpkeep::Manager;
+use mcpkeep::hint::Worded;
 use serde_json::json;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -67,11 +67,6 @@ type Reply<T> = Result<axum::Json<T>, Problem>;
 /// A successful reply that may hold errors, whose hints are worded for the caller.
 fn reply<T: Worded>(value: T) -> Reply<T> {
     Ok(axum::Json(for_caller(value)))
-}
-
-fn word_event(mut event: Event, reader: &dyn Reader) -> Event {
-    event.error = event.error.worded(reader);
-    event
 }
 
 pub(crate) fn router(api: Api) -> Router {

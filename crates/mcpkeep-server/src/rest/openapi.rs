@@ -49,7 +49,7 @@ pub(super) fn finish(described: &utoipa::openapi::OpenApi, url: &str) -> Bytes {
     document["servers"] = json!([{"url": url}]);
     let components = &mut document["components"];
     components["securitySchemes"]["key"] = json!({"type": "http", "scheme": "bearer"});
-    components["schemas"]["Error"]["properties"]["code"]["examples"] = json!(Code::ALL);
+    complete_schemas(&mut components["schemas"]);
     components["parameters"]["Tenant"] = json!({
         "name": "Mcpkeep-Tenant",
         "in": "header",
@@ -75,6 +75,22 @@ pub(super) fn finish(described: &utoipa::openapi::OpenApi, url: &str) -> Bytes {
             .collect();
     }
     document.to_string().into()
+}
+
+/// Adds what is true of the library's types in this API, and what their derives cannot say.
+fn complete_schemas(schemas: &mut Value) {
+    let error = &mut schemas["Error"]["properties"];
+    error["code"]["examples"] = json!(Code::ALL);
+    let field =
+        "The input at fault, when it is one, such as `name`, `url`, `token` or `client_id`.";
+    error["field"] = json!({"type": "string", "description": field});
+    let settings = schemas["OAuthSettings"]["properties"].as_object();
+    let defaults = (settings.into_iter().flatten()).map(|(name, it)| (name, it["default"].clone()));
+    schemas["Spec"]["properties"]["oauth"]["default"] = defaults.collect();
+    let spec = &mut schemas["Spec"];
+    spec["description"] = json!("An `mcpServers` entry. `${VAR}` is never expanded.");
+    spec["properties"]["type"] = spec["properties"]["transport"].clone();
+    spec["properties"]["type"]["description"] = json!("Another name for `transport`.");
 }
 
 fn reference(section: &str, name: &str) -> Value {

@@ -71,7 +71,7 @@ async fn add_unless_taken(agent: &Agent, name: &str, spec: ServerSpec) -> mcpkee
 /// Its sign-in is revoked and deleted, unless another server uses it.
 #[utoipa::path(delete, path = "/v1/agents/{agent}/servers/{name}", tag = "servers",
     params(AgentPath, ServerPath),
-    responses((status = 200, description = "It is gone", body = schema::Removed)))]
+    responses((status = 200, description = "It is gone", body = Removed)))]
 pub(super) async fn remove_server(server: Server) -> Reply<Removed> {
     reply(server.agent.remove(server.name()).await?)
 }

@@ -11,9 +11,9 @@ use serde_json::Value;
 use url::Url;
 use utoipa::ToSchema;
 
+use super::Api;
 use super::caller::{Server, as_intermediary};
 use super::input::decode;
-use super::{Api, schema};
 use crate::problem::Problem;
 
 /// Servers by name.
@@ -21,14 +21,14 @@ use crate::problem::Problem;
 #[serde(deny_unknown_fields)]
 pub(super) struct DesiredSet {
     #[serde(alias = "mcpServers")]
-    #[schema(value_type = BTreeMap<String, schema::Spec>)]
+    #[schema(value_type = BTreeMap<String, ServerSpec>)]
     servers: BTreeMap<String, Value>,
 }
 
 /// An entry of the catalog, in place of a spec.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct FromCatalog {
+pub(super) struct FromCatalog {
     /// The entry's id.
     catalog: String,
 }

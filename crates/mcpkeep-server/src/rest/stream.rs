@@ -14,8 +14,8 @@ use mcpkeep::hint::{Reader, Worded};
 use mcpkeep::{Class, Json, Update};
 use serde_json::json;
 
+use super::Api;
 use super::caller::{AgentPath, Caller, OwnedAgent};
-use super::{Api, word_event};
 use crate::access::limits::Meter;
 use crate::hints;
 use crate::problem::Problem;
@@ -60,7 +60,7 @@ async fn event_for(update: mcpkeep::Result<Update>, reader: &(dyn Reader + Sync)
         Update::Snapshot(servers) => ("snapshot", json!({"servers": servers}).into()),
         Update::Status(status) => ("status", Json::of(&status)),
         Update::Removed(name) => ("removed", json!({"name": name}).into()),
-        Update::Event(event) => ("event", Json::of(&word_event(*event, reader))),
+        Update::Event(event) => ("event", Json::of(&event)),
         _ => return None,
     };
     Some(Event::default().event(kind).data(data.as_str()))

@@ -12,12 +12,11 @@ use utoipa::{IntoParams, ToSchema};
 use super::caller::Admin;
 use super::input::{InBody, InPath, InQuery};
 use super::paging::{ByName, Limit};
-use super::{Api, Reply, schema};
+use super::{Api, Reply};
 use crate::problem::Problem;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct TenantList {
-    #[schema(value_type = Vec<schema::Tenant>)]
     tenants: Vec<TenantInfo>,
     /// The `after` for the next page, if there is one.
     #[schema(required)]
@@ -50,7 +49,7 @@ pub(super) struct NewTenant {
 ///
 /// Repeating it is safe. A tenant's first server, key or page link adds it too.
 #[utoipa::path(post, path = "/v1/tenants", tag = "tenants", request_body = NewTenant,
-    responses((status = 201, description = "The tenant", body = schema::Tenant)))]
+    responses((status = 201, description = "The tenant", body = TenantInfo)))]
 pub(super) async fn add_tenant(
     State(api): State<Arc<Api>>,
     _: Admin,
@@ -70,7 +69,7 @@ pub(super) struct TenantPath {
 
 /// Get a tenant
 #[utoipa::path(get, path = "/v1/tenants/{tenant}", tag = "tenants", params(TenantPath),
-    responses((status = 200, description = "The tenant", body = schema::Tenant)))]
+    responses((status = 200, description = "The tenant", body = TenantInfo)))]
 pub(super) async fn get_tenant(
     State(api): State<Arc<Api>>,
     _: Admin,
@@ -87,7 +86,7 @@ pub(super) async fn get_tenant(
 ///
 /// Its keys and page logins end, its grants are revoked, and its servers and logs are erased.
 #[utoipa::path(delete, path = "/v1/tenants/{tenant}", tag = "tenants", params(TenantPath),
-    responses((status = 200, description = "It is gone", body = schema::RemovedTenant)))]
+    responses((status = 200, description = "It is gone", body = RemovedTenant)))]
 pub(super) async fn remove_tenant(
     State(api): State<Arc<Api>>,
     _: Admin,

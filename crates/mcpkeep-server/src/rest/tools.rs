@@ -6,6 +6,7 @@ use axum::extract::{Request, State};
 use axum::{Extension, Json};
 use mcpkeep::protocol::{Dispatch, Object};
 use mcpkeep::{Code, Entry, Error, PendingTools, Status, ToolResult, ToolState};
+use mcpkeep_core::openapi;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::{IntoParams, ToSchema};
@@ -36,7 +37,7 @@ pub(super) struct ToolSearch {
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct ToolList {
-    #[schema(value_type = Vec<schema::Tool>)]
+    #[schema(value_type = Vec<openapi::Tool>)]
     tools: Vec<Entry>,
     /// The `after` for the next page, if there is one.
     #[schema(required)]
@@ -69,7 +70,7 @@ pub(super) async fn list_tools(
 #[derive(Serialize, ToSchema)]
 pub(super) struct Toolset {
     /// mcpkeep's own tools, and then the servers'.
-    #[schema(value_type = Vec<schema::Tool>)]
+    #[schema(value_type = Vec<openapi::Tool>)]
     tools: Vec<mcpkeep::Json>,
     /// Text for the system prompt.
     instructions: String,
@@ -105,7 +106,7 @@ pub(super) struct Call {
 /// tool may have run. If a sign-in is needed, the error has an `auth_url`.
 #[utoipa::path(post, path = "/v1/agents/{agent}/tools/{tool}/call", tag = "tools",
     params(AgentPath, ToolPath), request_body = Option<Call>,
-    responses((status = 200, description = "The server's own result", body = schema::ToolResult)))]
+    responses((status = 200, description = "The server's own result", body = openapi::ToolResult)))]
 pub(super) async fn call_tool(
     State(api): State<Arc<Api>>,
     UsedAgent(agent, origin): UsedAgent,
@@ -160,9 +161,7 @@ pub(super) async fn call_tool(
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct ServerTools {
-    #[schema(value_type = Vec<schema::ToolState>)]
     tools: Vec<ToolState>,
-    #[schema(value_type = schema::PendingTools)]
     pending: PendingTools,
 }
 

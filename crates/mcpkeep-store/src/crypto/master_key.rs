@@ -52,15 +52,10 @@ impl MasterKey {
 
     /// Reads a key file. Windows PowerShell and Notepad may have saved it as UTF-16.
     pub(super) fn from_file_bytes(bytes: &[u8]) -> Result<Self> {
-        let wide = |unit: fn([u8; 2]) -> u16| {
-            let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-            String::from_utf16_lossy(&Zeroizing::new(units))
-        };
-        Self::parse(&Zeroizing::new(match bytes {
-            [0xff, 0xfe, ..] | [_, 0, ..] => wide(u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, ..] => wide(u16::from_be_bytes),
-            _ => String::from_utf8_lossy(bytes).into_owned(),
-        }))
+        let mut text = Zeroizing::new(encoding_rs::UTF_8.decode(bytes).0.into_owned());
+        // Without a byte order mark, a key in UTF-16 reads as its characters with NULs between.
+        text.retain(|c| c != '\0');
+        Self::parse(&text)
     }
 
     /// A hash that identifies the key without revealing it.

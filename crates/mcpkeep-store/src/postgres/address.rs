@@ -55,10 +55,6 @@ const READ_HERE: [&str; 19] = [
 const FORM: &str = "write it like postgres://USER:PASSWORD@HOST:5432/DATABASE, \
                     and percent-encode any of @ / ? # % & in its parts";
 
-pub(super) fn is_url(text: &str) -> bool {
-    text.starts_with("postgres://") || text.starts_with("postgresql://")
-}
-
 pub(super) fn invalid(problem: &str, hint: &str) -> Error {
     Error::new(Code::InvalidInput, format!("the PostgreSQL URL {problem}")).with_hint(hint)
 }
@@ -70,7 +66,7 @@ fn malformed() -> Error {
 /// The `url` crate does not suit: libpq takes several hosts, and a user with no host.
 pub fn parse(text: &str) -> Result<Parameters> {
     let (_, rest) = (text.trim_end().split_once("://"))
-        .filter(|_| is_url(text))
+        .filter(|_| crate::is_postgres_url(text))
         .ok_or_else(malformed)?;
     let (authority, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
     // An unescaped `/`, `?` or `#` ends a password early, and errors would then show its parts as a

@@ -63,12 +63,6 @@ impl PostgresStore {
         Self::open_with(url, DEADLINE, POLL).await
     }
 
-    /// Whether `url` is meant for this store.
-    #[doc(hidden)]
-    pub fn takes(url: &str) -> bool {
-        address::is_url(url)
-    }
-
     /// Its host, port and database.
     pub(crate) fn place(&self) -> &str {
         &self.pool.config.place

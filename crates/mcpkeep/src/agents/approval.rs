@@ -13,18 +13,21 @@ use crate::supervisor::tool_changes::{ToolChange, summary, tool_changes};
 
 /// How a server with `pin_tools` differs from what was last approved.
 #[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct PendingTools {
     /// Whose tools these are.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub server: ServerName,
     /// The new and changed ones are withheld. Empty if nothing waits.
     pub changes: Vec<ToolChange>,
-    /// Names the list that was compared. Pass it to [`Agent::approve`](crate::Agent::approve).
+    /// Names the list that was compared. Pass it back to approve the changes.
     pub fingerprint: String,
 }
 
 /// Whether a tool is offered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Availability {
@@ -40,6 +43,7 @@ pub enum Availability {
 
 /// One of a server's tools, offered or not.
 #[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct ToolState {
     /// The server's own name for it.
@@ -49,6 +53,7 @@ pub struct ToolState {
     /// Whether it is offered.
     pub availability: Availability,
     /// As the server sent it.
+    #[cfg_attr(feature = "openapi", schema(value_type = mcpkeep_core::openapi::Tool))]
     pub definition: Json,
 }
 

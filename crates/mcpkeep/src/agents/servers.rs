@@ -20,16 +20,20 @@ use crate::supervisor::{Plan, demand, hints};
 /// How long a caller waits for a revocation, which then goes on in the background.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What [`Agent::remove`](crate::Agent::remove) did.
+/// What removing a server did.
 #[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Removed {
     /// The server that is gone.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub name: ServerName,
     /// A warning if a reconcile added it, since the next one may add it again.
+    #[cfg_attr(feature = "openapi", schema(required))]
     pub warning: Option<String>,
     /// Why its grant is not revoked yet. It can no longer be used, and any running mcpkeep tries
     /// again until it is revoked and deleted.
+    #[cfg_attr(feature = "openapi", schema(required))]
     pub cleanup_pending: Option<Error>,
 }
 

@@ -25,8 +25,9 @@ const REVOKE_TIMEOUT: Duration = Duration::from_secs(10);
 const ROWS_PER_COMMIT: usize = 200;
 const REVOKED_AT_ONCE: usize = 8;
 
-/// What [`Manager::remove_tenant`](crate::Manager::remove_tenant) did.
+/// What removing a tenant did.
 #[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct RemovedTenant {
     /// The tenant that is gone.

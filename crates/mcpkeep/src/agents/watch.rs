@@ -35,6 +35,7 @@ impl Worded for Update {
         match self {
             Self::Snapshot(statuses) => Self::Snapshot(statuses.worded(reader)),
             Self::Status(status) => Self::Status(status.worded(reader).into()),
+            Self::Event(event) => Self::Event(event.worded(reader).into()),
             other => other,
         }
     }

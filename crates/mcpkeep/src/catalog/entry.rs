@@ -14,23 +14,27 @@ pub(super) const MAX_DESCRIPTION: usize = 500;
 /// A remote server that can be enabled by its id. Its text is bounded and safe to print, but an
 /// unvetted entry's is a stranger's.
 #[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct CatalogEntry {
     /// Also the server's name, once it is enabled.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub id: ServerName,
     /// Its name for people.
     pub title: String,
     /// What it is for.
     pub description: String,
-    /// Where it is, with any secret hidden. [`CatalogEntry::spec`] has the whole URL.
+    /// Where it is, with any secret hidden. The entry's spec has the whole URL.
     pub url: String,
     /// More words to find it by.
     pub tags: Vec<String>,
     /// True if it is built in or from the operator's file; false if it came from a registry.
     pub vetted: bool,
     /// The environment variable for its API key, if it takes one in place of a sign-in.
+    #[cfg_attr(feature = "openapi", schema(required))]
     pub api_key_variable: Option<String>,
     /// A synced entry's name in its registry, which says who published it.
+    #[cfg_attr(feature = "openapi", schema(required))]
     pub registry_name: Option<String>,
     #[serde(skip)]
     spec: Arc<ServerSpec>,

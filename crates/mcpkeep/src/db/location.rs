@@ -6,7 +6,7 @@ use std::sync::Arc;
 use etcetera::BaseStrategy;
 use mcpkeep_core::hint::Part;
 use mcpkeep_core::{Clock, Code, Error, Result, hint};
-use mcpkeep_store::{KeySource, MasterKey, Store};
+use mcpkeep_store::{KeySource, MasterKey, Store, is_postgres_url};
 
 const DATABASE_FILE: &str = "mcpkeep.db";
 
@@ -103,13 +103,16 @@ impl Location {
         clock: Arc<dyn Clock>,
         random: Arc<dyn mcpkeep_core::Random>,
     ) -> Result<Migration> {
-        let refuse = |problem, hint| Err(Error::new(Code::InvalidInput, problem).with_hint(hint));
-        if !is_postgres(url) {
+        let refuse = |problem, hint: hint::Hint| {
+            Err(Error::new(Code::InvalidInput, problem).with_hint(hint))
+        };
+        if !is_postgres_url(url) {
             let hint = "write the target like postgres://USER:PASSWORD@HOST/DATABASE";
-            return refuse("a store can be moved only to PostgreSQL", hint);
+            return refuse("a store can be moved only to PostgreSQL", hint.into());
         }
         if self.postgres_url().is_some() {
-            let hint = "name no database URL, or name the SQLite file";
+            let hint =
+                hint!["leave out ", Part::setting("database_url")].or("name the SQLite file");
             return refuse("only a SQLite store can be moved", hint);
         }
         let database = self.database()?;
@@ -119,10 +122,9 @@ impl Location {
             KeySource::File { path, .. } => Some(path.clone()),
             _ => {
                 let problem = "a PostgreSQL store cannot take its master key from the keychain";
-                return refuse(
-                    problem,
-                    "first rekey the store, with a file as the place for its key",
-                );
+                let hint = hint!["first rekey the store, with a file as the place for its key"];
+                let command = Part::for_operator("run `mcpkeep rekey --to file` first");
+                return refuse(problem, hint.or(command));
             }
         };
         let moved = mcpkeep_store::migrate(&database, &key, url, clock, random).await?;
@@ -134,7 +136,7 @@ impl Location {
     }
 
     fn postgres_url(&self) -> Option<&str> {
-        (self.database_url.as_deref()).filter(|url| is_postgres(url))
+        (self.database_url.as_deref()).filter(|url| is_postgres_url(url))
     }
 
     /// The SQLite file. A database URL may hold a password, so errors never repeat it.
@@ -208,8 +210,4 @@ impl Location {
             .is_none_or(is_named)
             .then(|| folder.to_owned())
     }
-}
-
-fn is_postgres(url: &str) -> bool {
-    url.starts_with("postgres://") || url.starts_with("postgresql://")
 }

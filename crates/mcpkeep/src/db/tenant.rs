@@ -9,6 +9,7 @@ use crate::env::Env;
 
 /// A tenant that the store knows.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Tenant))]
 #[non_exhaustive]
 pub struct TenantInfo {
     /// Its name.
@@ -19,6 +20,7 @@ pub struct TenantInfo {
     #[serde(skip)]
     pub id: String,
     /// When it was added.
+    #[cfg_attr(feature = "openapi", schema(value_type = String, format = DateTime))]
     pub created_at: Timestamp,
 }
 

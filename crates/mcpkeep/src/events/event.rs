@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mcpkeep_core::hint::{Reader, Worded};
 use mcpkeep_core::{Error, Result, Timestamp};
 use mcpkeep_store::Key;
 use serde::{Deserialize, Serialize};
@@ -52,29 +53,42 @@ pub enum EventKind {
 
 /// One thing that happened. It holds no secret, and is kept for seven days.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Event {
     /// Rises with each event. Pass the last one seen to read on.
     pub id: u64,
     /// When.
     #[serde(serialize_with = "super::to_the_second")]
+    #[cfg_attr(feature = "openapi", schema(value_type = String, format = DateTime))]
     pub at: Timestamp,
-    /// What sort of thing.
+    /// Such as `added`, `state` or `sign_in_finished`. Later versions may add kinds.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub kind: EventKind,
     /// Whose server it concerns.
     pub tenant: String,
-    /// `None` for a grant, which the tenant's agents share.
+    /// The server's agent. An event about a grant has none, since the tenant's agents share it.
+    #[cfg_attr(feature = "openapi", schema(required))]
     pub agent: Option<String>,
     /// The server's name.
     pub server: String,
     /// One line for a person.
     pub message: String,
     /// The state that was entered, by its name in JSON.
+    #[cfg_attr(feature = "openapi", schema(required))]
     pub state: Option<String>,
     /// The failure, if it was one.
+    #[cfg_attr(feature = "openapi", schema(required))]
     pub error: Option<Error>,
     /// The process that saw it, beginning with its process id.
     pub process: String,
+}
+
+impl Worded for Event {
+    fn worded(mut self, reader: &dyn Reader) -> Self {
+        self.error = self.error.worded(reader);
+        self
+    }
 }
 
 impl Logged for Event {

@@ -33,20 +33,26 @@ pub enum NoticeKind {
 
 /// A message for the model, kept for thirty days.
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Notice {
     /// Rises with each notice. Pass the last one seen to read on.
     pub id: u64,
     /// When it happened.
     #[serde(serialize_with = "super::to_the_second")]
+    #[cfg_attr(feature = "openapi", schema(value_type = String, format = DateTime))]
     pub at: Timestamp,
-    /// What sort of change.
+    /// Such as `attached`, `detached` or `sign_in_needed`. Later versions may add kinds.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub kind: NoticeKind,
     /// Which server.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub server: ServerName,
     /// Why a sign-in is needed or failed.
+    #[cfg_attr(feature = "openapi", schema(required, value_type = Option<String>))]
     pub code: Option<Code>,
     /// A link that can be redeemed now.
+    #[cfg_attr(feature = "openapi", schema(required))]
     pub auth_url: Option<String>,
     /// What to put before the model.
     pub text: String,

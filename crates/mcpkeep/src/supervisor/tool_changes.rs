@@ -11,13 +11,16 @@ const MAX_NAMED: usize = 10;
 
 /// A tool that is new, changed or gone.
 #[derive(Debug, Clone, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct ToolChange {
     /// The server's own name for it.
     pub name: String,
     /// Its definition before, unless it is new.
+    #[cfg_attr(feature = "openapi", schema(required, value_type = Option<mcpkeep_core::openapi::Tool>))]
     pub before: Option<Json>,
     /// Its definition now, unless it is gone.
+    #[cfg_attr(feature = "openapi", schema(required, value_type = Option<mcpkeep_core::openapi::Tool>))]
     pub after: Option<Json>,
 }
 

@@ -1,13 +1,30 @@
-//! A server's status, and the results of changes.
+//! Descriptions for the OpenAPI document, where the type that is sent cannot derive its own: its
+//! JSON has another shape than its fields, or it holds a type of which that is true.
+//!
+//! Nothing here is ever built. The tests hold every reply against these descriptions.
+#![expect(dead_code, reason = "these types only describe")]
 
+use mcpkeep::{Error, ServerSpec, Source, Transport, Withheld};
 use utoipa::ToSchema;
 
-use super::Error;
-use super::spec::Transport;
+use super::spec::FromCatalog;
+
+/// The body of every unsuccessful reply.
+#[derive(ToSchema)]
+pub(super) struct Failure {
+    error: Error,
+}
+
+#[derive(serde::Deserialize, ToSchema)]
+#[serde(untagged)]
+pub(super) enum NewServer {
+    Spec(Box<ServerSpec>),
+    FromCatalog(FromCatalog),
+}
 
 /// One server at one moment. It holds no secret.
 #[derive(ToSchema)]
-pub struct Status {
+pub(super) struct Status {
     name: String,
     /// A remote server's URL, with query values hidden.
     #[schema(required)]
@@ -62,24 +79,8 @@ enum State {
     Disabled,
 }
 
-/// Who put a server there: a person or program, a reconcile, or the model.
 #[derive(ToSchema)]
-#[schema(rename_all = "snake_case")]
-enum Source {
-    Manual,
-    Applied,
-    Catalog,
-}
-
-/// Something that a server listed and that is not offered.
-#[derive(ToSchema)]
-struct Withheld {
-    name: String,
-    reason: String,
-}
-
-#[derive(ToSchema)]
-pub struct Reconciled {
+pub(super) struct Reconciled {
     added: Vec<String>,
     changed: Vec<String>,
     removed: Vec<String>,
@@ -88,22 +89,33 @@ pub struct Reconciled {
 }
 
 #[derive(ToSchema)]
-pub struct Removed {
-    name: String,
-    /// Set if the next reconcile may add it again.
-    #[schema(required)]
-    warning: Option<String>,
-    /// Why its grant is not revoked yet. That is tried again until it is.
-    #[schema(required)]
-    cleanup_pending: Option<Error>,
-}
-
-#[derive(ToSchema)]
-pub struct SignedIn {
+pub(super) struct SignedIn {
     tenant: String,
     /// The agent that began the sign-in.
     agent: String,
     /// Null if the server that began it is gone.
     #[schema(required)]
     status: Option<Status>,
+}
+
+/// An API key, without its secret.
+#[derive(ToSchema)]
+pub(super) struct Key {
+    id: String,
+    #[schema(inline)]
+    scope: Scope,
+    #[schema(nullable = false)]
+    tenant: Option<String>,
+    #[schema(nullable = false)]
+    agent: Option<String>,
+    #[schema(format = DateTime)]
+    created_at: String,
+}
+
+#[derive(ToSchema)]
+#[schema(rename_all = "snake_case")]
+enum Scope {
+    Admin,
+    Tenant,
+    Agent,
 }
