@@ -1,7 +1,5 @@
 //! Error codes, and the class that says what can fix each.
 
-use std::fmt;
-
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// What can fix a failure.
@@ -21,7 +19,8 @@ pub enum Class {
 macro_rules! codes {
     ($($class:ident { $($(#[$doc:meta])* $code:ident = $text:literal,)* })*) => {
         /// The stable name of a failure.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, derive_more::Display)]
+        #[display("{}", self.as_str())]
         #[non_exhaustive]
         pub enum Code { $($($(#[$doc])* $code,)*)* }
 
@@ -200,12 +199,6 @@ impl Code {
             409 | 421 | 425 | 500.. => Self::ServerError,
             _ => Self::NotMcp,
         }
-    }
-}
-
-impl fmt::Display for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
     }
 }
 

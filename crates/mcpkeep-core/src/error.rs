@@ -16,8 +16,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What went wrong, and the next step. It never holds a secret.
 ///
 /// It serialises as `{"code", "message", "hint"}`, with `auth_url` when there is a link.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, derive_more::Display)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[display("{}", self.message())]
 pub struct Error(#[cfg_attr(feature = "openapi", schema(inline))] Box<Details>);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -166,12 +167,6 @@ impl PartialEq for Error {
 
 impl Eq for Error {}
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.message())
-    }
-}
-
 impl StdError for Error {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         Some(self.0.source.as_deref()?)
@@ -179,7 +174,7 @@ impl StdError for Error {
 }
 
 /// An error in a stored record. It keeps its hint as data, so any process can word it later.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, derive_more::Deref)]
 pub struct StoredError(pub Error);
 
 impl Serialize for StoredError {
@@ -194,13 +189,5 @@ impl Serialize for StoredError {
         let shown = &*self.0.0;
         let next_step = &shown.next_step;
         Whole { shown, next_step }.serialize(serializer)
-    }
-}
-
-impl std::ops::Deref for StoredError {
-    type Target = Error;
-
-    fn deref(&self) -> &Error {
-        &self.0
     }
 }

@@ -43,12 +43,13 @@ pub enum Action {
 }
 
 /// A piece of a hint's sentence.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::From)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
     /// Words that suit every reader.
     Text(String),
     /// Becomes a phrase in the imperative.
+    #[from]
     Action(Action),
     /// A field of a server's spec, such as `oauth.issuer`. Becomes a noun.
     Field(Cow<'static, str>),
@@ -79,12 +80,6 @@ impl Part {
 impl<T: Into<String>> From<T> for Part {
     fn from(text: T) -> Self {
         Self::Text(text.into())
-    }
-}
-
-impl From<Action> for Part {
-    fn from(action: Action) -> Self {
-        Self::Action(action)
     }
 }
 

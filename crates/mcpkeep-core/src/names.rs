@@ -1,7 +1,6 @@
 //! The names of servers, tenants and agents.
 
 use std::borrow::Borrow;
-use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -15,7 +14,7 @@ const MAX_LABEL_BYTES: usize = 200;
 
 /// A server's name: lowercase letters, digits and single hyphens. It has no underscore, so it is an
 /// unambiguous prefix for the server's tools.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, derive_more::Display)]
 #[serde(transparent)]
 pub struct ServerName(Arc<str>);
 
@@ -61,12 +60,6 @@ impl ServerName {
 impl Borrow<str> for ServerName {
     fn borrow(&self) -> &str {
         &self.0
-    }
-}
-
-impl fmt::Display for ServerName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
     }
 }
 

@@ -1,14 +1,13 @@
 //! Text that must not be shown.
 
-use std::fmt;
-
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// A token, password or header value. `Debug` hides it, and its memory is wiped when dropped.
 ///
 /// It serialises as the plain text, so serialise it only into something that is then encrypted.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("[redacted]")]
 pub struct Secret(SecretString);
 
 impl Secret {
@@ -38,12 +37,6 @@ impl PartialEq for Secret {
 }
 
 impl Eq for Secret {}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[redacted]")
-    }
-}
 
 impl Serialize for Secret {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

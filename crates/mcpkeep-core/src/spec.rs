@@ -1,7 +1,6 @@
 //! A server's configuration, and its validation.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
@@ -33,10 +32,13 @@ const RESERVED_HEADERS: &[&str] = &[
 const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 
 /// How messages reach a server.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, derive_more::Display,
+)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[display(rename_all = "lowercase")]
 pub enum Transport {
     /// Find out: Streamable HTTP, else HTTP+SSE.
     #[default]
@@ -50,22 +52,13 @@ pub enum Transport {
     Stdio,
 }
 
-impl fmt::Display for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Auto => "auto",
-            Self::Http => "http",
-            Self::Sse => "sse",
-            Self::Stdio => "stdio",
-        })
-    }
-}
-
 /// A server as hosts configure it, with our options. In JSON it is an `mcpServers` entry.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, derive_more::Debug)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Spec))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
+// Arguments and queries may hold keys, so only the target is shown.
+#[debug("ServerSpec {{ url: {:?}, command: {command:?}, .. }}", self.display_url())]
 pub struct ServerSpec {
     /// Where a remote server is.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -340,16 +333,6 @@ impl ServerSpec {
             format!("`{option}` does not fit a {kind} server"),
             "leave it out",
         ))
-    }
-}
-
-/// Arguments and queries may hold keys, so only the target is shown.
-impl fmt::Debug for ServerSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerSpec")
-            .field("url", &self.display_url())
-            .field("command", &self.command)
-            .finish_non_exhaustive()
     }
 }
 

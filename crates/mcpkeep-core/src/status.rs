@@ -1,7 +1,5 @@
 //! A server's status, as the command line, the API and the page show it.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize, Serializer};
@@ -46,8 +44,9 @@ impl Link {
 
 /// The seven states. `Idle`, `Connecting`, `Ready` and `Retrying` describe this process's own
 /// connection.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, derive_more::Display)]
 #[non_exhaustive]
+#[display("{}", self.as_str())]
 pub enum State {
     /// Wanted, with no live connection now. It connects on first use.
     Idle,
@@ -138,12 +137,6 @@ impl State {
             *error = reword(error.clone());
         }
         self
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
     }
 }
 

@@ -11,7 +11,8 @@ use crate::scopes::OFFLINE_ACCESS;
 use crate::{Client, Context, Discovered};
 
 /// One attempt to sign in.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Authorization({})", text::display_url(url))]
 pub struct Authorization {
     /// The link. It contains the state.
     pub url: Url,
@@ -19,12 +20,6 @@ pub struct Authorization {
     pub state: Secret,
     /// The PKCE verifier, for [`exchange`](crate::exchange).
     pub verifier: Secret,
-}
-
-impl std::fmt::Debug for Authorization {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Authorization({})", text::display_url(&self.url))
-    }
 }
 
 /// Makes a link with a fresh state and an S256 challenge. Nothing is sent.

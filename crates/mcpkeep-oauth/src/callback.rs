@@ -12,7 +12,8 @@ const MAX_CALLBACK_BYTES: usize = 32 * 1024;
 const PARAMS: [&str; 5] = ["code", "error", "error_description", "iss", "state"];
 
 /// An authorization response that has not been verified yet.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Callback {{ .. }}")]
 pub struct Callback {
     state: Secret,
     issuer: Option<String>,
@@ -119,12 +120,6 @@ impl Callback {
         };
         let (error, hint) = (Error::new(code, reason), hints::hint_for(error));
         Answer::Refused(hint.into_iter().fold(error.context(what), Error::with_hint))
-    }
-}
-
-impl std::fmt::Debug for Callback {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Callback").finish_non_exhaustive()
     }
 }
 

@@ -1,6 +1,5 @@
 //! The public way to configure and start an MCP endpoint.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +11,8 @@ use crate::stdio;
 use crate::telemetry::Telemetry;
 
 /// Serves a manager's agents as MCP servers, over any transport.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Endpoint {{ manager: {:?}, .. }}", config.manager)]
 pub struct Endpoint {
     pub(crate) config: Config,
 }
@@ -99,13 +99,5 @@ impl Endpoint {
         output: impl AsyncWrite,
     ) -> Result<()> {
         stdio::serve(Service::new(&self.config), agent, only, input, output).await
-    }
-}
-
-impl fmt::Debug for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Endpoint")
-            .field("manager", &self.config.manager)
-            .finish_non_exhaustive()
     }
 }

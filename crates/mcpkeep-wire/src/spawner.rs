@@ -1,7 +1,7 @@
 //! Starting a local server, behind a trait so that a simulation can supply its own.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Debug};
+use std::fmt::Debug;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
@@ -9,8 +9,10 @@ use mcpkeep_core::{Result, Secret};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// What to start.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
 #[non_exhaustive]
+// Arguments may hold keys, so they are left out.
+#[debug("Launch {{ command: {command:?}, .. }}")]
 pub struct Launch {
     /// A name to look up on the search path, or a path.
     pub command: String,
@@ -22,15 +24,6 @@ pub struct Launch {
     pub env: BTreeMap<String, Secret>,
     /// The working directory, if not ours.
     pub cwd: Option<PathBuf>,
-}
-
-/// Arguments may hold keys, so they are left out.
-impl Debug for Launch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Launch")
-            .field("command", &self.command)
-            .finish_non_exhaustive()
-    }
 }
 
 /// A started server.

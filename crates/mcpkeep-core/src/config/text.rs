@@ -1,6 +1,5 @@
 //! Reading a text file, and writing it again as it was saved.
 
-use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -11,7 +10,9 @@ use super::{error_at, invalid};
 use crate::Result;
 
 /// A file in UTF-8, or in UTF-16 with a byte order mark. The default is an empty one in UTF-8.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+// The text is left out, since it may hold secrets.
+#[debug("TextFile {{ .. }}")]
 pub struct TextFile {
     text: String,
     /// What its byte order mark names, if it has one.
@@ -80,12 +81,5 @@ impl TextFile {
             }
             Some(_) => marked.into(),
         }
-    }
-}
-
-/// The text is left out, since it may hold secrets.
-impl fmt::Debug for TextFile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TextFile").finish_non_exhaustive()
     }
 }

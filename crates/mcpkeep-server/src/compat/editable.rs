@@ -1,12 +1,11 @@
 //! A server's result, parsed once and serialized again only if it was edited.
 
-use std::ops::Deref;
-
 use mcpkeep::Json;
 use mcpkeep::protocol::{Object, RpcError};
 
-#[derive(Default)]
+#[derive(Default, derive_more::Deref)]
 pub(crate) struct EditableResult {
+    #[deref]
     members: Object,
     original: Option<Json>,
 }
@@ -76,13 +75,5 @@ impl From<Object> for EditableResult {
             members,
             original: None,
         }
-    }
-}
-
-impl Deref for EditableResult {
-    type Target = Object;
-
-    fn deref(&self) -> &Object {
-        &self.members
     }
 }

@@ -79,6 +79,9 @@ pub(super) fn finish(described: &utoipa::openapi::OpenApi, url: &str) -> Bytes {
 
 /// Adds what is true of the library's types in this API, and what their derives cannot say.
 fn complete_schemas(schemas: &mut Value) {
+    // The derive wraps a documented newtype's schema in `allOf`.
+    schemas["Error"] = schemas["Error"]["allOf"][0].take();
+    schemas["Error"]["description"] = json!("What went wrong, and the next step.");
     let error = &mut schemas["Error"]["properties"];
     error["code"]["examples"] = json!(Code::ALL);
     let field =

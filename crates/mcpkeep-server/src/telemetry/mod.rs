@@ -14,7 +14,6 @@ mod recorder;
 pub(crate) mod traceparent;
 mod traces;
 
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,7 +47,8 @@ pub struct TelemetryOptions {
 ///
 /// Give it to `Endpoint::telemetry` for calls, and to
 /// [`ManagerBuilder::observer`](mcpkeep::ManagerBuilder::observer) for refreshes and sign-ins.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Telemetry {{ audits: {}, traces: {} }}", _0.audit.is_some(), _0.traces.is_some())]
 pub struct Telemetry(Arc<Sinks>);
 
 #[derive(Default)]
@@ -114,14 +114,5 @@ impl Telemetry {
 impl Observer for Telemetry {
     fn observe(&self, observation: Observation) {
         self.0.metrics.count(observation, 1);
-    }
-}
-
-impl fmt::Debug for Telemetry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Telemetry")
-            .field("audits", &self.0.audit.is_some())
-            .field("traces", &self.0.traces.is_some())
-            .finish()
     }
 }

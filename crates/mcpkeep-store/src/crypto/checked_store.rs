@@ -1,6 +1,5 @@
 //! Keeping a running process on the store's current data key.
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -21,6 +20,8 @@ const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(1);
 /// A [`Store`] that commits a batch only while its secrets are sealed with the current data key.
 ///
 /// After a [`rekey`](super::rekey), it refreshes its [`Cipher`], reseals the batch and commits that.
+#[derive(derive_more::Debug)]
+#[debug("{store:?}")]
 pub struct KeyCheckedStore {
     store: Arc<dyn Store>,
     cipher: Cipher,
@@ -69,12 +70,6 @@ impl KeyCheckedStore {
             tracing::debug!(%error, "old registrations for rekeys are left for later");
         }
         after(now, REGISTRATION_TTL / 2)
-    }
-}
-
-impl fmt::Debug for KeyCheckedStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.store.fmt(f)
     }
 }
 

@@ -1,6 +1,5 @@
 //! Sealing the secrets of one store.
 
-use std::fmt;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use mcpkeep_core::hint::Part;
@@ -17,7 +16,8 @@ use crate::{Batch, Expect, Key, Store, Version, Write};
 
 /// Seals and unseals the secrets of one store. After a [`rekey`](super::rekey) it needs a
 /// [`refresh`](Self::refresh), which a [`KeyCheckedStore`](super::KeyCheckedStore) gives it.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Cipher {{ store_id: {:?}, .. }}", _0.store_id)]
 pub struct Cipher(Arc<Unlocked>);
 
 struct Unlocked {
@@ -168,13 +168,5 @@ impl Cipher {
     fn keys(&self) -> (Arc<DataKeys>, Version) {
         let keys = self.0.keys.read();
         keys.unwrap_or_else(PoisonError::into_inner).clone()
-    }
-}
-
-impl fmt::Debug for Cipher {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cipher")
-            .field("store_id", &self.0.store_id)
-            .finish_non_exhaustive()
     }
 }

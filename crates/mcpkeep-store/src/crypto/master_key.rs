@@ -1,7 +1,5 @@
 //! The master key, and the forms of text that it is read from.
 
-use std::fmt;
-
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use mcpkeep_core::{Code, Error, Random, Result, Secret, digest};
@@ -10,7 +8,8 @@ use secrecy::zeroize::Zeroizing;
 use super::sealing::{KeyBytes, key_from, random_key};
 
 /// The 32 bytes that open a store's secrets. `Debug` hides them, and they are wiped when dropped.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("MasterKey([redacted])")]
 pub struct MasterKey(pub(super) KeyBytes);
 
 impl MasterKey {
@@ -61,11 +60,5 @@ impl MasterKey {
     /// A hash that identifies the key without revealing it.
     pub(super) fn fingerprint(&self) -> String {
         digest([b"mcpkeep master key", self.0.as_slice()])
-    }
-}
-
-impl fmt::Debug for MasterKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("MasterKey([redacted])")
     }
 }

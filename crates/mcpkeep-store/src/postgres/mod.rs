@@ -20,7 +20,6 @@ mod select;
 mod tests;
 mod tls;
 
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -47,6 +46,8 @@ const POOLED_POLL: Duration = Duration::from_millis(100);
 ///
 /// It holds at most nine connections, and makes new ones by itself after an outage. They may go
 /// through a pooler in session or transaction mode.
+#[derive(derive_more::Debug)]
+#[debug("PostgresStore({:?})", self.place())]
 pub struct PostgresStore {
     pool: Arc<Pool>,
     notifier: Notifier,
@@ -111,12 +112,6 @@ fn for_any_caller<T>(outcome: DbResult<T>) -> Result<T> {
 impl Drop for PostgresStore {
     fn drop(&mut self) {
         self.stop_listening();
-    }
-}
-
-impl fmt::Debug for PostgresStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PostgresStore").field(&self.place()).finish()
     }
 }
 

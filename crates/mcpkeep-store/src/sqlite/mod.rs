@@ -15,7 +15,6 @@ mod select;
 mod tests;
 mod writer;
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,6 +40,8 @@ const POLL: Duration = Duration::from_millis(100);
 const READERS: u32 = 2;
 
 /// A [`Store`] in a SQLite file on a local disk. A commit is on disk before it returns.
+#[derive(derive_more::Debug)]
+#[debug("SqliteStore({path:?})")]
 pub struct SqliteStore {
     path: PathBuf,
     clock: Arc<dyn Clock>,
@@ -94,12 +95,6 @@ impl SqliteStore {
 
     pub(crate) fn map_error<T>(&self, outcome: DbResult<T>) -> Result<T> {
         outcome.map_err(|error| error.into_error(&self.path))
-    }
-}
-
-impl fmt::Debug for SqliteStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SqliteStore").field(&self.path).finish()
     }
 }
 

@@ -1,6 +1,5 @@
 //! A response body, which holds its connection until it has been read.
 
-use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -20,6 +19,8 @@ const DRAIN_POLLS: usize = 8;
 ///
 /// At its end the connection goes back to the pool. Dropping it while the server is still sending
 /// closes the connection, which the server can see.
+#[derive(derive_more::Debug)]
+#[debug("Body {{ .. }}")]
 pub struct Body {
     incoming: Incoming,
     /// Never locked: the mutex only makes a response `Sync`.
@@ -96,11 +97,5 @@ impl Drop for Body {
             }
             poll_now(|cx| Pin::new(&mut *self).poll_frame(cx));
         }
-    }
-}
-
-impl fmt::Debug for Body {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Body").finish_non_exhaustive()
     }
 }

@@ -1,7 +1,6 @@
 //! The client: a pooled or new connection for each request, and redirects.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
 
 use mcpkeep_core::{Code, Error, Result, text};
@@ -25,7 +24,8 @@ pub struct HttpOptions {
 }
 
 /// An HTTP/1.1 client behind the address guard. Clones share their connections.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("HttpClient {{ .. }}")]
 pub struct HttpClient {
     connector: Arc<Connector>,
     pool: Arc<Pool>,
@@ -146,11 +146,5 @@ impl HttpClient {
         let generation = self.pool.generation();
         let link = self.connector.connect(request).await?;
         Connection::over(link, &request.url, generation).await
-    }
-}
-
-impl fmt::Debug for HttpClient {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HttpClient").finish_non_exhaustive()
     }
 }

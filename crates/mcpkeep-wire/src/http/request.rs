@@ -1,6 +1,5 @@
 //! A request, and how it can fail.
 
-use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -11,7 +10,9 @@ use url::Url;
 use super::AddressPolicy;
 
 /// One request, whole in memory.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+// Headers, body and query values are left out: any of them may hold a secret.
+#[debug("{method} {}", text::display_url(url))]
 pub struct HttpRequest {
     /// The method.
     pub method: Method,
@@ -51,13 +52,6 @@ impl HttpRequest {
     /// Whether it has credentials and no TLS, so that its policy keeps it off public addresses.
     pub fn must_stay_private(&self) -> bool {
         self.has_credentials && self.url.scheme() == "http" && !self.address_policy.allows_http()
-    }
-}
-
-/// Headers, body and query values are left out: any of them may hold a secret.
-impl fmt::Debug for HttpRequest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.method, text::display_url(&self.url))
     }
 }
 

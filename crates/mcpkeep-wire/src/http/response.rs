@@ -1,6 +1,5 @@
 //! A response whose head has arrived.
 
-use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -21,6 +20,9 @@ const EXCERPT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The status and headers, and a body that is still to be read.
+#[derive(derive_more::Debug)]
+// Headers are left out: they may hold cookies or a session id.
+#[debug("HTTP {status}")]
 pub struct HttpResponse {
     /// The status.
     pub status: StatusCode,
@@ -112,13 +114,6 @@ impl HttpResponse {
     async fn chunk(&mut self) -> Result<Option<Bytes>> {
         let frame = self.body.frame().await.transpose()?;
         Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
-    }
-}
-
-/// Headers are left out: they may hold cookies or a session id.
-impl fmt::Debug for HttpResponse {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "HTTP {}", self.status)
     }
 }
 

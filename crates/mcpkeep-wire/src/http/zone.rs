@@ -1,6 +1,5 @@
 //! How private an address is.
 
-use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use url::{Host, Url};
@@ -23,7 +22,8 @@ const PRIVATE_SUFFIXES: [&str; 6] = [
     ".svc",
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, derive_more::Display)]
+#[display(rename_all = "kebab-case")]
 pub(super) enum Zone {
     Public,
     /// Everything that the internet does not route and that is not named below.
@@ -67,17 +67,6 @@ impl Zone {
         } else {
             Self::Public
         }
-    }
-}
-
-impl fmt::Display for Zone {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Public => "public",
-            Self::Private => "private",
-            Self::Loopback => "loopback",
-            Self::LinkLocal => "link-local",
-        })
     }
 }
 

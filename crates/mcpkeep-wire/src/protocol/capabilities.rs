@@ -1,6 +1,5 @@
 //! Client capabilities: which of a server's requests a client can answer.
 
-use std::fmt;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -17,7 +16,8 @@ const ROOTS_CHANGED: u8 = 1 << 6;
 
 /// The client capabilities that we can relay: elicitation, sampling and roots. Declarations that
 /// mean the same are equal, so their callers share an MCP session.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, derive_more::Debug)]
+#[debug("{:?}", self.to_json())]
 pub struct Capabilities(u8);
 
 impl Capabilities {
@@ -110,12 +110,6 @@ impl Capabilities {
             ("roots", ROOTS, roots),
             ("sampling", SAMPLING, sampling),
         ])
-    }
-}
-
-impl fmt::Debug for Capabilities {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.to_json().fmt(f)
     }
 }
 

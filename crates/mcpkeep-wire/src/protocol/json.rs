@@ -20,7 +20,9 @@ use super::validate::{Violation, validate};
 ///
 /// Equality compares the text. Serde support needs `serde_json` on the other side, and does not
 /// reach inside `#[serde(flatten)]`, untagged or internally tagged types when deserialising.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug, derive_more::Display)]
+#[debug("{text}")]
+#[display("{text}")]
 pub struct Json {
     text: ByteString,
     spans: SpanIndex,
@@ -237,18 +239,6 @@ impl FromStr for Json {
 impl From<serde_json::Value> for Json {
     fn from(value: serde_json::Value) -> Self {
         Self::of(&value)
-    }
-}
-
-impl fmt::Display for Json {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-impl fmt::Debug for Json {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
     }
 }
 

@@ -1,7 +1,5 @@
 //! The JSON-RPC envelope.
 
-use std::fmt;
-
 use bytes::Bytes;
 use mcpkeep_core::{Code, Error, text};
 use serde::{Deserialize, Serialize};
@@ -10,7 +8,7 @@ use super::scan::needs_escape;
 use super::{Json, Object};
 
 /// One JSON-RPC message. Absent `params` are an empty object, and are left out again.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, derive_more::From)]
 pub enum Message {
     /// Expects a response.
     Request {
@@ -22,6 +20,7 @@ pub enum Message {
         params: Object,
     },
     /// Expects nothing.
+    #[from]
     Notification(Notification),
     /// Answers a request.
     Response {
@@ -50,7 +49,9 @@ impl Notification {
 }
 
 /// The error in a response.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+// Bounded and escaped.
+#[display("{} ({code})", text::excerpt(message, 500))]
 pub struct RpcError {
     /// One of the constants here, or the peer's own.
     pub code: i64,
@@ -107,13 +108,6 @@ impl RpcError {
             message: message.unwrap_or_default(),
             data: error.remove("data"),
         })
-    }
-}
-
-/// Bounded and escaped.
-impl fmt::Display for RpcError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", text::excerpt(&self.message, 500), self.code)
     }
 }
 
@@ -316,10 +310,4 @@ fn one_line(text: String) -> Bytes {
         }
     }
     bytes.into()
-}
-
-impl From<Notification> for Message {
-    fn from(notification: Notification) -> Self {
-        Self::Notification(notification)
-    }
 }

@@ -1,12 +1,23 @@
 //! The revisions of the protocol.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 /// A revision that we speak. Later ones compare greater.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    derive_more::Display,
+)]
 #[non_exhaustive]
+#[display("{}", self.as_str())]
 pub enum Revision {
     /// The first, with HTTP+SSE.
     #[serde(rename = "2024-11-05")]
@@ -59,11 +70,5 @@ impl Revision {
     /// Whether each request stands alone, with no handshake and no MCP session.
     pub fn is_stateless(self) -> bool {
         self > Self::LATEST_HANDSHAKE
-    }
-}
-
-impl fmt::Display for Revision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
     }
 }

@@ -1,7 +1,5 @@
 //! One user's access to an agent, and what that user may do.
 
-use std::fmt;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use mcpkeep_core::{Code, Error, Result, ServerName};
@@ -25,8 +23,10 @@ pub struct Author {
 }
 
 /// Keeps its agent in memory for as long as it is held.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug, derive_more::Deref)]
+#[debug("Agent {{ tenant: {:?}, name: {:?} }}", self.tenant(), self.name())]
 pub(crate) struct AgentHandle {
+    #[deref(forward)]
     state: Arc<AgentState>,
     /// `None` for the embedding program itself.
     pub author: Option<Author>,
@@ -63,22 +63,5 @@ impl AgentHandle {
         let message = format!("{name} is managed, so it cannot be changed here");
         Err(Error::new(Code::NotAllowed, message)
             .with_hint("you can still sign in to it; ask the operator for anything else"))
-    }
-}
-
-impl Deref for AgentHandle {
-    type Target = AgentState;
-
-    fn deref(&self) -> &AgentState {
-        &self.state
-    }
-}
-
-impl fmt::Debug for AgentHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Agent")
-            .field("tenant", &self.tenant())
-            .field("name", &self.name())
-            .finish()
     }
 }

@@ -1,6 +1,5 @@
 //! Where grants are kept, and how a program supplies its own vault or its own tokens.
 
-use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -97,7 +96,8 @@ pub struct AuthContext {
 }
 
 /// Keeps the grant in the manager's store, encrypted.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("DefaultAuthProvider {{ key: {key:?}, .. }}")]
 pub struct DefaultAuthProvider {
     db: Db,
     key: Key,
@@ -116,14 +116,6 @@ impl DefaultAuthProvider {
             db,
             key: Key::new(GrantRow::KIND, &account.tenant, "", &account.name),
         }
-    }
-}
-
-impl fmt::Debug for DefaultAuthProvider {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DefaultAuthProvider")
-            .field("key", &self.key)
-            .finish_non_exhaustive()
     }
 }
 

@@ -16,7 +16,6 @@ mod server;
 mod tenant;
 mod transaction;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -78,7 +77,8 @@ pub struct Stored<R> {
 }
 
 /// A manager's store, with its encryption. Clones are cheap.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Db({store:?})")]
 pub struct Db {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) cipher: Cipher,
@@ -227,12 +227,6 @@ impl Db {
 impl AsRef<Self> for Db {
     fn as_ref(&self) -> &Self {
         self
-    }
-}
-
-impl fmt::Debug for Db {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Db").field(&self.store).finish()
     }
 }
 

@@ -77,7 +77,7 @@ pub async fn contents(manager: &Manager) -> Value {
     json!({
         "tenants": manager.tenants(None, 100).await.unwrap(),
         "agents": agents,
-        "keys": ApiKeys::new(&manager).list(None).await.unwrap(),
+        "keys": ApiKeys::new(manager).list(None).await.unwrap(),
         "events": manager.events(0).await.unwrap(),
     })
 }
