@@ -47,7 +47,7 @@ const POOLED_POLL: Duration = Duration::from_millis(100);
 /// It holds at most nine connections, and makes new ones by itself after an outage. They may go
 /// through a pooler in session or transaction mode.
 #[derive(derive_more::Debug)]
-#[debug("PostgresStore({:?})", self.place())]
+#[debug("PostgresStore({:?})", pool.config.place)]
 pub struct PostgresStore {
     pool: Arc<Pool>,
     notifier: Notifier,
@@ -65,6 +65,7 @@ impl PostgresStore {
     }
 
     /// Its host, port and database.
+    #[cfg(any(test, feature = "sqlite"))]
     pub(crate) fn place(&self) -> &str {
         &self.pool.config.place
     }
