@@ -16,15 +16,23 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What went wrong, and the next step. It never holds a secret.
 ///
 /// It serialises as `{"code", "message", "hint"}`, with `auth_url` when there is a link.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Error(Box<Details>);
+#[derive(Debug, Clone, Serialize, Deserialize, derive_more::Display)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+#[display("{}", self.message())]
+pub struct Error(#[cfg_attr(feature = "openapi", schema(inline))] Box<Details>);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 struct Details {
+    /// A stable name. Later versions may add more.
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     code: Code,
     message: String,
+    #[cfg_attr(feature = "openapi", schema(required))]
     hint: Option<String>,
+    /// A live sign-in link, if signing in resolves this error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(nullable = false))]
     auth_url: Option<String>,
     /// The hint as data. Only [`StoredError`] writes it.
     #[serde(default, skip_serializing)]
@@ -159,12 +167,6 @@ impl PartialEq for Error {
 
 impl Eq for Error {}
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.message())
-    }
-}
-
 impl StdError for Error {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         Some(self.0.source.as_deref()?)
@@ -172,7 +174,7 @@ impl StdError for Error {
 }
 
 /// An error in a stored record. It keeps its hint as data, so any process can word it later.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, derive_more::Deref)]
 pub struct StoredError(pub Error);
 
 impl Serialize for StoredError {
@@ -187,13 +189,5 @@ impl Serialize for StoredError {
         let shown = &*self.0.0;
         let next_step = &shown.next_step;
         Whole { shown, next_step }.serialize(serializer)
-    }
-}
-
-impl std::ops::Deref for StoredError {
-    type Target = Error;
-
-    fn deref(&self) -> &Error {
-        &self.0
     }
 }

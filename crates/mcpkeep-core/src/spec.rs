@@ -1,7 +1,6 @@
 //! A server's configuration, and its validation.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
@@ -33,9 +32,13 @@ const RESERVED_HEADERS: &[&str] = &[
 const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 
 /// How messages reach a server.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, derive_more::Display,
+)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[display(rename_all = "lowercase")]
 pub enum Transport {
     /// Find out: Streamable HTTP, else HTTP+SSE.
     #[default]
@@ -49,27 +52,20 @@ pub enum Transport {
     Stdio,
 }
 
-impl fmt::Display for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Auto => "auto",
-            Self::Http => "http",
-            Self::Sse => "sse",
-            Self::Stdio => "stdio",
-        })
-    }
-}
-
 /// A server as hosts configure it, with our options. In JSON it is an `mcpServers` entry.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, derive_more::Debug)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Spec))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
+// Arguments and queries may hold keys, so only the target is shown.
+#[debug("ServerSpec {{ url: {:?}, command: {command:?}, .. }}", self.display_url())]
 pub struct ServerSpec {
     /// Where a remote server is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
     /// Sent with each request, to the server's own origin only.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
     pub headers: BTreeMap<String, Secret>,
     /// Let headers and tokens go to a public address over plain HTTP, where others can read them.
     #[serde(skip_serializing_if = "is_default")]
@@ -91,6 +87,7 @@ pub struct ServerSpec {
     pub args: Vec<String>,
     /// The program's environment, on top of a small base.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
     pub env: BTreeMap<String, Secret>,
     /// Give the program this process's whole environment, less mcpkeep's own variables and those
     /// that only other servers' specs refer to.
@@ -107,6 +104,7 @@ pub struct ServerSpec {
     pub cwd: Option<String>,
     /// The name of an in-process server that was given to the manager's builder.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(ignore))]
     pub in_process: Option<String>,
     /// If not empty, only tools that match one of these patterns (`*`, `?`) are offered.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -119,9 +117,11 @@ pub struct ServerSpec {
     pub pin_tools: bool,
     /// Seconds that a call may take without reporting progress.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(exclusive_minimum = 0, maximum = 86400))]
     pub timeout: Option<f64>,
     /// Seconds that connecting may take.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(exclusive_minimum = 0, maximum = 86400))]
     pub startup_timeout: Option<f64>,
     /// Callers of the service may sign in to it, but only an admin may edit, disable or remove it.
     #[serde(skip_serializing_if = "is_default")]
@@ -349,16 +349,6 @@ impl ServerSpec {
             format!("`{option}` does not fit a {kind} server"),
             "leave it out",
         ))
-    }
-}
-
-/// Arguments and queries may hold keys, so only the target is shown.
-impl fmt::Debug for ServerSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ServerSpec")
-            .field("url", &self.display_url())
-            .field("command", &self.command)
-            .finish_non_exhaustive()
     }
 }
 

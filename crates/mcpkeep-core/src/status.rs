@@ -1,7 +1,5 @@
 //! A server's status, as the command line, the API and the page show it.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize, Serializer};
@@ -46,8 +44,9 @@ impl Link {
 
 /// The seven states. `Idle`, `Connecting`, `Ready` and `Retrying` describe this process's own
 /// connection.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, derive_more::Display)]
 #[non_exhaustive]
+#[display("{}", self.as_str())]
 pub enum State {
     /// Wanted, with no live connection now. It connects on first use.
     Idle,
@@ -146,14 +145,9 @@ impl State {
     }
 }
 
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
 /// Who put a server in an agent.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Source {
@@ -168,6 +162,7 @@ pub enum Source {
 
 /// Something that a server listed and that we do not offer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Withheld {
     /// Its name, as far as that could be read.

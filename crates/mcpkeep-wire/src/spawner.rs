@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fmt::{self, Debug};
+use std::fmt::Debug;
 use std::path::PathBuf;
 
 use async_trait::async_trait;
@@ -11,8 +11,10 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// What to start.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, derive_more::Debug)]
 #[non_exhaustive]
+// Arguments may hold keys, so they are left out.
+#[debug("Launch {{ command: {command:?}, .. }}")]
 pub struct Launch {
     /// A name to look up on the search path, or a path.
     pub command: String,
@@ -35,15 +37,6 @@ impl Launch {
     /// accepts. The small base environment is never withheld.
     pub fn inherit_all(&mut self, withhold: impl Fn(&str) -> bool) {
         self.inherited = Some(crate::child::inheritable(withhold));
-    }
-}
-
-/// Arguments may hold keys, so they are left out.
-impl Debug for Launch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Launch")
-            .field("command", &self.command)
-            .finish_non_exhaustive()
     }
 }
 

@@ -1,7 +1,5 @@
 //! The master key, and the forms of text that it is read from.
 
-use std::fmt;
-
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use mcpkeep_core::{Code, Error, Random, Result, Secret, digest};
@@ -10,7 +8,8 @@ use secrecy::zeroize::Zeroizing;
 use super::sealing::{KeyBytes, key_from, random_key};
 
 /// The 32 bytes that open a store's secrets. `Debug` hides them, and they are wiped when dropped.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("MasterKey([redacted])")]
 pub struct MasterKey(pub(super) KeyBytes);
 
 impl MasterKey {
@@ -52,25 +51,14 @@ impl MasterKey {
 
     /// Reads a key file. Windows PowerShell and Notepad may have saved it as UTF-16.
     pub(super) fn from_file_bytes(bytes: &[u8]) -> Result<Self> {
-        let wide = |unit: fn([u8; 2]) -> u16| {
-            let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-            String::from_utf16_lossy(&Zeroizing::new(units))
-        };
-        Self::parse(&Zeroizing::new(match bytes {
-            [0xff, 0xfe, ..] | [_, 0, ..] => wide(u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, ..] => wide(u16::from_be_bytes),
-            _ => String::from_utf8_lossy(bytes).into_owned(),
-        }))
+        let mut text = Zeroizing::new(encoding_rs::UTF_8.decode(bytes).0.into_owned());
+        // Without a byte order mark, a key in UTF-16 reads as its characters with NULs between.
+        text.retain(|c| c != '\0');
+        Self::parse(&text)
     }
 
     /// A hash that identifies the key without revealing it.
     pub(super) fn fingerprint(&self) -> String {
         digest([b"mcpkeep master key", self.0.as_slice()])
-    }
-}
-
-impl fmt::Debug for MasterKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("MasterKey([redacted])")
     }
 }
