@@ -32,6 +32,8 @@ pub(crate) struct Account {
     pub(super) accounts: Arc<Accounts>,
     pub(super) cache: GrantCache,
     pub(super) renewal: Renewal,
+    /// Signals that some process has written its grant to the store.
+    pub(super) grant_changed: watch::Sender<()>,
     /// Held while this process does the account's due work.
     pub(super) doing_due_work: tokio::sync::Mutex<()>,
     row: watch::Sender<Result<Arc<AccountRow>>>,
@@ -51,6 +53,7 @@ impl Account {
             accounts,
             cache: GrantCache::default(),
             renewal: Renewal::default(),
+            grant_changed: watch::Sender::new(()),
             doing_due_work: tokio::sync::Mutex::default(),
             row: watch::Sender::new(Err(removed())),
             last_read: tokio::sync::Mutex::default(),
@@ -173,10 +176,23 @@ impl Account {
         self.lease("link").await
     }
 
+    /// As `lease_grant`, without waiting for another holder.
+    pub(super) async fn try_lease(&self, purpose: &str) -> Result<Option<LeaseGuard>> {
+        let (name, ttl) = (self.lease_name(purpose), self.settings().lease_ttl);
+        let guard = LeaseGuard::try_acquire(&self.accounts.db, name, ttl).await?;
+        if guard.is_some() {
+            self.reload().await?;
+        }
+        Ok(guard)
+    }
+
+    fn lease_name(&self, purpose: &str) -> String {
+        format!("{purpose}/{}/{}", self.key.name, self.key.tenant)
+    }
+
     async fn lease(&self, purpose: &str) -> Result<LeaseGuard> {
-        let name = format!("{purpose}/{}/{}", self.key.name, self.key.tenant);
-        let guard =
-            LeaseGuard::acquire(&self.accounts.db, &name, self.settings().lease_ttl).await?;
+        let (name, ttl) = (self.lease_name(purpose), self.settings().lease_ttl);
+        let guard = LeaseGuard::acquire(&self.accounts.db, &name, ttl).await?;
         self.reload().await?;
         Ok(guard)
     }

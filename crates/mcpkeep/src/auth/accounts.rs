@@ -10,7 +10,8 @@ use mcpkeep_wire::http::AddressPolicy;
 use parking_lot::Mutex;
 
 use super::loopback::{CallbackListener, CallbackPort};
-use super::{Account, AuthFactory, CallbackHandler, OperatorClients};
+use super::refresh_limits::RefreshLimits;
+use super::{Account, AccountRow, AuthFactory, CallbackHandler, OperatorClients};
 use crate::db::Db;
 use crate::events::{EventLog, Observer};
 
@@ -43,6 +44,7 @@ pub(crate) struct Accounts {
     pub listener: Arc<CallbackListener>,
     pub(super) db: Db,
     pub(super) events: Arc<EventLog>,
+    pub(super) refresh_limits: RefreshLimits,
     open: Mutex<HashMap<Key, Weak<Account>>>,
 }
 
@@ -67,6 +69,7 @@ impl Accounts {
             settings,
             db,
             events,
+            refresh_limits: RefreshLimits::default(),
             open: Mutex::default(),
         }
     }
@@ -96,6 +99,13 @@ impl Accounts {
         }
         self.listener.sign_ins_changed();
         Ok(())
+    }
+
+    /// Takes note that some process has written this grant.
+    pub fn grant_changed(&self, grant: &Key) {
+        let key = AccountRow::key(&grant.tenant, &grant.name);
+        let account = self.open.lock().get(&key).and_then(Weak::upgrade);
+        account.inspect(|account| account.grant_changed.send_replace(()));
     }
 
     /// Removes a dropped account's entry, unless a new copy has taken its place.

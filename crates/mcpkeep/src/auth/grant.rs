@@ -128,6 +128,16 @@ impl Grant {
         Some(after(self.obtained_at, life - lead))
     }
 
+    /// When to refresh it if no call does. Tokens that fall due together are spread over the first
+    /// half of the time that they have left.
+    pub fn background_due_at(&self, random: u64) -> Option<Timestamp> {
+        let due_at = self.due_at()?;
+        Some(after(
+            due_at,
+            until(due_at, self.expires_at?) / 2000 * (random % 1000) as u32,
+        ))
+    }
+
     pub fn is_due(&self, now: Timestamp) -> bool {
         self.due_at().is_some_and(|due_at| due_at <= now)
     }

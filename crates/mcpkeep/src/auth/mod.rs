@@ -21,6 +21,8 @@ mod operator;
 pub(crate) mod pasted;
 mod provider;
 mod refresh;
+mod refresh_limits;
+mod refresh_turn;
 mod remote;
 mod renewal;
 mod row;
@@ -37,6 +39,7 @@ pub use self::loopback::CallbackPage;
 pub(crate) use self::loopback::{CallbackHandler, CallbackPort};
 pub use self::operator::OperatorClient;
 pub(crate) use self::operator::OperatorClients;
+pub(crate) use self::provider::GrantRow;
 pub use self::provider::{
     Auth, AuthContext, AuthFactory, AuthProvider, DefaultAuthProvider, SavedGrant, TokenSupplier,
 };

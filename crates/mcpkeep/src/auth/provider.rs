@@ -104,7 +104,7 @@ pub struct DefaultAuthProvider {
 }
 
 #[derive(Serialize, Deserialize)]
-struct GrantRow(Secret);
+pub(crate) struct GrantRow(Secret);
 
 impl Row for GrantRow {
     const KIND: &'static str = "grant";

@@ -10,9 +10,8 @@ use mcpkeep_store::Key;
 use mcpkeep_wire::http::Challenge;
 use tokio::sync::watch;
 
-use super::grant::{
-    self, Attempts, Grant, GrantOrigin, SAVE_BACKOFF, SAVE_GRACE, changed_meanwhile,
-};
+use super::grant::{self, Attempts, Grant, GrantOrigin, SAVE_BACKOFF, changed_meanwhile};
+use super::refresh_turn::{as_sender, wait_for_turn};
 use super::{Account, AccountRow, Remote, client};
 use crate::db::LeaseGuard;
 use crate::env::closed;
@@ -61,15 +60,29 @@ pub(super) struct Refresh<'a> {
 impl Refresh<'_> {
     pub async fn run(&self) -> Result<()> {
         // Usually another process has refreshed already, and finding that out needs no lease.
-        if !matches!(self.reason, Reason::Missing(_)) && self.grant_to_renew().await?.is_none() {
-            return Ok(());
-        }
+        let is_first_token = matches!(self.reason, Reason::Missing(_));
+        let origin = match self.grant_to_renew().await? {
+            None if !is_first_token => return Ok(()),
+            found => found.and_then(|(grant, _)| grant.origin),
+        };
+        let provider = origin.map_or(self.remote.url.origin(), |origin| {
+            origin.provider.token_endpoint.origin()
+        });
+        let provider = provider.ascii_serialization();
         for _ in 0..MAX_ROUNDS {
-            let closing = &self.account.env().closing;
-            let lease = closing
-                .run_until_cancelled(self.account.lease_grant())
+            let waiting = wait_for_turn(self.account, &provider, is_first_token, || {
+                self.grant_to_renew()
+            });
+            let turn = self
+                .account
+                .env()
+                .closing
+                .run_until_cancelled(waiting)
                 .await;
-            if let Round::Finished = self.run_under(&lease.ok_or_else(closed)??).await? {
+            let Some(mut turn) = turn.ok_or_else(closed)?? else {
+                return Ok(());
+            };
+            if let Round::Finished = self.run_under(&turn.lease, turn.grant.take()).await? {
                 return Ok(());
             }
         }
@@ -96,12 +109,7 @@ impl Refresh<'_> {
         self.reason.rejected() == Some(&grant.access)
     }
 
-    async fn run_under(&self, lease: &LeaseGuard) -> Result<Round> {
-        let mut found = self.grant_to_renew().await?;
-        if matches!(&found, Some((grant, _)) if grant.attempts.is_open) {
-            tokio::time::sleep(SAVE_GRACE).await;
-            found = self.grant_to_renew().await?;
-        }
+    async fn run_under(&self, lease: &LeaseGuard, found: Option<(Grant, u64)>) -> Result<Round> {
         let Some((grant, version)) = found else {
             if let Reason::Missing(challenge) = self.reason
                 && grant::current(self.account, self.remote).await?.is_none()
@@ -151,7 +159,7 @@ impl Refresh<'_> {
         if !grant_store.save(&marked, Some(version)).await? || !lease.confirm().await? {
             return Ok(Round::LeaseLost);
         }
-        self.send(lease, grant, origin).await
+        as_sender(self.account, lease, self.send(lease, grant, origin)).await
     }
 
     async fn send(&self, lease: &LeaseGuard, grant: Grant, origin: GrantOrigin) -> Result<Round> {

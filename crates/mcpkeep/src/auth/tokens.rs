@@ -69,7 +69,12 @@ impl Tokens {
                 Auth::Provider(_) => self.grant().await,
                 Auth::Supplier(_) => Ok(None),
             };
-            let due = |grant: Arc<Grant>| Some((grant.due_at()?, grant.can_renew()));
+            let due = |grant: Arc<Grant>| {
+                Some((
+                    grant.background_due_at(env.random_number())?,
+                    grant.can_renew(),
+                ))
+            };
             match grant.map(|grant| grant.and_then(due)) {
                 Ok(Some((due_at, true))) => env.sleep_until(due_at.max(earliest)).await,
                 Ok(Some((due_at, false))) => env.sleep_until(due_at).await,

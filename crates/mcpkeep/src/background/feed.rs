@@ -8,7 +8,7 @@ use mcpkeep_core::{Code, Result, ServerName};
 use mcpkeep_store::{Change, Changes, Key, Version};
 
 use crate::agents::Agents;
-use crate::auth::{AccountRow, CallbackPort};
+use crate::auth::{AccountRow, CallbackPort, GrantRow};
 use crate::db::log::Logged;
 use crate::db::{Row, ServerRow, UsageRow};
 use crate::events::Event;
@@ -77,6 +77,7 @@ async fn reload_changed(agents: &Agents, changes: Vec<Change>) -> Result<()> {
     for key in latest.keys() {
         match key.kind.as_str() {
             AccountRow::KIND => services.accounts.row_changed(key).await?,
+            GrantRow::KIND => services.accounts.grant_changed(key),
             CallbackPort::KIND => drop(services.accounts.port.reload().await?),
             Event::KIND => services.events.written.send_replace(()),
             UsageRow::KIND => {

@@ -35,9 +35,7 @@ impl LeaseGuard {
     pub async fn acquire(db: &Db, name: &str, ttl: Duration) -> Result<Self> {
         let give_up = Instant::now() + ACQUIRE_TIMEOUT;
         for round in 0.. {
-            // In a task of its own, so that a lease granted to a cancelled caller is released.
-            let trying = Self::try_acquire(db.clone(), name.to_owned(), ttl);
-            if let Some(guard) = db.env.spawn(trying).await.map_err(|_| closed())?? {
+            if let Some(guard) = Self::try_acquire(db, name.to_owned(), ttl).await? {
                 return Ok(guard);
             }
             if Instant::now() >= give_up {
@@ -49,7 +47,16 @@ impl LeaseGuard {
         Err(Error::new(Code::Timeout, message))
     }
 
-    async fn try_acquire(db: Db, name: String, ttl: Duration) -> Result<Option<Self>> {
+    /// Takes the lease unless another holder has it.
+    pub async fn try_acquire(db: &Db, name: String, ttl: Duration) -> Result<Option<Self>> {
+        // In a task of its own, so that a lease granted to a cancelled caller is released.
+        db.env
+            .spawn(Self::ask(db.clone(), name, ttl))
+            .await
+            .map_err(|_| closed())?
+    }
+
+    async fn ask(db: Db, name: String, ttl: Duration) -> Result<Option<Self>> {
         let expires = Mutex::new(Deadline::after(&db.env, ttl));
         let Some(lease) = db.store.acquire(&name, &db.env.process_id, ttl).await? else {
             return Ok(None);
@@ -68,6 +75,14 @@ impl LeaseGuard {
     /// Asks the store whether the lease is still ours.
     pub async fn confirm(&self) -> Result<bool> {
         self.held.renew().await
+    }
+
+    /// Waits until the lease may have expired.
+    pub async fn lost(&self) {
+        let held = &self.held;
+        while held.expires.lock().is_ahead(&held.db.env) {
+            sleep(held.ttl / 8).await;
+        }
     }
 
     /// Answers the same question without the store, for the instant before a request is written.

@@ -26,4 +26,5 @@ mod sharing;
 mod sigstop;
 mod spans;
 mod stopped_holder;
+mod storms;
 mod tokens;
