@@ -87,7 +87,7 @@ impl Endpoint {
     /// Serves `agent`, or `only` one of its servers, to the one host that this process has.
     ///
     /// It returns when the input has ended or the host has closed the output. It fails at the start if
-    /// the agent cannot be read or has no such server, and later with [`Code::OutcomeUnknown`] if
+    /// the agent cannot be read or has no such server, and later with `outcome_unknown` if
     /// requests or replies were lost: a stream failed, or calls outlasted the input by five seconds.
     ///
     /// Dropping the future cancels the requests under way.

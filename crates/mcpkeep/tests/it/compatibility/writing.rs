@@ -111,6 +111,7 @@ async fn add_servers_without_sign_in(world: &World, manager: &Manager, agent: &A
     agent.disable("disabled").await.unwrap();
 
     let mut local = ServerSpec::local("some-server", ["--flag"]).with_env("TOKEN", "${SOME_TOKEN}");
+    (local.lazy, local.inherit_env) = (true, true);
     local.disabled = true;
     let other = manager
         .tenant("b\u{f6}b")
