@@ -127,7 +127,7 @@ async fn make_equal(
         )
         .await?;
     for name in added.iter().chain(&changed) {
-        let demand = if rows.contains_key(name) {
+        let demand = if rows.contains_key(name) || desired[name].lazy {
             Demand::Keep
         } else {
             Demand::Ask

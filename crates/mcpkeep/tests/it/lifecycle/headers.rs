@@ -59,7 +59,7 @@ async fn no_dead_ends_a_rejected_credential_is_named_and_the_right_one_mends_it(
     let (process, watcher) = (scene.ready().await, scene.watcher().await);
 
     use_token(&mut scene, "wrong");
-    scene.add(&process).await;
+    process.replace(NAME, scene.spec.clone()).await.unwrap();
     let status = within(SECOND, watcher.wait_for_state(NAME, "failed")).await;
     assert_eq!(standing(&status).1, Some(Code::CredentialRejected));
 
