@@ -16,6 +16,10 @@ const MIN_PATH_TOKEN_BYTES: usize = 16;
 const LABELS: &str = "auth bearer cookie credential key pass pwd secret session signature token";
 /// Path segments that come just before a secret, as in `/api/mcp/s/SECRET/mcp`.
 const PATH_LABELS: &str = "s key keys apikey api-key api_key secret secrets token tokens";
+/// The last words of names that hold an ordinary setting, as in `AWS_REGION`.
+const SETTING_LABELS: &str = "dir directory encoding env environment folder format host lang \
+    language level locale mode model port profile region stage timeout timezone toolsets transport \
+    tz units version zone";
 const TOKEN_STARTS: &str = "sk- sk_ rk_ ghp_ gho_ github_pat_ glpat- xox AKIA AIza eyJ";
 
 /// The words of a text that look like generated keys.
@@ -53,8 +57,29 @@ pub fn is_plain_value(label: &str, value: &str) -> bool {
     let is_path = value.starts_with("${") && literal.starts_with('/') && !has_token(value);
     match literal.trim() {
         "" | "Bearer" | "Basic" | "Token" | "token" => true,
-        literal => !is_secret_label(label) && (is_path || literal.len() < MIN_SECRET_BYTES),
+        _ if is_secret_label(label) => false,
+        literal => is_path || literal.len() < MIN_SECRET_BYTES || is_setting(label, literal),
     }
+}
+
+/// Whether the name is that of an ordinary setting, and the value is made of ordinary words.
+fn is_setting(label: &str, value: &str) -> bool {
+    let last = label.rsplit(['_', '-', '.']).next().unwrap_or_default();
+    // As in `west`, `Paris`, `US`, `v2` and `8080`.
+    let is_word = |word: &str| {
+        let letters = word.trim_end_matches(|c: char| c.is_ascii_digit());
+        let rest = letters.strip_prefix(|c: char| c.is_ascii_uppercase());
+        let is_cased = rest
+            .unwrap_or(letters)
+            .bytes()
+            .all(|b| b.is_ascii_lowercase());
+        let is_short = word.len() <= 3 && word.bytes().all(|b| b.is_ascii_alphanumeric());
+        is_short || is_cased && letters.len() <= 14 && word.len() - letters.len() <= 6
+    };
+    let mut labels = SETTING_LABELS.split(' ');
+    labels.any(|known| known.eq_ignore_ascii_case(last))
+        && value.split(['-', '_', '.', '/', ',']).all(is_word)
+        && !has_token(value)
 }
 
 /// Each segment of a URL's path, and whether it is a secret.
@@ -196,6 +221,23 @@ mod tests {
             "/s/${A_RATHER_LONG_NAME_2024}/mcp",
         ] {
             assert_eq!(secrets(plain), [""; 0]);
+        }
+    }
+
+    #[test]
+    fn a_setting_is_plain_only_if_its_name_and_its_value_both_are() {
+        for (label, value, is_plain) in [
+            ("REGION", "eu-west-1", true),
+            ("X-Api-Version", "2025-06-18", true),
+            ("TZ", "Europe/Paris", true),
+            ("NODE_ENV", "production", true),
+            ("ANYTHING", "eu-west-1", false),
+            ("SECRET_REGION", "eu-west-1", false),
+            ("REGION", "s3cr3t", false),
+            ("MODEL", "sk-live-abcdefgh", false),
+            ("DB_HOST", "me:hunter@db", false),
+        ] {
+            assert_eq!(is_plain_value(label, value), is_plain, "{label}={value}");
         }
     }
 

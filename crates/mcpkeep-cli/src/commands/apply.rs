@@ -8,11 +8,14 @@ use mcpkeep::text::excerpt;
 use mcpkeep::{Agent, ReconcileOptions, Reconciled, Result, ServerName, ServerSet};
 use tokio::time::Instant;
 
+use super::export::exported;
 use crate::args::values::seconds;
 use crate::context::Context;
-use crate::hosts::read::{Listing, Skip};
+use crate::hosts::document::{Document, Syntax};
+use crate::hosts::places::Place;
+use crate::hosts::read::{Entry, Listing, Skip};
 use crate::hosts::secrets::Withheld;
-use crate::hosts::{self, Host};
+use crate::hosts::{self, Host, Stored};
 use crate::terminal::{Exit, spin, status};
 
 /// Make the agent's servers those of an mcpServers file
@@ -41,9 +44,14 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
-    let listing = Listing::read_named(&args.file, args.from).await?;
+    // No host enforces the file's filters for us, so they are all stored.
+    let place = Place {
+        is_in_use: false,
+        ..Place::named(&args.file, args.from)
+    };
+    let listing = Listing::read_named(place).await?;
     let (agent, output) = (context.agent().await?, &context.output);
-    let desired = desired(listing, &agent, context).await?;
+    let desired = desired(listing, &agent, args.prune, context).await?;
     let mut options = ReconcileOptions::default();
     (options.prune, options.dry_run) = (args.prune, args.dry_run);
     let mut done = match agent.reconcile_with(desired.trusted(), options).await {
@@ -81,12 +89,28 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
 }
 
 /// The file's servers. An unknown key is an error here, since it may be a misspelt tool filter.
-async fn desired(listing: Listing, agent: &Agent, context: &Context) -> Result<ServerSet> {
+async fn desired(
+    listing: Listing,
+    agent: &Agent,
+    prune: bool,
+    context: &Context,
+) -> Result<ServerSet> {
     let output = &context.output;
     let stored = hosts::stored(agent).await?;
     let (mut servers, mut errors) = (Vec::new(), Vec::new());
     for entry in listing.entries {
         let shown = excerpt(&entry.name, 60);
+        if let Some(same) = stored
+            .iter()
+            .find(|stored| stored.name.as_str() == entry.name)
+            && is_its_export(&entry, same, agent).await
+        {
+            // A server that was added by hand is left alone by not being named.
+            if same.is_applied || prune {
+                servers.push((entry.name, same.spec.clone()?));
+            }
+            continue;
+        }
         match entry.server {
             Ok(server) if server.unknown.is_empty() => {
                 for note in &server.notes {
@@ -112,6 +136,19 @@ async fn desired(listing: Listing, agent: &Agent, context: &Context) -> Result<S
     Ok(errors.fold(servers.into(), |set: ServerSet, (name, why)| {
         set.with_unreadable(name, why)
     }))
+}
+
+/// Whether an entry is just what `export` gives for this server, and no variable replaces a secret.
+async fn is_its_export(entry: &Entry, server: &Stored, agent: &Agent) -> bool {
+    let Ok(withheld) = exported(agent, server).await else {
+        return false;
+    };
+    let text = serde_json::to_string(&withheld.spec).unwrap_or_default();
+    withheld
+        .values
+        .keys()
+        .all(|name| std::env::var_os(name).is_none())
+        && Document::parse(&text, Syntax::Json).is_ok_and(|export| export.value == entry.value)
 }
 
 /// Waits for the new and changed servers. They connect concurrently, so they share one deadline.

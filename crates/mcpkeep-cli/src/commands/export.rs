@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use mcpkeep::{Availability, Result, ServerSpec};
+use mcpkeep::{Agent, Availability, Result, ServerSpec};
+use mcpkeep_core::References;
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::hosts;
 use crate::hosts::secrets::Withheld;
+use crate::hosts::{self, Stored};
 
 /// Print the agent's servers as an mcpServers file, without their secrets
 #[derive(clap::Args)]
@@ -29,13 +30,9 @@ pub async fn run(_: Args, context: &Context) -> Result<()> {
     let (agent, output) = (context.agent().await?, &context.output);
     let (mut file, mut variables) = (File::default(), Vec::new());
     for server in hosts::stored(&agent).await? {
+        let withheld = exported(&agent, &server).await?;
         let (name, spec) = (server.name.as_str(), server.spec?);
-        let mut withheld = Withheld::from(&server.name, &spec);
-        withheld.spec.disabled = server.is_off;
-        let tools = agent.tool_states(name).await?.into_iter();
-        let off = tools.filter(|tool| tool.availability == Availability::SwitchedOff);
-        withheld.spec.deny_tools.extend(off.map(|tool| tool.name));
-        if !spec.trusted && !hosts::references::variables(&spec).is_empty() {
+        if !spec.trusted && References::of(&spec.trusted()) != References::default() {
             output.warn(format!(
                 "{name} came through the API and has a ${{…}}, which `apply` would expand; check it"
             ));
@@ -53,4 +50,14 @@ pub async fn run(_: Args, context: &Context) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// A server as the export has it. A person's switches become part of its spec.
+pub async fn exported(agent: &Agent, server: &Stored) -> Result<Withheld> {
+    let mut withheld = Withheld::from(&server.name, &server.spec.clone()?);
+    withheld.spec.disabled = server.is_off;
+    let tools = agent.tool_states(server.name.as_str()).await?.into_iter();
+    let off = tools.filter(|tool| tool.availability == Availability::SwitchedOff);
+    withheld.spec.deny_tools.extend(off.map(|tool| tool.name));
+    Ok(withheld)
 }

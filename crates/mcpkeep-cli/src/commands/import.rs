@@ -12,7 +12,7 @@ use crate::error::invalid;
 use crate::hosts::import::{Import, Line, Outcome};
 use crate::hosts::places::{Folders, Place, project_folder};
 use crate::hosts::read::Listing;
-use crate::hosts::{self, Host};
+use crate::hosts::{self, Host, project};
 use crate::terminal::{Exit, bold, counted, indented};
 
 /// Take the servers that your agent hosts already have
@@ -21,7 +21,7 @@ use crate::terminal::{Exit, bold, counted, indented};
 Examples:
   mcpkeep import --dry-run
   mcpkeep import --from cursor
-  mcpkeep import --project ~/shop --agent shop
+  mcpkeep import --project ~/shop
   mcpkeep import servers.json
 
 With no argument it reads every host's user-level file. It connects nothing, and changes no host's file.
@@ -32,7 +32,7 @@ pub struct Args {
     /// Read only this host's files, or FILE in this host's dialect
     #[arg(long, value_name = "HOST", ignore_case = true)]
     from: Option<Host>,
-    /// Read this project's servers in place of the user's [default: this folder]
+    /// Read this project's servers, into an agent of its own [default: this folder]
     #[arg(long, value_name = "DIR", num_args = 0..=1, default_missing_value = ".", conflicts_with = "file")]
     project: Option<PathBuf>,
     /// Only say what would be imported
@@ -45,6 +45,8 @@ struct Report {
     entries: Vec<Line>,
     /// One for each file that could not be read.
     errors: Vec<Error>,
+    /// The agent that has the servers.
+    agent: String,
     dry_run: bool,
 }
 
@@ -54,8 +56,12 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         ..Report::default()
     };
     let mut listings = Vec::new();
-    match &args.file {
-        Some(file) => listings.push((file.clone(), Listing::read_named(file, args.from).await?)),
+    let named = args.file.as_ref().map(|file| Place::named(file, args.from));
+    let folder = args.project.as_deref().map(project_folder).transpose()?;
+    let folder = folder.or(named.as_ref().and_then(|place| place.project.clone()));
+    report.agent = project::agent_name(&context.options.agent, folder.as_deref());
+    match named {
+        Some(place) => listings.push((place.path.clone(), Listing::read_named(place).await?)),
         None => {
             for place in places(&args)? {
                 match Listing::read(&place) {
@@ -68,7 +74,10 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     if let ([], [error]) = (&listings[..], &report.errors[..]) {
         return Err(error.clone());
     }
-    let (agent, output) = (context.agent().await?, &context.output);
+    let (agent, output) = (
+        context.tenant().await?.agent(&report.agent)?,
+        &context.output,
+    );
     let mut import = Import::onto(hosts::stored(&agent).await?);
     let mut projects = Vec::new();
     for (file, mut listing) in listings {
@@ -98,8 +107,11 @@ fn places(args: &Args) -> Result<Vec<Place>> {
     let places = hosts
         .iter()
         .flat_map(|host| folders.places(*host, project.as_deref()));
+    // A file that two hosts read is imported once.
+    let mut seen = std::collections::BTreeSet::new();
+    let places = places.filter(|place| seen.insert(place.path.clone()));
     let (found, absent): (Vec<_>, Vec<_>) = places.partition(Place::exists);
-    match (args.from, absent.iter().find(|place| place.takes_entry)) {
+    match (args.from, absent.iter().find(|place| !place.under_projects)) {
         (Some(host), Some(place)) if found.is_empty() => Err(invalid(
             format!("{host} has no file at {}", place.path.display()),
             format!(
@@ -154,16 +166,23 @@ fn conclude(context: &Context, report: &Report, projects: &[String]) {
     for error in &report.errors {
         output.fail(error);
     }
+    let (list, install) = match report.agent == context.options.agent {
+        true => ("list".to_owned(), "install HOST --replace"),
+        false => (
+            format!("list --agent {}", report.agent),
+            "install HOST --replace --project DIR",
+        ),
+    };
     let is_new = |line: &&Line| matches!(line.outcome, Outcome::Imported | Outcome::Renamed);
     output.note(match report.entries.iter().filter(is_new).count() {
         0 if report.entries.is_empty() => "Found no servers to import.".to_owned(),
         0 => "Nothing new to import.".to_owned(),
         _ if report.dry_run => "Nothing was changed, since this is a dry run.".to_owned(),
         count => format!(
-            "Imported {}. Next, {} connects and shows which need a sign-in, and {} puts mcpkeep in their place.",
+            "Imported {}. Next, {} connects and shows which need a sign-in, and {} makes a host run them through mcpkeep.",
             counted(count, "server"),
-            output.suggest("list"),
-            output.suggest("install HOST --replace"),
+            output.suggest(&list),
+            output.suggest(install),
         ),
     });
 }

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use mcpkeep::Result;
+use mcpkeep::{Agent, Result};
 
 use crate::context::Context;
 use crate::error::invalid;
-use crate::hosts::install::{Change, Launch, Target, install, write_all};
+use crate::hosts::import::Import;
+use crate::hosts::install::{Change, Draft, Install, Launch, Served, Target, write_all};
 use crate::hosts::places::Folders;
-use crate::hosts::{self, Host};
+use crate::hosts::read::Listing;
+use crate::hosts::{self, Host, Stored, matching, project};
 
 /// Put mcpkeep in an agent host's configuration
 #[derive(clap::Args)]
@@ -19,7 +21,7 @@ use crate::hosts::{self, Host};
 Examples:
   mcpkeep install claude-code
   mcpkeep install codex --replace --dry-run
-  mcpkeep install cursor --project --agent shop
+  mcpkeep install claude-code --project --replace
 
 It leaves a backup, and `mcpkeep uninstall` undoes it. Run it again after adding a server that reads a
 variable, so that the host passes that on."
@@ -27,7 +29,7 @@ variable, so that the host passes that on."
 pub struct Args {
     #[command(flatten)]
     scope: Scope,
-    /// Also take out the host's own entries for the servers that mcpkeep has
+    /// Also make the host's own entries run through mcpkeep, under the same names
     #[arg(long)]
     replace: bool,
 }
@@ -118,21 +120,74 @@ impl Scope {
 }
 
 pub async fn run(Args { scope, replace }: Args, context: &Context) -> Result<()> {
-    let stored = hosts::stored(&context.agent().await?).await?;
-    let launch = Launch::new(&context.options, &Folders::find()?, &stored)?;
+    let (options, tenant) = (&context.options, context.tenant().await?);
     let (host, targets) = scope.read(context)?;
-    let mut changes = install(host, targets, &launch, &stored, replace)?;
-    if let Some(change) = changes.iter_mut().find(|change| change.has_entry) {
-        change.warnings.extend(launch.warning(host));
+    let folder = targets
+        .iter()
+        .find_map(|target| target.place.project.clone());
+    let mut drafts = Vec::new();
+    for mut target in targets {
+        if let Some(folder) = folder.as_ref().filter(|_| !target.place.under_projects) {
+            target.is_shared =
+                target.is_shared || project::is_committed(folder, &target.place.path).await;
+        }
+        drafts.push(Draft::of(target)?);
     }
+    let served = async |agent: String| -> Result<Served> {
+        Ok(Served {
+            launch: Launch::new(options, &agent, &Folders::find()?)?,
+            stored: hosts::stored(&tenant.agent(&agent)?).await?,
+            agent,
+        })
+    };
+    let mut imported = served(project::agent_name(&options.agent, folder.as_deref())).await?;
+    let agent = tenant.agent(&imported.agent)?;
+    if folder.is_some() {
+        imported.stored = import_returned(&agent, imported.stored, &drafts, scope.dry_run).await?;
+    }
+    for draft in drafts
+        .iter()
+        .filter(|draft| replace || !draft.returned.is_empty())
+    {
+        pass_on_environment(&agent, &mut imported.stored, draft, scope.dry_run).await;
+    }
+    // In a project, a general entry would only hide the one in the user's file.
+    let only_wraps = replace
+        && imported.agent != options.agent
+        && drafts.iter().all(|it| it.record.entry.is_none());
+    let general = match only_wraps {
+        true => None,
+        false => Some(served(options.agent.clone()).await?),
+    };
+    let is_empty = general
+        .iter()
+        .chain([&imported])
+        .all(|served| served.stored.is_empty());
+    let changes = Install {
+        host,
+        options,
+        general,
+        imported,
+        replace,
+    }
+    .plan(drafts)?;
     let output = &context.output;
     let describe = |change: &Change| {
         let file = change.file.display();
         if change.has_entry {
             output.note(format!("Put mcpkeep in {file}."));
         }
-        if !change.removed.is_empty() {
-            output.note(format!("Took {} out of {file}.", change.removed.join(", ")));
+        if !change.wrapped.is_empty() {
+            output.note(format!(
+                "Made {} run through mcpkeep in {file}.",
+                change.wrapped.join(", ")
+            ));
+        }
+        if !change.restored.is_empty() {
+            output.note(format!(
+                "Put {} back in {file}.",
+                change.restored.join(", ")
+            ));
         }
     };
     if scope.carry_out(
@@ -143,11 +198,56 @@ pub async fn run(Args { scope, replace }: Args, context: &Context) -> Result<()>
     )? {
         output.note(format!("Restart {host} to use it."));
     }
-    if stored.is_empty() {
+    if is_empty {
         output.remark(format!(
             "mcpkeep has no servers yet; {} takes those that your hosts have.",
             context.output.suggest("import")
         ));
     }
     Ok(())
+}
+
+/// Version 0.1.0 kept a project's servers among the user's. They are imported again, into the
+/// project's agent.
+async fn import_returned(
+    agent: &Agent,
+    stored: Vec<Stored>,
+    drafts: &[Draft],
+    dry_run: bool,
+) -> Result<Vec<Stored>> {
+    let mut import = Import::onto(stored);
+    for draft in drafts {
+        let mut listing = Listing::of_host(&draft.document, &draft.target.place)?;
+        listing
+            .entries
+            .retain(|entry| draft.returned.contains(&entry.path));
+        import.take(&draft.target.place.path, listing)?;
+    }
+    if dry_run {
+        return Ok(import.into_servers());
+    }
+    import.store(agent).await?;
+    hosts::stored(agent).await
+}
+
+/// Sets `inherit_env` on a server that was stored without it, and that this host gives its whole
+/// environment. If that fails, the entry is left as it is, with a warning.
+async fn pass_on_environment(agent: &Agent, stored: &mut [Stored], draft: &Draft, dry_run: bool) {
+    let entries = &draft.listing.entries;
+    for (entry, pair) in entries.iter().zip(matching::pair(entries, stored)) {
+        if let (Ok(server), Some(known)) = (&entry.server, pair.map(|index| &mut stored[index]))
+            && let Ok(mut spec) = known.spec.clone()
+            && server.spec.inherit_env
+            && server.host_keeps.is_none()
+            && spec.trusted
+            && !spec.inherit_env
+            && !known.is_off
+            && !known.is_applied
+        {
+            spec.inherit_env = true;
+            if dry_run || agent.add(known.name.as_str(), spec.clone()).await.is_ok() {
+                known.spec = Ok(spec);
+            }
+        }
+    }
 }

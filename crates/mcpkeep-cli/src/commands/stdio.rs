@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
-use mcpkeep::{LogLine, Manager, Result, ServerName};
+use mcpkeep::{Agent, LogLine, Manager, Result, ServerName};
 use mcpkeep_server::Endpoint;
 use tokio::io::AsyncWriteExt;
 use tracing::Level;
 
 use crate::args::ToolsetArgs;
 use crate::context::Context;
+use crate::hosts::{self, Host, own_servers};
 use crate::terminal::{Stdio, logging};
 
 /// The longest `startup_timeout` that a spec may have. The server's own applies first.
@@ -26,6 +27,12 @@ pub struct Args {
     /// Relay this one server under its own names, with no tools of ours
     #[arg(long, value_name = "NAME")]
     only: Option<String>,
+    /// Leave this server out, and never start it (repeatable)
+    #[arg(long, value_name = "NAME", conflicts_with = "only")]
+    except: Vec<String>,
+    /// Also leave out the servers that this host has entries of its own for
+    #[arg(long, value_name = "HOST", ignore_case = true, conflicts_with = "only")]
+    host: Option<Host>,
     #[command(flatten)]
     toolset: ToolsetArgs,
 }
@@ -37,6 +44,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         let builder = context.options.builder()?.answer_callbacks(true);
         let mut endpoint = endpoint(context, context.open(builder).await?).toolset(toolset);
         let (agent, only) = (context.agent().await?, args.only.as_deref());
+        leave_out(&args, &agent, context).await?;
         if only.is_some() {
             // No other server is kept waiting, and many hosts list only once.
             endpoint = endpoint.first_list_wait(MAX_STARTUP);
@@ -55,6 +63,21 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         _ = stopped => {}
     }
     Ok(())
+}
+
+async fn leave_out(args: &Args, agent: &Agent, context: &Context) -> Result<()> {
+    let names = args.except.iter().map(|name| ServerName::new(name));
+    let mut names = names.collect::<Result<Vec<_>>>()?;
+    if let Some(host) = args.host {
+        let (stored, folder) = (hosts::stored(agent).await?, std::env::current_dir().ok());
+        names.extend(own_servers::in_files(
+            host,
+            folder.as_deref(),
+            &stored,
+            &context.options,
+        )?);
+    }
+    agent.toolset().leave_out(names).await
 }
 
 /// Writes what servers log to our stderr, where the host would have had it. A host that does not

@@ -25,7 +25,7 @@ pub struct Args {
 pub fn run(Args { scope }: Args, context: &Context) -> Result<()> {
     let (host, targets) = scope.read(context)?;
     let (output, unchanged) = (&context.output, format!("{host} does not have mcpkeep"));
-    scope.carry_out(uninstall(host, targets)?, context, unchanged, |change| {
+    scope.carry_out(uninstall(targets)?, context, unchanged, |change| {
         output.note(format!("Undid the install in {}.", change.file.display()));
         if !change.restored.is_empty() {
             output.note(format!("Put back {}.", change.restored.join(", ")));

@@ -36,7 +36,12 @@ impl Host {
     /// The keys that lead to its servers. The first is where a new file gets them.
     pub fn sections(self) -> &'static [&'static [&'static str]] {
         match self {
-            Self::Vscode => &[&["servers"], &["mcp", "servers"], &["mcp.servers"]],
+            Self::Vscode => &[
+                &["servers"],
+                &["mcp", "servers"],
+                &["mcp.servers"],
+                &["mcpServers"],
+            ],
             Self::Codex => &[&["mcp_servers"]],
             Self::Zed => &[&["context_servers"]],
             Self::Opencode => &[&["mcp"], &["mcp", "servers"]],
@@ -58,9 +63,41 @@ impl Host {
         invalid(message, "leave --project out")
     }
 
-    /// Whether it leaves `${NAME}` as it is.
+    /// Whether it takes every `${…}` literally.
     pub fn has_no_variables(self) -> bool {
         matches!(self, Self::ClaudeDesktop | Self::Codex | Self::Zed)
+    }
+
+    /// Whether `${NAME}`, without `env:`, is a variable in its files.
+    pub fn has_bare_variables(self) -> bool {
+        matches!(
+            self,
+            Self::ClaudeCode | Self::Gemini | Self::Cursor | Self::Windsurf
+        )
+    }
+
+    /// Whether its local servers get its own environment, and not only a fixed list of variables.
+    pub fn passes_on_environment(self) -> bool {
+        !matches!(self, Self::ClaudeDesktop | Self::Codex)
+    }
+
+    /// Whether it starts local servers in the folder that it was run in, which may be below a
+    /// project's own.
+    pub fn runs_in_terminal(self) -> bool {
+        matches!(
+            self,
+            Self::ClaudeCode | Self::Codex | Self::Gemini | Self::Opencode
+        )
+    }
+
+    /// The variable that moves its files, if there is one.
+    pub fn folder_variable(self) -> Option<&'static str> {
+        match self {
+            Self::ClaudeCode => Some("CLAUDE_CONFIG_DIR"),
+            Self::Codex => Some("CODEX_HOME"),
+            Self::Gemini => Some("GEMINI_CLI_HOME"),
+            _ => None,
+        }
     }
 }
 

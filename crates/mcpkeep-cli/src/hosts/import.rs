@@ -6,8 +6,12 @@ use mcpkeep::{Agent, Class, Result, ServerName, ServerSpec};
 use serde::Serialize;
 
 use super::plain_http::needs_allow_http;
-use super::read::{Listing, Server, Skip};
+use super::read::{Listing, Server, Skip, fold};
 use super::{Host, Stored, matching, names};
+
+const RESTRICTING_KEYS: &str = "allow_tools deny_tools includeTools excludeTools enabled_tools \
+    disabled_tools enabled disabled pin_tools sandboxEnabled";
+const FILTER_VERBS: &str = "allow block denied deny disable enable exclude ignore include";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -68,7 +72,8 @@ impl Import {
                 reason: None,
                 notes: Vec::new(),
             };
-            let index = match (entry.server.map(keep_plain_http), pair) {
+            let server = entry.server.and_then(refuse_misspelt).map(keep_plain_http);
+            let index = match (server, pair) {
                 (Ok(server), Some(index)) => Some(self.join(index, &server, &mut line)),
                 (Ok(server), None) => {
                     Some(self.add(server, listing.host, &own_names, &mut line)?)
@@ -103,7 +108,7 @@ impl Import {
             matching::merge(spec, &server.spec);
             known.is_off = spec.disabled;
             line.notes.extend(notes(server));
-        } else if let Some(settings) = matching::lacking(spec, &server.spec) {
+        } else if let Some(settings) = matching::lacking(spec, server) {
             line.notes.push(format!(
                 "mcpkeep's lacks this entry's {settings}; remove it and import again to take that"
             ));
@@ -142,6 +147,7 @@ impl Import {
         self.servers.push(Stored {
             name,
             is_off: server.spec.disabled,
+            is_applied: false,
             spec: Ok(server.spec),
         });
         Ok(self.servers.len() - 1)
@@ -171,6 +177,11 @@ impl Import {
         self.has_bad_entry && self.lines.iter().all(|(_, index)| index.is_none())
     }
 
+    /// The agent's servers, with the new ones.
+    pub fn into_servers(self) -> Vec<Stored> {
+        self.servers
+    }
+
     pub fn into_lines(self) -> Vec<Line> {
         let finish = |(mut line, index): (Line, Option<usize>)| {
             if let Some(server) = index.map(|index| &self.servers[index]) {
@@ -180,6 +191,25 @@ impl Import {
         };
         self.lines.into_iter().map(finish).collect()
     }
+}
+
+/// An entry with `deny_tool` for `deny_tools` would otherwise be stored with that tool switched on.
+fn refuse_misspelt(server: Server) -> Result<Server, Skip> {
+    match server.unknown.iter().find(|key| may_restrict(key)) {
+        Some(key) => Err(Skip::Bad(format!(
+            "`{key}` is not understood, and may be meant to restrict it; correct or remove that key"
+        ))),
+        None => Ok(server),
+    }
+}
+
+fn may_restrict(key: &str) -> bool {
+    let key = fold(key);
+    let is_near = |known| strsim::osa_distance(&key, &fold(known)) <= 2;
+    let is_filter = FILTER_VERBS.split(' ').any(|verb| {
+        key == verb || key.contains(verb) && (key.contains("tool") || key.ends_with("list"))
+    });
+    is_filter || RESTRICTING_KEYS.split(' ').any(is_near)
 }
 
 /// Sets `allow_http` where it is needed, so that a server that worked in its host still works.

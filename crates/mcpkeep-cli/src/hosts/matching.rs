@@ -6,7 +6,7 @@ use mcpkeep::{OAuthSettings, Secret, ServerSpec, Transport};
 
 use super::Stored;
 use super::plain_http::needs_allow_http;
-use super::read::Entry;
+use super::read::{Entry, Server};
 use crate::args::spec::extend_unique;
 
 /// For each entry of one file, the index of the known server that it matches.
@@ -56,8 +56,7 @@ fn is_same(a: &ServerSpec, b: &ServerSpec) -> bool {
         && (a.oauth == b.oauth || a.oauth == plain || b.oauth == plain)
 }
 
-/// Gives `kept` the options of the same server in another host. No filter is dropped, and it is on
-/// if either is.
+/// Gives `kept` the options of the same server in another file. It is on if either is.
 pub fn merge(kept: &mut ServerSpec, other: &ServerSpec) {
     extend_unique(&mut kept.allow_tools, &other.allow_tools);
     extend_unique(&mut kept.deny_tools, &other.deny_tools);
@@ -66,6 +65,7 @@ pub fn merge(kept: &mut ServerSpec, other: &ServerSpec) {
     kept.startup_timeout = longest(kept.startup_timeout, other.startup_timeout);
     kept.disabled &= other.disabled;
     kept.allow_http |= other.allow_http;
+    kept.inherit_env |= other.inherit_env;
     kept.pin_tools |= other.pin_tools;
     if kept.transport == Transport::Auto {
         kept.transport = other.transport;
@@ -76,12 +76,14 @@ pub fn merge(kept: &mut ServerSpec, other: &ServerSpec) {
 }
 
 /// The settings that an entry has, and the same server in the store does not.
-pub fn lacking(stored: &ServerSpec, entry: &ServerSpec) -> Option<String> {
+pub fn lacking(stored: &ServerSpec, server: &Server) -> Option<String> {
+    let entry = &server.spec;
     let denies_more = entry.deny_tools.iter().any(|tool| stored.allows_tool(tool));
     let allows_fewer = !entry.allow_tools.is_empty() && stored.allow_tools.is_empty();
     let needs_http = needs_allow_http(entry) && !stored.allow_http;
     let has_oauth = entry.oauth != stored.oauth && entry.oauth != OAuthSettings::default();
-    let waits_longer = entry.timeout.is_some() && entry.call_deadline() > stored.call_deadline();
+    let waits_longer = (entry.timeout.is_some() && entry.call_deadline() > stored.call_deadline())
+        || (stored.timeout.is_some() && server.host_timeout > stored.timeout);
     let names = [
         (denies_more || allows_fewer).then_some("tool filter"),
         needs_http.then_some("use of plain HTTP"),

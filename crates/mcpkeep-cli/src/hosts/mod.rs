@@ -10,13 +10,15 @@ pub mod import;
 pub mod install;
 pub mod matching;
 pub mod names;
+pub mod own_servers;
 pub mod places;
 mod plain_http;
+pub mod project;
 pub mod read;
 pub mod references;
 pub mod secrets;
 
-use mcpkeep::{Agent, Result, ServerName, ServerSpec, State};
+use mcpkeep::{Agent, Result, ServerName, ServerSpec, Source, State};
 
 pub use self::host::Host;
 
@@ -28,6 +30,8 @@ pub struct Stored {
     pub spec: Result<ServerSpec>,
     /// Whether it is off now, by its spec or by a person's switch.
     pub is_off: bool,
+    /// Whether `apply` put it there.
+    pub is_applied: bool,
 }
 
 /// All of the agent's servers. It connects nothing.
@@ -37,6 +41,7 @@ pub async fn stored(agent: &Agent) -> Result<Vec<Stored>> {
         servers.push(Stored {
             spec: agent.spec(status.name.as_str()).await,
             is_off: matches!(status.state, State::Disabled),
+            is_applied: status.source == Source::Applied,
             name: status.name,
         });
     }

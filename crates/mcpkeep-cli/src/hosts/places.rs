@@ -18,8 +18,11 @@ pub struct Place {
     pub project: Option<PathBuf>,
     /// Whether those are under `projects.<path>`, as in Claude Code's own file.
     pub under_projects: bool,
-    /// Whether our entry may go in it. From other files, entries are only read or removed.
+    /// Whether the general `mcpkeep` entry may go in it.
     pub takes_entry: bool,
+    /// Whether its host reads this very file. The host then goes on enforcing the tool filters and
+    /// time-outs in it, so they are not stored.
+    pub is_in_use: bool,
 }
 
 /// The folders of the user who runs us.
@@ -55,9 +58,10 @@ impl Folders {
             None => self.user_files(host),
         };
         let place = |path: PathBuf| Place {
-            takes_entry: !(host == Host::Vscode && path.ends_with("settings.json")),
+            takes_entry: !is_secondary(host, &path),
+            host: Some(dialect_of(host, &path)),
             path,
-            host: Some(host),
+            is_in_use: true,
             project: project.map(Path::to_owned),
             under_projects: false,
         };
@@ -66,7 +70,6 @@ impl Folders {
             // First, since Claude Code prefers these to the project's own file.
             let private = Place {
                 under_projects: true,
-                takes_entry: false,
                 ..place(self.claude_file())
             };
             places.insert(0, private);
@@ -93,15 +96,24 @@ impl Folders {
         let xdg = self.folder("XDG_CONFIG_HOME", ".config");
         let code = config.join("Code/User");
         match host {
-            Host::ClaudeDesktop => vec![config.join("Claude/claude_desktop_config.json")],
+            Host::ClaudeDesktop => {
+                let folders = store_folders("Claude_").into_iter().chain([config.clone()]);
+                folders
+                    .map(|folder| folder.join("Claude/claude_desktop_config.json"))
+                    .collect()
+            }
             Host::ClaudeCode => vec![self.claude_file()],
             Host::Cursor => vec![home.join(".cursor/mcp.json")],
-            Host::Vscode => vec![code.join("mcp.json"), code.join("settings.json")],
+            Host::Vscode => vec![
+                code.join("mcp.json"),
+                code.join("settings.json"),
+                home.join(".copilot/mcp-config.json"),
+            ],
             Host::Codex => vec![self.folder("CODEX_HOME", ".codex").join("config.toml")],
             Host::Gemini => vec![self.gemini_folder().join("settings.json")],
             Host::Windsurf => vec![
                 home.join(".codeium/windsurf/mcp_config.json"),
-                xdg.join("devin/mcp_config.json"),
+                if cfg!(windows) { config } else { &xdg }.join("devin/mcp_config.json"),
             ],
             Host::Zed if cfg!(windows) => vec![config.join("Zed/settings.json")],
             Host::Zed if cfg!(target_os = "macos") => vec![home.join(".config/zed/settings.json")],
@@ -146,6 +158,9 @@ impl Place {
         Self {
             path: path.to_owned(),
             host: host.or(owner).or(projects_host).or(by_name),
+            is_in_use: owner
+                .or(projects_host)
+                .is_some_and(|its| host.is_none_or(|host| host == its)),
             project,
             ..Self::default()
         }
@@ -155,6 +170,35 @@ impl Place {
     pub fn exists(&self) -> bool {
         exists(&self.path)
     }
+}
+
+/// Whether a host only also reads this file, which other programs or teammates share.
+fn is_secondary(host: Host, path: &Path) -> bool {
+    path.ends_with(".mcp.json") || host == Host::Vscode && !path.ends_with("mcp.json")
+}
+
+/// VS Code also reads Claude Code's project file.
+fn dialect_of(host: Host, path: &Path) -> Host {
+    match path.ends_with(".mcp.json") {
+        true => Host::ClaudeCode,
+        false => host,
+    }
+}
+
+/// On Windows, an app from the Store has its own copy of `AppData\Roaming`.
+fn store_folders(package_prefix: &str) -> Vec<PathBuf> {
+    let local = std::env::var_os("LOCALAPPDATA").map(PathBuf::from);
+    let packages = local.and_then(|local| local.join("Packages").read_dir().ok());
+    let packages = packages.into_iter().flatten().flatten();
+    packages
+        .filter(|package| {
+            package
+                .file_name()
+                .to_string_lossy()
+                .starts_with(package_prefix)
+        })
+        .map(|package| package.path().join("LocalCache/Roaming"))
+        .collect()
 }
 
 pub fn exists(path: &Path) -> bool {
@@ -181,10 +225,11 @@ fn project_files(host: Host) -> &'static [&'static str] {
     match host {
         Host::ClaudeCode => &[".mcp.json"],
         Host::Cursor => &[".cursor/mcp.json"],
-        Host::Vscode => &[".vscode/mcp.json", ".vscode/settings.json"],
+        Host::Vscode => &[".vscode/mcp.json", ".vscode/settings.json", ".mcp.json"],
         Host::Codex => &[".codex/config.toml"],
         Host::Gemini => &[".gemini/settings.json"],
         Host::Opencode => &["opencode.json", "opencode.jsonc"],
-        Host::ClaudeDesktop | Host::Windsurf | Host::Zed | Host::Cline => &[],
+        Host::Zed => &[".zed/settings.json"],
+        Host::ClaudeDesktop | Host::Windsurf | Host::Cline => &[],
     }
 }

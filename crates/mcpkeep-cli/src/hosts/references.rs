@@ -1,8 +1,5 @@
-//! Finding `${NAME}` references in specs.
+//! Finding `${NAME}` references in a host's texts.
 
-use std::collections::BTreeSet;
-
-use mcpkeep::ServerSpec;
 use serde_json::Value;
 
 use crate::args::values::is_name;
@@ -40,19 +37,6 @@ pub fn name_from(words: &str) -> String {
         true => name,
         false => format!("MCP_{name}"),
     }
-}
-
-/// The environment variables that a spec reads, if it is trusted.
-pub fn variables(spec: &ServerSpec) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
-    let mut value = serde_json::to_value(spec).unwrap_or_default();
-    each_text(&mut value, &mut |text| {
-        let found = inside(text).filter_map(parse).map(|(name, _)| name);
-        let is_ours = |name: &&str| matches!(*name, "workspaceFolder" | "userHome");
-        names.extend(found.filter(|name| !is_ours(name)).map(str::to_owned));
-    });
-    names.retain(|name| !name.to_ascii_uppercase().starts_with("MCPKEEP_"));
-    names
 }
 
 pub fn each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {

@@ -189,7 +189,7 @@ fn env_files(mut input: Fields<'_>) -> Option<()> {
         (!value.contains('\\')).then(|| format!("\"{escaped}\"")),
     ];
     let expected = ServerSpec::default()
-        .with_env("A", value)
+        .with_env("A", mcpkeep_core::escape_references(value))
         .with_env("B", "b");
     for spelling in spellings.iter().flatten() {
         let content = format!("# A=no\r\nexport A={spelling} # note\r\n\r\nB = b");
@@ -208,7 +208,7 @@ fn any_file(mut input: Fields<'_>) -> Option<()> {
     let read = |text: &str| {
         let path = folder.path().join("config");
         fs::write(&path, text).unwrap();
-        block_on(Listing::read_named(&path, host)).ok()
+        block_on(Listing::read_named(Place::named(&path, host))).ok()
     };
     let listing = read(text)?;
     let syntax = Syntax::of(listing.host);

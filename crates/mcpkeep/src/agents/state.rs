@@ -1,6 +1,6 @@
 //! One agent's supervisors in this process, kept equal to its rows in the store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -30,11 +30,19 @@ pub(crate) struct AgentState {
     /// With the fingerprint of the tools that it was built from.
     pub(super) tool_index: Mutex<Option<Arc<(String, ToolIndex)>>>,
     servers: RwLock<BTreeMap<ServerName, Arc<Supervisor>>>,
+    /// The servers that this process acts as if the agent did not have.
+    left_out: Mutex<LeftOut>,
     /// Locked while reading the store, so that an older row never replaces a newer one.
     reading: tokio::sync::Mutex<()>,
     loaded: AtomicBool,
     /// All its servers are kept connected, including those that are added later.
     keeps_connected: AtomicBool,
+}
+
+#[derive(Default)]
+struct LeftOut {
+    names: BTreeSet<String>,
+    urls: BTreeSet<String>,
 }
 
 /// Finding its servers.
@@ -51,6 +59,7 @@ impl AgentState {
             usage: Mutex::default(),
             tool_index: Mutex::default(),
             servers: RwLock::default(),
+            left_out: Mutex::default(),
             reading: tokio::sync::Mutex::default(),
             loaded: AtomicBool::new(false),
             keeps_connected: AtomicBool::new(false),
@@ -237,6 +246,10 @@ impl AgentState {
                 self.remove(name);
                 return Ok(());
             };
+            if self.note_if_left_out(name, current.row.as_ref().ok()) {
+                self.remove(name);
+                return Ok(());
+            }
             match Intent::load(&self.services, current).await? {
                 Some(intent) => break intent,
                 None => stored = self.db().get(&self.key(name)).await?,
@@ -274,6 +287,34 @@ impl AgentState {
     fn remove(&self, name: &ServerName) {
         let removed = self.servers.write().remove(name);
         removed.iter().for_each(Supervisor::stop);
+    }
+}
+
+/// Leaving servers out. Such a server gets no supervisor, so nothing can list, call or start it.
+impl AgentState {
+    /// Leaves out the servers that have or once had one of these names, now and later.
+    pub async fn leave_out(&self, names: impl IntoIterator<Item = ServerName>) -> Result<()> {
+        let names = names.into_iter().map(|name| name.to_string());
+        self.left_out.lock().names.extend(names);
+        self.reload_all().await
+    }
+
+    /// Whether adding a server would bring back one that is left out.
+    #[cfg(feature = "catalog")]
+    pub fn leaves_out(&self, name: &ServerName, url: Option<&str>) -> bool {
+        let left_out = self.left_out.lock();
+        left_out.names.contains(name.as_str()) || url.is_some_and(|url| left_out.urls.contains(url))
+    }
+
+    fn note_if_left_out(&self, name: &ServerName, row: Option<&ServerRow>) -> bool {
+        let mut left_out = self.left_out.lock();
+        let mut former = row.into_iter().flat_map(|row| &row.former_names);
+        let is_left_out = left_out.names.contains(name.as_str())
+            || former.any(|former| left_out.names.contains(former));
+        if let Some(row) = row.filter(|_| is_left_out) {
+            left_out.urls.extend(row.spec.url.clone());
+        }
+        is_left_out
     }
 }
 

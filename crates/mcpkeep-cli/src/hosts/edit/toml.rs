@@ -95,7 +95,10 @@ impl Tree for TomlTree {
         if let Some((_, comments)) = first_header(&mut item).filter(|(_, c)| c.contains('#')) {
             self.take_comments(&comments);
         }
-        let (start, mut count) = (isize::try_from(snippet.index).ok()?, 0);
+        let present = path.iter().try_fold(self.document.as_item(), Item::get);
+        let here = present.and_then(|item| first_header(&mut item.clone()));
+        let start = here.map_or(isize::try_from(snippet.index).ok(), |(at, _)| Some(at))?;
+        let mut count = 0;
         each_table(&mut item, |table| {
             table.set_position(table.position().map(|_| start + count));
             count += isize::from(table.position().is_some());

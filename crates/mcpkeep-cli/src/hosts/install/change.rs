@@ -24,6 +24,8 @@ pub struct Target {
     pub document: Document,
     pub undo_files: UndoFiles,
     pub record: Option<Record>,
+    /// Whether teammates, who may not have mcpkeep, get this file too.
+    pub is_shared: bool,
 }
 
 impl Target {
@@ -32,7 +34,9 @@ impl Target {
         let folders = Folders::find()?;
         let home = home.unwrap_or(&folders.default_store);
         let project = project.map(project_folder).transpose()?;
-        let places = folders.places(host, project.as_deref());
+        let mut places = folders.places(host, project.as_deref());
+        // A file in another host's dialect is that host's to install in.
+        places.retain(|place| place.host == Some(host));
         if places.is_empty() {
             return Err(host.has_no_project_file());
         }
@@ -47,6 +51,7 @@ impl Target {
         let (file, document) = Document::read_if_there(&place.path, Syntax::of(place.host))?;
         Ok(Self {
             record: undo_files.read()?,
+            is_shared: place.path.ends_with(".mcp.json"),
             place,
             existed,
             file,
@@ -83,8 +88,10 @@ pub struct Change {
     /// A unified diff, with secrets hidden.
     pub diff: String,
     pub backup: Option<PathBuf>,
-    /// The entries that are taken out, and those that are put back.
-    pub removed: Vec<String>,
+    /// The entries whose own command or URL is taken out, so that they run through mcpkeep.
+    #[serde(rename = "removed")]
+    pub wrapped: Vec<String>,
+    /// The entries that are put back.
     pub restored: Vec<String>,
     pub warnings: Vec<String>,
     #[serde(skip)]
@@ -143,7 +150,7 @@ impl Change {
                 false => String::new(),
             },
             backup: has_backup.then(|| target.undo_files.backup.clone()),
-            removed: Vec::new(),
+            wrapped: Vec::new(),
             restored: Vec::new(),
             warnings: Vec::new(),
             has_entry: false,

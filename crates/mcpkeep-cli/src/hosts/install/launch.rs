@@ -1,20 +1,24 @@
-//! The entry that makes a host start mcpkeep on this store and agent.
+//! The settings that make a host start mcpkeep, for one server or for a whole agent.
 
 use std::collections::BTreeSet;
 use std::env::{consts, var_os};
 use std::path::{Path, PathBuf};
 
-use mcpkeep::{DEFAULT_NAME, Result};
+use mcpkeep::{DEFAULT_NAME, Result, ServerName};
+use mcpkeep_core::References;
 use serde_json::{Value, json};
 
 use crate::args::Options;
 use crate::args::values::absolute_text;
 use crate::error::invalid;
 use crate::hosts::places::Folders;
-use crate::hosts::{Host, Stored, references};
+use crate::hosts::{Host, Stored};
 
 /// The options that every install rewrites. Each takes a value.
-const OUR_OPTIONS: [&str; 5] = [
+const OUR_OPTIONS: [&str; 8] = [
+    "--only",
+    "--except",
+    "--host",
     "--home",
     "--database-url",
     "--tenant",
@@ -27,11 +31,22 @@ const OUR_VARIABLES: &str = "MCPKEEP_MASTER_KEY MCPKEEP_MAX_MESSAGE_BYTES MCPKEE
     MCPKEEP_NO_CLIENT_METADATA \
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy \
     SSL_CERT_FILE SSL_CERT_DIR NODE_EXTRA_CA_CERTS";
-/// Every host passes these on.
-const NEVER_STRIPPED: [&str; 4] = ["HOME", "PATH", "USER", "SHELL"];
+/// Every host passes the first four on, and mcpkeep knows the others itself.
+const ALWAYS_KNOWN: [&str; 6] = [
+    "HOME",
+    "PATH",
+    "USER",
+    "SHELL",
+    "userHome",
+    "workspaceFolder",
+];
 const DATABASE_VARIABLE: &str = "MCPKEEP_DATABASE_URL";
 const PASSWORD_VARIABLE: &str = "PGPASSWORD";
 
+/// The keys below an entry, each with its value.
+pub type Settings = Vec<(Vec<String>, Value)>;
+
+#[derive(Clone)]
 pub struct Launch {
     program: String,
     options: Vec<String>,
@@ -42,15 +57,12 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub fn new(options: &Options, folders: &Folders, stored: &[Stored]) -> Result<Self> {
-        let specs = stored.iter().filter_map(|server| server.spec.as_ref().ok());
-        let trusted = specs.clone().filter(|spec| spec.trusted);
-        let mut variables: BTreeSet<_> = trusted.flat_map(references::variables).collect();
-        variables.retain(|name| !NEVER_STRIPPED.contains(&name.as_str()));
+    /// What every entry for this store and agent has.
+    pub fn new(options: &Options, agent: &str, folders: &Folders) -> Result<Self> {
         let own = OUR_VARIABLES
             .split(' ')
             .filter(|name| var_os(name).is_some());
-        variables.extend(own.map(str::to_owned));
+        let mut variables: BTreeSet<_> = own.map(str::to_owned).collect();
 
         let mut words = Vec::new();
         let mut add = |option: &str, value: String| words.extend([option.to_owned(), value]);
@@ -77,9 +89,9 @@ impl Launch {
                 }
             }
         }
-        for (option, name) in [("--tenant", &options.tenant), ("--agent", &options.agent)] {
+        for (option, name) in [("--tenant", options.tenant.as_str()), ("--agent", agent)] {
             if name != DEFAULT_NAME {
-                add(option, name.clone());
+                add(option, name.to_owned());
             }
         }
         if let Some(file) = &options.operator.ca_file {
@@ -89,12 +101,79 @@ impl Launch {
             program: absolute(&program()?)?,
             options: words,
             variables,
-            longest_call: specs.filter_map(|spec| spec.timeout).fold(0.0, f64::max),
+            longest_call: 0.0,
         })
     }
 
-    /// The keys of our entry and their values. What the user has added to `present` stays.
-    pub fn settings(&self, host: Host, present: &Value) -> Vec<(Vec<String>, Value)> {
+    /// For an entry that relays one server.
+    pub fn only(&self, server: &Stored) -> Self {
+        let mut launch = self.clone();
+        launch
+            .options
+            .splice(..0, ["--only".to_owned(), server.name.to_string()]);
+        launch.pass_variables_of(server);
+        launch
+    }
+
+    /// For the general entry, which is `present` now. It serves all but the host's `own` servers.
+    /// One that was left out stays so, since the user may have deleted its entry to be rid of it.
+    pub fn general(
+        &self,
+        host: Host,
+        stored: &[Stored],
+        own: &BTreeSet<ServerName>,
+        present: &Value,
+    ) -> Self {
+        let mut launch = self.clone();
+        let words: Vec<_> = stdio_words(present)
+            .flat_map(|word| word.splitn(2, '='))
+            .collect();
+        let earlier = words.windows(2).filter(|pair| pair[0] == "--except");
+        let mut excepted: BTreeSet<_> = earlier.map(|pair| pair[1]).collect();
+        let stored_names = || stored.iter().map(|server| &server.name);
+        excepted.extend(
+            stored_names()
+                .filter(|name| own.contains(*name))
+                .map(ServerName::as_str),
+        );
+        for server in stored
+            .iter()
+            .filter(|server| !excepted.contains(server.name.as_str()))
+        {
+            launch.pass_variables_of(server);
+            let timeout = server.spec.as_ref().ok().and_then(|spec| spec.timeout);
+            launch.longest_call = launch.longest_call.max(timeout.unwrap_or_default());
+        }
+        let moved = host.folder_variable().filter(|name| var_os(name).is_some());
+        launch.variables.extend(moved.map(str::to_owned));
+        launch.options.extend(["--host".to_owned(), host.id()]);
+        let excepted = excepted.into_iter().flat_map(|name| ["--except", name]);
+        launch.options.extend(excepted.map(str::to_owned));
+        launch
+    }
+
+    fn pass_variables_of(&mut self, server: &Stored) {
+        let names = server
+            .spec
+            .iter()
+            .flat_map(|spec| References::of(spec).variables);
+        let must_be_passed = |name: &String| {
+            !ALWAYS_KNOWN.contains(&name.as_str())
+                && !name.to_ascii_uppercase().starts_with("MCPKEEP_")
+        };
+        self.variables.extend(names.filter(must_be_passed));
+    }
+
+    /// Why mcpkeep could not open its store when this host starts it.
+    pub fn obstacle(&self, host: Host) -> Option<String> {
+        let mut needed = ["MCPKEEP_MASTER_KEY", DATABASE_VARIABLE].into_iter();
+        let name =
+            needed.find(|name| host == Host::ClaudeDesktop && self.variables.contains(*name))?;
+        Some(format!("{host} cannot pass {name} on to mcpkeep"))
+    }
+
+    /// The keys of the entry and their values. What the user has added to `present` stays.
+    pub fn settings(&self, host: Host, present: &Value) -> Settings {
         let mut settings = Vec::new();
         let mut set = |keys: &[&str], value: Value| {
             settings.push((keys.iter().map(|key| (*key).to_owned()).collect(), value));
@@ -128,16 +207,16 @@ impl Launch {
             Host::Gemini => {
                 missing.for_each(|name| set(&["env", name], json!(format!("${{{name}}}"))))
             }
-            Host::Cursor | Host::Vscode | Host::Windsurf | Host::Cline => {
+            Host::Cursor | Host::Vscode | Host::Windsurf => {
                 missing.for_each(|name| set(&["env", name], json!(format!("${{env:{name}}}"))));
             }
             // These pass on their whole environment, or have no way to name a variable.
-            Host::ClaudeCode | Host::Opencode | Host::Zed | Host::ClaudeDesktop => {}
+            Host::ClaudeCode | Host::Opencode | Host::Zed | Host::Cline | Host::ClaudeDesktop => {}
         }
         // The host's own limit would cut short a call that the server's spec allows.
         let limit = match host {
             Host::Codex => Some(("tool_timeout_sec", 60.0)),
-            Host::Cline | Host::Opencode => Some(("timeout", 60.0)),
+            Host::Cline | Host::Opencode | Host::Zed => Some(("timeout", 60.0)),
             Host::Gemini => Some(("timeout", 600.0)),
             _ => None,
         };
@@ -163,9 +242,7 @@ impl Launch {
     }
 
     fn args(&self, present: &Value) -> Vec<String> {
-        let words = present["args"].as_array().or(present["command"].as_array());
-        let words = words.into_iter().flatten().filter_map(Value::as_str);
-        let mut theirs = words.skip_while(|word| *word != "stdio").skip(1);
+        let mut theirs = stdio_words(present);
         let mut args = vec!["stdio".to_owned()];
         args.extend(self.options.iter().cloned());
         while let Some(word) = theirs.next() {
@@ -177,6 +254,13 @@ impl Launch {
         }
         args
     }
+}
+
+/// The words after `stdio` in an entry's command line.
+pub fn stdio_words(entry: &Value) -> impl Iterator<Item = &str> {
+    let words = entry["args"].as_array().or(entry["command"].as_array());
+    let words = words.into_iter().flatten().filter_map(Value::as_str);
+    words.skip_while(|word| *word != "stdio").skip(1)
 }
 
 /// This program's path. A link on `PATH` is preferred, since it survives an upgrade.

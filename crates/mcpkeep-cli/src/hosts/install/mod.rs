@@ -1,188 +1,272 @@
 //! Putting mcpkeep in a host's file, and taking it out.
 //!
-//! Every file is planned before any is written. A backup always holds the file without our edits,
-//! and the record beside it says what those were.
+//! An [`Install`] turns the [`Draft`] of each file into a [`Change`]. Every file is planned before
+//! any is written. A backup always holds the file without our edits, and the record beside it says
+//! what those were.
 
 mod change;
 mod diff;
 mod disk;
+mod draft;
+mod general;
 mod launch;
 mod record;
 mod undo;
+mod wrap;
 
 use mcpkeep::Result;
 use mcpkeep::text::excerpt;
 use serde_json::Value;
 
 pub use self::change::{Change, Target, write_all};
+pub use self::draft::Draft;
 pub use self::launch::Launch;
+use self::launch::Settings;
 use self::record::Record;
 pub use self::undo::uninstall;
-use super::edit::{Editor, is_blank};
-use super::read::{Entry, Listing, Skip, Switches, is_entry, is_mcpkeep};
-use super::{Host, Stored, matching};
-use crate::error::invalid;
+pub use self::wrap::Relay;
+use super::edit::{Editor, Snippet};
+use super::read::{Entry, Switches, is_mcpkeep};
+use super::{Host, Stored, matching, own_servers};
+use crate::args::Options;
 
-/// Our name in every host.
-const NAME: &str = "mcpkeep";
+/// The name of the general entry in every host.
+pub const NAME: &str = "mcpkeep";
 
-/// Plans the edits to a host's files. `replace` also takes out the entries that `stored` has.
-pub fn install(
-    host: Host,
-    targets: Vec<Target>,
-    launch: &Launch,
-    stored: &[Stored],
-    replace: bool,
-) -> Result<Vec<Change>> {
-    let chosen = choose(host, &targets);
-    let changes = targets.into_iter().enumerate().map(|(index, target)| {
-        let path = target.place.path.clone();
-        let launch = chosen.contains(&index).then_some(launch);
-        plan(host, target, launch, stored, replace).map_err(|error| error.context(path.display()))
-    });
-    changes.collect()
+/// One agent's servers, and how a host starts mcpkeep for it.
+pub struct Served {
+    pub agent: String,
+    pub launch: Launch,
+    pub stored: Vec<Stored>,
 }
 
-/// Which files get our entry. opencode merges its two files, so one is enough. Another host's files
-/// are read by different versions of it, so each that exists gets the entry.
-fn choose(host: Host, targets: &[Target]) -> Vec<usize> {
-    let those = |is_wanted: &dyn Fn(&Target) -> bool| -> Vec<usize> {
-        let wanted =
-            |index: &usize| targets[*index].place.takes_entry && is_wanted(&targets[*index]);
-        (0..targets.len()).filter(wanted).collect()
-    };
-    let has_entry = |target: &Target| our_path(host, target).is_some();
-    let has_folder = |target: &Target| target.place.path.with_file_name("").is_dir();
-    let mut chosen = those(&|target| target.existed);
-    if host == Host::Opencode || chosen.is_empty() {
-        let preferred = [
-            those(&has_entry),
-            chosen,
-            those(&has_folder),
-            those(&|_| true),
-        ];
-        chosen = preferred.into_iter().flatten().take(1).collect();
-    }
-    chosen
+pub struct Install<'a> {
+    pub host: Host,
+    pub options: &'a Options,
+    /// What the general entry serves, if there is to be one.
+    pub general: Option<Served>,
+    /// The agent that the host's entries were imported into.
+    pub imported: Served,
+    /// Whether those entries are to run through mcpkeep.
+    pub replace: bool,
 }
 
-fn plan(
-    host: Host,
-    target: Target,
-    launch: Option<&Launch>,
-    stored: &[Stored],
-    replace: bool,
-) -> Result<Change> {
-    let listing = Listing::of_host(&target.document, &target.place)?;
-    let mut record = target.record.clone().unwrap_or_default();
-    let mut editor = target.editor();
-    let (mut warnings, mut removed, mut doubled) = (Vec::new(), Vec::new(), Vec::new());
-    let pairs = matching::pair(&listing.entries, stored);
-    for (entry, pair) in listing.entries.iter().zip(pairs) {
-        let name = excerpt(&entry.name, 60);
-        match (pair, why_kept(entry, pair.map(|index| &stored[index]))) {
-            (Some(_), None) if replace => removed.push(entry),
-            (_, Some(why)) if replace => warnings.push(format!("{name} stays in {host}: {why}")),
-            (Some(_), None) if entry.server.as_ref().is_ok_and(|s| !s.spec.disabled) => {
-                doubled.push(name);
-            }
-            _ => {}
+/// An entry that is to run through mcpkeep.
+struct Wrap<'a> {
+    entry: &'a Entry,
+    server: &'a Stored,
+    /// Its text, if it is in a shared file and so gets a personal copy that overrides it.
+    copy: Option<Snippet>,
+}
+
+impl Install<'_> {
+    pub fn plan(&self, drafts: Vec<Draft>) -> Result<Vec<Change>> {
+        let personal = drafts
+            .iter()
+            .position(|draft| draft.target.place.under_projects);
+        let mut wraps: Vec<_> = drafts.iter().map(|_| Vec::new()).collect();
+        let mut warnings = vec![Vec::new(); drafts.len()];
+        for (index, draft) in drafts.iter().enumerate() {
+            let into = personal.filter(|_| draft.target.is_shared);
+            let chosen = self.choose(draft, into.map(|at| &drafts[at]), &mut warnings[index])?;
+            wraps[into.unwrap_or(index)].extend(chosen);
         }
+        let with_general = general::choose_files(self.host, &drafts);
+        let mut edits = Vec::new();
+        for (index, draft) in drafts.iter().enumerate() {
+            let (wraps, warnings) = (&wraps[index], &mut warnings[index]);
+            let general = match with_general.contains(&index) {
+                true => self.general_launch(draft, &drafts, warnings)?,
+                false => None,
+            };
+            let edited = self.edit(draft, wraps, general.as_ref());
+            let edited =
+                edited.map_err(|error| error.context(draft.target.place.path.display()))?;
+            let names = wraps.iter().map(|wrap| wrap.entry.name.clone()).collect();
+            edits.push((edited, names, general.is_some()));
+        }
+        let mut changes = Vec::new();
+        for ((draft, edit), warnings) in drafts.into_iter().zip(edits).zip(warnings) {
+            let (target, ((text, record), wrapped, has_entry)) = (draft.target, edit);
+            let mut change = match target.record.as_ref().filter(|_| target.is_shared) {
+                Some(earlier) => {
+                    let undone = undo::undo(&target, earlier)?;
+                    Change::uninstall(target, undone)?
+                }
+                None => Change::install(target, text, record)?,
+            };
+            (change.wrapped, change.has_entry) = (wrapped, has_entry);
+            change.warnings.extend(warnings);
+            changes.push(change);
+        }
+        Ok(changes)
     }
-    if !doubled.is_empty() {
-        warnings.push(format!(
-            "{host} also has its own {}, whose tools will appear twice; --replace takes those out",
-            doubled.join(", ")
-        ));
+
+    /// The entries of one file that can run through mcpkeep. The others get a warning.
+    fn choose<'a>(
+        &'a self,
+        draft: &'a Draft,
+        personal: Option<&Draft>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Wrap<'a>>> {
+        let (host, stored, entries) = (self.host, &self.imported.stored, &draft.listing.entries);
+        let overrides = personal.iter().flat_map(|draft| &draft.listing.entries);
+        let is_committed = draft.target.is_shared && personal.is_none();
+        let obstacle =
+            (is_committed.then(|| COMMITTED.to_owned())).or(self.imported.launch.obstacle(host));
+        let mut wraps = Vec::new();
+        for (entry, pair) in entries.iter().zip(matching::pair(entries, stored)) {
+            let is_asked = self.replace || draft.returned.contains(&entry.path);
+            let is_overridden = overrides.clone().any(|other| other.name == entry.name);
+            if !is_asked || is_overridden || entry.name == NAME || is_mcpkeep(&entry.value) {
+                continue;
+            }
+            // The switch names the shared file's entry, and would not hold for a personal copy.
+            let is_off =
+                personal.is_some() && entry.server.as_ref().is_ok_and(|it| it.spec.disabled);
+            let why = obstacle
+                .clone()
+                .or(is_off.then(|| "it is switched off".to_owned()));
+            match why.map_or_else(|| wrap::stand_in(entry, pair.map(|at| &stored[at])), Err) {
+                Ok(server) => {
+                    let copy = personal
+                        .map(|_| draft.editor().copy(&entry.path))
+                        .transpose()?;
+                    wraps.push(Wrap {
+                        entry,
+                        server,
+                        copy,
+                    });
+                }
+                Err(why) => {
+                    let name = excerpt(&entry.name, 60);
+                    warnings.push(format!("{name} stays as it is in {host}: {why}"));
+                }
+            }
+        }
+        Ok(wraps)
     }
-    for entry in &removed {
-        record.taken.retain(|earlier| earlier.path != entry.path);
-        record.taken.push(editor.copy(&entry.path)?);
-    }
-    if let Some(launch) = launch {
-        add_entry(host, &target, &listing, launch, &mut editor, &mut record)?;
-        if Switches::read(&target.document, &target.place)?.is_off(NAME) {
+
+    fn general_launch(
+        &self,
+        draft: &Draft,
+        all: &[Draft],
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Launch>> {
+        let (host, Some(Served { launch, stored, .. })) = (self.host, &self.general) else {
+            return Ok(None);
+        };
+        if draft.target.is_shared {
+            warnings.push(format!(
+                "{} gets no {NAME} entry: {COMMITTED}",
+                draft.target.place.path.display()
+            ));
+            return Ok(None);
+        }
+        let mut own = own_servers::in_files(host, None, stored, self.options)?;
+        for draft in all {
+            own.extend(own_servers::of_entries(
+                &draft.listing.entries,
+                stored,
+                self.options,
+            ));
+        }
+        let present = draft.document.get(&general::path(host, draft));
+        let launch = launch.general(host, stored, &own, present.unwrap_or(&Value::Null));
+        warnings.extend(launch.warning(host));
+        if Switches::read(&draft.document, &draft.target.place)?.is_off(NAME) {
             warnings.push(format!(
                 "{host}'s settings switch {NAME} off; allow it there"
             ));
         }
+        Ok(Some(launch))
     }
-    for entry in &removed {
-        editor.remove(&entry.path)?;
+
+    fn edit(
+        &self,
+        draft: &Draft,
+        wraps: &[Wrap<'_>],
+        general: Option<&Launch>,
+    ) -> Result<(String, Record)> {
+        let (
+            host,
+            Served {
+                agent,
+                launch,
+                stored,
+            },
+        ) = (self.host, &self.imported);
+        let mut record = draft.record.clone();
+        // A pasted entry is only text, so the file is parsed again before its keys are edited.
+        let mut editor = draft.editor();
+        let mut paths = Vec::new();
+        for Wrap { entry, copy, .. } in wraps {
+            let mut path = entry.path.clone();
+            if let Some(copy) = copy {
+                path = [draft.section(host.sections()[0]), vec![entry.name.clone()]].concat();
+                record.made_section = record.made_section.or(draft.missing_section(&path));
+                editor.paste(&Snippet {
+                    path: path.clone(),
+                    index: usize::MAX,
+                    text: copy.text.clone(),
+                })?;
+            }
+            record.taken.retain(|earlier| earlier.path != path);
+            record
+                .taken
+                .extend(copy.is_none().then(|| editor.copy(&path)).transpose()?);
+            record.wrapped.retain(|earlier| *earlier != path);
+            record.wrapped.push(path.clone());
+            paths.push(path);
+        }
+        let (text, syntax) = (editor.finish()?, draft.target.syntax());
+        let document = super::document::Document::parse(&text, syntax)?;
+        let mut editor = Editor::new(&text, &document, syntax);
+        for (Wrap { entry, server, .. }, path) in wraps.iter().zip(paths) {
+            let settings = launch.only(server).settings(host, &Value::Null);
+            wrap::relaunch(&mut editor, &path, &entry.value, &settings)?;
+        }
+        // An entry that was wrapped before may need a new path or variable.
+        for entry in draft
+            .listing
+            .entries
+            .iter()
+            .filter(|entry| record.wrapped.contains(&entry.path))
+        {
+            let relay =
+                Relay::of(&entry.value).filter(|relay| relay.is_for(&self.options.tenant, agent));
+            if let Some(server) =
+                relay.and_then(|relay| stored.iter().find(|it| it.name == relay.server))
+            {
+                update(
+                    &mut editor,
+                    draft,
+                    &entry.path,
+                    launch.only(server).settings(host, &entry.value),
+                )?;
+            }
+        }
+        if let Some(launch) = general {
+            general::add(host, draft, launch, &mut editor, &mut record)?;
+        }
+        Ok((editor.finish()?, record))
     }
-    let after = editor.finish()?;
-    let mut change = Change::install(target, after, record)?;
-    change.removed = removed.iter().map(|entry| entry.name.clone()).collect();
-    (change.has_entry, change.warnings) = (launch.is_some(), warnings);
-    Ok(change)
 }
 
-/// Why taking the entry out would lose something. Our own entry is neither kept nor taken.
-fn why_kept(entry: &Entry, stored: Option<&Stored>) -> Option<String> {
-    let (server, stored) = match (&entry.server, stored) {
-        _ if entry.name == NAME => return None,
-        (Ok(server), Some(stored)) => (server, stored),
-        (Ok(_), None) => return Some("it is not imported, or has changed since".to_owned()),
-        (Err(Skip::NotOurs(why)), _) => return Some((*why).to_owned()),
-        (Err(Skip::Bad(why)), _) => return Some(why.clone()),
-    };
-    let lacking = matching::lacking(stored.spec.as_ref().ok()?, &server.spec);
-    let is_off_here = stored.is_off && !server.spec.disabled;
-    (server.host_keeps.clone())
-        .or(lacking.map(|settings| format!("mcpkeep's lacks its {settings}")))
-        .or(is_off_here.then(|| "it is disabled in mcpkeep".to_owned()))
-}
+const COMMITTED: &str = "Git does not ignore that file, and teammates may not have mcpkeep";
 
-/// Where our entry is, if the file has one.
-fn our_path(host: Host, target: &Target) -> Option<Vec<String>> {
-    let sections = host.sections().iter().copied();
-    let bare = target.place.path.ends_with(".mcp.json").then_some(&[][..]);
-    let mut paths = sections.chain(bare).map(|keys| keys_to(keys, NAME));
-    paths.find(|path| target.document.get(path).is_some())
-}
-
-fn keys_to(section: &[&str], name: &str) -> Vec<String> {
-    let keys = section.iter().chain([&name]);
-    keys.map(|key| (*key).to_owned()).collect()
-}
-
-fn add_entry(
-    host: Host,
-    target: &Target,
-    listing: &Listing,
-    launch: &Launch,
+/// Writes those of an entry's settings that differ.
+fn update(
     editor: &mut Editor<'_>,
-    record: &mut Record,
+    draft: &Draft,
+    entry: &[String],
+    settings: Settings,
 ) -> Result<()> {
-    let document = &target.document;
-    let newer = &document.value["mcp"]["servers"];
-    let section = match host {
-        Host::Opencode if newer.is_object() && !is_entry(newer) => host.sections()[1],
-        _ if listing.entries.iter().any(|entry| entry.path.len() == 1) => &[],
-        _ => host.sections()[0],
-    };
-    let path = our_path(host, target).unwrap_or_else(|| keys_to(section, NAME));
-    document.check_within(&path)?;
-    let present = document.get(&path).unwrap_or(&Value::Null);
-    if !is_blank(present) && (!is_mcpkeep(present) || present.get("command").is_none()) {
-        return Err(invalid(
-            format!("it has an entry named {NAME} that does not run mcpkeep"),
-            "rename or remove that entry",
-        ));
-    }
-    if record.entry.is_none() && !is_blank(present) {
-        record.taken.push(editor.copy(&path)?);
-    }
-    let missing = (1..path.len()).find(|depth| document.get(&path[..*depth]).is_none());
-    if record.made_section.is_none() {
-        record.made_section = missing.map(|depth| path[..depth].to_vec());
-    }
-    for (keys, value) in launch.settings(host, present) {
-        let path: Vec<_> = path.iter().cloned().chain(keys).collect();
-        if document.get(&path) != Some(&value) {
+    for (keys, value) in settings {
+        let path = [entry, &keys].concat();
+        if draft.document.get(&path) != Some(&value) {
             editor.set(&path, &value)?;
         }
     }
-    record.entry = Some(path);
     Ok(())
 }

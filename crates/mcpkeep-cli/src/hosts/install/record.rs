@@ -23,8 +23,22 @@ pub struct Record {
     pub made_section: Option<Vec<String>>,
     /// How many folders we made for the file.
     pub made_folders: usize,
-    /// The entries that we took out, and one of ours that the user had written.
+    /// Entries as they were before we changed or removed them.
     pub taken: Vec<Snippet>,
+    /// The keys of the entries that we made run through mcpkeep. One that is not in `taken` is new,
+    /// and overrides an entry of a project's shared file.
+    #[serde(default)]
+    pub wrapped: Vec<Vec<String>>,
+}
+
+impl Record {
+    /// The entries that version 0.1.0 removed from the file.
+    pub fn removed(&self) -> impl Iterator<Item = &Snippet> {
+        let is_kept = |path| self.wrapped.contains(path) || self.entry.as_ref() == Some(path);
+        self.taken
+            .iter()
+            .filter(move |snippet| !is_kept(&snippet.path))
+    }
 }
 
 /// Where a file's backup and record are kept.

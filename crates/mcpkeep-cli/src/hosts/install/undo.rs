@@ -1,16 +1,18 @@
 //! Working out what a file would be without our edits.
 
+use std::collections::BTreeSet;
+
 use mcpkeep::Result;
 use mcpkeep::text::excerpt;
 use mcpkeep_core::config::TextFile;
 
+use super::NAME;
 use super::change::{Change, Target};
 use super::record::{Record, digest};
-use super::{NAME, our_path};
-use crate::hosts::Host;
+use super::wrap::is_launch_key;
 use crate::hosts::document::{Document, Syntax};
-use crate::hosts::edit::{Editor, is_blank};
-use crate::hosts::read::is_mcpkeep;
+use crate::hosts::edit::Editor;
+use crate::hosts::read::{Listing, is_mcpkeep};
 
 /// A file without our edits.
 pub struct Undone {
@@ -24,11 +26,11 @@ pub struct Undone {
 }
 
 /// Plans taking our entry out of a host's files, and putting back what it replaced.
-pub fn uninstall(host: Host, targets: Vec<Target>) -> Result<Vec<Change>> {
+pub fn uninstall(targets: Vec<Target>) -> Result<Vec<Change>> {
     let plan = |target: Target| {
         // An entry that was written by hand has no record.
         let by_hand = Record {
-            entry: our_path(host, &target).filter(|_| target.place.takes_entry),
+            entry: general_entry(&target),
             ..Record::default()
         };
         let record = target.record.as_ref().unwrap_or(&by_hand);
@@ -36,6 +38,15 @@ pub fn uninstall(host: Host, targets: Vec<Target>) -> Result<Vec<Change>> {
         Change::uninstall(target, undone)
     };
     targets.into_iter().map(plan).collect()
+}
+
+fn general_entry(target: &Target) -> Option<Vec<String>> {
+    let listing = Listing::of_host(&target.document, &target.place).ok()?;
+    let entry = listing
+        .entries
+        .into_iter()
+        .find(|entry| entry.name == NAME)?;
+    (target.place.takes_entry || target.is_shared).then_some(entry.path)
 }
 
 pub fn undo(target: &Target, record: &Record) -> Result<Undone> {
@@ -55,17 +66,28 @@ pub fn undo(target: &Target, record: &Record) -> Result<Undone> {
             if let Some(path) = ours {
                 editor.remove(path)?;
             }
+            let is_taken =
+                |path: &Vec<String>| record.taken.iter().any(|snippet| snippet.path == *path);
+            let wrapped: Vec<_> = record.wrapped.iter().filter(is_ours).collect();
+            for path in wrapped.iter().filter(|path| !is_taken(path)) {
+                editor.remove(path)?;
+            }
             let mut taken: Vec<_> = record.taken.iter().collect();
             taken.sort_by_key(|snippet| snippet.index);
             for snippet in taken {
-                if document.get(&snippet.path).is_none() || ours == Some(&snippet.path) {
+                let path = &snippet.path;
+                let is_absent = document.get(path).is_none();
+                if is_absent && record.wrapped.contains(path) {
+                    // The user has deleted it since.
+                } else if is_absent || ours == Some(path) || wrapped.contains(&path) {
                     editor.paste(snippet)?;
-                    restored.push(name(&snippet.path));
-                } else if editor.copy(&snippet.path)?.text != snippet.text {
-                    displaced.push(name(&snippet.path));
+                    restored.push(name(path));
+                } else if editor.copy(path)?.text != snippet.text {
+                    displaced.push(name(path));
                 }
             }
-            let text = without_empty_section(editor.finish()?, target.syntax(), record)?;
+            let text = with_later_settings(editor.finish()?, target, &wrapped)?;
+            let text = without_empty_section(text, target.syntax(), record)?;
             lacks_comments = !record.taken.is_empty()
                 && TextFile::read(&target.undo_files.backup)
                     .is_ok_and(|backup| comment_marks(backup.text()) > comment_marks(&text));
@@ -79,6 +101,31 @@ pub fn undo(target: &Target, record: &Record) -> Result<Undone> {
         displaced,
         lacks_comments,
     })
+}
+
+/// The user may have changed an entry's filters or approvals since the install. Those changes stay.
+fn with_later_settings(text: String, target: &Target, entries: &[&Vec<String>]) -> Result<String> {
+    let document = Document::parse(&text, target.syntax())?;
+    let (mut editor, mut later) = (
+        Editor::new(&text, &document, target.syntax()),
+        target.editor(),
+    );
+    for entry in entries.iter().filter(|entry| document.get(entry).is_some()) {
+        let versions = [&document, &target.document].map(|version| version.get(entry)?.as_object());
+        let keys = versions
+            .into_iter()
+            .flatten()
+            .flat_map(|members| members.keys());
+        for key in BTreeSet::from_iter(keys.filter(|key| !is_launch_key(key))) {
+            let path = [entry, std::slice::from_ref(key)].concat();
+            match target.document.get(&path) {
+                now if now == document.get(&path) => {}
+                Some(_) => editor.paste(&later.copy(&path)?)?,
+                None => editor.remove(&path)?,
+            }
+        }
+    }
+    editor.finish()
 }
 
 fn comment_marks(text: &str) -> usize {
@@ -101,13 +148,20 @@ fn exact(target: &Target, record: &Record) -> Option<Option<Vec<u8>>> {
     (digest(&bytes) == *expected).then_some(Some(bytes))
 }
 
+fn holds_nothing(value: &serde_json::Value) -> bool {
+    value.is_null()
+        || value
+            .as_object()
+            .is_some_and(|members| members.values().all(holds_nothing))
+}
+
 fn without_empty_section(text: String, syntax: Syntax, record: &Record) -> Result<String> {
     let Some(section) = &record.made_section else {
         return Ok(text);
     };
     let document = Document::parse(&text, syntax)?;
     let mut editor = Editor::new(&text, &document, syntax);
-    if document.get(section).is_some_and(is_blank) {
+    if document.get(section).is_some_and(holds_nothing) {
         editor.remove(section)?;
     }
     editor.finish()

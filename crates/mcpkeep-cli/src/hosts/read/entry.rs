@@ -21,6 +21,8 @@ const HOSTS_OWN: &str = "autoApprove alwaysAllow trust dev required codemode san
     alwaysLoad default_tools_approval_mode supports_parallel_tool_calls startup_readiness";
 /// Settings with which a host makes a server's credentials itself.
 const HOSTS_CREDENTIALS: &str = "headersHelper http_headers_helper targetAudience";
+/// Settings with which Codex runs a server elsewhere.
+const REMOTE_EXECUTOR: &str = "experimental_environment environment_id";
 const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 
 pub fn translate(
@@ -33,6 +35,13 @@ pub fn translate(
         return Err(Skip::NotOurs("it is mcpkeep itself"));
     }
     let (mut server, mut value) = (Server::named(names::usable(name, "")?), value.clone());
+    // Cline keeps how to reach the server one level down.
+    if let Some(Value::Object(nested)) = value.get("transport").cloned()
+        && let Some(members) = value.as_object_mut()
+    {
+        members.remove("transport");
+        members.extend(nested);
+    }
     Dialect::new(document, place).rewrite(&mut value, &mut server)?;
     let mut fields = Fields::of(value, "it")?;
     let mut provider = fields.text("authProviderType")?;
@@ -52,18 +61,36 @@ pub fn translate(
         });
     }
     oauth::read(&mut fields, &mut server, place.host)?;
-    read_policy(&mut fields, &mut server)?;
+    read_policy(&mut fields, &mut server, place)?;
     read_timeouts(&mut fields, &mut server, place.host)?;
     mcp_remote::unwrap(&mut server, place)?;
     normalize(&mut server, place);
+    if !fields.discard(REMOTE_EXECUTOR).is_empty() {
+        server.host_keeps = Some("its host may run it on another machine".to_owned());
+    }
+    if place.is_in_use {
+        follow_host(&mut server, place);
+    }
     fields.discard(LABELS);
     let dropped = fields.discard(HOSTS_OWN);
-    if !dropped.is_empty() {
+    if !dropped.is_empty() && !place.is_in_use {
         let keys = dropped.join("`, `");
         server.notes.push(format!("not carried over: `{keys}`"));
     }
     server.unknown.extend(fields.rest());
     Ok(server)
+}
+
+/// Gives a server what its host gives it, and leaves its time-outs to that host.
+fn follow_host(server: &mut Server, place: &Place) {
+    let spec = &mut server.spec;
+    spec.inherit_env |=
+        spec.command.is_some() && place.host.is_some_and(Host::passes_on_environment);
+    server.host_timeout = spec.timeout.take();
+    // Our own limit on starting must not be the shorter one.
+    let startup = spec.startup_timeout.take();
+    spec.startup_timeout =
+        startup.filter(|seconds| *seconds > spec.startup_deadline().as_secs_f64());
 }
 
 /// Whether an entry runs us, directly or through a wrapper, or points at our default endpoint.
@@ -128,7 +155,7 @@ fn read_remote(fields: &mut Fields, server: &mut Server) -> Parsed<()> {
     (spec.allow_http, server.states_allow_http) = (allow_http == Some(true), allow_http.is_some());
     let mut headers = fields.pairs("headers http_headers")?;
     for (name, variable) in fields.pairs("env_http_headers")? {
-        headers.push((name, reference("env_http_headers", &variable, "")?));
+        headers.push((name, reference("env_http_headers", &variable, ":-")?));
     }
     let token = match fields.text("bearer_token_env_var")? {
         Some(variable) => Some(reference("bearer_token_env_var", &variable, "")?),
@@ -174,9 +201,13 @@ fn read_local(fields: &mut Fields, server: &mut Server, place: &Place) -> Parsed
     });
     spec.cwd = fields.text("cwd")?;
     spec.in_process = fields.text("in_process")?;
+    spec.inherit_env = fields.flag("inherit_env")? == Some(true);
+    spec.lazy = fields.flag("lazy")? == Some(true);
+    spec.shared = fields.flag("shared")? == Some(true);
     let mut env = Vec::new();
     if let Some(file) = fields.text("envFile")? {
         env = env_file::read(&file, place, &mut server.notes)?;
+        server.host_keeps = Some("mcpkeep would not see changes to its `envFile`".to_owned());
     }
     if let Some((key, names)) = fields.take("env_vars") {
         let names = names.as_array().cloned().unwrap_or_else(|| vec![names]);
@@ -219,12 +250,18 @@ fn reference(key: &str, variable: &str, default: &str) -> Parsed<String> {
     }
 }
 
-fn read_policy(fields: &mut Fields, server: &mut Server) -> Parsed<()> {
+fn read_policy(fields: &mut Fields, server: &mut Server, place: &Place) -> Parsed<()> {
     let spec = &mut server.spec;
     spec.allow_tools = fields.list("allow_tools")?.unwrap_or_default();
-    let denied = fields.list("deny_tools excludeTools disabled_tools")?;
-    spec.deny_tools = denied.unwrap_or_default();
-    match fields.list("includeTools enabled_tools")? {
+    spec.deny_tools = fields.list("deny_tools")?.unwrap_or_default();
+    let is_ours_to_enforce = |_: &Vec<String>| !place.is_in_use;
+    let denied = fields.list("excludeTools disabled_tools")?;
+    spec.deny_tools
+        .extend(denied.filter(is_ours_to_enforce).unwrap_or_default());
+    match fields
+        .list("includeTools enabled_tools")?
+        .filter(is_ours_to_enforce)
+    {
         // In a host an empty list allows nothing, and in ours everything.
         Some(tools) if tools.is_empty() => spec.deny_tools.push("*".to_owned()),
         tools => {
@@ -315,7 +352,11 @@ fn normalize(server: &mut Server, place: &Place) {
             path.replace_range(..1, "${userHome}");
         }
     }
+    // Such a host starts mcpkeep in the folder that it would have started the server in.
+    let runs_where_we_do =
+        place.is_in_use && spec.cwd.is_none() && place.host.is_some_and(Host::runs_in_terminal);
     if let (Some(project), Some(_)) = (&place.project, &spec.command)
+        && !runs_where_we_do
         && !spec.cwd.as_ref().is_some_and(|cwd| cwd.starts_with("${"))
     {
         let folder = project.join(spec.cwd.as_deref().unwrap_or_default());

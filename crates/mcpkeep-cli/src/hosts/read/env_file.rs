@@ -1,8 +1,9 @@
-//! Other files that an entry draws values from. A spec cannot refer to one, so they are read now.
+//! Other files that an entry draws values from.
 
 use std::path::{Path, PathBuf};
 
 use mcpkeep_core::config::TextFile;
+use mcpkeep_core::escape_references;
 
 use super::fields::Parsed;
 use crate::hosts::places::Place;
@@ -17,6 +18,13 @@ pub fn content(named: &str, place: &Place, notes: &mut Vec<String>) -> Parsed<St
         path.display()
     ));
     Ok(file.text().trim().to_owned())
+}
+
+/// Our reference to the file that an entry names, which is then read at each connection.
+pub fn reference(named: &str, place: &Place) -> Parsed<String> {
+    let path = locate(named, place)?;
+    let path = std::path::absolute(&path).unwrap_or(path);
+    Ok(format!("${{file:{}}}", path.display()))
 }
 
 /// The variables of a `.env` file. Nothing in a value is expanded.
@@ -46,7 +54,7 @@ pub fn read(named: &str, place: &Place, notes: &mut Vec<String>) -> Parsed<Vec<(
             };
             let name = name.trim();
             let name = name.strip_prefix("export ").unwrap_or(name);
-            variables.push((name.trim().to_owned(), value));
+            variables.push((name.trim().to_owned(), escape_references(&value)));
         }
         rest = next;
     }

@@ -2,10 +2,12 @@
 
 use mcpkeep::Transport;
 use mcpkeep::text::excerpt;
+use mcpkeep_core::escape_references;
 
 use super::entry::{add_header, program_name};
 use super::fields::{Fields, Parsed};
 use super::{Server, env_file, oauth};
+use crate::args::values::is_name;
 use crate::hosts::document::{Document, Syntax};
 use crate::hosts::places::Place;
 use crate::hosts::references;
@@ -36,7 +38,8 @@ pub fn unwrap(server: &mut Server, place: &Place) -> Parsed<()> {
     // The bridge fills these in from its own environment.
     let mut unused = spec.env.clone();
     let mut fill = |word: &&String| {
-        references::inside(word).fold((*word).clone(), |word, name| {
+        let word = unescape_variables(word);
+        references::inside(&word).fold(word.clone(), |word, name| {
             unused.remove(name);
             match spec.env.get(name) {
                 Some(value) => word.replace(&format!("${{{name}}}"), value.expose()),
@@ -67,6 +70,17 @@ pub fn unwrap(server: &mut Server, place: &Place) -> Parsed<()> {
     Ok(())
 }
 
+/// The bridge expands `${NAME}` even where its host does not.
+fn unescape_variables(word: &str) -> String {
+    let escaped = escape_references("${");
+    let mut pieces = word.split(&escaped);
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |word, piece| {
+        let is_variable = piece.split_once('}').is_some_and(|(name, _)| is_name(name));
+        word + if is_variable { "${" } else { &escaped } + piece
+    })
+}
+
 /// Applies the bridge's arguments to `remote`. Returns the first one that has no equivalent.
 fn read_arguments(args: &[String], remote: &mut Server, place: &Place) -> Parsed<Option<String>> {
     let (mut port, mut host) = (None, "localhost");
@@ -84,7 +98,8 @@ fn read_arguments(args: &[String], remote: &mut Server, place: &Place) -> Parsed
             "--auth-timeout" => _ = value()?,
             "--host" => host = value()?,
             "--resource" => remote.spec.oauth.resource = Some(value()?.to_owned()),
-            "--ignore-tool" => remote.spec.deny_tools.push(value()?.to_owned()),
+            // In the spec, this filter would also limit the other hosts that use the server.
+            "--ignore-tool" if !place.is_in_use => remote.spec.deny_tools.push(value()?.to_owned()),
             "--header" => {
                 let header = value()?.split_once(':');
                 let (name, value) = header.ok_or("mcp-remote's --header has no colon")?;
@@ -100,7 +115,9 @@ fn read_arguments(args: &[String], remote: &mut Server, place: &Place) -> Parsed
             "--static-oauth-client-info" | "--static-oauth-client-metadata" => {
                 let value = value()?;
                 let text = match value.strip_prefix('@') {
-                    Some(file) => env_file::content(file, place, &mut remote.notes)?,
+                    Some(file) => {
+                        escape_references(&env_file::content(file, place, &mut remote.notes)?)
+                    }
                     None => value.to_owned(),
                 };
                 let client = Document::parse(&text, Syntax::Json)

@@ -14,7 +14,8 @@ use mcpkeep_core::config::TextFile;
 use serde_json::Value;
 
 pub use self::entry::is_mcpkeep;
-pub use self::sections::is_entry;
+pub use self::fields::fold;
+pub use self::sections::{is_entry, project_key};
 pub use self::switches::Switches;
 use super::Host;
 use super::document::{Document, Syntax};
@@ -27,6 +28,7 @@ pub struct Entry {
     pub name: String,
     /// The keys that lead to it.
     pub path: Vec<String>,
+    pub value: Value,
     pub server: Result<Server, Skip>,
 }
 
@@ -37,7 +39,9 @@ pub struct Server {
     pub notes: Vec<String>,
     /// Keys that no host that we know has.
     pub unknown: Vec<String>,
-    /// Why the host must keep its own entry, though we have this one.
+    /// The seconds that its host gives a call, where the host enforces that itself.
+    pub host_timeout: Option<f64>,
+    /// Why the host must go on running it itself, though we have it too.
     pub host_keeps: Option<String>,
     /// Whether the entry has `allow_http`, true or false, which an import then leaves as it is.
     pub states_allow_http: bool,
@@ -81,9 +85,23 @@ impl Listing {
             .map_err(|error| error.context(place.path.display()))
     }
 
+    /// Reads those of a host's files that can be read. One that holds several places is parsed once.
+    pub fn read_all(places: impl Iterator<Item = Place>) -> impl Iterator<Item = Self> {
+        let mut documents = std::collections::BTreeMap::new();
+        places.filter_map(move |place| {
+            let parse = || Document::read_if_there(&place.path, Syntax::of(place.host)).ok();
+            let (_, document) = documents
+                .entry(place.path.clone())
+                .or_insert_with(parse)
+                .as_ref()?;
+            Self::of_host(document, &place).ok()
+        })
+    }
+
     /// Reads a file that the user named, or standard input for `-`. It may have any dialect, or no
     /// wrapper, but it must have a place for servers.
-    pub async fn read_named(path: &std::path::Path, host: Option<Host>) -> Result<Self> {
+    pub async fn read_named(place: Place) -> Result<Self> {
+        let path = &place.path;
         let (text, shown) = match path.as_os_str() == "-" {
             true => (
                 crate::terminal::input::all(TextFile::MAX_BYTES).await?,
@@ -94,7 +112,7 @@ impl Listing {
                 path.display().to_string(),
             ),
         };
-        Self::of_any(&text, Place::named(path, host)).map_err(|error| error.context(shown))
+        Self::of_any(&text, place).map_err(|error| error.context(shown))
     }
 
     fn of_any(text: &str, mut place: Place) -> Result<Self> {
@@ -144,12 +162,13 @@ impl Listing {
         let translate = |name: &str, path: &[String], value| -> Result<Server, Skip> {
             document.check_within(path)?;
             let mut server = entry::translate(name, value, document, place)?;
-            switches.apply(name, &mut server);
+            switches.apply(name, &mut server, place);
             server.spec.validate()?;
             Ok(server)
         };
         let entry = |(name, path, value): (String, Vec<String>, _)| Entry {
             server: translate(&name, &path, value),
+            value: value.clone(),
             name,
             path,
         };
@@ -169,6 +188,7 @@ impl Server {
             spec: ServerSpec::default().trusted(),
             notes: Vec::new(),
             unknown: Vec::new(),
+            host_timeout: None,
             host_keeps: None,
             states_allow_http: false,
         }

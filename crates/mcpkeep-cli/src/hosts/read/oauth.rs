@@ -13,6 +13,10 @@ pub fn read(entry: &mut Fields, server: &mut Server, host: Option<Host>) -> Pars
     oauth.scopes.extend(scopes(entry)?);
     oauth.resource = entry.text("oauth_resource")?;
     let is_on = match entry.take("oauth auth") {
+        Some((_, Value::String(kind))) if host == Some(Host::Codex) && kind != "oauth" => {
+            server.host_keeps = Some("it signs in with its host's own account".to_owned());
+            true
+        }
         None | Some((_, Value::Bool(true) | Value::String(_))) => true,
         Some((_, Value::Bool(false))) => false,
         Some((key, settings)) => {

@@ -21,6 +21,7 @@ pub fn is_entry(value: &Value) -> bool {
     fields.any(|(key, target)| {
         TARGETS.contains(&fold(key).as_str())
             && (target.is_string() || target.is_array() || target["path"].is_string())
+            || key == "transport" && target["type"].is_string() && is_entry(target)
     })
 }
 

@@ -78,8 +78,11 @@ impl Switches {
         self.off.contains(&name) || !self.only.is_empty() && !self.only.contains(&name)
     }
 
-    pub fn apply(&self, name: &str, server: &mut Server) {
+    pub fn apply(&self, name: &str, server: &mut Server, place: &Place) {
         server.spec.disabled |= self.is_off(name);
+        if place.is_in_use {
+            return;
+        }
         if self.off_in_some_projects.contains(&name.to_lowercase()) {
             let note = "it is switched off in some projects, and mcpkeep has it on in all";
             server.notes.push(note.to_owned());

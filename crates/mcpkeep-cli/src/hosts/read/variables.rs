@@ -3,6 +3,7 @@
 use std::path::{MAIN_SEPARATOR_STR, Path};
 
 use mcpkeep::text::excerpt;
+use mcpkeep_core::escape_references;
 use serde_json::Value;
 
 use super::fields::Parsed;
@@ -36,13 +37,13 @@ impl<'a> Dialect<'a> {
             Ok(rewritten) => *text = rewritten,
             Err(why) => outcome = Err(why),
         });
-        if self.place.host.is_some_and(Host::has_no_variables) {
-            leave_to_shell(entry);
-        }
         outcome
     }
 
     fn text(&self, mut rest: &str, server: &mut Server) -> Parsed<String> {
+        if self.place.host.is_some_and(Host::has_no_variables) {
+            return Ok(escape_references(rest));
+        }
         let mut rewritten = String::new();
         while let Some(at) = rest.find(['$', '{']) {
             rewritten.push_str(&rest[..at]);
@@ -65,15 +66,22 @@ impl<'a> Dialect<'a> {
             Some((inner, opening.len() + inner.len() + 1))
         };
         let is_opencode = self.place.host == Some(Host::Opencode);
-        if let Some((inner, length)) = braced("${") {
-            return Ok(Some((self.braced(inner, server)?, length)));
+        if let Some((inner, length)) = braced("${")
+            && !is_opencode
+            && let Some(ours) = self.braced(inner, server)?
+        {
+            return Ok(Some((ours, length)));
+        }
+        // The host passes any other `${` on as it is, so it must not become a reference of ours.
+        if text.starts_with("${") && self.place.host.is_some() {
+            let dollar = escape_references("${").trim_end_matches('{').to_owned();
+            return Ok(Some((dollar, 1)));
         }
         if let Some((name, length)) = braced("{env:").filter(|(n, _)| is_opencode && is_name(n)) {
             return Ok(Some((format!("${{{name}}}"), length)));
         }
         if let Some((file, length)) = braced("{file:").filter(|_| is_opencode) {
-            let content = env_file::content(file, self.place, &mut server.notes)?;
-            return Ok(Some((content, length)));
+            return Ok(Some((env_file::reference(file, self.place)?, length)));
         }
         let bare = text.strip_prefix('$').unwrap_or_default();
         let name = bare.split(|c| !is_in_name(c)).next().unwrap_or_default();
@@ -83,18 +91,24 @@ impl<'a> Dialect<'a> {
         Ok(is_reference.then(|| (format!("${{{name}}}"), name.len() + 1)))
     }
 
-    fn braced(&self, inner: &str, server: &mut Server) -> Parsed<String> {
-        let project = self.place.project.as_deref();
-        let shown = |path: &Path| path.to_string_lossy().into_owned();
+    /// What `${inner}` becomes, or `None` if its host does not expand it.
+    fn braced(&self, inner: &str, server: &mut Server) -> Parsed<Option<String>> {
+        let (host, project) = (self.place.host, self.place.project.as_deref());
+        let shown = |path: &Path| escape_references(&path.to_string_lossy());
         let only_in_host = || format!("only its host knows `${{{}}}`", excerpt(inner, 40));
-        Ok(match inner.split_once(':').unwrap_or((inner, "")) {
+        Ok(Some(match inner.split_once(':').unwrap_or((inner, "")) {
             ("env", name) if is_name(name) => format!("${{{name}}}"),
             ("input", id) => self.input(id, server),
-            ("file", file) if !file.is_empty() => {
-                env_file::content(file, self.place, &mut server.notes)?
+            ("file", file) if !file.is_empty() && host == Some(Host::Windsurf) => {
+                env_file::reference(file, self.place)?
             }
             ("/" | "pathSeparator", "") => MAIN_SEPARATOR_STR.to_owned(),
+            ("userHome", "") => "${userHome}".to_owned(),
             ("workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR", "" | "-.") => {
+                // Ours is the working directory, and Cursor's need not be the workspace.
+                if project.is_none() && host == Some(Host::Cursor) {
+                    server.host_keeps = Some(only_in_host());
+                }
                 project.map_or_else(|| "${workspaceFolder}".to_owned(), shown)
             }
             ("CLAUDE_PLUGIN_ROOT", "") => shown(project.ok_or_else(only_in_host)?),
@@ -107,8 +121,13 @@ impl<'a> Dialect<'a> {
             {
                 return Err(only_in_host());
             }
-            _ => format!("${{{inner}}}"),
-        })
+            _ if references::parse(inner).is_some()
+                && host.is_none_or(Host::has_bare_variables) =>
+            {
+                format!("${{{inner}}}")
+            }
+            _ => return Ok(None),
+        }))
     }
 
     /// VS Code keeps the answer to `${input:id}` in its own storage, so it becomes a variable.
@@ -128,30 +147,6 @@ impl<'a> Dialect<'a> {
         match default {
             Some(default) => format!("${{{name}:-{default}}}"),
             None => format!("${{{name}}}"),
-        }
-    }
-}
-
-/// In a host that expands nothing, `${NAME}` in a `sh -c` script is expanded by the shell, from the
-/// entry's `env`. We would expand it from our own environment, so it is rewritten as `$NAME`.
-fn leave_to_shell(entry: &mut Value) {
-    let env = entry["env"].as_object().into_iter().flatten();
-    let names: Vec<_> = env.map(|(name, _)| name.clone()).collect();
-    let Some([.., flag, Value::String(script)]) = entry
-        .get_mut("args")
-        .and_then(Value::as_array_mut)
-        .map(Vec::as_mut_slice)
-    else {
-        return;
-    };
-    for name in names.iter().filter(|_| *flag == "-c" || *flag == "-lc") {
-        let braced = format!("${{{name}}}");
-        if !script
-            .split(&braced)
-            .skip(1)
-            .any(|after| after.starts_with(is_in_name))
-        {
-            *script = script.replace(&braced, &format!("${name}"));
         }
     }
 }

@@ -83,7 +83,7 @@ async fn a_bad_entry_or_file_is_named_and_does_not_stop_the_others() {
     home.assert_transcript("bad_imports");
     assert_eq!(
         home.servers("default").await,
-        json!({"good": {"command": "a"}})
+        json!({"good": {"command": "a", "inherit_env": true}})
     );
 }
 

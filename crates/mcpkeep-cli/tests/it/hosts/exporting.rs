@@ -112,3 +112,29 @@ async fn a_file_that_spells_out_a_hidden_part_of_the_url_keeps_the_other_secrets
     home.save("again.json", file("${BOX__X_KEY}").to_string());
     assert_eq!(home.json("apply again.json").await["changed"], json!([]));
 }
+
+#[tokio::test]
+async fn applying_ones_own_export_changes_nothing_and_needs_no_prune() {
+    let home = Home::with_samples();
+    let env = json!({"REGION": "eu-west-1", "OTHER": "s3cr3t"});
+    home.save(
+        "plain.json",
+        json!({"command": "a", "env": env, "lazy": true}).to_string(),
+    );
+    for line in ["import", "import plain.json", "disable plain"] {
+        home.json(line).await;
+    }
+    let servers = home.servers("default").await;
+    assert_eq!(
+        servers["plain"]["env"],
+        json!({"REGION": "eu-west-1", "OTHER": "${PLAIN__OTHER}"})
+    );
+    home.save("ours.json", json!({"mcpServers": servers}).to_string());
+    assert!(
+        home.run("apply ours.json")
+            .await
+            .exits(0)
+            .shows("Nothing to change")
+    );
+    assert_eq!(home.servers("default").await, servers);
+}

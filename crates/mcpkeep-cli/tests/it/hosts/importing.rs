@@ -87,10 +87,11 @@ async fn a_projects_servers_are_taken_only_when_it_is_named() {
     assert!(unnamed.shows("import --project DIR"), "{unnamed:?}");
     assert_eq!(home.servers("default").await, json!({}));
 
-    home.json("import --project shop").await;
-    let servers = home.servers("default").await;
+    let report = home.json("import --project shop").await;
+    assert_eq!(home.servers("default").await, json!({}));
+    let servers = home.servers(report["agent"].as_str().unwrap()).await;
     let expected = json!({
-        "db": {"command": "./run", "args": [format!("{shop}/db")], "cwd": shop, "env": {"A": "1", "B": "x\n$y", "C": "#"}},
+        "db": {"command": "./run", "args": [format!("{shop}/db")], "cwd": shop, "inherit_env": true, "env": {"A": "1", "B": "x\n$y", "C": "#"}},
         "own": {"url": "https://own.invalid/"},
         "shared": {"url": "https://shared.invalid/", "disabled": true},
     });
@@ -149,15 +150,15 @@ async fn what_a_host_keeps_in_other_files_is_followed() {
         "user/.config/Code/User/settings.json",
         r#"{"mcp": {"servers": {"older": {"command": "c"}}}}"#,
     );
-    home.save("user/mode.txt", "fast\n");
     let devin = r#"{"mcpServers": {"read": {"command": "d", "env": {"M": "${file:~/mode.txt}"}}}}"#;
     home.save("user/.config/devin/mcp_config.json", devin);
     home.json("import").await;
+    let mode = format!("${{file:{}}}", home.path("user/mode.txt").display());
     let expected = json!({
-        "none": {"command": "a", "deny_tools": ["*"]},
-        "off": {"command": "b", "disabled": true},
-        "older": {"command": "c"},
-        "read": {"command": "d", "env": {"M": "fast"}},
+        "none": {"command": "a"},
+        "off": {"command": "b", "inherit_env": true, "disabled": true},
+        "older": {"command": "c", "inherit_env": true},
+        "read": {"command": "d", "inherit_env": true, "env": {"M": mode}},
     });
     assert_eq!(home.servers("default").await, expected);
 }
@@ -238,4 +239,97 @@ async fn an_entry_that_sent_credentials_over_plain_http_may_go_on_and_says_so() 
         let stored = home.servers(&agent.to_string()).await;
         assert_eq!(stored["box"]["allow_http"] == true, is_set, "{entry}");
     }
+}
+
+#[tokio::test]
+async fn a_filter_is_stored_only_from_a_file_that_no_host_enforces() {
+    let home = Home::new();
+    let text = "[mcp_servers.none]\ncommand = 'a'\nenabled_tools = []\ntool_timeout_sec = 5";
+    for (file, expected) in [
+        ("user/.codex/config.toml", json!({"command": "a"})),
+        (
+            "copy.toml",
+            json!({"command": "a", "deny_tools": ["*"], "timeout": 5.0}),
+        ),
+    ] {
+        home.save(file, text);
+        home.json(format!("import {file} --agent {file}")).await;
+        assert_eq!(home.servers(file).await["none"], expected);
+    }
+}
+
+#[tokio::test]
+async fn a_text_that_its_host_takes_literally_stays_literal() {
+    let home = Home::new();
+    let entry = json!({"command": "a", "args": ["${cmd:id} ${file:/a} ${x}"]});
+    let escaped = "${:-$}{cmd:id} ${:-$}{file:/a}";
+    for (host, expected) in [
+        ("claude-desktop", format!("{escaped} ${{:-$}}{{x}}")),
+        ("vscode", format!("{escaped} ${{:-$}}{{x}}")),
+        ("opencode", format!("{escaped} ${{:-$}}{{x}}")),
+        ("claude-code", format!("{escaped} ${{x}}")),
+    ] {
+        home.save("a.json", entry.to_string());
+        home.json(format!("import a.json --from {host} --agent {host}"))
+            .await;
+        let spec = home.json(format!("show a --reveal --agent {host}")).await;
+        assert_eq!(spec["args"], json!([expected]), "{host}");
+    }
+}
+
+#[tokio::test]
+async fn a_misspelt_restriction_skips_its_entry() {
+    let home = Home::new();
+    let keys = [
+        "deny_tool",
+        "exludeTools",
+        "blockedTools",
+        "disable",
+        "enabeld",
+        "colour",
+    ];
+    let entry = |key: &str| json!({"command": "a", "args": [key], key: ["purge"]});
+    home.save(
+        "all.json",
+        serde_json::Value::from_iter(keys.map(|key| (key, entry(key)))).to_string(),
+    );
+    assert!(
+        home.run("import all.json")
+            .await
+            .exits(0)
+            .shows("`deny_tool` is not understood")
+    );
+    let expected = json!({"colour": {"command": "a", "args": ["colour"]}});
+    assert_eq!(home.servers("default").await, expected);
+}
+
+#[tokio::test]
+async fn each_of_a_hosts_files_and_forms_is_read() {
+    let mut home = Home::new();
+    home.env
+        .insert("LOCALAPPDATA", home.path("local").display().to_string());
+    let remote = |name: &str| json!({name: {"url": format!("https://{name}.invalid/")}});
+    let nested = json!({"cline": {"transport": {"type": "streamableHttp", "url": "https://cline.invalid/"}}});
+    let store = "local/Packages/Claude_abc/LocalCache/Roaming/Claude/claude_desktop_config.json";
+    for (path, section, servers) in [
+        (super::sample("cline").path, "mcpServers", nested),
+        (
+            "user/.copilot/mcp-config.json",
+            "mcpServers",
+            remote("copilot"),
+        ),
+        (store, "mcpServers", remote("store")),
+        ("shop/.mcp.json", "mcpServers", remote("vscode")),
+        ("shop/.zed/settings.json", "context_servers", remote("zed")),
+    ] {
+        home.save(path, json!({section: servers}).to_string());
+    }
+    home.json("import --agent a").await;
+    for host in ["vscode", "zed"] {
+        home.json(format!("import --agent a --project shop --from {host}"))
+            .await;
+    }
+    let servers = home.servers("a").await;
+    let names = Vec::from_iter(servers.as_object().unwrap().keys());
+    assert_eq!(names, ["cline", "copilot", "store", "vscode", "zed"]);
 }

@@ -6,7 +6,7 @@ use crate::home::Home;
 const PROGRAM: &str = env!("CARGO_BIN_EXE_mcpkeep");
 
 #[tokio::test]
-async fn each_host_gets_an_entry_in_its_dialect_and_gives_up_what_was_imported() {
+async fn each_host_gets_an_entry_in_its_dialect_and_runs_what_was_imported_through_mcpkeep() {
     let mut shown = String::new();
     for sample in &SAMPLES {
         let (home, _) = Home::having_imported(sample.host).await;
@@ -47,7 +47,7 @@ async fn an_entry_that_mcpkeep_cannot_stand_in_for_stays() {
     home.json("import").await;
     home.json("disable off").await;
     servers["moved"] = entry("elsewhere");
-    servers["filtered"]["disabledTools"] = json!(["delete"]);
+    servers["filtered"]["deny_tools"] = json!(["delete"]);
     home.save(path, json!({"mcpServers": servers}).to_string());
 
     let report = home.json("install cline --replace").await;
@@ -56,40 +56,6 @@ async fn an_entry_that_mcpkeep_cannot_stand_in_for_stays() {
     for name in &names[1..] {
         assert_eq!(home.parsed(path)["mcpServers"][name], servers[name]);
     }
-}
-
-#[tokio::test]
-async fn a_project_gets_its_own_agent_and_no_backup_that_could_be_committed() {
-    let home = Home::new();
-    let own = json!({"mcpServers": {"own": {"url": "https://own.invalid/"}}});
-    let shared = r#"{"mcpServers": {"shared": {"url": "https://shared.invalid/"}}}"#;
-    home.save("shop/.mcp.json", shared);
-    let shop = home.real_path("shop");
-    let users = json!({"projects": {&shop: own}}).to_string();
-    home.save("user/.claude.json", &users);
-    home.json("import --project shop --agent shop").await;
-    home.json("install claude-code --project shop --agent shop --replace")
-        .await;
-
-    let args = json!(["stdio", "--home", home.path("home"), "--agent", "shop"]);
-    let entry = json!({"type": "stdio", "command": PROGRAM, "args": args});
-    assert_eq!(
-        home.parsed("shop/.mcp.json"),
-        json!({"mcpServers": {"mcpkeep": entry}})
-    );
-    assert_eq!(
-        home.parsed("user/.claude.json"),
-        json!({"projects": {&shop: {"mcpServers": {}}}})
-    );
-    assert_eq!(home.contents("shop"), [".mcp.json"]);
-
-    home.json("uninstall claude-code --project shop").await;
-    assert_eq!(home.text("shop/.mcp.json"), shared);
-    assert_eq!(home.text("user/.claude.json"), users);
-
-    home.json("install --project cursor").await;
-    assert!(home.path(".cursor/mcp.json").exists());
-    home.run("install zed --project").await.exits(2);
 }
 
 #[tokio::test]
@@ -126,7 +92,7 @@ async fn installing_again_forwards_new_variables_and_keeps_what_the_user_added()
 
     let expected = json!({
         "command": PROGRAM,
-        "args": ["stdio", "--home", home.path("home"), "--tools", "search"],
+        "args": ["stdio", "--home", home.path("home"), "--host", "cursor", "--tools", "search"],
         "env": {"A": "1", "B": "${env:B}", "MCPKEEP_MASTER_KEY": "${env:MCPKEEP_MASTER_KEY}"},
     });
     assert_eq!(home.parsed(path)["mcpServers"]["mcpkeep"], expected);

@@ -6,13 +6,16 @@ mod bad_files;
 mod exporting;
 mod importing;
 mod installing;
+mod projects;
 mod undoing;
+mod upgrading;
+mod wrapping;
 
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::home::Home;
+use crate::home::{Home, Running};
 
 pub struct Sample {
     host: &'static str,
@@ -82,6 +85,38 @@ impl Home {
     /// The agent's servers as `export` gives them.
     async fn servers(&self, agent: &str) -> Value {
         self.json(format!("export --agent {agent}")).await["mcpServers"].take()
+    }
+
+    /// Starts an entry as its host would, from `folder`, and gives the answer to one request.
+    async fn ask(&self, entry: &Value, folder: &str, method: &str, params: Value) -> Value {
+        let words = entry["args"].as_array().unwrap().iter();
+        let mut command = self.command("");
+        command
+            .args(words.map(|word| word.as_str().unwrap()))
+            .current_dir(self.path(folder));
+        let mut running = Running::new(command);
+        let client = json!({"name": "host", "version": "1"});
+        let hello =
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
+        let mut answer = Value::Null;
+        for (id, method, params) in [(1, "initialize", hello), (2, method, params)] {
+            running
+                .send(json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))
+                .await;
+            while answer["id"] != id {
+                answer = serde_json::from_str(&running.prints().await).unwrap();
+            }
+        }
+        running.finish().await;
+        answer
+    }
+
+    /// The names of the servers' tools that an entry offers.
+    async fn tools_of(&self, entry: &Value, folder: &str) -> Vec<String> {
+        let answer = self.ask(entry, folder, "tools/list", json!({})).await;
+        let tools = answer["result"]["tools"].as_array().unwrap().iter();
+        let names = tools.map(|tool| tool["name"].as_str().unwrap().to_owned());
+        names.filter(|name| !name.starts_with("mcp_")).collect()
     }
 
     /// The names of what is in a folder.

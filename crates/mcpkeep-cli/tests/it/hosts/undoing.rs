@@ -72,7 +72,7 @@ async fn an_entry_whose_name_is_taken_again_is_left_in_the_backup() {
     file["mcpServers"]["docs"] = json!({"command": "newer"});
     home.save(cursor.path, file.to_string());
     let report = home.json("uninstall cursor").await;
-    assert_eq!(report["files"][0]["restored"], json!(["crm", "notes"]));
+    assert_eq!(report["files"][0]["restored"], json!(["crm"]));
     assert_eq!(
         home.parsed(cursor.path)["mcpServers"]["docs"],
         json!({"command": "newer"})
@@ -130,7 +130,7 @@ async fn a_files_encoding_and_line_ends_are_kept() {
 }
 
 #[tokio::test]
-async fn a_comment_that_went_with_its_entry_is_left_in_the_backup() {
+async fn a_comment_beside_an_entry_survives() {
     let (home, path) = (Home::new(), sample("cursor").path);
     let text = "{\"mcpServers\": {\n  \"a\": {\"command\": \"a\"} // ask Ana\n}}";
     home.save(path, text);
@@ -138,5 +138,28 @@ async fn a_comment_that_went_with_its_entry_is_left_in_the_backup() {
     home.json("install cursor --replace").await;
     home.save(path, home.text(path) + "\n");
     home.json("uninstall cursor").await;
-    assert_eq!(home.text(&format!("{path}.mcpkeep-backup")), text);
+    assert_eq!(home.text(path), format!("{text}\n"));
+}
+
+#[tokio::test]
+async fn what_the_user_forbade_or_deleted_since_the_install_stays_so() {
+    let (home, codex) = Home::having_imported("codex").await;
+    home.json("install codex --replace").await;
+    let mut file: toml_edit::DocumentMut = home.text(codex.path).parse().unwrap();
+    let servers = file["mcp_servers"].as_table_mut().unwrap();
+    servers["repo"]["enabled"] = toml_edit::value(false);
+    servers.remove("mail");
+    let asks = "[mcp_servers.repo.tools.read]\napproval_mode = 'prompt'\n";
+    home.save(codex.path, format!("{file}\n{asks}"));
+    home.json("uninstall codex").await;
+
+    let text = home.text(codex.path);
+    let file: toml_edit::DocumentMut = text.parse().unwrap();
+    let repo = &file["mcp_servers"]["repo"];
+    assert_eq!(repo["url"].as_str(), Some("https://repo.invalid/mcp"));
+    assert_eq!(repo["enabled"].as_bool(), Some(false));
+    assert!(
+        text.contains(asks) && !text.contains("mail") && !text.contains("mcpkeep"),
+        "{text}"
+    );
 }

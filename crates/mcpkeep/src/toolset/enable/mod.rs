@@ -128,6 +128,10 @@ async fn spec_from(
         DEFAULT_NAME => entry.spec_with_key_variable(),
         _ => entry.spec(),
     };
+    if agent.leaves_out(name, spec.url.as_deref()) {
+        let message = format!("this host has its own entry for {name}, so use the tools of that");
+        return Err(Error::new(Code::NotAllowed, message));
+    }
     Plan::variables(&spec, &agent.services)
         .await
         .and_then(|variables| Plan::resolve(spec.clone(), &variables, &agent.services.settings))?;

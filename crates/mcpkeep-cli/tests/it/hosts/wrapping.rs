@@ -1,0 +1,109 @@
+//! What a host can reach after `install --replace`.
+
+use mcpkeep_testkit::{StdioServer, TestServer};
+use serde_json::json;
+
+use super::sample;
+use crate::home::Home;
+
+#[tokio::test]
+async fn a_server_is_offered_once_and_a_later_one_still_arrives() {
+    let (home, path) = (Home::new(), sample("cursor").path);
+    let (starts, later) = (home.path("starts"), TestServer::builder().start().await);
+    let local = StdioServer::new().starts_file(&starts).command().spec();
+    home.save(path, json!({"mcpServers": {"my_db": local}}).to_string());
+    home.json("import").await;
+    home.json("install cursor --replace").await;
+    home.json(format!("add later {}", later.url())).await;
+    home.json("rename my-db renamed").await;
+    let started = || std::fs::read(&starts).unwrap_or_default();
+    let (entries, before) = (&home.parsed(path)["mcpServers"], started());
+
+    assert_eq!(home.tools_of(&entries["mcpkeep"], "").await, ["later_echo"]);
+    let mut searching = entries["mcpkeep"].clone();
+    searching["args"]
+        .as_array_mut()
+        .unwrap()
+        .extend([json!("--tools"), json!("search")]);
+    let search = json!({"name": "mcp_search_tools", "arguments": {"query": "echo"}});
+    let found = home
+        .ask(&searching, "", "tools/call", search)
+        .await
+        .to_string();
+    assert!(
+        found.contains("later_echo") && !found.contains("renamed"),
+        "{found}"
+    );
+    let call = json!({"name": "mcp_call_tool", "arguments": {"name": "renamed_echo"}});
+    let refused = home.ask(&searching, "", "tools/call", call).await;
+    assert!(
+        refused["result"]["isError"] == true || refused["error"].is_object(),
+        "{refused}"
+    );
+    assert_eq!(started(), before);
+
+    assert!(
+        home.tools_of(&entries["my_db"], "")
+            .await
+            .contains(&"echo".to_owned())
+    );
+}
+
+#[tokio::test]
+async fn entries_that_appear_after_the_install_are_left_out_too() {
+    let (home, path) = (Home::new(), sample("cursor").path);
+    let server = TestServer::builder().start().await;
+    home.json(format!("add db {}", server.url())).await;
+    home.json("install cursor").await;
+    let mut file = home.parsed(path);
+    let general = file["mcpServers"]["mcpkeep"].clone();
+    home.save(
+        "shop/.cursor/mcp.json",
+        r#"{"mcpServers": {"db": {"command": "other"}}}"#,
+    );
+    assert_eq!(home.tools_of(&general, "").await, ["db_echo"]);
+    assert_eq!(home.tools_of(&general, "shop").await, [""; 0]);
+
+    file["mcpServers"]["another name"] = json!({"url": server.url(), "disabled": true});
+    home.save(path, file.to_string());
+    assert_eq!(home.tools_of(&general, "").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn one_hosts_filter_does_not_limit_another() {
+    let (home, server) = (Home::new(), TestServer::builder().start().await);
+    let entry = json!({"url": server.url(), "excludeTools": ["echo"], "timeout": 1000});
+    home.save(
+        sample("gemini").path,
+        json!({"mcpServers": {"db": entry}}).to_string(),
+    );
+    for line in ["import", "install gemini --replace", "install cursor"] {
+        home.json(line).await;
+    }
+    let [gemini, cursor] =
+        ["gemini", "cursor"].map(|host| home.parsed(sample(host).path)["mcpServers"].take());
+    assert_eq!(gemini["db"]["excludeTools"], json!(["echo"]));
+    assert_eq!(home.tools_of(&gemini["mcpkeep"], "").await, [""; 0]);
+    assert_eq!(home.tools_of(&cursor["mcpkeep"], "").await, ["db_echo"]);
+    assert_eq!(
+        home.servers("default").await["db"],
+        json!({"url": server.url()})
+    );
+}
+
+#[tokio::test]
+async fn zeds_limit_is_raised_and_cline_is_given_no_variable() {
+    let home = Home::new();
+    home.save(
+        "slow.json",
+        r#"{"command": "a", "args": ["${MY_KEY}"], "timeout": 300}"#,
+    );
+    for line in ["import slow.json", "install zed", "install cline"] {
+        home.json(line).await;
+    }
+    assert_eq!(
+        home.parsed(sample("zed").path)["context_servers"]["mcpkeep"]["timeout"],
+        300
+    );
+    assert!(!home.text(sample("cline").path).contains("MY_KEY"));
+}
