@@ -81,6 +81,11 @@ impl Folders {
         self.folder("CLAUDE_CONFIG_DIR", "").join(".claude.json")
     }
 
+    pub fn claude_settings(&self) -> PathBuf {
+        self.folder("CLAUDE_CONFIG_DIR", ".claude")
+            .join("settings.json")
+    }
+
     pub fn gemini_folder(&self) -> PathBuf {
         self.folder("GEMINI_CLI_HOME", "").join(".gemini")
     }

@@ -7,6 +7,7 @@ mod mcp_remote;
 mod oauth;
 mod sections;
 mod switches;
+mod ties;
 mod variables;
 
 use mcpkeep::{Error, Result, ServerName, ServerSpec};
@@ -17,6 +18,7 @@ pub use self::entry::is_mcpkeep;
 pub use self::fields::fold;
 pub use self::sections::{is_entry, project_key};
 pub use self::switches::Switches;
+use self::ties::Ties;
 use super::Host;
 use super::document::{Document, Syntax};
 use super::places::Place;
@@ -155,14 +157,18 @@ impl Listing {
 
     fn of(document: &Document, place: &Place, sections: Vec<Vec<String>>) -> Result<Self> {
         let found = sections::entries(document, place, &sections)?;
-        let switches = match found.is_empty() {
-            true => Switches::default(),
-            false => Switches::read(document, place)?,
+        let (switches, ties) = match found.is_empty() {
+            true => Default::default(),
+            false => (
+                Switches::read(document, place)?,
+                Ties::read(document, place),
+            ),
         };
         let translate = |name: &str, path: &[String], value| -> Result<Server, Skip> {
             document.check_within(path)?;
             let mut server = entry::translate(name, value, document, place)?;
             switches.apply(name, &mut server, place);
+            server.host_keeps = server.host_keeps.or(ties.reason(name));
             server.spec.validate()?;
             Ok(server)
         };

@@ -104,6 +104,10 @@ impl<'a> Dialect<'a> {
             }
             ("/" | "pathSeparator", "") => MAIN_SEPARATOR_STR.to_owned(),
             ("userHome", "") => "${userHome}".to_owned(),
+            // Claude Code means the folder that it was run in, which may be below the project's.
+            ("CLAUDE_PROJECT_DIR", "" | "-.") if self.place.is_in_use => {
+                "${workspaceFolder}".to_owned()
+            }
             ("workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR", "" | "-.") => {
                 // Ours is the working directory, and Cursor's need not be the workspace.
                 if project.is_none() && host == Some(Host::Cursor) {

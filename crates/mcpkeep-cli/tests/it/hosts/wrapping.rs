@@ -107,3 +107,35 @@ async fn zeds_limit_is_raised_and_cline_is_given_no_variable() {
     );
     assert!(!home.text(sample("cline").path).contains("MY_KEY"));
 }
+
+#[tokio::test]
+async fn an_entry_stays_if_other_settings_depend_on_its_url() {
+    let home = Home::new();
+    let denied = json!({"deniedMcpServers": [{"serverUrl": "https://db.invalid/*"}]});
+    home.save("user/.claude/settings.json", denied.to_string());
+    home.save(
+        "user/.claude.json",
+        r#"{"mcpServers": {"db": {"url": "https://db.invalid/"}}}"#,
+    );
+    let entry = "[mcp_servers.db]\nurl = 'https://db.invalid/'\n";
+    home.save("shop/.codex/config.toml", entry);
+    home.save(
+        sample("codex").path,
+        format!("{entry}[projects.'{}']\n", home.real_path("shop")),
+    );
+    for line in ["import", "import --project shop"] {
+        home.json(line).await;
+    }
+    for (scope, why) in [
+        ("claude-code", "has rules"),
+        ("codex", "merges"),
+        ("codex --project shop", "merges"),
+    ] {
+        let report = home.json(format!("install {scope} --replace")).await;
+        assert_eq!(report["files"][0]["removed"], json!([]), "{scope}");
+        assert!(
+            report["files"][0]["warnings"].to_string().contains(why),
+            "{report}"
+        );
+    }
+}
