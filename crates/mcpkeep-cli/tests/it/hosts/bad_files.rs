@@ -75,7 +75,7 @@ async fn a_bad_entry_or_file_is_named_and_does_not_stop_the_others() {
     home.save("user/.codeium/windsurf/mcp_config.json", "");
     assert!(!home.run("import").await.exits(2).shows("s3cr3t"));
     home.run("import --from zed").await.exits(2);
-    home.run("import --from zed --project").await.exits(2);
+    home.run("import --from cline --project").await.exits(2);
     home.pipe(b"", "import -").await.exits(2);
     home.pipe(br#"{"mcpServers": []}"#, "import -")
         .await

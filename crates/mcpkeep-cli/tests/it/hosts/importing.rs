@@ -266,7 +266,11 @@ async fn a_text_that_its_host_takes_literally_stays_literal() {
     for (host, expected) in [
         ("claude-desktop", format!("{escaped} ${{:-$}}{{x}}")),
         ("vscode", format!("{escaped} ${{:-$}}{{x}}")),
-        ("opencode", format!("{escaped} ${{:-$}}{{x}}")),
+        // opencode's own `{file:…}` is expanded whatever comes before it.
+        (
+            "opencode",
+            "${:-$}{cmd:id} ${:-$}${file:/a} ${:-$}{x}".to_owned(),
+        ),
         ("claude-code", format!("{escaped} ${{x}}")),
     ] {
         home.save("a.json", entry.to_string());
