@@ -18,7 +18,8 @@ async fn a_shared_file_is_overridden_in_the_personal_scope_and_no_backup_could_b
     let shop = home.real_path("shop");
     let project = json!({"mcpServers": {"own": own}, "disabledMcpjsonServers": ["off"]});
     let users = json!({"projects": {&shop: project}});
-    home.save("user/.claude.json", users.to_string());
+    let before = users.to_string();
+    home.save("user/.claude.json", &before);
     let agent = home.json("import --project shop").await["agent"].take();
     for is_changed_since in [false, true] {
         home.json("install claude-code --project shop --replace")
@@ -47,7 +48,7 @@ async fn a_shared_file_is_overridden_in_the_personal_scope_and_no_backup_could_b
         }
         home.json("uninstall claude-code --project shop").await;
         assert_eq!(home.parsed("user/.claude.json"), users);
-        assert!(is_changed_since || home.text("user/.claude.json") == users.to_string());
+        assert!(is_changed_since || home.text("user/.claude.json") == before);
     }
     home.json("install --project cursor").await;
     assert!(home.path(".cursor/mcp.json").exists());
