@@ -77,7 +77,7 @@ async fn leave_out(args: &Args, agent: &Agent, context: &Context) -> Result<()> 
             &context.options,
         )?);
     }
-    agent.toolset().leave_out(names).await
+    agent.gateway().leave_out(names).await
 }
 
 /// Writes what servers log to our stderr, where the host would have had it. A host that does not

@@ -127,10 +127,10 @@ fn a_guess_at_a_command_is_never_a_destructive_one() {
         reword(&error.unwrap_err()).hint().unwrap().to_owned()
     };
     for words in [
-        "rename",
+        "remake",
         "remote",
         "reload",
-        "logs",
+        "logoff",
         "log",
         "key review",
         "tenant rename",
@@ -141,7 +141,7 @@ fn a_guess_at_a_command_is_never_a_destructive_one() {
         let names = |command: &str| hint.contains(&format!("`{command}`"));
         assert!(!DESTRUCTIVE.split(' ').any(names), "{words}: {hint}");
     }
-    assert_eq!(hint("mcpkeep rename"), "see `mcpkeep --help`");
+    assert_eq!(hint("mcpkeep remote"), "see `mcpkeep --help`");
     assert_eq!(hint("mcpkeep stauts"), "did you mean `status`?");
 }
 

@@ -1,11 +1,10 @@
-//! `${NAME}`, against its grammar, and against the CLI's search for references.
+//! `${NAME}`, against its grammar, and against the search for a spec's references.
 
 use std::collections::BTreeSet;
 
-use mcpkeep_core::{ServerSpec, Variables, escape_references};
+use mcpkeep_core::{References, ServerSpec, Variables, escape_references};
 
 use crate::oracle::{Fields, Oracle};
-use mcpkeep_cli::fuzzing::references;
 
 pub const VARIABLES: Oracle = Oracle {
     name: "variables",
@@ -45,11 +44,8 @@ fn rules(input: Fields<'_>) -> Option<()> {
     assert_eq!(expanded, expand(text, &mut names));
 
     expanded?;
-    names.retain(|name| !matches!(name.as_str(), "workspaceFolder" | "userHome"));
-    assert_eq!(
-        references::variables(&ServerSpec::local("run", [text])),
-        names
-    );
+    let spec = ServerSpec::local("run", [text]).trusted();
+    assert_eq!(References::of(&spec).variables, names);
     Some(())
 }
 

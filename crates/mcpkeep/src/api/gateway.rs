@@ -82,6 +82,12 @@ impl Gateway<'_> {
         latest(self.0.context.host.log_lines())
     }
 
+    /// For a program that serves one host, which reaches these servers in another way. From now on,
+    /// every handle on this agent in this process acts as if they did not exist.
+    pub async fn leave_out(self, servers: Vec<ServerName>) -> Result<()> {
+        self.0.leave_out(servers).await
+    }
+
     /// The name of the server that has this name, or else had it before a rename.
     pub async fn current_name(self, name: &str) -> Result<ServerName> {
         rename::current_name(self.0, name).await

@@ -103,13 +103,6 @@ impl Toolset {
         self
     }
 
-    /// For a program that serves one host. From now on, every handle on this agent in this process
-    /// acts as if these servers did not exist.
-    #[doc(hidden)]
-    pub async fn leave_out(&self, servers: Vec<mcpkeep_core::ServerName>) -> Result<()> {
-        self.agent.leave_out(servers).await
-    }
-
     /// MCP tool definitions: ours first, then each server's, in a stable order. It connects nothing.
     pub async fn definitions(&self) -> Result<Vec<Json>> {
         let mut definitions: Vec<_> = self.own_tools().map(OwnTool::definition).collect();

@@ -53,6 +53,20 @@ async fn the_model_can_never_name_a_url_or_start_a_command() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_model_cannot_bring_back_a_server_that_is_left_out() {
+    let stage = Stage::new().await;
+    stage.register("own", spec(&stage.notes)).await.unwrap();
+    let left_out = ["own", "docs"].map(|name| mcpkeep::ServerName::new(name).unwrap());
+    stage.gateway().leave_out(left_out.into()).await.unwrap();
+
+    for entry in ["notes", "docs"] {
+        assert_refused(&enable(&stage.model(), entry).await, &["its own entry"]);
+    }
+
+    assert!(servers(&stage).await.is_empty() && stage.notes.requests().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_blocked_entry_can_be_neither_found_nor_enabled() {
     let stage = Stage::new().await;
     let model = stage
