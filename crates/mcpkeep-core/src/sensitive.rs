@@ -63,7 +63,7 @@ pub fn is_plain_value(label: &str, value: &str) -> bool {
 }
 
 /// Whether the name is that of an ordinary setting, and the value is made of ordinary words.
-fn is_setting(label: &str, value: &str) -> bool {
+pub fn is_setting(label: &str, value: &str) -> bool {
     let last = label.rsplit(['_', '-', '.']).next().unwrap_or_default();
     // As in `west`, `Paris`, `US`, `v2` and `8080`.
     let is_word = |word: &str| {

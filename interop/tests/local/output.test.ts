@@ -50,7 +50,8 @@ test("a server inherits only if asked, and never our variables or another server
   const { mcpkeep, host } = await withProbe(t, []);
   const names = ["AWS_PROFILE", "DISPLAY", "OTHERS_KEY", "MCPKEEP_ANY"];
   for (const name of names) mcpkeep.env[name] = "set";
-  await mcpkeep.json("add", "other", "--env", "K=$" + "{OTHERS_KEY}", "--", "true");
+  const both = "K=$" + "{OTHERS_KEY}$" + "{AWS_PROFILE}";
+  await mcpkeep.json("add", "other", "--env", both, "--", "true");
   const seen = async () => {
     const caller = await host();
     return Promise.all(names.map(async (name) => textOf(await caller.call("variable", { name }))));
@@ -59,4 +60,15 @@ test("a server inherits only if asked, and never our variables or another server
   assert.deepEqual(await seen(), ["unset", "set", "unset", "unset"]);
   await mcpkeep.json("add", "probe", "--inherit-env");
   assert.deepEqual(await seen(), ["set", "set", "unset", "unset"]);
+});
+
+test("a burst on stderr reaches the host whole, and its end is in the log", async (t) => {
+  const { mcpkeep, host } = await withProbe(t, ["--shared"]);
+  const caller = await host();
+
+  await caller.call("burst");
+
+  await until("the host has the last line", () => caller.seen.stderr.endsWith("line 4999\n"));
+  assert.equal(caller.seen.stderr.match(/^line \d+$/gm)?.length, 5000);
+  await until("the log has it", async () => (await logged(mcpkeep)).includes("stderr line 4999"));
 });

@@ -102,3 +102,13 @@ for (const era of ERAS) {
     assert.deepEqual(starts(), [pid]);
   });
 }
+
+test("a call for which no second child can start has not run", onLinux, async (t) => {
+  const { mcpkeep, host } = await withProbe(t, ["--shared"], true);
+  await pidOf(await host("handshake", { roots: ["/"] }));
+
+  const { error } = JSON.parse((await mcpkeep.run("--json", "call", "probe", "pid")).stdout);
+
+  assert.equal(error.code, "process_exited");
+  assert.match(error.hint, /the same roots/);
+});

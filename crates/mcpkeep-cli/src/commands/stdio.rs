@@ -82,19 +82,20 @@ async fn leave_out(args: &Args, agent: &Agent, context: &Context) -> Result<()> 
 
 /// Writes what servers log to our stderr, where the host would have had it. A host that does not
 /// read it loses lines, and delays nothing.
-async fn pass_on(lines: BoxStream<'static, (ServerName, LogLine)>, names_server: bool) {
-    let (mut batches, mut stderr) = (lines.ready_chunks(256), tokio::io::stderr());
-    let shown = |(server, line): (ServerName, LogLine)| {
-        let text = if names_server {
-            format!("[{server}] {}", line.text)
+async fn pass_on(mut batches: BoxStream<'static, (ServerName, Vec<LogLine>)>, names_server: bool) {
+    let mut stderr = tokio::io::stderr();
+    while let Some((server, lines)) = batches.next().await {
+        let prefix = if names_server {
+            format!("[{server}] ")
         } else {
-            line.text
+            String::new()
         };
-        logging::as_json(Level::INFO, &text).unwrap_or(text) + "\n"
-    };
-    while let Some(batch) = batches.next().await {
+        let shown = |line: LogLine| {
+            let text = prefix.clone() + &line.text;
+            logging::as_json(Level::INFO, &text).unwrap_or(text) + "\n"
+        };
         let _ = stderr
-            .write_all(String::from_iter(batch.into_iter().map(shown)).as_bytes())
+            .write_all(String::from_iter(lines.into_iter().map(shown)).as_bytes())
             .await;
     }
 }

@@ -140,7 +140,7 @@ mod terminal {
     pub struct Unbuffered(Termios);
 
     impl Unbuffered {
-        /// Also switches off the modes in `also`.
+        /// Switches off the terminal's line editing, and the modes in `also`, until this is dropped.
         pub fn without(also: LocalModes) -> io::Result<Self> {
             let before = tcgetattr(io::stdin())?;
             let mut modes = before.clone();

@@ -37,7 +37,11 @@ async fn a_secret_is_read_at_each_connection_however_its_file_was_saved() {
         std::fs::write(home.path("key"), bytes).unwrap();
         assert_eq!(home.json("status box").await["state"], "ready");
     }
-    for key in ["${file:${HOME}/key}", "${cmd:printf '%s token' s3cret}"] {
+    for key in [
+        "${file:${HOME}/key}",
+        "${cmd:sh -c 'echo s3cret token; sleep 600 &'}",
+        "${cmd:printf '%s token' s3cret}",
+    ] {
         assert_eq!(add_with_key(&home, &server, key).await["state"], "ready");
     }
     assert_eq!(

@@ -12,6 +12,8 @@ use mcpkeep::{Code, Error, Result};
 use parking_lot::RwLock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::problem::Problem;
 
@@ -45,10 +47,18 @@ impl Default for TenantLimits {
 pub(crate) struct Limiter {
     limits: TenantLimits,
     began: Instant,
-    meters: RwLock<HashMap<String, Arc<Meter>>>,
+    meters: RwLock<HashMap<String, Arc<Counts>>>,
 }
 
+/// One request's hold on its tenant's counts, which are kept for as long as any request has one.
+#[derive(Clone)]
 pub(crate) struct Meter {
+    counts: Arc<Counts>,
+    _user: TaskTrackerToken,
+}
+
+struct Counts {
+    users: TaskTracker,
     /// When the requests so far would all have arrived at the allowed rate, in nanoseconds since
     /// the limiter began.
     next_at: AtomicU64,
@@ -69,7 +79,7 @@ impl Limiter {
     /// Counts one request of a caller who may act for `tenant`.
     ///
     /// This is the generic cell rate algorithm: one number for each tenant, and no timer.
-    pub fn charge(&self, tenant: &str) -> Result<Arc<Meter>> {
+    pub fn charge(&self, tenant: &str) -> Result<Meter> {
         let now = nanoseconds(self.began.elapsed());
         let meter = self.meter(tenant, now);
         let Some(rate) = self.limits.requests_per_second else {
@@ -79,7 +89,7 @@ impl Limiter {
         let horizon = now + nanoseconds(BURST);
         let advance =
             |next_at: u64| Some(next_at.max(now) + interval).filter(|next| *next <= horizon);
-        match (meter.next_at).fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance) {
+        match (meter.counts.next_at).fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance) {
             Ok(_) => Ok(meter),
             Err(next_at) => Err(overloaded(
                 format!("a tenant may make {rate} requests a second"),
@@ -88,40 +98,50 @@ impl Limiter {
         }
     }
 
-    fn meter(&self, tenant: &str, now: u64) -> Arc<Meter> {
+    fn meter(&self, tenant: &str, now: u64) -> Meter {
         if let Some(meter) = self.meters.read().get(tenant) {
-            return meter.clone();
+            return Meter::of(meter);
         }
         let mut meters = self.meters.write();
         // Sweeping only when the map is about to grow keeps the cost of an insert constant.
         if meters.len() == meters.capacity() {
-            let is_shared = |meter: &Arc<Meter>| Arc::strong_count(meter) > 1;
-            meters.retain(|_, meter| is_shared(meter) || meter.is_active(now));
+            meters.retain(|_, counts| counts.is_active(now));
         }
         let semaphore = |limit| Arc::new(Semaphore::new(permits(limit)));
-        let fresh = || Meter {
+        let fresh = || Counts {
+            users: TaskTracker::new(),
             next_at: AtomicU64::new(0),
             limits: self.limits,
             calls: semaphore(self.limits.concurrent_calls),
             streams: semaphore(self.limits.open_streams),
         };
         let meter = meters.entry(tenant.to_owned());
-        meter.or_insert_with(|| Arc::new(fresh())).clone()
+        Meter::of(meter.or_insert_with(|| Arc::new(fresh())))
+    }
+}
+
+impl Counts {
+    fn is_active(&self, now: u64) -> bool {
+        !self.users.is_empty()
+            || self.next_at.load(Ordering::Relaxed) > now
+            || self.calls.available_permits() < permits(self.limits.concurrent_calls)
+            || self.streams.available_permits() < permits(self.limits.open_streams)
     }
 }
 
 impl Meter {
-    fn is_active(&self, now: u64) -> bool {
-        self.next_at.load(Ordering::Relaxed) > now
-            || self.calls.available_permits() < permits(self.limits.concurrent_calls)
-            || self.streams.available_permits() < permits(self.limits.open_streams)
+    fn of(counts: &Arc<Counts>) -> Self {
+        Self {
+            _user: counts.users.token(),
+            counts: counts.clone(),
+        }
     }
 
     /// Counts this many calls as under way, until the permit is dropped.
     pub fn begin_calls(&self, count: usize) -> Result<OwnedSemaphorePermit> {
         let count = count.try_into().unwrap_or(u32::MAX);
-        (self.calls.clone().try_acquire_many_owned(count)).map_err(|_| {
-            let max = permits(self.limits.concurrent_calls);
+        (self.counts.calls.clone().try_acquire_many_owned(count)).map_err(|_| {
+            let max = permits(self.counts.limits.concurrent_calls);
             let message = format!("a tenant may have {max} calls under way");
             overloaded(message, CALL_RETRY_AFTER)
         })
@@ -130,11 +150,11 @@ impl Meter {
     /// Runs `opening` if the tenant has room for one more stream, and counts the response as one
     /// until its body is dropped.
     pub async fn stream<E>(
-        self: Arc<Self>,
+        self,
         opening: impl Future<Output = Result<Response, E>>,
     ) -> Result<Response, E> {
-        let Ok(open) = self.streams.clone().try_acquire_owned() else {
-            let max = permits(self.limits.open_streams);
+        let Ok(open) = self.counts.streams.clone().try_acquire_owned() else {
+            let max = permits(self.counts.limits.open_streams);
             let message = format!("a tenant may have {max} streams open");
             return Ok(Problem::from(overloaded(message, STREAM_RETRY_AFTER)).into_response());
         };

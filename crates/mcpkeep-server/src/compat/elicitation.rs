@@ -29,7 +29,8 @@ pub(crate) fn input_request(method: &str, mut params: Object) -> Json {
         .into()
 }
 
-/// The URL elicitations that a handshake server's error requires before the request is repeated.
+/// A handshake server may refuse a request until the user has visited some pages. These are the URL
+/// elicitations in that error, or none for any other error.
 pub(crate) fn required_by(error: &RpcError) -> Vec<Object> {
     let data = error.data.as_ref();
     let data = data.filter(|_| error.code == RpcError::URL_ELICITATION_REQUIRED);

@@ -52,7 +52,7 @@ struct Exchange<'a> {
     mcp: &'a McpHttp,
     route: Arc<Route>,
     key: Option<Arc<ApiKey>>,
-    meter: Arc<Meter>,
+    meter: Meter,
     headers: &'a HeaderMap,
     accept: Accept,
 }

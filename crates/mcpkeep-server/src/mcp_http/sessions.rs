@@ -21,6 +21,8 @@ use crate::mcp::session::{Handshake, Session};
 
 const TTL_SECONDS: i64 = 30 * 24 * 60 * 60;
 const IDLE_SECONDS: i64 = 60 * 60;
+/// Covers the time from finding a session until its request counts as a user.
+const JUST_FOUND_SECONDS: i64 = 3;
 const SWEEP_SECONDS: u64 = 60;
 /// Past this many sessions in memory, all that are not in use are dropped.
 const MAX_SESSIONS: usize = 65_536;
@@ -50,8 +52,8 @@ struct Cached {
 }
 
 impl Cached {
-    fn is_in_use(self: &Arc<Self>) -> bool {
-        Arc::strong_count(self) > 1 || Arc::strong_count(&self.session) > 1
+    fn is_in_use(&self, now: i64) -> bool {
+        !self.session.users.is_empty() || self.used_at.load(Relaxed) >= now - JUST_FOUND_SECONDS
     }
 }
 
@@ -65,7 +67,7 @@ impl Sessions {
     pub(super) async fn find(&self, id: &str, route: &Arc<Route>) -> Option<Arc<Session>> {
         let now = route.manager().now().as_second();
         let cached = self.table.read().get(id).cloned();
-        let cached = cached.or_else(|| self.restore(id, route))?;
+        let cached = cached.or_else(|| self.restore(id, route, now))?;
         if cached.session.route.names() != route.names() || now >= cached.expires_at {
             return None;
         }
@@ -73,13 +75,13 @@ impl Sessions {
         if now.abs_diff(self.swept_at.load(Relaxed)) >= SWEEP_SECONDS {
             self.swept_at.store(now, Relaxed);
             let is_recent = |cached: &Cached| cached.used_at.load(Relaxed) > now - IDLE_SECONDS;
-            (self.table.write()).retain(|_, cached| cached.is_in_use() || is_recent(cached));
+            (self.table.write()).retain(|_, cached| cached.is_in_use(now) || is_recent(cached));
         }
         cached.session.catch_up().await;
         (!cached.session.is_deleted()).then(|| cached.session.clone())
     }
 
-    fn restore(&self, id: &str, route: &Arc<Route>) -> Option<Arc<Cached>> {
+    fn restore(&self, id: &str, route: &Arc<Route>, now: i64) -> Option<Arc<Cached>> {
         // A session id grants nothing without an API key, so it may outlive a rekey.
         let plain = sealed::unseal_with_any_key(route.manager(), &purpose(route), id)?;
         let Sealed((expires_at, name), handshake) = serde_json::from_slice(&plain).ok()?;
@@ -87,7 +89,7 @@ impl Sessions {
         route.agent.gateway().expect_callers(handshake.capabilities);
         let mut table = self.table.write();
         if table.len() >= MAX_SESSIONS {
-            table.retain(|_, cached| cached.is_in_use());
+            table.retain(|_, cached| cached.is_in_use(now));
         }
         let cached = table.entry(id.to_owned()).or_insert_with(|| {
             let replication = Replication {
@@ -105,7 +107,7 @@ impl Sessions {
                 _replication: replication::follow(&session),
                 session,
                 expires_at,
-                used_at: AtomicI64::default(),
+                used_at: AtomicI64::new(now),
             })
         });
         Some(cached.clone())

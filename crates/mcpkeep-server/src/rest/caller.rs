@@ -68,7 +68,7 @@ impl Caller {
     async fn admit(parts: &mut Parts, api: &Api) -> Result<Self, Problem> {
         let caller = Self::identify(parts, api).await?;
         if let Some(tenant) = &caller.tenant
-            && parts.extensions.get::<Arc<Meter>>().is_none()
+            && parts.extensions.get::<Meter>().is_none()
         {
             parts.extensions.insert(api.limiter.charge(tenant.name())?);
         }

@@ -33,7 +33,7 @@ pub(super) async fn watch_agent(
     State(api): State<Arc<Api>>,
     caller: Caller,
     OwnedAgent(agent): OwnedAgent,
-    Extension(meter): Extension<Arc<Meter>>,
+    Extension(meter): Extension<Meter>,
 ) -> Result<Response, Problem> {
     let (reader, closing) = (hints::current_reader(), api.service.closing.clone());
     let is_transient = |error: &mcpkeep::Error| error.class() == Class::Transient;

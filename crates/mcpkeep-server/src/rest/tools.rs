@@ -110,7 +110,7 @@ pub(super) struct Call {
 pub(super) async fn call_tool(
     State(api): State<Arc<Api>>,
     UsedAgent(agent, origin): UsedAgent,
-    Extension(meter): Extension<Arc<Meter>>,
+    Extension(meter): Extension<Meter>,
     InPath(ToolPath { tool }): InPath<ToolPath>,
     request: Request,
 ) -> Reply<ToolResult> {

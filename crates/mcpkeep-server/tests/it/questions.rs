@@ -198,15 +198,31 @@ async fn the_only_host_is_asked_outside_calls_once_it_is_initialized() {
     let changed = "notifications/roots/list_changed";
     host.notify(changed, json!({})).await;
     wait_until("the server hears of it", || server.rpcs(changed).len() == 1).await;
-    tokio::join!(host.call("box_count", json!({})), async {
-        let question = host.wait_for("roots/list", 2).await;
-        host.answer(&question, json!({"roots": []})).await;
-    });
+    let call = host.begin_call("box_count", json!({})).await;
+    let question = host.wait_for("roots/list", 2).await;
+    host.answer(&question, json!({"roots": []})).await;
+    assert_eq!(text(&host.response(call).await["result"]), "1");
     assert_eq!(
         world.spawner.launches().len(),
         1,
         "one child serves lists and calls"
     );
+}
+
+#[tokio::test]
+async fn a_server_of_both_eras_is_spoken_to_in_that_of_the_only_host() {
+    let first = World::new().await;
+    let server = first.run("box", toolbox().both_eras()).await;
+    let revision = async |world: &World| world.agent.status("box").await.unwrap().protocol_version;
+    assert_eq!(revision(&first).await, Some("2026-07-28"));
+    first.manager.shutdown().await;
+
+    let world = first.replica().await;
+    world.spawner.install("box", &server);
+    let mut host = world.host_with(Way::STDIO, everything()).await;
+    host.call("box_count", json!({})).await;
+
+    assert_eq!(revision(&world).await, Some("2025-11-25"));
 }
 
 #[tokio::test]

@@ -34,7 +34,7 @@ impl KeyLock {
             held.push(timeout(LOCK_TIMEOUT, lock(&folder)).await.map_err(|_| {
                 let message = format!("another process is using the key in {}", folder.display());
                 Error::new(Code::StoreUnavailable, message)
-                    .with_hint("let `mcpkeep rekey` finish, or end it, then try again")
+                    .with_hint("let the rekey finish, or end it, then try again")
             })??);
         }
         let _held = Arc::new(held);

@@ -30,6 +30,16 @@ pub struct Dialect {
     pub revision: Revision,
 }
 
+impl Dialect {
+    /// For [`Options::remembered`], to try the handshake era first.
+    pub fn handshake(transport: Transport) -> Self {
+        Self {
+            transport,
+            revision: Revision::LATEST_HANDSHAKE,
+        }
+    }
+}
+
 /// What a server says about itself.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -82,6 +82,7 @@ pub(crate) struct LogLevels {
 struct Waiting {
     reply: oneshot::Sender<Result<Reply, Failure>>,
     inbox: Option<Arc<Inbox>>,
+    delivery: Delivery,
     acknowledged: Option<oneshot::Sender<Object>>,
 }
 

@@ -70,6 +70,7 @@ impl Session {
         let waiting = Waiting {
             reply,
             inbox: outgoing.inbox.cloned(),
+            delivery: outgoing.delivery.clone(),
             acknowledged: outgoing.acknowledged.take(),
         };
         self.waiting.lock().insert(id, waiting);

@@ -10,7 +10,7 @@ use mcpkeep_core::{Code, Result};
 use super::{Inbox, Reply, Session};
 use crate::failure::too_large;
 use crate::shared::{self, Report};
-use crate::transport::Link;
+use crate::transport::{Delivery, Link};
 use crate::{
     Event, Failure, Frame, Json, ListKind, LogLevel, Malformed, Message, Notification, Object,
     RpcError, meta,
@@ -137,6 +137,12 @@ impl Session {
                     Ok(Report::Stdout(text)) => self.log("stdout", text.as_bytes()),
                     Ok(Report::RequestFailed(id, error)) => {
                         self.settle(our_id(&id), Err(error.into()))
+                    }
+                    Ok(Report::NotSent(id, error)) => {
+                        let unsent = our_id(&id)
+                            .and_then(|id| Some(self.waiting.lock().get(&id)?.delivery.clone()));
+                        unsent.inspect(Delivery::refuse);
+                        self.fail(error.into());
                     }
                     Ok(Report::Failed(error)) | Err(error) => self.fail(error.into()),
                 };

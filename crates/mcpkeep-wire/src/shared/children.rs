@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use mcpkeep_core::{Code, Error, OsRandom, Result, SystemClock};
+use mcpkeep_core::{Code, Error, OsRandom, Result, SystemClock, Transport};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -13,7 +13,8 @@ use super::{Hello, Report};
 use crate::http::{HttpClient, HttpOptions, Proxy};
 use crate::session::LIST_ROOTS;
 use crate::{
-    Connection, Event, Json, Options, ServerRequest, SystemNetwork, SystemSpawner, Target, Wire,
+    Connection, Dialect, Event, Json, Options, ServerRequest, SystemNetwork, SystemSpawner, Target,
+    Wire,
 };
 
 /// How long a child outlives its last user, so that a host that restarts finds it running.
@@ -144,7 +145,8 @@ impl Child {
         };
         let child = self.clone();
         let options = Options {
-            remembered: None,
+            // A server of both eras may be able to ask a client something only in this one.
+            remembered: Some(Dialect::handshake(Transport::Stdio)),
             capabilities: client.capabilities().with_forms_and_sampling(),
             startup_deadline: self.hello.startup_deadline,
             on_event: Arc::new(move |event| child.on_event(event)),

@@ -234,8 +234,9 @@ impl Session {
                 id: Some(id),
                 result,
             },
-            // No child could be started for it.
-            Err(error) if self.current.lock().await.is_none() => return self.client.fail(error),
+            Err(error) if self.current.lock().await.is_none() => {
+                report(&Report::NotSent(id, error))
+            }
             Err(error) => report(&Report::RequestFailed(id, error)),
         };
         let _ = self.client.out.send(message).await;

@@ -39,9 +39,11 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const CONNECT_INTERVAL: Duration = Duration::from_millis(10);
 /// A broker that meets one that is just ending gives up, so another is started after this long.
 const START_INTERVAL: Duration = Duration::from_secs(1);
-/// These describe a client's terminal and shell, which a shared child does not have.
-const TERMINAL_VARIABLES: [&str; 5] = ["TERM", "SHLVL", "PWD", "OLDPWD", "_"];
-
+/// These describe one client's terminal, shell or host session. A shared child belongs to none.
+const SESSION_VARIABLES: &str = "TERM SHLVL PWD OLDPWD _ WINDOWID TERM_SESSION_ID ITERM_SESSION_ID \
+    TMUX_PANE KITTY_WINDOW_ID WEZTERM_PANE WT_SESSION GNOME_TERMINAL_SCREEN GPG_TTY SSH_TTY \
+    CLAUDE_CODE_SESSION_ID CLAUDE_CODE_LAUNCHED_BY_SESSION_IDS CLAUDE_CODE_CHILD_NOTES_DIR \
+    CLAUDE_CODE_MESSAGING_SOCKET CLAUDE_CODE_MESSAGING_TOKEN";
 /// These say who the user is, who is the same for all clients. Hosts pass on different ones.
 const USER_VARIABLES: [&str; 4] = ["USER", "USERNAME", "LOGNAME", "SHELL"];
 
@@ -90,6 +92,8 @@ pub(crate) enum Report {
     Stdout(String),
     /// The child has ended, or could not be started.
     Failed(Error),
+    /// No child could be started for the request with this id.
+    NotSent(Json, Error),
     /// The request with this id has no reply.
     RequestFailed(Json, Error),
 }
@@ -136,7 +140,7 @@ impl Sharing {
         let inherited = launch
             .inherited
             .get_or_insert_with(|| crate::child::inheritable(|_| true));
-        inherited.retain(|name, _| !TERMINAL_VARIABLES.contains(&name.as_str()));
+        inherited.retain(|name, _| SESSION_VARIABLES.split(' ').all(|known| known != name));
         launch.cwd = Some(absolute(launch.cwd.unwrap_or_else(|| ".".into()))?);
         Ok(Hello {
             launch,

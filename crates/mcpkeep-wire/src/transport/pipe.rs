@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use mcpkeep_core::{Code, Error};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::line::{Line, read_line};
@@ -21,6 +21,9 @@ const QUEUED_LINES: usize = 64;
 /// After the process exits or one pipe closes, how long to wait for the rest. A grandchild may hold
 /// the pipes open.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Lets lines gather, so that a burst passes the bounded queues after this as a few large pieces.
+const STDERR_PAUSE: Duration = Duration::from_millis(2);
 
 type Reader = Box<dyn AsyncRead + Send + Unpin>;
 type Writer = Box<dyn AsyncWrite + Send + Unpin>;
@@ -170,7 +173,7 @@ async fn write(mut writer: Writer, mut queue: mpsc::Receiver<(Bytes, Delivery)>)
 }
 
 async fn drain(session: &Session, mut stderr: Reader, transcript: &Transcript) {
-    let (mut buffer, mut lines) = (vec![0; 4096], WholeLines::default());
+    let (mut buffer, mut lines) = (vec![0; MAX_LOGGED_BYTES], WholeLines::default());
     while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
         let bytes = &buffer[..length];
         transcript.record_stderr(bytes);
@@ -180,6 +183,9 @@ async fn drain(session: &Session, mut stderr: Reader, transcript: &Transcript) {
             && let Some(line) = transcript.latest_line()
         {
             session.context.emit(Event::Output(line));
+        }
+        if length < buffer.len() {
+            sleep(STDERR_PAUSE).await;
         }
         tokio::task::consume_budget().await;
     }

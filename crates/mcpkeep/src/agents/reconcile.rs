@@ -9,6 +9,7 @@ use mcpkeep_core::{Code, Error, Result, ServerName, ServerSpec, Source, Status};
 use serde::Serialize;
 
 use super::edit::{AgentEdit, Edited, MAX_SERVERS, UnusedGrant};
+use super::model_text::ModelReader;
 use super::{AgentHandle, ServerSet, spec_input};
 use crate::db::{AgentRow, Challenged, ServerRow, Stored};
 
@@ -167,10 +168,14 @@ fn prepare_all(agent: &AgentHandle, desired: ServerSet) -> Result<Specs> {
                 bad.push((typed, format!("another entry is also named {name}")))
             }
             Ok(name) => drop(specs.insert(name, spec)),
-            Err(error) => bad.push((
-                typed,
-                format!("{error} ({})", error.hint().unwrap_or("correct it")),
-            )),
+            Err(error) => {
+                // The hint becomes part of the message, so it may not name an operator's setting.
+                let error = error.worded(&ModelReader);
+                bad.push((
+                    typed,
+                    format!("{error} ({})", error.hint().unwrap_or("correct it")),
+                ));
+            }
         }
     }
     match refusal(Code::InvalidSpec, &bad) {

@@ -159,7 +159,8 @@ async fn request_attempt(agent: &AgentHandle, server: &Arc<Supervisor>) -> Resul
     demand::unless_stopped(server, demand::retry(server).await)
 }
 
-/// Begins the sign-in behind an invitation, for one browser.
+/// A link under the connect URL has been opened. This starts its sign-in at the provider, which only
+/// that browser can finish.
 pub(crate) async fn open_invitation(
     agents: &Agents,
     tenant: &str,

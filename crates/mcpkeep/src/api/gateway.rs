@@ -78,7 +78,7 @@ impl Gateway<'_> {
     }
 
     /// What the servers of this process log from now on. A reader that falls behind loses the oldest.
-    pub fn log_lines(self) -> BoxStream<'static, (ServerName, LogLine)> {
+    pub fn log_lines(self) -> BoxStream<'static, (ServerName, Vec<LogLine>)> {
         latest(self.0.context.host.log_lines())
     }
 

@@ -20,7 +20,7 @@ use tracing::Instrument;
 
 use super::{TOOLS_CALL, policy};
 use crate::supervisor::{
-    ActiveConnection, AgentUser, Entry, Supervisor, challenge, demand, elicitation, lists,
+    ActiveConnection, AgentUser, Entry, Supervisor, challenge, demand, elicitation, lists, local,
 };
 
 /// The deadline for a caller that has its own. It is longer than that of any host.
@@ -288,7 +288,11 @@ impl Call {
         if refused && was_replaced && !std::mem::replace(&mut self.repeated, true) {
             return Ok(());
         }
-        Err(of_one_request(error).context(&supervisor.name))
+        let error = match error.code() {
+            ProcessExited => local::add_hint(supervisor, error),
+            _ => of_one_request(error),
+        };
+        Err(error.context(&supervisor.name))
     }
 }
 

@@ -69,7 +69,8 @@ impl Transaction {
         Ok(self.read(key).await?.and_then(|stored| stored.row.ok()))
     }
 
-    /// Counts a row that a scan found as read.
+    /// For a row that was read outside this transaction, as by a scan: the commit conflicts if it has
+    /// changed since.
     pub fn depend_on<R>(&mut self, stored: &Stored<R>) {
         let read = AsRead {
             version: Some(stored.version),

@@ -2,6 +2,7 @@
 //! either may be a secret.
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::time::Duration;
 
 use mcpkeep_core::config::TextFile;
@@ -14,6 +15,8 @@ use tokio::time::timeout;
 
 /// A password manager may wait for a person to unlock it.
 const TIMEOUT: Duration = Duration::from_secs(60);
+/// After a command has ended. A helper that it started may keep its output open.
+const OUTPUT_TIMEOUT: Duration = Duration::from_millis(500);
 const MAX_BYTES: usize = 64 << 10;
 
 /// `variables`, with the value of each file and command that the spec refers to.
@@ -110,13 +113,16 @@ async fn run(spawner: &dyn Spawner, program: String, args: Vec<String>) -> Resul
         tokio::io::sink(),
     );
     let finishing = async {
-        stdout
-            .read_to_end(&mut bytes)
-            .await
-            .map_err(|error| error.to_string())?;
-        match bytes.len() > MAX_BYTES {
-            true => Ok(None),
-            false => Ok::<_, String>(Some(process.exited().await)),
+        let mut reading = pin!(stdout.read_to_end(&mut bytes));
+        tokio::select! {
+            read = &mut reading => match read.map_err(|error| error.to_string())? {
+                ..=MAX_BYTES => Ok(Some(process.exited().await)),
+                _ => Ok::<_, String>(None),
+            },
+            ending = process.exited() => {
+                let _ = timeout(OUTPUT_TIMEOUT, reading).await;
+                Ok(Some(ending))
+            }
         }
     };
     let draining = async {
@@ -128,7 +134,9 @@ async fn run(spawner: &dyn Spawner, program: String, args: Vec<String>) -> Resul
         never = draining => never,
     };
     match ending {
-        Some(ending) if ending != "exit status 0" => Err(format!("it ended with {ending}")),
+        Some(ending) if ending != "exit status 0" && bytes.len() <= MAX_BYTES => {
+            Err(format!("it ended with {ending}"))
+        }
         _ => Ok(bytes),
     }
 }

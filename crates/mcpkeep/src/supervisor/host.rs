@@ -13,7 +13,7 @@ use super::elicitation::{self, ElicitationHandler};
 use crate::events::LogLine;
 
 const MAX_QUEUED_NOTIFICATIONS: usize = 256;
-const MAX_QUEUED_LOG_LINES: usize = 1024;
+const MAX_QUEUED_LOG_BATCHES: usize = 256;
 const MAX_QUEUED_REQUESTS: usize = 32;
 
 type FromServer<T> = (ServerName, T);
@@ -24,7 +24,7 @@ pub(crate) struct Host {
     /// What the latest of several clients can answer.
     expected: Mutex<Capabilities>,
     notifications: OnceLock<broadcast::Sender<FromServer<Notification>>>,
-    log_lines: OnceLock<broadcast::Sender<FromServer<LogLine>>>,
+    log_lines: OnceLock<broadcast::Sender<FromServer<Vec<LogLine>>>>,
     handler: Option<Arc<dyn ElicitationHandler>>,
     handler_permits: Arc<Semaphore>,
 }
@@ -59,16 +59,14 @@ impl Host {
         self.notifications.get_or_init(create).subscribe()
     }
 
-    pub fn log_lines(&self) -> broadcast::Receiver<FromServer<LogLine>> {
-        let create = || broadcast::Sender::new(MAX_QUEUED_LOG_LINES);
+    pub fn log_lines(&self) -> broadcast::Receiver<FromServer<Vec<LogLine>>> {
+        let create = || broadcast::Sender::new(MAX_QUEUED_LOG_BATCHES);
         self.log_lines.get_or_init(create).subscribe()
     }
 
     pub(super) fn log(&self, server: &ServerName, lines: &[LogLine]) {
         if let Some(sender) = self.log_lines.get() {
-            lines
-                .iter()
-                .for_each(|line| drop(sender.send((server.clone(), line.clone()))));
+            let _ = sender.send((server.clone(), lines.to_vec()));
         }
     }
 
@@ -84,6 +82,13 @@ impl Host {
     pub fn capabilities(&self) -> Capabilities {
         let only = self.only_client.lock().as_ref().map(|client| client.0);
         self.with_handler(&only.unwrap_or_else(|| *self.expected.lock()))
+    }
+
+    /// Whether the only client is of the handshake era, and can answer a server's requests. A server
+    /// that speaks both eras may be able to ask only in the one that this client would have used.
+    pub(super) fn needs_handshake(&self) -> bool {
+        let client = self.only_client.lock();
+        matches!(&*client, Some((declared, requests)) if *declared != Capabilities::none() && !requests.is_closed())
     }
 
     /// A caller's capabilities, with those of the program's elicitation handler.

@@ -1,10 +1,11 @@
 //! A server's intent, resolved for this process: all that is needed to connect.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use mcpkeep_core::hint::Part;
+use mcpkeep_core::sensitive::{is_secret_label, is_setting};
 use mcpkeep_core::{Code, Error, References, Result, ServerSpec, Variables, hint};
 use mcpkeep_store::{Scan, Version};
 use mcpkeep_wire::shared::Sharing;
@@ -42,7 +43,7 @@ impl Plan {
             launch.secrets = variables.source_values().cloned().collect();
             if spec.inherit_env {
                 let withheld = Box::pin(variables_of_others(supervisor, &row)).await?;
-                launch.inherit_all(|name| withheld.contains(name));
+                launch.inherit_all(|name| withheld.contains(name) && may_hold_key(name));
             }
         }
         let remote = Remote::of(&spec, &services.accounts)?.map(Arc::new);
@@ -98,10 +99,10 @@ impl Plan {
         }
         if spec.command.is_some() && !settings.allow_commands {
             let message = "this server runs a command, and its author is not trusted";
-            let hint = hint![
-                "add it as a trusted spec, or allow commands with ",
+            let hint = hint![Part::for_operator("add it as a trusted spec")].or(hint![
+                "allow commands with ",
                 Part::setting("allow_commands")
-            ];
+            ]);
             return Err(Error::new(Code::NotTrusted, message).with_hint(hint));
         }
         Ok(spec)
@@ -171,4 +172,11 @@ async fn variables_of_others(supervisor: &Supervisor, own: &ServerRow) -> Result
         .flat_map(of)
         .collect();
     Ok(&all - &of(own))
+}
+
+/// A setting or a path is no key, and a server that lacked `AWS_PROFILE` or `KUBECONFIG` would fall
+/// back to another account.
+fn may_hold_key(variable: &str) -> bool {
+    let value = std::env::var(variable).unwrap_or_default();
+    !Path::new(&value).is_absolute() && (is_secret_label(variable) || !is_setting(variable, &value))
 }

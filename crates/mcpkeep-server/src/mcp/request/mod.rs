@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use mcpkeep::protocol::{Caller, LogLevel, Message, Object, Revision, RpcError};
 use mcpkeep::{Json, ListKind};
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use self::call::Call;
 pub(crate) use self::envelope::{Envelope, Meta};
@@ -44,6 +45,7 @@ pub(crate) struct Request {
     out: Outbox,
     /// Who sent it. This is not part of the session, which several keys may share.
     origin: Origin,
+    _session_user: Option<TaskTrackerToken>,
 }
 
 impl Request {
@@ -54,6 +56,7 @@ impl Request {
             revision: session.revision,
             caller: session.caller(),
             session: Some(session.clone()),
+            _session_user: Some(session.users.token()),
             out,
             origin,
         }
@@ -77,6 +80,7 @@ impl Request {
             revision: envelope.revision,
             caller,
             session: None,
+            _session_user: None,
             out,
             origin,
         }

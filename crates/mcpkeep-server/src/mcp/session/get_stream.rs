@@ -36,7 +36,9 @@ pub fn open(
         latest.is_announced = false;
         (latest.number, latest.replaced.clone())
     };
+    let user = session.users.token();
     async move {
+        let _user = user;
         let announcing = async {
             if let Err(error) = session.broadcast(SessionEvent::StreamOpened(number)).await {
                 tracing::debug!(%error, "an older stream on another replica stays open");

@@ -22,6 +22,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use self::get_stream::LatestStream;
 pub(crate) use self::handshake::Handshake;
@@ -49,6 +50,8 @@ pub(crate) struct Session {
     pub known_lists: KnownLists,
     /// Cancelled when the host ends the session, or the endpoint closes.
     pub ended: CancellationToken,
+    /// Counts the requests and streams that use it.
+    pub users: TaskTracker,
     /// Identifies this replica among those that have the session.
     name: String,
     /// `None` on a byte stream, whose session no other process sees.
@@ -79,6 +82,7 @@ impl Session {
             revision: handshake.revision,
             in_flight,
             known_lists: KnownLists::new(handshake.lists),
+            users: TaskTracker::new(),
             subscriptions: Subscriptions::default(),
             ended: route.service.closing.child_token(),
             caller: Mutex::new(caller),

@@ -8,6 +8,7 @@ use mcpkeep::protocol::{Message, Notification, Object, RpcError, ServerRequest};
 use mcpkeep::{Code, Json, Result};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Session;
 use super::replication::SessionEvent;
@@ -50,6 +51,7 @@ pub(crate) struct PendingRequest {
     id: Json,
     answered: oneshot::Receiver<Answer>,
     out: Outbox,
+    _user: TaskTrackerToken,
 }
 
 impl PendingRequest {
@@ -92,6 +94,7 @@ pub async fn send(
         id: id.clone(),
         answered,
         out: out.clone(),
+        _user: session.users.token(),
     };
     let method = method.to_owned();
     let request = Message::Request { id, method, params };
