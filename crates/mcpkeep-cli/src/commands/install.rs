@@ -55,6 +55,10 @@ struct Report<'a> {
 }
 
 impl Scope {
+    pub fn is_project(&self) -> bool {
+        self.project.is_some()
+    }
+
     pub fn read(&self, context: &Context) -> Result<(Host, Vec<Target>)> {
         // In `--project cursor`, clap takes the host's name for the folder.
         let swallowed = || Host::from_str(self.project.as_ref()?.to_str()?, true).ok();

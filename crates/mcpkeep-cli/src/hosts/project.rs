@@ -41,3 +41,16 @@ pub async fn is_committed(project: &Path, file: &Path) -> bool {
     let answer = tokio::time::timeout(GIT_TIMEOUT, git.status()).await;
     !matches!(answer, Ok(Ok(status)) if status.success())
 }
+
+/// Whether the project's Git repository is checked out in more than one folder.
+pub fn has_worktrees(project: &Path) -> bool {
+    let mut folders = project.ancestors();
+    let Some(root) = folders.find(|folder| folder.join(".git").exists()) else {
+        return false;
+    };
+    // In a linked worktree or a submodule, `.git` is a file that names the real folder.
+    let link = std::fs::read_to_string(root.join(".git")).unwrap_or_default();
+    let git = root.join(link.strip_prefix("gitdir:").map_or(".git", str::trim));
+    let linked = git.join("worktrees").read_dir();
+    git.join("commondir").exists() || linked.is_ok_and(|mut all| all.next().is_some())
+}

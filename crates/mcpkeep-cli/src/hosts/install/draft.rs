@@ -8,7 +8,7 @@ use super::record::Record;
 use super::undo::undo;
 use crate::hosts::document::Document;
 use crate::hosts::edit::Editor;
-use crate::hosts::read::Listing;
+use crate::hosts::read::{Entry, Listing, is_mcpkeep};
 
 /// The file's text, with the entries that version 0.1.0 removed put back.
 pub struct Draft {
@@ -56,6 +56,14 @@ impl Draft {
 
     pub fn editor(&self) -> Editor<'_> {
         Editor::new(&self.text, &self.document, self.target.syntax())
+    }
+
+    /// Whether we added this entry, to override one in a shared file.
+    pub fn is_copy(&self, entry: &Entry) -> bool {
+        let Record { wrapped, taken, .. } = &self.record;
+        is_mcpkeep(&entry.value)
+            && wrapped.contains(&entry.path)
+            && taken.iter().all(|snippet| snippet.path != entry.path)
     }
 
     /// The keys of the section that a new entry goes in.

@@ -27,7 +27,7 @@ pub use self::undo::uninstall;
 pub use self::wrap::Relay;
 use super::edit::{Editor, Snippet};
 use super::read::{Entry, Switches, is_mcpkeep};
-use super::{Host, Stored, matching, own_servers};
+use super::{Host, Stored, matching, own_servers, project};
 use crate::args::Options;
 
 /// The name of the general entry in every host.
@@ -66,9 +66,15 @@ impl Install<'_> {
             .position(|draft| draft.target.place.under_projects);
         let mut wraps: Vec<_> = drafts.iter().map(|_| Vec::new()).collect();
         let mut warnings = vec![Vec::new(); drafts.len()];
+        let mut outdated = Vec::new();
         for (index, draft) in drafts.iter().enumerate() {
             let into = personal.filter(|_| draft.target.is_shared);
-            let chosen = self.choose(draft, into.map(|at| &drafts[at]), &mut warnings[index])?;
+            let chosen = self.choose(
+                draft,
+                into.map(|at| &drafts[at]),
+                &mut outdated,
+                &mut warnings[index],
+            )?;
             wraps[into.unwrap_or(index)].extend(chosen);
         }
         let with_general = general::choose_files(self.host, &drafts);
@@ -79,7 +85,12 @@ impl Install<'_> {
                 true => self.general_launch(draft, &drafts, warnings)?,
                 false => None,
             };
-            let edited = self.edit(draft, wraps, general.as_ref());
+            let outdated = if personal == Some(index) {
+                &outdated[..]
+            } else {
+                &[]
+            };
+            let edited = self.edit(draft, wraps, outdated, general.as_ref());
             let edited =
                 edited.map_err(|error| error.context(draft.target.place.path.display()))?;
             let names = wraps.iter().map(|wrap| wrap.entry.name.clone()).collect();
@@ -102,22 +113,31 @@ impl Install<'_> {
         Ok(changes)
     }
 
-    /// The entries of one file that can run through mcpkeep. The others get a warning.
+    /// The entries of one file that can run through mcpkeep. The others get a warning. An
+    /// earlier personal copy that no longer stands for its entry is added to `outdated`.
     fn choose<'a>(
         &'a self,
         draft: &'a Draft,
         personal: Option<&Draft>,
+        outdated: &mut Vec<Vec<String>>,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Wrap<'a>>> {
         let (host, stored, entries) = (self.host, &self.imported.stored, &draft.listing.entries);
         let overrides = personal.iter().flat_map(|draft| &draft.listing.entries);
         let is_committed = draft.target.is_shared && personal.is_none();
-        let obstacle =
-            (is_committed.then(|| COMMITTED.to_owned())).or(self.imported.launch.obstacle(host));
+        let folder = personal.and(draft.target.place.project.as_deref());
+        let obstacle = (is_committed.then(|| COMMITTED.to_owned()))
+            .or(folder
+                .is_some_and(project::has_worktrees)
+                .then(|| WORKTREES.to_owned()))
+            .or(self.imported.launch.obstacle(host));
         let mut wraps = Vec::new();
         for (entry, pair) in entries.iter().zip(matching::pair(entries, stored)) {
             let is_asked = self.replace || draft.returned.contains(&entry.path);
-            let is_overridden = overrides.clone().any(|other| other.name == entry.name);
+            let earlier = overrides.clone().find(|other| other.name == entry.name);
+            let is_overridden = personal
+                .zip(earlier)
+                .is_some_and(|(file, it)| !file.is_copy(it));
             if !is_asked || is_overridden || entry.name == NAME || is_mcpkeep(&entry.value) {
                 continue;
             }
@@ -127,7 +147,17 @@ impl Install<'_> {
             let why = obstacle
                 .clone()
                 .or(is_off.then(|| "it is switched off".to_owned()));
-            match why.map_or_else(|| wrap::stand_in(entry, pair.map(|at| &stored[at])), Err) {
+            let (known, agent) = (pair.map(|at| &stored[at]), &self.imported.agent);
+            warnings.extend(known.and_then(|it| wrap::stored_filter(host, entry, it, agent)));
+            let chosen = why.map_or_else(|| wrap::stand_in(host, entry, known), Err);
+            if let Some(earlier) = earlier {
+                let relay = Relay::of(&earlier.value).zip(chosen.as_ref().ok());
+                if relay.is_some_and(|(relay, server)| relay.server == server.name) {
+                    continue;
+                }
+                outdated.push(earlier.path.clone());
+            }
+            match chosen {
                 Ok(server) => {
                     let copy = personal
                         .map(|_| draft.editor().copy(&entry.path))
@@ -186,6 +216,7 @@ impl Install<'_> {
         &self,
         draft: &Draft,
         wraps: &[Wrap<'_>],
+        outdated: &[Vec<String>],
         general: Option<&Launch>,
     ) -> Result<(String, Record)> {
         let (
@@ -199,6 +230,10 @@ impl Install<'_> {
         let mut record = draft.record.clone();
         // A pasted entry is only text, so the file is parsed again before its keys are edited.
         let mut editor = draft.editor();
+        for path in outdated {
+            editor.remove(path)?;
+        }
+        record.wrapped.retain(|path| !outdated.contains(path));
         let mut paths = Vec::new();
         for Wrap { entry, copy, .. } in wraps {
             let mut path = entry.path.clone();
@@ -227,11 +262,10 @@ impl Install<'_> {
             wrap::relaunch(&mut editor, &path, &entry.value, &settings)?;
         }
         // An entry that was wrapped before may need a new path or variable.
-        for entry in draft
-            .listing
-            .entries
-            .iter()
-            .filter(|entry| record.wrapped.contains(&entry.path))
+        for entry in
+            draft.listing.entries.iter().filter(|entry| {
+                record.wrapped.contains(&entry.path) && !outdated.contains(&entry.path)
+            })
         {
             let relay =
                 Relay::of(&entry.value).filter(|relay| relay.is_for(&self.options.tenant, agent));
@@ -254,6 +288,8 @@ impl Install<'_> {
 }
 
 const COMMITTED: &str = "Git does not ignore that file, and teammates may not have mcpkeep";
+const WORKTREES: &str =
+    "a personal copy would also override the .mcp.json of the repository's other worktrees";
 
 /// Writes those of an entry's settings that differ.
 fn update(

@@ -1,12 +1,14 @@
 //! Making one of a host's entries run `mcpkeep stdio --only NAME`.
 
+use mcpkeep::text::excerpt;
 use mcpkeep::{DEFAULT_NAME, Result, ServerName};
+use mcpkeep_core::sensitive::is_plain_value;
 use serde_json::Value;
 
 use super::launch::{Settings, stdio_words};
 use crate::hosts::edit::Editor;
 use crate::hosts::read::{Entry, Skip, fold, is_mcpkeep};
-use crate::hosts::{Stored, matching};
+use crate::hosts::{Host, Stored, matching};
 
 /// The keys that say how to reach a server, in any host. The store has their values, and hosts
 /// refuse the remote ones in a local entry. Every other key is the host's own, and stays.
@@ -52,7 +54,11 @@ impl Relay {
 
 /// The stored server that can stand in for an entry, or why running it through mcpkeep would lose
 /// something.
-pub fn stand_in<'a>(entry: &Entry, stored: Option<&'a Stored>) -> Result<&'a Stored, String> {
+pub fn stand_in<'a>(
+    host: Host,
+    entry: &Entry,
+    stored: Option<&'a Stored>,
+) -> Result<&'a Stored, String> {
     let (server, stored) = match (&entry.server, stored) {
         (Ok(server), Some(stored)) => (server, stored),
         (Ok(_), None) => return Err("it is not imported, or has changed since".to_owned()),
@@ -67,8 +73,44 @@ pub fn stand_in<'a>(entry: &Entry, stored: Option<&'a Stored>) -> Result<&'a Sto
         .or(stored
             .is_off
             .then(|| "it is disabled in mcpkeep".to_owned()))
-        .or(lacking.map(|settings| format!("mcpkeep's lacks its {settings}")));
+        .or(lacking.map(|settings| format!("mcpkeep's lacks its {settings}")))
+        .or_else(|| overridable_setting(host, entry));
     why.map_or(Ok(stored), Err)
+}
+
+/// Codex lets `-c` or a project override one value of an entry's `env`. The stored value would win
+/// over that, so an entry with such a setting has to keep its command.
+fn overridable_setting(host: Host, entry: &Entry) -> Option<String> {
+    let env = entry.value["env"]
+        .as_object()
+        .filter(|_| host == Host::Codex)?;
+    let is_setting = |(name, value): &(&String, &Value)| {
+        // In Codex `${…}` is only text, so it is no sign that a value is harmless.
+        let text = value.as_str().filter(|text| !text.contains("${"));
+        text.is_some_and(|text| is_plain_value(name, text))
+    };
+    let name = excerpt(env.iter().find(is_setting)?.0, 60);
+    Some(format!(
+        "`-c` or a project can override its {name}, and mcpkeep would not see that"
+    ))
+}
+
+/// Version 0.1.0 stored a host's tool filter with the server, where it holds for every host.
+pub fn stored_filter(host: Host, entry: &Entry, stored: &Stored, agent: &str) -> Option<String> {
+    let (spec, name) = (stored.spec.as_ref().ok()?, &stored.name);
+    let has = |keys: [&str; 2]| keys.iter().any(|key| entry.value[key].is_array());
+    let is_filtered = !spec.allow_tools.is_empty() || !spec.deny_tools.is_empty();
+    let has_own = has(["enabled_tools", "includeTools"]) || has(["disabled_tools", "excludeTools"]);
+    let option = match agent {
+        DEFAULT_NAME => String::new(),
+        agent => format!(" --agent {agent}"),
+    };
+    (is_filtered && has_own).then(|| {
+        format!(
+            "{name} has a tool filter in mcpkeep too, which hides those tools in other hosts; \
+             {host} keeps its own, so you can take ours out with `mcpkeep edit {name}{option}`"
+        )
+    })
 }
 
 /// Replaces the launch keys of the entry at `path`, which is `present` now.

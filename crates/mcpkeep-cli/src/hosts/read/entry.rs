@@ -338,6 +338,10 @@ fn normalize(server: &mut Server, place: &Place) {
         server.notes.push(note.to_owned());
         (spec.env, spec.cwd) = Default::default();
     }
+    if place.is_in_use && place.host == Some(Host::ClaudeCode) && spec.cwd.take().is_some() {
+        let note = "not carried over: `cwd`, which Claude Code ignores";
+        server.notes.push(note.to_owned());
+    }
     // `docker run -e NAME` reads its own environment, and a server inherits few of our variables.
     let program = spec.command.as_deref().map(program_name);
     if matches!(program.as_deref(), Some("docker" | "podman")) {

@@ -6,7 +6,7 @@ use mcpkeep::Result;
 
 use serde_json::Value;
 
-use super::{Server, sections};
+use super::{Server, sections, ties};
 use crate::hosts::Host;
 use crate::hosts::document::{Document, Syntax};
 use crate::hosts::places::{Folders, Place};
@@ -18,6 +18,8 @@ pub struct Switches {
     /// If not empty, all others are off.
     only: Vec<String>,
     off_in_some_projects: Vec<String>,
+    /// Where a server needs the user's approval, those that have it, in their own case.
+    approved: Option<Vec<Value>>,
     /// Patterns for `server_tool`, with whether they are on.
     tools: Vec<(String, bool)>,
 }
@@ -41,13 +43,30 @@ impl Switches {
                     .extend(off.map(|(name, _)| name.to_lowercase()));
             }
             (Some(Host::ClaudeCode), Some(project)) => {
-                let own = read_if_there(&Folders::find()?.claude_file())?;
+                let folders = Folders::find()?;
+                let own = read_if_there(&folders.claude_file())?;
                 let key = sections::project_key(&own, place).unwrap_or_default();
-                let mut settings = vec![own.value["projects"][key].clone()];
-                for file in [".claude/settings.json", ".claude/settings.local.json"] {
-                    settings.push(read_if_there(&project.join(file))?.value);
+                let personal = &own.value["projects"][key];
+                let is_trusted = personal["hasTrustDialogAccepted"] == true;
+                let mut settings = vec![(personal.clone(), true)];
+                for file in ties::claude_settings(&folders, place) {
+                    // A project that the user has not trusted cannot approve its own servers.
+                    let may_approve = is_trusted || !file.starts_with(project.join(".claude"));
+                    settings.push((read_if_there(&file)?.value, may_approve));
                 }
-                for settings in &settings {
+                let (mut approved, mut approves_all) = (Vec::new(), false);
+                for (settings, may_approve) in &settings {
+                    if let Some(all) = settings["enableAllProjectMcpServers"].as_bool() {
+                        approves_all = all && (*may_approve || approves_all);
+                    }
+                    let listed = settings["enabledMcpjsonServers"].as_array();
+                    approved.extend(
+                        listed
+                            .filter(|_| *may_approve)
+                            .into_iter()
+                            .flatten()
+                            .cloned(),
+                    );
                     switches.off.extend(names(&settings["disabledMcpServers"]));
                     if !place.under_projects {
                         switches
@@ -55,6 +74,7 @@ impl Switches {
                             .extend(names(&settings["disabledMcpjsonServers"]));
                     }
                 }
+                switches.approved = (!place.under_projects && !approves_all).then_some(approved);
             }
             (Some(Host::ClaudeCode), None) => {
                 let projects = top["projects"].as_object().into_iter().flatten();
@@ -81,6 +101,14 @@ impl Switches {
     pub fn apply(&self, name: &str, server: &mut Server, place: &Place) {
         server.spec.disabled |= self.is_off(name);
         if place.is_in_use {
+            if self
+                .approved
+                .as_ref()
+                .is_some_and(|all| !all.contains(&name.into()))
+            {
+                let why = "you have not approved it there, and a personal copy needs no approval";
+                server.host_keeps = Some(why.to_owned());
+            }
             return;
         }
         if self.off_in_some_projects.contains(&name.to_lowercase()) {

@@ -66,7 +66,8 @@ impl Ties {
     }
 }
 
-fn claude_settings(folders: &Folders, place: &Place) -> Vec<PathBuf> {
+/// Claude Code's settings files. A later one overrides an earlier one.
+pub fn claude_settings(folders: &Folders, place: &Place) -> Vec<PathBuf> {
     let policies =
         CLAUDE_POLICY_FOLDERS.map(|folder| Path::new(folder).join("managed-settings.json"));
     let names = [".claude/settings.json", ".claude/settings.local.json"];
@@ -74,10 +75,8 @@ fn claude_settings(folders: &Folders, place: &Place) -> Vec<PathBuf> {
         .project
         .iter()
         .flat_map(|project| names.map(|name| project.join(name)));
-    projects
-        .chain(policies)
-        .chain([folders.claude_settings()])
-        .collect()
+    let users = std::iter::once(folders.claude_settings());
+    users.chain(projects).chain(policies).collect()
 }
 
 fn has_launch_rules(settings: &Value) -> bool {

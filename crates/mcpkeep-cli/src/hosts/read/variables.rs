@@ -94,6 +94,7 @@ impl<'a> Dialect<'a> {
     /// What `${inner}` becomes, or `None` if its host does not expand it.
     fn braced(&self, inner: &str, server: &mut Server) -> Parsed<Option<String>> {
         let (host, project) = (self.place.host, self.place.project.as_deref());
+        let is_claude_codes = self.place.is_in_use && host == Some(Host::ClaudeCode);
         let shown = |path: &Path| escape_references(&path.to_string_lossy());
         let only_in_host = || format!("only its host knows `${{{}}}`", excerpt(inner, 40));
         Ok(Some(match inner.split_once(':').unwrap_or((inner, "")) {
@@ -104,8 +105,14 @@ impl<'a> Dialect<'a> {
             }
             ("/" | "pathSeparator", "") => MAIN_SEPARATOR_STR.to_owned(),
             ("userHome", "") => "${userHome}".to_owned(),
-            // Claude Code means the folder that it was run in, which may be below the project's.
+            // Claude Code sets this for its servers and not for itself, so it takes the default.
+            ("CLAUDE_PROJECT_DIR", rest) if is_claude_codes && rest.starts_with('-') => {
+                escape_references(&rest[1..])
+            }
             ("CLAUDE_PROJECT_DIR", "" | "-.") if self.place.is_in_use => {
+                server.host_keeps = is_claude_codes
+                    .then(only_in_host)
+                    .or(server.host_keeps.take());
                 "${workspaceFolder}".to_owned()
             }
             ("workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR", "" | "-.") => {
@@ -128,6 +135,11 @@ impl<'a> Dialect<'a> {
             _ if references::parse(inner).is_some()
                 && host.is_none_or(Host::has_bare_variables) =>
             {
+                if is_claude_codes && is_name(inner) && std::env::var_os(inner).is_none() {
+                    server.host_keeps = Some(format!(
+                        "{inner} is not set, and mcpkeep would not start it without that"
+                    ));
+                }
                 format!("${{{inner}}}")
             }
             _ => return Ok(None),

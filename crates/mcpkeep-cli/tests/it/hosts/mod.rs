@@ -6,6 +6,7 @@ mod bad_files;
 mod exporting;
 mod importing;
 mod installing;
+mod overriding;
 mod projects;
 mod undoing;
 mod upgrading;

@@ -16,7 +16,7 @@ async fn a_shared_file_is_overridden_in_the_personal_scope_and_no_backup_could_b
     }}"#;
     home.save("shop/.mcp.json", shared);
     let shop = home.real_path("shop");
-    let project = json!({"mcpServers": {"own": own}, "disabledMcpjsonServers": ["off"]});
+    let project = json!({"mcpServers": {"own": own}, "disabledMcpjsonServers": ["off"], "enableAllProjectMcpServers": true});
     let users = json!({"projects": {&shop: project}});
     let before = users.to_string();
     home.save("user/.claude.json", &before);

@@ -49,3 +49,14 @@ async fn a_server_that_was_stored_without_its_hosts_environment_gets_it() {
     );
     assert_eq!(home.servers("default").await["db"]["inherit_env"], true);
 }
+
+#[tokio::test]
+async fn a_hosts_filter_that_was_stored_is_pointed_out() {
+    let home = Home::new();
+    let file = "[mcp_servers.db]\ncommand = 'db'\ndisabled_tools = ['purge']\n";
+    home.save("copy.toml", file);
+    home.json("import copy.toml").await;
+    home.save(sample("codex").path, file);
+    let finished = home.run("install codex --replace").await.exits(0);
+    assert!(finished.shows("`mcpkeep edit db`"));
+}

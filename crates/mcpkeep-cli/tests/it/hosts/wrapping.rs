@@ -139,3 +139,37 @@ async fn an_entry_stays_if_other_settings_depend_on_its_url() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_entry_stays_if_its_server_would_get_another_environment() {
+    let unset = r#"{"mcpServers": {"db": {"command": "db", "env": {"OPT": "${NOT_SET}"}}}}"#;
+    let setting = "[mcp_servers.db]\ncommand = 'db'\nenv = { DB = 'prod' }\n";
+    for (host, text, why) in [
+        ("claude-code", unset, "NOT_SET is not set"),
+        ("codex", setting, "override its DB"),
+    ] {
+        let (home, path) = (Home::new(), sample(host).path);
+        home.save(path, text);
+        home.json("import").await;
+        assert!(
+            home.run(format!("install {host} --replace"))
+                .await
+                .exits(0)
+                .shows(why)
+        );
+        assert!(!home.text(path).contains("--only"));
+    }
+}
+
+#[tokio::test]
+async fn claude_codes_server_gets_the_folder_and_arguments_that_it_had() {
+    let home = Home::new();
+    let entry = json!({"command": "db", "args": ["${CLAUDE_PROJECT_DIR:-.}"], "cwd": "/usr"});
+    home.save(
+        "user/.claude.json",
+        json!({"mcpServers": {"db": entry}}).to_string(),
+    );
+    home.json("import").await;
+    let expected = json!({"command": "db", "args": ["."], "inherit_env": true});
+    assert_eq!(home.servers("default").await["db"], expected);
+}
