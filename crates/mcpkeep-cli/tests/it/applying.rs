@@ -60,7 +60,7 @@ async fn a_bad_file_changes_nothing() {
             .exits(2)
             .shows("s3cr3t")
     );
-    write(&home, json!({"box": good}));
+    write(&home, json!({"box": {"url": server.url(), "timeout": 5}}));
     home.run("apply set.json").await.exits(2);
     home.assert_transcript("bad_sets");
 
