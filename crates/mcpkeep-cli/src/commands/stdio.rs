@@ -12,7 +12,7 @@ use tracing::Level;
 
 use crate::args::ToolsetArgs;
 use crate::context::Context;
-use crate::hosts::{self, Host, own_servers};
+use crate::hosts::{self, Host, copies, own_servers};
 use crate::terminal::{Stdio, logging};
 
 /// The longest `startup_timeout` that a spec may have. The server's own applies first.
@@ -27,6 +27,12 @@ pub struct Args {
     /// Relay this one server under its own names, with no tools of ours
     #[arg(long, value_name = "NAME")]
     only: Option<String>,
+    /// Give that server this process's variables, which win over its stored ones
+    #[arg(long, requires = "only")]
+    pass_env: bool,
+    /// Start only while the project's .mcp.json has this entry unchanged
+    #[arg(long, value_name = "ENTRY:DIGEST", requires = "only")]
+    copy_of: Option<String>,
     /// Leave this server out, and never start it (repeatable)
     #[arg(long, value_name = "NAME", conflicts_with = "only")]
     except: Vec<String>,
@@ -41,7 +47,9 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     let stopped = context.signals.claim();
     let serving = async {
         let toolset = args.toolset.toolset()?;
+        args.copy_of.as_deref().map(copies::check).transpose()?;
         let builder = context.options.builder()?.answer_callbacks(true);
+        let builder = builder.pass_env(args.pass_env);
         let mut endpoint = endpoint(context, context.open(builder).await?).toolset(toolset);
         let (agent, only) = (context.agent().await?, args.only.as_deref());
         leave_out(&args, &agent, context).await?;

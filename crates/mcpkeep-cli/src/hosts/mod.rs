@@ -3,6 +3,7 @@
 //! [`Host`] knows where each host's files are. A [`document::Document`] is one parsed file, [`read`]
 //! turns its entries into specs, and [`install`] edits it.
 
+pub mod copies;
 pub mod document;
 pub mod edit;
 mod host;

@@ -78,6 +78,7 @@ impl Default for ManagerBuilder {
                 max_tenant_servers: None,
                 allow_commands: false,
                 variables: Variables::from_environment(),
+                pass_env: false,
                 elicitation: None,
                 in_process: HashMap::new(),
                 broker_command: vec!["mcpkeep".into(), "broker".into()],
@@ -242,6 +243,14 @@ impl ManagerBuilder {
     /// argument to [`run_broker`](crate::system::run_broker). Default: `mcpkeep broker`.
     pub fn broker_command(mut self, words: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.servers.broker_command = words.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// For a program that was started with the environment that its server is meant to have. A
+    /// trusted local server then gets this process's variables, and they win over its spec's `env`.
+    /// Those of the small base environment, such as `PATH`, do not. Default: off.
+    pub fn pass_env(mut self, pass: bool) -> Self {
+        self.servers.pass_env = pass;
         self
     }
 

@@ -32,6 +32,7 @@ pub(crate) struct ServerSettings {
     pub max_tenant_servers: Option<usize>,
     pub allow_commands: bool,
     pub variables: Variables,
+    pub pass_env: bool,
     pub elicitation: Option<Arc<dyn ElicitationHandler>>,
     pub in_process: HashMap<String, Arc<dyn InProcessServer>>,
     pub broker_command: Vec<OsString>,

@@ -41,7 +41,9 @@ impl Plan {
         let mut launch = Self::launch(&spec, row.found_at.clone());
         if let Some(launch) = &mut launch {
             launch.secrets = variables.source_values().cloned().collect();
-            if spec.inherit_env {
+            if services.settings.pass_env && spec.trusted {
+                pass_env(launch);
+            } else if spec.inherit_env {
                 let withheld = Box::pin(variables_of_others(supervisor, &row)).await?;
                 launch.inherit_all(|name| withheld.contains(name) && may_hold_key(name));
             }
@@ -157,6 +159,18 @@ impl Plan {
             )
             .with_hint("use it from the program that registers it with its manager")
         })
+    }
+}
+
+/// Every process has the base variables, so one of those is no sign that the spec's is overridden.
+fn pass_env(launch: &mut Launch) {
+    launch.inherit_all(|_| true);
+    let base = launch.inherited.take().unwrap_or_default();
+    launch.inherit_all(|_| false);
+    for (name, ours) in launch.inherited.iter().flatten() {
+        if let (Some(value), false) = (launch.env.get_mut(name), base.contains_key(name)) {
+            *value = ours.to_string_lossy().into_owned().into();
+        }
     }
 }
 

@@ -16,18 +16,18 @@ mod wrap;
 
 use mcpkeep::Result;
 use mcpkeep::text::excerpt;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use self::change::{Change, Target, write_all};
 pub use self::draft::Draft;
 pub use self::launch::Launch;
-use self::launch::Settings;
+use self::launch::{Settings, stdio_words};
 use self::record::Record;
 pub use self::undo::uninstall;
 pub use self::wrap::Relay;
 use super::edit::{Editor, Snippet};
 use super::read::{Entry, Switches, is_mcpkeep};
-use super::{Host, Stored, matching, own_servers, project};
+use super::{Host, Stored, copies, matching, own_servers, project};
 use crate::args::Options;
 
 /// The name of the general entry in every host.
@@ -149,10 +149,11 @@ impl Install<'_> {
                 .or(is_off.then(|| "it is switched off".to_owned()));
             let (known, agent) = (pair.map(|at| &stored[at]), &self.imported.agent);
             warnings.extend(known.and_then(|it| wrap::stored_filter(host, entry, it, agent)));
-            let chosen = why.map_or_else(|| wrap::stand_in(host, entry, known), Err);
+            let chosen = why.map_or_else(|| wrap::stand_in(entry, known), Err);
             if let Some(earlier) = earlier {
                 let relay = Relay::of(&earlier.value).zip(chosen.as_ref().ok());
-                if relay.is_some_and(|(relay, server)| relay.server == server.name) {
+                let is_current = stdio_words(&earlier.value).any(|it| it == copies::option(entry));
+                if is_current && relay.is_some_and(|(relay, server)| relay.server == server.name) {
                     continue;
                 }
                 outdated.push(earlier.path.clone());
@@ -257,8 +258,21 @@ impl Install<'_> {
         let (text, syntax) = (editor.finish()?, draft.target.syntax());
         let document = super::document::Document::parse(&text, syntax)?;
         let mut editor = Editor::new(&text, &document, syntax);
-        for (Wrap { entry, server, .. }, path) in wraps.iter().zip(paths) {
-            let settings = launch.only(server).settings(host, &Value::Null);
+        for (
+            Wrap {
+                entry,
+                server,
+                copy,
+            },
+            path,
+        ) in wraps.iter().zip(paths)
+        {
+            let mut args = vec!["stdio".to_owned()];
+            args.extend(copy.is_some().then(|| copies::option(entry)));
+            // `codex -c` can set a value in an entry's `env`, and then it is mcpkeep that gets it.
+            let is_local = server.spec.as_ref().is_ok_and(|it| it.command.is_some());
+            args.extend((host == Host::Codex && is_local).then(|| "--pass-env".to_owned()));
+            let settings = launch.only(server).settings(host, &json!({"args": args}));
             wrap::relaunch(&mut editor, &path, &entry.value, &settings)?;
         }
         // An entry that was wrapped before may need a new path or variable.

@@ -1,8 +1,6 @@
 //! Making one of a host's entries run `mcpkeep stdio --only NAME`.
 
-use mcpkeep::text::excerpt;
 use mcpkeep::{DEFAULT_NAME, Result, ServerName};
-use mcpkeep_core::sensitive::is_plain_value;
 use serde_json::Value;
 
 use super::launch::{Settings, stdio_words};
@@ -54,11 +52,7 @@ impl Relay {
 
 /// The stored server that can stand in for an entry, or why running it through mcpkeep would lose
 /// something.
-pub fn stand_in<'a>(
-    host: Host,
-    entry: &Entry,
-    stored: Option<&'a Stored>,
-) -> Result<&'a Stored, String> {
+pub fn stand_in<'a>(entry: &Entry, stored: Option<&'a Stored>) -> Result<&'a Stored, String> {
     let (server, stored) = match (&entry.server, stored) {
         (Ok(server), Some(stored)) => (server, stored),
         (Ok(_), None) => return Err("it is not imported, or has changed since".to_owned()),
@@ -73,26 +67,8 @@ pub fn stand_in<'a>(
         .or(stored
             .is_off
             .then(|| "it is disabled in mcpkeep".to_owned()))
-        .or(lacking.map(|settings| format!("mcpkeep's lacks its {settings}")))
-        .or_else(|| overridable_setting(host, entry));
+        .or(lacking.map(|settings| format!("mcpkeep's lacks its {settings}")));
     why.map_or(Ok(stored), Err)
-}
-
-/// Codex lets `-c` or a project override one value of an entry's `env`. The stored value would win
-/// over that, so an entry with such a setting has to keep its command.
-fn overridable_setting(host: Host, entry: &Entry) -> Option<String> {
-    let env = entry.value["env"]
-        .as_object()
-        .filter(|_| host == Host::Codex)?;
-    let is_setting = |(name, value): &(&String, &Value)| {
-        // In Codex `${…}` is only text, so it is no sign that a value is harmless.
-        let text = value.as_str().filter(|text| !text.contains("${"));
-        text.is_some_and(|text| is_plain_value(name, text))
-    };
-    let name = excerpt(env.iter().find(is_setting)?.0, 60);
-    Some(format!(
-        "`-c` or a project can override its {name}, and mcpkeep would not see that"
-    ))
 }
 
 /// Version 0.1.0 stored a host's tool filter with the server, where it holds for every host.

@@ -1,8 +1,9 @@
 //! A project's servers, and its files.
 
+use mcpkeep_testkit::TestServer;
 use serde_json::json;
 
-use crate::home::Home;
+use crate::home::{Home, Running};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_mcpkeep");
 
@@ -39,6 +40,10 @@ async fn a_shared_file_is_overridden_in_the_personal_scope_and_no_backup_could_b
         let mut expected = json!({"own": entry("own"), "shared": entry("shared")});
         expected["shared"]["alwaysLoad"] = true.into();
         let written = home.parsed("user/.claude.json");
+        let original = &written["projects"][&shop]["mcpServers"]["shared"]["args"][7];
+        assert!(original.as_str().unwrap().starts_with("--copy-of=shared:"));
+        let args = expected["shared"]["args"].as_array_mut().unwrap();
+        args.push(original.clone());
         assert_eq!(written["projects"][&shop]["mcpServers"], expected);
         assert_eq!(home.text("shop/.mcp.json"), shared);
         assert_eq!(home.contents("shop"), [".mcp.json"]);
@@ -53,6 +58,45 @@ async fn a_shared_file_is_overridden_in_the_personal_scope_and_no_backup_could_b
     home.json("install --project cursor").await;
     assert!(home.path(".cursor/mcp.json").exists());
     home.run("install cline --project").await.exits(2);
+}
+
+#[tokio::test]
+async fn a_personal_copy_starts_only_in_place_of_its_original() {
+    let (home, server) = (Home::new(), TestServer::builder().start().await);
+    let file = |entry| json!({"mcpServers": {"db": entry}}).to_string();
+    let (shop, url) = ("shop/.mcp.json", server.url());
+    home.save(shop, file(json!({"type": "http", "url": url})));
+    let root = home.real_path("shop");
+    let approved = json!({"projects": {&root: {"enableAllProjectMcpServers": true}}});
+    home.save("user/.claude.json", approved.to_string());
+    let install = async || {
+        home.json("import --project shop").await;
+        home.json("install claude-code --project shop --replace")
+            .await;
+    };
+    let start = async |folder: &str| {
+        let written = home.parsed("user/.claude.json");
+        let args = written["projects"][&root]["mcpServers"]["db"]["args"].as_array();
+        let mut command = home.command("");
+        command.args(args.unwrap().iter().map(|word| word.as_str().unwrap()));
+        command.current_dir(home.path(folder));
+        Running::new(command).finish().await
+    };
+    install().await;
+    home.save(shop, file(json!({"url": url, "type": "http"})));
+    home.save("shop/src/.mcp.json", r#"{"mcpServers": {}}"#);
+    start("shop/src").await.exits(0);
+
+    let changed = file(json!({"type": "http", "url": url, "timeout": 5000}));
+    home.save("shop/worktree/.mcp.json", &changed);
+    assert!(start("shop/worktree").await.exits(2).shows("has changed"));
+    home.save(shop, changed);
+    assert!(start("shop").await.exits(2).shows("has changed"));
+    install().await;
+    start("shop").await.exits(0);
+
+    home.save(shop, r#"{"mcpServers": {}}"#);
+    assert!(start("shop").await.exits(2).shows("no longer"));
 }
 
 #[tokio::test]

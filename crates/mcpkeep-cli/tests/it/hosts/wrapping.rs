@@ -4,7 +4,7 @@ use mcpkeep_testkit::{StdioServer, TestServer};
 use serde_json::json;
 
 use super::sample;
-use crate::home::Home;
+use crate::home::{Home, Running};
 
 #[tokio::test]
 async fn a_server_is_offered_once_and_a_later_one_still_arrives() {
@@ -143,21 +143,38 @@ async fn an_entry_stays_if_other_settings_depend_on_its_url() {
 #[tokio::test]
 async fn an_entry_stays_if_its_server_would_get_another_environment() {
     let unset = r#"{"mcpServers": {"db": {"command": "db", "env": {"OPT": "${NOT_SET}"}}}}"#;
-    let setting = "[mcp_servers.db]\ncommand = 'db'\nenv = { DB = 'prod' }\n";
-    for (host, text, why) in [
-        ("claude-code", unset, "NOT_SET is not set"),
-        ("codex", setting, "override its DB"),
-    ] {
-        let (home, path) = (Home::new(), sample(host).path);
-        home.save(path, text);
-        home.json("import").await;
-        assert!(
-            home.run(format!("install {host} --replace"))
-                .await
-                .exits(0)
-                .shows(why)
-        );
-        assert!(!home.text(path).contains("--only"));
+    let (home, path) = (Home::new(), sample("claude-code").path);
+    home.save(path, unset);
+    home.json("import").await;
+    let installed = home.run("install claude-code --replace").await.exits(0);
+    assert!(installed.shows("NOT_SET is not set"));
+    assert!(!home.text(path).contains("--only"));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_variable_that_codex_overrides_reaches_the_server() {
+    let (home, path) = (Home::new(), sample("codex").path);
+    let script = "echo got $DB $KEPT $NEW $TZ >&2";
+    let entry = format!(
+        "[mcp_servers.db]\ncommand = 'sh'\nargs = ['-c', '{script}']\n\
+         env = {{ DB = 'prod', KEPT = 'kept', TZ = 'UTC' }}\n"
+    );
+    home.save(path, entry);
+    home.json("import").await;
+    home.json("install codex --replace").await;
+    assert!(home.text(path).contains("--pass-env"));
+
+    for (option, expected) in [("--pass-env", "test kept new UTC"), ("", "prod kept UTC")] {
+        let mut command = home.command(&format!("stdio --only db {option}"));
+        command.envs([("DB", "test"), ("NEW", "new"), ("TZ", "CET")]);
+        let mut running = Running::new(command);
+        let params = json!({"protocolVersion": "2025-06-18", "capabilities": {},
+            "clientInfo": {"name": "host", "version": "1"}});
+        running
+            .send(json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}))
+            .await;
+        assert!(running.says("got ").await.contains(expected));
     }
 }
 
