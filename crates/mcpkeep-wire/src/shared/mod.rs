@@ -4,7 +4,7 @@
 //! child, and serves it on a local socket that only this user can reach. It ends soon after its last
 //! client. [`Sharing`] is a client's side, and [`serve`] is the broker's.
 //!
-//! The broker sends one byte when it accepts a client. The client sends a [`Hello`] line, and then
+//! The broker sends one byte when it accepts a client. The client sends a `Hello` line, and then
 //! both speak handshake-era MCP, whatever the child speaks.
 
 mod broker;
