@@ -33,7 +33,6 @@ for (const era of ERAS) {
     assert.deepEqual(await listedServers(host), ["ledger", "old"]);
     assert.equal(issuer.counts.grants, 1);
 
-    const changesBefore = host.seen.listChanges;
     await applyOnly("new");
     // The very next list, with no wait for the signal.
     assert.deepEqual(await listedServers(host), ["ledger", "new"]);
@@ -41,7 +40,12 @@ for (const era of ERAS) {
     const refused = await host.call("mcp_force_reconnect", { server: "old" });
     assert.ok(refused.isError);
     assert.match(JSON.stringify(refused), /unknown_server/);
+
+    // A change that a list has delivered is not announced, so this one is not listed first.
+    const changesBefore = host.seen.listChanges;
+    await applyOnly("newer");
     await until("the host hears of the change", () => host.seen.listChanges > changesBefore);
+    assert.deepEqual(await listedServers(host), ["ledger", "newer"]);
   });
 }
 

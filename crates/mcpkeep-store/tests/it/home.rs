@@ -152,8 +152,15 @@ pub async fn keep_token(store: &dyn Store, source: &KeySource) -> Cipher {
 }
 
 pub async fn assert_token_opens(store: &dyn Store, source: &KeySource) {
-    let cipher = unlock(store, source).await.unwrap();
-    let record = store.get(&key("token")).await.unwrap().unwrap();
+    let read = async || store.get(&key("token")).await.unwrap().unwrap();
+    // Another process's rekey may reseal the token, and the keys must be of the same moment.
+    let (cipher, record) = loop {
+        let record = read().await;
+        let cipher = unlock(store, source).await.unwrap();
+        if read().await.version == record.version {
+            break (cipher, record);
+        }
+    };
     let token = cipher.unseal(&record.key, "{}", &record.value.secret.unwrap());
     assert_eq!(token.unwrap(), b"the token");
 }
