@@ -110,7 +110,7 @@ impl Process {
 
     /// All of it, the program's own code included.
     pub fn resident_kib(&self) -> Result<f64> {
-        kib(&self.folder, "Rss:")
+        kib(&self.folder.join("smaps_rollup"), "Rss:")
     }
 
     /// Its share of memory and that of its descendants, with each page divided among its users.
@@ -122,14 +122,19 @@ impl Process {
         Ok(self.resident_kib()? / 1024.0)
     }
 
+    /// The most that has been resident at one time.
+    pub fn peak_mib(&self) -> Result<f64> {
+        Ok(kib(&self.folder.join("status"), "VmHWM:")? / 1024.0)
+    }
+
     pub fn age_ms(&self) -> f64 {
         self.started.elapsed().as_secs_f64() * 1e3
     }
 }
 
-fn kib(folder: &Path, field: &str) -> Result<f64> {
-    let rollup = fs::read_to_string(folder.join("smaps_rollup"))?;
-    let line = rollup.lines().find_map(|line| line.strip_prefix(field));
+fn kib(file: &Path, field: &str) -> Result<f64> {
+    let text = fs::read_to_string(file)?;
+    let line = text.lines().find_map(|line| line.strip_prefix(field));
     Ok(line
         .context("no such field")?
         .trim_end_matches("kB")
@@ -140,7 +145,7 @@ fn kib(folder: &Path, field: &str) -> Result<f64> {
 fn tree_kib(folder: &Path) -> Result<f64> {
     let (own_id, mut total) = (
         folder.file_name().and_then(|id| id.to_str()),
-        kib(folder, "Pss:")?,
+        kib(&folder.join("smaps_rollup"), "Pss:")?,
     );
     for other in fs::read_dir("/proc")? {
         let other = other?.path();

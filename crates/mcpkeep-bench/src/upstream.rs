@@ -214,18 +214,16 @@ fn reply(kind: Kind, server: &str, rpc: &Rpc<'_>) -> Result<Answer> {
                 .split_once('_')
                 .is_none_or(|(meant, _)| meant == server);
             ensure!(is_ours, "a call for another server");
-            let more = match rpc.params.name {
-                Some(ECHO) => "",
-                Some(LARGE) => LARGE_TEXT.as_str(),
+            // A text that is a number asks for that many MiB.
+            let mebibytes = match rpc.params.name {
+                Some(ECHO) => 0,
+                Some(LARGE) => text.parse().unwrap_or(1),
                 _ => bail!("no such tool"),
             };
-            return Ok(respond(&[
-                opening,
-                r#""content":[{"type":"text","text":""#,
-                text,
-                more,
-                r#""}]}}"#,
-            ]));
+            let mut parts = vec![opening, r#""content":[{"type":"text","text":""#, text];
+            parts.extend((0..mebibytes).map(|_| LARGE_TEXT.as_str()));
+            parts.push(r#""}]}}"#);
+            return Ok(respond(&parts));
         }
         ("tools/list", _) => json!({"tools": payload::tools(server, kind.tools)}),
         ("ping", Era::Handshake) => json!({}),

@@ -138,7 +138,12 @@ fn by_the_standard(stream: &[u8]) -> (Vec<Event>, Cursor) {
 fn server_lines(input: Fields<'_>) -> Option<()> {
     let (chunk, limit, stream) = chunk_limit_and_stream(input);
     let mut reader = BufReader::with_capacity(chunk, stream);
-    let mut next = || read_line(&mut reader, limit).now_or_never().unwrap();
+    let budget = Default::default();
+    let mut next = || {
+        read_line(&mut reader, limit, &budget)
+            .now_or_never()
+            .unwrap()
+    };
     for line in stream.split_inclusive(|byte| *byte == b'\n') {
         let ([content @ .., b'\r', b'\n'] | [content @ .., b'\n' | b'\r'] | content) = line;
         let read = next().ok().flatten();

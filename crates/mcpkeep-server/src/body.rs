@@ -5,24 +5,21 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Body;
+use mcpkeep_wire::{Budget, Resource};
 use tokio::time::timeout;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
-const TOO_LARGE: (StatusCode, &str) = (StatusCode::PAYLOAD_TOO_LARGE, "the body is too large");
 
 /// The whole body, or the status and message with which to refuse the request.
 pub(crate) async fn read(
-    body: impl Body<Error: Into<axum::BoxError>>,
+    body: impl Body<Data = Bytes>,
     limit: usize,
+    budget: &Budget,
 ) -> Result<Bytes, (StatusCode, &'static str)> {
-    if body.size_hint().lower() > limit as u64 {
-        return Err(TOO_LARGE);
-    }
-    match timeout(TIMEOUT, Limited::new(body, limit).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(TOO_LARGE),
+    match timeout(TIMEOUT, budget.collect(Resource::Requests, body, limit)).await {
+        Ok(Ok(Some(body))) => Ok(body),
+        Ok(Ok(None)) => Err((StatusCode::PAYLOAD_TOO_LARGE, "the body is too large")),
         Ok(Err(_)) => Err((StatusCode::BAD_REQUEST, "the body broke off")),
         Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the body took too long")),
     }

@@ -10,6 +10,7 @@
 //! Revisions up to 2025-11-25 open a session with `initialize`, and are called the handshake era
 //! here. Revision 2026-07-28 has no sessions, and is called stateless.
 
+mod budget;
 mod child;
 mod connection;
 mod failure;
@@ -22,6 +23,7 @@ mod spawner;
 mod target;
 mod transport;
 
+pub use budget::{Budget, Charge, Resource};
 pub use child::SystemSpawner;
 pub use connection::{Connection, Dialect, Event, Exchange, Options, Request, ServerInfo, Step};
 pub use failure::Failure;

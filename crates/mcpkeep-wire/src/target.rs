@@ -11,7 +11,7 @@ use url::Url;
 
 use crate::http::{AddressPolicy, Challenge, HttpClient};
 use crate::shared::Sharing;
-use crate::{ByteStream, Launch, Spawner};
+use crate::{Budget, ByteStream, Launch, Spawner};
 
 /// What all connections share.
 #[derive(Clone)]
@@ -28,6 +28,8 @@ pub struct Wire {
     pub client_name: String,
     /// The longest message from a server, enforced while reading.
     pub max_message_bytes: usize,
+    /// What messages from servers count against.
+    pub budget: Budget,
     /// Ends the clean-up that connections leave running after they are closed.
     pub closing: CancellationToken,
 }

@@ -1,5 +1,6 @@
 //! What is measured, and the target for each figure.
 
+mod budget;
 mod calls;
 mod footprint;
 mod hosts;
@@ -29,7 +30,7 @@ macro_rules! measures {
     };
 }
 
-pub const MEASURES: [Measure; 11] = measures![
+pub const MEASURES: [Measure; 13] = measures![
     calls::calls,
     calls::latency,
     calls::servers,
@@ -40,5 +41,7 @@ pub const MEASURES: [Measure; 11] = measures![
     footprint::streams,
     store::tenants,
     store::reconcile,
-    lists::lists
+    lists::lists,
+    budget::bytes,
+    budget::files
 ];

@@ -7,6 +7,9 @@ use mcpkeep_server::TenantLimits;
 
 use super::values::span;
 
+/// With the copies that are made on the way, this fits a container of 2 GiB.
+const BUFFERED_BYTES: usize = 1 << 30;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Tenants (0 switches one off)")]
 pub struct TenancyArgs {
@@ -26,6 +29,10 @@ pub struct TenancyArgs {
     #[arg(long, value_name = "N", env = "MCPKEEP_MAX_REQUEST_RATE")]
     #[arg(default_value_t = TenantLimits::default().requests_per_second.unwrap_or(0))]
     max_request_rate: u32,
+    /// The most bytes of messages and lists in memory; one tenant gets up to half [default: 32 times
+    /// the largest message, and at least 1073741824]
+    #[arg(long, value_name = "BYTES", env = "MCPKEEP_MAX_BUFFERED_BYTES")]
+    max_buffered_bytes: Option<usize>,
     /// Close an agent's connections after this long without use
     #[arg(long, value_name = "TIME", env = "MCPKEEP_IDLE_AFTER")]
     #[arg(value_parser = span, default_value = "15m")]
@@ -45,7 +52,18 @@ impl TenancyArgs {
         limits
     }
 
-    pub fn configure(&self, mut builder: ManagerBuilder) -> ManagerBuilder {
+    pub fn configure(
+        &self,
+        mut builder: ManagerBuilder,
+        max_message_bytes: Option<usize>,
+    ) -> ManagerBuilder {
+        let for_messages = max_message_bytes.unwrap_or(0).saturating_mul(32);
+        if let Some(bytes) = unless_zero(
+            self.max_buffered_bytes
+                .unwrap_or(for_messages.max(BUFFERED_BYTES)),
+        ) {
+            builder = builder.max_buffered_bytes(bytes);
+        }
         if let Some(servers) = unless_zero(self.max_servers) {
             builder = builder.max_tenant_servers(servers);
         }

@@ -12,6 +12,8 @@ use crate::args::values::{address, boolean};
 use crate::args::{TelemetryArgs, TenancyArgs, ToolsetArgs};
 use crate::context::Context;
 
+const OPEN_FILES: usize = 65_536;
+
 /// Serve the Connect page, the REST API and every agent's MCP endpoint
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -65,8 +67,6 @@ impl Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
     let output = &context.output;
-    #[cfg(unix)]
-    allow_more_open_files();
     let toolset = args.toolset.toolset()?;
     let mut options = HttpOptions::default();
     options.listen = args.listen;
@@ -86,7 +86,11 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         .options
         .builder()?
         .redirect_uri(server.redirect_uri());
-    let builder = args.tenancy.configure(builder).observer(telemetry.clone());
+    let max_message_bytes = context.options.operator.max_message_bytes;
+    let builder = args.tenancy.configure(builder, max_message_bytes);
+    let builder = builder
+        .max_open_files(files_for_tenants())
+        .observer(telemetry.clone());
     let manager = context.open(builder).await?;
     let endpoint = endpoint(context, manager).toolset(toolset);
     let endpoint = endpoint.telemetry(telemetry.clone());
@@ -115,18 +119,31 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     Ok(())
 }
 
-/// Raises the limit on open files. It is often 1,024, and each connection takes one.
+/// An eighth is kept for the store, for signing in, and for callers who are not yet known.
+fn files_for_tenants() -> usize {
+    let files = raise_open_files();
+    files.saturating_sub((files / 8).max(64))
+}
+
+/// Raises the limit on open files, and returns it. It is often 1,024, and each connection takes one.
 #[cfg(unix)]
-fn allow_more_open_files() {
+fn raise_open_files() -> usize {
     use rustix::process::{Resource, getrlimit, setrlimit};
 
     // macOS refuses more than the second, whatever its hard limit says.
-    for wanted in [65_536, 10_240] {
+    for wanted in [OPEN_FILES as u64, 10_240] {
         let mut limit = getrlimit(Resource::Nofile);
         let allowed = limit.maximum.map_or(wanted, |most| most.min(wanted));
         limit.current = limit.current.map(|current| current.max(allowed));
         if setrlimit(Resource::Nofile, limit).is_ok() {
-            return;
+            break;
         }
     }
+    let limit = getrlimit(Resource::Nofile).current;
+    limit.map_or(OPEN_FILES, |files| files.try_into().unwrap_or(OPEN_FILES))
+}
+
+#[cfg(not(unix))]
+fn raise_open_files() -> usize {
+    OPEN_FILES
 }

@@ -8,6 +8,8 @@ pub(crate) mod key;
 mod key_cache;
 pub(crate) mod keys;
 pub(crate) mod limits;
+pub(crate) mod meter;
+pub(crate) mod peers;
 pub(crate) mod sealed;
 #[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod site;

@@ -27,11 +27,12 @@ use self::reply::Running;
 pub(crate) use self::sessions::Sessions;
 use crate::access::auth;
 use crate::access::key::ApiKey;
-use crate::access::limits::{Limiter, Meter};
+use crate::access::limits::Limiter;
+use crate::access::meter::Meter;
+use crate::access::peers::Peer;
 use crate::access::site::Site;
 use crate::compat::errors;
 use crate::mcp::Service;
-use crate::mcp::request::error_response;
 use crate::mcp::route::Route;
 use crate::mcp::session::{Session, get_stream};
 use crate::problem::Problem;
@@ -70,11 +71,15 @@ impl Rejection {
     }
 
     fn of(self, id: Option<Json>) -> Response {
-        reply::json(self.0, error_response(id, self.1).encode())
+        reply::json(self.0, reply::error_text(id, self.1).into())
     }
 }
 
-pub(crate) async fn handle(mcp: &McpHttp, request: Request<Incoming>) -> Result<Response, Problem> {
+pub(crate) async fn handle(
+    mcp: &McpHttp,
+    request: Request<Incoming>,
+    peer: &Arc<Peer>,
+) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
     mcp.site.check(&head.headers)?;
     if !matches!(
@@ -84,7 +89,7 @@ pub(crate) async fn handle(mcp: &McpHttp, request: Request<Incoming>) -> Result<
         return Ok(([("allow", "POST,GET,DELETE")], Problem::wrong_method()).into_response());
     }
     let names = Names::in_path(head.uri.path()).map_err(|_| Problem::path_not_utf8())?;
-    let exchange = Exchange::admit(mcp, &names, &head.headers).await?;
+    let exchange = Exchange::admit(mcp, &names, &head.headers, peer).await?;
     let outcome = match head.method {
         Method::POST => post::handle(exchange, body).await,
         // Without an MCP session there is nothing to stream or to end.
@@ -117,6 +122,7 @@ impl<'a> Exchange<'a> {
         mcp: &'a McpHttp,
         names: &Names<'_>,
         headers: &'a HeaderMap,
+        peer: &Arc<Peer>,
     ) -> Result<Self, Problem> {
         let mut key = None;
         let tenant = match &mcp.keyless_tenant {
@@ -129,7 +135,7 @@ impl<'a> Exchange<'a> {
         let tenant = mcp.service.config.manager.tenant(tenant);
         let agent = auth::agent_for(key.as_deref(), names.agent.as_deref())?;
         let tenant = tenant?;
-        let meter = mcp.limiter.charge(tenant.name())?;
+        let meter = mcp.limiter.charge(Some(tenant.name()), peer)?;
         let agent = tenant.agent(agent)?;
         let only = match &names.server {
             Some(server) => Some(agent.offer(server).await?.server().clone()),
@@ -185,10 +191,10 @@ impl<'a> Exchange<'a> {
         connecting
             .map_err(|error| Rejection(StatusCode::SERVICE_UNAVAILABLE, errors::ours(error)))?;
         let incoming = self.route.agent.gateway().notifications();
-        let running = Running::start(None, |out| {
+        let running = Running::start(self.meter, |out| {
             get_stream::open(session, incoming, out).map(|()| None)
         });
-        Ok(running.stream(reply::COMMENT, self.key))
+        Ok(running.stream(vec![reply::COMMENT], self.key))
     }
 
     async fn end_session(&self) -> Result<Response, Rejection> {

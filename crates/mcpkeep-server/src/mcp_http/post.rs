@@ -7,7 +7,6 @@ use hyper::body::Incoming;
 use mcpkeep::Json;
 use mcpkeep::protocol::{Caller, Frame, Message, Object, RpcError};
 use mcpkeep_wire::mirror;
-use tokio::sync::OwnedSemaphorePermit;
 
 use super::reply::{FinalReply, Running};
 use super::{Exchange, Rejection, acknowledge, headers};
@@ -33,7 +32,7 @@ pub(super) async fn handle(exchange: Exchange<'_>, body: Incoming) -> Result<Res
         return Err(Rejection::invalid(StatusCode::NOT_ACCEPTABLE, message));
     }
     let limit = exchange.mcp.service.config.max_message_bytes;
-    let body = body::read(body, limit)
+    let body = body::read(body, limit, exchange.meter.budget())
         .await
         .map_err(|(status, message)| match status {
             StatusCode::PAYLOAD_TOO_LARGE => Rejection(status, errors::too_large(limit)),
@@ -41,19 +40,16 @@ pub(super) async fn handle(exchange: Exchange<'_>, body: Incoming) -> Result<Res
         })?;
     let frame = Frame::parse(body);
     let count = frame.iter().flat_map(calls_in).count();
-    let calls = match exchange.meter.begin_calls(count) {
-        Ok(calls) => calls,
-        Err(error) => {
-            let origin = exchange.origin();
-            for (method, params) in frame.iter().flat_map(calls_in) {
-                exchange.route.record_overloaded(&origin, method, params);
-            }
-            return Ok(Problem::from(error).into_response());
+    if let Err(error) = exchange.meter.begin_calls(count) {
+        let origin = exchange.origin();
+        for (method, params) in frame.iter().flat_map(calls_in) {
+            exchange.route.record_overloaded(&origin, method, params);
         }
-    };
+        return Ok(Problem::from(error).into_response());
+    }
     let passed_on = match frame {
         Ok(Frame::Single(Message::Request { id, method, params })) => {
-            let answering = request(exchange, id.clone(), method, params, calls).await;
+            let answering = request(exchange, id.clone(), method, params).await;
             if count > 0 {
                 // Yielding lets other finished calls write their results too, so that a caller with
                 // many connections is woken once for all of them.
@@ -61,7 +57,7 @@ pub(super) async fn handle(exchange: Exchange<'_>, body: Incoming) -> Result<Res
             }
             return Ok(answering.unwrap_or_else(|rejection| rejection.of(Some(id))));
         }
-        Ok(Frame::Batch(batch)) => return Box::pin(answer_batch(exchange, batch, calls)).await,
+        Ok(Frame::Batch(batch)) => return Box::pin(answer_batch(exchange, batch)).await,
         // A stateless host cancels by disconnecting, so its notifications are ignored.
         Ok(Frame::Single(Message::Notification(_))) if exchange.names_stateless_revision() => {
             Ok(())
@@ -88,7 +84,6 @@ async fn request(
     id: Json,
     method: String,
     params: Object,
-    calls: OwnedSemaphorePermit,
 ) -> Result<Response, Rejection> {
     let meta = Meta::of(&params);
     let names_version = meta.version().is_some();
@@ -98,17 +93,18 @@ async fn request(
     let has_session = exchange.headers.contains_key(mirror::SESSION_ID);
     if exchange.names_stateless_revision() || names_version && !has_session {
         let meter = (method == LISTEN).then(|| exchange.meter.clone());
-        let answering = stateless(exchange, id, method, params, meta, calls);
+        let answering = stateless(exchange, id, method, params, meta);
         return match meter {
             Some(meter) => Box::pin(meter.stream(answering)).await,
             None => answering.await,
         };
     }
     let session = exchange.session().await?;
-    let running = Running::start(Some(calls), |out| {
-        let request = Request::in_session(&session, id, out, exchange.origin());
+    let (origin, meter) = (exchange.origin(), exchange.meter.clone());
+    let running = Running::start(exchange.meter, |out| {
+        let request = Request::in_session(&session, id, out, origin);
         let answering = request.answer_unless_cancelled(&session.in_flight, method, params);
-        answering.map(|response| Some(FinalReply::ok(response?.encode())))
+        answering.map(move |response| Some(FinalReply::new(StatusCode::OK, response?, &meter)))
     });
     Ok(running
         .outliving_caller()
@@ -122,7 +118,6 @@ async fn stateless(
     method: String,
     mut params: Object,
     meta: Meta,
-    calls: OwnedSemaphorePermit,
 ) -> Result<Response, Rejection> {
     let envelope = check_stateless(&exchange, &method, &mut params, meta).await;
     let envelope = envelope.map_err(Rejection::bad_request)?;
@@ -136,14 +131,16 @@ async fn stateless(
         .gateway()
         .expect_callers(envelope.capabilities);
     let caller = Caller::new(envelope.capabilities);
-    let origin = exchange.origin();
-    let running = Running::start(Some(calls), |out| {
+    let (origin, meter) = (exchange.origin(), exchange.meter.clone());
+    let running = Running::start(exchange.meter, |out| {
         let request = Request::stateless(exchange.route, id, envelope, caller, out, origin);
-        request.answer(method, params).map(|response| {
-            Some(FinalReply {
-                status: stateless_status(&response),
-                text: response.encode(),
-            })
+        let answering = request.answer(method, params);
+        answering.map(move |response| {
+            Some(FinalReply::new(
+                stateless_status(&response),
+                response,
+                &meter,
+            ))
         })
     });
     Ok(running.respond(exchange.accept, exchange.key).await)
@@ -190,19 +187,19 @@ async fn initialize(
         .await
         .map_err(refuse)?;
     let (id, result) = (Some(id), Ok(result));
-    let mut response =
-        FinalReply::ok(Message::Response { id, result }.encode()).alone(exchange.accept);
+    let mut response = FinalReply::new(
+        StatusCode::OK,
+        Message::Response { id, result },
+        &exchange.meter,
+    )
+    .alone(exchange.accept);
     if let Ok(id) = HeaderValue::try_from(super::sessions::issue(&exchange.route, handshake)) {
         response.headers_mut().insert(mirror::SESSION_ID, id);
     }
     Ok(response)
 }
 
-async fn answer_batch(
-    exchange: Exchange<'_>,
-    batch: Batch,
-    calls: OwnedSemaphorePermit,
-) -> Result<Response, Rejection> {
+async fn answer_batch(exchange: Exchange<'_>, batch: Batch) -> Result<Response, Rejection> {
     let session = match exchange.headers.contains_key(mirror::SESSION_ID) {
         true => Some(exchange.session().await?),
         false => None,
@@ -213,9 +210,10 @@ async fn answer_batch(
     let is_request = |part: &_| matches!(part, Ok(Message::Request { .. }));
     let mut accept = exchange.accept;
     accept.events &= batch.iter().any(is_request);
-    let running = Running::start(Some(calls), |out| {
-        let answering = batch::answer(session, batch, out, exchange.origin());
-        answering.map(|replies| replies.map(FinalReply::ok))
+    let (origin, meter) = (exchange.origin(), exchange.meter.clone());
+    let running = Running::start(exchange.meter, |out| {
+        let answering = batch::answer(session, batch, out, origin);
+        answering.map(move |replies| Some(FinalReply::of_batch(replies?, &meter)))
     });
     Ok(running
         .outliving_caller()

@@ -13,15 +13,21 @@ use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use futures_util::stream::{once, unfold};
-use futures_util::{FutureExt, StreamExt};
+use futures_util::stream::{iter, once, unfold};
+use futures_util::{FutureExt, Stream, StreamExt};
+use mcpkeep::protocol::{Message, RpcError};
+use mcpkeep::{Error, Json};
+use mcpkeep_wire::Budget;
 use tokio::runtime::Handle;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::headers::{Accept, EVENTS, JSON};
 use crate::access::key::ApiKey;
+use crate::access::meter::Meter;
+use crate::compat::errors;
 use crate::mcp::outbox::Outbox;
+use crate::mcp::request::error_response;
 
 /// Shorter than the idle time after which proxies commonly hang up.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -29,20 +35,55 @@ pub(super) const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
 /// The JSON-RPC reply, and the HTTP status to use if nothing is streamed before it.
 pub(super) struct FinalReply {
-    pub status: StatusCode,
-    pub text: Bytes,
+    status: StatusCode,
+    /// The start of the text, if the rest is shared with other responses.
+    head: Bytes,
+    text: Bytes,
 }
 
 impl FinalReply {
-    pub fn ok(text: Bytes) -> Self {
-        let status = StatusCode::OK;
-        Self { status, text }
+    /// The reply, counted against its tenant, or else an error that says why it cannot be.
+    pub fn new(status: StatusCode, reply: Message, meter: &Meter) -> Self {
+        let mut text = reply.encode();
+        let id = match reply {
+            Message::Response { id, .. } => id,
+            _ => None,
+        };
+        // Two callers' lists differ only up to the id.
+        let head_len = Message::response_head_len(id.as_ref());
+        let head =
+            match (head_len..text.len()).contains(&Budget::UNCOUNTED_BYTES) && !meter.has_calls() {
+                true => Bytes::copy_from_slice(&text.split_to(head_len)),
+                false => Bytes::new(),
+            };
+        match meter.hold(text) {
+            Ok(text) => Self { status, head, text },
+            Err(error) => Self::refusal(id, error),
+        }
+    }
+
+    pub fn of_batch(replies: Bytes, meter: &Meter) -> Self {
+        let (status, head) = (StatusCode::OK, Bytes::new());
+        match meter.hold(replies) {
+            Ok(text) => Self { status, head, text },
+            Err(error) => Self::refusal(None, error),
+        }
+    }
+
+    fn refusal(id: Option<Json>, error: Error) -> Self {
+        Self {
+            status: StatusCode::TOO_MANY_REQUESTS,
+            head: Bytes::new(),
+            text: error_text(id, errors::ours(error)),
+        }
     }
 
     pub fn alone(self, accept: Accept) -> Response {
-        match accept.json || !accept.events || self.status != StatusCode::OK {
-            true => json(self.status, self.text),
-            false => events(event(&self.text).into()),
+        let Self { status, head, text } = self;
+        match accept.json || !accept.events || status != StatusCode::OK {
+            true if head.is_empty() => json(status, text.into()),
+            true => json(status, body_of(iter([head, text]))),
+            false => events(body_of(iter(event(head, text)))),
         }
     }
 }
@@ -58,20 +99,21 @@ pub(super) struct Running {
     messages: mpsc::Receiver<Bytes>,
     last: Option<FinalReply>,
     outlives_caller: bool,
+    meter: Meter,
 }
 
 impl Running {
-    /// `calls` is held for as long as the work runs.
-    pub fn start<F>(calls: Option<OwnedSemaphorePermit>, work: impl FnOnce(Outbox) -> F) -> Self
+    pub fn start<F>(meter: Meter, work: impl FnOnce(Outbox) -> F) -> Self
     where
         F: Future<Output = Option<FinalReply>> + Send + 'static,
     {
-        let (out, messages) = Outbox::new();
+        let (out, messages) = Outbox::new(meter.budget().clone());
         Self {
-            work: Some(work(out).inspect(move |_| drop(calls)).boxed()),
+            work: Some(work(out).boxed()),
             messages,
             last: None,
             outlives_caller: false,
+            meter,
         }
     }
 
@@ -108,18 +150,19 @@ impl Running {
             Some(Step::End(Some(last))) => last.alone(accept),
             Some(Step::End(None)) if accept.events => events(Body::empty()),
             Some(Step::End(None)) => StatusCode::ACCEPTED.into_response(),
-            Some(Step::Message(message)) => self.stream(event(&message), key),
-            None => self.stream(COMMENT, key),
+            Some(Step::Message(message)) => self.stream(event(Bytes::new(), message), key),
+            None => self.stream(vec![COMMENT], key),
         }
     }
 
     /// An event stream that begins with `first`, and ends early if `key` is revoked.
-    pub fn stream(self, first: Bytes, key: Option<Arc<ApiKey>>) -> Response {
+    pub fn stream(self, first: Vec<Bytes>, key: Option<Arc<ApiKey>>) -> Response {
         let rest = unfold(self, |mut running| async {
             let chunk = match timeout(KEEP_ALIVE, running.next()).await {
-                Ok(Step::Message(text) | Step::End(Some(FinalReply { text, .. }))) => event(&text),
+                Ok(Step::Message(text)) => event(Bytes::new(), text),
+                Ok(Step::End(Some(FinalReply { head, text, .. }))) => event(head, text),
                 Ok(Step::End(None)) => return None,
-                Err(_) => COMMENT,
+                Err(_) => vec![COMMENT],
             };
             Some((chunk, running))
         });
@@ -130,7 +173,7 @@ impl Running {
             }
         };
         let chunks = once(async { first }).chain(rest).take_until(revoked);
-        events(Body::from_stream(chunks.map(Ok::<_, Infallible>)))
+        events(body_of(chunks.flat_map(iter)))
     }
 }
 
@@ -140,20 +183,35 @@ impl Drop for Running {
             && let Some(work) = self.work.take()
             && let Ok(runtime) = Handle::try_current()
         {
-            runtime.spawn(work);
+            let meter = self.meter.clone();
+            runtime.spawn(work.map(|_| drop(meter)));
         }
     }
 }
 
-fn event(message: &[u8]) -> Bytes {
-    [b"event: message\ndata: ", message, b"\n\n"]
-        .concat()
-        .into()
+/// An error is not counted against its tenant, so an id of absurd length is left out.
+pub(super) fn error_text(id: Option<Json>, error: RpcError) -> Bytes {
+    let id = id.filter(|id| id.as_str().len() <= Budget::UNCOUNTED_BYTES);
+    error_response(id, error).encode()
 }
 
-pub(super) fn json(status: StatusCode, text: Bytes) -> Response {
+/// The chunks of one event. A large message is not copied, since its charge is attached to it.
+fn event(head: Bytes, text: Bytes) -> Vec<Bytes> {
+    let start = Bytes::from_static(b"event: message\ndata: ");
+    let chunks = [start, head, text, Bytes::from_static(b"\n\n")];
+    match chunks[2].len() <= Budget::UNCOUNTED_BYTES {
+        true => vec![chunks.concat().into()],
+        false => chunks.into(),
+    }
+}
+
+fn body_of(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Body {
+    Body::from_stream(chunks.map(Ok::<_, Infallible>))
+}
+
+pub(super) fn json(status: StatusCode, body: Body) -> Response {
     let kind = [(CONTENT_TYPE, HeaderValue::from_static(JSON))];
-    (status, kind, Body::from(text)).into_response()
+    (status, kind, body).into_response()
 }
 
 fn events(body: Body) -> Response {

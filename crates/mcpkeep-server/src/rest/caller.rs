@@ -10,11 +10,10 @@ use mcpkeep::{Agent, Author, Code, Error, ServerName, State, Status, Tenant};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::Api;
 use super::input::InPath;
+use super::{Api, metering};
 use crate::access::auth;
 use crate::access::key::{ApiKey, KeyScope};
-use crate::access::limits::Meter;
 use crate::problem::Problem;
 use crate::telemetry::{Origin, Via};
 
@@ -63,15 +62,14 @@ pub(super) struct ServerPath {
 }
 
 impl Caller {
-    /// Authenticates the caller. Several extractors may do so, but the request counts against the
-    /// tenant's limits only once.
+    /// Authenticates the caller, and counts the request against its tenant's limits.
     async fn admit(parts: &mut Parts, api: &Api) -> Result<Self, Problem> {
         let caller = Self::identify(parts, api).await?;
-        if let Some(tenant) = &caller.tenant
-            && parts.extensions.get::<Meter>().is_none()
-        {
-            parts.extensions.insert(api.limiter.charge(tenant.name())?);
-        }
+        metering::admit(
+            parts,
+            &api.limiter,
+            caller.tenant.as_ref().map(Tenant::name),
+        )?;
         Ok(caller)
     }
 
@@ -160,7 +158,7 @@ impl FromRequestParts<Arc<Api>> for Admin {
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
         match Caller::identify(parts, api).await?.author.is_admin {
-            true => Ok(Self),
+            true => metering::admit(parts, &api.limiter, None).map(|()| Self),
             false => Err(Problem::forbidden(
                 "this needs an admin key",
                 "ask whoever runs mcpkeep for one",

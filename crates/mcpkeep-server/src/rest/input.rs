@@ -8,6 +8,7 @@ use mcpkeep::text::excerpt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use crate::access::meter::Meter;
 use crate::body;
 use crate::problem::Problem;
 
@@ -63,16 +64,21 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for InBody<T> {
 /// The body as it was sent, if that is a JSON object.
 pub(super) async fn read_object(request: Request, limit: usize) -> Result<Json, Problem> {
     let (parts, body) = request.into_parts();
-    let bytes = body::read(body, limit).await.map_err(|(status, message)| {
-        let problem = match status {
-            StatusCode::PAYLOAD_TOO_LARGE => Problem::invalid(
-                format!("the body is larger than {limit} bytes"),
-                "send less",
-            ),
-            _ => Problem::invalid(message, "send it again"),
-        };
-        problem.with_status(status)
-    })?;
+    let meter = parts.extensions.get::<Meter>();
+    let budget = meter.map(Meter::budget).cloned().unwrap_or_default();
+    let bytes = body::read(body, limit, &budget)
+        .await
+        .map_err(|(status, message)| {
+            let problem = match status {
+                StatusCode::PAYLOAD_TOO_LARGE => Problem::invalid(
+                    format!("the body is larger than {limit} bytes"),
+                    "send less",
+                ),
+                _ => Problem::invalid(message, "send it again"),
+            };
+            problem.with_status(status)
+        })?;
+    meter.inspect(|meter| meter.keep_body(&bytes));
     if bytes.is_empty() {
         return Ok(serde_json::json!({}).into());
     }

@@ -10,6 +10,7 @@ mod history;
 mod input;
 mod instance;
 mod keys;
+mod metering;
 mod openapi;
 mod paging;
 mod query_names;
@@ -25,7 +26,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
-use axum::middleware::{from_fn_with_state, map_response};
+use axum::middleware::{from_fn, from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::get;
 use mcpkeep::Manager;
@@ -112,6 +113,7 @@ pub(crate) fn router(api: Api) -> Router {
     let paths = Arc::new(json!(described.paths));
     router
         .route_layer(from_fn_with_state(paths, query_names::check))
+        .route_layer(from_fn(metering::hold_response))
         .route(
             "/openapi.json",
             get(([(CONTENT_TYPE, "application/json")], document)),

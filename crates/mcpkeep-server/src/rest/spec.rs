@@ -16,6 +16,8 @@ use super::caller::{Server, as_intermediary};
 use super::input::decode;
 use crate::problem::Problem;
 
+const MAX_SPEC_BYTES: usize = 64 << 10;
+
 /// Servers by name.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -74,6 +76,13 @@ fn admit(api: &Api, spec: &ServerSpec, place: &str) -> Result<(), Problem> {
         let message = "an API caller cannot name an in-process server";
         let error = Error::new(Code::NotAllowed, message).with_hint("leave `in_process` out");
         return Err(refuse("in_process", error));
+    }
+    // Each of a tenant's servers keeps its spec in memory.
+    if Json::of(spec).as_str().len() > MAX_SPEC_BYTES {
+        let error = Error::new(Code::InvalidSpec, "the spec is over the limit of 64 KiB");
+        let error =
+            error.with_hint("shorten its headers, or name tools with patterns like `list_*`");
+        return Err(Problem::from(error).about(place.strip_suffix('.').unwrap_or("spec")));
     }
     check_redirect_uri(api, spec.oauth.redirect_uri.as_deref())
         .map_err(|error| refuse("oauth.redirect_uri", error))

@@ -16,7 +16,7 @@ use serde_json::json;
 
 use super::Api;
 use super::caller::{AgentPath, Caller, OwnedAgent};
-use crate::access::limits::Meter;
+use crate::access::meter::Meter;
 use crate::hints;
 use crate::problem::Problem;
 

@@ -15,7 +15,7 @@ use super::caller::{AgentPath, Server, ServerPath, UsedAgent};
 use super::input::{InBody, InPath, InQuery, decode, read_object};
 use super::paging::{ByName, Limit};
 use super::{Api, Reply, reply, schema};
-use crate::access::limits::Meter;
+use crate::access::meter::Meter;
 use crate::problem::Problem;
 use crate::telemetry::{CallRecorder, Ending};
 
@@ -127,7 +127,7 @@ pub(super) async fn call_tool(
     }
     let toolset = (config.toolset)(&agent);
     let calling = async {
-        let _under_way = meter.begin_calls(1)?;
+        meter.begin_calls(1)?;
         match toolset.dispatch(&tool, arguments.as_ref()).await? {
             Dispatch::Server {
                 server,

@@ -7,16 +7,21 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use mcpkeep_wire::Resource;
 use tokio::io::AsyncWrite;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 
 use super::router::Routes;
+use crate::access::peers::{Peer, Peers};
 use crate::mcp::Service;
 
-const MAX_CONNECTIONS: usize = 32_768;
+/// Idle connections may have half of the open files that no tenant holds, within these bounds.
+const MIN_IDLE: usize = 32;
+const MAX_IDLE: usize = 4096;
+/// What a connection buffers in each direction, and so the longest head of a request.
+const MAX_BUFFER_BYTES: usize = 64 << 10;
 /// The time for a request's headers. It also closes idle connections, so it is longer than the idle
 /// timeout of common load balancers.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
@@ -26,12 +31,18 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 /// Accepts connections until the future is dropped. Each becomes one of the service's tasks.
 pub(super) async fn accept(listener: TcpListener, routes: Arc<Routes>, service: &Service) {
-    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(permit) = permits.clone().acquire_owned().await {
+    let (peers, budget) = (Arc::<Peers>::default(), service.config.manager.budget());
+    loop {
+        let room = budget.free(Resource::Files) / 2;
+        if peers.idle() > room.clamp(MIN_IDLE, MAX_IDLE) {
+            peers.evict();
+            tokio::task::yield_now().await;
+        }
         match listener.accept().await {
-            Ok((socket, _)) => spawn(socket, routes.clone(), service, permit),
+            Ok((socket, _)) => spawn(socket, routes.clone(), service, peers.add()),
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
+                peers.evict();
                 tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
             }
         }
@@ -40,9 +51,13 @@ pub(super) async fn accept(listener: TcpListener, routes: Arc<Routes>, service: 
 
 /// Not inlined, so that the code of a request is compiled once, in this crate.
 #[inline(never)]
-fn spawn(socket: TcpStream, routes: Arc<Routes>, service: &Service, permit: OwnedSemaphorePermit) {
+fn spawn(socket: TcpStream, routes: Arc<Routes>, service: &Service, peer: Arc<Peer>) {
     let closing = service.closing.child_token();
-    service.tasks.spawn(serve(socket, routes, closing, permit));
+    service.tasks.spawn(async move {
+        let serving = serve(socket, routes, closing, &peer);
+        peer.evicted.run_until_cancelled(serving).await;
+        peer.remove();
+    });
 }
 
 /// After `closing`, an idle connection ends at once, and any other after its reply.
@@ -50,7 +65,7 @@ async fn serve(
     socket: TcpStream,
     routes: Arc<Routes>,
     closing: CancellationToken,
-    _permit: OwnedSemaphorePermit,
+    peer: &Arc<Peer>,
 ) {
     let _ = socket.set_nodelay(true);
     let socket = TokioIo::new(with_write_timeout(socket));
@@ -58,7 +73,10 @@ async fn serve(
         http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIMEOUT)
-            .serve_connection(socket, service_fn(|request| routes.answer(request)))
+            .max_buf_size(MAX_BUFFER_BYTES)
+            // A response is then written from its own bytes, which carry its charge, and not a copy.
+            .writev(true)
+            .serve_connection(socket, service_fn(|request| routes.answer(request, peer)))
     );
     if closing.run_until_cancelled(&mut connection).await.is_none() {
         connection.as_mut().graceful_shutdown();

@@ -89,7 +89,8 @@ impl HttpServer {
     pub async fn run(self, endpoint: &Endpoint, stop: impl Future<Output = ()>) {
         let service = Service::new(&endpoint.config);
         let closing = service.closing.clone().drop_guard();
-        let limiter = Arc::new(Limiter::new(self.options.limits));
+        let budget = service.config.manager.budget().clone();
+        let limiter = Arc::new(Limiter::new(self.options.limits, budget));
         let page = Page::new(&service, self.url(), self.connect.clone());
         let api = Api {
             limiter: limiter.clone(),

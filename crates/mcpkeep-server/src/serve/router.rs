@@ -14,6 +14,7 @@ use mcpkeep::protocol::ModelReader;
 use tower_service::Service as _;
 
 use super::probes::{self, Readiness};
+use crate::access::peers::Peer;
 use crate::hints::{reader_for, with_reader};
 use crate::mcp_http::{self, McpHttp};
 use crate::problem::Problem;
@@ -40,11 +41,17 @@ impl Routes {
         Arc::new(Self { mcp, others })
     }
 
-    pub async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+    pub async fn answer(
+        &self,
+        mut request: Request<Incoming>,
+        peer: &Arc<Peer>,
+    ) -> Result<Response, Infallible> {
         if mcp_http::path::is_ours(request.uri().path()) {
-            let answering = mcp_http::handle(&self.mcp, request).map(IntoResponse::into_response);
+            let answering =
+                mcp_http::handle(&self.mcp, request, peer).map(IntoResponse::into_response);
             return Ok(with_reader(&ModelReader, answering).await);
         }
+        request.extensions_mut().insert(peer.clone());
         let reader = reader_for(request.headers());
         Box::pin(with_reader(reader, self.others.clone().call(request))).await
     }

@@ -45,7 +45,7 @@ pub(crate) async fn serve(
         agent,
         only,
     });
-    let (out, messages) = Outbox::new();
+    let (out, messages) = Outbox::new(Default::default());
     let lines = FramedRead::new(input, Lines::new(service.config.max_message_bytes));
     let mut host = Host::new(route, out);
     let mut writing = pin!(async {

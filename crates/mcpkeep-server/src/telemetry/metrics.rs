@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use mcpkeep::Manager;
 use mcpkeep::observe::{Observation, RefreshOutcome, SignInMethod, SignInStep};
+use mcpkeep_wire::Resource;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -37,6 +38,8 @@ pub(super) struct Metrics {
     calls: [Histogram; Outcome::NAMES.len()],
     servers: By<Gauge>,
     tasks: Gauge,
+    buffered: By<Gauge>,
+    files: Gauge,
     refreshes: By<Counter>,
     sign_ins: By<Counter, 2>,
     registry: Registry,
@@ -59,6 +62,8 @@ impl Default for Metrics {
             calls: Outcome::NAMES.map(|name| calls.get_or_create_owned(&[("outcome", name)])),
             servers: register(to, "servers", "Servers in this process's memory"),
             tasks: register(to, "tasks", "Asynchronous tasks alive"),
+            buffered: register(to, "buffered_bytes", "Messages and lists that tenants hold"),
+            files: register(to, "tenant_files", "Open files that tenants hold"),
             in_flight: register(to, "calls_in_flight", "Tool calls under way"),
             refreshes: register(to, "refreshes", "Requests to providers to renew a token"),
             sign_ins: register(to, "sign_ins", "Sign-ins that started, finished or failed"),
@@ -106,6 +111,16 @@ impl Metrics {
             let gauge = self.servers.get_or_create_owned(&[("state", state)]);
             gauge.set(count as i64);
         }
+        let used = |resource| manager.budget().used(resource) as i64;
+        for (kind, resource) in [
+            ("requests", Resource::Requests),
+            ("replies", Resource::Replies),
+            ("lists", Resource::Lists),
+        ] {
+            let gauge = self.buffered.get_or_create_owned(&[("kind", kind)]);
+            gauge.set(used(resource));
+        }
+        self.files.set(used(Resource::Files));
         let runtime = tokio::runtime::Handle::current().metrics();
         self.tasks.set(runtime.num_alive_tasks() as i64);
         let mut text = String::new();

@@ -148,8 +148,8 @@ impl<'a> Dialer<'a> {
         self.transcript.clear();
         let (pipe, ends) = match self.address {
             Address::Url(endpoint, _) if strategy == Strategy::LegacySse => {
-                let limit = self.context.wire.max_message_bytes;
-                let (link, events) = LegacySse::open(endpoint.clone(), on_401, limit).await?;
+                let wire = &self.context.wire;
+                let (link, events) = LegacySse::open(endpoint.clone(), on_401, wire).await?;
                 let session = start(Link::LegacySse(link));
                 let task = legacy_sse::run(Arc::clone(&session), events);
                 self.context.spawn(task);

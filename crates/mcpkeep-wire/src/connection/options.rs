@@ -52,6 +52,19 @@ pub struct ServerInfo {
     pub instructions: Option<String>,
 }
 
+impl ServerInfo {
+    /// The length of all its text.
+    pub fn bytes(&self) -> usize {
+        let info = self.info.as_ref().map(Json::as_str);
+        let texts = [
+            Some(self.capabilities.as_str()),
+            info,
+            self.instructions.as_deref(),
+        ];
+        texts.into_iter().flatten().map(str::len).sum()
+    }
+}
+
 /// Something that belongs to no call.
 #[derive(Debug)]
 pub enum Event {

@@ -6,12 +6,12 @@ use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
-use hyper::body::Body as _;
 use jiff::fmt::rfc2822::DateTimeParser;
 use mcpkeep_core::{Result, Timestamp, text, until};
 
 use super::{Body, Challenge};
 use crate::failure::too_large;
+use crate::{Budget, Resource};
 
 static DATES: DateTimeParser = DateTimeParser::new().relaxed_weekday(true);
 const EXCERPT_CHARS: usize = 300;
@@ -61,28 +61,14 @@ impl HttpResponse {
     }
 
     /// The whole body. Reading stops as soon as it is known to be longer than `limit` bytes.
-    pub async fn bytes(mut self, limit: usize) -> Result<Bytes> {
-        let mut first = Bytes::new();
-        let mut joined = Vec::new();
-        loop {
-            let read = joined.len().max(first.len()) as u64;
-            if read.saturating_add(self.body.size_hint().lower()) > limit as u64 {
-                return Err(too_large("the reply", limit));
-            }
-            match self.chunk().await? {
-                // Most bodies arrive in one piece, which is not copied.
-                Some(chunk) if first.is_empty() && joined.is_empty() => first = chunk,
-                Some(chunk) if joined.is_empty() => {
-                    let to_come = self.body.size_hint().lower().min(limit as u64) as usize;
-                    joined.reserve_exact(first.len() + chunk.len() + to_come);
-                    joined.extend_from_slice(&std::mem::take(&mut first));
-                    joined.extend_from_slice(&chunk);
-                }
-                Some(chunk) => joined.extend_from_slice(&chunk),
-                None if joined.is_empty() => return Ok(first),
-                None => return Ok(joined.into()),
-            }
-        }
+    pub async fn bytes(self, limit: usize) -> Result<Bytes> {
+        self.bytes_within(limit, &Budget::default()).await
+    }
+
+    /// As [`HttpResponse::bytes`], counted against `budget`.
+    pub async fn bytes_within(self, limit: usize, budget: &Budget) -> Result<Bytes> {
+        let body = budget.collect(Resource::Replies, self.body, limit).await?;
+        body.ok_or_else(|| too_large("the reply", limit))
     }
 
     /// The start of the body as one line that is safe to show, with `secrets` hidden. It takes two

@@ -156,6 +156,11 @@ impl Item {
         })
     }
 
+    /// About how much memory it takes, once it is detached from its message.
+    pub fn bytes(&self) -> usize {
+        2 * size_of::<Self>() + self.key.len() + self.definition.as_str().len()
+    }
+
     /// Every `Mcp-Param-*` header that this tool declares, with the value that a call with these
     /// arguments must send, or `None` if it must be left out.
     pub fn mirrored_headers(&self, arguments: &Json) -> Vec<(HeaderName, Option<HeaderValue>)> {

@@ -260,6 +260,12 @@ impl Message {
         }
     }
 
+    /// How many bytes of an encoded response come up to the end of its id.
+    #[doc(hidden)]
+    pub fn response_head_len(id: Option<&Json>) -> usize {
+        OPENING.len() + r#","id":"#.len() + id.map_or("null", Json::as_str).len()
+    }
+
     /// The message on one line, with no line ending: fit for a pipe, an event or a body.
     pub fn encode(&self) -> Bytes {
         match self {

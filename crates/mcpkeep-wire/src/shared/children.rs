@@ -141,6 +141,7 @@ impl Child {
             random: Arc::new(OsRandom),
             client_name: self.hello.client_name.clone(),
             max_message_bytes: self.hello.max_message_bytes,
+            budget: Default::default(),
             closing: CancellationToken::new(),
         };
         let child = self.clone();

@@ -85,7 +85,7 @@ pub(super) async fn serve(children: Arc<Children>, id: u64, mut stream: Stream) 
 }
 
 async fn next_line(reader: impl AsyncBufRead + Unpin) -> Option<bytes::Bytes> {
-    match read_line(reader, MAX_LINE_BYTES).await {
+    match read_line(reader, MAX_LINE_BYTES, &Default::default()).await {
         Ok(Some(Line::Whole(line))) => Some(line),
         _ => None,
     }

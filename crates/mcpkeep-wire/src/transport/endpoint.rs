@@ -216,7 +216,8 @@ impl Endpoint {
             ..challenge
         });
         let body = if response.media_type() == Some("application/json") {
-            let body = timeout(ERROR_BODY_TIMEOUT, response.bytes(ERROR_BODY_BYTES)).await;
+            let body = response.bytes_within(ERROR_BODY_BYTES, &self.wire.budget);
+            let body = timeout(ERROR_BODY_TIMEOUT, body).await;
             let body = body.ok().and_then(Result::ok).unwrap_or_default();
             hide(&String::from_utf8_lossy(&body))
         } else {

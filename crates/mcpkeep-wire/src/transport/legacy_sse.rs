@@ -8,8 +8,8 @@ use url::Url;
 
 use super::sse::Event;
 use super::{Cursor, Delivery, Endpoint, Events, Fault, Link, On401};
-use crate::Failure;
 use crate::session::Session;
+use crate::{Failure, Wire};
 
 pub(crate) struct LegacySse {
     pub endpoint: Arc<Endpoint>,
@@ -21,11 +21,11 @@ impl LegacySse {
     pub async fn open(
         endpoint: Arc<Endpoint>,
         on_401: On401,
-        limit: usize,
+        wire: &Wire,
     ) -> Result<(Self, Events), Fault> {
         let (request, delivery) = (endpoint.get_events(), Delivery::default());
         let response = endpoint.send(request, on_401, &delivery).await?;
-        let mut events = Events::new(response, Cursor::default(), limit)?;
+        let mut events = Events::new(response, Cursor::default(), wire)?;
         let messages = loop {
             match events.next().await? {
                 Some(Event::Endpoint(named)) => break resolve(&endpoint.url, &named)?,

@@ -5,6 +5,9 @@ use mcpkeep_core::Result;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 use super::outline::Outline;
+use crate::{Budget, Resource};
+
+const CHUNK_BYTES: usize = 64 << 10;
 
 /// A line that was read.
 #[derive(Debug, PartialEq)]
@@ -19,13 +22,22 @@ pub enum Line {
 pub async fn read_line(
     mut reader: impl AsyncBufRead + Unpin,
     limit: usize,
+    budget: &Budget,
 ) -> Result<Option<Line>> {
-    let Some(mut part) = read_part(&mut reader, limit.saturating_add(2)).await else {
+    let (mut part, max) = (Vec::new(), limit.saturating_add(2));
+    let mut charge = budget.charge(Resource::Replies, 0);
+    while !part.ends_with(b"\n") {
+        charge.cover(part.len(), max).await;
+        if !read_more(&mut reader, max - part.len(), &mut part).await {
+            break;
+        }
+    }
+    if part.is_empty() {
         return Ok(None);
-    };
+    }
     let content = part.strip_suffix(b"\n").unwrap_or(&part);
     if content.strip_suffix(b"\r").unwrap_or(content).len() <= limit {
-        return Ok(Some(Line::Whole(part.into())));
+        return Ok(Some(Line::Whole(charge.attach(part.into()))));
     }
     let mut outline = Outline::default();
     loop {
@@ -33,16 +45,17 @@ pub async fn read_line(
         if part.is_empty() || part.ends_with(b"\n") {
             return Ok(Some(Line::Oversized(outline.finish())));
         }
-        part = read_part(&mut reader, 64 << 10).await.unwrap_or_default();
+        part.clear();
+        read_more(&mut reader, CHUNK_BYTES, &mut part).await;
     }
 }
 
-/// Up to the end of the line, or `max_bytes`.
-async fn read_part(reader: impl AsyncBufRead + Unpin, max_bytes: usize) -> Option<Vec<u8>> {
-    let mut part = Vec::new();
-    let read = reader
-        .take(max_bytes as u64)
-        .read_until(b'\n', &mut part)
-        .await;
-    matches!(read, Ok(1..)).then_some(part)
+/// Appends up to the end of the line, a chunk or `max_bytes`. False if that was nothing.
+async fn read_more(
+    reader: impl AsyncBufRead + Unpin,
+    max_bytes: usize,
+    part: &mut Vec<u8>,
+) -> bool {
+    let mut chunk = reader.take(max_bytes.min(CHUNK_BYTES) as u64);
+    matches!(chunk.read_until(b'\n', part).await, Ok(1..))
 }

@@ -139,11 +139,11 @@ async fn read(
     reader: &mut Reader,
     transcript: &Transcript,
 ) -> Result<(), Error> {
-    let limit = session.context.wire.max_message_bytes;
+    let wire = &session.context.wire;
     let mut reader = BufReader::new(reader);
     loop {
         tokio::task::consume_budget().await;
-        match read_line(&mut reader, limit).await? {
+        match read_line(&mut reader, wire.max_message_bytes, &wire.budget).await? {
             Some(Line::Whole(line)) if session.receive(line.clone(), None) => {}
             Some(Line::Whole(line)) => {
                 transcript.record_stdout(&line);

@@ -101,9 +101,16 @@ impl Decoder {
         Ok(None)
     }
 
+    /// How many bytes of an unfinished event it holds, and the most that it will.
+    pub fn held_and_max(&self) -> (usize, usize) {
+        let fields = self.name.len() + self.id.as_ref().map_or(0, Bytes::len);
+        let held = fields + self.line.len() + self.data.as_ref().map_or(0, Vec::len);
+        (held, self.limit.saturating_add(fields + FIELD_NAME_BYTES))
+    }
+
     fn extend_line(&mut self, part: &[u8]) -> Result<()> {
-        let held = self.line.len() + self.data.as_ref().map_or(0, Vec::len);
-        if held + part.len() <= self.limit.saturating_add(FIELD_NAME_BYTES) {
+        let (held, max) = self.held_and_max();
+        if held + part.len() <= max {
             self.line.extend_from_slice(part);
             return Ok(());
         }

@@ -85,13 +85,15 @@ impl Streamable {
         if outgoing.method == "initialize" {
             self.adopt_session_id(session, &response);
         }
-        let limit = session.context.wire.max_message_bytes;
+        let wire = &session.context.wire;
         if Events::offered_by(&response) {
-            let events = Events::new(response, Cursor::default(), limit)?;
+            let events = Events::new(response, Cursor::default(), wire)?;
             return Box::pin(self.follow(session, id, events, outgoing)).await;
         }
         let status = response.status.as_u16();
-        let body = response.bytes(limit).await?;
+        let body = response
+            .bytes_within(wire.max_message_bytes, &wire.budget)
+            .await?;
         session.receive(body.clone(), Some(id));
         if !session.is_waiting(id) {
             return Ok(());
@@ -196,7 +198,7 @@ impl Streamable {
         }
         let delivery = Delivery::default();
         let response = self.endpoint.send(request, on_401, &delivery).await?;
-        Events::new(response, cursor, session.context.wire.max_message_bytes)
+        Events::new(response, cursor, &session.context.wire)
     }
 }
 

@@ -111,6 +111,7 @@ impl Setup {
                 random: SeededRandom::new(1),
                 client_name: "tests".into(),
                 max_message_bytes: 32 << 20,
+                budget: Default::default(),
                 closing: Default::default(),
             },
             options: Options {

@@ -32,6 +32,7 @@ impl Agents {
                 events,
                 accounts: Arc::new(accounts),
                 lists: ListCache::default(),
+                large_write: Default::default(),
                 settings,
             });
             let in_memory = Mutex::default();

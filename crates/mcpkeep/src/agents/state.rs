@@ -49,12 +49,7 @@ struct LeftOut {
 impl AgentState {
     pub(super) fn new(services: &Arc<Services>, tenant: &str, name: &str) -> Arc<Self> {
         Arc::new_cyclic(|own: &Weak<Self>| Self {
-            context: Arc::new(AgentContext::new(
-                tenant,
-                name,
-                &services.settings,
-                own.clone(),
-            )),
+            context: Arc::new(AgentContext::new(tenant, name, services, own.clone())),
             services: services.clone(),
             usage: Mutex::default(),
             tool_index: Mutex::default(),

@@ -1,5 +1,7 @@
 //! Searching an agent's tools.
 
+use mcpkeep_core::Result;
+use mcpkeep_wire::{Budget, Charge, Resource};
 use serde_json::Value;
 
 use crate::search::{Document, Index};
@@ -10,12 +12,18 @@ const MAX_PARAMETER_DEPTH: usize = 4;
 pub(crate) struct ToolIndex {
     tools: Vec<Entry>,
     index: Index,
+    _charge: Charge,
 }
 
 impl ToolIndex {
-    pub fn new(tools: Vec<Entry>) -> Self {
-        let index = Index::new(tools.iter().map(document));
-        Self { tools, index }
+    pub fn new(tools: Vec<Entry>, budget: &Budget) -> Result<Self> {
+        let index = Index::new(tools.iter().map(document), budget.room(Resource::Lists));
+        let _charge = budget.try_charge(Resource::Lists, index.bytes)?;
+        Ok(Self {
+            tools,
+            index,
+            _charge,
+        })
     }
 
     /// The best matches first. An empty query lists the tools in their own order.

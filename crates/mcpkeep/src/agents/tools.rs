@@ -22,14 +22,23 @@ pub(crate) async fn search(agent: &AgentState, query: &str, limit: usize) -> Res
     agent.catch_up().await;
     let listings = agent.listings().await?;
     let fingerprint = tools_fingerprint(&listings);
+    // An outdated index is dropped first, to make room for the new one.
+    agent
+        .tool_index
+        .lock()
+        .take_if(|cached| cached.0 != fingerprint);
     let cached = agent.tool_index.lock().clone();
-    let index = cached
-        .filter(|cached| cached.0 == fingerprint)
-        .unwrap_or_else(|| {
-            let index = Arc::new((fingerprint, ToolIndex::new(model_tools(&listings))));
-            *agent.tool_index.lock() = Some(index.clone());
-            index
-        });
+    let index = match cached {
+        Some(index) => index,
+        None => {
+            let index = ToolIndex::new(model_tools(&listings), &agent.context.budget)?;
+            agent
+                .tool_index
+                .lock()
+                .insert(Arc::new((fingerprint, index)))
+                .clone()
+        }
+    };
     Ok(index.1.search(query, limit))
 }
 

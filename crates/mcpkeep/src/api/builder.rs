@@ -12,7 +12,7 @@ use mcpkeep_core::{
 };
 use mcpkeep_store::{Cipher, KeyCheckedStore, KeySource, Store};
 use mcpkeep_wire::http::{AddressPolicy, HttpClient, HttpOptions, IpNet, Proxy};
-use mcpkeep_wire::{InProcessServer, Network, Spawner, SystemNetwork, SystemSpawner, Wire};
+use mcpkeep_wire::{Budget, InProcessServer, Network, Spawner, SystemNetwork, SystemSpawner, Wire};
 
 use super::Manager;
 use crate::agents::{Agents, Running};
@@ -50,6 +50,8 @@ pub struct ManagerBuilder {
     http: HttpOptions,
     client_name: String,
     max_message_bytes: usize,
+    max_buffered_bytes: Option<usize>,
+    max_open_files: Option<usize>,
     network: Arc<dyn Network>,
     spawner: Arc<dyn Spawner>,
     clock: Arc<dyn Clock>,
@@ -91,6 +93,8 @@ impl Default for ManagerBuilder {
             http: HttpOptions::default(),
             client_name: "mcpkeep".to_owned(),
             max_message_bytes: 32 << 20,
+            max_buffered_bytes: None,
+            max_open_files: None,
             network: Arc::new(SystemNetwork),
             spawner: Arc::new(SystemSpawner),
             clock: Arc::new(SystemClock),
@@ -307,6 +311,21 @@ impl ManagerBuilder {
         self.servers.max_tenant_servers = Some(servers);
         self
     }
+
+    /// Bounds the messages and lists in memory, of all tenants together. One tenant gets up to half.
+    /// A result counts until it is dropped, and a call waits for room. It must be at least twelve
+    /// times the longest message. Default: no limit.
+    pub fn max_buffered_bytes(mut self, bytes: usize) -> Self {
+        self.max_buffered_bytes = Some(bytes);
+        self
+    }
+
+    /// Bounds the open files that tenants' connections take, of all tenants together. One tenant
+    /// gets up to half. Default: no limit.
+    pub fn max_open_files(mut self, files: usize) -> Self {
+        self.max_open_files = Some(files);
+        self
+    }
 }
 
 /// The outside world, for tests and simulations.
@@ -369,6 +388,7 @@ impl ManagerBuilder {
             random: self.random,
             client_name: self.client_name,
             max_message_bytes: self.max_message_bytes,
+            budget: Budget::new(self.max_buffered_bytes, self.max_open_files),
             closing: Default::default(),
         }));
         let db = Db {
@@ -476,6 +496,14 @@ impl ManagerBuilder {
                 ("the limit on names", "at least 43 characters")
             }
             _ if self.max_message_bytes < 1024 => ("the limit on messages", "at least 1024 bytes"),
+            _ if (self.max_buffered_bytes)
+                .is_some_and(|bytes| bytes / Budget::MIN_MESSAGES < self.max_message_bytes) =>
+            {
+                (
+                    "the limit on buffered bytes",
+                    "at least twelve times the limit on messages",
+                )
+            }
             _ => return Ok(()),
         };
         Err(

@@ -141,6 +141,12 @@ impl Manager {
         counts
     }
 
+    /// What the process's tenants may hold, for a service that holds their messages too.
+    #[doc(hidden)]
+    pub fn budget(&self) -> &mcpkeep_wire::Budget {
+        &self.db().env.wire.budget
+    }
+
     /// Makes one small read, to see whether the store answers.
     pub async fn check_store(&self) -> Result<()> {
         self.db().store.head().await.map(drop)

@@ -22,7 +22,7 @@ pub(super) struct CatalogIndex {
 
 impl CatalogIndex {
     fn new(entries: Vec<CatalogEntry>) -> Self {
-        let index = Index::new(entries.iter().map(document));
+        let index = Index::new(entries.iter().map(document), usize::MAX);
         Self { entries, index }
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use mcpkeep_core::{Result, digest};
 use mcpkeep_store::Key;
-use mcpkeep_wire::{Item, Json, List, ListKind, Withheld};
+use mcpkeep_wire::{Budget, Charge, Item, Json, List, ListKind, Resource, Withheld};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +40,7 @@ impl ListRow {
 
     /// Stores the list unless it is there, for a transaction whose rows refer to it.
     pub async fn ensure(tx: &mut Transaction, shared: Option<&SharedList>) -> Result<()> {
-        let Some(SharedList { hash, list }) = shared else {
+        let Some(SharedList { hash, list, .. }) = shared else {
             return Ok(());
         };
         let key = Self::key(hash);
@@ -69,9 +69,15 @@ impl Row for ListRow {
 pub(crate) struct SharedList {
     pub hash: String,
     pub list: List,
+    /// To the tenant that was the first to have it.
+    _charge: Charge,
 }
 
 impl SharedList {
+    pub fn bytes(&self) -> usize {
+        bytes(&self.list)
+    }
+
     pub fn find(&self, key: &str) -> Option<&Item> {
         let items = &self.list.items;
         items.get(
@@ -88,9 +94,14 @@ pub(crate) struct ListCache(Mutex<HashMap<String, Weak<SharedList>>>);
 impl ListCache {
     /// The one copy of this list, or nothing if it is empty. It is sorted, because some servers
     /// list in a new order each time, and that is no change.
-    pub fn share(&self, kind: ListKind, mut list: List) -> Option<Arc<SharedList>> {
+    pub fn share(
+        &self,
+        kind: ListKind,
+        mut list: List,
+        budget: &Budget,
+    ) -> Result<Option<Arc<SharedList>>> {
         if list.items.is_empty() && list.withheld.is_empty() {
-            return None;
+            return Ok(None);
         }
         list.items.sort_by(|a, b| a.key.cmp(&b.key));
         list.withheld.sort_by(|a, b| a.name.cmp(&b.name));
@@ -106,41 +117,42 @@ impl ListCache {
                 .chain([""])
                 .chain(withheld),
         );
-        Some(self.hold(hash, list))
+        self.hold(hash, list, budget).map(Some)
     }
 
-    /// A list that is gone or damaged counts as never listed: the next connection stores it again.
+    /// A list that is gone, damaged or over the budget counts as never listed. The next connection
+    /// stores it again, or says why it cannot.
     pub async fn load(
         &self,
         db: &Db,
         kind: ListKind,
         hash: Option<&str>,
+        budget: &Budget,
     ) -> Result<Option<Arc<SharedList>>> {
         let Some(hash) = hash else { return Ok(None) };
         if let Some(held) = self.0.lock().get(hash).and_then(Weak::upgrade) {
             return Ok(Some(held));
         }
         let stored = db.get_intact::<ListRow>(&ListRow::key(hash)).await?;
-        Ok(stored.map(|row| {
-            let items = row
-                .items
-                .into_iter()
+        Ok(stored.and_then(|ListRow { items, withheld }| {
+            let items = items.into_iter();
+            let items = items
                 .filter_map(|json| Item::new(kind, json).ok())
                 .collect();
-            self.hold(
-                hash.to_owned(),
-                List {
-                    items,
-                    withheld: row.withheld,
-                },
-            )
+            self.hold(hash.to_owned(), List { items, withheld }, budget)
+                .ok()
         }))
     }
 
-    fn hold(&self, hash: String, list: List) -> Arc<SharedList> {
+    fn hold(&self, hash: String, mut list: List, budget: &Budget) -> Result<Arc<SharedList>> {
         let mut held = self.0.lock();
         if let Some(existing) = held.get(&hash).and_then(Weak::upgrade) {
-            return existing;
+            return Ok(existing);
+        }
+        let charge = budget.try_charge(Resource::Lists, bytes(&list))?;
+        // Each is a part of its message, all of which would stay in memory.
+        for item in &mut list.items {
+            item.definition = item.definition.detached();
         }
         // Sweeping only when the map is about to grow keeps the cost per insert constant.
         if held.len() == held.capacity() {
@@ -149,8 +161,13 @@ impl ListCache {
         let shared = Arc::new(SharedList {
             hash: hash.clone(),
             list,
+            _charge: charge,
         });
         held.insert(hash, Arc::downgrade(&shared));
-        shared
+        Ok(shared)
     }
+}
+
+fn bytes(list: &List) -> usize {
+    list.items.iter().map(Item::bytes).sum()
 }

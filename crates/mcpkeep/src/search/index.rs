@@ -18,6 +18,10 @@ const FIELDS: usize = 5;
 /// In the order of [`Document::fields`].
 const FIELD_WEIGHTS: [f32; FIELDS] = [2.5, 1.0, 2.0, 1.0, 0.2];
 const MAX_TEXT_BYTES: usize = 4096;
+/// About how much memory a document, a word of one, and a distinct term take.
+const DOCUMENT_BYTES: usize = 400;
+const WORD_BYTES: usize = 24;
+const TERM_BYTES: usize = 240;
 
 /// Something to be found.
 #[derive(Default)]
@@ -63,10 +67,14 @@ pub(crate) struct Index {
     penalties: Vec<f32>,
     families: Vec<Option<usize>>,
     family_sizes: Vec<usize>,
+    /// About how much memory it takes.
+    pub bytes: usize,
 }
 
 impl Index {
-    pub fn new(documents: impl IntoIterator<Item = Document>) -> Self {
+    /// It takes no more documents once it is over `max_bytes`.
+    pub fn new(documents: impl IntoIterator<Item = Document>, max_bytes: usize) -> Self {
+        let mut bytes = 0;
         let mut vocabulary = Vocabulary::default();
         let mut exact_names: HashMap<_, Vec<_>> = HashMap::new();
         let mut penalties = Vec::new();
@@ -85,11 +93,18 @@ impl Index {
                 family_sizes[number] += 1;
                 number
             }));
+            let known = vocabulary.len();
             texts.push(document.fields().map(|field| {
                 let mut terms = Vec::new();
                 for_each_word(field, |word| terms.push(vocabulary.learn(word)));
+                bytes += terms.len() * WORD_BYTES;
                 terms
             }));
+            let names: usize = document.exact_names.iter().map(String::len).sum();
+            bytes += DOCUMENT_BYTES + names + (vocabulary.len() - known) * TERM_BYTES;
+            if bytes > max_bytes {
+                break;
+            }
         }
         Self {
             postings: invert(&texts, vocabulary.len()),
@@ -98,6 +113,7 @@ impl Index {
             penalties,
             families,
             family_sizes,
+            bytes,
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mcpkeep_core::lifecycle::{Event, Run};
 use mcpkeep_core::{Class, Code, Error, Result, Transport};
-use mcpkeep_wire::{Connection, Dialect, Failure, Options, Wire};
+use mcpkeep_wire::{Connection, Dialect, Failure, Options, Resource, Wire};
 use tracing::Instrument;
 
 use super::children::CountingSpawner;
@@ -35,6 +35,9 @@ async fn connect(
     make_link: bool,
 ) -> Result<Arc<ActiveConnection>> {
     let plan = Plan::of(supervisor).await?;
+    // A child has three pipes and a watchdog's, and a URL has its notification stream.
+    let files = if plan.remote.is_some() { 1 } else { 4 };
+    let files = supervisor.agent.budget.try_charge(Resource::Files, files)?;
     let signals = Arc::new(Signals::default());
     let (connection, lists) = match open_and_list(supervisor, run, &plan, &signals).await {
         Ok(connected) => connected,
@@ -63,7 +66,7 @@ async fn connect(
         .await);
     }
     let revision = connection.dialect().revision.as_str();
-    let mut active = ActiveConnection::new(run, connection, plan, signals);
+    let mut active = ActiveConnection::new(run, connection, plan, signals, files);
     active.run_mark = local::mark_running(supervisor, &active.plan.row);
     let active = Arc::new(active);
     let mut state = supervisor.state.lock();
@@ -102,6 +105,7 @@ async fn open_and_list(
     });
     let wire = Wire {
         spawner,
+        budget: supervisor.agent.budget.clone(),
         ..env.wire.clone()
     };
     let target = plan.target(&supervisor.services.settings)?;

@@ -8,7 +8,7 @@ use futures_util::future::select_all;
 use mcpkeep_core::lifecycle::{self, Run};
 use mcpkeep_core::{Backoff, Class, Code};
 use mcpkeep_wire::shared::RunMark;
-use mcpkeep_wire::{Connection, Event, Failure, ListKind};
+use mcpkeep_wire::{Charge, Connection, Event, Failure, ListKind};
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 use tokio_util::task::TaskTracker;
@@ -33,6 +33,7 @@ pub(crate) struct ActiveConnection {
     pub(super) signals: Arc<Signals>,
     calls: TaskTracker,
     pub(super) run_mark: Option<RunMark>,
+    _files: Charge,
 }
 
 /// Work for the monitoring task. Repeated signals merge, so nothing queues up. Each has a loop of
@@ -75,7 +76,13 @@ pub(super) fn event_handler(
 }
 
 impl ActiveConnection {
-    pub(super) fn new(run: Run, connection: Connection, plan: Plan, signals: Arc<Signals>) -> Self {
+    pub(super) fn new(
+        run: Run,
+        connection: Connection,
+        plan: Plan,
+        signals: Arc<Signals>,
+        files: Charge,
+    ) -> Self {
         Self {
             run,
             connection,
@@ -85,6 +92,7 @@ impl ActiveConnection {
             signals,
             calls: TaskTracker::new(),
             run_mark: None,
+            _files: files,
         }
     }
 

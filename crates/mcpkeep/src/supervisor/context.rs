@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use mcpkeep_core::{Result, ServerName, Variables};
-use mcpkeep_wire::InProcessServer;
+use mcpkeep_wire::{Budget, InProcessServer};
 use tokio::sync::watch;
 
 use super::activity::Activity;
@@ -24,6 +24,8 @@ pub(crate) struct Services {
     pub server_logs: Arc<ServerLogs>,
     pub accounts: Arc<Accounts>,
     pub lists: ListCache,
+    /// Held while large lists are stored.
+    pub large_write: tokio::sync::Mutex<()>,
     pub settings: ServerSettings,
 }
 
@@ -54,6 +56,8 @@ pub(crate) struct AgentContext {
     /// Signals that a server, a status or a list of this agent may have changed.
     pub changed: watch::Sender<()>,
     pub host: Host,
+    /// The tenant's.
+    pub budget: Budget,
     pub(super) servers: Weak<dyn ReloadServer>,
     users: AtomicUsize,
 }
@@ -62,7 +66,7 @@ impl AgentContext {
     pub fn new(
         tenant: &str,
         name: &str,
-        settings: &ServerSettings,
+        services: &Services,
         servers: Weak<dyn ReloadServer>,
     ) -> Self {
         Self {
@@ -70,7 +74,8 @@ impl AgentContext {
             name: name.to_owned(),
             activity: Activity::new(),
             changed: watch::Sender::new(()),
-            host: Host::new(settings.elicitation.clone()),
+            host: Host::new(services.settings.elicitation.clone()),
+            budget: services.db.env.wire.budget.for_tenant(tenant),
             servers,
             users: AtomicUsize::new(0),
         }

@@ -36,15 +36,19 @@ impl Intent {
                 )));
             }
         };
+        let budget = db.env.wire.budget.for_tenant(&key.tenant);
         let cached_lists = match &row.listing {
-            Some(cached) => RawLists::load(services, cached).await?,
+            Some(cached) => RawLists::load(services, cached, &budget).await?,
             None => None,
         };
         let approved = row
             .approved
             .as_ref()
             .and_then(|approved| approved.list.as_deref());
-        let approved_tools = services.lists.load(db, ListKind::Tools, approved).await?;
+        let approved_tools = services
+            .lists
+            .load(db, ListKind::Tools, approved, &budget)
+            .await?;
         // Read last, so that the account is not removed long before the supervisor watches it.
         let account = row
             .account

@@ -5,38 +5,74 @@ use std::sync::Arc;
 
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Result, ServerName, Withheld, digest};
-use mcpkeep_wire::{Dialect, Item, Json, ListKind, Object, ServerInfo};
+use mcpkeep_wire::{Budget, Charge, Dialect, Item, Json, ListKind, Object, Resource, ServerInfo};
 use serde::{Serialize, Serializer};
 
 use super::tool_changes::has_same;
 use super::{Services, ToolPolicy};
 use crate::db::{CachedListing, SharedList, slot};
 
+/// What an [`Entry`] and its exposed name take, for each server that has the item.
+const ENTRY_BYTES: usize = 160;
+/// A server's description is also held by its connection and its row.
+const INFO_COPIES: usize = 4;
+
 /// What a server listed, before tool policy.
-#[derive(Clone)]
 pub(super) struct RawLists {
     pub dialect: Dialect,
     pub server: ServerInfo,
     pub lists: [Option<Arc<SharedList>>; 4],
+    _charge: Charge,
 }
 
 impl RawLists {
-    /// `None` if one of the stored lists is gone.
-    pub async fn load(services: &Services, cached: &CachedListing) -> Result<Option<Arc<Self>>> {
+    pub fn new(
+        dialect: Dialect,
+        server: ServerInfo,
+        lists: [Option<Arc<SharedList>>; 4],
+        budget: &Budget,
+    ) -> Result<Arc<Self>> {
+        let items: usize = lists.iter().flatten().map(|it| it.list.items.len()).sum();
+        let bytes = items * ENTRY_BYTES + server.bytes() * INFO_COPIES;
+        let _charge = budget.try_charge(Resource::Lists, bytes)?;
+        Ok(Arc::new(Self {
+            dialect,
+            server,
+            lists,
+            _charge,
+        }))
+    }
+
+    /// Whether these are what it holds.
+    pub fn has(
+        &self,
+        dialect: Dialect,
+        server: &ServerInfo,
+        lists: &[Option<Arc<SharedList>>; 4],
+    ) -> bool {
+        let hash = |list: &Option<Arc<SharedList>>| list.as_ref().map(|list| list.hash.clone());
+        (self.dialect, &self.server) == (dialect, server)
+            && self.lists.iter().map(hash).eq(lists.iter().map(hash))
+    }
+
+    /// `None` if one of the stored lists is gone, or there is no room for them.
+    pub async fn load(
+        services: &Services,
+        cached: &CachedListing,
+        budget: &Budget,
+    ) -> Result<Option<Arc<Self>>> {
         let mut lists: [Option<Arc<SharedList>>; 4] = Default::default();
         for kind in ListKind::ALL {
             let hash = cached.lists[slot(kind)].as_deref();
-            lists[slot(kind)] = services.lists.load(&services.db, kind, hash).await?;
+            lists[slot(kind)] = services
+                .lists
+                .load(&services.db, kind, hash, budget)
+                .await?;
             if hash.is_some() && lists[slot(kind)].is_none() {
                 return Ok(None);
             }
         }
-        let (dialect, server) = (cached.dialect, cached.server.clone());
-        Ok(Some(Arc::new(Self {
-            dialect,
-            server,
-            lists,
-        })))
+        Ok(Self::new(cached.dialect, cached.server.clone(), lists, budget).ok())
     }
 
     pub fn to_cached(&self) -> CachedListing {

@@ -19,6 +19,8 @@ use crate::events::{Event, EventKind};
 /// Prompts, resources and the store may each delay a server's tools this long. After that they are
 /// retried in the background.
 const SECONDARY_TIMEOUT: Duration = Duration::from_secs(5);
+/// A write holds several copies of its lists, so those above this size are written one at a time.
+const LARGE_LISTS_BYTES: usize = 1 << 20;
 
 pub(super) async fn list_all(
     supervisor: &Supervisor,
@@ -38,12 +40,20 @@ pub(super) async fn list_all(
         }
         lists[slot(kind)] = list_from(supervisor, kind, answer)?;
     }
+    Ok(raw_lists(supervisor, connection, lists)?)
+}
+
+/// Lists that have not changed need no more room, so a tenant at its limit can still reconnect.
+fn raw_lists(
+    supervisor: &Supervisor,
+    connection: &Connection,
+    lists: [Option<Arc<SharedList>>; 4],
+) -> Result<Arc<RawLists>> {
     let (dialect, server) = (connection.dialect(), connection.server());
-    Ok(Arc::new(RawLists {
-        dialect,
-        server,
-        lists,
-    }))
+    match supervisor.listing().raw() {
+        Some(same) if same.has(dialect, &server, &lists) => Ok(same.clone()),
+        _ => RawLists::new(dialect, server, lists, &supervisor.agent.budget),
+    }
 }
 
 /// Only a failure to list tools fails the server. Any other list keeps its last content, or says
@@ -67,7 +77,8 @@ fn list_from(
             }
         }
     };
-    Ok(supervisor.services.lists.share(kind, list))
+    let budget = &supervisor.agent.budget;
+    Ok(supervisor.services.lists.share(kind, list, budget)?)
 }
 
 /// Lists one kind again on a ready connection. Callers that wait together share one listing.
@@ -96,14 +107,13 @@ pub(crate) async fn relist(
     let Some(before) = state.listing.raw().cloned() else {
         return Ok(());
     };
-    let mut lists = RawLists {
-        server,
-        ..RawLists::clone(&before)
-    };
-    lists.lists[slot(kind)] = list;
-    if lists.to_cached() != before.to_cached()
-        && adopt(supervisor, &mut state, active.run, Arc::new(lists))
-    {
+    let mut lists = before.lists.clone();
+    lists[slot(kind)] = list;
+    if before.has(before.dialect, &server, &lists) {
+        return Ok(());
+    }
+    let lists = RawLists::new(before.dialect, server, lists, &supervisor.agent.budget)?;
+    if adopt(supervisor, &mut state, active.run, lists) {
         supervisor.announce();
         active.signals.lists_unsaved.notify_one();
     }
@@ -157,6 +167,11 @@ async fn write(
     cached: &CachedListing,
 ) -> Result<()> {
     let (services, key, tools) = (&supervisor.services, &supervisor.key, slot(ListKind::Tools));
+    let bytes: usize = lists.lists.iter().flatten().map(|list| list.bytes()).sum();
+    let _turn = match bytes > LARGE_LISTS_BYTES {
+        true => Some(services.large_write.lock().await),
+        false => None,
+    };
     let writing = services.db.transact(async |tx| {
         let row = tx.read_intact::<ServerRow>(key).await?;
         let Some(mut row) = row.filter(|row| row.identity() == plan.row.identity()) else {
@@ -167,7 +182,12 @@ async fn write(
         {
             let before = services
                 .lists
-                .load(&services.db, ListKind::Tools, before.as_deref())
+                .load(
+                    &services.db,
+                    ListKind::Tools,
+                    before.as_deref(),
+                    &supervisor.agent.budget,
+                )
                 .await?;
             let changes = tool_changes(before.as_deref(), lists.lists[tools].as_deref());
             if !changes.is_empty() {

@@ -1,6 +1,7 @@
 //! The limits of docs/limits.md, passed on purpose. Every process runs under a cap on its memory
 //! and its CPU time, so one that read on, or built a tree of its input, would be killed.
 
+mod budget;
 mod callers;
 mod servers;
 mod stored;

@@ -63,7 +63,9 @@ impl CallOwner {
             tool: self.tool.clone(),
             number: 0,
         };
-        let ((out, notifications), (end, ended)) = (Outbox::new(), oneshot::channel());
+        let budget = self.route.service.config.manager.budget();
+        let (out, notifications) = Outbox::new(budget.for_tenant(self.route.agent.tenant_name()));
+        let (end, ended) = oneshot::channel();
         let running = async {
             let _ = end.send(self.resume(retry, out).await);
             std::future::pending::<()>().await;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
+use mcpkeep::ListKind;
 use mcpkeep::protocol::{Malformed, Message, RpcError};
 
 use super::Session;
@@ -28,8 +29,7 @@ pub async fn answer(
     let each = batch
         .into_iter()
         .map(|part| answer_part(&session, part, &out, &origin));
-    let replies = join_all(each).await.into_iter().flatten();
-    let replies: Vec<_> = replies.map(|reply| reply.encode()).collect();
+    let replies = Vec::from_iter(join_all(each).await.into_iter().flatten());
     (!replies.is_empty()).then(|| [b"[", &replies.join(&b',')[..], b"]"].concat().into())
 }
 
@@ -38,18 +38,19 @@ async fn answer_part(
     part: Result<Message, Malformed>,
     out: &Outbox,
     origin: &Origin,
-) -> Option<Message> {
-    match part {
+) -> Option<Bytes> {
+    let reply = match part {
         Ok(Message::Request { id, method, params }) => {
-            let request = Request::in_session(session, id, out.clone(), origin.clone());
-            request
-                .answer_unless_cancelled(&session.in_flight, method, params)
-                .await
+            let is_list = ListKind::ALL.iter().any(|kind| kind.method() == method);
+            let request = Request::in_session(session, id.clone(), out.clone(), origin.clone());
+            let reply = request.answer_unless_cancelled(&session.in_flight, method, params);
+            match out.hold(reply.await?.encode(), is_list) {
+                Ok(text) => return Some(text),
+                Err(error) => error_response(Some(id), errors::ours(error)),
+            }
         }
-        Err(malformed) if !malformed.is_response => Some(malformed.into_response()),
-        other => Some(error_response(
-            None,
-            errors::ours(session.receive(other).await.err()?),
-        )),
-    }
+        Err(malformed) if !malformed.is_response => malformed.into_response(),
+        other => error_response(None, errors::ours(session.receive(other).await.err()?)),
+    };
+    Some(reply.encode())
 }

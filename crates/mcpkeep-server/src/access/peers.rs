@@ -1,0 +1,112 @@
+//! Callers' connections, and which of them to close when there are too many.
+//!
+//! A connection is busy while it has a request from a caller with a key, and then counts against
+//! that tenant. Any other is idle: it waits for a request, or is in the middle of sending one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+#[derive(Default)]
+pub(crate) struct Peers {
+    open: Mutex<HashMap<u64, Arc<Peer>>>,
+    busy: AtomicUsize,
+    /// Rises with each connection and request, and so tells which was used last.
+    uses: AtomicU64,
+}
+
+pub(crate) struct Peer {
+    peers: Arc<Peers>,
+    id: u64,
+    requests: AtomicUsize,
+    last_use: AtomicU64,
+    has_shown_key: AtomicBool,
+    /// Cancelled when the connection is to be closed at once.
+    pub evicted: CancellationToken,
+}
+
+/// Keeps its connection from being closed for another.
+pub(crate) struct Busy(Arc<Peer>);
+
+impl Peers {
+    /// Call [`Peer::remove`] once the connection has ended.
+    pub fn add(self: &Arc<Self>) -> Arc<Peer> {
+        let id = self.uses.fetch_add(1, Relaxed);
+        let peer = Arc::new(Peer {
+            peers: self.clone(),
+            id,
+            requests: AtomicUsize::new(0),
+            last_use: AtomicU64::new(id),
+            has_shown_key: AtomicBool::new(false),
+            evicted: CancellationToken::new(),
+        });
+        self.open.lock().insert(id, peer.clone());
+        peer
+    }
+
+    pub fn idle(&self) -> usize {
+        let open = self.open.lock().len();
+        open.saturating_sub(self.busy.load(Relaxed))
+    }
+
+    /// Closes the oldest eighth of the idle connections that have shown a key, or of those that have
+    /// not, whichever are more. So a flood of either kind leaves the other alone.
+    pub fn evict(&self) {
+        let mut open = self.open.lock();
+        let idle = open.values().filter(|it| it.requests.load(Relaxed) == 0);
+        let (with_key, without): (Vec<_>, Vec<_>) =
+            idle.partition(|peer| peer.has_shown_key.load(Relaxed));
+        let larger = std::cmp::max_by_key(with_key, without, Vec::len);
+        let mut oldest = Vec::from_iter(larger.iter().map(|it| (it.last_use.load(Relaxed), it.id)));
+        oldest.sort_unstable();
+        oldest.truncate(oldest.len().div_ceil(8));
+        for peer in oldest.iter().filter_map(|(_, id)| open.remove(id)) {
+            peer.evicted.cancel();
+        }
+    }
+}
+
+impl Peer {
+    pub fn begin_request(self: &Arc<Self>) -> Busy {
+        self.has_shown_key.store(true, Relaxed);
+        if self.requests.fetch_add(1, Relaxed) == 0 {
+            self.peers.busy.fetch_add(1, Relaxed);
+        }
+        Busy(self.clone())
+    }
+
+    pub fn remove(&self) {
+        self.peers.open.lock().remove(&self.id);
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        let (peer, peers) = (&self.0, &self.0.peers);
+        let now = peers.uses.fetch_add(1, Relaxed);
+        peer.last_use.store(now, Relaxed);
+        if peer.requests.fetch_sub(1, Relaxed) == 1 {
+            peers.busy.fetch_sub(1, Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_flood_closes_its_own_oldest_connections_and_never_a_busy_one() {
+    let peers = Arc::<Peers>::default();
+    let (busy, kept_alive) = (peers.add(), peers.add());
+    let _request = busy.begin_request();
+    drop(kept_alive.begin_request());
+    let flood = Vec::from_iter((0..16).map(|_| peers.add()));
+
+    peers.evict();
+    let is_closed = |peer: &Arc<Peer>| peer.evicted.is_cancelled();
+    assert!(flood[..2].iter().all(is_closed) && !flood[2..].iter().any(is_closed));
+    assert!(!is_closed(&kept_alive));
+    (0..20).for_each(|_| peers.evict());
+    assert!(peers.idle() == 0 && !is_closed(&busy));
+}
