@@ -49,7 +49,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         let toolset = args.toolset.toolset()?;
         args.copy_of.as_deref().map(copies::check).transpose()?;
         let builder = context.options.builder()?.answer_callbacks(true);
-        let builder = builder.pass_env(args.pass_env);
+        let builder = builder.pass_env(args.pass_env).register_in_background();
         let mut endpoint = endpoint(context, context.open(builder).await?).toolset(toolset);
         let (agent, only) = (context.agent().await?, args.only.as_deref());
         leave_out(&args, &agent, context).await?;

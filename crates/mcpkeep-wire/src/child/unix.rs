@@ -41,14 +41,12 @@ impl Tree {
     pub(super) fn start(mut command: Command) -> io::Result<Self> {
         let child_events = unix::signal(SignalKind::child())?;
         let _turn = SPAWNING.lock();
-        let watchdog = Watchdog::start();
         command.kill_on_drop(true);
         let root = CommandWrap::from(command).wrap(ProcessSession).spawn()?;
         let pid = root.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let pid = pid.ok_or_else(|| io::Error::other("it has no process id"))?;
         // A minimal container has no shell, and ends all its processes together anyway.
-        let watchdog = watchdog
-            .and_then(|mut watchdog| watchdog.guard(pid).map(|()| watchdog))
+        let watchdog = Watchdog::start(pid)
             .inspect_err(|error| tracing::warn!(%error, "a server may outlive a crash of ours"));
         Ok(Self {
             // The wrapper's own way of waiting would reap too early.

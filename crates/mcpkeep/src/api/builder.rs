@@ -52,6 +52,7 @@ pub struct ManagerBuilder {
     max_message_bytes: usize,
     max_buffered_bytes: Option<usize>,
     max_open_files: Option<usize>,
+    registers_in_background: bool,
     network: Arc<dyn Network>,
     spawner: Arc<dyn Spawner>,
     clock: Arc<dyn Clock>,
@@ -95,6 +96,7 @@ impl Default for ManagerBuilder {
             max_message_bytes: 32 << 20,
             max_buffered_bytes: None,
             max_open_files: None,
+            registers_in_background: false,
             network: Arc::new(SystemNetwork),
             spawner: Arc::new(SystemSpawner),
             clock: Arc::new(SystemClock),
@@ -258,6 +260,14 @@ impl ManagerBuilder {
         self
     }
 
+    /// For a program whose start someone waits for. [`build`](Self::build) then returns while the
+    /// write that registers the process for rekeys is still on its way to the disk.
+    #[doc(hidden)]
+    pub fn register_in_background(mut self) -> Self {
+        self.registers_in_background = true;
+        self
+    }
+
     /// For a program that only looks. A check then reports a local server as ready if another of
     /// this user's processes has it running, and starts no second copy.
     pub fn defer_to_running_servers(mut self, defer: bool) -> Self {
@@ -375,10 +385,8 @@ impl ManagerBuilder {
             cipher.clone(),
             self.store.is_none(),
         ));
-        let registration = match self.registers_for_rekeys(&key) {
-            true => Some(store.clone().register(self.clock.clone()).await),
-            false => None,
-        };
+        let registration =
+            (self.registers_for_rekeys(&key)).then(|| store.clone().register(self.clock.clone()));
         // Read before any record is, so that no later change is missed.
         let feed = Arc::new(Feed::starting_after(store.head().await?));
         let env = Arc::new(Env::new(Wire {
@@ -400,10 +408,15 @@ impl ManagerBuilder {
         };
         let agents = Agents::new(db, self.auth, self.servers);
         agents.services.accounts.port.reload().await?;
-        background::start(&agents, self.idle);
-        if let Some(renewing) = registration {
-            env.spawn_until_closed(renewing);
+        if let Some(registration) = registration {
+            let owner = env.clone();
+            let registering = async move { drop(owner.spawn_until_closed(registration.await)) };
+            match self.registers_in_background {
+                true => drop(env.spawn(registering)),
+                false => registering.await,
+            }
         }
+        background::start(&agents, self.idle);
         Ok(Manager(Arc::new(Running(agents))))
     }
 
