@@ -82,3 +82,17 @@ async fn a_server_past_the_tenants_limit_is_not_stored() {
     assert_told_to_wait(&refused, "limit_reached");
     service.get(another).await.is(404);
 }
+
+#[tokio::test]
+async fn a_spec_that_is_too_large_to_keep_in_memory_is_refused_alone_and_in_a_set() {
+    let service = Service::start().await;
+    let server = service.add_box(|it| it).await;
+    let names = Vec::from_iter((0..1000).map(|number| format!("{number:x<100}")));
+    let spec = json!({"url": server.url(), "deny_tools": names});
+    for (path, body) in [(SERVERS, json!({"servers": {"box": spec}})), (BOX, spec)] {
+        let answer = service.put(path, body).await;
+        let error = answer.refused(400, "invalid_spec");
+        assert!(error["message"].to_string().contains("64 KiB"), "{error}");
+    }
+    service.get(BOX).await.in_state("ready");
+}
