@@ -58,6 +58,12 @@ pub trait Store: Debug + Send + Sync + 'static {
     /// Reads the records that match, from one snapshot. A damaged record does not fail it.
     async fn scan(&self, scan: &Scan) -> Result<Vec<Record>>;
 
+    /// How many records [`Store::scan`] would give. A store that can count without reading them
+    /// should.
+    async fn count_records(&self, scan: &Scan) -> Result<usize> {
+        Ok(self.scan(scan).await?.len())
+    }
+
     /// Applies a batch, as if no other ran at the same time. Commits become visible in the order of
     /// their versions. After an error, the batch may or may not have been applied.
     async fn commit(&self, batch: Batch) -> Result<Commit>;

@@ -72,6 +72,10 @@ pub async fn any_character_is_kept_and_sorts_by_its_bytes(it: &Subject) {
         ] {
             let found = it.store.scan(&scan).await.unwrap();
             assert_eq!(found, scan.select(&records), "{scan:?}");
+            let count = it.store.count_records(&scan).await.unwrap();
+            assert_eq!(count, found.len(), "{scan:?}");
+            let first = it.store.count_records(&scan.limit(1)).await.unwrap();
+            assert_eq!(first, count.min(1));
         }
     }
 }

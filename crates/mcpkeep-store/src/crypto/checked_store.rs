@@ -120,6 +120,10 @@ impl Store for KeyCheckedStore {
         self.store.scan(scan).await
     }
 
+    async fn count_records(&self, scan: &Scan) -> Result<usize> {
+        self.store.count_records(scan).await
+    }
+
     async fn acquire(&self, name: &str, owner: &str, ttl: Duration) -> Result<Option<Lease>> {
         self.store.acquire(name, owner, ttl).await
     }

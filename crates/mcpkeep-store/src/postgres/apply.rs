@@ -1,21 +1,50 @@
-//! Sending a batch to the function `apply_batch`, as one array for each field of its steps.
+//! Sending a group of batches in one statement, which calls the function `apply_batch` for each.
+//! Their steps travel as one array for each field.
 
-use mcpkeep_core::{OsRandom, Random};
+use std::slice;
+
+use mcpkeep_core::{OsRandom, Random, Result};
+use tokio::time::Instant;
 use tokio_postgres::types::Type;
 
-use super::error::DbResult;
+use super::error::{DbError, DbResult, for_any_caller};
 use super::pool::Pool;
 use super::query::Query;
 use super::row;
 use super::schema::FORMAT;
-use crate::sql::feed::COMMITS_KEPT;
 use crate::sql::number;
 use crate::{Batch, Commit, Expect, Key, Value, Write};
 
-pub(super) async fn apply(pool: &Pool, batch: &Batch) -> DbResult<Commit> {
-    let (columns, receipt) = (Columns::of(batch), OsRandom.id());
-    let rows = pool.deliver(|is_repeat| columns.query(&receipt, is_repeat));
-    Ok(row::only_number(&rows.await?)?.map_or(Commit::Conflict, Commit::Applied))
+/// A replica that falls further behind in the change feed has to read everything again.
+const COMMITS_KEPT: u64 = 100_000;
+
+/// A record that the database cannot hold fails the whole statement. The batches are then sent one
+/// by one, so that only its own fails.
+pub(super) async fn apply_each(
+    pool: &Pool,
+    group: &[Batch],
+    since: Instant,
+) -> Result<Vec<Result<Commit>>> {
+    let mut outcomes = Vec::new();
+    match apply(pool, group, since).await {
+        Err(DbError::TooLarge(_)) if group.len() > 1 => {
+            for batch in group {
+                match apply(pool, slice::from_ref(batch), since).await {
+                    Ok(commits) => outcomes.extend(commits.into_iter().map(Ok)),
+                    Err(error) => outcomes.push(Err(error.for_any_caller())),
+                }
+            }
+        }
+        commits => outcomes.extend(for_any_caller(commits)?.into_iter().map(Ok)),
+    }
+    Ok(outcomes)
+}
+
+async fn apply(pool: &Pool, group: &[Batch], since: Instant) -> DbResult<Vec<Commit>> {
+    let (columns, receipt) = (Columns::of(group), OsRandom.id());
+    let rows = pool.deliver(since, |is_repeat| columns.query(&receipt, is_repeat));
+    let commit = |row| Ok(row::only_number(row)?.map_or(Commit::Conflict, Commit::Applied));
+    rows.await?.chunks(1).map(commit).collect()
 }
 
 #[derive(Default)]
@@ -31,27 +60,34 @@ pub(super) struct Columns<'a> {
     first_tags: Vec<i64>,
     last_tags: Vec<i64>,
     tags: Vec<&'a [u8]>,
+    /// Each batch's part of the steps, counted from 1.
+    first_steps: Vec<i64>,
+    last_steps: Vec<i64>,
 }
 
 impl<'a> Columns<'a> {
-    pub(super) fn of(batch: &'a Batch) -> Self {
+    pub(super) fn of(group: &'a [Batch]) -> Self {
         let mut columns = Self::default();
-        for write in batch.writes() {
-            columns.first_tags.push(number(columns.tags.len() + 1));
-            match write {
-                Write::Put { key, expect, value } => {
-                    columns.push("put", key, *expect, Some(value));
-                }
-                Write::Delete { key, expect } => columns.push("delete", key, *expect, None),
-                Write::Check { key, expect } => columns.push("check", key, *expect, None),
-                Write::DeleteIfUntagged { key, tag } => {
-                    columns.tags.push(tag.as_bytes());
-                    columns.push("delete if untagged", key, Expect::Any, None);
-                }
-            }
-            columns.last_tags.push(number(columns.tags.len()));
+        for batch in group {
+            columns.first_steps.push(number(columns.actions.len() + 1));
+            batch.writes().iter().for_each(|write| columns.add(write));
+            columns.last_steps.push(number(columns.actions.len()));
         }
         columns
+    }
+
+    fn add(&mut self, write: &'a Write) {
+        self.first_tags.push(number(self.tags.len() + 1));
+        match write {
+            Write::Put { key, expect, value } => self.push("put", key, *expect, Some(value)),
+            Write::Delete { key, expect } => self.push("delete", key, *expect, None),
+            Write::Check { key, expect } => self.push("check", key, *expect, None),
+            Write::DeleteIfUntagged { key, tag } => {
+                self.tags.push(tag.as_bytes());
+                self.push("delete if untagged", key, Expect::Any, None);
+            }
+        }
+        self.last_tags.push(number(self.tags.len()));
     }
 
     fn push(
@@ -82,9 +118,12 @@ impl<'a> Columns<'a> {
     pub(super) fn query(&'a self, receipt: &'a str, is_repeat: bool) -> Query<'a> {
         let [kinds, tenants, agents, names] = &self.keys;
         Query::new(
-            "SELECT apply_batch($1, $2, $3, $4, ARRAY(
+            "SELECT apply_batch($1, $2, $3 || b.place, $4, (ARRAY(
                  SELECT ROW(s.*)::step
-                 FROM unnest($5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) s), $17)",
+                 FROM unnest($5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) s
+             ))[b.first_step : b.last_step], $17)
+             FROM unnest($18, $19) WITH ORDINALITY b(first_step, last_step, place)
+             ORDER BY b.place",
         )
         .bind(FORMAT, Type::INT4)
         .number(COMMITS_KEPT)
@@ -103,5 +142,7 @@ impl<'a> Columns<'a> {
         .bind(&self.first_tags, Type::INT8_ARRAY)
         .bind(&self.last_tags, Type::INT8_ARRAY)
         .bind(&self.tags, Type::BYTEA_ARRAY)
+        .bind(&self.first_steps, Type::INT8_ARRAY)
+        .bind(&self.last_steps, Type::INT8_ARRAY)
     }
 }

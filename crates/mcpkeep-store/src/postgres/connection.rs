@@ -8,6 +8,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Row, SimpleQueryMessage, Socket};
@@ -60,19 +61,23 @@ impl Connection {
         })
     }
 
-    /// Runs one statement in a transaction of its own, in one round trip. The server has the
-    /// `COMMIT` as soon as the statement, so a process that is paused holds no lock.
-    pub(super) async fn transact(&mut self, query: &Query<'_>) -> DbResult<Vec<Row>> {
-        let (client, parameters) = (&self.client, query.parameters());
+    /// Runs a few statements in a transaction of their own, in one round trip. The server has the
+    /// `COMMIT` as soon as the statements, so a process that is paused holds no lock.
+    pub(super) async fn transact(&mut self, queries: &[Query<'_>]) -> DbResult<Vec<Vec<Row>>> {
+        let client = &self.client;
+        let parameters: Vec<_> = queries.iter().map(Query::parameters).collect();
+        let requests: Vec<_> = (queries.iter().zip(&parameters))
+            .map(|(query, parameters)| client.query_typed(&query.text, parameters))
+            .collect();
         let pipeline = async {
             let (begun, rows, committed) = tokio::join!(
                 biased;
                 client.simple_query(&self.begin),
-                client.query_typed(&query.text, &parameters),
+                join_all(requests),
                 client.batch_execute("COMMIT"),
             );
             require_usable(&begun?)?;
-            let rows = rows?;
+            let rows = rows.into_iter().collect::<Result<_, _>>()?;
             committed?;
             Ok(rows)
         };
@@ -112,7 +117,8 @@ impl Connection {
              WHERE name = 'application_name' AND source = 'client' AND setting = $1",
         );
         let query = query.bind(config.driver.get_application_name(), Type::TEXT);
-        Ok(!self.transact(&query).await?.is_empty())
+        let found = self.transact(&[query]).await?;
+        Ok(found.iter().any(|rows| !rows.is_empty()))
     }
 
     /// Waits until the server sends something unasked, such as a notification.

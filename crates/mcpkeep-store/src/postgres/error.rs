@@ -30,6 +30,10 @@ pub(crate) enum DbError {
 
 pub(super) type DbResult<T> = Result<T, DbError>;
 
+pub(super) fn for_any_caller<T>(outcome: DbResult<T>) -> Result<T, Error> {
+    outcome.map_err(DbError::for_any_caller)
+}
+
 impl From<tokio_postgres::Error> for DbError {
     fn from(error: tokio_postgres::Error) -> Self {
         match error.as_db_error() {
@@ -92,6 +96,11 @@ impl DbError {
             (_, "XX001" | "XX002") => Self::Damaged(message),
             _ => Self::Other(message),
         }
+    }
+
+    /// An open store's errors reach tenants and their models, so they do not say where it is.
+    pub(super) fn for_any_caller(self) -> Error {
+        self.into_error("the PostgreSQL store")
     }
 
     pub(crate) fn into_error(self, store: &str) -> Error {

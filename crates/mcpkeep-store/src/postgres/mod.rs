@@ -1,5 +1,5 @@
 //! [`PostgresStore`], which replicas on any number of machines share. It runs each [`query::Query`]
-//! on a connection from its [`Pool`].
+//! on a connection from its [`Pool`], after a turn in one of its [`Queues`].
 
 pub(crate) mod address;
 mod apply;
@@ -13,6 +13,7 @@ mod listener;
 mod passfile;
 mod pool;
 mod query;
+mod queues;
 mod row;
 mod schema;
 mod select;
@@ -26,13 +27,16 @@ use std::time::Duration;
 use async_trait::async_trait;
 use mcpkeep_core::Result;
 use tokio::task::AbortHandle;
+use tokio::time::Instant;
 
 use self::config::Config;
-use self::error::DbResult;
+use self::error::{DbResult, for_any_caller};
 #[cfg(feature = "sqlite")]
 pub(crate) use self::import::{Contents, Import};
 use self::pool::Pool;
+use self::queues::Queues;
 use crate::sql::feed::Notifier;
+use crate::sql::writes::tenant_and_weight;
 use crate::{Batch, Changes, Commit, Key, Lease, Record, Scan, Store, Version};
 
 /// How long any one operation may take, with waiting for a connection and repeats included.
@@ -50,6 +54,7 @@ const POOLED_POLL: Duration = Duration::from_millis(100);
 #[debug("PostgresStore({:?})", pool.config.place)]
 pub struct PostgresStore {
     pool: Arc<Pool>,
+    queues: Queues,
     notifier: Notifier,
     /// Started by the first wait for changes.
     listener: OnceLock<AbortHandle>,
@@ -82,6 +87,7 @@ impl PostgresStore {
         };
         let is_direct = for_operator(opening.await, &pool.config.place)?;
         Ok(Self {
+            queues: Queues::new(&pool),
             pool,
             notifier: Notifier::new(if is_direct { poll } else { POOLED_POLL }),
             listener: OnceLock::new(),
@@ -105,11 +111,6 @@ fn for_operator<T>(outcome: DbResult<T>, place: &str) -> Result<T> {
     outcome.map_err(|error| error.into_error(&format!("the PostgreSQL store at {place}")))
 }
 
-/// An open store's errors reach tenants and their models, so they do not say where it is.
-fn for_any_caller<T>(outcome: DbResult<T>) -> Result<T> {
-    outcome.map_err(|error| error.into_error("the PostgreSQL store"))
-}
-
 impl Drop for PostgresStore {
     fn drop(&mut self) {
         self.stop_listening();
@@ -119,29 +120,40 @@ impl Drop for PostgresStore {
 #[async_trait]
 impl Store for PostgresStore {
     async fn get(&self, key: &Key) -> Result<Option<Record>> {
-        for_any_caller(select::get(&self.pool, key).await)
+        self.queues.gets.submit(&key.tenant, 1, key.clone()).await
     }
 
     async fn scan(&self, scan: &Scan) -> Result<Vec<Record>> {
-        for_any_caller(select::scan(&self.pool, scan).await)
+        let (pool, own, since) = (self.pool.clone(), scan.clone(), Instant::now());
+        let reading =
+            async move { for_any_caller(pool.timed_from(since, select::scan(&pool, &own)).await) };
+        self.queues.scans.run(scan.tenant.as_deref(), reading).await
+    }
+
+    async fn count_records(&self, scan: &Scan) -> Result<usize> {
+        let (pool, own, since) = (self.pool.clone(), scan.clone(), Instant::now());
+        let reading =
+            async move { for_any_caller(pool.timed_from(since, select::count(&pool, &own)).await) };
+        self.queues.scans.run(scan.tenant.as_deref(), reading).await
     }
 
     async fn commit(&self, batch: Batch) -> Result<Commit> {
-        let commit = for_any_caller(apply::apply(&self.pool, &batch).await)?;
+        let (tenant, weight) = tenant_and_weight(&batch);
+        let commit = self.queues.batches.submit(&tenant, weight, batch).await??;
         self.notifier.notify();
         Ok(commit)
     }
 
     async fn acquire(&self, name: &str, owner: &str, ttl: Duration) -> Result<Option<Lease>> {
-        for_any_caller(leases::acquire(&self.pool, name, owner, ttl).await)
+        self.queues.leases.acquire(name, owner, ttl).await
     }
 
     async fn renew(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
-        for_any_caller(leases::renew(&self.pool, lease, ttl).await)
+        self.queues.leases.renew(lease, ttl).await
     }
 
     async fn release(&self, lease: &Lease) -> Result<()> {
-        for_any_caller(leases::release(&self.pool, lease).await)
+        self.queues.leases.release(lease).await
     }
 
     async fn head(&self) -> Result<Version> {

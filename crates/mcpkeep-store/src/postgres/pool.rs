@@ -1,10 +1,11 @@
 //! Running one statement on a connection, under a deadline.
 
+use std::slice;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_postgres::Row;
 
 use super::config::Config;
@@ -13,8 +14,6 @@ use super::error::{DbError, DbResult};
 use super::query::Query;
 
 const CONNECTIONS: u32 = 8;
-/// Batches queue for one lock, so they must not take the connections that reads and leases need.
-const WRITERS: usize = 3;
 /// Firewalls forget a quiet connection without telling either end.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const RESEND_PAUSE: Duration = Duration::from_millis(100);
@@ -24,7 +23,6 @@ pub(super) struct Pool {
     pub deadline: Duration,
     idle: Mutex<Vec<(Connection, Instant)>>,
     permits: Semaphore,
-    writers: Semaphore,
 }
 
 impl Pool {
@@ -34,7 +32,6 @@ impl Pool {
             deadline,
             idle: Mutex::default(),
             permits: Semaphore::new(CONNECTIONS as usize),
-            writers: Semaphore::new(WRITERS),
         }
     }
 
@@ -45,35 +42,41 @@ impl Pool {
 
     /// Runs a statement that is safe to run twice.
     pub(super) async fn fetch(&self, query: &Query<'_>) -> DbResult<Vec<Row>> {
+        let results = self.fetch_all(slice::from_ref(query)).await?;
+        Ok(results.into_iter().flatten().collect())
+    }
+
+    /// Runs several such statements in one transaction, and gives the rows of each.
+    pub(super) async fn fetch_all(&self, queries: &[Query<'_>]) -> DbResult<Vec<Vec<Row>>> {
         self.timed(async {
             let _permit = self.permits.acquire().await.map_err(|_| DbError::Closed)?;
             if let Some(connection) = self.take_idle() {
-                match self.run(connection, query).await {
+                match self.run(connection, queries).await {
                     Err(DbError::Lost(_)) => {}
                     outcome => return outcome,
                 }
             }
-            self.run(self.connect().await?, query).await
+            self.run(self.connect().await?, queries).await
         })
         .await
     }
 
-    /// Sends a batch, and resends it while the connection is lost. `query` is told whether this is
+    /// Sends batches, and resends them while the connection is lost. `query` is told whether this is
     /// a resend, which the database then checks against its receipts.
     pub(super) async fn deliver<'a>(
         &self,
+        since: Instant,
         query: impl Fn(bool) -> Query<'a>,
     ) -> DbResult<Vec<Row>> {
         let mut in_doubt = false;
         let delivering = async {
-            let _writer = self.writers.acquire().await.map_err(|_| DbError::Closed)?;
             let _permit = self.permits.acquire().await.map_err(|_| DbError::Closed)?;
             loop {
                 let is_repeat = in_doubt;
                 let outcome = match self.live_connection().await {
                     Ok(connection) => {
                         in_doubt = true;
-                        self.run(connection, &query(is_repeat)).await
+                        self.run(connection, &[query(is_repeat)]).await
                     }
                     Err(error) if !is_repeat => return Err(error),
                     Err(error) => Err(error),
@@ -82,20 +85,31 @@ impl Pool {
                     Err(DbError::Lost(_) | DbError::Rejected(_)) => sleep(RESEND_PAUSE).await,
                     outcome => {
                         in_doubt = is_repeat;
-                        return outcome;
+                        return Ok(outcome?.into_iter().flatten().collect());
                     }
                 }
             }
         };
-        let outcome = self.timed(delivering).await;
+        let outcome = self.timed_from(since, delivering).await;
         outcome.map_err(|error| if in_doubt { DbError::InDoubt } else { error })
     }
 
     pub(super) async fn timed<T>(&self, work: impl Future<Output = DbResult<T>>) -> DbResult<T> {
-        timeout(self.deadline, work).await.unwrap_or_else(|_| {
-            self.idle().clear();
-            Err(DbError::TimedOut)
-        })
+        self.timed_from(Instant::now(), work).await
+    }
+
+    /// For an operation that has been waiting in a queue `since` then.
+    pub(super) async fn timed_from<T>(
+        &self,
+        since: Instant,
+        work: impl Future<Output = DbResult<T>>,
+    ) -> DbResult<T> {
+        timeout_at(since + self.deadline, work)
+            .await
+            .unwrap_or_else(|_| {
+                self.idle().clear();
+                Err(DbError::TimedOut)
+            })
     }
 
     pub(super) fn keep(&self, connection: Connection) {
@@ -128,8 +142,12 @@ impl Pool {
     }
 
     /// A connection that fails or is cancelled is dropped, so none is reused in an unknown state.
-    async fn run(&self, mut connection: Connection, query: &Query<'_>) -> DbResult<Vec<Row>> {
-        let outcome = connection.transact(query).await;
+    async fn run(
+        &self,
+        mut connection: Connection,
+        queries: &[Query<'_>],
+    ) -> DbResult<Vec<Vec<Row>>> {
+        let outcome = connection.transact(queries).await;
         match &outcome {
             Ok(_) => self.keep(connection),
             Err(DbError::Lost(_) | DbError::ReadOnly) => self.idle().clear(),

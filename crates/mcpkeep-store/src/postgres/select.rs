@@ -10,18 +10,34 @@ use crate::sql::feed;
 use crate::sql::select::{Index, Parameter, Select, full_page};
 use crate::{Changes, Key, Record, Scan, Version};
 
-pub(super) async fn get(pool: &Pool, key: &Key) -> DbResult<Option<Record>> {
-    let rows = pool.fetch(&get_query(key)).await?;
-    Ok(rows.first().and_then(row::record))
+pub(super) async fn get(pool: &Pool, keys: &[Key]) -> DbResult<Vec<Option<Record>>> {
+    let mut records = vec![None; keys.len()];
+    for row in pool.fetch(&get_query(keys)).await? {
+        let place = row.try_get::<_, i64>("place")? - 1;
+        if let Some(record) = records.get_mut(place as usize) {
+            *record = row::record(&row);
+        }
+    }
+    Ok(records)
 }
 
-pub(super) fn get_query(key: &Key) -> Query<'_> {
+pub(super) fn get_query(keys: &[Key]) -> Query<'_> {
     let query = Query::new(format!(
-        "SELECT {RECORD_COLUMNS} FROM records r
-         WHERE kind = $1 AND tenant = $2 AND agent = $3 AND name = $4"
+        "SELECT {RECORD_COLUMNS}, k.place
+         FROM unnest($1, $2, $3, $4) WITH ORDINALITY k(kind, tenant, agent, name, place),
+              LATERAL (SELECT * FROM records WHERE kind = k.kind AND tenant = k.tenant
+                       AND agent = k.agent AND name = k.name OFFSET 0) r"
     ));
-    let parts = key.parts().into_iter();
-    parts.fold(query, Query::bytes)
+    (0..4).fold(query, |query, part| {
+        let column = keys.iter().map(|key| key.parts()[part].as_bytes());
+        query.bind(column.collect::<Vec<_>>(), Type::BYTEA_ARRAY)
+    })
+}
+
+pub(super) async fn count(pool: &Pool, scan: &Scan) -> DbResult<usize> {
+    let mut query = select("1", scan, scan.limit.unwrap_or(usize::MAX));
+    query.text = format!("SELECT count(*) FROM ({}) found", query.text).into();
+    Ok(row::only_number(&pool.fetch(&query).await?)?.unwrap_or_default() as usize)
 }
 
 pub(super) async fn scan(pool: &Pool, scan: &Scan) -> DbResult<Vec<Record>> {
@@ -32,9 +48,13 @@ pub(super) async fn scan(pool: &Pool, scan: &Scan) -> DbResult<Vec<Record>> {
     .await
 }
 
+pub(super) fn scan_query(scan: &Scan, limit: usize) -> Query<'_> {
+    select(RECORD_COLUMNS, scan, limit)
+}
+
 /// Each partial index has a condition that is always true, and a query selects the index by
 /// repeating it. `OFFSET 0` stops the planner from flattening a subquery and scanning a whole kind.
-pub(super) fn scan_query(scan: &Scan, limit: usize) -> Query<'_> {
+fn select<'a>(columns: &str, scan: &'a Scan, limit: usize) -> Query<'a> {
     let (source, end) = match Index::of(scan) {
         Index::Tag => (
             "tagged t, LATERAL (SELECT * FROM records WHERE kind = t.kind AND tenant = t.tenant
@@ -54,7 +74,7 @@ pub(super) fn scan_query(scan: &Scan, limit: usize) -> Query<'_> {
         Index::Agent => ("records r WHERE length(agent) >= 0", ""),
         Index::Key => ("records r WHERE true", ""),
     };
-    let start = format!("SELECT {RECORD_COLUMNS} FROM {source}");
+    let start = format!("SELECT {columns} FROM {source}");
     let mut select = Select::new(start, scan, "bytea");
     select.text += end;
     let select = select.first(limit);

@@ -7,8 +7,6 @@ use tokio::time::{Instant, timeout};
 
 use crate::{Change, Changes, Version};
 
-pub(crate) const COMMITS_KEPT: u64 = 10_000;
-
 /// The changes after commit `$1`, up to the commit that brings them to 1000, or else to head `$2`.
 pub(crate) const PAGE: &str = "
     SELECT kind, tenant, agent, name, version FROM changes

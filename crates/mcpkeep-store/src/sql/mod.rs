@@ -1,7 +1,9 @@
 //! What the SQLite and PostgreSQL stores share. Their tables have the same names and columns.
 
 pub(crate) mod feed;
+pub(crate) mod queue;
 pub(crate) mod select;
+pub(crate) mod writes;
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! BatchWriter a batch, inside a transaction.
+//! Applying a batch, inside a transaction.
 
 use sqlx::{Row, SqliteConnection};
 
@@ -7,12 +7,13 @@ use super::feed;
 use super::row::{self, keyed};
 use super::writer::Ending;
 use crate::sql::number;
-use crate::{Batch, Commit, Expect, Key, Value, Version, Write};
+use crate::{Batch, Expect, Key, Value, Version, Write};
 
+/// Gives the version that the batch came to. After a conflict, the caller has to undo its steps.
 pub(super) async fn apply(
     connection: &mut SqliteConnection,
     batch: Batch,
-) -> DbResult<(Commit, Ending)> {
+) -> DbResult<(Option<Version>, Ending)> {
     let head = feed::head(&mut *connection).await?;
     let mut commit = BatchWriter {
         connection,
@@ -21,14 +22,14 @@ pub(super) async fn apply(
     };
     for write in batch.into_writes() {
         if !commit.step(write).await? {
-            return Ok((Commit::Conflict, Ending::Rollback));
+            return Ok((None, Ending::Rollback));
         }
     }
     if commit.ending == Ending::Rollback {
-        return Ok((Commit::Applied(head), Ending::Rollback));
+        return Ok((Some(head), Ending::Rollback));
     }
     feed::advance(commit.connection, commit.version).await?;
-    Ok((Commit::Applied(commit.version), commit.ending))
+    Ok((Some(commit.version), commit.ending))
 }
 
 struct BatchWriter<'a> {

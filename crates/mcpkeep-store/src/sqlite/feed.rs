@@ -4,9 +4,11 @@ use sqlx::{SqliteConnection, SqliteExecutor, SqlitePool};
 
 use super::error::DbResult;
 use super::row::{self, keyed};
-use crate::sql::feed::{self, COMMITS_KEPT, PAGE};
+use crate::sql::feed::{self, PAGE};
 use crate::sql::number;
 use crate::{Change, Changes, Key, Version};
+
+const COMMITS_KEPT: u64 = 10_000;
 
 pub(super) async fn head(executor: impl SqliteExecutor<'_>) -> DbResult<Version> {
     let query = sqlx::query_scalar("SELECT head FROM counters");

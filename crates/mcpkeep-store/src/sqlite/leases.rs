@@ -7,25 +7,46 @@ use sqlx::SqliteConnection;
 
 use super::error::DbResult;
 use super::row::SqliteQuery;
-use super::writer::Ending;
 use crate::Lease;
+use crate::sql::writes::{LeaseAction, LeaseRequest};
 use crate::sql::{lease_length, number};
 
-pub(super) async fn acquire(
+pub(super) async fn apply(
     connection: &mut SqliteConnection,
-    name: String,
-    owner: String,
-    ttl: Duration,
+    LeaseRequest { action, lease, ttl }: &LeaseRequest,
     clock: &dyn Clock,
-) -> DbResult<(Option<Lease>, Ending)> {
+) -> DbResult<Option<u64>> {
     let now = clock.now().as_microsecond();
+    let query = match action {
+        LeaseAction::Acquire => return acquire(connection, lease, *ttl, now).await,
+        LeaseAction::Renew => {
+            let (ttl, expires_at) = term(now, *ttl);
+            let sql = "UPDATE leases SET ttl = ?4, expires_at = ?5
+                       WHERE name = ?1 AND owner = ?2 AND fence = ?3 AND expires_at > ?6";
+            about(sql, lease).bind(ttl).bind(expires_at).bind(now)
+        }
+        LeaseAction::Release => about(
+            "DELETE FROM leases WHERE name = ? AND owner = ? AND fence = ?",
+            lease,
+        ),
+    };
+    let was_held = query.execute(connection).await?.rows_affected() > 0;
+    Ok(was_held.then_some(lease.fence))
+}
+
+async fn acquire(
+    connection: &mut SqliteConnection,
+    Lease { name, owner, .. }: &Lease,
+    ttl: Duration,
+    now: i64,
+) -> DbResult<Option<u64>> {
     // If the clock was set back, a dead holder's lease would last too long. The update restarts it.
     sqlx::query(
         "DELETE FROM leases WHERE expires_at <= ?1;
          UPDATE leases SET expires_at = ?1 + ttl WHERE name = ?2 AND expires_at - ttl > ?1",
     )
     .bind(now)
-    .bind(&name)
+    .bind(name)
     .execute(&mut *connection)
     .await?;
 
@@ -34,42 +55,18 @@ pub(super) async fn acquire(
         "INSERT OR IGNORE INTO leases (name, owner, fence, ttl, expires_at)
          SELECT ?, ?, fence + 1, ?, ? FROM counters RETURNING fence",
     )
-    .bind(&name)
-    .bind(&owner)
+    .bind(name)
+    .bind(owner)
     .bind(ttl)
     .bind(expires_at)
     .fetch_all(&mut *connection)
     .await?;
     let Some(&fence) = granted.first() else {
-        return Ok((None, Ending::Commit));
+        return Ok(None);
     };
     let count = sqlx::query("UPDATE counters SET fence = ?").bind(number(fence));
     count.execute(connection).await?;
-    Ok((Some(Lease { name, owner, fence }), Ending::Commit))
-}
-
-pub(super) async fn renew(
-    connection: &mut SqliteConnection,
-    lease: &Lease,
-    ttl: Duration,
-    clock: &dyn Clock,
-) -> DbResult<(bool, Ending)> {
-    let now = clock.now().as_microsecond();
-    let (ttl, expires_at) = term(now, ttl);
-    let sql = "UPDATE leases SET ttl = ?4, expires_at = ?5
-               WHERE name = ?1 AND owner = ?2 AND fence = ?3 AND expires_at > ?6";
-    let query = about(sql, lease).bind(ttl).bind(expires_at).bind(now);
-    let is_held = query.execute(connection).await?.rows_affected() > 0;
-    Ok((is_held, Ending::Commit))
-}
-
-pub(super) async fn release(
-    connection: &mut SqliteConnection,
-    lease: &Lease,
-) -> DbResult<((), Ending)> {
-    let sql = "DELETE FROM leases WHERE name = ? AND owner = ? AND fence = ?";
-    about(sql, lease).execute(connection).await?;
-    Ok(((), Ending::Commit))
+    Ok(Some(fence))
 }
 
 /// A statement whose first three parameters identify the lease.

@@ -1,5 +1,5 @@
 //! [`SqliteStore`], one file that any number of processes on a machine share. Reads use a pool, and
-//! writes go through one [`Writer`].
+//! writes go in groups through one [`Writer`]. Tenants take turns at both.
 
 mod apply;
 mod error;
@@ -7,6 +7,7 @@ mod error;
 mod export;
 mod feed;
 mod file;
+mod group;
 mod leases;
 mod row;
 mod schema;
@@ -28,8 +29,11 @@ use tokio::time::timeout;
 use self::error::{DbError, DbResult};
 #[cfg(feature = "postgres")]
 pub(crate) use self::export::Export;
+use self::group::Job;
 use self::writer::{Ending, Writer};
 use crate::sql::feed::Notifier;
+use crate::sql::queue::{Limits, Queue, Reads};
+use crate::sql::writes::{GROUP_WEIGHT, tenant_and_weight};
 use crate::{Batch, Changes, Commit, Key, Lease, Record, Scan, Store, Version};
 
 /// How long to wait for another process's lock.
@@ -44,9 +48,12 @@ const READERS: u32 = 2;
 #[debug("SqliteStore({path:?})")]
 pub struct SqliteStore {
     path: PathBuf,
+    #[cfg(feature = "postgres")]
     clock: Arc<dyn Clock>,
     readers: SqlitePool,
-    writer: Writer,
+    reads: Reads,
+    writer: Arc<Writer>,
+    writes: Arc<Queue<Job, Option<u64>>>,
     notifier: Notifier,
 }
 
@@ -84,13 +91,42 @@ impl SqliteStore {
             .test_before_acquire(false)
             .max_lifetime(None)
             .connect_lazy_with(schema::reader_options(&path, busy_timeout));
+        let limits = |workers, group_weight| Limits {
+            workers,
+            group_weight,
+            max_wait: busy_timeout * 2,
+            busy: DbError::Busy.into_error(&path),
+        };
+        let writer = Arc::new(writer);
+        let shared = (writer.clone(), clock.clone(), path.clone());
+        let writes = Queue::new(limits(1, GROUP_WEIGHT), move |jobs, _| {
+            let (writer, clock, path) = shared.clone();
+            Box::pin(async move {
+                let applying = writer.transact(move |connection| {
+                    Box::pin(async move { group::apply(connection, jobs, &*clock).await })
+                });
+                applying.await.map_err(|error| error.into_error(&path))
+            })
+        });
         Ok(Self {
+            reads: Reads::new(limits(READERS as usize, 1)),
+            writes,
             path,
+            #[cfg(feature = "postgres")]
             clock,
             readers,
             writer,
             notifier: Notifier::new(POLL),
         })
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        tenant: Option<&str>,
+        read: impl Future<Output = DbResult<T>> + Send + 'static,
+    ) -> Result<T> {
+        let outcome = self.reads.run(tenant, async { Ok(read.await) }).await?;
+        self.map_error(outcome)
     }
 
     pub(crate) fn map_error<T>(&self, outcome: DbResult<T>) -> Result<T> {
@@ -101,44 +137,40 @@ impl SqliteStore {
 #[async_trait]
 impl Store for SqliteStore {
     async fn get(&self, key: &Key) -> Result<Option<Record>> {
-        self.map_error(select::get(&self.readers, key).await)
+        let (pool, own) = (self.readers.clone(), key.clone());
+        let reading = async move { select::get(&pool, &own).await };
+        self.read(Some(&key.tenant), reading).await
     }
 
     async fn scan(&self, scan: &Scan) -> Result<Vec<Record>> {
-        self.map_error(select::scan(&self.readers, scan).await)
+        let (pool, own) = (self.readers.clone(), scan.clone());
+        let reading = async move { select::scan(&pool, &own).await };
+        self.read(scan.tenant.as_deref(), reading).await
+    }
+
+    async fn count_records(&self, scan: &Scan) -> Result<usize> {
+        let (pool, own) = (self.readers.clone(), scan.clone());
+        let reading = async move { select::count(&pool, &own).await };
+        self.read(scan.tenant.as_deref(), reading).await
     }
 
     async fn commit(&self, batch: Batch) -> Result<Commit> {
-        let commit = self
-            .writer
-            .transact(|connection| Box::pin(apply::apply(connection, batch)));
-        let commit = self.map_error(commit.await)?;
+        let (tenant, weight) = tenant_and_weight(&batch);
+        let version = self.writes.submit(&tenant, weight, batch.into()).await?;
         self.notifier.notify();
-        Ok(commit)
+        Ok(version.map_or(Commit::Conflict, Commit::Applied))
     }
 
     async fn acquire(&self, name: &str, owner: &str, ttl: Duration) -> Result<Option<Lease>> {
-        let (name, owner, clock) = (name.to_owned(), owner.to_owned(), self.clock.clone());
-        let lease = self.writer.transact(move |connection| {
-            Box::pin(async move { leases::acquire(connection, name, owner, ttl, &*clock).await })
-        });
-        self.map_error(lease.await)
+        self.writes.acquire(name, owner, ttl).await
     }
 
     async fn renew(&self, lease: &Lease, ttl: Duration) -> Result<bool> {
-        let (lease, clock) = (lease.clone(), self.clock.clone());
-        let renewed = self.writer.transact(move |connection| {
-            Box::pin(async move { leases::renew(connection, &lease, ttl, &*clock).await })
-        });
-        self.map_error(renewed.await)
+        self.writes.renew(lease, ttl).await
     }
 
     async fn release(&self, lease: &Lease) -> Result<()> {
-        let lease = lease.clone();
-        let released = self.writer.transact(move |connection| {
-            Box::pin(async move { leases::release(connection, &lease).await })
-        });
-        self.map_error(released.await)
+        self.writes.release(lease).await
     }
 
     async fn head(&self) -> Result<Version> {

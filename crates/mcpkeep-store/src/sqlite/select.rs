@@ -1,6 +1,6 @@
 //! Reading records.
 
-use sqlx::{AssertSqlSafe, SqlitePool};
+use sqlx::{AssertSqlSafe, Row, SqlitePool};
 
 use super::error::DbResult;
 use super::row::{self, RECORD_COLUMNS, SqliteQuery};
@@ -24,8 +24,18 @@ pub(super) async fn scan(pool: &SqlitePool, scan: &Scan) -> DbResult<Vec<Record>
     .await
 }
 
-/// The index is named, since without statistics the planner may prefer one that saves a sort.
+pub(super) async fn count(pool: &SqlitePool, scan: &Scan) -> DbResult<usize> {
+    let mut select = select_columns("1", scan, scan.limit.unwrap_or(usize::MAX));
+    select.text = format!("SELECT count(*) FROM ({})", select.text);
+    Ok(query(select).fetch_one(pool).await?.try_get::<u64, _>(0)? as usize)
+}
+
 pub(super) fn select(scan: &Scan, limit: usize) -> Select<'_> {
+    select_columns(RECORD_COLUMNS, scan, limit)
+}
+
+/// The index is named, since without statistics the planner may prefer one that saves a sort.
+fn select_columns<'a>(columns: &str, scan: &'a Scan, limit: usize) -> Select<'a> {
     let source = match Index::of(scan) {
         Index::Tag => {
             "tagged t INDEXED BY tagged_by_tag CROSS JOIN records r INDEXED BY records_by_key
@@ -38,7 +48,7 @@ pub(super) fn select(scan: &Scan, limit: usize) -> Select<'_> {
         Index::Agent => "records r INDEXED BY records_by_agent",
         Index::Name => "records r INDEXED BY records_by_name",
     };
-    let start = format!("SELECT {RECORD_COLUMNS} FROM {source} WHERE 1");
+    let start = format!("SELECT {columns} FROM {source} WHERE 1");
     Select::new(start, scan, "TEXT").first(limit)
 }
 

@@ -114,6 +114,26 @@ async fn every_connection_asks_macos_to_flush_the_drives_cache() {
 }
 
 #[tokio::test]
+async fn a_conflict_undoes_only_its_own_batch_of_a_group() {
+    let (store, _folder) = open(BUSY_TIMEOUT).await;
+    let creating = |names: &[&str]| {
+        let mut batch = Batch::new();
+        for name in names {
+            batch.put(
+                Key::new("k", "", "", *name),
+                Expect::Absent,
+                Value::new("1"),
+            );
+        }
+        store.commit(batch)
+    };
+    let commits =
+        tokio::try_join!(biased; creating(&["a"]), creating(&["b", "a"]), creating(&["b"]));
+    let wanted = (Commit::Applied(1), Commit::Conflict, Commit::Applied(2));
+    assert_eq!(commits.unwrap(), wanted);
+}
+
+#[tokio::test]
 async fn a_lock_that_is_never_given_up_is_a_passing_failure() {
     let (store, _folder) = open(Duration::from_millis(500)).await;
     let mut other = schema::options(&store.path, BUSY_TIMEOUT)

@@ -58,7 +58,7 @@ async fn old_changes_and_receipts_are_pruned_and_a_reader_left_behind_is_told() 
     let database = Database::new().await;
     let store = database.open().await;
     create(&store, "a").await;
-    let age = "UPDATE counters SET head = 10099; UPDATE receipts SET made_at = 0";
+    let age = "UPDATE counters SET head = 100099; UPDATE receipts SET made_at = 0";
     database.sql(age).await;
     let cursor = create(&store, "b").await;
 

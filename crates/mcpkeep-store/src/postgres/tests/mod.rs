@@ -4,6 +4,7 @@
 mod certificates;
 mod database;
 mod feed;
+mod groups;
 mod link;
 #[cfg(feature = "sqlite")]
 mod moving;

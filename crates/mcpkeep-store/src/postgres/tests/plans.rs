@@ -68,9 +68,10 @@ async fn measure(connection: &mut Connection) -> Vec<(String, (i64, usize))> {
     let mut batch = Batch::new();
     batch.put(last(), Expect::Version(29_000), Value::new("1"));
     batch.delete_if_untagged(last(), "shared");
-    let (key, columns) = (last(), Columns::of(&batch));
+    let (keys, group) = ([last()], [batch]);
+    let columns = Columns::of(&group);
     let others = [
-        ("get".to_owned(), get_query(&key)),
+        ("get".to_owned(), get_query(&keys)),
         ("batch".to_owned(), columns.query("id", false)),
     ];
     let mut measured = Vec::new();
