@@ -75,15 +75,7 @@ pub(super) struct RecentEvents {
     responses((status = 200, description = "Oldest first", body = RecentEvents)))]
 pub(super) async fn list_server_events(server: Server) -> Reply<RecentEvents> {
     server.agent.status(server.name()).await?;
-    let (mut events, mut after) = (Vec::new(), 0);
-    loop {
-        let page = server.agent.events(after).await?;
-        let Some(last) = page.last() else {
-            return Ok(Json(RecentEvents { events }));
-        };
-        after = last.id;
-        let own = page.into_iter().filter(|it| it.server == server.name());
-        events.extend(own.map(for_caller));
-        events.drain(..events.len().saturating_sub(RECENT_EVENTS));
-    }
+    let events = server.agent.server_events(server.name(), RECENT_EVENTS);
+    let events = for_caller(events.await?);
+    Ok(Json(RecentEvents { events }))
 }

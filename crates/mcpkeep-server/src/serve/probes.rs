@@ -23,9 +23,23 @@ use crate::mcp::Service;
 use crate::problem::Problem;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const READY: Answer = (StatusCode::OK, "ok\n");
+const DRAINING: Answer = (StatusCode::SERVICE_UNAVAILABLE, "draining\n");
+const NO_STORE: Answer = (
+    StatusCode::SERVICE_UNAVAILABLE,
+    "the store does not answer\n",
+);
+/// All replicas share the store. Taking them out together would stop the calls that still work.
+const SERVING_FROM_MEMORY: Answer = (StatusCode::OK, "degraded: the store does not answer\n");
+const NO_WRITES: Answer = (
+    StatusCode::OK,
+    "degraded: the store takes no writes; its disk may be full\n",
+);
 const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 /// Anyone may probe, so probes share an answer instead of each reading the store.
 const CACHE_TTL: Duration = Duration::from_millis(500);
+
+type Answer = (StatusCode, &'static str);
 
 pub(crate) fn routes(service: Arc<Service>, readiness: Arc<Readiness>) -> Router {
     Router::new()
@@ -38,13 +52,8 @@ pub(crate) fn routes(service: Arc<Service>, readiness: Arc<Readiness>) -> Router
         .with_state(service)
 }
 
-async fn ready(
-    State((service, readiness)): State<(Arc<Service>, Arc<Readiness>)>,
-) -> (StatusCode, &'static str) {
-    match readiness.why_not_ready(&service.config.manager).await {
-        None => (StatusCode::OK, "ok\n"),
-        Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason),
-    }
+async fn ready(State((service, readiness)): State<(Arc<Service>, Arc<Readiness>)>) -> Answer {
+    readiness.answer(&service.config.manager).await
 }
 
 async fn metrics(
@@ -66,8 +75,8 @@ async fn metrics(
 #[derive(Default)]
 pub(crate) struct Readiness {
     is_draining: AtomicBool,
-    /// When the store was last asked, and whether it answered.
-    store: Mutex<Option<(Instant, bool)>>,
+    /// When the store was last asked, and what came of it.
+    store: Mutex<Option<(Instant, Answer)>>,
 }
 
 impl Readiness {
@@ -82,36 +91,44 @@ impl Readiness {
         }
     }
 
-    async fn why_not_ready(&self, manager: &Manager) -> Option<&'static str> {
+    async fn answer(&self, manager: &Manager) -> Answer {
         if self.is_draining.load(Relaxed) {
-            return Some("draining\n");
+            return DRAINING;
         }
         let mut last = self.store.lock().await;
-        let answers = match *last {
-            Some((at, answered)) if at.elapsed() < CACHE_TTL => answered,
-            _ => {
-                let answered = matches!(
-                    timeout(STORE_TIMEOUT, manager.check_store()).await,
-                    Ok(Ok(()))
-                );
-                *last = Some((Instant::now(), answered));
-                answered
-            }
+        if let Some((_, answer)) = last.filter(|(at, _)| at.elapsed() < CACHE_TTL) {
+            return answer;
+        }
+        let (reads, writes) = tokio::join!(
+            timeout(STORE_TIMEOUT, manager.check_store()),
+            timeout(STORE_TIMEOUT, manager.check_store_writes()),
+        );
+        let answer = match (reads, &writes) {
+            (Ok(Ok(())), Ok(Ok(()))) => READY,
+            (Ok(Ok(())), _) => NO_WRITES,
+            _ if manager.count_states().is_empty() => NO_STORE,
+            _ => SERVING_FROM_MEMORY,
         };
-        (!answers).then_some("the store does not answer\n")
+        let before = last.replace((Instant::now(), answer));
+        // The cause may name a path, so it goes to the log and not to whoever probes.
+        if let (NO_WRITES, Ok(Err(error))) = (answer, writes)
+            && before.is_none_or(|(_, before)| before != answer)
+        {
+            tracing::warn!(%error, "the store takes no writes");
+        }
+        answer
     }
 }
 
 #[cfg(test)]
 mod tests {
     use futures_util::future::join_all;
-    use mcpkeep::{KeyPlace, MasterKey, OsRandom};
-    use mcpkeep_testkit::{FaultyStore, MemoryNetwork, MemoryStore, TestClock};
+    use mcpkeep::{KeyPlace, MasterKey, OsRandom, ServerSpec};
+    use mcpkeep_testkit::{FaultyStore, MemoryNetwork, MemoryStore, StoreCall, TestClock};
 
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn readiness_follows_a_store_that_fails_hangs_and_recovers() {
+    async fn start() -> (Arc<FaultyStore>, Manager, impl AsyncFn() -> Answer) {
         let store = FaultyStore::new(MemoryStore::new(TestClock::new()));
         let manager = Manager::builder()
             .store(store.clone())
@@ -120,20 +137,56 @@ mod tests {
             .redirect_uri("https://keep.test/oauth/callback")
             .answer_callbacks(false);
         let (manager, readiness) = (manager.build().await.unwrap(), Readiness::default());
-        let probes = async || {
+        let probed = manager.clone();
+        let probe = async move || {
             sleep(CACHE_TTL).await;
-            let all = join_all([(); 20].map(|()| readiness.why_not_ready(&manager)));
-            timeout(2 * STORE_TIMEOUT, all).await.unwrap()
+            let all = join_all([(); 20].map(|()| readiness.answer(&probed)));
+            let all = timeout(2 * STORE_TIMEOUT, all).await.unwrap();
+            assert_eq!(all, [all[0]; 20]);
+            all[0]
         };
-        let down = [Some("the store does not answer\n"); 20];
+        (store, manager, probe)
+    }
 
-        assert_eq!(probes().await, [None; 20]);
-        let _failing = store.intercept(|_| true).fail();
-        assert_eq!(probes().await, down);
+    #[tokio::test(start_paused = true)]
+    async fn readiness_follows_a_store_that_fails_hangs_and_recovers() {
+        let (store, _manager, probe) = start().await;
+
+        assert_eq!(probe().await, READY);
+        store.intercept(|_| true).fail();
+        assert_eq!(probe().await, NO_STORE);
         store.heal();
-        let _hanging = store.intercept(|_| true).hold();
-        assert_eq!(probes().await, down);
+        store.intercept(|_| true).hold();
+        assert_eq!(probe().await, NO_STORE);
         store.heal();
-        assert_eq!(probes().await, [None; 20]);
+        assert_eq!(probe().await, READY);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_replica_with_servers_in_memory_stays_in_during_an_outage() {
+        let (store, manager, probe) = start().await;
+        let agent = manager.tenant("alice").unwrap().agent("chat").unwrap();
+        let spec = ServerSpec::remote("https://docs.test/mcp");
+        agent.add("docs", spec).await.unwrap();
+
+        store.intercept(|_| true).fail();
+
+        assert_eq!(probe().await, SERVING_FROM_MEMORY);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_store_that_refuses_all_writes_or_only_records_shows() {
+        let (store, manager, probe) = start().await;
+        store.intercept(|it| it.is_commit() || it.is_lease()).fail();
+        assert_eq!(probe().await, NO_WRITES);
+
+        store.heal();
+        store.intercept(StoreCall::is_commit).fail();
+        manager.add_tenant("alice").await.unwrap_err();
+        assert_eq!(probe().await, NO_WRITES);
+
+        store.heal();
+        manager.add_tenant("alice").await.unwrap();
+        assert_eq!(probe().await, READY);
     }
 }

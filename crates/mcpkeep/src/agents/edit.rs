@@ -245,34 +245,41 @@ impl<'a> AgentEdit<'a> {
 
     async fn check_limits(&mut self, gained: usize) -> Result<()> {
         let (agent, tenant) = (self.agent, self.agent.tenant());
-        let has_room = async |servers: Scan, limit| {
-            Ok::<_, Error>(
-                gained == 0
-                    || agent.db().store.scan(&servers.limit(limit)).await?.len() + gained <= limit,
-            )
-        };
+        let store = &agent.db().store;
+        let mut row = TenantRow::ensure(self.tx, tenant).await?;
+        if gained == 0 {
+            return Ok(());
+        }
+        let known = row.servers_at_most.map(|servers| servers + gained);
+        let of_agent = ServerRow::of_agent(tenant, agent.name()).limit(MAX_SERVERS);
         // Nothing is locked for this limit, so additions at the same moment can pass it together.
-        if !has_room(ServerRow::of_agent(tenant, agent.name()), MAX_SERVERS).await? {
+        if known.is_none_or(|servers| servers > MAX_SERVERS)
+            && store.count_records(&of_agent).await? + gained > MAX_SERVERS
+        {
             let message = format!("an agent may have at most {MAX_SERVERS} servers");
             return Err(Error::new(Code::LimitReached, message)
                 .with_hint("remove a server, or spread them over several agents"));
         }
-        let row = TenantRow::ensure(self.tx, tenant).await?;
-        let Some(limit) = agent
-            .services
-            .settings
-            .max_tenant_servers
-            .filter(|_| gained > 0)
-        else {
-            return Ok(());
-        };
-        if !has_room(Scan::kind(ServerRow::KIND).tenant(tenant), limit).await? {
-            let message = format!("a tenant may have at most {limit} servers over all its agents");
-            return Err(Error::new(Code::LimitReached, message)
-                .with_hint("remove a server or an agent, or ask the operator for a higher limit"));
+        row.servers_at_most = known;
+        if let Some(limit) = agent.services.settings.max_tenant_servers
+            && known.is_none_or(|servers| servers > limit)
+        {
+            let of_tenant = Scan::kind(ServerRow::KIND).tenant(tenant).limit(limit);
+            let servers = store.count_records(&of_tenant).await? + gained;
+            if servers > limit {
+                let message =
+                    format!("a tenant may have at most {limit} servers over all its agents");
+                return Err(Error::new(Code::LimitReached, message).with_hint(
+                    "remove a server or an agent, or ask the operator for a higher limit",
+                ));
+            }
+            row.servers_at_most = Some(servers);
         }
-        // Written, so that two additions at the same moment cannot both take the last place.
-        self.tx.put(&TenantRow::key(tenant), &row)
+        // Writing it also keeps two additions at the same moment from both taking the last place.
+        match row.servers_at_most {
+            Some(_) => self.tx.put(&TenantRow::key(tenant), &row),
+            None => Ok(()),
+        }
     }
 
     async fn join(&mut self, id: &str, joined: Joined) -> Result<()> {

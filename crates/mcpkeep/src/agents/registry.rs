@@ -13,7 +13,7 @@ use crate::auth::callback::Sender;
 use crate::auth::{Accounts, AuthSettings, CallbackHandler, SignedIn};
 use crate::db::{Db, ListCache};
 use crate::events::{EventLog, ServerLogs};
-use crate::supervisor::{ServerSettings, Services};
+use crate::supervisor::{Pacing, ServerSettings, Services};
 
 pub(crate) struct Agents {
     pub services: Arc<Services>,
@@ -33,6 +33,7 @@ impl Agents {
                 accounts: Arc::new(accounts),
                 lists: ListCache::default(),
                 large_write: Default::default(),
+                pacing: Pacing::default(),
                 settings,
             });
             let in_memory = Mutex::default();

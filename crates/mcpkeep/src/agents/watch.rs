@@ -45,6 +45,8 @@ struct Watcher {
     agent: AgentHandle,
     statuses_changed: watch::Receiver<()>,
     events_written: watch::Receiver<()>,
+    /// The store is read only while this is set, so a quiet watcher costs it nothing.
+    has_unread_events: bool,
     shown: BTreeMap<ServerName, Status>,
     last_event: u64,
     ready: VecDeque<Update>,
@@ -52,13 +54,14 @@ struct Watcher {
 
 pub(crate) async fn watch(agent: &AgentHandle) -> Result<BoxStream<'static, Result<Update>>> {
     let statuses_changed = agent.context.changed.subscribe();
-    let events_written = agent.services.events.written.subscribe();
+    let events_written = agent.services.events.subscribe(agent.tenant());
     let last_event = last_id_of(agent.db().store.head().await?);
     let statuses = agent.statuses().await?;
     let watcher = Watcher {
         agent: agent.clone(),
         statuses_changed,
         events_written,
+        has_unread_events: false,
         shown: statuses
             .iter()
             .map(|status| (status.name.clone(), status.clone()))
@@ -82,12 +85,14 @@ impl Watcher {
                 return Ok(update);
             }
             self.statuses_changed.mark_unchanged();
-            self.events_written.mark_unchanged();
+            self.has_unread_events |= self.events_written.borrow_and_update().has_changed();
             self.compare_statuses().await?;
-            if !self.read_events().await? && self.ready.is_empty() {
+            if self.has_unread_events {
+                self.has_unread_events = self.read_events().await?;
+            } else if self.ready.is_empty() {
                 tokio::select! {
                     _ = self.statuses_changed.changed() => {}
-                    _ = self.events_written.changed() => {}
+                    _ = self.events_written.changed() => self.has_unread_events = true,
                     () = tokio::time::sleep(POLL_INTERVAL) => {}
                 }
             }

@@ -294,6 +294,13 @@ impl Agent {
             .await
     }
 
+    /// One server's last `limit` events, oldest first. Those about its grant are among them.
+    pub async fn server_events(&self, server: &str, limit: usize) -> Result<Vec<Event>> {
+        let log = &self.handle.services.events;
+        log.last_of_server([self.tenant_name(), self.name(), server], limit)
+            .await
+    }
+
     /// A snapshot of the statuses, and then changes and events from any process.
     ///
     /// A slow reader costs no memory. The stream goes on after an error; after `cursor_lost`,

@@ -404,6 +404,7 @@ impl ManagerBuilder {
             cipher,
             env: env.clone(),
             feed,
+            last_failure: Arc::default(),
             is_local: file.is_some(),
         };
         let agents = Agents::new(db, self.auth, self.servers);

@@ -152,6 +152,12 @@ impl Manager {
         self.db().store.head().await.map(drop)
     }
 
+    /// Makes one small write, to see whether the store takes them. It also fails if this manager's
+    /// last write did, within half a minute.
+    pub async fn check_store_writes(&self) -> Result<()> {
+        self.db().check_writes().await
+    }
+
     /// Closes all connections and stops all children, and lets a refresh under way be stored.
     /// Afterwards every call fails with [`Code::Closed`](crate::Code::Closed).
     pub async fn shutdown(&self) {

@@ -34,8 +34,6 @@ pub(crate) struct Account {
     pub(super) renewal: Renewal,
     /// Signals that some process has written its grant to the store.
     pub(super) grant_changed: watch::Sender<()>,
-    /// Held while this process does the account's due work.
-    pub(super) doing_due_work: tokio::sync::Mutex<()>,
     row: watch::Sender<Result<Arc<AccountRow>>>,
     /// Locked while reading, so that an older row never replaces a newer one.
     last_read: tokio::sync::Mutex<LastRead>,
@@ -54,7 +52,6 @@ impl Account {
             cache: GrantCache::default(),
             renewal: Renewal::default(),
             grant_changed: watch::Sender::new(()),
-            doing_due_work: tokio::sync::Mutex::default(),
             row: watch::Sender::new(Err(removed())),
             last_read: tokio::sync::Mutex::default(),
             watchers: Mutex::default(),

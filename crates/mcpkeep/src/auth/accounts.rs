@@ -9,8 +9,8 @@ use mcpkeep_store::Key;
 use mcpkeep_wire::http::AddressPolicy;
 use parking_lot::Mutex;
 
+use super::limits::Limits;
 use super::loopback::{CallbackListener, CallbackPort};
-use super::refresh_limits::RefreshLimits;
 use super::{Account, AccountRow, AuthFactory, CallbackHandler, OperatorClients};
 use crate::db::Db;
 use crate::events::{EventLog, Observer};
@@ -44,7 +44,7 @@ pub(crate) struct Accounts {
     pub listener: Arc<CallbackListener>,
     pub(super) db: Db,
     pub(super) events: Arc<EventLog>,
-    pub(super) refresh_limits: RefreshLimits,
+    pub(super) limits: Limits,
     open: Mutex<HashMap<Key, Weak<Account>>>,
 }
 
@@ -69,7 +69,7 @@ impl Accounts {
             settings,
             db,
             events,
-            refresh_limits: RefreshLimits::default(),
+            limits: Limits::default(),
             open: Mutex::default(),
         }
     }

@@ -7,19 +7,81 @@ use mcpkeep_core::{Backoff, Code, Result, after, until};
 use mcpkeep_oauth::{self as oauth, TokenErrorKind, TokenKind};
 
 use super::grant::{Grant, GrantStore, changed_meanwhile};
+use super::limits::origin_of;
 use super::row::Cleanup;
 use super::{Account, AccountRow, Auth, code_exchange};
 use crate::db::LeaseGuard;
+use crate::env::{FairLimit, Permit, closed};
 
 const CLEANUP_BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(3600));
 /// If the issuer has been down this long, the grant is deleted without being revoked.
 const GIVE_UP_REVOKING: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// Does whatever is due, unless this process is doing it already.
+/// Does whatever is due, except what another process is doing. The steps are boxed, since thousands
+/// of accounts may be waiting for their turn.
 pub(crate) async fn do_due_work(account: &Account) -> Result<()> {
-    let Ok(_working) = account.doing_due_work.try_lock() else {
+    let limits = &account.accounts.limits;
+    let store_turn = turn(account, &limits.store_work, "").await?;
+    Box::pin(account.reload()).await?;
+    let now = account.env().now();
+    let row = account.row()?;
+    // A clean-up alone needs no write first.
+    if !row.sign_ins.is_empty() || row.kept_until.is_some() {
+        Box::pin(expire(account)).await?;
+    }
+    let row = account.row()?;
+    let is_cleanup_due = row.cleanup.as_ref().is_some_and(|it| it.due_at <= now);
+    let provider = match is_cleanup_due {
+        true => Some(Box::pin(provider_of(account)).await),
+        false => None,
+    };
+    drop(store_turn);
+
+    for sign_in in row.sign_ins.iter().filter(|it| it.has_overdue_code(now)) {
+        let _turn = turn(
+            account,
+            &limits.provider_work,
+            &origin_of(&sign_in.provider),
+        )
+        .await?;
+        if let Err(error) = Box::pin(code_exchange::resume(account, &sign_in.id)).await {
+            tracing::warn!(%error, "a sign-in was not finished");
+        }
+    }
+    let Some(provider) = provider else {
         return Ok(());
     };
+    let cleaning = async {
+        let turn = turn(account, &limits.provider_work, &provider).await;
+        let Some(lease) = Box::pin(account.try_lease("grant")).await? else {
+            return Ok(());
+        };
+        // Another process may have tried, and failed, while this one waited.
+        let is_due = |cleanup: &Cleanup| cleanup.due_at <= account.env().now();
+        match account.row()?.cleanup.as_ref().is_some_and(is_due) {
+            true => Box::pin(clean_up_under(account, &lease, turn)).await,
+            false => Ok(()),
+        }
+    };
+    let cleaned = account.env().closing.run_until_cancelled(cleaning).await;
+    cleaned.unwrap_or(Ok(()))
+}
+
+async fn turn(account: &Account, limit: &FairLimit, origin: &str) -> Result<Permit> {
+    let acquiring = limit.acquire(&account.key.tenant, origin);
+    let permit = account.env().closing.run_until_cancelled(acquiring).await;
+    permit.ok_or_else(closed)?
+}
+
+/// The origin that revoking the account's grant would talk to. It is empty if there is none, or if
+/// the grant cannot be read, which the clean-up then finds out for itself.
+async fn provider_of(account: &Account) -> String {
+    let loaded = async { account.grant_store().await?.load().await }.await;
+    let origin = loaded.ok().flatten().and_then(|(grant, _)| grant.origin);
+    origin.map_or_else(String::new, |origin| origin_of(&origin.provider))
+}
+
+async fn expire(account: &Account) -> Result<()> {
     let now = account.env().now();
     let expire = |row: &mut AccountRow| {
         row.expire_sign_ins(now);
@@ -28,38 +90,31 @@ pub(crate) async fn do_due_work(account: &Account) -> Result<()> {
         }
         Ok(())
     };
-    account.update(expire).await?;
-    let row = account.row()?;
-    for sign_in in row
-        .sign_ins
-        .iter()
-        .filter(|sign_in| sign_in.has_overdue_code(now))
-    {
-        if let Err(error) = code_exchange::resume(account, &sign_in.id).await {
-            tracing::warn!(%error, "a sign-in was not finished");
-        }
-    }
-    if row
-        .cleanup
-        .as_ref()
-        .is_some_and(|cleanup| cleanup.due_at <= now)
-    {
-        let cleaning = account.env().closing.run_until_cancelled(clean_up(account));
-        cleaning.await.transpose()?;
-    }
-    Ok(())
+    account.update(expire).await
 }
 
 /// Revokes and deletes a void grant. After a failure, the time of the next try is stored.
 pub(crate) async fn clean_up(account: &Account) -> Result<()> {
-    let lease = account.lease_grant().await?;
+    let (limit, provider) = (
+        &account.accounts.limits.provider_work,
+        provider_of(account).await,
+    );
+    let turn = turn(account, limit, &provider).await;
+    clean_up_under(account, &account.lease_grant().await?, turn).await
+}
+
+/// A turn that never came counts as a failure, so the backlog of a provider that hangs backs off.
+async fn clean_up_under(account: &Account, lease: &LeaseGuard, turn: Result<Permit>) -> Result<()> {
     let Ok(row) = account.row() else {
         return Ok(());
     };
     let Some(cleanup) = &row.cleanup else {
         return Ok(());
     };
-    let outcome = delete_void_grant(account, &lease, row.generation, cleanup).await;
+    let outcome = match &turn {
+        Ok(_) => delete_void_grant(account, lease, row.generation, cleanup).await,
+        Err(refusal) => Err(refusal.clone()),
+    };
     let recorded = account.update(|current| {
         let wait = CLEANUP_BACKOFF.wait(cleanup.failures, account.env().random_number());
         let retry = Cleanup {

@@ -7,6 +7,7 @@ use mcpkeep_oauth::{self as oauth, ClientOrigin, TokenError, TokenErrorKind};
 use tokio::time::sleep;
 
 use super::grant::{Grant, GrantOrigin, GrantStore, SAVE_BACKOFF, SAVE_GRACE, changed_meanwhile};
+use super::refresh_turn::{as_sender, is_sender_alive};
 use super::row::ClientCheck;
 use super::{Account, AccountRow, SignIn, Stage, cleanup, client};
 use crate::db::LeaseGuard;
@@ -18,20 +19,25 @@ const EXCHANGE_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration:
 /// For the process that has just stored the code. After a temporary failure the code stays stored,
 /// and is due for another try.
 pub(super) async fn start(account: &Account, id: &str) -> Result<()> {
-    exchange(account, &account.lease_grant().await?, id).await
+    let lease = account.lease_grant().await?;
+    as_sender(account, &lease, exchange(account, &lease, id)).await
 }
 
 /// For any process that finds a stored code overdue.
 pub(super) async fn resume(account: &Account, id: &str) -> Result<()> {
-    let lease = account.lease_grant().await?;
-    // Another process may have tried while we waited for the lease.
+    let Some(lease) = account.try_lease("grant").await? else {
+        return Ok(());
+    };
+    // Another process may have tried a moment ago.
     let is_overdue = |sign_in: &SignIn| sign_in.has_overdue_code(account.env().now());
     if !account.row()?.sign_in(id).is_some_and(is_overdue) {
         return Ok(());
     }
     sleep(SAVE_GRACE).await;
-    account.reload().await?;
-    exchange(account, &lease, id).await
+    if is_sender_alive(account).await? {
+        return Ok(());
+    }
+    as_sender(account, &lease, exchange(account, &lease, id)).await
 }
 
 async fn exchange(account: &Account, lease: &LeaseGuard, id: &str) -> Result<()> {

@@ -132,17 +132,14 @@ impl AuthProvider for DefaultAuthProvider {
         let value = self.db.encode(&self.key, &GrantRow(data.clone()))?;
         let mut batch = Batch::new();
         batch.put(self.key.clone(), Expect::from(replaces), value);
-        Ok(matches!(
-            self.db.store.commit(batch).await?,
-            Commit::Applied(_)
-        ))
+        Ok(matches!(self.db.commit(batch).await?, Commit::Applied(_)))
     }
 
     async fn delete(&self, version: Option<u64>) -> Result<bool> {
         let expect = version.map_or(Expect::Any, |version| Expect::from(Some(version)));
         let mut batch = Batch::new();
         batch.delete(self.key.clone(), expect);
-        let commit = self.db.store.commit(batch).await?;
+        let commit = self.db.commit(batch).await?;
         Ok(matches!(commit, Commit::Applied(_)))
     }
 }

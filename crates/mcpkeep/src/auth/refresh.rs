@@ -11,6 +11,7 @@ use mcpkeep_wire::http::Challenge;
 use tokio::sync::watch;
 
 use super::grant::{self, Attempts, Grant, GrantOrigin, SAVE_BACKOFF, changed_meanwhile};
+use super::limits::origin_of;
 use super::refresh_turn::{as_sender, wait_for_turn};
 use super::{Account, AccountRow, Remote, client};
 use crate::db::LeaseGuard;
@@ -65,10 +66,10 @@ impl Refresh<'_> {
             None if !is_first_token => return Ok(()),
             found => found.and_then(|(grant, _)| grant.origin),
         };
-        let provider = origin.map_or(self.remote.url.origin(), |origin| {
-            origin.provider.token_endpoint.origin()
-        });
-        let provider = provider.ascii_serialization();
+        let provider = match origin {
+            Some(origin) => origin_of(&origin.provider),
+            None => self.remote.url.origin().ascii_serialization(),
+        };
         for _ in 0..MAX_ROUNDS {
             let waiting = wait_for_turn(self.account, &provider, is_first_token, || {
                 self.grant_to_renew()

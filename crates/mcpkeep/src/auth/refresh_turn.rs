@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Account;
 use super::grant::{Grant, SAVE_BACKOFF, SAVE_GRACE};
-use super::refresh_limits::RefreshPermit;
 use crate::db::LeaseGuard;
+use crate::env::Permit;
 
 /// A try for a lease is a write. A change of the grant ends the wait early, unless it is in a vault.
 const LEASE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(2));
@@ -27,7 +27,7 @@ const SENDER_IS_ALIVE: &str = "refreshing";
 pub(super) struct Turn {
     pub lease: LeaseGuard,
     pub grant: Option<(Grant, u64)>,
-    _permit: RefreshPermit,
+    _permit: Permit,
 }
 
 /// `load` gives the grant if it still needs a refresh. `None` means that another process has done it,
@@ -42,11 +42,19 @@ pub(super) async fn wait_for_turn<F: Future<Output = Result<Option<(Grant, u64)>
     let (mut store_works_since, mut found_open_at) = (None, None);
     for round in 0.. {
         changes.mark_unchanged();
-        let permit = account
-            .accounts
-            .refresh_limits
-            .acquire(&account.key.tenant, provider)
-            .await?;
+        let refreshed_elsewhere = async {
+            while !is_first_token && changes.changed().await.is_ok() {
+                if load().await?.is_none() {
+                    return Ok(None);
+                }
+            }
+            pending().await
+        };
+        let permit = tokio::select! {
+            biased;
+            permit = account.accounts.limits.refreshes.acquire(&account.key.tenant, provider) => permit?,
+            outcome = refreshed_elsewhere => return outcome,
+        };
         let began = Instant::now();
         let lease = account.try_lease("grant").await?;
         if began.elapsed() > SLOW_STORE {
@@ -64,7 +72,7 @@ pub(super) async fn wait_for_turn<F: Future<Output = Result<Option<(Grant, u64)>
             let decided_at =
                 (works_since + account.settings().lease_ttl).max(found_at + SAVE_GRACE);
             let is_overdue = Instant::now() >= decided_at;
-            if !is_open || is_overdue && account.try_lease(SENDER_IS_ALIVE).await?.is_some() {
+            if !is_open || is_overdue && !is_sender_alive(account).await? {
                 let grant = if is_open { load().await? } else { grant };
                 return Ok(Some(Turn {
                     lease,
@@ -93,7 +101,12 @@ pub(super) async fn wait_for_turn<F: Future<Output = Result<Option<(Grant, u64)>
     ))
 }
 
-/// Runs `sending`, which sends the token and stores the reply, and shows meanwhile that we are alive.
+/// Whether a process that lost the grant's lease still has a token or a code under way.
+pub(super) async fn is_sender_alive(account: &Account) -> Result<bool> {
+    Ok(account.try_lease(SENDER_IS_ALIVE).await?.is_none())
+}
+
+/// Runs `sending`, which sends a token or a code and stores the reply, and shows meanwhile that we are alive.
 pub(super) async fn as_sender<T>(
     account: &Account,
     lease: &LeaseGuard,

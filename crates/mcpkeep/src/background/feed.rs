@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{TryStreamExt, stream};
 use mcpkeep_core::{Code, Result, ServerName};
 use mcpkeep_store::{Change, Changes, Key, Version};
 
@@ -14,6 +15,7 @@ use crate::db::{Row, ServerRow, UsageRow};
 use crate::events::Event;
 
 const LONG_POLL: Duration = Duration::from_secs(30);
+const TENANTS_AT_ONCE: usize = 32;
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The cursor moves only past changes that were applied, so a store failure loses none.
@@ -61,10 +63,17 @@ async fn apply(agents: &Agents, page: Changes) -> Result<Version> {
 }
 
 async fn reload_changed(agents: &Agents, changes: Vec<Change>) -> Result<()> {
-    let latest: BTreeMap<Key, Version> = changes
-        .into_iter()
-        .map(|change| (change.key, change.version))
-        .collect();
+    let mut by_tenant = BTreeMap::<String, BTreeMap<Key, Version>>::new();
+    for Change { key, version } in changes {
+        let latest = by_tenant.entry(key.tenant.clone()).or_default();
+        latest.insert(key, version);
+    }
+    let tenants: Vec<_> = by_tenant.into_values().map(Ok).collect();
+    let reload = |latest| reload_tenant(agents, latest);
+    (stream::iter(tenants).try_for_each_concurrent(TENANTS_AT_ONCE, reload)).await
+}
+
+async fn reload_tenant(agents: &Agents, latest: BTreeMap<Key, Version>) -> Result<()> {
     // Servers come first, so that one that was removed does not react to the end of its account.
     for (key, version) in &latest {
         if key.kind == ServerRow::KIND
@@ -79,7 +88,7 @@ async fn reload_changed(agents: &Agents, changes: Vec<Change>) -> Result<()> {
             AccountRow::KIND => services.accounts.row_changed(key).await?,
             GrantRow::KIND => services.accounts.grant_changed(key),
             CallbackPort::KIND => drop(services.accounts.port.reload().await?),
-            Event::KIND => services.events.written.send_replace(()),
+            Event::KIND => services.events.announce(Some(&key.tenant)),
             UsageRow::KIND => {
                 if let Some(agent) = agents.in_memory(key) {
                     agent.usage.lock().covered_until = None;
@@ -93,7 +102,7 @@ async fn reload_changed(agents: &Agents, changes: Vec<Change>) -> Result<()> {
 
 async fn reload_everything(agents: &Agents) -> Result<()> {
     let services = &agents.services;
-    services.events.written.send_replace(());
+    services.events.announce(None);
     services.accounts.port.reload().await?;
     for agent in agents.all_in_memory() {
         agent.usage.lock().covered_until = None;

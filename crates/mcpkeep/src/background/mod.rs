@@ -1,9 +1,10 @@
 //! The loops that run for as long as a manager does. Any process does any tenant's due work, so none
 //! of it depends on the process that began it.
 
-mod due_work;
+mod due_accounts;
 mod feed;
 mod idle;
+mod prune;
 mod unused_agents;
 
 use std::sync::Arc;
@@ -28,9 +29,9 @@ pub(crate) fn start(agents: &Arc<Agents>, settings: IdleSettings) {
     let (db, accounts) = (&agents.services.db, &agents.services.accounts);
     db.env.spawn_until_closed(feed::follow(agents.clone()));
     db.env
-        .spawn_until_closed(due_work::for_accounts(db.clone(), accounts.clone()));
+        .spawn_until_closed(due_accounts::run(db.clone(), accounts.clone()));
     db.env.spawn_until_closed(watch_clock(agents.clone()));
-    db.env.spawn_until_closed(due_work::prune(db.clone()));
+    db.env.spawn_until_closed(prune::run(db.clone()));
     db.env
         .spawn_until_closed(idle::sweep(agents.clone(), settings));
     if let Some(unused_for) = settings.delete_after {

@@ -81,7 +81,8 @@ impl LeaseGuard {
     pub async fn lost(&self) {
         let held = &self.held;
         while held.expires.lock().is_ahead(&held.db.env) {
-            sleep(held.ttl / 8).await;
+            let left = held.expires.lock().time_left();
+            sleep(left.min(held.ttl / 8)).await;
         }
     }
 

@@ -3,6 +3,7 @@
 //! A commit adds at most one row to a log, and that row is never rewritten. So the store's order of
 //! commits numbers the entries, and a reader with a cursor can neither miss nor repeat one.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -24,6 +25,11 @@ pub(crate) trait Logged: Serialize + DeserializeOwned + Send + Sync {
     const KEPT_FOR: Duration;
     /// Whether the entries of all tenants can be read as one log.
     const SPANS_TENANTS: bool;
+
+    /// What [`read_last`] can find it by. Tags are not encrypted.
+    fn tag(&self) -> Option<String> {
+        None
+    }
 }
 
 /// The entries of one commit.
@@ -87,4 +93,40 @@ pub(crate) async fn read<T: Logged>(
             return Ok(found);
         }
     }
+}
+
+/// The last `limit` wanted entries, by id. Only rows that have one of the tags are read.
+pub(crate) async fn read_last<T: Logged>(
+    db: &Db,
+    log: Scan,
+    tags: &[String],
+    limit: usize,
+    wanted: impl Fn(&T) -> bool,
+) -> Result<BTreeMap<u64, T>> {
+    // Version 0.1.0 wrote no tags, so a log that still begins with its rows is read whole.
+    let oldest = db
+        .store
+        .scan(&log.clone().written_after(0).limit(1))
+        .await?;
+    let scans = match oldest.iter().any(|row| row.value.tags.is_empty()) {
+        true => vec![log],
+        false => tags.iter().map(|tag| log.clone().tagged(tag)).collect(),
+    };
+    let mut found = BTreeMap::new();
+    for scan in scans {
+        let mut next = Some(scan.limit(COMMITS_PER_PAGE));
+        while let Some(scan) = next {
+            let rows = db.page::<LogRow<T>>(&scan).await?;
+            next = (rows.get(COMMITS_PER_PAGE - 1)).map(|last| scan.after(last.key.clone()));
+            for stored in rows {
+                let Ok(row) = stored.row else { continue };
+                let numbered = row.ids(stored.version).zip(row.entries);
+                found.extend(numbered.filter(|(_, entry)| wanted(entry)));
+            }
+            while found.len() > limit {
+                found.pop_first();
+            }
+        }
+    }
+    Ok(found)
 }

@@ -7,6 +7,7 @@
 mod agent;
 pub(crate) mod cursor;
 mod feed;
+mod health;
 pub mod kinds;
 mod lease;
 mod lists;
@@ -84,6 +85,7 @@ pub struct Db {
     pub(crate) cipher: Cipher,
     pub(crate) env: Arc<Env>,
     pub(crate) feed: Arc<Feed>,
+    pub(crate) last_failure: Arc<health::LastFailure>,
     /// It is a SQLite file that this manager opened, so no other machine has it.
     pub(crate) is_local: bool,
 }

@@ -30,6 +30,10 @@ pub(crate) struct TenantRow {
     created_at: Timestamp,
     /// Set once its removal has begun. From this time on, any process finishes the removal.
     pub erase_at: Option<Timestamp>,
+    /// It has no more servers than this. Each addition raises the number, and a removal leaves it,
+    /// so the servers are counted only when it reaches a limit. `None` until they first are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub servers_at_most: Option<usize>,
 }
 
 impl Row for TenantRow {
@@ -50,6 +54,7 @@ impl TenantRow {
             id: env.random_id(),
             created_at: Timestamp::from_second(env.now().as_second()).unwrap_or_default(),
             erase_at: None,
+            servers_at_most: None,
         }
     }
 

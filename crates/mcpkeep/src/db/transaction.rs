@@ -31,9 +31,17 @@ pub struct Transaction {
     read: BTreeMap<Key, AsRead>,
     writes: BTreeMap<Key, Option<Value>>,
     deleted_unread: Vec<Key>,
-    /// New log entries and how long they are kept, by the log's kind, tenant and agent.
-    appended: BTreeMap<Key, (Vec<Box<RawValue>>, Duration)>,
+    /// By the log's kind, tenant and agent.
+    appended: BTreeMap<Key, Appended>,
     on_commit: Vec<Box<dyn FnOnce() + Send + Sync>>,
+}
+
+/// New entries of one log.
+#[derive(Default)]
+struct Appended {
+    entries: Vec<Box<RawValue>>,
+    tags: BTreeSet<String>,
+    kept_for: Duration,
 }
 
 #[derive(Default)]
@@ -119,8 +127,10 @@ impl Transaction {
     /// Adds an entry to the log of this tenant, or of one of its agents.
     pub(crate) fn append<T: Logged>(&mut self, tenant: &str, agent: &str, entry: &T) -> Result<()> {
         let log = self.appended.entry(Key::new(T::KIND, tenant, agent, ""));
-        let (entries, _) = log.or_insert((Vec::new(), T::KEPT_FOR));
-        entries.push(to_raw_value(entry).map_err(unstorable)?);
+        let log = log.or_default();
+        log.entries.push(to_raw_value(entry).map_err(unstorable)?);
+        log.tags.extend(entry.tag());
+        log.kept_for = T::KEPT_FOR;
         Ok(())
     }
 
@@ -131,11 +141,11 @@ impl Transaction {
 
     /// False on a conflict.
     pub(super) async fn commit(mut self) -> Result<bool> {
-        for (mut key, (entries, kept_for)) in std::mem::take(&mut self.appended) {
+        for (mut key, log) in std::mem::take(&mut self.appended) {
             key.name = self.db.random_id();
-            let row = LogRow::new(entries, kept_for, &self.db.env);
+            let row = LogRow::new(log.entries, log.kept_for, &self.db.env);
             let mut value = self.db.encode(&key, &row)?;
-            value.due_at = Some(row.prune_at);
+            (value.tags, value.due_at) = (Vec::from_iter(log.tags), Some(row.prune_at));
             self.writes.insert(key, Some(value));
         }
         if !self.writes.is_empty() {
@@ -143,7 +153,7 @@ impl Transaction {
             for key in self.deleted_unread {
                 batch.delete(key, Expect::Any);
             }
-            let commit = self.db.store.commit(batch).await?;
+            let commit = self.db.commit(batch).await?;
             if !matches!(commit, Commit::Applied(_)) {
                 return Ok(false);
             }

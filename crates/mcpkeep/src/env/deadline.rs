@@ -23,6 +23,11 @@ impl Deadline {
         }
     }
 
+    /// Unless a clock jumps meanwhile.
+    pub fn time_left(self) -> Duration {
+        self.monotonic.saturating_duration_since(Instant::now())
+    }
+
     pub fn is_ahead(self, env: &Env) -> bool {
         Instant::now() < self.monotonic && env.now() < self.wall
     }

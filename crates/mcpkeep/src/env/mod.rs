@@ -3,6 +3,7 @@
 //! Everything else gets these from an [`Env`], so a whole manager can run in memory on a paused clock.
 
 mod deadline;
+mod fair_limit;
 pub(crate) mod secret_sources;
 
 use mcpkeep_core::{Code, Error, Timestamp, until};
@@ -14,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::deadline::Deadline;
+pub(crate) use self::fair_limit::{FairLimit, Permit, Places};
 
 /// The tenant and the agent that are meant when none is named.
 pub const DEFAULT_NAME: &str = "default";

@@ -95,6 +95,11 @@ impl Logged for Event {
     const KIND: &'static str = "event";
     const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
     const SPANS_TENANTS: bool = true;
+
+    fn tag(&self) -> Option<String> {
+        let agent = self.agent.as_deref().unwrap_or_default();
+        Some(Self::server_tag(agent, &self.server))
+    }
 }
 
 impl Event {
@@ -117,6 +122,11 @@ impl Event {
             error: None,
             process: env.process_id.clone(),
         }
+    }
+
+    /// An event about a grant has an empty agent.
+    pub(super) fn server_tag(agent: &str, server: &str) -> String {
+        format!("event:{server}/{agent}")
     }
 
     pub(crate) fn with_error(mut self, error: Option<&Error>) -> Self {

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use mcpkeep_core::{Result, Timestamp, after, text};
 use mcpkeep_store::Key;
 use parking_lot::Mutex;
@@ -18,7 +19,9 @@ use crate::db::{Db, Row, ServerRow, Transaction};
 const MAX_LINES: usize = 500;
 const MAX_BYTES: usize = 64 << 10;
 const MAX_LINE_CHARS: usize = 2000;
-const MAX_QUEUED_SERVERS: usize = 256;
+const MAX_QUEUED_SERVERS: usize = 512;
+const MAX_QUEUED_OF_TENANT: usize = 256;
+const WRITTEN_AT_ONCE: usize = 8;
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Lines tend to come in bursts, which are written together.
 const FIRST_WRITE_DELAY: Duration = Duration::from_millis(100);
@@ -126,7 +129,10 @@ impl ServerLogs {
         if queued.is_empty() {
             self.db.env.spawn(self.clone().write_soon());
         }
-        if queued.len() < MAX_QUEUED_SERVERS || queued.contains_key(&key) {
+        let of_tenant = queued.keys().filter(|(it, _)| it.tenant == server.tenant);
+        if queued.contains_key(&key)
+            || queued.len() < MAX_QUEUED_SERVERS && of_tenant.count() < MAX_QUEUED_OF_TENANT
+        {
             let waiting = queued.entry(key).or_default();
             waiting
                 .lines
@@ -139,16 +145,18 @@ impl ServerLogs {
         let (_in_order, closing) = (self.writing.lock().await, &self.db.env.closing);
         closing.run_until_cancelled(sleep(FIRST_WRITE_DELAY)).await;
         let queued = std::mem::take(&mut *self.queued.lock());
-        for ((server, id), new) in queued {
-            if let Err(error) = self
-                .db
-                .transact(async |tx| append(tx, &server, &id, &new).await)
-                .await
-            {
-                tracing::debug!(%error, "a server's log lines were not stored");
-            }
-        }
+        let write = |((server, id), new)| self.write(server, id, new);
+        (stream::iter(queued).for_each_concurrent(WRITTEN_AT_ONCE, write)).await;
         closing.run_until_cancelled(sleep(WRITE_INTERVAL)).await;
+    }
+
+    async fn write(&self, server: Key, id: String, new: ServerLogRow) {
+        let writing = self
+            .db
+            .transact(async |tx| append(tx, &server, &id, &new).await);
+        if let Err(error) = writing.await {
+            tracing::debug!(%error, "a server's log lines were not stored");
+        }
     }
 
     /// The stored lines after the one with this id, oldest first.

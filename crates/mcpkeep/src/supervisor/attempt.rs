@@ -10,6 +10,7 @@ use tracing::Instrument;
 use super::children::CountingSpawner;
 use super::connection::{self, Signals};
 use super::listing::RawLists;
+use super::pacing::paced;
 use super::{ActiveConnection, Plan, Supervisor, challenge, lists, local};
 
 /// Connects, and then monitors the connection until it fails or the supervisor drops this task.
@@ -22,8 +23,10 @@ pub(super) async fn run(supervisor: Arc<Supervisor>, run: Run, make_link: bool) 
         agent = key.agent,
         server = key.name
     );
-    // Boxed, so that a connected server does not keep the attempt's memory.
-    match Box::pin(connect(&supervisor, run, make_link).instrument(span)).await {
+    // Boxed, so that neither a waiting nor a connected server holds the attempt's memory.
+    let connecting =
+        async { Box::pin(connect(&supervisor, run, make_link).instrument(span)).await };
+    match Box::pin(paced(&supervisor, connecting)).await.flatten() {
         Ok(active) => active.monitor(&supervisor).await,
         Err(error) => supervisor.step(Event::Failed(run, error)),
     }

@@ -10,10 +10,11 @@ use mcpkeep_core::{Backoff, Class, Code};
 use mcpkeep_wire::shared::RunMark;
 use mcpkeep_wire::{Charge, Connection, Event, Failure, ListKind};
 use tokio::sync::{Notify, watch};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use super::pacing::paced;
 use super::{Intent, Plan, Services, Supervisor, attempt, challenge, lists, local, subscriptions};
 use crate::auth::Remote;
 use crate::db::slot;
@@ -21,6 +22,11 @@ use crate::db::slot;
 /// Its first wait also spaces out the listings of a server that announces changes without pause.
 pub(super) const RETRY_BACKOFF: Backoff =
     Backoff::new(Duration::from_millis(200), Duration::from_secs(300));
+
+/// A server that keeps changing its lists has them stored this many times without delay, and then
+/// once in each interval. This process shows every change at once.
+const SAVES_AT_ONCE: u32 = 10;
+const SAVE_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) struct ActiveConnection {
     pub run: Run,
@@ -162,7 +168,7 @@ impl ActiveConnection {
             Some(failure) = no_token => failure,
             Some(failure) = never_failing => failure,
             (failure, ..) = relisting => failure,
-            failure = self.keep_checked() => failure,
+            failure = self.keep_checked(supervisor) => failure,
         };
         Box::pin(self.fail(supervisor, failure)).await;
     }
@@ -185,7 +191,8 @@ impl ActiveConnection {
     }
 
     async fn keep_saved(&self, supervisor: &Supervisor) {
-        let mut failures = 0;
+        // Each save moves `allowance_used_until` on by one interval.
+        let (mut failures, mut allowance_used_until) = (0, Instant::now());
         loop {
             self.signals.lists_unsaved.notified().await;
             let Some(lists) = supervisor.listing().raw().cloned() else {
@@ -193,6 +200,9 @@ impl ActiveConnection {
             };
             if Box::pin(lists::store(supervisor, &self.plan, &lists, &self.signals)).await {
                 failures = 0;
+                allowance_used_until = allowance_used_until.max(Instant::now()) + SAVE_INTERVAL;
+                let used = allowance_used_until.saturating_duration_since(Instant::now());
+                sleep(used.saturating_sub(SAVE_INTERVAL * (SAVES_AT_ONCE - 1))).await;
             } else {
                 sleep(RETRY_BACKOFF.wait(failures, supervisor.env().random_number())).await;
                 failures += 1;
@@ -200,11 +210,14 @@ impl ActiveConnection {
         }
     }
 
-    async fn keep_checked(&self) -> Failure {
+    /// When an origin fails, all its connections want a check at once, and each may open a socket.
+    async fn keep_checked(&self, supervisor: &Supervisor) -> Failure {
         loop {
             self.signals.check_wanted.notified().await;
-            if let Err(failure) = Box::pin(self.connection.check()).await {
-                return failure;
+            match Box::pin(paced(supervisor, self.connection.check())).await {
+                Ok(Ok(())) => {}
+                Ok(Err(failure)) => return failure,
+                Err(_no_room) => self.request_check(),
             }
         }
     }

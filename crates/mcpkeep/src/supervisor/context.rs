@@ -11,6 +11,7 @@ use mcpkeep_core::{Result, ServerName, Variables};
 use mcpkeep_wire::{Budget, InProcessServer};
 use tokio::sync::watch;
 
+use super::Pacing;
 use super::activity::Activity;
 use super::elicitation::ElicitationHandler;
 use super::host::Host;
@@ -26,6 +27,7 @@ pub(crate) struct Services {
     pub lists: ListCache,
     /// Held while large lists are stored.
     pub large_write: tokio::sync::Mutex<()>,
+    pub pacing: Pacing,
     pub settings: ServerSettings,
 }
 

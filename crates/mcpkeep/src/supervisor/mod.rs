@@ -19,6 +19,7 @@ mod intent;
 mod listing;
 pub(crate) mod lists;
 pub(crate) mod local;
+mod pacing;
 mod plan;
 mod policy;
 mod state;
@@ -40,6 +41,8 @@ pub(crate) use self::context::{AgentContext, AgentUser, ReloadServer, ServerSett
 pub(crate) use self::intent::Intent;
 pub(crate) use self::listing::tools_fingerprint;
 pub use self::listing::{Entry, ServerListing};
+pub(crate) use self::pacing::Pacing;
+use self::pacing::WaitingCaller;
 pub(crate) use self::plan::Plan;
 pub(crate) use self::policy::ToolPolicy;
 use self::state::State;
@@ -126,8 +129,10 @@ impl Supervisor {
         self.wait_until(|state| state.lifecycle.is_settled()).await;
     }
 
-    /// Waits until no attempt and no code exchange is under way.
+    /// Waits until no attempt and no code exchange is under way. The attempt then goes before those
+    /// that nobody waits for.
     pub async fn attempt_over(&self) {
+        let _waiting = WaitingCaller::new(self);
         self.wait_until(|state| {
             let is_exchanging =
                 state.connection.is_none() && state.progress() == SignInProgress::Exchanging;

@@ -31,6 +31,8 @@ pub(super) struct State {
     pub listed_here: bool,
     /// Somebody has needed the connection itself, and not only its lists.
     pub is_called_for: bool,
+    /// How many callers wait for its attempt to end.
+    pub waiting_callers: usize,
     /// The last line that a local server printed while starting.
     pub startup_output: Option<String>,
     pub checked_at: Option<Timestamp>,
@@ -53,6 +55,7 @@ impl State {
             draining: Vec::new(),
             listed_here: false,
             is_called_for: false,
+            waiting_callers: 0,
             startup_output: None,
             checked_at: None,
             logged: None,

@@ -1,0 +1,47 @@
+//! Deleting what has expired.
+
+use std::time::Duration;
+
+use mcpkeep_core::Result;
+use mcpkeep_store::Scan;
+use tokio::time::sleep;
+
+use crate::agents::tenants;
+use crate::db::cursor::{self, MarkRow};
+use crate::db::{Db, Row, kinds};
+use crate::events::{Event, NoticeEntry, ServerLogRow};
+
+const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
+const PRUNED_PER_COMMIT: usize = 100;
+
+pub(super) async fn run(db: Db) {
+    loop {
+        let outcomes = [
+            cursor::prune::<Event>(&db).await,
+            cursor::prune::<NoticeEntry>(&db).await,
+            delete_expired(&db).await,
+            tenants::finish_removals(&db).await,
+        ];
+        for error in outcomes.into_iter().filter_map(Result::err) {
+            tracing::debug!(%error, "deleting old records is left for later");
+        }
+        sleep(PRUNE_INTERVAL).await;
+    }
+}
+
+async fn delete_expired(db: &Db) -> Result<()> {
+    for kind in [
+        kinds::TICKET,
+        kinds::API_KEY,
+        kinds::MESSAGE,
+        MarkRow::KIND,
+        ServerLogRow::KIND,
+    ] {
+        let expired = Scan::kind(kind).due_by(db.env.now());
+        while db
+            .transact(async |tx| tx.delete_page(expired.clone(), PRUNED_PER_COMMIT).await)
+            .await?
+        {}
+    }
+    Ok(())
+}
