@@ -6,10 +6,12 @@
 
 mod chart;
 mod client;
+mod database;
 mod http;
 mod load;
 mod local_server;
 mod measures;
+mod origin;
 mod payload;
 mod process;
 mod report;

@@ -49,6 +49,16 @@ pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> Result<bool>) -> 
     Ok(())
 }
 
+/// As [`until`], but this thread's other tasks go on meanwhile.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
+    let began = Instant::now();
+    while !holds().await? {
+        ensure!(began.elapsed() < TIMEOUT, "gave up waiting for {what}");
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    Ok(())
+}
+
 impl Process {
     pub fn start(command: &mut Command) -> Result<Self> {
         let started = Instant::now();

@@ -26,22 +26,30 @@ pub struct Pair<'a> {
 }
 
 impl Report {
-    pub fn ratio(
+    pub fn ratio(&mut self, measure: &str, pair: Pair<'_>, most: f64) {
+        self.push_ratio(measure, pair, format!("{most} ×"), |ratio| ratio <= most);
+    }
+
+    pub fn ratio_at_least(&mut self, measure: &str, pair: Pair<'_>, least: f64) {
+        self.push_ratio(measure, pair, format!("at least {least} ×"), |ratio| {
+            ratio >= least
+        });
+    }
+
+    fn push_ratio(
         &mut self,
         measure: &str,
-        Pair {
-            unit,
-            ours,
-            other: (name, other),
-        }: Pair<'_>,
-        most: f64,
+        pair: Pair<'_>,
+        target: String,
+        meets: impl Fn(f64) -> bool,
     ) {
+        let (Pair { unit, ours, .. }, (name, other)) = (&pair, pair.other);
         self.rows.push(Row {
             measure: measure.to_owned(),
-            ours: figure(ours, unit),
+            ours: figure(*ours, unit),
             beside: format!("**{:.2}** × {name} ({})", ours / other, figure(other, unit)),
-            target: format!("{most} ×"),
-            is_met: other > 0.0 && ours / other <= most,
+            target,
+            is_met: other > 0.0 && meets(ours / other),
         });
     }
 

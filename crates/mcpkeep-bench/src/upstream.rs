@@ -42,7 +42,7 @@ impl Kind {
         format!("/{}/{tools}/{needs_token}/{streams}/{server}", era.name())
     }
 
-    fn read(path: &str) -> Option<(Self, &str)> {
+    pub fn read(path: &str) -> Option<(Self, &str)> {
         let mut parts = path.split('/').skip(1);
         let named = parts.next()?;
         let mut eras = [Era::Stateless, Era::Handshake].into_iter();
@@ -126,7 +126,7 @@ struct Arguments<'a> {
     text: &'a str,
 }
 
-enum Answer {
+pub enum Answer {
     Whole(String),
     /// The start of a stream that then stays quiet.
     Stream(String),
@@ -139,9 +139,7 @@ async fn serve(mut socket: Socket, counts: &Counts) -> Result<()> {
         match answer(&request)? {
             Answer::Whole(response) => socket.write(response.as_bytes()).await?,
             Answer::Stream(event) => {
-                let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked";
-                let start = format!("{head}\r\n\r\n{:x}\r\n{event}\r\n", event.len());
-                socket.write(start.as_bytes()).await?;
+                socket.write(stream_start(&event).as_bytes()).await?;
                 counts.open_streams.fetch_add(1, Relaxed);
                 let _hung_up = socket.read().await;
                 counts.open_streams.fetch_sub(1, Relaxed);
@@ -151,13 +149,22 @@ async fn serve(mut socket: Socket, counts: &Counts) -> Result<()> {
     }
 }
 
-fn whole(status: &str, headers: &str, body: &[&str]) -> Answer {
+pub fn stream_start(event: &str) -> String {
+    let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked";
+    format!("{head}\r\n\r\n{}", chunk(event))
+}
+
+pub fn chunk(event: &str) -> String {
+    format!("{:x}\r\n{event}\r\n", event.len())
+}
+
+pub fn whole(status: &str, headers: &str, body: &[&str]) -> Answer {
     let length: usize = body.iter().map(|part| part.len()).sum();
     let head = format!("HTTP/1.1 {status}\r\n{headers}content-length: {length}\r\n\r\n");
     Answer::Whole([&[head.as_str()], body].concat().concat())
 }
 
-fn answer(request: &Message<'_>) -> Result<Answer> {
+pub fn answer(request: &Message<'_>) -> Result<Answer> {
     let (verb, path) = request.first_words();
     let Some((kind, server)) = Kind::read(path) else {
         return Ok(whole("404 Not Found", "", &[]));

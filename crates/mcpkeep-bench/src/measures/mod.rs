@@ -1,11 +1,14 @@
 //! What is measured, and the target for each figure.
 
+mod background;
 mod budget;
 mod calls;
 mod footprint;
 mod hosts;
 mod lists;
 mod store;
+mod storms;
+mod writes;
 
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
@@ -30,7 +33,7 @@ macro_rules! measures {
     };
 }
 
-pub const MEASURES: [Measure; 13] = measures![
+pub const MEASURES: [Measure; 23] = measures![
     calls::calls,
     calls::latency,
     calls::servers,
@@ -43,5 +46,15 @@ pub const MEASURES: [Measure; 13] = measures![
     store::reconcile,
     lists::lists,
     budget::bytes,
-    budget::files
+    budget::files,
+    storms::outage,
+    storms::crash,
+    storms::replicas,
+    writes::writes,
+    writes::watchers,
+    writes::neighbour,
+    writes::growth,
+    background::revocations,
+    background::restart,
+    background::churn
 ];

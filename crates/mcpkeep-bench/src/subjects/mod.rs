@@ -2,3 +2,4 @@
 
 pub mod mcpkeep;
 pub mod peers;
+pub mod platform;

@@ -16,14 +16,16 @@ const MAX_FAILURES: usize = 5;
 const LINES_SHOWN: usize = 12;
 
 /// Beside every kind of fault and deed, seeds prove little unless all of these came about.
-const ESSENTIALS: [&str; 10] = [
+const ESSENTIALS: [&str; 12] = [
     "calls answered",
     "calls of unknown outcome",
     "callbacks refused",
     "dead ends tried",
     "grants ended by the issuer",
+    "outages in a storm",
     "refreshes",
     "revocations",
+    "runs with a crowd",
     "sign-ins finished",
     "store calls failed",
     "views compared with the store",

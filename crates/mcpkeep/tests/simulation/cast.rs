@@ -10,6 +10,12 @@ pub const OWNERS: [Owner; 3] = [
     Owner::new("bob", "chat"),
 ];
 
+/// More tenants than a replica refreshes at once at one provider.
+pub fn crowd() -> impl Iterator<Item = Owner> {
+    const LETTERS: &str = "abcdefghijklmnopqrst";
+    (0..LETTERS.len()).map(|place| Owner::new(&LETTERS[place..=place], "chat"))
+}
+
 /// Needs no sign-in.
 pub const OPEN: &str = "open";
 /// Stateless, and needs a token for everything.
@@ -54,7 +60,7 @@ pub struct Slot {
 
 impl Slot {
     pub fn named(tenant: &str, agent: &str, server: &str) -> Self {
-        let mut owners = OWNERS.into_iter();
+        let mut owners = OWNERS.into_iter().chain(crowd());
         let owner = owners.find(|owner| owner.tenant == tenant && owner.agent == agent);
         let server = SERVERS.into_iter().find(|known| *known == server);
         owner.expect("an agent").slot(server.expect("a server"))

@@ -59,7 +59,7 @@ impl Simulation {
         }
     }
 
-    fn perform(&mut self, replica: usize, task: Task) -> Result<Answer> {
+    pub fn perform(&mut self, replica: usize, task: Task) -> Result<Answer> {
         self.wait_until(Self::unfinished_work);
         let number = self.begin(replica, task).expect("a replica that is up");
         self.wait_until(|it| complain_if(it.errands.contains_key(&number), "an errand hangs"));
@@ -99,7 +99,7 @@ impl Simulation {
         })
     }
 
-    fn make_work(&mut self, replica: usize, slot: Slot) {
+    pub fn make_work(&mut self, replica: usize, slot: Slot) {
         for repairs in 0.. {
             let Err(error) = self.call_when_allowed(replica, slot) else {
                 return;

@@ -29,6 +29,8 @@ pub enum Fault {
     /// Some of a replica's store calls fail, before or after they take effect.
     StoreFlaky,
     StoreSlow,
+    /// Every replica's commits take seconds, while reads and leases stay quick.
+    StoreBusy,
     /// The change feed forgets what a replica has not read yet.
     FeedTrimmed,
     Unreachable,
@@ -40,9 +42,11 @@ pub enum Fault {
     ServerRestart,
     TokensExpired,
     GrantsRevoked,
+    /// All tokens fall due at once. See `storm.rs`.
+    RefreshStorm,
 }
 
-const FAULTS: [(Fault, usize); 17] = [
+const FAULTS: [(Fault, usize); 19] = [
     (Fault::Crash, 4),
     (Fault::Pause, 4),
     (Fault::Sleep, 2),
@@ -52,6 +56,7 @@ const FAULTS: [(Fault, usize); 17] = [
     (Fault::StoreCutOff, 2),
     (Fault::StoreFlaky, 3),
     (Fault::StoreSlow, 3),
+    (Fault::StoreBusy, 1),
     (Fault::FeedTrimmed, 1),
     (Fault::Unreachable, 2),
     (Fault::IssuerDown, 1),
@@ -60,6 +65,7 @@ const FAULTS: [(Fault, usize); 17] = [
     (Fault::ServerRestart, 2),
     (Fault::TokensExpired, 2),
     (Fault::GrantsRevoked, 2),
+    (Fault::RefreshStorm, 1),
 ];
 
 pub fn mix(dice: &Dice) -> Vec<Fault> {
@@ -84,6 +90,12 @@ pub struct Spell {
 
 impl Simulation {
     pub fn inject(&mut self, fault: Fault) {
+        // The lease lasts ten seconds, and a token request may take thirty.
+        let lasts = self.dice.among([100..3_000, 3_000..15_000, 10_000..45_000]);
+        self.inject_for(fault, self.dice.millis(lasts));
+    }
+
+    pub fn inject_for(&mut self, fault: Fault, lasts: Duration) {
         let exposed = self
             .processes()
             .find(|(_, it)| Some(it.pid) == self.exposed);
@@ -91,9 +103,6 @@ impl Simulation {
         if self.suffers(replica, fault) {
             return;
         }
-        // The lease lasts ten seconds, and a token request may take thirty.
-        let lasts = self.dice.among([100..3_000, 3_000..15_000, 10_000..45_000]);
-        let lasts = self.dice.millis(lasts);
         self.tally.count(&name(fault));
         self.note(format_args!("{fault:?} for {lasts:?} (replica {replica})"));
         let server = self.dice.pick(&self.servers).unwrap();
@@ -108,11 +117,8 @@ impl Simulation {
                 self.replicas[replica].clock.set_skew(skew);
                 self.clocks_have_differed = true;
             }
-            Fault::ClockLeap => {
-                self.clock.advance(lasts * 2);
-                // Every lease has run out.
-                (0..REPLICAS).for_each(|replica| self.disturb(replica));
-            }
+            Fault::ClockLeap => self.leap(lasts * 2),
+            Fault::RefreshStorm => self.begin_storm(replica),
             Fault::FeedTrimmed => self.store.forget_changes(),
             Fault::Unreachable => {
                 let addresses = &self.outside.addresses;
@@ -141,6 +147,12 @@ impl Simulation {
             intercept,
         });
         self.follow_spells();
+    }
+
+    pub fn leap(&mut self, time: Duration) {
+        self.clock.advance(time);
+        // Every lease has run out.
+        (0..REPLICAS).for_each(|replica| self.disturb(replica));
     }
 
     /// Picks any request but the browser's, or only those that must not be repeated or forgotten.
@@ -174,9 +186,13 @@ impl Simulation {
     }
 
     fn suffers(&self, replica: usize, fault: Fault) -> bool {
-        let is_for_all = fault == Fault::StoreDown;
+        let is_for_all = matches!(fault, Fault::StoreDown | Fault::StoreBusy);
         let mut spells = self.spells.iter();
         spells.any(|spell| spell.fault == fault && (is_for_all || spell.replica == replica))
+    }
+
+    pub fn is_in_force(&self, fault: Fault) -> bool {
+        self.spells.iter().any(|spell| spell.fault == fault)
     }
 
     pub fn is_paused(&self, replica: usize) -> bool {
@@ -195,6 +211,7 @@ impl Simulation {
 
     /// Notes whom the faults in force disturb, and ends those whose time is up.
     pub fn follow_spells(&mut self) {
+        let was_down = self.is_in_force(Fault::StoreDown);
         for spell in std::mem::take(&mut self.spells) {
             match spell.fault {
                 Fault::StoreDown => self.store_was_down_at = self.now,
@@ -220,6 +237,9 @@ impl Simulation {
                 _ => {}
             }
         }
+        if was_down && !self.is_in_force(Fault::StoreDown) {
+            self.retry_after_outage();
+        }
     }
 
     pub fn decide_fate(&mut self, replica: usize, call: usize) {
@@ -230,6 +250,11 @@ impl Simulation {
             .find(|spell| spell.fault == Fault::StoreSlow && spell.replica == replica);
         if let Some(slow) = slow.filter(|_| self.dice.one_in(4)) {
             waiting[call].not_before = slow.ends.min(self.now + self.dice.millis(1..30_000));
+            return;
+        }
+        let is_busy = suffers(Fault::StoreBusy) && !suffers(Fault::StoreDown);
+        if is_busy && std::mem::take(&mut waiting[call].is_new_commit) {
+            waiting[call].not_before = self.now + self.dice.millis(1..6_000);
             return;
         }
         let fails = suffers(Fault::StoreDown)

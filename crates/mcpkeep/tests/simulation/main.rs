@@ -30,6 +30,7 @@ mod replica;
 mod simulation;
 mod storage;
 mod stored;
+mod storm;
 mod trace;
 mod users;
 

@@ -9,12 +9,12 @@ use mcpkeep::{MasterKey, Result};
 use mcpkeep_store::{Cipher, KeySource};
 use mcpkeep_testkit::MemoryStore;
 
-use crate::cast::{DOCS, MAIL, OWNERS, Owner, SERVERS, Slot, WIKI};
+use crate::cast::{DOCS, MAIL, OWNERS, Owner, SERVERS, Slot, WIKI, crowd};
 use crate::checks::{Calls, Grants, Links, Listings};
 use crate::clock::{OwnClock, TrueClock};
 use crate::dice::Dice;
 use crate::errand::{Answer, Errand};
-use crate::faults::{self, Spell};
+use crate::faults::{self, Fault, Spell};
 use crate::journal::{Journal, Pid};
 use crate::outside::Outside;
 use crate::replica::{Process, Replica};
@@ -24,6 +24,8 @@ use crate::users;
 
 pub const REPLICAS: usize = 3;
 const TIME_OF_FAULTS: Duration = Duration::from_secs(120);
+/// A run with a crowd takes many times as long as another.
+const SEEDS_PER_CROWD: u64 = 6;
 
 pub struct Simulation {
     pub dice: Dice,
@@ -82,10 +84,14 @@ impl Simulation {
         let source = KeySource::Given(key.clone());
         let cipher = (outside.machine).finish(Cipher::open(&*store, &source, random));
         // The fewer there are, the more often two users meet.
-        let owners = OWNERS[..=dice.below(OWNERS.len())].to_vec();
+        let has_crowd = seed % SEEDS_PER_CROWD == SEEDS_PER_CROWD - 1;
+        let owners = match has_crowd {
+            true => crowd().collect(),
+            false => OWNERS[..=dice.below(OWNERS.len())].to_vec(),
+        };
         let protected = dice.among([MAIL, DOCS, WIKI]);
         let mut servers = SERVERS.to_vec();
-        servers.retain(|server| *server == protected || dice.one_in(4));
+        servers.retain(|server| *server == protected || !has_crowd && dice.one_in(4));
         Self {
             tally: Tally::default(),
             journal,
@@ -125,7 +131,12 @@ impl Simulation {
         (0..REPLICAS).for_each(|replica| self.start(replica));
         let (deeds, faults) = (users::mix(&self.dice), faults::mix(&self.dice));
         let calm = self.dice.among([1, 1, 3]);
-        while self.now < TIME_OF_FAULTS {
+        if self.owners.len() > OWNERS.len() {
+            self.sign_in_crowd();
+            self.inject(Fault::RefreshStorm);
+        }
+        let faults_end = self.now + TIME_OF_FAULTS;
+        while self.now < faults_end {
             // Both come most often just when they can do the most harm.
             let (deed_odds, fault_odds) = match (self.step(), self.exposed) {
                 (_, Some(_)) => (25, 12),
@@ -199,7 +210,7 @@ impl Simulation {
         moves
     }
 
-    fn pass(&mut self, time: Duration) {
+    pub fn pass(&mut self, time: Duration) {
         self.now += time;
         self.clock.advance(time);
         self.outside.machine.pass(time);

@@ -26,6 +26,8 @@ pub enum Fate {
 pub struct Waiting {
     pub fate: oneshot::Sender<Fate>,
     pub not_before: Duration,
+    /// It is a commit that has not yet waited behind a busy store's others.
+    pub is_new_commit: bool,
 }
 
 pub struct GatedStore {
@@ -36,10 +38,14 @@ pub struct GatedStore {
 }
 
 impl GatedStore {
-    async fn gate(&self) -> Result<Fate> {
+    async fn gate(&self, is_new_commit: bool) -> Result<Fate> {
         let (fate, decided) = oneshot::channel();
         let not_before = Duration::ZERO;
-        self.waiting.lock().push(Waiting { fate, not_before });
+        self.waiting.lock().push(Waiting {
+            fate,
+            not_before,
+            is_new_commit,
+        });
         match decided.await {
             Ok(Fate::Fail) | Err(_) => Err(Error::new(Code::StoreUnavailable, "a store fault")),
             Ok(fate) => Ok(fate),
@@ -47,10 +53,18 @@ impl GatedStore {
     }
 
     async fn gated<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let fate = self.gate().await?;
+        self.gated_as(false, work).await
+    }
+
+    async fn gated_as<T>(
+        &self,
+        is_commit: bool,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let fate = self.gate(is_commit).await?;
         let answer = work.await;
         if fate == Fate::Linger {
-            self.gate().await?;
+            self.gate(false).await?;
         }
         answer
     }
@@ -80,7 +94,7 @@ impl Store for GatedStore {
             }
             Ok(commit)
         };
-        self.gated(committing).await
+        self.gated_as(true, committing).await
     }
 
     async fn acquire(&self, name: &str, owner: &str, ttl: Duration) -> Result<Option<Lease>> {
@@ -108,7 +122,7 @@ impl Store for GatedStore {
 
     async fn changes(&self, after: Version, wait: Duration) -> Result<Changes> {
         let changes = self.shared.changes(after, wait).await;
-        self.gate().await.and(changes)
+        self.gate(false).await.and(changes)
     }
 }
 

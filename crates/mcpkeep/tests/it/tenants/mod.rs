@@ -1,5 +1,6 @@
 //! Many tenants in one store, with only what is in use in memory.
 
+mod fairness;
 mod quiet_agents;
 mod register;
 mod removal;

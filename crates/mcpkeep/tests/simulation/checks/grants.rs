@@ -82,7 +82,11 @@ impl Simulation {
             at: self.now,
             was_cut_short,
         };
+        let is_refresh = self.grants.by_token.contains_key(&secret);
         self.grants.sent.insert(secret, sending);
+        if is_refresh {
+            self.interrupt_storm();
+        }
     }
 
     fn check_need(&self, refresh_token: &str) {
@@ -97,7 +101,7 @@ impl Simulation {
         );
     }
 
-    /// An outage of the whole store is no excuse: the reply waits in memory.
+    /// An outage of the whole store is no excuse, nor is a busy one: the reply waits in memory.
     fn was_cut_short(&self, sending: &Sending) -> bool {
         (sending.was_cut_short).unwrap_or(self.disturbed_at[sending.pid] >= sending.at)
     }
