@@ -34,7 +34,7 @@ pub use protocol::{
 };
 pub use session::ServerRequest;
 pub use spawner::{Child, Launch, Process, Spawner};
-pub use target::{InProcessServer, Target, TokenSource, Wire};
+pub use target::{InProcessServer, Pacer, Target, TokenSource, Wire};
 
 /// Private parsers, for fuzz targets.
 #[cfg(feature = "fuzzing")]

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use mcpkeep_core::{Clock, Random, Result, Secret, Transport};
 use tokio_util::sync::CancellationToken;
@@ -30,8 +31,17 @@ pub struct Wire {
     pub max_message_bytes: usize,
     /// What messages from servers count against.
     pub budget: Budget,
+    /// Says when a notification stream may be opened again. Without one, that is at once.
+    pub pacer: Option<Arc<dyn Pacer>>,
     /// Ends the clean-up that connections leave running after they are closed.
     pub closing: CancellationToken,
+}
+
+/// Keeps the connections to an origin that has restarted from all coming back at once.
+#[async_trait]
+pub trait Pacer: Send + Sync + 'static {
+    /// Runs `opening` once there is room for it, or drops it if there is none for long.
+    async fn pace(&self, opening: BoxFuture<'_, ()>);
 }
 
 /// One server.

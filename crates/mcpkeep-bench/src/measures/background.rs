@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::Bench;
 use super::writes::{COMMITS, write_rate};
 use crate::database::Database;
-use crate::origin::Origin;
+use crate::origin::{Origin, State};
 use crate::process::eventually;
 use crate::report::{Pair, Report};
 use crate::subjects::mcpkeep::{Home, Service};
@@ -105,6 +105,13 @@ pub async fn restart(_: &Bench, report: &mut Report) -> Result<()> {
         .until("all streams", |it| it.open_streams == ALL)
         .await?;
 
+    // As behind a balancer: the streams break, but no connection is refused.
+    origin.restart(Duration::ZERO).await?;
+    origin.state().delay = DELAY;
+    let is_back = |it: &State| it.open_streams == ALL && it.listings >= ALL && it.unanswered == 0;
+    origin.until("all streams and lists", is_back).await?;
+    let without_a_gap = origin.state().most_unanswered;
+
     origin.restart(Duration::from_secs(1)).await?;
     origin.state().delay = DELAY;
     origin
@@ -125,7 +132,7 @@ pub async fn restart(_: &Bench, report: &mut Report) -> Result<()> {
     origin
         .until("all streams", |it| it.open_streams >= ALL)
         .await?;
-    let at_once = origin.state().most_unanswered as f64;
+    let at_once = origin.state().most_unanswered.max(without_a_gap) as f64;
 
     let began = Instant::now();
     api.add("alone", SERVER, &origin.streaming("s")).await?;

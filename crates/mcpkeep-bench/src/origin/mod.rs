@@ -155,10 +155,15 @@ fn answer(state: &mut State, request: &Message<'_>, url: &str) -> Result<Answer>
         return Ok(upstream::whole("401 Unauthorized", challenge, &[]));
     }
     Ok(match upstream::answer(request)? {
-        Answer::Whole(list) if state.keeps_changing && list.contains("newest first") => {
+        Answer::Whole(list) if list.contains("newest first") => {
             state.listings += 1;
+            let serial = if state.keeps_changing {
+                state.listings
+            } else {
+                0
+            };
             // As long as the words that it replaces, so that the length in the head stays true.
-            Answer::Whole(list.replace("newest first", &format!("{:012}", state.listings)))
+            Answer::Whole(list.replace("newest first", &format!("{serial:012}")))
         }
         answer => answer,
     })

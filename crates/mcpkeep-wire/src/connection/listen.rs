@@ -169,9 +169,9 @@ impl Listener {
     async fn listen(&mut self, feed: Option<Feed>, failures: &mut u32) -> Next {
         let feed = match feed {
             Some(feed) => feed,
-            None => match Box::pin(self.open()).await {
+            None => match Box::pin(self.open_in_turn()).await {
                 Ok(feed) => feed,
-                Err(fault) => return Box::pin(self.diagnose(fault)).await,
+                Err(next) => return next,
             },
         };
         let opened = Instant::now();
@@ -180,6 +180,23 @@ impl Listener {
             *failures = 0;
         }
         Next::Retry(None)
+    }
+
+    /// The first stream is part of opening the session, which has had its turn.
+    async fn open_in_turn(&mut self) -> Result<Feed, Next> {
+        let pacer = self.session.context.wire.pacer.clone();
+        let (pacer, mut outcome) = (pacer.filter(|_| self.opener.is_none()), None);
+        let opening = async {
+            outcome = Some(match self.open().await {
+                Ok(feed) => Ok(feed),
+                Err(fault) => Err(Box::pin(self.diagnose(fault)).await),
+            });
+        };
+        match pacer {
+            Some(pacer) => pacer.pace(opening.boxed()).await,
+            None => opening.await,
+        }
+        outcome.unwrap_or(Err(Next::Retry(None)))
     }
 
     async fn open(&mut self) -> Result<Feed, Fault> {

@@ -142,6 +142,7 @@ impl Child {
             client_name: self.hello.client_name.clone(),
             max_message_bytes: self.hello.max_message_bytes,
             budget: Default::default(),
+            pacer: None,
             closing: CancellationToken::new(),
         };
         let child = self.clone();

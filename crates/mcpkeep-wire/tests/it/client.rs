@@ -112,6 +112,7 @@ impl Setup {
                 client_name: "tests".into(),
                 max_message_bytes: 32 << 20,
                 budget: Default::default(),
+                pacer: None,
                 closing: Default::default(),
             },
             options: Options {

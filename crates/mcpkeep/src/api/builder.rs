@@ -397,6 +397,7 @@ impl ManagerBuilder {
             client_name: self.client_name,
             max_message_bytes: self.max_message_bytes,
             budget: Budget::new(self.max_buffered_bytes, self.max_open_files),
+            pacer: None,
             closing: Default::default(),
         }));
         let db = Db {

@@ -10,7 +10,7 @@ use tracing::Instrument;
 use super::children::CountingSpawner;
 use super::connection::{self, Signals};
 use super::listing::RawLists;
-use super::pacing::paced;
+use super::pacing::{StreamPacer, paced};
 use super::{ActiveConnection, Plan, Supervisor, challenge, lists, local};
 
 /// Connects, and then monitors the connection until it fails or the supervisor drops this task.
@@ -109,6 +109,7 @@ async fn open_and_list(
     let wire = Wire {
         spawner,
         budget: supervisor.agent.budget.clone(),
+        pacer: Some(Arc::new(StreamPacer(Arc::downgrade(supervisor)))),
         ..env.wire.clone()
     };
     let target = plan.target(&supervisor.services.settings)?;

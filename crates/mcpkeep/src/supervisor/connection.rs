@@ -177,7 +177,9 @@ impl ActiveConnection {
         let (changed, mut failures) = (&self.signals.list_changed[slot(kind)], 0);
         loop {
             changed.notified().await;
-            match Box::pin(lists::relist(supervisor, self, kind)).await {
+            let relisting = Box::pin(lists::relist(supervisor, self, kind));
+            let outcome = Box::pin(paced(supervisor, relisting)).await;
+            match outcome.unwrap_or_else(|no_room| Err(no_room.into())) {
                 Ok(()) => failures = 0,
                 Err(failure) if failure.error.class() == Class::Transient => {
                     failures += 1;

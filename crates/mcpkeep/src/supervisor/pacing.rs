@@ -1,9 +1,13 @@
 //! Limits on connecting, so that an origin that restarts is not met by all its clients at once.
 
 use std::future::pending;
+use std::sync::Weak;
 use std::time::Duration;
 
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use mcpkeep_core::Result;
+use mcpkeep_wire::Pacer;
 use tokio::time::sleep;
 use url::Url;
 
@@ -39,7 +43,7 @@ impl Default for Pacing {
     }
 }
 
-/// Runs `work`, which opens a connection to the supervisor's server, once there is room for it.
+/// Runs `work`, which may open a connection to the supervisor's server, once there is room for it.
 pub(super) async fn paced<T>(supervisor: &Supervisor, work: impl Future<Output = T>) -> Result<T> {
     let Some(url) = supervisor.row().ok().and_then(|row| row.spec.url.clone()) else {
         return Ok(work.await);
@@ -69,6 +73,18 @@ pub(super) async fn paced<T>(supervisor: &Supervisor, work: impl Future<Output =
         biased;
         outcome = work => Ok(outcome),
         never = holding => never,
+    }
+}
+
+/// Paces the notification streams that a connection opens again by itself.
+pub(super) struct StreamPacer(pub Weak<Supervisor>);
+
+#[async_trait]
+impl Pacer for StreamPacer {
+    async fn pace(&self, opening: BoxFuture<'_, ()>) {
+        if let Some(supervisor) = self.0.upgrade() {
+            let _no_room = paced(&supervisor, opening).await;
+        }
     }
 }
 

@@ -174,6 +174,29 @@ async fn convergence_an_origin_is_connected_to_in_turns_and_a_waiting_call_goes_
 }
 
 #[tokio::test(start_paused = true)]
+async fn convergence_streams_that_all_break_at_once_are_opened_again_in_turns() {
+    let world = World::in_memory();
+    let server = world.server("crowded", TestServer::builder()).await;
+    let process = world.open().await;
+    for tenant in 0..6 {
+        let set = many(50, &spec(&server));
+        agent_of(&process, tenant).reconcile(set).await.unwrap();
+    }
+    server.wait_for_listeners(300).await;
+    let streams = server.intercept(Request::is_stream).hold();
+    let lists = server.intercept_rpc("tools/list").hold();
+
+    server.drop_streams();
+
+    for held in [streams, lists] {
+        sleep(2 * SECOND).await;
+        assert_eq!(held.hits(), 128);
+        held.release();
+    }
+    server.wait_for_listeners(300).await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn convergence_revocations_that_hang_at_one_provider_delay_none_at_another() {
     let world = World::in_memory();
     let process = world.open().await;
