@@ -19,8 +19,7 @@ const EXCHANGE_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration:
 /// For the process that has just stored the code. After a temporary failure the code stays stored,
 /// and is due for another try.
 pub(super) async fn start(account: &Account, id: &str) -> Result<()> {
-    let lease = account.lease_grant().await?;
-    as_sender(account, &lease, exchange(account, &lease, id)).await
+    exchange(account, &account.lease_grant().await?, id).await
 }
 
 /// For any process that finds a stored code overdue.
@@ -37,7 +36,7 @@ pub(super) async fn resume(account: &Account, id: &str) -> Result<()> {
     if is_sender_alive(account).await? {
         return Ok(());
     }
-    as_sender(account, &lease, exchange(account, &lease, id)).await
+    exchange(account, &lease, id).await
 }
 
 async fn exchange(account: &Account, lease: &LeaseGuard, id: &str) -> Result<()> {
@@ -57,12 +56,19 @@ async fn exchange(account: &Account, lease: &LeaseGuard, id: &str) -> Result<()>
             return Err(account.update(|row| Ok(row.expire_sign_in(id))).await?);
         }
         earlier => {
-            let (cx, origin) = (&account.accounts.oauth, origin_of(sign_in));
-            let (redirect, still_ours) = (&sign_in.redirect_uri, lease.still_ours());
-            let only_if = still_ours.clone();
-            let tokens =
-                match oauth::exchange(cx, origin.token_client(), code, verifier, redirect, only_if)
-                    .await
+            let sending = async {
+                let (cx, origin) = (&account.accounts.oauth, origin_of(sign_in));
+                let (redirect, still_ours) = (&sign_in.redirect_uri, lease.still_ours());
+                let only_if = still_ours.clone();
+                let tokens = match oauth::exchange(
+                    cx,
+                    origin.token_client(),
+                    code,
+                    verifier,
+                    redirect,
+                    only_if,
+                )
+                .await
                 {
                     Ok(tokens) => tokens,
                     Err(failure) if !failure.sent && !still_ours() => {
@@ -74,11 +80,13 @@ async fn exchange(account: &Account, lease: &LeaseGuard, id: &str) -> Result<()>
                         return Err(account.update(record).await?);
                     }
                 };
-            let url = sign_in.server_url.clone();
-            let grant = Grant::new(id.to_owned(), row.generation, url, tokens, origin);
-            let replaces = earlier.as_ref().map(|(earlier, _)| earlier.id.as_str());
-            save_with_retries(account, &grant_store, &grant, replaces).await?;
-            grant
+                let url = sign_in.server_url.clone();
+                let grant = Grant::new(id.to_owned(), row.generation, url, tokens, origin);
+                let replaces = earlier.as_ref().map(|(earlier, _)| earlier.id.as_str());
+                save_with_retries(account, &grant_store, &grant, replaces).await?;
+                Ok(grant)
+            };
+            as_sender(account, lease, sending).await?
         }
     };
     *account.cache.untried.lock() = Some(grant.access.clone());

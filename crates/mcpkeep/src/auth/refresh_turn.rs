@@ -106,7 +106,8 @@ pub(super) async fn is_sender_alive(account: &Account) -> Result<bool> {
     Ok(account.try_lease(SENDER_IS_ALIVE).await?.is_none())
 }
 
-/// Runs `sending`, which sends a token or a code and stores the reply, and shows meanwhile that we are alive.
+/// Runs `sending`, which sends a token or a code and stores the reply, and shows meanwhile that we
+/// are alive.
 pub(super) async fn as_sender<T>(
     account: &Account,
     lease: &LeaseGuard,
