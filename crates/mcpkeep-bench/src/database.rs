@@ -90,7 +90,7 @@ impl Database {
         let script = self.folder.path().join("own_rows.sql");
         std::fs::write(
             &script,
-            "UPDATE own_rows SET n = n + 1 WHERE id = :client_id",
+            "UPDATE own_rows SET n = n + 1 WHERE id = :client_id;\n",
         )?;
         let mut pgbench = Command::new(self.programs.join("pgbench"));
         pgbench.args([
