@@ -30,7 +30,7 @@ pub use failure::Failure;
 pub use network::{ByteStream, Network, SystemNetwork};
 pub use protocol::{
     Capabilities, Frame, Item, Json, List, ListKind, LogLevel, Malformed, Message, Notification,
-    Object, Revision, RpcError, Withheld, meta, mirror,
+    Object, Revision, RpcError, Withheld, has_extension, meta, mirror, tasks,
 };
 pub use session::ServerRequest;
 pub use spawner::{Child, Launch, Process, Spawner};

@@ -150,6 +150,11 @@ async fn use_server(agent: &Agent, spec: &ServerSpec, calls: Option<&[ToolCall]>
     for tool in offer.entries(ListKind::Tools) {
         let arguments = match tool.original_name() {
             "add_numbers" => json!({"a": 2, "b": 3}),
+            "json_schema_echo" => {
+                let listed = offer.find(ListKind::Tools, "json_schema_2020_12_tool");
+                let listed = listed.map(|tool| tool.original().decode::<Value>());
+                json!({"schema": listed.transpose()?.unwrap_or_default()["inputSchema"]})
+            }
             _ => json!({}),
         };
         agent

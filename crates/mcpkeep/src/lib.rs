@@ -95,7 +95,7 @@ pub use crate::auth::{
     Auth, AuthContext, AuthFactory, AuthProvider, CallbackPage, DefaultAuthProvider,
     OperatorClient, SavedGrant, SignedIn, TokenSupplier,
 };
-pub use crate::call::ToolResult;
+pub use crate::call::{Progress, ToolResult};
 #[cfg(feature = "catalog")]
 pub use crate::catalog::{Catalog, CatalogEntry, SyncProgress, Synced};
 pub use crate::db::{KeyPlace, Migration, TenantInfo};
@@ -120,7 +120,7 @@ pub mod observe {
 pub mod protocol {
     pub use mcpkeep_wire::{
         Capabilities, Frame, LogLevel, Malformed, Message, Notification, Object, Revision,
-        RpcError, ServerInfo, ServerRequest, Step, meta,
+        RpcError, ServerInfo, ServerRequest, Step, has_extension, meta, tasks,
     };
 
     pub use crate::agents::model_text::ModelReader;

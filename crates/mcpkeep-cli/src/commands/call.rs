@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use mcpkeep::{Agent, Code, Entry, Error, ListKind, Result, State};
+use mcpkeep::{Agent, Code, Entry, Error, ListKind, Progress, Result, State};
+use tokio::sync::watch;
 
 use crate::args::Arguments;
 use crate::context::Context;
 use crate::schema::InputSchema;
 use crate::terminal::status::how_to_finish;
 use crate::terminal::status::require_ready;
-use crate::terminal::{Exit, spin, tool_result};
+use crate::terminal::{Exit, spin, spin_changing, tool_result};
 
 /// The longest start-up time-out that a spec can have. The server's own one ends the wait.
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(86_400);
@@ -44,11 +45,14 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         .as_ref()
         .map_or(args.tool.as_str(), Entry::original_name);
 
-    let doing = format!("Calling {tool}");
+    let (report, latest) = watch::channel(None);
+    let on_progress = |progress| drop(report.send_replace(Some(progress)));
+    let calling = agent.call_tool_with_progress(&name, tool, arguments, on_progress);
+    let doing = || describe(tool, latest.borrow().as_ref());
     let outcome = tokio::select! {
         biased;
         signal = context.signals.claim() => Err(signal),
-        outcome = spin(&agent, &doing, agent.call_tool(&name, tool, arguments)) => Ok(outcome),
+        outcome = spin_changing(&agent, doing, calling) => Ok(outcome),
     };
     let result = match outcome {
         Ok(Ok(result)) => result,
@@ -79,6 +83,16 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         );
     }
     Ok(Exit::Failed)
+}
+
+fn describe(tool: &str, progress: Option<&Progress>) -> String {
+    let share = progress.and_then(|it| Some(format!(" ({}/{})", it.done, it.total?)));
+    let message = progress.and_then(|it| Some(format!(": {}", it.message.as_ref()?)));
+    format!(
+        "Calling {tool}{}{}",
+        share.unwrap_or_default(),
+        message.unwrap_or_default()
+    )
 }
 
 /// Connects, and returns the tool's current definition. An unknown tool or a needed sign-in is no

@@ -23,7 +23,7 @@ pub use self::exit::Exit;
 pub use self::output::Output;
 pub use self::reader::TerminalReader;
 pub use self::signals::{Signal, Signals};
-pub use self::spinner::{connecting, spin};
+pub use self::spinner::{connecting, spin, spin_changing};
 pub use self::stdio::Stdio;
 pub use self::table::table;
 pub use self::text::{bold, counted, indented};

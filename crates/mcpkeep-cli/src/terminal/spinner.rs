@@ -13,6 +13,15 @@ const FRAME: Duration = Duration::from_millis(80);
 
 /// Awaits `work`. Meanwhile it shows `doing`, or what a server that is starting last printed.
 pub async fn spin<T>(agent: &Agent, doing: &str, work: impl Future<Output = T>) -> T {
+    spin_changing(agent, || doing.to_owned(), work).await
+}
+
+/// [`spin`] for work whose description changes.
+pub async fn spin_changing<T>(
+    agent: &Agent,
+    doing: impl Fn() -> String,
+    work: impl Future<Output = T>,
+) -> T {
     if !console::user_attended_stderr() {
         return work.await;
     }
@@ -20,7 +29,7 @@ pub async fn spin<T>(agent: &Agent, doing: &str, work: impl Future<Output = T>) 
         sleep(DELAY).await;
         let spinner = spinner();
         loop {
-            let message = progress(agent).await.unwrap_or_else(|| doing.to_owned());
+            let message = progress(agent).await.unwrap_or_else(&doing);
             spinner.set_message(excerpt(&message, 300));
             spinner.tick();
             sleep(FRAME).await;

@@ -37,6 +37,12 @@ impl EditableResult {
         Some(removed)
     }
 
+    /// For an edit that needs the members as an [`Object`].
+    pub fn members_mut(&mut self) -> &mut Object {
+        self.original = None;
+        &mut self.members
+    }
+
     /// Edits the elements of the array `name`. `edit` returns `None` to keep one as it is.
     pub fn edit_each(&mut self, name: &str, mut edit: impl FnMut(Object) -> Option<Object>) {
         let Some(array) = self.members.get(name).cloned() else {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use mcpkeep::hint::Worded;
-use mcpkeep::protocol::{ModelReader, Revision, RpcError, error_result};
+use mcpkeep::protocol::{ModelReader, Revision, RpcError, error_result, tasks};
 use mcpkeep::text::excerpt;
 use mcpkeep::{Class, Code, Error, Json};
 use serde_json::json;
@@ -33,6 +33,15 @@ pub(crate) fn method_not_found(method: &str) -> RpcError {
 pub(crate) fn resource_not_found(uri: &str) -> RpcError {
     let message = format!("no server has the resource `{}`", excerpt(uri, 200));
     RpcError::new(RpcError::RESOURCE_NOT_FOUND, message).with_data(json!({"uri": uri}))
+}
+
+pub(crate) fn needs_tasks_extension() -> RpcError {
+    let required = json!({"requiredCapabilities": {"extensions": {tasks::EXTENSION: {}}}});
+    RpcError::new(
+        RpcError::MISSING_CAPABILITY,
+        "this needs the tasks extension",
+    )
+    .with_data(required)
 }
 
 /// Newest first.

@@ -29,7 +29,8 @@ pub(crate) fn for_stateless_host(method: &str, result: &mut EditableResult, iden
     if result.get("resultType").is_none() {
         result.set("resultType", Json::of("complete"));
     }
-    if is_cacheable(method) && !asks_for_input(result) {
+    // An extension's result is cacheable if it says so.
+    if (is_cacheable(method) || result.get("cacheScope").is_some()) && !asks_for_input(result) {
         if !result.get("ttlMs").is_some_and(Json::is_number) {
             result.set("ttlMs", Json::of(&0));
         }
@@ -42,9 +43,15 @@ pub(crate) fn for_stateless_host(method: &str, result: &mut EditableResult, iden
 }
 
 pub(crate) fn for_handshake_host(method: &str, result: &mut EditableResult) {
-    if result.remove("resultType").is_some() && is_cacheable(method) {
-        result.remove("ttlMs");
-        result.remove("cacheScope");
+    if result
+        .get("resultType")
+        .is_some_and(|kind| kind.as_str() == "\"complete\"")
+    {
+        result.remove("resultType");
+        if is_cacheable(method) {
+            result.remove("ttlMs");
+            result.remove("cacheScope");
+        }
     }
     if let Some(mut fields) = result.object("_meta")
         && fields.remove(meta::SERVER_INFO).is_some()

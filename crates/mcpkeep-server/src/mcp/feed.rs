@@ -95,8 +95,13 @@ pub(crate) struct Feed<'a> {
 }
 
 impl Feed<'_> {
-    /// Runs until the endpoint closes. `wants` picks among the notifications of other kinds.
-    pub async fn run(&self, incoming: Notifications, wants: impl Fn(&Notification) -> bool) {
+    /// Runs until the endpoint closes. `wants` picks among the notifications of other kinds, and may
+    /// rewrite them.
+    pub async fn run(
+        &self,
+        incoming: Notifications,
+        wants: impl Fn(&ServerName, &mut Notification) -> bool,
+    ) {
         tokio::select! {
             () = self.announce_changes() => {}
             () = self.pass_on(incoming, wants) => {}
@@ -137,7 +142,11 @@ impl Feed<'_> {
         methods
     }
 
-    async fn pass_on(&self, mut incoming: Notifications, wants: impl Fn(&Notification) -> bool) {
+    async fn pass_on(
+        &self,
+        mut incoming: Notifications,
+        wants: impl Fn(&ServerName, &mut Notification) -> bool,
+    ) {
         while let Some((server, mut notification)) = incoming.next().await {
             if notification.method == "notifications/resources/updated" {
                 let updated = notification.params.string("uri").unwrap_or_default();
@@ -146,7 +155,7 @@ impl Feed<'_> {
                     Some(uri) if uri == updated => {}
                     Some(uri) => notification.params.set("uri", Json::of(&uri)),
                 }
-            } else if !self.route.includes(&server) || !wants(&notification) {
+            } else if !self.route.includes(&server) || !wants(&server, &mut notification) {
                 continue;
             }
             self.send(notification).await;

@@ -8,6 +8,7 @@ pub(crate) mod feed;
 mod first_listing;
 pub(crate) mod in_flight;
 pub(crate) mod outbox;
+mod questions;
 pub(crate) mod request;
 pub(crate) mod resources;
 pub(crate) mod route;
@@ -21,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::first_listing::FirstListings;
-use self::request::SuspendedCalls;
+use self::request::{HeldTasks, SuspendedCalls};
 use self::resources::Mentions;
 use crate::access::keys::ApiKeys;
 use crate::cluster::ReplicaBus;
@@ -48,6 +49,7 @@ pub(crate) struct Service {
     first_listings: FirstListings,
     mentions: Mentions,
     pub suspended: SuspendedCalls,
+    held_tasks: HeldTasks,
     /// What shutdown waits for: connections, and calls whose hosts wait on another replica.
     pub tasks: TaskTracker,
     /// Cancelled at shutdown. It ends whatever waits for a host, but not calls under way.
@@ -66,6 +68,7 @@ impl Service {
                 config.manager.db().random_id(),
                 config.max_suspended_calls,
             ),
+            held_tasks: HeldTasks::default(),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
         })

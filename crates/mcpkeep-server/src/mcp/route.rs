@@ -4,23 +4,24 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use mcpkeep::hint::Worded;
-use mcpkeep::protocol::{Object, ServerListing};
+use mcpkeep::protocol::{Capabilities, Notification, Object, Revision, ServerListing};
 use mcpkeep::{Agent, Entry, Error, Json, ListKind, Manager, Result, ServerName, Toolset};
+use mcpkeep_wire::Budget;
 use serde_json::json;
+use tokio::time::timeout;
 
 use crate::cluster::Topic;
-use crate::compat::TOOLS_CALL;
+use crate::compat::{self, TOOLS_CALL, capabilities};
 use crate::digest::digest;
 use crate::hints::SingleServerReader;
 use crate::mcp::Service;
-use crate::mcp::first_listing;
+use crate::mcp::{first_listing, resources};
 use crate::telemetry::{CallRecorder, Ending, Origin};
 
 static OUR_IDENTITY: LazyLock<Json> =
     LazyLock::new(|| json!({"name": "mcpkeep", "version": env!("CARGO_PKG_VERSION")}).into());
 
-/// The server capabilities that we relay. Any other is not advertised.
-const RELAYED: [&str; 5] = ["completions", "logging", "prompts", "resources", "tools"];
+const NOTIFY_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// One for each of [`ListKind::ALL`].
 pub(crate) type Fingerprints = [u64; 4];
@@ -38,6 +39,33 @@ impl Route {
 
     pub fn toolset(&self) -> Toolset {
         (self.service.config.toolset)(&self.agent)
+    }
+
+    /// What servers are told of a host's declaration on this route.
+    pub fn relayed(&self, declared: &Json) -> Capabilities {
+        match self.only {
+            Some(_) => Capabilities::transparent(declared),
+            None => Capabilities::relayable(declared),
+        }
+    }
+
+    /// Passes a host's notification on, if there is one server that it can be meant for.
+    pub async fn notify(&self, notification: Notification, host: Option<&Capabilities>) {
+        if let Some(server) = self
+            .only
+            .as_ref()
+            .filter(|_| compat::is_passed_on(&notification.method))
+        {
+            let sending = self
+                .agent
+                .gateway()
+                .notify(server.as_str(), notification, host);
+            let _ = timeout(NOTIFY_TIMEOUT, Box::pin(sending)).await;
+        }
+    }
+
+    pub fn budget(&self) -> Budget {
+        self.manager().budget().for_tenant(self.agent.tenant_name())
     }
 
     pub fn topic(&self, name: &str) -> Topic {
@@ -94,6 +122,29 @@ impl Route {
         Ok(listings)
     }
 
+    /// As [`Route::listings`]. A single server's list of this kind is the one that it gives `host`.
+    pub async fn listings_for(
+        &self,
+        kind: ListKind,
+        host: &Capabilities,
+    ) -> Result<Vec<Arc<ServerListing>>> {
+        let Some(server) = &self.only else {
+            return self.listings().await;
+        };
+        let (gateway, wait) = (self.agent.gateway(), self.service.config.first_list_wait);
+        let listing = gateway.listing_for(server.as_str(), kind, host, wait).await;
+        Ok(listing.into_iter().collect())
+    }
+
+    /// Whether this server is spoken to in the stateless era on behalf of `host`.
+    pub async fn is_stateless(&self, server: &str, host: &Capabilities) -> bool {
+        let told = self
+            .agent
+            .gateway()
+            .server_for(server, host, Duration::ZERO);
+        told.await.is_some_and(|(_, is_stateless)| is_stateless)
+    }
+
     async fn only_listing(&self) -> Option<Arc<ServerListing>> {
         self.agent.offer(self.only.as_ref()?.as_str()).await.ok()
     }
@@ -117,31 +168,50 @@ impl Route {
         declared.is_none_or(|declared| declared.object(capability).is_some())
     }
 
-    /// Adds the capabilities and instructions to a result of `initialize` or `server/discover`.
-    pub async fn introduce(&self, mut result: Object) -> Result<Object> {
+    /// Adds the capabilities and instructions to a result of `initialize` or `server/discover`. Also
+    /// returns the name and version that we go by.
+    pub async fn introduce(
+        &self,
+        mut result: Object,
+        revision: Revision,
+        host: &Capabilities,
+    ) -> Result<(Object, Json)> {
+        let (mut declared, mut identity) = (capabilities::of_agent(revision), None);
         let instructions = match &self.only {
             None => {
                 self.connect().await?;
-                Some(self.toolset().instructions().await?)
+                let ours = self.toolset().instructions().await?;
+                Some(ours + &resources::views::instructions(self, host).await?)
             }
             Some(server) => {
                 first_listing::wait(self).await?;
-                self.instructions_of(server).await?
+                let wait = self.service.config.first_list_wait;
+                match self
+                    .agent
+                    .gateway()
+                    .server_for(server.as_str(), host, wait)
+                    .await
+                {
+                    Some((told, is_stateless)) => {
+                        declared =
+                            capabilities::of_server(&told.capabilities, is_stateless, revision);
+                        identity = told.info;
+                        told.instructions
+                    }
+                    None => self.why_not_listed(server).await?,
+                }
             }
         };
-        result.set("capabilities", capabilities(self.declared().await.as_ref()));
+        result.set("capabilities", declared);
         if let Some(instructions) = instructions {
             result.set("instructions", Json::of(&instructions));
         }
-        Ok(result)
+        Ok((result, identity.unwrap_or_else(|| OUR_IDENTITY.clone())))
     }
 
-    /// The server's instructions. A route to one server has none of mcpkeep's own tools, so if the
-    /// server is not connected, this is the only place to say why.
-    async fn instructions_of(&self, server: &ServerName) -> Result<Option<String>> {
-        if let Some(info) = self.agent.offer(server.as_str()).await?.info() {
-            return Ok(info.instructions.clone());
-        }
+    /// A route to one server has none of mcpkeep's own tools, so if the server is not connected, the
+    /// instructions are the only place to say why.
+    async fn why_not_listed(&self, server: &ServerName) -> Result<Option<String>> {
         let state = self.agent.status(server.as_str()).await?.state;
         let error = state.error().cloned().map(|error| self.word_hint(error));
         let hint = error.as_ref().and_then(|error| error.hint());
@@ -172,24 +242,4 @@ impl Route {
         }
         Ok(prints)
     }
-}
-
-/// The capabilities to declare. A whole agent has them all, since it may gain any server later.
-/// Every list has `listChanged`, since mcpkeep itself can change it.
-fn capabilities(declared: Option<&Object>) -> Json {
-    let mut capabilities = Object::new();
-    for name in RELAYED {
-        let group = match declared {
-            Some(declared) => declared.object(name),
-            None if name == "resources" => Some(Object::new().with("subscribe", Json::TRUE)),
-            None => Some(Object::new()),
-        };
-        let Some(mut group) = group else { continue };
-        group.retain(|member, _| member == "subscribe");
-        if ListKind::ALL.iter().any(|kind| kind.capability() == name) {
-            group.set("listChanged", Json::TRUE);
-        }
-        capabilities.set(name, group.into());
-    }
-    capabilities.into()
 }

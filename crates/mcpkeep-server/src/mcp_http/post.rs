@@ -11,13 +11,11 @@ use mcpkeep_wire::mirror;
 use super::reply::{FinalReply, Running};
 use super::{Exchange, Rejection, acknowledge, headers};
 use crate::body;
-use crate::compat::{COMPLETE, INITIALIZE, PROMPTS_GET, RESOURCES_READ, TOOLS_CALL, errors};
+use crate::compat::{INITIALIZE, LISTEN, TOOLS_CALL, errors, is_for_server};
 use crate::mcp::request::{Envelope, Meta, Request, initialize_result};
 use crate::mcp::session::Handshake;
 use crate::mcp::session::batch::{self, Batch};
 use crate::problem::Problem;
-
-const LISTEN: &str = "subscriptions/listen";
 
 pub(super) async fn handle(exchange: Exchange<'_>, body: Incoming) -> Result<Response, Rejection> {
     if !body::is_json(exchange.headers) {
@@ -58,8 +56,9 @@ pub(super) async fn handle(exchange: Exchange<'_>, body: Incoming) -> Result<Res
             return Ok(answering.unwrap_or_else(|rejection| rejection.of(Some(id))));
         }
         Ok(Frame::Batch(batch)) => return Box::pin(answer_batch(exchange, batch)).await,
-        // A stateless host cancels by disconnecting, so its notifications are ignored.
-        Ok(Frame::Single(Message::Notification(_))) if exchange.names_stateless_revision() => {
+        // A stateless host cancels by disconnecting, so only a server has use for its notifications.
+        Ok(Frame::Single(Message::Notification(notice))) if exchange.names_stateless_revision() => {
+            exchange.route.notify(notice, None).await;
             Ok(())
         }
         Ok(Frame::Single(message)) => {
@@ -129,8 +128,8 @@ async fn stateless(
         .route
         .agent
         .gateway()
-        .expect_callers(envelope.capabilities);
-    let caller = Caller::new(envelope.capabilities);
+        .expect_callers(envelope.capabilities.clone());
+    let caller = Caller::new(envelope.capabilities.clone());
     let (origin, meter) = (exchange.origin(), exchange.meter.clone());
     let running = Running::start(exchange.meter, |out| {
         let request = Request::stateless(exchange.route, id, envelope, caller, out, origin);
@@ -155,7 +154,7 @@ async fn check_stateless(
     if let Some(version) = meta.version() {
         headers::check_version(exchange.headers, &version)?;
     }
-    let envelope = meta.take_envelope(params)?;
+    let envelope = meta.take_envelope(&exchange.route, params)?;
     let name = mirror::name_field(method).and_then(|field| params.get(field)?.string());
     headers::check_standard(exchange.headers, method, name.as_deref())?;
     if let Some(name) = name.filter(|_| method == TOOLS_CALL)
@@ -182,8 +181,8 @@ async fn initialize(
         .route
         .agent
         .gateway()
-        .expect_callers(handshake.capabilities);
-    let result = initialize_result(&exchange.route, handshake.revision)
+        .expect_callers(handshake.capabilities(&exchange.route));
+    let result = initialize_result(&exchange.route, &handshake)
         .await
         .map_err(refuse)?;
     let (id, result) = (Some(id), Ok(result));
@@ -221,7 +220,7 @@ async fn answer_batch(exchange: Exchange<'_>, batch: Batch) -> Result<Response, 
         .await)
 }
 
-/// The method and parameters of each request in the frame that is relayed to a server.
+/// The method and parameters of each message in the frame that is relayed to a server.
 fn calls_in(frame: &Frame) -> impl Iterator<Item = (&str, &Object)> {
     let (single, batch) = match frame {
         Frame::Single(message) => (Some(message), &[][..]),
@@ -230,10 +229,10 @@ fn calls_in(frame: &Frame) -> impl Iterator<Item = (&str, &Object)> {
     let messages = single.into_iter().chain(batch.iter().flatten());
     let requests = messages.filter_map(|message| match message {
         Message::Request { method, params, .. } => Some((method.as_str(), params)),
+        Message::Notification(notice) => Some((notice.method.as_str(), &notice.params)),
         _ => None,
     });
-    requests
-        .filter(|(method, _)| [TOOLS_CALL, PROMPTS_GET, RESOURCES_READ, COMPLETE].contains(method))
+    requests.filter(|(method, _)| is_for_server(method))
 }
 
 fn stateless_status(response: &Message) -> StatusCode {

@@ -86,7 +86,10 @@ impl Sessions {
         let plain = sealed::unseal_with_any_key(route.manager(), &purpose(route), id)?;
         let Sealed((expires_at, name), handshake) = serde_json::from_slice(&plain).ok()?;
         let expiry = Timestamp::from_second(expires_at).ok()?;
-        route.agent.gateway().expect_callers(handshake.capabilities);
+        route
+            .agent
+            .gateway()
+            .expect_callers(handshake.capabilities(route));
         let mut table = self.table.write();
         if table.len() >= MAX_SESSIONS {
             table.retain(|_, cached| cached.is_in_use(now));
@@ -99,7 +102,7 @@ impl Sessions {
             };
             let session = Session::new(
                 route.clone(),
-                handshake,
+                &handshake,
                 InFlight::default(),
                 Some(replication),
             );

@@ -119,8 +119,8 @@ impl Host {
                 return Ok(());
             }
             _ => {
-                let envelope = meta.take_envelope(&mut params)?;
-                let caller = self.stateless_caller(envelope.capabilities).await;
+                let envelope = meta.take_envelope(&self.route, &mut params)?;
+                let caller = self.stateless_caller(&envelope.capabilities).await;
                 Request::stateless(
                     self.route.clone(),
                     id,
@@ -138,28 +138,32 @@ impl Host {
     async fn open(&mut self, id: Json, params: &Object) -> Result<(), RpcError> {
         let handshake = Handshake::negotiate(&self.route, params).await?;
         let route = self.route.clone();
-        self.early_requests = Some(route.agent.gateway().set_host(handshake.capabilities));
+        self.early_requests = Some(
+            route
+                .agent
+                .gateway()
+                .set_host(handshake.capabilities(&route)),
+        );
         let in_flight = self.in_flight.clone();
-        self.session = Some(Session::new(route.clone(), handshake, in_flight, None));
+        self.session = Some(Session::new(route.clone(), &handshake, in_flight, None));
         self.reply(async move {
-            let (id, result) = (
-                Some(id),
-                initialize_result(&route, handshake.revision).await,
-            );
+            let (id, result) = (Some(id), initialize_result(&route, &handshake).await);
             Some(Message::Response { id, result })
         });
         Ok(())
     }
 
-    async fn stateless_caller(&mut self, capabilities: Capabilities) -> Caller {
+    async fn stateless_caller(&mut self, capabilities: &Capabilities) -> Caller {
         if self.caller.is_none() && self.session.is_none() {
             // A stateless host cannot be sent a request outside a call, so such requests are
             // refused.
-            drop(self.route.agent.gateway().set_host(capabilities));
+            drop(self.route.agent.gateway().set_host(capabilities.clone()));
             // If this fails, the request will run into the same error and report it.
             let _ = self.route.connect().await;
         }
-        let caller = self.caller.get_or_insert_with(|| Caller::new(capabilities));
+        let caller = self
+            .caller
+            .get_or_insert_with(|| Caller::new(capabilities.clone()));
         caller.has_own_deadline = true;
         caller.clone()
     }
@@ -171,7 +175,13 @@ impl Host {
             (_, Some(session)) => {
                 self.start(async move { _ = session.receive(Ok(notification.into())).await });
             }
-            (_, None) => {}
+            (_, None) => {
+                let (route, host) = (
+                    self.route.clone(),
+                    self.caller.clone().map(|it| it.capabilities),
+                );
+                self.start(async move { route.notify(notification, host.as_ref()).await });
+            }
         }
     }
 
@@ -183,8 +193,8 @@ impl Host {
         let (incoming, out) = (self.route.agent.gateway().notifications(), self.out.clone());
         self.start(async move {
             let asking = async {
-                while let Some((_, server_request)) = requests.next().await {
-                    server_requests::relay(&session, server_request, &out).await;
+                while let Some((server, server_request)) = requests.next().await {
+                    server_requests::relay(&session, server.as_str(), server_request, &out).await;
                 }
             };
             tokio::join!(

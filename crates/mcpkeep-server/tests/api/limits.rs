@@ -62,6 +62,10 @@ async fn calls_under_way_are_limited_over_rest_and_mcp_together() {
         let refused = session.call("box_count").await;
         assert!(refused.0.status == 429 && refused.0.header("retry-after").is_some());
         assert_eq!(server.run_count("count"), 0);
+        let single = Session::begin(&service, "/mcp/default/box").await;
+        for method in ["tasks/get", "example/anything"] {
+            assert_eq!(single.request(method, json!({})).await.0.status, 429);
+        }
 
         session.request("tools/list", json!({})).await.ok();
         bob.act(AGENT, "tools/box_count/call").await.ok();

@@ -211,7 +211,9 @@ impl Host {
             .client
             .header("mcp-method", message["method"].as_str().unwrap());
         let params = &message["params"];
-        let name = params["name"].as_str().or(params["uri"].as_str());
+        let name = ["name", "uri", "taskId"]
+            .iter()
+            .find_map(|member| params[member].as_str());
         name.map_or(client.clone(), |name| client.header("mcp-name", name))
     }
 

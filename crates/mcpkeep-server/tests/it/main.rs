@@ -3,9 +3,11 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod access;
+mod apps;
 mod bad_input;
 mod draining;
 mod eras;
+mod extensions;
 mod faithful;
 mod host;
 mod isolation;
@@ -19,4 +21,6 @@ mod rounds;
 mod sessions;
 mod sign_in;
 mod single_server;
+mod task_server;
+mod tasks;
 mod world;

@@ -197,7 +197,7 @@ async fn a_demand_for_a_visit_takes_the_form_of_the_hosts_era() {
     let server = world.start("box", toolbox()).await;
     let visit =
         json!({"mode": "url", "url": "https://pay.test", "message": "Pay", "elicitationId": "1"});
-    let data = json!({"elicitations": [visit]});
+    let mut data = json!({"elicitations": [visit]});
     let demand =
         server
             .intercept_rpc("tools/call")
@@ -209,6 +209,7 @@ async fn a_demand_for_a_visit_takes_the_form_of_the_hosts_era() {
         .await
         .error("tools/call", call.clone())
         .await;
+    data["elicitations"][0]["message"] = "box: Pay".into();
     assert_eq!((&error["code"], &error["data"]), (&json!(-32042), &data));
     let mut unable = world.host(Way::STATELESS_HTTP).await;
     assert_eq!(
@@ -220,7 +221,7 @@ async fn a_demand_for_a_visit_takes_the_form_of_the_hosts_era() {
     let asked = host.call_until_asked("box_count", json!({})).await;
     assert_eq!(
         asked.question["params"],
-        json!({"mode": "url", "url": "https://pay.test", "message": "Pay"})
+        json!({"mode": "url", "url": "https://pay.test", "message": "box: Pay"})
     );
     demand.release();
     assert!(

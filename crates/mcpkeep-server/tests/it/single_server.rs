@@ -11,8 +11,7 @@ use crate::world::{World, every_pair, toolbox};
 async fn the_host_sees_the_servers_own_names_capabilities_and_instructions() {
     for (way, server) in every_pair() {
         let world = World::new().await;
-        let declared =
-            json!({"tools": {}, "prompts": {}, "tasks": {}, "extensions": {"io.example/ui": {}}});
+        let declared = json!({"tools": {}, "prompts": {}, "extensions": {"io.example/ui": {}}});
         let server = server
             .name("Own")
             .instructions("Be brief.")
@@ -27,7 +26,7 @@ async fn the_host_sees_the_servers_own_names_capabilities_and_instructions() {
         let changing = json!({"listChanged": true});
         assert_eq!(
             introduction["capabilities"],
-            json!({"tools": changing, "prompts": changing})
+            json!({"tools": changing, "prompts": changing, "extensions": {"io.example/ui": {}}})
         );
         assert_eq!(introduction["instructions"], "Be brief.");
         let identity = match way.is_stateless() {

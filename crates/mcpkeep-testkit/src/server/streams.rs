@@ -161,6 +161,9 @@ impl Interest {
                 let filter = &request.params()["notifications"];
                 let wanted = match updated {
                     Some(uri) => filter["resourceSubscriptions"].as_array()?.contains(uri),
+                    None if method == "notifications/tasks" => {
+                        filter["taskIds"].as_array()?.contains(&params["taskId"])
+                    }
                     None => {
                         let list = method.strip_prefix("notifications/")?;
                         let list = list.strip_suffix("/list_changed")?;

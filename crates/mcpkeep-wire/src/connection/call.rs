@@ -8,8 +8,9 @@ use mcpkeep_core::Code;
 use tokio::time::sleep;
 
 use super::slot::{ExpirySign, SessionSlot};
-use super::{Shared, input_required, logging, negotiate, roots};
-use crate::session::{Inbox, Outgoing, Reply, SessionHandle};
+use super::{Shared, input_required, logging, negotiate, roots, tasks};
+use crate::session::{Inbox, LISTEN, Outgoing, Reply, SessionHandle};
+use crate::tasks::Support;
 use crate::transport::{Delivery, Fault, On401};
 use crate::{Failure, Request, RpcError, mirror};
 
@@ -54,19 +55,38 @@ impl Call {
 
     async fn rounds(&mut self, shared: &Shared) -> Result<Reply, Failure> {
         refuse_ambiguous_name(&self.request)?;
-        let mut in_use = shared.slot_for(self.request.capabilities)?;
+        let mut in_use = shared
+            .slots
+            .choose(self.request.capabilities.as_ref())
+            .await?;
         let Some(inbox) = self.inbox.clone() else {
             return self.round(&in_use.0).await;
         };
-        if !shared.is_stateless && in_use.0.capabilities.has_roots() && !inbox.is_listing {
+        if !in_use.0.is_stateless() && in_use.0.capabilities.has_roots() && !inbox.is_listing {
             in_use = Box::pin(roots::choose_slot(shared, in_use, &self.request, &inbox)).await?;
         }
         let (slot, _user) = in_use;
-        let _active = slot.calls.join(shared.context.next_id(), &inbox);
-        let collects_input = shared.is_stateless && !self.request.return_input_required;
+        // A subscription is open for long, and causes no message that could be meant for another.
+        let is_call = self.request.method != LISTEN;
+        let _active = is_call.then(|| slot.calls.join(shared.context.next_id(), &inbox));
+        let collects_input = slot.is_stateless() && !self.request.return_input_required;
+        let tool = self.request.tool.as_ref();
+        let mut runs_task = tool.is_some_and(|tool| tool.task_support == Support::Required)
+            && Box::pin(tasks::ask_for_task(&mut self.request, &slot)).await?;
         let mut round = 0;
         loop {
             let reply = self.round(&slot).await?;
+            if let Err(error) = &reply
+                && slot.is_stateless()
+                && tasks::declare_if_required(&mut self.request, error, &slot)
+            {
+                (runs_task, self.delivery) = (true, Delivery::default());
+                continue;
+            }
+            if runs_task && let Some(task) = reply.as_ref().ok().and_then(tasks::created) {
+                self.earlier_round_ran = true;
+                return Box::pin(tasks::run(task, &self.request, &slot, &inbox)).await;
+            }
             let result = reply.as_ref().ok().filter(|_| collects_input);
             let Some(wanted) = result.and_then(input_required::recognise) else {
                 return Ok(reply);
@@ -79,7 +99,7 @@ impl Call {
         }
     }
 
-    async fn round(&self, slot: &Arc<SessionSlot>) -> Result<Reply, Failure> {
+    pub async fn round(&self, slot: &Arc<SessionSlot>) -> Result<Reply, Failure> {
         let session = slot.session().await?;
         match self.attempt(&session, session.usual_on_401()).await {
             Ok(Ok(result)) => Ok(Ok(result)),
@@ -95,7 +115,7 @@ impl Call {
         let request = &self.request;
         let outgoing = Outgoing {
             tool: request.tool.as_ref(),
-            capabilities: request.capabilities,
+            capabilities: request.capabilities.as_ref(),
             inbox: self.inbox.as_ref(),
             delivery: self.delivery.clone(),
             ..Outgoing::new(&request.method, request.params.clone(), on_401)

@@ -1,5 +1,6 @@
 //! Opening MCP sessions. Opening the first one detects the server's transport and revision.
 
+use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use tokio::time::timeout;
 
 use super::call::timed_out;
 use super::negotiate::{OpenError, discover, initialize, settle};
-use crate::session::{ActiveCalls, Context, Negotiated, Session, SessionHandle};
+use crate::session::{ActiveCalls, Context, Negotiated, OtherEra, Session, SessionHandle};
 use crate::shared::Sharing;
 use crate::transport::legacy_sse::{self, LegacySse};
 use crate::transport::pipe::{self, Pipe};
@@ -54,7 +55,7 @@ impl Address {
 pub(super) struct Dialer<'a> {
     context: &'a Arc<Context>,
     address: &'a Address,
-    capabilities: Capabilities,
+    capabilities: &'a Capabilities,
     calls: &'a Arc<ActiveCalls>,
     transcript: Arc<Transcript>,
 }
@@ -66,11 +67,21 @@ enum Strategy {
     LegacySse,
 }
 
+impl Strategy {
+    fn of(transport: Transport, is_stateless: bool) -> Self {
+        match transport {
+            Transport::Sse => Self::LegacySse,
+            _ if is_stateless => Self::Stateless,
+            _ => Self::Handshake,
+        }
+    }
+}
+
 impl<'a> Dialer<'a> {
     pub fn new(
         context: &'a Arc<Context>,
         address: &'a Address,
-        capabilities: Capabilities,
+        capabilities: &'a Capabilities,
         calls: &'a Arc<ActiveCalls>,
     ) -> Self {
         let transcript = match address {
@@ -87,36 +98,64 @@ impl<'a> Dialer<'a> {
         }
     }
 
-    /// The first session, in whatever dialect works.
+    /// The first session, in whatever dialect works. It notes what that shows of the other era.
     pub async fn detect(&self, remembered: Option<Dialect>) -> Result<SessionHandle, Failure> {
-        let first = remembered.map(|dialect| match dialect.transport {
-            Transport::Sse => Strategy::LegacySse,
-            _ if dialect.revision.is_stateless() => Strategy::Stateless,
-            _ => Strategy::Handshake,
-        });
+        let wanted = self.capabilities.is_stateless();
+        let first = match remembered {
+            Some(dialect) => {
+                let changes_era = dialect.may_differ_for(self.capabilities);
+                Some(Strategy::of(
+                    dialect.transport,
+                    dialect.revision.is_stateless() != changes_era,
+                ))
+            }
+            None => (wanted == Some(false)).then_some(Strategy::Handshake),
+        };
+        let mut was_probe_refused = false;
         let detected = self.in_time(async {
             match self.address {
-                Address::Url(_, transport) => self.detect_http(*transport, first).await,
+                Address::Url(_, transport) => {
+                    self.detect_http(*transport, first, &mut was_probe_refused)
+                        .await
+                }
                 Address::Shared(_) => {
                     Box::pin(self.attempt(Strategy::Handshake, On401::Report)).await
                 }
                 _ => Box::pin(self.detect_on_pipe(first)).await,
             }
         });
-        Ok(detected.await?)
+        let session = detected.await?;
+        let tried_stateless = first.is_none_or(|first| first == Strategy::Stateless);
+        let has_one_era = matches!(self.address, Address::Shared(_))
+            || session.transport() == Transport::Sse
+            || tried_stateless != session.is_stateless();
+        *self.context.other_era.lock() = match remembered {
+            _ if was_probe_refused => OtherEra::Unknown,
+            _ if has_one_era => OtherEra::Refused,
+            Some(before) if before.revision.is_stateless() != session.is_stateless() => {
+                OtherEra::Spoken
+            }
+            Some(before) if before.has_both_eras == Some(true) => OtherEra::Spoken,
+            Some(before) if before.has_both_eras == Some(false) => OtherEra::Refused,
+            _ => OtherEra::Unknown,
+        };
+        Ok(session)
     }
 
-    /// Another session with a server that is known to take a handshake.
-    pub async fn handshake(
+    /// Another session on a known transport, in the era of our capabilities.
+    pub async fn open(
         &self,
         transport: Transport,
         on_401: On401,
     ) -> Result<SessionHandle, OpenError> {
-        let strategy = match transport {
-            Transport::Sse => Strategy::LegacySse,
-            _ => Strategy::Handshake,
-        };
-        self.in_time(self.attempt(strategy, on_401)).await
+        let strategy = Strategy::of(transport, self.capabilities.is_stateless() == Some(true));
+        let opening = self.in_time(self.attempt(strategy, on_401));
+        if strategy != Strategy::Stateless {
+            return opening.await;
+        }
+        let wait = self.probe_timeout();
+        let opened = timeout(wait, opening).await;
+        opened.unwrap_or_else(|_| Err(OpenError::Stop(timed_out(wait).into())))
     }
 
     async fn in_time(
@@ -137,14 +176,15 @@ impl<'a> Dialer<'a> {
     async fn attempt(&self, strategy: Strategy, on_401: On401) -> Result<SessionHandle, OpenError> {
         let session = self.link(strategy, on_401.clone()).await?;
         let negotiated = match strategy {
-            Strategy::Stateless => discover(&session).await?,
+            Strategy::Stateless => discover(&session, on_401).await?,
             _ => initialize(&session, on_401).await?,
         };
         settled(session, negotiated).await
     }
 
     async fn link(&self, strategy: Strategy, on_401: On401) -> Result<SessionHandle, Fault> {
-        let start = |link| Session::start(self.context, link, self.capabilities, self.calls);
+        let start =
+            |link| Session::start(self.context, link, self.capabilities.clone(), self.calls);
         self.transcript.clear();
         let (pipe, ends) = match self.address {
             Address::Url(endpoint, _) if strategy == Strategy::LegacySse => {
@@ -185,6 +225,7 @@ impl<'a> Dialer<'a> {
         &self,
         transport: Transport,
         first: Option<Strategy>,
+        was_probe_refused: &mut bool,
     ) -> Result<SessionHandle, OpenError> {
         let mut strategies = match transport {
             Transport::Sse => vec![Strategy::LegacySse],
@@ -196,14 +237,30 @@ impl<'a> Dialer<'a> {
             ],
         };
         strategies.sort_by_key(|strategy| Some(*strategy) != first);
-        let mut failures = Vec::new();
-        for &strategy in &strategies {
+        let (mut strategies, mut failures) = (VecDeque::from(strategies), Vec::new());
+        while let Some(strategy) = strategies.pop_front() {
             // A gateway to an older server may never answer the probe, and a GET on the newer
             // transport never names an endpoint.
-            let may_hang = strategy != Strategy::Handshake && strategies.last() != Some(&strategy);
+            let may_hang = strategy != Strategy::Handshake && !strategies.is_empty();
             let wait = may_hang.then(|| self.probe_timeout());
             let wait = wait.unwrap_or(Duration::MAX);
-            let failure = match timeout(wait, self.attempt(strategy, On401::Refresh)).await {
+            // A gateway may answer 401 or 403 to any method that it does not know. So that answer
+            // to the probe counts, and costs a token, only if `initialize` turns out not to work.
+            let is_probe =
+                strategy == Strategy::Stateless && strategies.front() == Some(&Strategy::Handshake);
+            let on_401 = if is_probe {
+                On401::Report
+            } else {
+                On401::Refresh
+            };
+            let failure = match timeout(wait, self.attempt(strategy, on_401)).await {
+                Ok(Err(OpenError::Stop(fault)))
+                    if is_probe && matches!(fault.status, Some(401 | 403)) =>
+                {
+                    *was_probe_refused = true;
+                    strategies.insert(1, Strategy::Stateless);
+                    continue;
+                }
                 Ok(Err(OpenError::WrongDialect(failure))) => failure,
                 Ok(outcome) => return outcome,
                 Err(_) => timed_out(wait),
@@ -252,7 +309,7 @@ impl<'a> Dialer<'a> {
         session: &Arc<Session>,
         wait: Duration,
     ) -> Result<Option<Negotiated>, OpenError> {
-        let mut discovery = pin!(discover(session));
+        let mut discovery = pin!(discover(session, On401::Report));
         let mut handshake = pin!(initialize(session, On401::Report));
         match timeout(wait, &mut discovery).await {
             Ok(Err(OpenError::WrongDialect(_))) => return handshake.await.map(Some),

@@ -17,7 +17,8 @@ use crate::{
     Capabilities, Failure, Item, Json, LogLevel, Notification, Object, RpcError, ServerRequest,
 };
 
-/// What to ask of a server.
+/// What to ask of a server. If it runs only as a task and the caller takes none, the reply is that
+/// task's result.
 #[derive(Debug, Clone)]
 pub struct Request {
     /// Such as `tools/call`.
@@ -29,7 +30,7 @@ pub struct Request {
     pub deadline: Duration,
     /// The tool being called, for its mirrored headers.
     pub tool: Option<Item>,
-    /// What the caller can answer, if not what the connection was opened with.
+    /// The caller's capabilities and era, if not what the connection was opened with.
     pub capabilities: Option<Capabilities>,
     /// Identifies the caller. A server's message that names no call is passed on only if all calls
     /// in flight have the same caller.

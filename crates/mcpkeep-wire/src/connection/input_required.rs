@@ -52,7 +52,7 @@ pub(super) async fn collect(
     Ok(())
 }
 
-async fn ask(request: &Json, inbox: &Arc<Inbox>) -> Result<Json, Failure> {
+pub(super) async fn ask(request: &Json, inbox: &Arc<Inbox>) -> Result<Json, Failure> {
     let request = Object::parse(request).unwrap_or_default();
     let method = request.string("method");
     let method = method.ok_or_else(|| malformed("has a request with no method"))?;

@@ -1,5 +1,6 @@
 //! Keeping the notification stream open: a GET, or a `subscriptions/listen`.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::slot::{ExpirySign, SessionSlot};
-use crate::session::{Outgoing, Session};
+use crate::session::{LISTEN, Outgoing, Session};
 use crate::transport::streamable::relay;
 use crate::transport::{Cursor, Fault, Link, On401};
 use crate::{Event, Failure, Json, ListKind, Object, RpcError};
@@ -33,6 +34,7 @@ pub(super) async fn start(slot: &Arc<SessionSlot>, session: &Arc<Session>) {
         _ => false,
     };
     if is_needed {
+        session.lacks_stream.store(true, Ordering::Relaxed);
         let (opener, settled) = oneshot::channel();
         Listener::new(slot, session, Some(opener)).spawn(None);
         let _ = timeout(OPENING_WAIT, settled).await;
@@ -55,12 +57,11 @@ pub(super) fn announce_changes(session: &Session) {
 pub(super) fn filter(session: &Session) -> Object {
     let mut filter = Object::new();
     for list in ["tools", "prompts", "resources"] {
-        let declared = session.declared(list).unwrap_or_default();
-        if declared.get("listChanged") == Some(&Json::TRUE) {
+        if session.declares(list, "listChanged") {
             filter.set(&format!("{list}ListChanged"), Json::TRUE);
         }
     }
-    let uris = session.context.subscriptions.lock();
+    let uris = session.calls.subscriptions.lock();
     if !uris.is_empty() {
         filter.set("resourceSubscriptions", Json::of(&*uris));
     }
@@ -73,7 +74,7 @@ pub(super) async fn subscribe(session: &Arc<Session>) -> Result<(Feed, Object), 
     let (acknowledged, acknowledgement) = oneshot::channel();
     let outgoing = Outgoing {
         acknowledged: Some(acknowledged),
-        ..Outgoing::new("subscriptions/listen", params, On401::Refresh)
+        ..Outgoing::new(LISTEN, params, On401::Refresh)
     };
     let owned = session.clone();
     let mut request = async move { owned.request(outgoing).await }.boxed();
@@ -92,7 +93,7 @@ pub(super) async fn subscribe(session: &Arc<Session>) -> Result<(Feed, Object), 
     let error = outcome?
         .err()
         .unwrap_or_else(|| RpcError::new(RpcError::METHOD_NOT_FOUND, "no subscription was opened"));
-    let fault = Fault::answered(200, session.rejection("subscriptions/listen", &error));
+    let fault = Fault::answered(200, session.rejection(LISTEN, &error));
     Err(Fault {
         rpc: Some(error),
         ..fault
@@ -220,6 +221,7 @@ impl Listener {
             _ => subscribe(&session).await?.0,
         };
         self.has_worked = true;
+        self.session.lacks_stream.store(false, Ordering::Relaxed);
         let is_in_time = self.opener.take().is_some_and(|tx| tx.send(()).is_ok());
         if !is_in_time && self.session.is_main() {
             announce_changes(&self.session);
@@ -262,6 +264,7 @@ impl Listener {
         // If only the stream gets a 401, it is tried once more, since each try may cost a refresh.
         self.has_worked &= !is_locked_out;
         if gives_up {
+            self.session.lacks_stream.store(true, Ordering::Relaxed);
             return Next::GiveUp;
         }
         if error.class() == Class::Transient && error.code() != Code::RateLimited {

@@ -14,7 +14,9 @@ mod options;
 mod paging;
 mod roots;
 mod slot;
+mod slots;
 mod subscriptions;
+mod tasks;
 
 use std::fmt;
 use std::sync::Arc;
@@ -22,22 +24,20 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use http::HeaderMap;
-use mcpkeep_core::Code;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
-use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use self::call::Call;
 use self::dialer::{Address, Dialer};
 pub use self::exchange::{Exchange, Request, Step};
 pub use self::options::{Dialect, Event, Options, ServerInfo};
+use self::paging::Listed;
 use self::slot::SessionSlot;
-use crate::session::{Context, Roots, Session};
-use crate::{Capabilities, Failure, List, ListKind, Object, RpcError, Target, Wire};
+use self::slots::{InUse, Slots};
+use crate::session::{Context, OtherEra, Roots, Session};
+use crate::{Capabilities, Failure, List, ListKind, Notification, Object, RpcError, Target, Wire};
 
-/// The limit on sessions besides the main one. For a local server, each is a process.
-const MAX_EXTRA_SESSIONS: usize = 8;
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -52,13 +52,13 @@ pub struct Connection(Arc<Shared>);
 struct Shared {
     context: Arc<Context>,
     address: Arc<Address>,
-    is_stateless: bool,
     /// What the first session negotiated.
     first: (Dialect, ServerInfo),
-    main: Arc<SessionSlot>,
-    /// The least recently used comes first.
-    extras: Mutex<Vec<Arc<SessionSlot>>>,
-    subscribing: tokio::sync::Mutex<()>,
+    slots: Slots,
+    /// The latest [`Connection::list`] of each kind.
+    listed: Mutex<[Option<Listed>; 4]>,
+    /// Locked while subscribing. It holds the slot in the other era, if that has subscriptions.
+    subscribing: tokio::sync::Mutex<Option<InUse>>,
     _end: DropGuard,
 }
 
@@ -67,6 +67,11 @@ fn description(session: &Session) -> Option<(Dialect, ServerInfo)> {
     let dialect = Dialect {
         transport: session.transport(),
         revision: negotiated.revision,
+        has_both_eras: match *session.context.other_era.lock() {
+            OtherEra::Spoken => Some(true),
+            OtherEra::Refused => Some(false),
+            OtherEra::Unknown | OtherEra::Failed => None,
+        },
     };
     Some((dialect, negotiated.server.clone()))
 }
@@ -79,18 +84,17 @@ impl Connection {
         let end = context.over.clone().drop_guard();
         let address = Arc::new(Address::new(wire, target));
         let calls = Arc::default();
-        let dialer = Dialer::new(&context, &address, options.capabilities, &calls);
+        let dialer = Dialer::new(&context, &address, &options.capabilities, &calls);
         let session = Box::pin(dialer.detect(options.remembered)).await?;
         let first = description(&session).ok_or_else(|| session.cause())?;
         let main = Box::pin(SessionSlot::main(session, address.clone(), calls)).await;
         context.finish_opening()?;
         Ok(Self(Arc::new(Shared {
+            slots: Slots::new(context.clone(), main),
             context,
             address,
-            is_stateless: first.0.revision.is_stateless(),
             first,
-            main,
-            extras: Mutex::default(),
+            listed: Mutex::default(),
             subscribing: tokio::sync::Mutex::default(),
             _end: end,
         })))
@@ -99,6 +103,7 @@ impl Connection {
     fn description(&self) -> (Dialect, ServerInfo) {
         let latest = self
             .0
+            .slots
             .main
             .current()
             .and_then(|session| description(&session));
@@ -115,19 +120,78 @@ impl Connection {
         self.description().1
     }
 
+    /// What the server says about itself in the era that such a caller is served in, and whether
+    /// that is the stateless one.
+    pub async fn server_for(&self, caller: &Capabilities) -> Result<(ServerInfo, bool), Failure> {
+        let slots = &self.0.slots;
+        let (slot, _user) = match slots
+            .get(caller)
+            .filter(|(slot, _)| slot.current().is_some())
+        {
+            Some(open) => open,
+            None if self.dialect().may_differ_for(caller) => slots.choose(Some(caller)).await?,
+            None => slots.choose(None).await?,
+        };
+        let described = slot.current().and_then(|session| description(&session));
+        let (dialect, server) = described.unwrap_or_else(|| self.description());
+        Ok((server, dialect.revision.is_stateless()))
+    }
+
     /// All pages of a list, within `deadline` in all. One that the server does not declare is
     /// empty, though tools are asked for anyway.
     pub async fn list(&self, kind: ListKind, deadline: Duration) -> Result<List, Failure> {
         Box::pin(paging::fetch(&self.0, kind, deadline)).await
     }
 
+    /// The same list as such a caller is shown it. It has no effect on later lists.
+    pub async fn list_for(
+        &self,
+        kind: ListKind,
+        caller: &Capabilities,
+        deadline: Duration,
+    ) -> Result<List, Failure> {
+        Ok(Box::pin(paging::fetch_as(&self.0, caller, kind, deadline))
+            .await?
+            .0)
+    }
+
+    /// Whether the latest [`Connection::list`] of this kind was made for such a caller.
+    pub fn was_listed_for(&self, kind: ListKind, caller: &Capabilities) -> bool {
+        let (served, listed) = (self.0.slots.served_as(caller), self.0.listed.lock());
+        listed[kind as usize]
+            .as_ref()
+            .is_none_or(|listed| listed.client == served)
+    }
+
+    /// Whether the latest [`Connection::list`] of this kind has outlived its `ttlMs`, or may have
+    /// changed without an announcement.
+    pub fn is_stale(&self, kind: ListKind) -> bool {
+        self.0.listed.lock()[kind as usize]
+            .as_ref()
+            .is_some_and(Listed::is_stale)
+    }
+
     /// Some servers offer a tool only to a client with certain capabilities. This makes lists come
     /// from the MCP session that declares these, and opens it if needed. By default they come from
     /// the session that last announced a change.
-    pub fn list_as(&self, capabilities: Capabilities) {
-        if self.0.slot_for(Some(capabilities)).is_ok() {
-            *self.0.context.list_source.lock() = Some(capabilities);
+    pub async fn list_as(&self, caller: &Capabilities) {
+        if self.0.slots.choose(Some(caller)).await.is_ok() {
+            *self.0.context.list_source.lock() = Some(self.0.slots.served_as(caller));
         }
+    }
+
+    /// Sends a caller's notification in the MCP session that serves it, or else in the main one.
+    pub async fn notify(
+        &self,
+        notice: Notification,
+        caller: Option<&Capabilities>,
+    ) -> Result<(), Failure> {
+        let sending = async {
+            let (slot, _user) = self.0.slots.choose(caller).await?;
+            Ok(slot.session().await?.notify(&notice.into()).await?)
+        };
+        let sent = timeout(CHECK_TIMEOUT, sending).await;
+        sent.unwrap_or_else(|_| Err(call::timed_out(CHECK_TIMEOUT)))
     }
 
     /// Prepares a request. It runs at most once: it is repeated only when the server provably
@@ -148,9 +212,8 @@ impl Connection {
 
     /// Tells the handshake-era sessions that declared roots. A stateless server asks each time.
     pub async fn roots_changed(&self) {
-        let mut slots = self.0.extras.lock().clone();
-        slots.push(self.0.main.clone());
-        slots.retain(|slot| slot.capabilities.has_roots() && !self.0.is_stateless);
+        let mut slots = self.0.slots.all();
+        slots.retain(|slot| slot.capabilities.has_roots() && !slot.is_stateless());
         slots
             .iter()
             .for_each(|slot| slot.calls.roots.mark_changed());
@@ -172,7 +235,7 @@ impl Connection {
 
     /// Whether the server still answers, if only with an error. Repairs a forgotten MCP session.
     pub async fn check(&self) -> Result<(), Failure> {
-        let session = self.0.main.session().await?;
+        let session = self.0.slots.main.session().await?;
         let method = listen::probe_method(&session);
         let call = Call::new(Request::new(method, Object::new(), CHECK_TIMEOUT), None);
         Box::pin(call.run(&self.0)).await.map(drop)
@@ -190,76 +253,6 @@ impl Connection {
     /// Fails the requests in flight, ends the MCP sessions and stops any children. Bounded.
     pub async fn close(&self) {
         let _ = timeout(CLOSE_TIMEOUT, self.0.context.close()).await;
-    }
-}
-
-/// A slot, with the token that counts its holder as one of its users.
-type InUse = (Arc<SessionSlot>, TaskTrackerToken);
-
-impl Shared {
-    /// The extra slot that lists come from, unless its session has ended.
-    fn list_source(&self) -> Option<InUse> {
-        let wanted = self
-            .context
-            .list_source
-            .lock()
-            .filter(|it| *it != self.main.capabilities)?;
-        let extras = self.extras.lock();
-        let slot = extras.iter().find(|slot| slot.capabilities == wanted)?;
-        let has_ended = slot.current().is_some_and(|s| s.ended.is_cancelled());
-        (!has_ended).then(|| (slot.clone(), slot.users.token()))
-    }
-
-    /// A handshake-era server learns a client's capabilities once, so each set needs a session.
-    fn slot_for(&self, capabilities: Option<Capabilities>) -> Result<InUse, Failure> {
-        let wanted = capabilities.unwrap_or(self.main.capabilities);
-        if self.is_stateless || wanted == self.main.capabilities {
-            return Ok((self.main.clone(), self.main.users.token()));
-        }
-        let mut extras = self.extras.lock();
-        let found = Self::find_extra(&mut extras, wanted, &|_| true);
-        found.map_or_else(|| self.add_extra(&mut extras, wanted), Ok)
-    }
-
-    /// The first slot with these capabilities whose roots fit.
-    fn find_slot(&self, wanted: Capabilities, fits: &dyn Fn(&Roots) -> bool) -> Option<InUse> {
-        if wanted == self.main.capabilities && fits(&self.main.calls.roots) {
-            return Some((self.main.clone(), self.main.users.token()));
-        }
-        Self::find_extra(&mut self.extras.lock(), wanted, fits)
-    }
-
-    fn new_slot(&self, wanted: Capabilities) -> Result<InUse, Failure> {
-        self.add_extra(&mut self.extras.lock(), wanted)
-    }
-
-    fn find_extra(
-        extras: &mut Vec<Arc<SessionSlot>>,
-        wanted: Capabilities,
-        fits: &dyn Fn(&Roots) -> bool,
-    ) -> Option<InUse> {
-        let index = extras
-            .iter()
-            .position(|slot| slot.capabilities == wanted && fits(&slot.calls.roots))?;
-        let slot = extras.remove(index);
-        extras.push(slot.clone());
-        Some((slot.clone(), slot.users.token()))
-    }
-
-    /// At the limit, this closes the least recently used session that has no users.
-    fn add_extra(
-        &self,
-        extras: &mut Vec<Arc<SessionSlot>>,
-        wanted: Capabilities,
-    ) -> Result<InUse, Failure> {
-        if extras.len() >= MAX_EXTRA_SESSIONS {
-            let message = "too many kinds of client are calling this server at once";
-            let idle = extras.iter().position(|slot| slot.users.is_empty());
-            extras.remove(idle.ok_or_else(|| Failure::new(Code::Overloaded, message))?);
-        }
-        let slot = self.main.with_capabilities(wanted);
-        extras.push(slot.clone());
-        Ok((slot.clone(), slot.users.token()))
     }
 }
 

@@ -91,10 +91,13 @@ async fn ask(session: &Arc<Session>, outgoing: Outgoing<'_>) -> Result<Answer, O
     })
 }
 
-pub(super) async fn discover(session: &Arc<Session>) -> Result<Negotiated, OpenError> {
+pub(super) async fn discover(
+    session: &Arc<Session>,
+    on_401: On401,
+) -> Result<Negotiated, OpenError> {
     let mut may_repeat = true;
     loop {
-        let outgoing = Outgoing::new("server/discover", Object::new(), On401::Refresh);
+        let outgoing = Outgoing::new("server/discover", Object::new(), on_401.clone());
         let (error, failure) = match ask(session, outgoing).await? {
             Answer::Result(result) => return discovered(session, &result),
             Answer::Error(error, failure) => (error, failure),

@@ -13,7 +13,8 @@ use crate::{Capabilities, Failure, Json, ListKind, Notification, Revision, Serve
 pub struct Options {
     /// What worked last time. It is tried first, and does no harm if it is wrong.
     pub remembered: Option<Dialect>,
-    /// Declared for our own requests, and for those that name none.
+    /// Declared for our own requests, and for those that name none. A server that speaks both eras
+    /// is opened in theirs.
     pub capabilities: Capabilities,
     /// For opening the connection, and for each later MCP session.
     pub startup_deadline: Duration,
@@ -28,15 +29,16 @@ pub struct Dialect {
     pub transport: Transport,
     /// The revision agreed on.
     pub revision: Revision,
+    /// Whether the server speaks the other era too, if that has been tried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub has_both_eras: Option<bool>,
 }
 
 impl Dialect {
-    /// For [`Options::remembered`], to try the handshake era first.
-    pub fn handshake(transport: Transport) -> Self {
-        Self {
-            transport,
-            revision: Revision::LATEST_HANDSHAKE,
-        }
+    /// Whether such a client may be served in another era than this one.
+    pub fn may_differ_for(&self, client: &Capabilities) -> bool {
+        self.has_both_eras != Some(false)
+            && client.is_stateless() == Some(!self.revision.is_stateless())
     }
 }
 

@@ -1,7 +1,8 @@
 //! Fetching all pages of a list, from a server that may never stop.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use mcpkeep_core::Code;
@@ -9,41 +10,93 @@ use tokio::time::Instant;
 
 use super::Shared;
 use super::call::{Call, timed_out};
-use super::slot::SessionSlot;
-use crate::{Failure, Item, Json, List, ListKind, Object, Request, RpcError, Withheld};
+use crate::session::Session;
+use crate::{
+    Capabilities, Failure, Item, Json, List, ListKind, Object, Request, RpcError, Withheld,
+};
 
 const MAX_PAGES: usize = 1000;
 const MAX_ITEMS: usize = 20_000;
 const MAX_WITHHELD: usize = 100;
 /// All pages together may be this many times the limit of one message.
 const LIST_SIZE_FACTOR: usize = 2;
+/// How long a list is used if its server gives no `ttlMs`, and announces no changes.
+const DEFAULT_TTL: Duration = Duration::from_secs(1);
+
+/// For whom a list was fetched, and how long it may be used.
+pub(super) struct Listed {
+    pub client: Capabilities,
+    session: Weak<Session>,
+    at: Instant,
+    ttl: Option<Duration>,
+    /// The server declares `listChanged`.
+    is_announced: bool,
+}
+
+impl Listed {
+    pub fn is_stale(&self) -> bool {
+        let has_stream = || {
+            let session = self.session.upgrade();
+            session.is_some_and(|session| !session.lacks_stream.load(Ordering::Relaxed))
+        };
+        match self.ttl {
+            Some(ttl) => self.at.elapsed() >= ttl,
+            None => !(self.is_announced && has_stream()) && self.at.elapsed() >= DEFAULT_TTL,
+        }
+    }
+}
 
 pub(super) async fn fetch(
     shared: &Shared,
     kind: ListKind,
     deadline: Duration,
 ) -> Result<List, Failure> {
-    if let Some((slot, _user)) = shared.list_source() {
-        match fetch_from(shared, &slot, kind, deadline).await {
-            Ok(list) => return Ok(list),
-            // A failure of an extra session is not reported. The main session is asked instead.
-            Err(_) => *shared.context.list_source.lock() = None,
+    let main = &shared.slots.main.capabilities;
+    let mut fetched = None;
+    if let Some(client) = list_source(shared).filter(|client| client != main) {
+        fetched = fetch_as(shared, &client, kind, deadline).await.ok();
+        // A failure of an extra session is not reported. The main session is asked instead.
+        if fetched.is_none() {
+            *shared.context.list_source.lock() = None;
         }
     }
-    fetch_from(shared, &shared.main, kind, deadline).await
+    let (list, listed) = match fetched {
+        Some(fetched) => fetched,
+        None => fetch_as(shared, main, kind, deadline).await?,
+    };
+    shared.listed.lock()[kind as usize] = Some(listed);
+    Ok(list)
 }
 
-async fn fetch_from(
+/// The client whose lists count, unless its session has ended.
+fn list_source(shared: &Shared) -> Option<Capabilities> {
+    let client = shared.context.list_source.lock().clone()?;
+    let session = shared.slots.get(&client)?.0.current();
+    session
+        .is_none_or(|session| !session.ended.is_cancelled())
+        .then_some(client)
+}
+
+pub(super) async fn fetch_as(
     shared: &Shared,
-    slot: &Arc<SessionSlot>,
+    caller: &Capabilities,
     kind: ListKind,
     deadline: Duration,
-) -> Result<List, Failure> {
+) -> Result<(List, Listed), Failure> {
+    let (slot, _user) = shared.slots.choose(Some(caller)).await?;
     let session = slot.session().await?;
+    let mut listed = Listed {
+        client: caller.in_era(slot.is_stateless()),
+        session: Arc::downgrade(&session),
+        at: Instant::now(),
+        ttl: None,
+        is_announced: session.declares(kind.capability(), "listChanged"),
+    };
     let is_declared = session.declared(kind.capability()).is_some();
     // Servers forget to declare their tools more often than they have none.
     if !is_declared && kind != ListKind::Tools {
-        return Ok(List::default());
+        listed.ttl = Some(Duration::MAX);
+        return Ok((List::default(), listed));
     }
     let message_limit = shared.context.wire.max_message_bytes;
     let mut pages = Pages::new(kind, message_limit.saturating_mul(LIST_SIZE_FACTOR));
@@ -52,7 +105,7 @@ async fn fetch_from(
     loop {
         let left = deadline.saturating_sub(start.elapsed());
         let mut request = Request::new(kind.method(), params.clone(), left);
-        request.capabilities = Some(slot.capabilities);
+        request.capabilities = Some(listed.client.clone());
         let page = match Call::new(request, None).run(shared).await {
             Ok(Ok(page)) => page,
             Ok(Err(error)) if error.code == RpcError::METHOD_NOT_FOUND || !is_declared => break,
@@ -69,7 +122,8 @@ async fn fetch_from(
             None => break,
         }
     }
-    Ok(pages.list)
+    (listed.at, listed.ttl) = (Instant::now(), pages.ttl);
+    Ok((pages.list, listed))
 }
 
 struct Pages {
@@ -78,6 +132,8 @@ struct Pages {
     keys: HashSet<String>,
     cursors: HashSet<Json>,
     bytes_left: usize,
+    /// The least `ttlMs`. SDKs send 0 when the author set none, so that does not count.
+    ttl: Option<Duration>,
 }
 
 impl Pages {
@@ -88,6 +144,7 @@ impl Pages {
             keys: HashSet::new(),
             cursors: HashSet::new(),
             bytes_left: max_bytes,
+            ttl: None,
         }
     }
 
@@ -97,12 +154,22 @@ impl Pages {
             return Ok(self.cut_short(format!("{LIST_SIZE_FACTOR} times the message limit")));
         };
         self.bytes_left = bytes_left;
-        let (field, members) = (self.kind.field(), Object::parse(page).ok());
+        let (field, members) = (
+            self.kind.field(),
+            page.is_object().then(|| Object::start_of(page)),
+        );
         let given = |name| members.as_ref()?.get(name).filter(|value| !value.is_null());
         if members.is_none() || given(field).is_some_and(|items| !items.is_array()) {
             let message = format!("the server's `{field}` are not a list");
             return Err(Failure::new(Code::Protocol, message));
         }
+        let millis = given("ttlMs").and_then(|ttl| ttl.as_str().parse::<f64>().ok());
+        let ttl = millis.and_then(|millis| Duration::try_from_secs_f64(millis / 1000.0).ok());
+        self.ttl = self
+            .ttl
+            .into_iter()
+            .chain(ttl.filter(|ttl| !ttl.is_zero()))
+            .min();
         for definition in given(field).and_then(Json::elements).into_iter().flatten() {
             match Item::new(self.kind, definition) {
                 Ok(item) if !self.keys.insert(item.key.clone()) => {}

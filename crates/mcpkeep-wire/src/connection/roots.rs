@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
+use super::Shared;
 use super::slot::SessionSlot;
-use super::{InUse, Shared};
+use super::slots::InUse;
 use crate::session::{Inbox, LIST_ROOTS, Outgoing, Roots, SessionHandle, await_answer};
 use crate::{Failure, Object, Request, ServerRequest};
 
@@ -23,8 +24,8 @@ pub(super) async fn choose_slot(
     request: &Request,
     inbox: &Arc<Inbox>,
 ) -> Result<InUse, Failure> {
-    let (capabilities, caller) = (usual.0.capabilities, request.caller);
-    let find = |fits: &dyn Fn(&Roots) -> bool| shared.find_slot(capabilities, fits);
+    let (capabilities, caller) = (usual.0.capabilities.clone(), request.caller);
+    let find = |fits: &dyn Fn(&Roots) -> bool| shared.slots.find(&capabilities, fits);
     // A stateless host announces no change, so it is asked at each call.
     if !request.return_input_required
         && let Some(own) = find(&|roots| roots.are_confirmed_for(caller))
@@ -41,7 +42,7 @@ pub(super) async fn choose_slot(
     let wanted = await_answer(answered).await;
     drop(pause);
     let found = find(&|roots| roots.are(&wanted)).or_else(|| find(&|roots| roots.claim(caller)));
-    let (slot, user) = found.map_or_else(|| shared.new_slot(capabilities), Ok)?;
+    let (slot, user) = found.map_or_else(|| shared.slots.add(capabilities.clone()), Ok)?;
     let roots = &slot.calls.roots;
     roots.join(caller);
     let session = open(shared, &slot, inbox).await?;

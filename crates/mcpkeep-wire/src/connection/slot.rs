@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use mcpkeep_core::{Code, Transport};
+use mcpkeep_core::{Class, Code, Transport};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use super::dialer::{Address, Dialer};
 use super::negotiate::OpenError;
 use super::{listen, subscriptions};
-use crate::session::{ActiveCalls, Context, Outgoing, Session, SessionHandle};
+use crate::session::{ActiveCalls, Context, OtherEra, Outgoing, Session, SessionHandle};
 use crate::transport::{Fault, On401};
 use crate::{Capabilities, Failure, Object, RpcError};
 
@@ -52,10 +52,12 @@ pub(super) struct SessionSlot {
     context: Arc<Context>,
     address: Arc<Address>,
     transport: Transport,
+    /// With the era of the session.
     pub capabilities: Capabilities,
     pub calls: Arc<ActiveCalls>,
-    /// The main session lists and subscribes. If it is lost, so is the connection.
-    is_main: bool,
+    /// The main session is the first. If it is lost, so is the connection.
+    pub is_main: bool,
+    pub is_in_other_era: bool,
     /// Counts the calls, listings and handshakes under way. A slot with none may be closed.
     pub users: TaskTracker,
     state: Mutex<State>,
@@ -77,9 +79,10 @@ impl SessionSlot {
             context: session.context.clone(),
             address,
             transport: session.transport(),
-            capabilities: session.capabilities,
+            capabilities: session.client(),
             calls,
             is_main: true,
+            is_in_other_era: false,
             users: TaskTracker::new(),
             state: Mutex::default(),
         });
@@ -87,12 +90,13 @@ impl SessionSlot {
         slot
     }
 
-    /// A slot for the same server, with no session yet.
+    /// A slot beside this main one, with no session yet.
     pub fn with_capabilities(&self, capabilities: Capabilities) -> Arc<Self> {
         Arc::new(Self {
             context: self.context.clone(),
             address: self.address.clone(),
             transport: self.transport,
+            is_in_other_era: capabilities.is_stateless() != self.capabilities.is_stateless(),
             capabilities,
             calls: Arc::default(),
             is_main: false,
@@ -104,6 +108,10 @@ impl SessionSlot {
     /// The latest session, even if it has ended.
     pub fn current(&self) -> Option<SessionHandle> {
         self.state.lock().session.clone()
+    }
+
+    pub fn is_stateless(&self) -> bool {
+        self.capabilities.is_stateless() == Some(true)
     }
 
     /// The session, opened first if there is none.
@@ -168,12 +176,26 @@ impl SessionSlot {
 
     async fn handshake(&self, on_401: On401) -> Result<SessionHandle, OpenError> {
         let (context, calls) = (&self.context, &self.calls);
-        let dialer = Dialer::new(context, &self.address, self.capabilities, calls);
-        dialer.handshake(self.transport, on_401).await
+        let dialer = Dialer::new(context, &self.address, &self.capabilities, calls);
+        dialer.open(self.transport, on_401).await
     }
 
     async fn open(self: &Arc<Self>) -> Result<SessionHandle, Failure> {
-        let session = self.handshake(On401::Refresh).await?;
+        let opened = self.handshake(On401::Refresh).await;
+        if self.is_in_other_era {
+            let mut other_era = self.context.other_era.lock();
+            *other_era = match (&opened, *other_era) {
+                (Ok(_), _) => OtherEra::Spoken,
+                (Err(OpenError::WrongDialect(failure)), _)
+                    if failure.error.class() != Class::Transient =>
+                {
+                    OtherEra::Refused
+                }
+                (Err(_), OtherEra::Unknown) => OtherEra::Failed,
+                (Err(_), known) => known,
+            };
+        }
+        let session = opened?;
         self.install(&session).await;
         Ok(session)
     }
@@ -218,6 +240,8 @@ impl SessionSlot {
     async fn install(self: &Arc<Self>, session: &SessionHandle) {
         if self.is_main {
             session.make_main();
+        }
+        if !session.is_stateless() {
             subscriptions::restore(session).await;
         }
         listen::start(self, session).await;

@@ -1,36 +1,85 @@
-//! Client capabilities: which of a server's requests a client can answer.
+//! What a client declares: which of a server's requests it can answer, and its extensions.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 
-use super::{Json, Object};
+use super::{Json, Object, tasks};
 
-const FORM: u8 = 1;
-const URL: u8 = 1 << 1;
-const SAMPLING: u8 = 1 << 2;
-const SAMPLING_CONTEXT: u8 = 1 << 3;
-const SAMPLING_TOOLS: u8 = 1 << 4;
-const ROOTS: u8 = 1 << 5;
-const ROOTS_CHANGED: u8 = 1 << 6;
+const FORM: u16 = 1;
+const URL: u16 = 1 << 1;
+const SAMPLING: u16 = 1 << 2;
+const SAMPLING_CONTEXT: u16 = 1 << 3;
+const SAMPLING_TOOLS: u16 = 1 << 4;
+const ROOTS: u16 = 1 << 5;
+const ROOTS_CHANGED: u16 = 1 << 6;
+/// The bits above, which are those that a server is told.
+const DECLARED: u16 = (1 << 7) - 1;
 /// The client cannot announce changed roots, so we ask it at each call, and announce them for it.
-const ROOTS_POLLED: u8 = 1 << 7;
+const ROOTS_POLLED: u16 = 1 << 7;
+const HANDSHAKE: u16 = 1 << 8;
+const STATELESS: u16 = 1 << 9;
+/// The client sees one server as that server is, so what we do not know is passed on to it.
+const TRANSPARENT: u16 = 1 << 10;
+/// The client shows the views of MCP Apps.
+const APPS: u16 = 1 << 11;
 
-/// The client capabilities that we can relay: elicitation, sampling and roots. Declarations that
-/// mean the same are equal, so their callers share an MCP session.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, derive_more::Debug)]
+const EXTENSIONS: &str = "extensions";
+const APPS_EXTENSION: &str = "io.modelcontextprotocol/ui";
+/// A host's capabilities are part of its MCP session's id, which has to fit in an HTTP header.
+const MAX_OTHERS_BYTES: usize = 2048;
+
+/// A client's capabilities, and the era that it speaks. Declarations that mean the same are equal,
+/// so their callers share an MCP session.
+#[derive(Clone, Default, PartialEq, Eq, Hash, derive_more::Debug)]
 #[debug("{:?}", self.to_json())]
-pub struct Capabilities(u8);
+pub struct Capabilities {
+    bits: u16,
+    /// An object with the members other than `elicitation`, `roots` and `sampling`.
+    others: Option<Arc<Json>>,
+}
 
 impl Capabilities {
-    /// No capabilities.
+    /// No capabilities, and no preference for an era.
     pub const fn none() -> Self {
-        Self(0)
+        Self {
+            bits: 0,
+            others: None,
+        }
     }
 
-    /// The part of a client's declaration that we can pass on.
+    /// What holds with several servers behind one client: elicitation, sampling, roots and the
+    /// tasks extension.
     pub fn relayable(declared: &Json) -> Self {
         let declared = Object::parse(declared).unwrap_or_default();
+        let apps = if has_extension(&declared, APPS_EXTENSION) {
+            APPS
+        } else {
+            0
+        };
+        let known = Self::questions_in(&declared).with_bits(apps);
+        match has_extension(&declared, tasks::EXTENSION) {
+            true => known.with_tasks(true),
+            false => known,
+        }
+    }
+
+    /// All that a client of a single server declares. Such a client is also passed the requests
+    /// and notifications that we do not know.
+    pub fn transparent(declared: &Json) -> Self {
+        let mut declared = Object::parse(declared).unwrap_or_default();
+        let (known, mut bytes) = (Self::questions_in(&declared), 0);
+        declared.retain(|name, value| {
+            let size = name.len() + value.as_str().len() + 4;
+            let is_kept = !matches!(name, "elicitation" | "roots" | "sampling")
+                && bytes + size <= MAX_OTHERS_BYTES;
+            bytes += if is_kept { size } else { 0 };
+            is_kept
+        });
+        known.with_bits(TRANSPARENT).with_others(declared)
+    }
+
+    fn questions_in(declared: &Object) -> Self {
         let flag = |group: &Object, name, bit| match group.get(name) {
             Some(value) if value.is_object() || *value == Json::TRUE => bit,
             _ => 0,
@@ -47,11 +96,28 @@ impl Capabilities {
         if let Some(group) = declared.object("roots") {
             bits |= ROOTS | flag(&group, "listChanged", ROOTS_CHANGED);
         }
-        Self(bits)
+        Self::none().with_bits(bits)
     }
 
-    fn has(&self, bit: u8) -> bool {
-        self.0 & bit != 0
+    fn has(&self, bit: u16) -> bool {
+        self.bits & bit != 0
+    }
+
+    fn with_bits(mut self, bits: u16) -> Self {
+        self.bits |= bits;
+        self
+    }
+
+    fn others(&self) -> Object {
+        let others = self.others.as_deref();
+        others
+            .and_then(|others| Object::parse(others).ok())
+            .unwrap_or_default()
+    }
+
+    fn with_others(mut self, others: Object) -> Self {
+        self.others = (!others.is_empty()).then(|| Arc::new(others.to_json()));
+        self
     }
 
     /// Whether such a client has roots.
@@ -59,27 +125,81 @@ impl Capabilities {
         self.has(ROOTS)
     }
 
+    /// Whether it declares the tasks extension, and so takes a task in place of a result.
+    pub fn has_tasks_extension(&self) -> bool {
+        has_extension(&self.others(), tasks::EXTENSION)
+    }
+
+    /// Whether it declares the `tasks` capability of revision 2025-11-25.
+    pub fn has_tasks_capability(&self) -> bool {
+        self.others().get("tasks").is_some()
+    }
+
+    /// Whether it shows the views of MCP Apps, though its servers are not told so.
+    pub fn has_unrelayed_apps(&self) -> bool {
+        self.has(APPS)
+    }
+
+    /// Whether it was made by [`Capabilities::transparent`].
+    pub fn is_transparent(&self) -> bool {
+        self.has(TRANSPARENT)
+    }
+
+    /// Whether the client is stateless. `None` for a caller that takes either era.
+    pub fn is_stateless(&self) -> Option<bool> {
+        self.has(HANDSHAKE | STATELESS).then(|| self.has(STATELESS))
+    }
+
     /// The same, of a stateless client.
     #[must_use]
     pub fn of_stateless_client(self) -> Self {
-        Self(self.0 | if self.has_roots() { ROOTS_POLLED } else { 0 })
+        let polled = if self.has_roots() { ROOTS_POLLED } else { 0 };
+        self.with_bits(STATELESS | polled)
+    }
+
+    /// The same, of a handshake-era client.
+    #[must_use]
+    pub fn of_handshake_client(self) -> Self {
+        self.with_bits(HANDSHAKE)
+    }
+
+    /// What identifies the MCP session that serves such a client in this era.
+    pub(crate) fn in_era(&self, is_stateless: bool) -> Self {
+        let era = if is_stateless { STATELESS } else { HANDSHAKE };
+        Self {
+            bits: self.bits & (DECLARED | ROOTS_POLLED) | era,
+            others: self.others.clone(),
+        }
     }
 
     /// What to declare in a handshake.
-    pub(crate) fn for_handshake(self) -> Self {
-        Self(
-            self.0
-                | if self.has(ROOTS_POLLED) {
-                    ROOTS_CHANGED
-                } else {
-                    0
-                },
-        )
+    pub(crate) fn for_handshake(&self) -> Self {
+        let announced = if self.has(ROOTS_POLLED) {
+            ROOTS_CHANGED
+        } else {
+            0
+        };
+        self.clone().with_bits(announced)
     }
 
     /// With forms and sampling, for a server whose later clients are not known yet.
     pub(crate) fn with_forms_and_sampling(self) -> Self {
-        Self(self.0 | FORM | SAMPLING)
+        self.with_bits(FORM | SAMPLING)
+    }
+
+    /// With or without the tasks extension.
+    pub(crate) fn with_tasks(self, is_declared: bool) -> Self {
+        let mut others = self.others();
+        let mut extensions = others.object(EXTENSIONS).unwrap_or_default();
+        match is_declared {
+            true => extensions.set(tasks::EXTENSION, Json::EMPTY_OBJECT),
+            false => drop(extensions.remove(tasks::EXTENSION)),
+        }
+        match extensions.is_empty() {
+            true => drop(others.remove(EXTENSIONS)),
+            false => others.set(EXTENSIONS, extensions.into()),
+        }
+        self.with_others(others)
     }
 
     /// Whether such a client may be asked this.
@@ -96,26 +216,35 @@ impl Capabilities {
             }
             "sampling/createMessage" => self.has(SAMPLING),
             "roots/list" => self.has(ROOTS),
-            _ => false,
+            // A stateless client cannot refuse a request and carry on, so it needs an extension.
+            _ => self.has(TRANSPARENT) && (!self.has(STATELESS) || self.others.is_some()),
         }
     }
 
-    /// What either can answer.
+    /// The same client, which can also answer what `other` can.
     #[must_use]
     pub fn union(&self, other: &Self) -> Self {
-        Self(self.0 | other.0)
+        self.clone().with_bits(other.bits & DECLARED)
     }
 
     /// The declaration to send.
     pub fn to_json(&self) -> Json {
         // Every request to a stateless server carries this, so each combination is cached.
-        static WRITTEN: [OnceLock<Json>; 256] = [const { OnceLock::new() }; 256];
-        let written = WRITTEN[usize::from(self.0)].get_or_init(|| self.write());
-        written.clone()
+        const COMBINATIONS: usize = DECLARED as usize + 1;
+        static WRITTEN: [OnceLock<Json>; COMBINATIONS] = [const { OnceLock::new() }; COMBINATIONS];
+        let written = WRITTEN[usize::from(self.bits & DECLARED)].get_or_init(|| self.write());
+        if self.others.is_none() {
+            return written.clone();
+        }
+        let mut all = Object::parse(written).unwrap_or_default();
+        for (name, value) in self.others().iter() {
+            all.set(name, value.clone());
+        }
+        all.into()
     }
 
     fn write(&self) -> Json {
-        let group = |members: &[(&str, u8, Json)]| {
+        let group = |members: &[(&str, u16, Json)]| {
             let declared = members.iter().filter(|(_, bit, _)| self.has(*bit));
             declared
                 .fold(Object::new(), |group, (name, _, value)| {
@@ -143,14 +272,14 @@ impl Capabilities {
     }
 }
 
+/// Whether a client's or a server's capabilities name this extension.
+pub fn has_extension(capabilities: &Object, id: &str) -> bool {
+    let extensions = capabilities.object(EXTENSIONS);
+    extensions.is_some_and(|extensions| extensions.get(id).is_some())
+}
+
 impl Serialize for Capabilities {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.to_json().serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Capabilities {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Json::deserialize(deserializer).map(|declared| Self::relayable(&declared))
     }
 }

@@ -51,7 +51,7 @@ impl Json {
         let text = ByteString::try_from(bytes);
         let mut text = text.map_err(|_| (invalid("not JSON: not UTF-8"), None))?;
         let trimmed = text.trim_matches([' ', '\t', '\n', '\r']);
-        let problem = match validate(trimmed) {
+        let problem = match validate(trimmed, 0) {
             Ok(spans) => {
                 if trimmed.len() < text.len() {
                     text = text.slice_ref(trimmed);

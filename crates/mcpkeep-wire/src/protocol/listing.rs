@@ -7,7 +7,8 @@ use mcpkeep_core::text;
 use serde::{Deserialize, Serialize};
 
 use super::mirror::{self, Parameter};
-use super::{Json, Object};
+use super::validate::validate;
+use super::{Json, Object, tasks};
 
 /// One of the four lists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -28,6 +29,11 @@ impl ListKind {
     /// In the order of their discriminants.
     #[doc(hidden)]
     pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+
+    /// The list that `method` fetches.
+    pub fn fetched_by(method: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.method() == method)
+    }
 
     /// The request that fetches a page.
     pub fn method(self) -> &'static str {
@@ -102,11 +108,17 @@ pub struct Item {
     pub definition: Json,
     /// False for a tool that only an MCP App's view may call.
     pub is_for_model: bool,
+    /// Whether a tool names an MCP App's view.
+    pub has_view: bool,
+    /// Whether a tool runs as a task.
+    pub task_support: tasks::Support,
     mirrored: Arc<[Parameter]>,
 }
 
 /// Search and tool approval parse a definition into a tree, which takes many times its size.
 const MAX_ITEM_BYTES: usize = 1 << 20;
+/// The levels around an item in a list's response, and one that serde_json keeps in reserve.
+const ITEM_DEPTH: usize = 4;
 
 type Shape = (fn(&Json) -> bool, &'static str);
 const STRING: Shape = (Json::is_string, "a string");
@@ -127,7 +139,7 @@ const OPTIONAL_MEMBERS: [(&str, Shape); 8] = [
 impl Item {
     /// Checks a definition. A `$ref` in it is never followed.
     pub fn new(kind: ListKind, definition: Json) -> Result<Self, Withheld> {
-        let mut members = Object::parse(&definition).unwrap_or_default();
+        let mut members = Object::start_of(&definition);
         let key = members.string(kind.key_field());
         let Some(key) = key.filter(|key| !key.is_empty()) else {
             return Err(Withheld {
@@ -137,6 +149,10 @@ impl Item {
         };
         let before = members.len();
         let checked = match definition.as_str().len() {
+            ..=MAX_ITEM_BYTES if validate(definition.as_str(), ITEM_DEPTH).is_err() => {
+                let levels = Json::MAX_DEPTH - ITEM_DEPTH;
+                Err(format!("its definition is nested past {levels} levels"))
+            }
             ..=MAX_ITEM_BYTES => check(kind, &mut members),
             _ => Err("its definition is over the limit of 1 MiB".into()),
         };
@@ -147,6 +163,8 @@ impl Item {
         Ok(Self {
             key,
             is_for_model: is_for_model(&members),
+            has_view: has_view(&members),
+            task_support: tasks::Support::of(&members),
             definition: if members.len() == before {
                 definition
             } else {
@@ -183,6 +201,14 @@ fn is_for_model(tool: &Object) -> bool {
             let callers = given.decode::<Vec<String>>().unwrap_or_default();
             callers.iter().any(|caller| caller == "model")
         })
+}
+
+fn has_view(tool: &Object) -> bool {
+    let fields = tool.object("_meta").unwrap_or_default();
+    let ui = fields.object("ui").unwrap_or_default();
+    ui.get("resourceUri")
+        .or(fields.get("ui/resourceUri"))
+        .is_some()
 }
 
 fn check(kind: ListKind, members: &mut Object) -> Result<Vec<Parameter>, String> {

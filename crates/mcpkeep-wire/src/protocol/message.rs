@@ -129,6 +129,8 @@ pub struct Malformed {
     pub error: RpcError,
     /// Whether it was meant as a response, which must not be answered in turn.
     pub is_response: bool,
+    /// The result of a response that is valid JSON, but over a limit.
+    pub(crate) result: Option<Json>,
 }
 
 impl Malformed {
@@ -138,6 +140,10 @@ impl Malformed {
             id: envelope.get("id").filter(|id| is_id(id)).cloned(),
             error: RpcError::new(code, reason),
             is_response: has("jsonrpc") && has("id") && !has("method"),
+            result: envelope
+                .get("result")
+                .filter(|_| code == RpcError::PARSE_ERROR)
+                .cloned(),
         }
     }
 

@@ -1,7 +1,5 @@
 //! The keys that the protocol reserves in `_meta`.
 
-/// What the protocol's own keys start with.
-pub const PREFIX: &str = "io.modelcontextprotocol/";
 /// In a stateless request: its revision.
 pub const PROTOCOL_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 /// In a stateless request: the client's name and version.
@@ -16,3 +14,11 @@ pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
 pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 /// In a request of either era: asks for progress.
 pub const PROGRESS_TOKEN: &str = "progressToken";
+
+/// Whether `key` describes the sender of one request, and so is not passed on.
+pub fn is_envelope(key: &str) -> bool {
+    matches!(
+        key,
+        PROTOCOL_VERSION | CLIENT_INFO | CLIENT_CAPABILITIES | LOG_LEVEL
+    )
+}

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use http::{HeaderName, HeaderValue};
 use mcpkeep_core::text;
 
-use super::{Json, Object};
+use super::{Json, Object, tasks};
 
 /// The revision in use.
 pub const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
@@ -13,7 +13,7 @@ pub const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-v
 pub const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 /// The message's method.
 pub const METHOD: HeaderName = HeaderName::from_static("mcp-method");
-/// The tool, prompt or resource that the request names.
+/// The tool, prompt, resource or task that the request names.
 pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 const ANNOTATION: &str = "x-mcp-header";
@@ -24,6 +24,7 @@ pub fn name_field(method: &str) -> Option<&'static str> {
     match method {
         "tools/call" | "prompts/get" => Some("name"),
         "resources/read" => Some("uri"),
+        tasks::GET | tasks::UPDATE | tasks::CANCEL | tasks::RESULT => Some(tasks::ID),
         _ => None,
     }
 }

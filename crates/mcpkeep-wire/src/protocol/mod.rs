@@ -13,9 +13,10 @@ pub mod mirror;
 mod object;
 mod revision;
 mod scan;
+pub mod tasks;
 mod validate;
 
-pub use capabilities::Capabilities;
+pub use capabilities::{Capabilities, has_extension};
 pub use json::Json;
 pub use listing::{Item, List, ListKind, Withheld};
 pub use log_level::LogLevel;

@@ -79,7 +79,7 @@ impl Object {
     }
 
     /// As much of an object as is safe to open, for text that is over a limit.
-    pub(super) fn start_of(json: &Json) -> Self {
+    pub(crate) fn start_of(json: &Json) -> Self {
         match json.is_object() {
             true => Self::first_members(json, Json::MAX_MEMBERS),
             false => Self::new(),

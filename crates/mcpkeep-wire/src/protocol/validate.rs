@@ -12,14 +12,14 @@ pub(super) enum Violation {
     TooWide,
 }
 
-/// `text` has no white space around it.
-pub(super) fn validate(text: &str) -> Result<SpanIndex, Violation> {
+/// `text` has no white space around it, and lies `depth` levels deep in its message.
+pub(super) fn validate(text: &str, depth: usize) -> Result<SpanIndex, Violation> {
     let mut reader = Reader {
         text: text.as_bytes(),
         at: 0,
         long_values: Vec::new(),
     };
-    reader.value(0)?;
+    reader.value(depth)?;
     match reader.at == text.len() {
         true => Ok(SpanIndex::of(reader.long_values)),
         false => Err(Violation::Syntax),

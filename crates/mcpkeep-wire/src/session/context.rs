@@ -1,6 +1,5 @@
 //! What the sessions of one connection share: its events, its tasks and its end.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -20,12 +19,21 @@ enum Phase {
     Over(Failure),
 }
 
+/// Whether the server also speaks the era that the main session is not in.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum OtherEra {
+    Unknown,
+    Spoken,
+    Refused,
+    /// The try failed in a way that proves nothing. The next connection tries again.
+    Failed,
+}
+
 pub(crate) struct Context {
     pub wire: Wire,
     pub client_info: Json,
     pub startup_deadline: Duration,
-    /// The resources that we are subscribed to.
-    pub subscriptions: Mutex<BTreeSet<String>>,
+    pub other_era: Mutex<OtherEra>,
     /// The capabilities of the MCP session whose lists count, if not the connection's own.
     pub list_source: Mutex<Option<Capabilities>>,
     /// Tells the notification streams to reconnect.
@@ -46,7 +54,7 @@ impl Context {
             wire: wire.clone(),
             client_info: serde_json::json!({"name": wire.client_name, "version": version}).into(),
             startup_deadline: options.startup_deadline,
-            subscriptions: Mutex::default(),
+            other_era: Mutex::new(OtherEra::Unknown),
             list_source: Mutex::default(),
             reopen: Notify::new(),
             over: CancellationToken::new(),

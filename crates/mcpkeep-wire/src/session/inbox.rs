@@ -1,6 +1,6 @@
 //! What has arrived for one call besides its reply, and how long the call has left.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
@@ -9,7 +9,9 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::Roots;
-use crate::{Json, ListKind, LogLevel, Notification, Request, ServerRequest, Step, meta};
+use crate::{
+    Capabilities, Json, ListKind, LogLevel, Notification, Request, ServerRequest, Step, meta,
+};
 
 const MAX_STEPS: usize = 1024;
 const MAX_BYTES: usize = 4 << 20;
@@ -26,7 +28,9 @@ pub(crate) struct Inbox {
     pub wants_progress: bool,
     /// A broker relays its clients' listings. They are made for no particular roots.
     pub is_listing: bool,
-    callers_token: Option<Json>,
+    /// Whether the caller takes notifications that we do not know.
+    pub is_transparent: bool,
+    pub callers_token: Option<Json>,
     state: Mutex<State>,
 }
 
@@ -37,6 +41,7 @@ struct State {
     /// When the deadline last began to run.
     alive_at: Instant,
     open_requests: usize,
+    has_progress: bool,
 }
 
 /// The call's deadline does not run while this lives.
@@ -58,9 +63,11 @@ impl Inbox {
             caller: request.caller,
             log_level: request.log_level,
             wants_progress: request.method == "tools/call",
-            is_listing: ListKind::ALL
-                .iter()
-                .any(|kind| kind.method() == request.method),
+            is_listing: ListKind::fetched_by(&request.method).is_some(),
+            is_transparent: request
+                .capabilities
+                .as_ref()
+                .is_some_and(Capabilities::is_transparent),
             callers_token: token.filter(|token| !token.is_null()),
             state: Mutex::new(State {
                 steps: VecDeque::new(),
@@ -68,6 +75,7 @@ impl Inbox {
                 waker: None,
                 alive_at: Instant::now(),
                 open_requests: 0,
+                has_progress: false,
             }),
         })
     }
@@ -78,7 +86,22 @@ impl Inbox {
             .is_some_and(|least| level.is_none_or(|level| level >= least))
     }
 
-    pub fn progress(&self, mut notice: Notification, size: usize) {
+    pub fn progress(&self, notice: Notification, size: usize) {
+        self.state.lock().has_progress = true;
+        self.report(notice, size);
+    }
+
+    /// Takes a task's status as a sign of life, and as progress if the server reports none itself.
+    pub fn task_status(&self, notice: Notification) {
+        if self.state.lock().has_progress {
+            self.state.lock().alive_at = Instant::now();
+        } else {
+            let size = notice.params.text_len();
+            self.report(notice, size);
+        }
+    }
+
+    fn report(&self, mut notice: Notification, size: usize) {
         self.state.lock().alive_at = Instant::now();
         if let Some(token) = &self.callers_token {
             notice.params.set(meta::PROGRESS_TOKEN, token.clone());
@@ -169,6 +192,8 @@ pub(crate) struct ActiveCalls {
     inboxes: Mutex<BTreeMap<u64, Arc<Inbox>>>,
     /// The roots that these calls are made with.
     pub roots: Roots,
+    /// The resources that the session is subscribed to.
+    pub subscriptions: Mutex<BTreeSet<String>>,
 }
 
 /// Removes its call from [`ActiveCalls`] when dropped.

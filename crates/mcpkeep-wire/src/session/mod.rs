@@ -10,6 +10,8 @@ mod outgoing;
 mod receive;
 mod roots;
 mod server_request;
+mod task_progress;
+mod unreadable;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Deref;
@@ -17,20 +19,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bytes::Bytes;
 use mcpkeep_core::{Code, Secret, Transport, text};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub(crate) use context::Context;
+pub(crate) use context::{Context, OtherEra};
 pub(crate) use inbox::{ActiveCalls, Inbox};
-pub(crate) use outgoing::Outgoing;
+pub(crate) use outgoing::{LISTEN, Outgoing};
 pub(crate) use roots::{LIST_ROOTS, Roots};
 pub use server_request::ServerRequest;
 pub(crate) use server_request::await_answer;
 
+use self::task_progress::TaskProgress;
 use crate::transport::{Delivery, Fault, Link, On401};
 use crate::{
     Capabilities, Event, Failure, Json, LogLevel, Message, Object, Revision, RpcError, ServerInfo,
@@ -63,7 +65,10 @@ pub(crate) struct Session {
     pub log_level: Mutex<LogLevels>,
     /// The server has answered a request since the handshake.
     pub has_replied: AtomicBool,
-    calls: Arc<ActiveCalls>,
+    /// The session needs a notification stream, and none has opened.
+    pub lacks_stream: AtomicBool,
+    pub calls: Arc<ActiveCalls>,
+    task_progress: TaskProgress,
     waiting: Mutex<BTreeMap<u64, Waiting>>,
     /// The server's unanswered requests, by id. Dropping a guard withdraws its request.
     server_requests: Mutex<HashMap<Json, DropGuard>>,
@@ -84,6 +89,7 @@ struct Waiting {
     inbox: Option<Arc<Inbox>>,
     delivery: Delivery,
     acknowledged: Option<oneshot::Sender<Object>>,
+    kind: outgoing::Kind,
 }
 
 /// Keeps a session open until its last clone is dropped. The session's own tasks hold only an
@@ -118,7 +124,9 @@ impl Session {
             listener: Mutex::default(),
             log_level: Mutex::default(),
             has_replied: AtomicBool::new(false),
+            lacks_stream: AtomicBool::new(false),
             calls: calls.clone(),
+            task_progress: TaskProgress::default(),
             waiting: Mutex::default(),
             server_requests: Mutex::default(),
             background_sends: Arc::new(Semaphore::new(BACKGROUND_SENDS)),
@@ -159,10 +167,21 @@ impl Session {
             .is_some_and(Revision::is_stateless)
     }
 
+    /// Its capabilities and its era, which together identify its slot.
+    pub fn client(&self) -> Capabilities {
+        self.capabilities.in_era(self.is_stateless())
+    }
+
     /// One of the server's capabilities, if it declared it.
     pub fn declared(&self, capability: &str) -> Option<Object> {
         let capabilities = &self.negotiated.get()?.server.capabilities;
         Object::parse(capabilities).ok()?.object(capability)
+    }
+
+    /// Whether the server declared a capability with this flag set.
+    pub fn declares(&self, capability: &str, flag: &str) -> bool {
+        self.declared(capability)
+            .is_some_and(|declared| declared.get(flag) == Some(&Json::TRUE))
     }
 
     /// Whether our requests name an MCP session, which the server may forget.
@@ -276,15 +295,14 @@ impl Session {
 
     /// Sends a message that has no reply.
     pub async fn notify(&self, message: &Message) -> Result<(), Fault> {
-        self.transmit(message.encode()).await
-    }
-
-    async fn transmit(&self, message: Bytes) -> Result<(), Fault> {
         let delivery = Delivery::default();
         match &self.link {
-            Link::Pipe(pipe) => pipe.send(message, &delivery).await,
+            Link::Pipe(pipe) => pipe.send(message.encode(), &delivery).await,
             Link::Streamable(link) => link.notify(self, message).await?,
-            Link::LegacySse(link) => link.send(message, self.usual_on_401(), &delivery).await?,
+            Link::LegacySse(link) => {
+                link.send(message.encode(), self.usual_on_401(), &delivery)
+                    .await?;
+            }
         }
         Ok(())
     }
@@ -296,14 +314,22 @@ impl Session {
     }
 
     /// Sends it in the background, as far as the server takes it.
-    fn notify_later(self: &Arc<Self>, message: &Message) {
+    fn notify_later(self: &Arc<Self>, message: Message) {
+        let session = self.clone();
+        self.in_background(async move { session.notify(&message).await });
+    }
+
+    fn in_background(
+        self: &Arc<Self>,
+        sending: impl Future<Output = Result<(), Fault>> + Send + 'static,
+    ) {
         let Ok(permit) = self.background_sends.clone().try_acquire_owned() else {
             return;
         };
         if self.ended.is_cancelled() {
             return;
         }
-        let (session, message) = (self.clone(), message.encode());
+        let session = self.clone();
         self.context.spawn(async move {
             let closed = async {
                 session.ended.cancelled().await;
@@ -311,7 +337,7 @@ impl Session {
             };
             tokio::select! {
                 biased;
-                _ = timeout(BACKGROUND_SEND_TIMEOUT, session.transmit(message)) => {}
+                _ = timeout(BACKGROUND_SEND_TIMEOUT, sending) => {}
                 () = closed => {}
             }
             drop(permit);

@@ -10,14 +10,26 @@ use tokio::sync::oneshot;
 use super::{Inbox, Reply, Session, Waiting};
 use crate::protocol::encode_call;
 use crate::transport::{Delivery, Fault, Link, On401};
-use crate::{Capabilities, Failure, Item, Json, Notification, Object, meta};
+use crate::{Capabilities, Failure, Item, Json, ListKind, Notification, Object, meta};
+
+pub(crate) const LISTEN: &str = "subscriptions/listen";
+
+/// The requests whose replies need special treatment.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    List,
+    Listen,
+    /// It asks for a task of revision 2025-11-25.
+    Task,
+    Other,
+}
 
 pub(crate) struct Outgoing<'a> {
     pub method: &'a str,
     pub params: Object,
     pub tool: Option<&'a Item>,
     /// For a stateless server, in place of the session's.
-    pub capabilities: Option<Capabilities>,
+    pub capabilities: Option<&'a Capabilities>,
     /// Where progress, logs and the server's requests go. mcpkeep's own requests have none.
     pub inbox: Option<&'a Arc<Inbox>>,
     pub delivery: Delivery,
@@ -39,6 +51,15 @@ impl<'a> Outgoing<'a> {
             acknowledged: None,
         }
     }
+
+    fn kind(&self) -> Kind {
+        match self.method {
+            LISTEN => Kind::Listen,
+            method if ListKind::fetched_by(method).is_some() => Kind::List,
+            _ if self.params.get("task").is_some() => Kind::Task,
+            _ => Kind::Other,
+        }
+    }
 }
 
 /// When dropped, forgets the request, and cancels it on the server if it was abandoned.
@@ -55,7 +76,7 @@ impl Drop for InFlight<'_> {
         if unanswered.is_some() && self.cancel && self.delivery.withdraw() {
             let params = Object::new().with("requestId", Json::of(&self.id));
             let cancelled = Notification::new("notifications/cancelled", params);
-            self.session.notify_later(&cancelled.into());
+            self.session.notify_later(cancelled.into());
         }
     }
 }
@@ -72,6 +93,7 @@ impl Session {
             inbox: outgoing.inbox.cloned(),
             delivery: outgoing.delivery.clone(),
             acknowledged: outgoing.acknowledged.take(),
+            kind: outgoing.kind(),
         };
         self.waiting.lock().insert(id, waiting);
         // A stateless HTTP server takes a closed stream as the cancellation.
@@ -101,6 +123,23 @@ impl Session {
         };
         in_flight.cancel = false;
         outcome
+    }
+
+    /// Sends a request in the background, and ignores its reply.
+    pub fn request_later(
+        self: &Arc<Self>,
+        method: &'static str,
+        params: Object,
+        client: Capabilities,
+    ) {
+        let session = self.clone();
+        self.in_background(async move {
+            let mut outgoing = Outgoing::new(method, params, session.usual_on_401());
+            outgoing.capabilities = Some(&client);
+            let id = session.context.next_id();
+            let message = session.encode(id, &mut outgoing);
+            session.send(id, message, &outgoing).await
+        });
     }
 
     async fn send(
@@ -135,7 +174,7 @@ impl Session {
     fn write_meta(&self, id: &Json, outgoing: &mut Outgoing<'_>) {
         let mut fields = outgoing.params.object("_meta").unwrap_or_default();
         let given = fields.len();
-        fields.retain(|key, _| !key.starts_with(meta::PREFIX));
+        fields.retain(|key, _| !meta::is_envelope(key));
         if outgoing.inbox.is_some_and(|inbox| inbox.wants_progress)
             || fields.get(meta::PROGRESS_TOKEN).is_some()
         {
@@ -143,7 +182,7 @@ impl Session {
         }
         let revision = self.revision_for(outgoing.method);
         if let Some(revision) = revision.filter(|revision| revision.is_stateless()) {
-            let capabilities = outgoing.capabilities.unwrap_or(self.capabilities);
+            let capabilities = outgoing.capabilities.unwrap_or(&self.capabilities);
             fields.set_known(meta::PROTOCOL_VERSION, Json::of(&revision));
             fields.set_known(meta::CLIENT_INFO, self.context.client_info.clone());
             fields.set_known(meta::CLIENT_CAPABILITIES, capabilities.to_json());

@@ -1,19 +1,22 @@
 //! Routing each message from the server to its call. Nothing here waits, so a slow caller cannot
 //! block a transport that others share.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use mcpkeep_core::{Code, Result};
 
+use super::outgoing::Kind;
+use super::unreadable::Unreadable;
 use super::{Inbox, Reply, Session};
 use crate::failure::too_large;
 use crate::shared::{self, Report};
 use crate::transport::{Delivery, Link};
 use crate::{
     Event, Failure, Frame, Json, ListKind, LogLevel, Malformed, Message, Notification, Object,
-    RpcError, meta,
+    RpcError, meta, tasks,
 };
 
 /// One of our ids, which some servers send back as a string.
@@ -25,6 +28,10 @@ impl Session {
     /// Routes a frame, and returns whether it was JSON-RPC. `origin` is the request whose HTTP
     /// response carried it.
     pub fn receive(self: &Arc<Self>, frame: Bytes, origin: Option<u64>) -> bool {
+        self.route(frame.clone(), origin) || self.salvage(&frame, origin)
+    }
+
+    fn route(self: &Arc<Self>, frame: Bytes, origin: Option<u64>) -> bool {
         let size = frame.len();
         let mut understood = false;
         Frame::for_each(frame, |message| {
@@ -38,10 +45,40 @@ impl Session {
                     self.on_request(id, method, params, origin);
                 }
                 Ok(Message::Notification(notice)) => self.on_notification(notice, origin, size),
-                Err(malformed) => self.on_malformed(malformed),
+                Err(malformed) => understood |= self.on_malformed(malformed),
             }
         });
         understood
+    }
+
+    /// Reads a frame that is not UTF-8 as other clients do, with U+FFFD. A reply that cannot be read
+    /// even so fails its request, which would otherwise wait until its deadline.
+    #[cold]
+    fn salvage(self: &Arc<Self>, frame: &[u8], origin: Option<u64>) -> bool {
+        if let Cow::Owned(text) = String::from_utf8_lossy(frame)
+            && self.route(text.into(), origin)
+        {
+            return true;
+        }
+        if self.negotiated.get().is_some()
+            && let Some(reply) = Unreadable::recognise(frame)
+        {
+            let failure = Failure::new(Code::Protocol, "the reply is malformed: not JSON");
+            self.settle(
+                reply.id.or(origin).or_else(|| self.only_request()),
+                Err(failure),
+            );
+        }
+        false
+    }
+
+    /// The request that waits for a reply, if there is exactly one.
+    fn only_request(&self) -> Option<u64> {
+        let waiting = self.waiting.lock();
+        let mut ids = waiting.iter().filter(|(_, it)| it.kind != Kind::Listen);
+        ids.next()
+            .filter(|_| ids.next().is_none())
+            .map(|(id, _)| *id)
     }
 
     /// Fails the one request that an oversized message belongs to, given the message's outline. If
@@ -77,16 +114,35 @@ impl Session {
         if let Some(waiting) = waiting {
             self.has_replied
                 .store(self.negotiated.get().is_some(), Ordering::Relaxed);
+            if let (Kind::Task, Some(id), Some(inbox), Ok(Ok(result))) =
+                (waiting.kind, id, &waiting.inbox, &outcome)
+            {
+                self.task_progress.add(id, result, inbox);
+            }
             let _ = waiting.reply.send(outcome);
         }
     }
 
-    fn on_malformed(&self, malformed: Malformed) {
-        if malformed.is_response {
-            let message = format!("the reply is malformed: {}", malformed.error.message);
-            let failure = Failure::new(Code::Protocol, message);
-            self.settle(malformed.id.as_ref().and_then(our_id), Err(failure));
+    /// Says whether the message was of use after all.
+    fn on_malformed(&self, malformed: Malformed) -> bool {
+        if !malformed.is_response {
+            return false;
         }
+        let id = malformed.id.as_ref().and_then(our_id);
+        let is_listing = |id| {
+            self.waiting
+                .lock()
+                .get(&id)
+                .is_some_and(|it| it.kind == Kind::List)
+        };
+        // Each item of a list is checked by itself, so one that is over a limit costs no other.
+        if let Some(page) = malformed.result.filter(|_| id.is_some_and(is_listing)) {
+            self.settle(id, Ok(Ok(page)));
+            return true;
+        }
+        let message = format!("the reply is malformed: {}", malformed.error.message);
+        self.settle(id, Err(Failure::new(Code::Protocol, message)));
+        false
     }
 
     fn inbox_of(&self, id: u64) -> Option<Arc<Inbox>> {
@@ -109,15 +165,15 @@ impl Session {
         let subscription = take_subscription_id(&mut notice.params);
         let recipient = match notice.method.as_str() {
             "notifications/progress" => {
-                let id = notice.params.get(meta::PROGRESS_TOKEN).and_then(our_id);
-                if let Some(inbox) = id.and_then(|id| self.inbox_of(id)) {
-                    inbox.progress(notice, size);
-                }
-                return;
+                let Some(of_task) = self.on_progress(notice, size) else {
+                    return;
+                };
+                notice = of_task;
+                origin.and_then(|id| self.inbox_of(id))
             }
             "notifications/cancelled" => return self.on_cancelled(&notice.params),
             "notifications/subscriptions/acknowledged" => {
-                return self.acknowledge(subscription.or(origin), notice.params);
+                return self.acknowledge(subscription.or(origin), notice, size);
             }
             "notifications/message" => {
                 let level = notice.params.string("level");
@@ -150,14 +206,23 @@ impl Session {
             method if ListKind::ALL.iter().any(|k| k.changed_method() == method) => {
                 // Each session may have its own lists, so list from the one that announced a
                 // change.
-                *self.context.list_source.lock() = Some(self.capabilities);
+                *self.context.list_source.lock() = Some(self.client());
                 let changed = |kind: &ListKind| kind.changed_method() == method;
                 for kind in ListKind::ALL.into_iter().filter(changed) {
                     self.context.emit(Event::ListChanged(kind));
                 }
                 return;
             }
-            _ => origin.and_then(|id| self.inbox_of(id)),
+            "notifications/elicitation/complete" | tasks::STATUS => {
+                origin.and_then(|id| self.inbox_of(id))
+            }
+            _ => match subscription.or(origin) {
+                Some(id) => self.inbox_of(id),
+                None => {
+                    let inbox = self.calls.of_only_caller(|inbox| inbox.is_transparent);
+                    inbox.filter(|inbox| inbox.is_transparent)
+                }
+            },
         };
         match recipient {
             Some(inbox) => inbox.notify(notice, size),
@@ -165,10 +230,25 @@ impl Session {
         }
     }
 
-    fn acknowledge(&self, id: Option<u64>, params: Object) {
+    /// Returns the notification if it is for a caller that follows a task by itself.
+    fn on_progress(&self, notice: Notification, size: usize) -> Option<Notification> {
+        let token = notice.params.get(meta::PROGRESS_TOKEN).and_then(our_id)?;
+        // A broker sends a task's progress to all its clients, whose tokens may coincide.
+        let is_broadcast = matches!(&self.link, Link::Pipe(pipe) if pipe.is_shared)
+            && tasks::related(&notice.params).is_some();
+        let Some(inbox) = self.inbox_of(token).filter(|_| !is_broadcast) else {
+            return self.task_progress.route(token, notice, size);
+        };
+        inbox.progress(notice, size);
+        None
+    }
+
+    fn acknowledge(&self, id: Option<u64>, notice: Notification, size: usize) {
         let waiter = id.and_then(|id| self.waiting.lock().get_mut(&id)?.acknowledged.take());
         if let Some(waiter) = waiter {
-            let _ = waiter.send(params);
+            let _ = waiter.send(notice.params);
+        } else if let Some(inbox) = id.and_then(|id| self.inbox_of(id)) {
+            inbox.notify(notice, size);
         }
     }
 

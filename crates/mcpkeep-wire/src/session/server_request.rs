@@ -127,6 +127,6 @@ impl Session {
 
     pub(super) fn respond(self: &Arc<Self>, id: Json, result: Reply) {
         let id = Some(id);
-        self.notify_later(&Message::Response { id, result });
+        self.notify_later(Message::Response { id, result });
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use mcpkeep_core::{Code, Error, OsRandom, Result, SystemClock, Transport};
+use mcpkeep_core::{Code, Error, OsRandom, Result, SystemClock};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -13,8 +13,7 @@ use super::{Hello, Report};
 use crate::http::{HttpClient, HttpOptions, Proxy};
 use crate::session::LIST_ROOTS;
 use crate::{
-    Connection, Dialect, Event, Json, Options, ServerRequest, SystemNetwork, SystemSpawner, Target,
-    Wire,
+    Connection, Event, Json, Options, ServerRequest, SystemNetwork, SystemSpawner, Target, Wire,
 };
 
 /// How long a child outlives its last user, so that a host that restarts finds it running.
@@ -147,9 +146,13 @@ impl Child {
         };
         let child = self.clone();
         let options = Options {
-            // A server of both eras may be able to ask a client something only in this one.
-            remembered: Some(Dialect::handshake(Transport::Stdio)),
-            capabilities: client.capabilities().with_forms_and_sampling(),
+            remembered: None,
+            // The broker is a handshake-era server to its clients, so it runs an extension's tasks.
+            capabilities: client
+                .capabilities()
+                .with_forms_and_sampling()
+                .with_tasks(false)
+                .of_handshake_client(),
             startup_deadline: self.hello.startup_deadline,
             on_event: Arc::new(move |event| child.on_event(event)),
         };

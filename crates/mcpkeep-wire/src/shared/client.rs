@@ -120,7 +120,7 @@ fn report(report: &Report) -> Message {
 /// What a child sends to it. A client that does not read loses these, and delays no other.
 impl Client {
     pub fn capabilities(&self) -> Capabilities {
-        self.state.lock().capabilities
+        self.state.lock().capabilities.clone()
     }
 
     pub fn report(&self, what: &Report) {
@@ -222,9 +222,17 @@ impl Session {
                     {
                         client.send_request(ROOTS_REQUEST, LIST_ROOTS, Object::new())?;
                     }
-                    _ => {}
+                    "notifications/initialized" | "notifications/roots/list_changed" => {}
+                    _ if work.len() >= MAX_IN_FLIGHT => {}
+                    _ => drop(work.spawn(self.clone().pass_on(Notification { method, params }))),
                 },
             }
+        }
+    }
+
+    async fn pass_on(self: Arc<Self>, notification: Notification) {
+        if let Ok(used) = self.child(false).await {
+            let _ = used.connection.notify(notification, None).await;
         }
     }
 
@@ -246,7 +254,7 @@ impl Session {
         let (client, uri) = (&self.client, || params.string("uri").unwrap_or_default());
         match method.as_str() {
             "initialize" => {
-                let declared = params.get("capabilities").map(Capabilities::relayable);
+                let declared = params.get("capabilities").map(Capabilities::transparent);
                 client.state.lock().capabilities = declared.unwrap_or_default();
                 return Ok(Ok(introduction(&*self.child(false).await?)));
             }
@@ -270,7 +278,7 @@ impl Session {
     }
 
     async fn relay(&self, method: String, params: Object) -> Result<Reply> {
-        let is_listing = ListKind::ALL.iter().any(|kind| kind.method() == method);
+        let is_listing = ListKind::fetched_by(&method).is_some();
         let (client, used) = (&self.client, self.child(!is_listing).await?);
         let mut request = Request::new(method, params, REQUEST_TIMEOUT);
         (request.caller, request.log_level) = (client.id, client.state.lock().log_level);

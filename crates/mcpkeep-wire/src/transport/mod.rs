@@ -9,7 +9,7 @@ mod events;
 mod fault;
 pub(crate) mod legacy_sse;
 pub(crate) mod line;
-mod outline;
+pub(crate) mod outline;
 pub(crate) mod pipe;
 pub(crate) mod sse;
 pub(crate) mod streamable;

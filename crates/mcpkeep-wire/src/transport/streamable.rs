@@ -12,7 +12,7 @@ use super::sse::Event;
 use super::{Cursor, Delivery, Endpoint, Events, Fault, Link, On401};
 use crate::http::{HttpRequest, HttpResponse};
 use crate::session::{Outgoing, Session};
-use crate::{Failure, Json, mirror};
+use crate::{Failure, Json, Message, mirror};
 
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 const RESUME_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
@@ -58,9 +58,14 @@ impl Streamable {
     }
 
     /// Sends a message that has no reply.
-    pub async fn notify(&self, session: &Session, message: Bytes) -> Result<(), Fault> {
-        let request = self.endpoint.post(&self.endpoint.url, message);
-        let request = self.with_mcp_headers(request, session, "");
+    pub async fn notify(&self, session: &Session, message: &Message) -> Result<(), Fault> {
+        let request = self.endpoint.post(&self.endpoint.url, message.encode());
+        let mut request = self.with_mcp_headers(request, session, "");
+        if let (true, Message::Notification(notice)) = (session.is_stateless(), message) {
+            request
+                .headers
+                .insert(mirror::METHOD, mirror::encode(&notice.method));
+        }
         let (on_401, delivery) = (session.usual_on_401(), Delivery::default());
         let sent = self.endpoint.send(request, on_401, &delivery);
         sent.await.map(drop)

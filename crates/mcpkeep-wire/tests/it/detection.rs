@@ -24,6 +24,7 @@ fn dialect_of(kind: Kind) -> Dialect {
     Dialect {
         transport,
         revision,
+        has_both_eras: Some(false).filter(|_| !revision.is_stateless()),
     }
 }
 
@@ -60,7 +61,12 @@ async fn whatever_is_remembered_the_real_dialect_is_found() {
         for remembered in Kind::ALL {
             let setup = kind.setup().remembering(dialect_of(remembered));
             let client = setup.open().await;
-            assert_eq!(client.dialect(), dialect_of(kind), "from {remembered:?}");
+            let (found, real) = (client.dialect(), dialect_of(kind));
+            assert_eq!(
+                (found.transport, found.revision),
+                (real.transport, real.revision),
+                "from {remembered:?}"
+            );
             assert_eq!(client.call("count").await.unwrap(), "1");
         }
     }
@@ -192,7 +198,9 @@ async fn an_outage_or_an_auth_failure_is_no_reason_to_fall_back() {
         let error = setup.try_open().await.unwrap_err().error;
         assert_eq!(error.code(), code);
         assert_eq!(error.retry_after(), Some(Duration::from_secs(7)));
-        assert_eq!(setup.server.requests().len(), 1, "after {status}");
+        // Refusing the probe is no verdict, so `initialize` is tried too.
+        let requests = if matches!(status, 401 | 403) { 2 } else { 1 };
+        assert_eq!(setup.server.requests().len(), requests, "after {status}");
     }
 }
 

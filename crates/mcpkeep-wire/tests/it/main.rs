@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "this is how tests fail")]
 
 mod at_most_once;
+mod both_eras;
 mod children;
 mod client;
 mod deadlines;
@@ -16,5 +17,6 @@ mod mirrored_headers;
 mod notifications;
 mod server_requests;
 mod tokens;
+mod unreadable;
 
 mcpkeep_testkit::stdio_entry!();

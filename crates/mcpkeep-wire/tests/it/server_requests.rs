@@ -156,7 +156,7 @@ async fn lists_can_come_from_a_callers_own_session() {
         )
     };
     list().await.unwrap();
-    client.list_as(roots);
+    client.list_as(&roots).await;
     list().await.unwrap();
     let lists = client.server.rpcs("tools/list");
     assert_ne!(

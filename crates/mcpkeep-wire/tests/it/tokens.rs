@@ -64,7 +64,8 @@ async fn each_kind_of_401_has_its_own_code_and_the_challenge() {
         let failure = setup.try_open().await.unwrap_err();
         assert_eq!((failure.error.code(), failure.refused), (code, true));
         assert_eq!(failure.challenge.unwrap().scope.unwrap(), "read");
-        assert_eq!(setup.server.requests().len(), requests);
+        assert_eq!(setup.server.rpcs("initialize").len(), requests);
+        assert_eq!(setup.server.requests().len(), requests + 1, "one probe");
     }
 }
 

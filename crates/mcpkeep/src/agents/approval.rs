@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{AgentHandle, servers};
 use crate::db::{Approved, ListRow, ServerRow};
 use crate::events::{Event, EventKind};
+use crate::supervisor::fresh_lists;
 use crate::supervisor::hints;
 use crate::supervisor::tool_changes::{ToolChange, summary, tool_changes};
 
@@ -135,6 +136,7 @@ pub(crate) async fn switch_tool(
 
 pub(crate) async fn tool_states(agent: &AgentHandle, name: &str) -> Result<Vec<ToolState>> {
     let server = agent.get(name).await?;
+    fresh_lists::refresh([server.clone()], ListKind::Tools).await;
     let (row, listing) = (server.row()?, server.listing());
     let policy = server.policy(&row);
     let state = |tool: &Item| ToolState {

@@ -10,16 +10,20 @@ use super::AgentState;
 use super::tool_index::ToolIndex;
 use crate::call::policy;
 use crate::search::is_typo;
-use crate::supervisor::{Entry, ServerListing, Supervisor, demand, hints, tools_fingerprint};
+use crate::supervisor::{
+    Entry, ServerListing, Supervisor, demand, fresh_lists, hints, tools_fingerprint,
+};
 
 /// Every tool that a model may call.
 pub(crate) async fn list(agent: &AgentState) -> Result<Vec<Entry>> {
     agent.catch_up().await;
+    fresh_lists::refresh(agent.in_memory(), ListKind::Tools).await;
     Ok(model_tools(&agent.listings().await?))
 }
 
 pub(crate) async fn search(agent: &AgentState, query: &str, limit: usize) -> Result<Vec<Entry>> {
     agent.catch_up().await;
+    fresh_lists::refresh(agent.in_memory(), ListKind::Tools).await;
     let listings = agent.listings().await?;
     let fingerprint = tools_fingerprint(&listings);
     // An outdated index is dropped first, to make room for the new one.

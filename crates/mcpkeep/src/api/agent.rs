@@ -15,7 +15,7 @@ use crate::agents::servers::{self, Removed};
 use crate::agents::sign_in::{self, Login, LoginOptions};
 use crate::agents::watch::{self, Update};
 use crate::agents::{AgentHandle, Author, ServerSet, checks, notices, rename, tools};
-use crate::call::{Caller, Relay, ToolResult, call_tool};
+use crate::call::{Caller, Progress, Relay, ToolResult, call_tool, call_tool_with_progress};
 use crate::events::{Event, LogLine, Notice};
 use crate::supervisor::{Entry, ServerListing};
 use crate::toolset::Toolset;
@@ -352,6 +352,18 @@ impl Agent {
         self.gateway()
             .call_tool(server, tool, arguments.into(), None)
             .await
+    }
+
+    /// As [`Agent::call_tool`], and tells `on_progress` of each report from the server.
+    pub async fn call_tool_with_progress(
+        &self,
+        server: &str,
+        tool: &str,
+        arguments: impl Into<Json>,
+        on_progress: impl FnMut(Progress),
+    ) -> Result<ToolResult> {
+        let server = self.handle.get(server).await?;
+        call_tool_with_progress(server, tool, arguments.into(), on_progress).await
     }
 
     /// Sends any MCP request to a server, under the server's own names. Tool policy applies.

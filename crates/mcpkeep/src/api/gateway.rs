@@ -1,19 +1,22 @@
 //! What an MCP endpoint needs of an agent, beyond [`Agent::relay`](super::Agent::relay).
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::{BoxStream, poll_fn, unfold};
 use mcpkeep_core::{Result, ServerName};
-use mcpkeep_wire::{Capabilities, Json, ListKind, Notification, Object, RpcError, ServerRequest};
+use mcpkeep_wire::{
+    Capabilities, Json, ListKind, Notification, Object, RpcError, ServerInfo, ServerRequest,
+};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
 use crate::agents::{AgentHandle, rename, tools};
-use crate::call::{ToolResult, call_tool};
+use crate::call::{ToolResult, call_tool, notify, policy};
 use crate::events::LogLine;
-use crate::supervisor::{ServerListing, Subscription, hints};
+use crate::supervisor::{ServerListing, Subscription, fresh_lists, hints};
 
 /// An agent, for a program that serves it to MCP clients.
 #[derive(Debug, Clone, Copy)]
@@ -23,6 +26,52 @@ impl Gateway<'_> {
     /// What each server offers, in the order of their names. It connects nothing.
     pub async fn listings(self) -> Result<Vec<Arc<ServerListing>>> {
         self.0.listings().await
+    }
+
+    /// Lists again where a list has expired, for one server or for all. It connects nothing, and
+    /// waits for at most a second.
+    pub async fn refresh(self, kind: ListKind, only: Option<&ServerName>) {
+        let mut servers = self.0.in_memory();
+        servers.retain(|server| only.is_none_or(|only| server.name == *only));
+        fresh_lists::refresh(servers, kind).await;
+    }
+
+    /// A server's listing, with the list of this kind that such a client is shown. It is the cached
+    /// one if the server is not connected, or does not answer within `wait`.
+    pub async fn listing_for(
+        self,
+        server: &str,
+        kind: ListKind,
+        client: &Capabilities,
+        wait: Duration,
+    ) -> Result<Arc<ServerListing>> {
+        Ok(fresh_lists::listing_for(&*self.0.get(server).await?, kind, client, wait).await)
+    }
+
+    /// What a server says about itself to such a client, and whether that is in the stateless era.
+    /// `None` if it has never been listed. After `wait`, the cached answer is used.
+    pub async fn server_for(
+        self,
+        server: &str,
+        client: &Capabilities,
+        wait: Duration,
+    ) -> Option<(ServerInfo, bool)> {
+        fresh_lists::server_for(&*self.0.get(server).await.ok()?, client, wait).await
+    }
+
+    /// Fails if the spec or a person's switch denies the tool that the server names `tool`.
+    pub async fn check_allowed(self, server: &str, tool: &str) -> Result<()> {
+        policy::check_allowed(&*self.0.get(server).await?, tool)
+    }
+
+    /// Passes a client's notification to a server.
+    pub async fn notify(
+        self,
+        server: &str,
+        notification: Notification,
+        client: Option<&Capabilities>,
+    ) -> Result<()> {
+        notify(&self.0.get(server).await?, notification, client).await
     }
 
     /// Yields when the agent's servers, statuses or lists may have changed, in any process. Changes

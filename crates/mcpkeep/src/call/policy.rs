@@ -8,7 +8,7 @@ use mcpkeep_wire::{Capabilities, ListKind};
 use crate::supervisor::{ActiveConnection, Entry, Supervisor, hints, lists};
 
 /// Applies the spec's patterns and a person's switches, before anything is connected for the call.
-pub(super) fn check_allowed(supervisor: &Supervisor, tool: &str) -> Result<()> {
+pub(crate) fn check_allowed(supervisor: &Supervisor, tool: &str) -> Result<()> {
     if supervisor.policy(&*supervisor.row()?).allows(tool) {
         return Ok(());
     }
@@ -18,19 +18,33 @@ pub(super) fn check_allowed(supervisor: &Supervisor, tool: &str) -> Result<()> {
     )
 }
 
+/// For a message other than a call. A method of an extension that looks like one about tools could
+/// run or reveal any of them, so it passes only if every tool is allowed.
+pub(super) fn check_method(supervisor: &Supervisor, method: &str) -> Result<()> {
+    let start = method.trim_start().get(.."tools".len());
+    let is_about_tools = start.is_some_and(|start| start.eq_ignore_ascii_case("tools"))
+        && method != ListKind::Tools.method();
+    if !is_about_tools || !supervisor.policy(&*supervisor.row()?).is_restrictive() {
+        return Ok(());
+    }
+    let (server, method) = (&supervisor.name, excerpt(method, 128));
+    let message = format!("{server}: `{method}` cannot be checked against the tool policy");
+    Err(Error::new(Code::ToolDenied, message).with_hint("use `tools/call`"))
+}
+
 /// The tool that the server names `name`, if it is offered now. Before saying that there is none,
 /// this lists again: not every server announces a new tool, or shows it to every kind of client.
 pub(super) async fn find_tool(
     supervisor: &Supervisor,
     active: &ActiveConnection,
     name: &str,
-    capabilities: Capabilities,
+    capabilities: &Capabilities,
 ) -> Result<Entry> {
     if let Some(tool) = supervisor.listing().find(ListKind::Tools, name) {
         return Ok(tool.clone());
     }
-    if capabilities != Capabilities::none() {
-        active.connection.list_as(capabilities);
+    if *capabilities != Capabilities::none() {
+        Box::pin(active.connection.list_as(capabilities)).await;
     }
     relist(supervisor, active, ListKind::Tools).await?;
     let listing = supervisor.listing();

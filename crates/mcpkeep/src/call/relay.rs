@@ -31,7 +31,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(30 * 24 * 3600);
 #[non_exhaustive]
 pub struct Caller {
     id: u64,
-    /// The server requests that it can answer. Only these, and the elicitation handler's, are declared.
+    /// What it can answer, and its era. Only these capabilities, and the elicitation handler's, are declared.
     pub capabilities: Capabilities,
     /// The least severe log level that it wants, if it wants logs.
     pub log_level: Option<LogLevel>,
@@ -207,6 +207,8 @@ impl Call {
             if self.supervisor.is_pinned() {
                 Box::pin(self.relist_pinned()).await?;
             }
+        } else {
+            policy::check_method(&self.supervisor, &self.method)?;
         }
         let supervisor = &self.supervisor;
         let active = demand::connection_for_call(supervisor).await?;
@@ -215,7 +217,7 @@ impl Call {
             .host
             .with_handler(&self.caller.capabilities);
         let tool = match &name {
-            Some(name) => Some(policy::find_tool(supervisor, &active, name, capabilities).await?),
+            Some(name) => Some(policy::find_tool(supervisor, &active, name, &capabilities).await?),
             None => None,
         };
         let mut request = Request::new(self.method.clone(), self.params.clone(), timeout);

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use mcpkeep_core::lifecycle::{Event, Run};
-use mcpkeep_core::{Class, Code, Error, Result, Transport};
-use mcpkeep_wire::{Connection, Dialect, Failure, Options, Resource, Wire};
+use mcpkeep_core::{Class, Code, Error, Result};
+use mcpkeep_wire::{Connection, Failure, Options, Resource, Wire};
 use tracing::Instrument;
 
 use super::children::CountingSpawner;
@@ -91,13 +91,8 @@ async fn open_and_list(
     signals: &Arc<Signals>,
 ) -> Result<(Connection, Arc<RawLists>), Failure> {
     let env = supervisor.env();
-    let mut remembered = supervisor.listing().raw().map(|lists| lists.dialect);
-    if supervisor.agent.host.needs_handshake() {
-        let transport = remembered.map_or(Transport::Http, |dialect| dialect.transport);
-        remembered = Some(Dialect::handshake(transport));
-    }
     let options = Options {
-        remembered,
+        remembered: supervisor.listing().raw().map(|lists| lists.dialect),
         capabilities: supervisor.agent.host.capabilities(),
         startup_deadline: plan.spec.startup_deadline(),
         on_event: connection::event_handler(supervisor, run, signals.clone()),

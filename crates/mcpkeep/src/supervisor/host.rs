@@ -80,22 +80,19 @@ impl Host {
 
     /// What a new connection declares to its server.
     pub fn capabilities(&self) -> Capabilities {
-        let only = self.only_client.lock().as_ref().map(|client| client.0);
-        self.with_handler(&only.unwrap_or_else(|| *self.expected.lock()))
-    }
-
-    /// Whether the only client is of the handshake era, and can answer a server's requests. A server
-    /// that speaks both eras may be able to ask only in the one that this client would have used.
-    pub(super) fn needs_handshake(&self) -> bool {
-        let client = self.only_client.lock();
-        matches!(&*client, Some((declared, requests)) if *declared != Capabilities::none() && !requests.is_closed())
+        let only = self
+            .only_client
+            .lock()
+            .as_ref()
+            .map(|client| client.0.clone());
+        self.with_handler(&only.unwrap_or_else(|| self.expected.lock().clone()))
     }
 
     /// A caller's capabilities, with those of the program's elicitation handler.
     pub fn with_handler(&self, callers: &Capabilities) -> Capabilities {
         match self.handler {
             Some(_) => callers.union(&elicitation::capabilities()),
-            None => *callers,
+            None => callers.clone(),
         }
     }
 

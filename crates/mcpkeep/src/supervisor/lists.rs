@@ -102,17 +102,17 @@ pub(crate) async fn relist(
         answer => list_from(supervisor, kind, answer)?,
     };
     *last_listing = number;
-    let server = active.connection.server();
+    let (dialect, server) = (active.connection.dialect(), active.connection.server());
     let mut state = supervisor.state.lock();
     let Some(before) = state.listing.raw().cloned() else {
         return Ok(());
     };
     let mut lists = before.lists.clone();
     lists[slot(kind)] = list;
-    if before.has(before.dialect, &server, &lists) {
+    if before.has(dialect, &server, &lists) {
         return Ok(());
     }
-    let lists = RawLists::new(before.dialect, server, lists, &supervisor.agent.budget)?;
+    let lists = RawLists::new(dialect, server, lists, &supervisor.agent.budget)?;
     if adopt(supervisor, &mut state, active.run, lists) {
         supervisor.announce();
         active.signals.lists_unsaved.notify_one();

@@ -13,6 +13,7 @@ mod connection;
 mod context;
 pub(crate) mod demand;
 pub(crate) mod elicitation;
+pub(crate) mod fresh_lists;
 pub(crate) mod hints;
 mod host;
 mod intent;

@@ -32,6 +32,13 @@ impl<'a> ToolPolicy<'a> {
         self.spec_allows(tool) && !self.row.tools_off.contains(tool)
     }
 
+    /// Whether any tool could be refused.
+    pub fn is_restrictive(&self) -> bool {
+        let spec = &self.row.spec;
+        let allows_all = spec.allow_tools.is_empty() && spec.deny_tools.is_empty();
+        !allows_all || spec.pin_tools || !self.row.tools_off.is_empty()
+    }
+
     /// As [`ToolPolicy::allows`], whatever a person has switched off.
     pub fn spec_allows(&self, tool: &str) -> bool {
         let spec = &self.row.spec;

@@ -1,11 +1,11 @@
 //! A request that is relayed: finding its server, and that server's own name for the tool, prompt
 //! or resource.
 
-use mcpkeep::protocol::{Dispatch, Object, RpcError};
+use mcpkeep::protocol::{Dispatch, Object, Revision, RpcError};
 use mcpkeep::{Json, ListKind, Result};
 
 use super::rounds::{self, Round};
-use super::{Reply, Request, forwarding, relay, required, sign_in};
+use super::{Reply, Request, forwarding, relay, required, sign_in, tasks};
 use crate::compat::{
     COMPLETE, EditableResult, PROMPTS_GET, RESOURCES_READ, TOOLS_CALL, elicitation, errors,
 };
@@ -37,9 +37,12 @@ pub(super) struct Target {
 
 impl<'a> Call<'a> {
     pub fn new(request: &'a Request, method: &'a str, mut params: Object) -> Self {
-        // We do not declare tasks, so the specification has us ignore this and run the request as
-        // usual.
-        params.remove("task");
+        // Only this revision asks for a task. In any other, the request runs as usual.
+        if request.revision != Revision::V2025_11_25
+            && matches!(method, TOOLS_CALL | PROMPTS_GET | RESOURCES_READ)
+        {
+            params.remove("task");
+        }
         let Request { route, origin, .. } = request;
         let telemetry = &route.service.config.telemetry;
         let recorder = (method == TOOLS_CALL)
@@ -86,8 +89,14 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// The tool, prompt or resource, as the host calls it.
+    /// The tool, prompt or resource, as the host calls it. An extension's request has none.
     fn name(&self) -> Result<String, RpcError> {
+        if !matches!(
+            self.method,
+            TOOLS_CALL | PROMPTS_GET | RESOURCES_READ | COMPLETE
+        ) {
+            return Ok(String::new());
+        }
         let arguments = self.params.get("arguments");
         if arguments.is_some_and(|arguments| !arguments.is_object() && !arguments.is_null()) {
             return Err(errors::invalid_params("`arguments` must be an object"));
@@ -157,6 +166,7 @@ impl<'a> Call<'a> {
             let message = "this `requestState` came from a server that no longer has the request";
             return Ok(Err(errors::invalid_params(message)));
         }
+        tasks::resolve_related(route, &server, &mut params);
         let relaying = route
             .agent
             .relay(&server, self.method, params, &self.request.caller);
@@ -182,7 +192,7 @@ impl<'a> Call<'a> {
 
     /// Whether the host can be asked to open a URL. It is never asked while a person types.
     pub(super) fn can_elicit_url(&self) -> bool {
-        let capabilities = self.request.caller.capabilities;
+        let capabilities = &self.request.caller.capabilities;
         self.method != COMPLETE
             && capabilities.can_answer(elicitation::ELICIT, &elicitation::url_params("", ""))
     }

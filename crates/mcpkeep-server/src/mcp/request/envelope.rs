@@ -7,6 +7,7 @@ use mcpkeep::protocol::{Capabilities, LogLevel, Object, Revision, RpcError, meta
 
 use super::Request;
 use crate::compat::errors;
+use crate::mcp::route::Route;
 
 pub(crate) struct Envelope {
     pub revision: Revision,
@@ -28,7 +29,7 @@ impl Meta {
     }
 
     /// Parses the envelope, and removes its members from the `_meta` in `params`.
-    pub fn take_envelope(self, params: &mut Object) -> Result<Envelope, RpcError> {
+    pub fn take_envelope(self, route: &Route, params: &mut Object) -> Result<Envelope, RpcError> {
         let missing = |name| {
             let message = format!("without `initialize`, a request needs `{name}` in its `_meta`");
             errors::invalid_params(message)
@@ -46,10 +47,10 @@ impl Meta {
         let level = fields.get(meta::LOG_LEVEL).filter(|level| !level.is_null());
         let envelope = Envelope {
             revision,
-            capabilities: Capabilities::relayable(declared).of_stateless_client(),
+            capabilities: route.relayed(declared).of_stateless_client(),
             log_level: level.map(|level| log_level(Some(level))).transpose()?,
         };
-        fields.retain(|key, _| !key.starts_with(meta::PREFIX));
+        fields.retain(|key, _| !meta::is_envelope(key));
         match fields.is_empty() {
             true => drop(params.remove("_meta")),
             false => params.set("_meta", fields.into()),

@@ -13,10 +13,11 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::call::{Call, Outcome};
-use super::envelope;
 use super::relay::outcome_unknown;
+use super::{Request, envelope};
 use crate::cluster::Topic;
 use crate::compat::EditableResult;
+use crate::telemetry::CallRecorder;
 
 /// An owner that has reported nothing for this long is taken to be gone.
 pub(super) const REPORT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -24,7 +25,13 @@ pub(super) const REPORT_TIMEOUT: Duration = Duration::from_secs(15);
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToOwner {
     Retry(Retry),
-    /// The host of the retry with this `reply_to` has hung up.
+    /// A request about a task that only the owner can reach.
+    Task {
+        reply_to: String,
+        method: String,
+        params: Object,
+    },
+    /// The host of the request with this `reply_to` has hung up.
     Cancel(String),
 }
 
@@ -66,36 +73,62 @@ impl Drop for CancelGuard {
 }
 
 pub(super) async fn forward(call: &Call<'_>, suspended: &str, answer: Option<Json>) -> Outcome {
-    let route = &call.request.route;
-    let (owner, reply_to) = (route.topic(suspended), route.manager().db().random_id());
+    let retry = |reply_to| {
+        ToOwner::Retry(Retry {
+            reply_to,
+            id: call.request.id.clone(),
+            meta: envelope::meta_with_envelope(call.request, &call.params),
+            answer,
+        })
+    };
+    let asking = ask(
+        call.request,
+        suspended,
+        retry,
+        REPORT_TIMEOUT,
+        call.recorder.as_ref(),
+    );
+    asking
+        .await
+        .map_err(not_passed_on)?
+        .unwrap_or_else(|| Err(outcome_unknown()))
+}
+
+/// Sends a message to the owner of `topic`, and passes on its reports. `None` if the owner is
+/// silent for `wait`.
+pub(super) async fn ask(
+    request: &Request,
+    topic: &str,
+    message: impl FnOnce(String) -> ToOwner,
+    wait: Duration,
+    recorder: Option<&CallRecorder<'_>>,
+) -> Result<Option<Outcome>> {
+    let route = &request.route;
+    let (owner, reply_to) = (route.topic(topic), route.manager().db().random_id());
     let mut reports = route.topic(&reply_to).subscribe();
     let mut guard = CancelGuard(Some((owner.clone(), reply_to.clone())));
-    let retry = ToOwner::Retry(Retry {
-        reply_to,
-        id: call.request.id.clone(),
-        meta: envelope::meta_with_envelope(call.request, &call.params),
-        answer,
-    });
-    owner.publish(&retry).await.map_err(not_passed_on)?;
+    owner.publish(&message(reply_to)).await?;
 
     let mut expected = 0;
-    while let Ok(Some(report)) = timeout(REPORT_TIMEOUT, reports.next_published::<Report>()).await {
+    while let Ok(Some(report)) = timeout(wait, reports.next_published::<Report>()).await {
         if report.number < expected {
             continue;
         }
         expected = report.number + 1;
-        if let (Some(recorder), Some((server, tool))) = (&call.recorder, &report.tool) {
+        if let (Some(recorder), Some((server, tool))) = (recorder, &report.tool) {
             recorder.set_target(server, tool);
         }
         for notification in report.notifications {
-            call.request.out.send_encoded(notification.into()).await;
+            request.out.send_encoded(notification.into()).await;
         }
         if let Some(outcome) = report.outcome {
             guard.0 = None;
-            return Ok(outcome?.and_then(EditableResult::open));
+            return Ok(Some(
+                outcome.map(|reply| reply.and_then(EditableResult::open)),
+            ));
         }
     }
-    Err(outcome_unknown())
+    Ok(None)
 }
 
 /// The tool has already started, so the error must not suggest that it is safe to call again.

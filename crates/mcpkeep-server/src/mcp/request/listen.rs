@@ -3,13 +3,15 @@
 use mcpkeep::protocol::{Notification, Object, RpcError, meta};
 use mcpkeep::{Json, ListKind};
 
-use super::{Reply, Request};
+use super::{Reply, Request, server_streams};
 use crate::compat::errors;
 use crate::mcp::feed::{Feed, KnownLists, MAX_SUBSCRIPTIONS, Subscriptions};
 
-const RESOURCES: &str = "resourceSubscriptions";
+pub(super) const RESOURCES: &str = "resourceSubscriptions";
+pub(super) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
-/// Replies only at shutdown, which tells the host that the stream ended on purpose.
+/// Replies at shutdown, or when a server ends its part. That tells the host that the stream ended
+/// on purpose.
 pub(super) async fn listen(request: &Request, params: &Object) -> Reply {
     let route = &request.route;
     let wanted = params
@@ -29,10 +31,11 @@ pub(super) async fn listen(request: &Request, params: &Object) -> Reply {
     }
     let subscriptions = Subscriptions::default();
     if let Some(uris) = wanted.get(RESOURCES).filter(|uris| !uris.is_null()) {
-        let uris = read_uris(uris)?;
+        let uris = read_strings(RESOURCES, uris)?;
         let accepted = subscriptions.add_all(route, &uris).await;
         granted.set(RESOURCES, Json::of(&accepted));
     }
+    let streams = server_streams::open(request, &wanted, &mut granted).await?;
 
     let feed = Feed {
         route,
@@ -43,21 +46,23 @@ pub(super) async fn listen(request: &Request, params: &Object) -> Reply {
         subscription_id: Some(&request.id),
     };
     let granted = Object::new().with("notifications", granted.into());
-    let acknowledged = "notifications/subscriptions/acknowledged";
-    feed.send(Notification::new(acknowledged, granted)).await;
-    feed.run(incoming, |_| false).await;
+    feed.send(Notification::new(ACKNOWLEDGED, granted)).await;
+    tokio::select! {
+        () = feed.run(incoming, |_, _| false) => {}
+        () = server_streams::run(streams, &feed) => {}
+    }
     let fields = Object::new().with(meta::SUBSCRIPTION_ID, request.id.clone());
     Ok(Object::new().with("_meta", fields.into()).into())
 }
 
-fn read_uris(uris: &Json) -> Result<Vec<String>, RpcError> {
-    let uris = uris.elements().and_then(|uris| {
-        let strings = uris.map(|uri| uri.string().map(String::from));
+pub(super) fn read_strings(name: &str, array: &Json) -> Result<Vec<String>, RpcError> {
+    let strings = array.elements().and_then(|elements| {
+        let strings = elements.map(|element| element.string().map(String::from));
         strings.take(MAX_SUBSCRIPTIONS + 1).collect()
     });
-    let within_limit = uris.filter(|uris: &Vec<_>| uris.len() <= MAX_SUBSCRIPTIONS);
+    let within_limit = strings.filter(|strings: &Vec<_>| strings.len() <= MAX_SUBSCRIPTIONS);
     within_limit.ok_or_else(|| {
-        let message = format!("`{RESOURCES}` must be at most {MAX_SUBSCRIPTIONS} strings");
+        let message = format!("`{name}` must be at most {MAX_SUBSCRIPTIONS} strings");
         errors::invalid_params(message)
     })
 }

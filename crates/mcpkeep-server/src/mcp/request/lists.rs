@@ -32,11 +32,18 @@ async fn items(request: &Request, kind: ListKind) -> Result<Vec<Json>> {
         None => None,
     };
     first_listing::wait(route).await?;
+    route
+        .agent
+        .gateway()
+        .refresh(kind, route.only.as_ref())
+        .await;
     // Taken first, so that a change in between is announced rather than missed.
     if let Some(known_lists) = &mut known_lists {
         known_lists[kind as usize] = route.fingerprints().await?[kind as usize];
     }
-    let listings = route.listings().await?;
+    let listings = route
+        .listings_for(kind, &request.caller.capabilities)
+        .await?;
     let entries = listings.iter().flat_map(|listing| listing.entries(kind));
     Ok(match kind {
         _ if route.only.is_some() => entries.map(Entry::original).cloned().collect(),

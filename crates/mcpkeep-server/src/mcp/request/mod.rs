@@ -11,8 +11,11 @@ mod lists;
 mod owner;
 mod relay;
 mod rounds;
+mod server_streams;
 mod sign_in;
 mod suspended;
+mod tasks;
+mod tool_list;
 
 use std::sync::Arc;
 
@@ -23,14 +26,15 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use self::call::Call;
 pub(crate) use self::envelope::{Envelope, Meta};
 pub(crate) use self::suspended::SuspendedCalls;
+pub(crate) use self::tasks::HeldTasks;
 use crate::compat::{
-    COMPLETE, DISCOVER, EditableResult, INITIALIZE, PROMPTS_GET, RESOURCES_READ, TOOLS_CALL,
-    errors, older, results,
+    COMPLETE, DISCOVER, EditableResult, INITIALIZE, LISTEN, PROMPTS_GET, RESOURCES_READ,
+    TASKS_PREFIX, TOOLS_CALL, errors, is_passed_on, older, results,
 };
 use crate::mcp::in_flight::InFlight;
 use crate::mcp::outbox::Outbox;
 use crate::mcp::route::Route;
-use crate::mcp::session::Session;
+use crate::mcp::session::{Handshake, Session};
 use crate::telemetry::Origin;
 
 type Reply = Result<EditableResult, RpcError>;
@@ -86,6 +90,20 @@ impl Request {
         }
     }
 
+    /// A later request of the same host, whose messages go to `out`.
+    fn another(&self, out: Outbox) -> Self {
+        Self {
+            route: self.route.clone(),
+            id: Json::NULL,
+            revision: self.revision,
+            caller: self.caller.clone(),
+            session: self.session.clone(),
+            _session_user: self._session_user.clone(),
+            out,
+            origin: Origin::default(),
+        }
+    }
+
     /// The response. Dropping the future cancels the request upstream.
     pub async fn answer(self, method: String, params: Object) -> Message {
         let reply = self.dispatch(&method, params).await;
@@ -136,18 +154,32 @@ impl Request {
                 Call::new(self, method, params).run().await
             }
             // Boxed, to keep the future of a call small.
-            _ => Box::pin(self.answer_here(method, &params)).await,
+            _ => Box::pin(self.dispatch_other(method, params)).await,
+        }
+    }
+
+    async fn dispatch_other(&self, method: &str, params: Object) -> Reply {
+        if method.starts_with(TASKS_PREFIX) {
+            tasks::answer(self, method, params).await
+        } else if self.route.only.is_some() && is_passed_on(method) {
+            Call::new(self, method, params).run().await
+        } else {
+            self.answer_here(method, &params).await
         }
     }
 
     /// Answers the requests that are not relayed.
     async fn answer_here(&self, method: &str, params: &Object) -> Reply {
-        if let Some(&kind) = ListKind::ALL.iter().find(|kind| kind.method() == method) {
-            return lists::list(self, kind, params).await;
+        if let Some(kind) = ListKind::fetched_by(method) {
+            let mut list = lists::list(self, kind, params).await?;
+            if kind == ListKind::Tools {
+                tool_list::adapt(self, &mut list).await;
+            }
+            return Ok(list);
         }
         match (method, &self.session) {
-            (DISCOVER, None) => return discovery(&self.route).await,
-            ("subscriptions/listen", None) => return listen::listen(self, params).await,
+            (DISCOVER, None) => return discovery(self).await,
+            (LISTEN, None) => return listen::listen(self, params).await,
             (INITIALIZE, Some(_)) => {
                 return Err(errors::invalid_request(
                     "`initialize` comes once, and alone",
@@ -177,16 +209,25 @@ pub(crate) fn error_response(id: Option<Json>, error: RpcError) -> Message {
 }
 
 /// The result of `initialize`.
-pub(crate) async fn initialize_result(route: &Route, revision: Revision) -> Result<Json, RpcError> {
+pub(crate) async fn initialize_result(
+    route: &Route,
+    handshake: &Handshake,
+) -> Result<Json, RpcError> {
+    let (revision, host) = (handshake.revision, handshake.capabilities(route));
     let result = Object::new().with("protocolVersion", Json::of(&revision));
-    let result = route.introduce(result).await.map_err(errors::ours)?;
-    Ok(result.with("serverInfo", route.identity().await).into())
+    let introduced = route.introduce(result, revision, &host).await;
+    let (result, identity) = introduced.map_err(errors::ours)?;
+    Ok(result.with("serverInfo", identity).into())
 }
 
-async fn discovery(route: &Route) -> Reply {
+async fn discovery(request: &Request) -> Reply {
     let versions = Json::of(&errors::supported_revisions());
     let result = Object::new().with("supportedVersions", versions);
-    Ok(route.introduce(result).await.map_err(errors::ours)?.into())
+    let introducing =
+        request
+            .route
+            .introduce(result, request.revision, &request.caller.capabilities);
+    Ok(introducing.await.map_err(errors::ours)?.0.into())
 }
 
 fn required(params: &Object, name: &str) -> Result<String, RpcError> {

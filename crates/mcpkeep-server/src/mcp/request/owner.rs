@@ -13,7 +13,7 @@ use mcpkeep::{Code, Json, Result};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::call::Call;
+use super::call::{Call, Outcome};
 use super::forwarding::{REPORT_TIMEOUT, Report, Retry, ToOwner, not_passed_on};
 use super::{Meta, Request, relay};
 use crate::cluster::{Subscriber, Topic};
@@ -23,7 +23,7 @@ use crate::mcp::route::Route;
 use crate::telemetry::Origin;
 
 /// Several fit into [`REPORT_TIMEOUT`], so one may be late.
-const HEARTBEAT: Duration = Duration::from_secs(4);
+pub(super) const HEARTBEAT: Duration = Duration::from_secs(4);
 /// Each report is a write to the store, so notifications are batched for this long.
 const BATCH_DELAY: Duration = Duration::from_secs(1);
 /// Past this many bytes of notifications, the call waits as it would for a slow host.
@@ -58,18 +58,8 @@ impl CallOwner {
 
     async fn serve(self, retry: Retry, mut subscriber: Subscriber) {
         let reply_to = retry.reply_to.clone();
-        let reporter = Reporter {
-            topic: self.route.topic(&reply_to),
-            tool: self.tool.clone(),
-            number: 0,
-        };
-        let budget = self.route.service.config.manager.budget();
-        let (out, notifications) = Outbox::new(budget.for_tenant(self.route.agent.tenant_name()));
-        let (end, ended) = oneshot::channel();
-        let running = async {
-            let _ = end.send(self.resume(retry, out).await);
-            std::future::pending::<()>().await;
-        };
+        let (out, notifications) = Outbox::new(self.route.budget());
+        let running = self.resume(retry, out);
         let cancelled = async {
             while let Some(message) = subscriber.next_published().await {
                 if matches!(message, ToOwner::Cancel(retry) if retry == reply_to) {
@@ -78,28 +68,24 @@ impl CallOwner {
             }
         };
         tokio::select! {
-            // `running` is polled first, to take the call from the table. Nothing else would remove
-            // it.
+            // The call is polled first, to take it from the table. Nothing else would remove it.
             biased;
-            () = running => {}
+            () = report(&self.route, &reply_to, self.tool.clone(), running, notifications) => {}
             () = cancelled => {}
-            reported = reporter.run(notifications, ended) => if let Err(error) = reported {
-                tracing::warn!(%error, "a call's outcome did not reach the replica that waits for it");
-            },
         }
     }
 
     /// Records no telemetry, since the replica that got the retry does.
-    async fn resume(&self, retry: Retry, out: Outbox) -> CallResult {
+    async fn resume(&self, retry: Retry, out: Outbox) -> Outcome {
         let mut params = self.params.clone();
-        let envelope = match Meta(retry.meta).take_envelope(&mut params) {
+        let envelope = match Meta(retry.meta).take_envelope(&self.route, &mut params) {
             Ok(envelope) => envelope,
             Err(error) => {
                 drop(self.route.service.suspended.take(&self.id));
                 return Ok(Err(error));
             }
         };
-        let caller = Caller::new(envelope.capabilities);
+        let caller = Caller::new(envelope.capabilities.clone());
         let (route, origin) = (self.route.clone(), Origin::default());
         let call = Call {
             request: &Request::stateless(route, retry.id, envelope, caller, out, origin),
@@ -108,10 +94,38 @@ impl CallOwner {
             continues_with: None,
             recorder: None,
         };
-        let outcome = relay::resume(&call, &self.id, retry.answer).await;
+        relay::resume(&call, &self.id, retry.answer).await
+    }
+}
+
+/// Runs a forwarded request, and sends its notifications and its outcome to the topic `reply_to`.
+pub(super) async fn report(
+    route: &Route,
+    reply_to: &str,
+    tool: Option<(String, String)>,
+    work: impl Future<Output = Outcome>,
+    notifications: mpsc::Receiver<Bytes>,
+) {
+    let reporter = Reporter {
+        topic: route.topic(reply_to),
+        tool,
+        number: 0,
+    };
+    let (end, ended) = oneshot::channel();
+    let running = async {
         // Only the text of a hint reaches the other replica, so it is worded here.
-        let reply = outcome.map_err(|error| self.route.word_hint(error).worded(&ModelReader))?;
-        Ok(reply.map(EditableResult::finish))
+        let outcome = work
+            .await
+            .map_err(|error| route.word_hint(error).worded(&ModelReader));
+        let _ = end.send(outcome.map(|reply| reply.map(EditableResult::finish)));
+        std::future::pending::<()>().await;
+    };
+    tokio::select! {
+        biased;
+        () = running => {}
+        reported = reporter.run(notifications, ended) => if let Err(error) = reported {
+            tracing::warn!(%error, "a call's outcome did not reach the replica that waits for it");
+        },
     }
 }
 

@@ -1,15 +1,16 @@
 //! Driving a relayed call to its reply, and passing on the server's notifications and requests.
 
-use mcpkeep::protocol::{Notification, Object, Relay, Revision, RpcError, Step, meta};
+use mcpkeep::protocol::{Notification, Object, Relay, RpcError, Step, meta, tasks};
 use mcpkeep::{Code, Error, Json};
 
 use super::call::{Call, Outcome, Target};
 use super::rounds;
 use super::suspended::Suspended;
+use super::tasks::{expose_created, is_created};
 use super::{Reply, meets_log_level};
-use crate::compat::{COMPLETE, EditableResult, elicitation, errors, results};
-use crate::mcp::resources;
-use crate::mcp::session::server_requests;
+use crate::compat::{COMPLETE, EditableResult, TASKS_PREFIX, elicitation, errors, results};
+use crate::mcp::session::{server_requests, task_ids};
+use crate::mcp::{questions, resources};
 
 pub(super) async fn follow(call: &Call<'_>, mut relay: Relay, target: Target) -> Outcome {
     let request = call.request;
@@ -23,21 +24,26 @@ pub(super) async fn follow(call: &Call<'_>, mut relay: Relay, target: Target) ->
                 return Ok(Box::pin(translate_error(call, error, &target)).await);
             }
             (Step::Notification(notification), _) => {
-                if let Some(notification) = adapt(call, notification) {
+                if let Some(notification) = adapt(call, &target.server, notification) {
                     request.out.send(notification).await;
                 }
             }
             (Step::Request(server_request), Some(session)) => {
                 Box::pin(server_requests::relay(
                     session,
+                    &target.server,
                     server_request,
                     &request.out,
                 ))
                 .await;
             }
             // Dropping a server's request refuses it, and the call goes on.
-            (Step::Request(_), None) if call.method == COMPLETE => {}
-            (Step::Request(server_request), None) => {
+            (Step::Request(_), None)
+                if call.method == COMPLETE || call.method.starts_with(TASKS_PREFIX) => {}
+            (Step::Request(mut server_request), None) => {
+                let (method, params) = (&server_request.method, &mut server_request.params);
+                questions::name_asker(&request.route, &target.server, method, params);
+                tasks::relate(params, None);
                 if let Some(slot) = rounds::reserve_slot(call) {
                     return Ok(Ok(rounds::suspend(
                         call,
@@ -72,11 +78,17 @@ pub(super) async fn resume(call: &Call<'_>, id: &str, answer: Option<Json>) -> O
     }
 }
 
-/// Adapts a notification for a stateless host. A resumed call still has the progress token and log
-/// level of its first request, but the host expects those of its latest.
-fn adapt(call: &Call<'_>, mut notification: Notification) -> Option<Notification> {
-    if call.request.session.is_some() {
-        return Some(notification);
+/// A task that we run for the host is not the host's concern. A stateless host's resumed call still
+/// has the progress token and log level of its first request, but the host expects those of its
+/// latest.
+fn adapt(call: &Call<'_>, server: &str, mut notification: Notification) -> Option<Notification> {
+    let is_status = task_ids::is_status(&notification.method);
+    if let Some(session) = &call.request.session {
+        let is_own_task = session.task_ids.expose(server, &mut notification);
+        return (is_own_task || !is_status).then_some(notification);
+    }
+    if tasks::related(&notification.params).is_some() {
+        tasks::relate(&mut notification.params, None);
     }
     match notification.method.as_str() {
         "notifications/progress" => {
@@ -89,7 +101,7 @@ fn adapt(call: &Call<'_>, mut notification: Notification) -> Option<Notification
             meets_log_level(&notification.params, least).then_some(notification)
         }
         "notifications/elicitation/complete" => None,
-        _ => Some(notification),
+        _ => (!is_status).then_some(notification),
     }
 }
 
@@ -97,6 +109,9 @@ async fn expose(call: &Call<'_>, result: Json, target: &Target) -> Reply {
     let mut result = EditableResult::open(result)?;
     if call.request.session.is_none() && results::asks_for_input(&result) {
         rounds::seal_relayed_state(call, &mut result, &target.server);
+        questions::name_asker_in_result(&call.request.route, &target.server, &mut result);
+    } else if is_created(call, &result) {
+        return Box::pin(expose_created(call, target, result)).await;
     } else if let Some(resource) = &target.resource {
         resource.expose_contents(&mut result);
     } else {
@@ -106,7 +121,9 @@ async fn expose(call: &Call<'_>, result: Json, target: &Target) -> Reply {
     Ok(result)
 }
 
-async fn translate_error(call: &Call<'_>, error: RpcError, target: &Target) -> Reply {
+async fn translate_error(call: &Call<'_>, mut error: RpcError, target: &Target) -> Reply {
+    let route = &call.request.route;
+    questions::name_asker_in_error(route, &target.server, &mut error);
     let url_requests = elicitation::required_by(&error);
     match &call.request.session {
         Some(session) => url_requests
@@ -115,9 +132,9 @@ async fn translate_error(call: &Call<'_>, error: RpcError, target: &Target) -> R
         None if url_requests.is_empty() || call.method == COMPLETE => {}
         None => return require_urls(call, url_requests, error),
     }
-    let status = call.request.route.agent.status(&target.server).await.ok();
-    let revision = status.and_then(|status| Revision::parse(status.protocol_version?));
-    let is_stateless = revision.is_some_and(Revision::is_stateless);
+    let is_stateless = route
+        .is_stateless(&target.server, &call.request.caller.capabilities)
+        .await;
     Err(errors::of_server(call.method, error, is_stateless))
 }
 

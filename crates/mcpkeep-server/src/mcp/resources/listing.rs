@@ -7,7 +7,7 @@ use std::sync::Arc;
 use mcpkeep::protocol::{Object, ServerListing};
 use mcpkeep::{Entry, Json, ListKind};
 
-use super::{QUALIFIER, qualify, template};
+use super::{looks_qualified, qualify, template};
 
 pub(crate) fn exposed_list(listings: &[Arc<ServerListing>], kind: ListKind) -> Vec<Json> {
     let mut holders = HashMap::<&str, usize>::new();
@@ -17,7 +17,7 @@ pub(crate) fn exposed_list(listings: &[Arc<ServerListing>], kind: ListKind) -> V
     let expose = |entry: &Entry| {
         let uri = entry.original_name();
         let is_clash = holders.get(uri) > Some(&1)
-            || uri.starts_with(QUALIFIER)
+            || looks_qualified(uri)
             || kind == ListKind::Templates && reaches_another_server(listings, entry);
         match is_clash.then(|| Object::parse(entry.original())) {
             Some(Ok(definition)) => {

@@ -2,12 +2,14 @@
 //!
 //! A URI that only one server has is left alone. Where two have it, each is exposed as
 //! `mcpkeep+{server}+{uri}`, which is still a URI or a template. That form is understood whether or
-//! not there is a clash, so it keeps working when the clash ends.
+//! not there is a clash, so it keeps working when the clash ends. An MCP App's view must keep its
+//! scheme, so it becomes `ui://mcpkeep+{server}+{rest}`.
 
 mod listing;
 mod mentions;
 #[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod template;
+pub(crate) mod views;
 
 use std::sync::Arc;
 
@@ -24,9 +26,21 @@ use crate::mcp::first_listing;
 use crate::mcp::route::Route;
 
 const QUALIFIER: &str = "mcpkeep+";
+const VIEW_SCHEME: &str = "ui://";
+
+/// What stays in front of the qualifier, and the rest.
+fn split_scheme(uri: &str) -> (&str, &str) {
+    uri.strip_prefix(VIEW_SCHEME)
+        .map_or(("", uri), |rest| (VIEW_SCHEME, rest))
+}
 
 fn qualify(server: &ServerName, uri: &str) -> String {
-    format!("{QUALIFIER}{server}+{uri}")
+    let (scheme, rest) = split_scheme(uri);
+    format!("{scheme}{QUALIFIER}{server}+{rest}")
+}
+
+fn looks_qualified(uri: &str) -> bool {
+    split_scheme(uri).1.starts_with(QUALIFIER)
 }
 
 /// The server that a host's URI leads to, and that server's own name for the resource.
@@ -74,12 +88,13 @@ pub async fn locate(route: &Route, uri: &str) -> Result<Result<Location, RpcErro
         return Ok(Ok(at(server, uri, false)));
     }
     let mut listings = route.listings().await?;
-    if let Some(rest) = uri.strip_prefix(QUALIFIER) {
+    let (scheme, rest) = split_scheme(uri);
+    if let Some(rest) = rest.strip_prefix(QUALIFIER) {
         let found = rest.split_once('+').and_then(|(name, own)| {
             let listing = listings
                 .iter()
                 .find(|listing| listing.server().as_str() == name)?;
-            Some(at(listing.server(), own, true))
+            Some(at(listing.server(), &format!("{scheme}{own}"), true))
         });
         return Ok(found.ok_or_else(|| errors::resource_not_found(uri)));
     }
@@ -175,7 +190,7 @@ fn claim(
     // A page on the web is the same whoever names it, and has to stay a link to that page.
     let is_on_web = uri.starts_with("https://") || uri.starts_with("http://");
     let is_clash = !is_on_web && owners.iter().any(|owner| *owner != server);
-    (is_clash || uri.starts_with(QUALIFIER)).then(|| qualify(server, uri))
+    (is_clash || looks_qualified(uri)).then(|| qualify(server, uri))
 }
 
 fn servers_where(

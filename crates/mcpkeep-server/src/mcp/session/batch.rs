@@ -41,7 +41,7 @@ async fn answer_part(
 ) -> Option<Bytes> {
     let reply = match part {
         Ok(Message::Request { id, method, params }) => {
-            let is_list = ListKind::ALL.iter().any(|kind| kind.method() == method);
+            let is_list = ListKind::fetched_by(&method).is_some();
             let request = Request::in_session(session, id.clone(), out.clone(), origin.clone());
             let reply = request.answer_unless_cancelled(&session.in_flight, method, params);
             match out.hold(reply.await?.encode(), is_list) {

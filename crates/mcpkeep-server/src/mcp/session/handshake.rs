@@ -1,5 +1,6 @@
 //! What `initialize` agreed on.
 
+use mcpkeep::Json;
 use mcpkeep::protocol::{Capabilities, Object, Revision, RpcError};
 use serde::{Deserialize, Serialize};
 
@@ -7,10 +8,10 @@ use crate::compat::errors;
 use crate::mcp::route::{Fingerprints, Route};
 
 /// What `initialize` agreed on. It is enough to restore the MCP session in another process.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Handshake {
     pub revision: Revision,
-    pub capabilities: Capabilities,
+    capabilities: Json,
     pub lists: Fingerprints,
 }
 
@@ -21,11 +22,16 @@ impl Handshake {
             return Err(errors::invalid_params("`protocolVersion` must be a string"));
         };
         let known = Revision::parse(&wanted).filter(|revision| !revision.is_stateless());
-        let declared = params.get("capabilities");
+        let declared = params.get("capabilities").map(Capabilities::transparent);
         Ok(Self {
             revision: known.unwrap_or(Revision::LATEST_HANDSHAKE),
-            capabilities: declared.map(Capabilities::relayable).unwrap_or_default(),
+            capabilities: declared.unwrap_or_default().to_json(),
             lists: route.fingerprints().await.map_err(errors::ours)?,
         })
+    }
+
+    /// The host's capabilities, as servers are told them on this route.
+    pub fn capabilities(&self, route: &Route) -> Capabilities {
+        route.relayed(&self.capabilities).of_handshake_client()
     }
 }

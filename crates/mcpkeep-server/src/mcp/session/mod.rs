@@ -9,15 +9,16 @@ mod handshake;
 pub(crate) mod replication;
 pub(crate) mod server_requests;
 mod settings;
+pub(crate) mod task_ids;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep::protocol::{
-    Caller, LogLevel, Malformed, Message, Notification, Object, Revision, RpcError,
+    Caller, LogLevel, Malformed, Message, Notification, Object, Revision, RpcError, tasks,
 };
-use mcpkeep::{Json, ListKind, Result};
+use mcpkeep::{Json, ListKind, Result, ServerName};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -29,6 +30,7 @@ pub(crate) use self::handshake::Handshake;
 use self::replication::{Broadcast, Replication, SessionEvent};
 use self::server_requests::PendingRequests;
 use self::settings::Settings;
+use self::task_ids::TaskIds;
 use crate::compat::{elicitation, errors};
 use crate::digest::digest;
 use crate::mcp::feed::{
@@ -40,6 +42,7 @@ use crate::mcp::request::meets_log_level;
 use crate::mcp::route::Route;
 
 const MAX_ELICITATIONS: usize = 64;
+const MAX_STORED_TASKS: usize = 64;
 /// A slow store holds up a session's first request on a replica for no longer than this.
 const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -48,6 +51,7 @@ pub(crate) struct Session {
     pub revision: Revision,
     pub in_flight: InFlight,
     pub known_lists: KnownLists,
+    pub task_ids: TaskIds,
     /// Cancelled when the host ends the session, or the endpoint closes.
     pub ended: CancellationToken,
     /// Counts the requests and streams that use it.
@@ -69,11 +73,11 @@ pub(crate) struct Session {
 impl Session {
     pub fn new(
         route: Arc<Route>,
-        handshake: Handshake,
+        handshake: &Handshake,
         in_flight: InFlight,
         replication: Option<Replication>,
     ) -> Arc<Self> {
-        let mut caller = Caller::new(handshake.capabilities);
+        let mut caller = Caller::new(handshake.capabilities(&route));
         // Many hosts show logs and never set a level.
         caller.log_level = Some(LogLevel::INFO);
         // A host on a byte stream cancels its calls, and cannot vanish without ending the stream.
@@ -82,6 +86,7 @@ impl Session {
             revision: handshake.revision,
             in_flight,
             known_lists: KnownLists::new(handshake.lists),
+            task_ids: TaskIds::default(),
             users: TaskTracker::new(),
             subscriptions: Subscriptions::default(),
             ended: route.service.closing.child_token(),
@@ -132,7 +137,13 @@ impl Session {
                 self.route.agent.gateway().roots_changed().await;
                 self.broadcast(SessionEvent::RootsChanged).await
             }
-            _ => Ok(()),
+            _ => {
+                let (notification, host) = (Notification { method, params }, self.caller());
+                self.route
+                    .notify(notification, Some(&host.capabilities))
+                    .await;
+                Ok(())
+            }
         }
     }
 
@@ -146,11 +157,19 @@ impl Session {
             subscriptions: &self.subscriptions,
             subscription_id: None,
         };
-        let feeding = feed.run(incoming, |notification| self.wants(notification));
+        let feeding = feed.run(incoming, |server, notification| {
+            self.wants(server, notification)
+        });
         self.ended.run_until_cancelled(feeding).await;
     }
 
-    fn wants(&self, Notification { method, params }: &Notification) -> bool {
+    fn wants(&self, server: &ServerName, notification: &mut Notification) -> bool {
+        let is_about_task = task_ids::is_status(&notification.method)
+            || tasks::related(&notification.params).is_some();
+        if is_about_task && !self.task_ids.expose(server.as_str(), notification) {
+            return false;
+        }
+        let Notification { method, params } = notification;
         match method.as_str() {
             "notifications/message" => {
                 let least = self.caller.lock().log_level;
@@ -158,8 +177,31 @@ impl Session {
             }
             "notifications/elicitation/complete" => elicitation_key(params)
                 .is_some_and(|url_request| self.url_requests.lock().contains(&url_request)),
-            _ => false,
+            _ => is_about_task || self.route.only.is_some(),
         }
+    }
+
+    /// Stores a new task's id in the background, so that any replica can list it.
+    pub fn store_task(self: &Arc<Self>, id: String) {
+        let session = self.clone();
+        self.route.service.tasks.spawn(async move {
+            let storing = session.change(|settings| {
+                settings.tasks.push(id.clone());
+                let surplus = settings.tasks.len().saturating_sub(MAX_STORED_TASKS);
+                settings.tasks.drain(..surplus);
+            });
+            if let Some(Err(error)) = session.ended.run_until_cancelled(storing).await {
+                tracing::debug!(%error, "a task is listed only by the replica that created it");
+            }
+        });
+    }
+
+    /// The ids of the tasks that were created in this session, on any replica.
+    pub fn tasks(&self) -> Vec<String> {
+        let (mut all, mut here) = (self.settings.borrow().tasks.clone(), self.task_ids.all());
+        here.retain(|id| !all.contains(id));
+        all.append(&mut here);
+        all
     }
 
     pub fn remember_elicitation(&self, params: &Object) {

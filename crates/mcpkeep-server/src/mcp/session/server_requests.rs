@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep::protocol::{Message, Notification, Object, RpcError, ServerRequest};
+use mcpkeep::protocol::{Message, Notification, Object, RpcError, ServerRequest, tasks};
 use mcpkeep::{Code, Json, Result};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -14,6 +14,7 @@ use super::Session;
 use super::replication::SessionEvent;
 use crate::compat::{elicitation, errors};
 use crate::mcp::outbox::Outbox;
+use crate::mcp::questions;
 
 const MAX_PENDING: usize = 256;
 /// How long to try to tell a host that a request is cancelled.
@@ -103,8 +104,11 @@ pub async fn send(
 
 /// Relays a server's request to the host. The request may outlive the call that it came with, since
 /// a server on a shared channel does not say which call it belongs to.
-pub async fn relay(session: &Arc<Session>, mut request: ServerRequest, out: &Outbox) {
-    let asking = send(session, &request.method, request.params.clone(), out);
+pub async fn relay(session: &Arc<Session>, server: &str, mut request: ServerRequest, out: &Outbox) {
+    let mut params = request.params.clone();
+    questions::name_asker(&session.route, server, &request.method, &mut params);
+    session.task_ids.expose_related(server, &mut params);
+    let asking = send(session, &request.method, params, out);
     let Some(mut pending) = asking.await else {
         return;
     };
@@ -112,12 +116,24 @@ pub async fn relay(session: &Arc<Session>, mut request: ServerRequest, out: &Out
         tokio::select! {
             answer = pending.answer() => {
                 if let Some(answer) = answer {
+                    let answer = answer.map(|result| with_own_task_id(result, &request));
                     request.answer(answer);
                 }
             }
             () = request.withdrawn() => {}
         }
     });
+}
+
+/// An answer to a request that belongs to a task names that task, which must be by the server's id.
+fn with_own_task_id(result: Json, request: &ServerRequest) -> Json {
+    match (tasks::related(&request.params), Object::parse(&result)) {
+        (Some(own), Ok(mut members)) if tasks::related(&members).is_some() => {
+            tasks::relate(&mut members, Some(own));
+            members.into()
+        }
+        _ => result,
+    }
 }
 
 /// Delivers a host's response. Fails if another replica waits for it, and cannot be given it.

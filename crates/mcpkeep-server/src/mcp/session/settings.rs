@@ -1,5 +1,5 @@
-//! What a host changes after its handshake: its log level, its subscriptions, and ending the
-//! session.
+//! What a host changes after its handshake: its log level, its subscriptions, its tasks, and
+//! ending the session.
 
 use std::collections::BTreeSet;
 
@@ -12,6 +12,9 @@ pub(super) struct Settings {
     pub version: u64,
     pub log_level: Option<String>,
     pub subscriptions: BTreeSet<String>,
+    /// The ids of its latest tasks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<String>,
     pub is_deleted: bool,
 }
 

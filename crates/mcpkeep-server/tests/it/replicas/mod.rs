@@ -2,6 +2,7 @@
 
 mod retries;
 mod sessions;
+mod tasks;
 
 use crate::host::Host;
 use crate::world::World;

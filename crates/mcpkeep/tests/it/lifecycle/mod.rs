@@ -13,6 +13,7 @@ mod headers;
 mod in_process;
 mod keys;
 mod list_changes;
+mod list_expiry;
 mod local_servers;
 mod on_demand;
 #[cfg(unix)]
