@@ -61,6 +61,14 @@ const REQUIRED: Record<string, readonly string[]> = {
     "sep-2243-x-mcp-header-unique",
     "sep-2243-x-mcp-header-charset",
   ],
+  "json-schema-2020-12-preservation": [
+    "json-schema-2020-12-client-$schema-preserved",
+    "json-schema-2020-12-client-$defs-preserved",
+    "json-schema-2020-12-client-additionalProperties-preserved",
+    "sep-2106-client-composition-keywords-preserved",
+    "sep-2106-client-conditional-keywords-preserved",
+    "sep-2106-client-anchor-keyword-preserved",
+  ],
   "json-schema-ref-no-deref": ["sep-2106-no-network-ref-deref"],
 
   "auth/metadata-default": WITH_RESOURCE,

@@ -11,7 +11,8 @@ test("the suite scores 18 client scenarios for the handshake era and 32 for the 
 });
 
 for (const era of ERAS) {
-  for (const scenario of scoredScenarios(era, "client").filter((name) => !isAuthScenario(name))) {
+  const scored = scoredScenarios(era, "client").filter((name) => !isAuthScenario(name));
+  for (const scenario of [...scored, "json-schema-2020-12-preservation"]) {
     test(`the library passes ${scenario} at ${REVISION[era]}`, (t) =>
       checkClientScenario(t, scenario, REVISION[era]));
   }
