@@ -98,13 +98,17 @@ export class Session {
       if (method) this.#methods.set(id, method);
       return send(message, options);
     };
+    // An SDK may chain one handler to another.
+    const seen = new WeakSet<object>();
     let handler: Transport["onmessage"];
     return Object.defineProperty(transport, "onmessage", {
       get: () => handler,
       set: (given: Transport["onmessage"]) => {
         handler = (message, extra) => {
           const parsed = Message.parse(message);
-          this.received.push({ method: this.#methods.get(parsed.id), ...parsed });
+          const method = this.#methods.get(parsed.id);
+          if (!seen.has(message)) this.received.push({ method, ...parsed });
+          seen.add(message);
           given?.(message, extra);
         };
       },

@@ -81,6 +81,12 @@ async fn a_host_lists_and_hears_of_its_own_tasks_only() {
     assert_eq!(owner.listed("tasks/list", "taskId").await, [id]);
     assert!(stranger.listed("tasks/list", "taskId").await.is_empty());
 
+    // A server that ignores the case of keys could take the second id.
+    owner
+        .error("tasks/result", json!({"taskId": id, "TaskId": "task-2"}))
+        .await;
+    assert!(server.ids("tasks/result").is_empty());
+
     server.notify("notifications/tasks/status", working());
     server.notify("notifications/example", json!({}));
     let status = owner.wait_for("notifications/tasks/status", 1).await;

@@ -218,7 +218,11 @@ fn has_changed_era(session: &SessionHandle, outcome: &Result<Reply, Fault>) -> b
 
 /// Go's JSON decoder ignores case, so `Name` could run another tool than the `name` that was checked.
 fn refuse_ambiguous_name(request: &Request) -> Result<(), Failure> {
-    let Some(field) = mirror::name_field(&request.method) else {
+    let of_task = request
+        .method
+        .starts_with("tasks/")
+        .then_some(crate::tasks::ID);
+    let Some(field) = mirror::name_field(&request.method).or(of_task) else {
         return Ok(());
     };
     let mut keys = request.params.iter().map(|(key, _)| key);

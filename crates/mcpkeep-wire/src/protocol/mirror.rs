@@ -24,7 +24,7 @@ pub fn name_field(method: &str) -> Option<&'static str> {
     match method {
         "tools/call" | "prompts/get" => Some("name"),
         "resources/read" => Some("uri"),
-        tasks::GET | tasks::UPDATE | tasks::CANCEL | tasks::RESULT => Some(tasks::ID),
+        tasks::GET | tasks::UPDATE | tasks::CANCEL => Some(tasks::ID),
         _ => None,
     }
 }
