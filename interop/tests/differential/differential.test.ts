@@ -4,14 +4,12 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type TestContext, test } from "node:test";
-import { scratchDirectory } from "../../harness/cleanup.ts";
+import { recorded } from "../../fixtures/recorded.ts";
 import type { Endpoint, Era } from "../../harness/host.ts";
 import { assertState, Mcpkeep } from "../../harness/mcpkeep.ts";
 import { comparable, REWRITES } from "./rewrites.ts";
 import { SCRIPTS, type Script } from "./scripts.ts";
 import { Message, Session } from "./session.ts";
-
-const RECORDING = join(import.meta.dirname, "../../fixtures/recording.ts");
 
 type Route = (mcpkeep: Mcpkeep) => Promise<Endpoint>;
 
@@ -23,9 +21,8 @@ const ROUTES: Record<string, Route> = {
 };
 
 async function observe(t: TestContext, script: Script, era: Era, route?: Route) {
-  const log = join(scratchDirectory(t), "received");
-  const args = [RECORDING, log, script.server.command, ...script.server.args];
-  let endpoint: Endpoint = { command: process.execPath, args };
+  const { server, log } = recorded(t, script.server);
+  let endpoint: Endpoint = server;
   if (route) {
     const mcpkeep = new Mcpkeep(t);
     assertState(await mcpkeep.add("it", endpoint), "ready");

@@ -102,3 +102,25 @@ async fn an_unknown_server_is_an_error_before_anything_is_served() {
         .serve_stream(world.agent.clone(), Some("none"), input, output);
     assert_eq!(serving.await.unwrap_err().code(), Code::UnknownServer);
 }
+
+#[tokio::test]
+async fn a_servers_announcement_passes_even_if_the_cached_list_is_the_same() {
+    const CHANGED: &str = "notifications/tools/list_changed";
+    for (way, server) in every_pair() {
+        let world = World::new().await;
+        let server = world.start("box", server).await;
+        let mut combined = world.host(way).await;
+        let mut single = Host::connect(&world, way, Some("box"), json!({})).await;
+        combined.listen(&[]).await;
+        single.listen(&[]).await;
+        single.tools().await;
+
+        server.notify(CHANGED, json!({}));
+        single.wait_for(CHANGED, 1).await;
+        server.add_prompt("last", "");
+        combined
+            .wait_for("notifications/prompts/list_changed", 1)
+            .await;
+        assert!(combined.all(CHANGED).is_empty());
+    }
+}

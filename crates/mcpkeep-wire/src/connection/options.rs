@@ -72,6 +72,8 @@ impl ServerInfo {
 pub enum Event {
     /// The list has changed, or may have: there is a new MCP session or notification stream.
     ListChanged(ListKind),
+    /// The next [`Event::ListChanged`] of this kind is the server's own announcement.
+    ListAnnounced(ListKind),
     /// Such as `notifications/resources/updated`.
     Notification(Notification),
     /// A server's request that cannot be traced to one caller.

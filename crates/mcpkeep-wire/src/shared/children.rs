@@ -177,7 +177,7 @@ impl Child {
                 self.route(request, users.first().filter(|_| users.len() == 1))
             }
             Event::Lost(failure) => self.end(failure.error),
-            Event::Log(..) | Event::Output(_) | Event::StreamFailed => {}
+            Event::ListAnnounced(_) | Event::Log(..) | Event::Output(_) | Event::StreamFailed => {}
         }
     }
 

@@ -1,14 +1,14 @@
 //! A ready connection, and the task that monitors it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::future::select_all;
 use mcpkeep_core::lifecycle::{self, Run};
 use mcpkeep_core::{Backoff, Class, Code};
 use mcpkeep_wire::shared::RunMark;
-use mcpkeep_wire::{Charge, Connection, Event, Failure, ListKind};
+use mcpkeep_wire::{Charge, Connection, Event, Failure, ListKind, Notification, Object};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
@@ -47,6 +47,7 @@ pub(crate) struct ActiveConnection {
 #[derive(Default)]
 pub(super) struct Signals {
     pub list_changed: [Notify; 4],
+    list_announced: [AtomicBool; 4],
     pub lists_unsaved: Notify,
     check_wanted: Notify,
     lost: watch::Sender<Option<Failure>>,
@@ -66,6 +67,11 @@ pub(super) fn event_handler(
         let host = &supervisor.agent.host;
         match event {
             Event::ListChanged(kind) => signals.list_changed[slot(kind)].notify_one(),
+            // Templates have no announcement of their own.
+            Event::ListAnnounced(ListKind::Templates) => {}
+            Event::ListAnnounced(kind) => {
+                signals.list_announced[slot(kind)].store(true, Ordering::SeqCst)
+            }
             Event::StreamFailed => signals.check_wanted.notify_one(),
             Event::Lost(failure) => drop(signals.lost.send_replace(Some(failure))),
             Event::Request(request) => host.route(&supervisor, request),
@@ -177,10 +183,20 @@ impl ActiveConnection {
         let (changed, mut failures) = (&self.signals.list_changed[slot(kind)], 0);
         loop {
             changed.notified().await;
+            let is_announced =
+                self.signals.list_announced[slot(kind)].swap(false, Ordering::SeqCst);
+            let before = supervisor.listing().fingerprint(kind).to_owned();
             let relisting = Box::pin(lists::relist(supervisor, self, kind));
             let outcome = Box::pin(paced(supervisor, relisting)).await;
             match outcome.unwrap_or_else(|no_room| Err(no_room.into())) {
-                Ok(()) => failures = 0,
+                Ok(()) => {
+                    failures = 0;
+                    // A client of this server alone may be shown another list, which did change.
+                    if is_announced && supervisor.listing().fingerprint(kind) == before {
+                        let notice = Notification::new(kind.changed_method(), Object::new());
+                        supervisor.agent.host.notify(&supervisor.name, notice);
+                    }
+                }
                 Err(failure) if failure.error.class() == Class::Transient => {
                     failures += 1;
                     changed.notify_one();

@@ -47,8 +47,11 @@ pub(super) async fn listen(request: &Request, params: &Object) -> Reply {
     };
     let granted = Object::new().with("notifications", granted.into());
     feed.send(Notification::new(ACKNOWLEDGED, granted)).await;
+    let is_announcement = |method: &str| {
+        route.only.is_some() && kinds.iter().any(|kind| kind.changed_method() == method)
+    };
     tokio::select! {
-        () = feed.run(incoming, |_, _| false) => {}
+        () = feed.run(incoming, |_, notice| is_announcement(&notice.method)) => {}
         () = server_streams::run(streams, &feed) => {}
     }
     let fields = Object::new().with(meta::SUBSCRIPTION_ID, request.id.clone());
