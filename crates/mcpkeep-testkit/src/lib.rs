@@ -46,7 +46,7 @@ pub use rules::Intercept;
 pub use server::{
     Call, HANDSHAKE_REVISIONS, Outcome, Run, RunState, STATELESS, ServerBuilder, TestServer, Tool,
 };
-pub use site::tls::{private_key_pem, root_certificate_pem};
+pub use site::tls::{client_certificate_pem, private_key_pem, root_certificate_pem};
 pub use site::{InterceptBuilder, Reply, Request, Site};
 #[cfg(unix)]
 pub use stdio::is_running;

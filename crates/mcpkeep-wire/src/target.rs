@@ -10,7 +10,7 @@ use mcpkeep_core::{Clock, Random, Result, Secret, Transport};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use crate::http::{AddressPolicy, Challenge, HttpClient};
+use crate::http::{AddressPolicy, Challenge, ClientCertificate, HttpClient};
 use crate::shared::Sharing;
 use crate::{Budget, ByteStream, Launch, Spawner};
 
@@ -63,6 +63,8 @@ pub enum Target {
         headers: HeaderMap,
         /// The addresses that it may have.
         address_policy: AddressPolicy,
+        /// For mutual TLS.
+        client_certificate: Option<ClientCertificate>,
         /// Where bearer tokens come from.
         tokens: Option<Arc<dyn TokenSource>>,
     },
@@ -89,9 +91,14 @@ pub trait TokenSource: Send + Sync + 'static {
         challenge: Option<&Challenge>,
     ) -> Result<Option<Arc<Secret>>>;
 
-    /// Whether a token that [`TokenSource::rejected`] gave may have run out on its way to the server.
-    /// If not, a 401 for it is final.
-    async fn may_have_expired(&self, _token: &Secret) -> bool {
+    /// Whether another token may fare better than one that [`TokenSource::rejected`] has just given,
+    /// as when that ran out on its way to the server. If not, a 401 for it is final.
+    async fn is_worth_replacing(&self, _token: &Secret) -> bool {
         false
+    }
+
+    /// The headers that carry this token, unless it goes in `Authorization: Bearer`.
+    fn headers_for(&self, _token: &Secret) -> Option<Result<HeaderMap>> {
+        None
     }
 }

@@ -4,6 +4,7 @@ mod background;
 mod budget;
 mod calls;
 mod footprint;
+mod handshakes;
 mod hosts;
 mod lists;
 mod store;
@@ -33,11 +34,12 @@ macro_rules! measures {
     };
 }
 
-pub const MEASURES: [Measure; 23] = measures![
+pub const MEASURES: [Measure; 24] = measures![
     calls::calls,
     calls::latency,
     calls::servers,
     calls::large,
+    handshakes::handshakes,
     footprint::start,
     footprint::stdio,
     hosts::wrapped,

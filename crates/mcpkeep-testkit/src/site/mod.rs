@@ -82,7 +82,7 @@ pub struct Site {
 
 pub(crate) struct Core {
     place: Place,
-    tls: Option<TlsAcceptor>,
+    tls: Mutex<Option<TlsAcceptor>>,
     service: Arc<dyn Service>,
     requests: Mutex<Vec<Request>>,
     rules: RequestRules,
@@ -103,7 +103,7 @@ impl Site {
     pub(crate) fn new(place: Place, service: Arc<dyn Service>) -> Self {
         let alive = CancellationToken::new();
         let core = Arc::new(Core {
-            tls: tls::acceptor(&place.origin),
+            tls: Mutex::new(tls::acceptor(&place.origin, false)),
             place,
             service,
             requests: Mutex::default(),
@@ -169,6 +169,11 @@ impl Site {
             uptime.sockets.close();
             uptime.sockets.wait().await;
         }
+    }
+
+    /// Has new TLS connections present a [client certificate](crate::client_certificate_pem).
+    pub fn require_client_certificate(&self) {
+        *self.core.tls.lock() = tls::acceptor(self.origin(), true);
     }
 
     /// Begins a rule for the requests that `matches` picks. The oldest matching rule wins.
@@ -279,10 +284,19 @@ impl Core {
         let Some(uptime) = self.uptime() else { return };
         let (core, number) = (self.clone(), self.number_connection());
         let service = service_fn(move |request| core.clone().respond(number, request));
-        let tls = self.tls.clone();
+        let tls = self.tls.lock().clone();
         let connection = async move {
             let io = match tls {
-                Some(tls) => Either::Left(tls.accept(io).await.ok()?),
+                Some(tls) => match tls.accept(io).into_fallible().await {
+                    Ok(io) => Either::Left(io),
+                    // Stays open until the client has read the alert that says why.
+                    Err((_, mut io)) => {
+                        return tokio::io::copy(&mut io, &mut tokio::io::sink())
+                            .await
+                            .ok()
+                            .map(drop);
+                    }
+                },
                 None => Either::Right(io),
             };
             let http = http1::Builder::new().serve_connection(TokioIo::new(io), service);

@@ -42,9 +42,17 @@ impl Address {
                 transport,
                 headers,
                 address_policy,
+                client_certificate,
                 tokens,
             } => {
-                let endpoint = Endpoint::new(wire, url, address_policy, headers, tokens);
+                let endpoint = Endpoint::new(
+                    wire,
+                    url,
+                    address_policy,
+                    client_certificate,
+                    headers,
+                    tokens,
+                );
                 Self::Url(Arc::new(endpoint), transport)
             }
         }

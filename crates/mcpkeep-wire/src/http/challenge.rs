@@ -1,4 +1,4 @@
-//! The `Bearer` challenge that comes with a 401 or 403.
+//! The OAuth challenge that comes with a 401, a 403 or a redirect to a login page.
 
 use http::HeaderMap;
 use mcpkeep_core::text;
@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 
 /// Amazon's API Gateway renames the header on its way out.
 const HEADERS: [&str; 2] = ["www-authenticate", "x-amzn-remapped-www-authenticate"];
+const METADATA: &str = "resource_metadata";
 
 type Params = Vec<(String, String)>;
+type SchemeFilter = fn(&str) -> bool;
 
 /// What a server said about the token that it wants.
 ///
@@ -27,14 +29,27 @@ pub struct Challenge {
 }
 
 impl Challenge {
-    /// The first `Bearer` challenge, with what it lacks filled in from any later one.
+    /// The first `Bearer` challenge, with what it lacks filled in from any later one. Resource
+    /// metadata counts in any scheme, since access gateways name it in their own.
     pub fn from_headers(headers: &HeaderMap) -> Option<Self> {
-        let params = HEADERS
-            .iter()
-            .flat_map(|&name| headers.get_all(name))
-            .map(|value| String::from_utf8_lossy(value.as_bytes()))
-            .filter_map(|value| well_formed(&value).or_else(|| lenient(&value)))
-            .reduce(|first, next| [first, next].concat())?;
+        let of_schemes = |is_wanted: SchemeFilter| {
+            HEADERS
+                .iter()
+                .flat_map(|&name| headers.get_all(name))
+                .map(|value| String::from_utf8_lossy(value.as_bytes()))
+                .filter_map(|it| well_formed(&it, is_wanted).or_else(|| lenient(&it, is_wanted)))
+                .reduce(|first, next| [first, next].concat())
+        };
+        let mut of_any = of_schemes(|_| true).unwrap_or_default();
+        let names_metadata = |(name, _): &(String, _)| name.eq_ignore_ascii_case(METADATA);
+        let params = match of_schemes(is_bearer) {
+            Some(bearer) => {
+                of_any.retain(names_metadata);
+                [bearer, of_any].concat()
+            }
+            None if of_any.iter().any(names_metadata) => of_any,
+            None => return None,
+        };
         let get = |name: &str, longest: usize| {
             let (_, value) = params
                 .iter()
@@ -44,7 +59,7 @@ impl Challenge {
                 .filter(|value| !value.is_empty())
         };
         Some(Self {
-            resource_metadata: get("resource_metadata", 2048),
+            resource_metadata: get(METADATA, 2048),
             scope: get("scope", 8192),
             error: get("error", 100),
             error_description: get("error_description", 1024),
@@ -56,14 +71,14 @@ fn is_bearer(scheme: &str) -> bool {
     scheme.eq_ignore_ascii_case("bearer")
 }
 
-fn well_formed(header: &str) -> Option<Params> {
+fn well_formed(header: &str, is_wanted: SchemeFilter) -> Option<Params> {
     let challenges = http_auth::parse_challenges(header).ok()?;
-    let mut bearers = challenges
+    let mut wanted = challenges
         .iter()
-        .filter(|challenge| is_bearer(challenge.scheme))
+        .filter(|challenge| is_wanted(challenge.scheme))
         .peekable();
-    bearers.peek()?;
-    let params = bearers.flat_map(|challenge| &challenge.params);
+    wanted.peek()?;
+    let params = wanted.flat_map(|challenge| &challenge.params);
     Some(
         params
             .map(|(name, value)| ((*name).to_owned(), value.to_unescaped()))
@@ -73,10 +88,10 @@ fn well_formed(header: &str) -> Option<Params> {
 
 /// Reads what the grammar forbids but servers send: unquoted URLs, single quotes, missing commas
 /// and text that is not ASCII.
-fn lenient(mut rest: &str) -> Option<Params> {
+fn lenient(mut rest: &str, is_wanted: SchemeFilter) -> Option<Params> {
     let separates = |c: char| c == ',' || c.is_whitespace();
     let mut params = None;
-    let mut in_bearer = false;
+    let mut in_wanted = false;
     loop {
         rest = rest.trim_start_matches(|c| separates(c) || c == ';');
         if rest.is_empty() {
@@ -87,8 +102,8 @@ fn lenient(mut rest: &str) -> Option<Params> {
                 .unwrap_or(rest.len()),
         );
         let Some(after) = after.trim_start().strip_prefix('=') else {
-            in_bearer = is_bearer(word);
-            if in_bearer {
+            in_wanted = is_wanted(word);
+            if in_wanted {
                 params.get_or_insert_default();
             }
             rest = after;
@@ -103,7 +118,7 @@ fn lenient(mut rest: &str) -> Option<Params> {
                 (value.to_owned(), after)
             }
         };
-        if let Some(params) = params.as_mut().filter(|_| in_bearer) {
+        if let Some(params) = params.as_mut().filter(|_| in_wanted) {
             params.push((word.to_owned(), value));
         }
     }

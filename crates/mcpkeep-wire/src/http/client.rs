@@ -6,13 +6,19 @@ use std::sync::Arc;
 use mcpkeep_core::{Code, Error, Result, text};
 use url::Url;
 
-use super::connection::{Connection, Failure};
+use super::body::Source;
 use super::connector::Connector;
-use super::pool::Pool;
+use super::outgoing::{Failure, Outgoing};
+use super::pool::{Connection, Pool};
 use super::response::lower_content_type;
 use super::route::Route;
-use super::{AddressPolicy, Body, HttpError, HttpRequest, HttpResponse, Proxy, redirect};
+use super::{
+    AddressPolicy, Body, HttpError, HttpRequest, HttpResponse, Proxy, encoding, http1, redirect,
+};
 use crate::network::Network;
+
+/// How often a request that an HTTP/2 server did not process moves to another connection.
+const MAX_RETRIES: usize = 8;
 
 /// The set-up that all requests share.
 #[derive(Debug, Clone, Default)]
@@ -23,11 +29,10 @@ pub struct HttpOptions {
     pub proxy: Proxy,
 }
 
-/// An HTTP/1.1 client behind the address guard. Clones share their connections.
+/// An HTTP client behind the address guard. Clones share their connections.
 #[derive(Clone, derive_more::Debug)]
 #[debug("HttpClient {{ .. }}")]
 pub struct HttpClient {
-    connector: Arc<Connector>,
     pool: Arc<Pool>,
 }
 
@@ -35,15 +40,14 @@ impl HttpClient {
     /// This is cheap: the platform's root certificates are loaded at the first use of HTTPS.
     pub fn new(network: Arc<dyn Network>, options: HttpOptions) -> Result<Self> {
         Ok(Self {
-            connector: Arc::new(Connector::new(network, &options)?),
-            pool: Arc::default(),
+            pool: Arc::new(Pool::new(Connector::new(network, &options)?)),
         })
     }
 
     /// Sends the request and waits for the head of the response.
     ///
     /// Connecting has a deadline, and the rest is for the caller to bound. Dropping the future
-    /// closes the connection, and the request may have been sent.
+    /// closes the connection or resets the stream, and the request may have been sent.
     pub async fn send(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         self.send_borrowed(&request).await
     }
@@ -62,8 +66,11 @@ impl HttpClient {
                     sent: failure.sent || followed > 0,
                     ..failure
                 })?;
+            if let Some(jar) = &request.cookies {
+                jar.store(&response.headers, &request.url);
+            }
             if !redirect::follow(&mut request, &response, followed).map_err(HttpError::sent)? {
-                return Ok(response);
+                return encoding::decode(response).map_err(HttpError::sent);
             }
             followed += 1;
         }
@@ -77,6 +84,7 @@ impl HttpClient {
         allowed: &AddressPolicy,
     ) -> Result<AddressPolicy> {
         Ok(self
+            .pool
             .connector
             .referral_policy_of(url)
             .await?
@@ -88,12 +96,16 @@ impl HttpClient {
     /// The browser picks an address for itself, so all must pass. A name that we cannot resolve is
     /// judged as it is behind a proxy.
     pub async fn check(&self, url: &Url, address_policy: &AddressPolicy) -> Result<()> {
-        self.connector.locate(url).await?.check(url, address_policy)
+        self.pool
+            .connector
+            .locate(url)
+            .await?
+            .check(url, address_policy)
     }
 
     /// Checks a request's address without sending it. Returns the proxy that it would go through.
     pub async fn check_request(&self, request: &HttpRequest) -> Result<Option<Url>> {
-        Ok(match self.connector.checked_route(request).await? {
+        Ok(match self.pool.connector.checked_route(request).await? {
             Route::Direct(_) => None,
             Route::Through(hop, _) => Some(hop.url),
         })
@@ -108,43 +120,72 @@ impl HttpClient {
     async fn send_once(&self, request: &HttpRequest) -> Result<HttpResponse, HttpError> {
         // Requests that are ready together are then written together, and wake their server once.
         tokio::task::yield_now().await;
+        let identity = match &request.client_certificate {
+            Some(certificate) => Some(certificate.identity().await.map_err(HttpError::unsent)?),
+            None => None,
+        };
+        let request = Outgoing {
+            request,
+            identity,
+            may_use_http2: self.pool.http2.suits(request),
+        };
+        let unreachable = |what: String| {
+            let message = format!("{} {what}", text::display_url(&request.url));
+            HttpError::unsent(Error::new(Code::Unreachable, message))
+        };
+        let mut refusals = 0;
         loop {
-            let pooled = self.pool.take(request);
-            let reused = pooled.is_some();
-            let mut connection = match pooled {
+            let connection = match self.pool.take(&request) {
                 Some(connection) => connection,
                 // Boxed, so that the usual request does not carry the state of a TLS handshake.
-                None => Box::pin(self.connect(request))
+                None => Box::pin(self.pool.connect(&request))
                     .await
                     .map_err(HttpError::unsent)?,
             };
-            match connection.exchange(request).await {
-                Ok(response) => {
-                    let (mut head, incoming) = response.into_parts();
-                    lower_content_type(&mut head.headers);
-                    let body = Body::new(incoming, connection, self.pool.clone());
-                    return Ok(HttpResponse {
-                        status: head.status,
-                        headers: head.headers,
-                        body,
-                    });
+            let is_reused = matches!(
+                connection,
+                Connection::Http1 {
+                    is_reused: true,
+                    ..
                 }
-                Err(Failure::Stale) if reused => {}
+            );
+            match self.exchange(connection, &request).await {
+                Ok(response) => return Ok(response),
+                Err(Failure::Stale) if is_reused => {}
                 Err(Failure::Stale) => {
-                    let message = format!(
-                        "{} closed the connection at once",
-                        text::display_url(&request.url)
-                    );
-                    return Err(HttpError::unsent(Error::new(Code::Unreachable, message)));
+                    return Err(unreachable("closed the connection at once".into()));
+                }
+                Err(Failure::Refused(_)) if refusals < MAX_RETRIES => refusals += 1,
+                Err(Failure::Refused(why)) => {
+                    return Err(unreachable(format!("keeps refusing the request: {why}")));
+                }
+                Err(Failure::NeedsHttp1(failure)) => {
+                    self.pool.http2.use_http1_for(&request.url);
+                    return Err(failure);
                 }
                 Err(Failure::Other(failure)) => return Err(failure),
             }
         }
     }
 
-    async fn connect(&self, request: &HttpRequest) -> Result<Box<Connection>> {
-        let generation = self.pool.generation();
-        let link = self.connector.connect(request).await?;
-        Connection::over(link, &request.url, generation).await
+    async fn exchange(
+        &self,
+        connection: Connection,
+        request: &Outgoing<'_>,
+    ) -> Result<HttpResponse, Failure> {
+        let response = match connection {
+            Connection::Http1 { mut connection, .. } => {
+                let (response, pool) = (connection.exchange(request).await?, &self.pool.http1);
+                response.map(|body| Source::Http1(http1::Body::new(body, connection, pool.clone())))
+            }
+            Connection::Http2(stream) => stream.exchange(request).await?.map(Source::Http2),
+        };
+        let (mut head, body) = response.into_parts();
+        lower_content_type(&mut head.headers);
+        Ok(HttpResponse {
+            status: head.status,
+            headers: head.headers,
+            body: Body(body),
+        })
     }
 }

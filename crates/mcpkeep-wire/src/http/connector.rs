@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use url::{Host, Url};
 
 use super::address_policy::{Peer, Zones};
-use super::connection::origin_of;
+use super::client_certificate::Identity;
+use super::outgoing::{Outgoing, origin_of};
 use super::proxy::ProxyServer;
 use super::proxy_settings::Proxies;
 use super::route::{Route, fit_for_credentials, needs_checked_address};
@@ -21,7 +22,7 @@ use super::zone::Zone;
 use super::{AddressPolicy, HttpOptions, HttpRequest, dial};
 use crate::network::{ByteStream, Network};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_ORIGINS_REMEMBERED: usize = 4096;
 
 pub(super) struct Connector {
@@ -36,11 +37,30 @@ pub(super) struct Connector {
 /// A stream that is ready for HTTP.
 pub(super) struct Link {
     pub stream: Box<dyn ByteStream>,
-    pub peer: Peer,
+    pub is_http2: bool,
+    pub destination: Destination,
+}
+
+/// Where a connection leads and as whom, which decides what other requests may use it.
+pub(super) struct Destination {
+    peer: Peer,
     /// The proxy at the other end, when it forwards requests and is no tunnel.
     pub forwarder: Option<ProxyServer>,
     /// Whether the server, or a proxy without TLS, is at a public address.
-    pub is_public: bool,
+    is_public: bool,
+    identity: Option<Identity>,
+}
+
+impl Destination {
+    /// Whether the guard would give `request` this connection, whatever request it was made for.
+    pub fn may_carry(&self, request: &Outgoing<'_>) -> bool {
+        let is_unchecked = self.forwarder.is_some() && needs_checked_address(request);
+        let is_exposed = self.is_public && request.must_stay_private();
+        self.peer.blocked_zone(&request.address_policy).is_none()
+            && !is_unchecked
+            && !is_exposed
+            && self.identity == request.identity
+    }
 }
 
 impl Connector {
@@ -53,7 +73,7 @@ impl Connector {
         })
     }
 
-    pub async fn connect(&self, request: &HttpRequest) -> Result<Link> {
+    pub async fn connect(&self, request: &Outgoing<'_>) -> Result<Link> {
         let url = &request.url;
         let timed_out = |_| {
             let cause = format!("no answer in {} s", CONNECT_TIMEOUT.as_secs());
@@ -69,7 +89,7 @@ impl Connector {
         if remembered.len() >= MAX_ORIGINS_REMEMBERED {
             remembered.clear();
         }
-        remembered.insert(origin_of(url).into(), link.peer.may_refer_to());
+        remembered.insert(origin_of(url).into(), link.destination.peer.may_refer_to());
         Ok(link)
     }
 
@@ -111,47 +131,47 @@ impl Connector {
         Ok(Route::Through(hop.clone()?, to_peer(url, resolved)))
     }
 
-    async fn open(&self, request: &HttpRequest) -> Result<Link> {
-        match self.checked_route(request).await? {
+    async fn open(&self, request: &Outgoing<'_>) -> Result<Link> {
+        let (url, mut forwarder) = (&request.url, None);
+        let (stream, peer, proxy_is_public) = match self.checked_route(request).await? {
             Route::Direct(addresses) => {
-                let (stream, address) = self.dial(&request.url, &addresses).await?;
-                let peer = Peer::Among(vec![address]);
-                Ok(Link {
-                    stream,
-                    is_public: peer.may_be_public(),
-                    peer,
-                    forwarder: None,
-                })
+                let (stream, address) = self.dial(url, &addresses).await?;
+                (stream, Peer::Among(vec![address]), false)
             }
-            Route::Through(hop, peer) => self.open_through(hop, peer, request).await,
-        }
-    }
-
-    async fn open_through(
-        &self,
-        hop: ProxyServer,
-        peer: Peer,
-        request: &HttpRequest,
-    ) -> Result<Link> {
-        let url = &request.url;
-        let (mut stream, proxy_is_public) = self.dial_proxy(&hop, request).await?;
-        let mut forwarder = None;
-        match &peer {
-            _ if url.scheme() == "https" => {
-                let host = url.host_str().unwrap_or_default();
-                hop.tunnel(&mut stream, host, url).await?;
-                stream = self.tls.secure(stream, url).await?;
+            Route::Through(hop, peer) => {
+                let (mut stream, is_public) = self.dial_proxy(&hop, request).await?;
+                match &peer {
+                    _ if url.scheme() == "https" => {
+                        let host = url.host_str().unwrap_or_default();
+                        hop.tunnel(&mut stream, host, url).await?;
+                    }
+                    Peer::Among(checked) if needs_checked_address(request) => {
+                        hop.tunnel(&mut stream, &tunnel_host(checked), url).await?;
+                    }
+                    _ => forwarder = Some(hop),
+                }
+                (stream, peer, is_public)
             }
-            Peer::Among(checked) if needs_checked_address(request) => {
-                hop.tunnel(&mut stream, &tunnel_host(checked), url).await?;
+        };
+        let identity = request.identity.clone();
+        let (stream, is_http2) = match url.scheme() {
+            "https" => {
+                let securing =
+                    (self.tls).secure(stream, url, identity.as_ref(), request.may_use_http2);
+                securing.await?
             }
-            _ => forwarder = Some(hop),
-        }
-        Ok(Link {
-            stream,
+            _ => (stream, false),
+        };
+        let destination = Destination {
             is_public: proxy_is_public || peer.may_be_public(),
             peer,
             forwarder,
+            identity,
+        };
+        Ok(Link {
+            stream,
+            is_http2,
+            destination,
         })
     }
 
@@ -175,20 +195,19 @@ impl Connector {
         if is_plain {
             addresses = fit_for_credentials(addresses, request)?;
         }
-        let (stream, address) = self.dial(&hop.url, &addresses).await.map_err(of_proxy)?;
+        let (mut stream, address) = self.dial(&hop.url, &addresses).await.map_err(of_proxy)?;
+        if !is_plain {
+            let securing = self.tls.secure(stream, &hop.url, None, false);
+            (stream, _) = securing.await.map_err(of_proxy)?;
+        }
         Ok((stream, is_plain && Zone::of(address) == Zone::Public))
     }
 
     async fn dial(&self, url: &Url, addresses: &[IpAddr]) -> Result<(Box<dyn ByteStream>, IpAddr)> {
         let port = url.port_or_known_default().unwrap_or_default();
-        let (stream, address) = dial::race(&*self.network, addresses, port)
+        dial::race(&*self.network, addresses, port)
             .await
-            .map_err(|cause| unreachable("connect to", url, cause))?;
-        if url.scheme() == "https" {
-            Ok((self.tls.secure(stream, url).await?, address))
-        } else {
-            Ok((stream, address))
-        }
+            .map_err(|cause| unreachable("connect to", url, cause))
     }
 }
 

@@ -4,6 +4,9 @@
 //! once, and only an address that the policy allows is dialled. This check is called the guard. A
 //! failure says whether the request may have been sent, which decides whether it can be repeated.
 //!
+//! It speaks HTTP/2 where TLS negotiates that, decodes compressed replies, and can send a
+//! [`CookieJar`]'s cookies and present a [`ClientCertificate`].
+//!
 //! Credentials go over plain HTTP to a public address only if the [`AddressPolicy`] allows that.
 //!
 //! # Behind a proxy
@@ -18,10 +21,15 @@ mod address_policy;
 mod body;
 mod challenge;
 mod client;
-mod connection;
+mod client_certificate;
 mod connector;
+mod cookies;
 mod dial;
+mod encoding;
+mod http1;
+mod http2;
 mod no_proxy;
+mod outgoing;
 mod pool;
 mod proxy;
 mod proxy_settings;
@@ -32,12 +40,15 @@ mod route;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod verifier;
 mod zone;
 
 pub use address_policy::AddressPolicy;
 pub use body::Body;
 pub use challenge::Challenge;
 pub use client::{HttpClient, HttpOptions};
+pub use client_certificate::ClientCertificate;
+pub use cookies::CookieJar;
 pub use ipnet::IpNet;
 pub use proxy_settings::Proxy;
 pub use request::{HttpError, HttpRequest};

@@ -1,112 +1,139 @@
-//! Idle connections, by origin.
+//! Finding a connection for a request: one that is open, one that is being opened, or a new one.
+//!
+//! Only the TLS handshake shows whether a server speaks HTTP/2. So while one request connects to an
+//! HTTPS origin, the others wait to see whether they can share its connection.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
+use mcpkeep_core::{Code, Error, Result};
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tracing::Instrument;
 
-use super::HttpRequest;
-use super::connection::{Connection, origin_of};
+use super::client_certificate::Identity;
+use super::connector::Connector;
+use super::outgoing::{Outgoing, origin_of};
+use super::{AddressPolicy, http1, http2};
 
-pub(super) const MAX_IDLE_PER_ORIGIN: usize = 256;
-const MAX_IDLE_CONNECTIONS: usize = 1024;
-const SWEEP_EVERY: Duration = Duration::from_secs(1);
-
-#[derive(Default)]
-pub(super) struct Pool(Mutex<State>);
-
-#[derive(Default)]
-struct State {
-    /// The most recently used is last.
-    idle: HashMap<Arc<str>, Vec<Idle>>,
-    count: usize,
-    generation: u64,
-    sweeping: bool,
+pub(super) struct Pool {
+    pub connector: Connector,
+    pub http1: Arc<http1::Pool>,
+    pub http2: http2::Pool,
+    opening: Mutex<HashMap<OpeningKey, Opening>>,
 }
 
-struct Idle {
-    connection: Box<Connection>,
-    expires: Instant,
-}
+/// Requests with the same key would connect alike.
+type OpeningKey = (Box<str>, AddressPolicy, Option<Identity>);
+/// Says in the end whether an HTTP/2 connection was opened.
+type Opening = watch::Receiver<Option<bool>>;
 
-impl State {
-    fn take_newest(&mut self, request: &HttpRequest) -> Option<Idle> {
-        let idle = self.idle.get_mut(origin_of(&request.url))?;
-        let newest = idle.iter().rposition(|i| i.connection.may_carry(request))?;
-        self.count -= 1;
-        Some(idle.remove(newest))
-    }
+pub(super) enum Connection {
+    Http1 {
+        connection: Box<http1::Connection>,
+        is_reused: bool,
+    },
+    Http2(http2::Stream),
 }
 
 impl Pool {
+    pub fn new(connector: Connector) -> Self {
+        Self {
+            connector,
+            http1: Arc::default(),
+            http2: http2::Pool::default(),
+            opening: Mutex::default(),
+        }
+    }
+
     /// An open connection that `request` may use.
-    pub fn take(&self, request: &HttpRequest) -> Option<Box<Connection>> {
-        loop {
-            let mut idle = self.0.lock().take_newest(request)?;
-            if Instant::now() < idle.expires && idle.connection.is_usable() {
-                return Some(idle.connection);
+    pub fn take(&self, request: &Outgoing<'_>) -> Option<Connection> {
+        if request.may_use_http2
+            && let Some(stream) = self.http2.reserve(request)
+        {
+            return Some(Connection::Http2(stream));
+        }
+        Some(Connection::Http1 {
+            connection: self.http1.take(request)?,
+            is_reused: true,
+        })
+    }
+
+    /// For a request that [`Pool::take`] had nothing for.
+    pub async fn connect(self: &Arc<Self>, request: &Outgoing<'_>) -> Result<Connection> {
+        let mut may_share = request.may_use_http2;
+        while may_share {
+            let mut opening = match self.open_or_join(request) {
+                Ok(task) => return task.await.map_err(|_| shut_down())?,
+                Err(opening) => opening,
+            };
+            let opened = opening.wait_for(Option::is_some).await;
+            // After a failure each tries for itself, since an error names its request's URL.
+            may_share = opened.is_ok_and(|is_http2| *is_http2 == Some(true));
+            if let Some(connection) = self.take(request) {
+                return Ok(connection);
             }
         }
+        self.open(request).await
     }
 
-    /// Keeps the connection if it can be used again and there is room, and closes it otherwise.
-    pub fn put(self: &Arc<Self>, mut connection: Box<Connection>) {
-        if !connection.is_usable() {
-            return;
-        }
-        let expires = Instant::now() + connection.idle_timeout;
-        let mut state = self.0.lock();
-        if connection.generation != state.generation || state.count >= MAX_IDLE_CONNECTIONS {
-            return;
-        }
-        let idle = state.idle.entry(connection.origin.clone()).or_default();
-        if idle.len() >= MAX_IDLE_PER_ORIGIN {
-            return;
-        }
-        idle.push(Idle {
-            connection,
-            expires,
-        });
-        state.count += 1;
-        if !state.sweeping
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            state.sweeping = true;
-            drop(state);
-            runtime.spawn(sweep(Arc::downgrade(self)));
-        }
+    /// Connects in a task, so that those who wait do not depend on the first caller being polled.
+    /// The error is how to wait for a connection that is being opened already.
+    fn open_or_join(
+        self: &Arc<Self>,
+        request: &Outgoing<'_>,
+    ) -> Result<JoinHandle<Result<Connection>>, Opening> {
+        let (policy, identity) = (request.address_policy.clone(), request.identity.clone());
+        let key = (origin_of(&request.url).into(), policy, identity.clone());
+        let (announce, opening) = watch::channel(None);
+        match self.opening.lock().entry(key.clone()) {
+            Entry::Occupied(earlier) => return Err(earlier.get().clone()),
+            Entry::Vacant(place) => place.insert(opening),
+        };
+        let (pool, request) = (self.clone(), request.request.clone());
+        let task = async move {
+            let request = Outgoing {
+                request: &request,
+                identity,
+                may_use_http2: true,
+            };
+            // On another thread, an earlier task may have ended since the caller looked.
+            let opened = match pool.http2.reserve(&request) {
+                Some(stream) => Ok(Connection::Http2(stream)),
+                None => pool.open(&request).await,
+            };
+            pool.opening.lock().remove(&key);
+            announce.send_replace(Some(matches!(opened, Ok(Connection::Http2(_)))));
+            opened
+        };
+        Ok(tokio::spawn(task.in_current_span()))
     }
 
-    pub fn generation(&self) -> u64 {
-        self.0.lock().generation
+    async fn open(&self, request: &Outgoing<'_>) -> Result<Connection> {
+        let generation = self.http1.generation();
+        let link = self.connector.connect(request).await?;
+        if !link.is_http2 {
+            return Ok(Connection::Http1 {
+                connection: http1::Connection::over(link, &request.url, generation).await?,
+                is_reused: false,
+            });
+        }
+        let (connection, stream) = http2::Connection::over(link, &request.url).await?;
+        if generation == self.http1.generation() {
+            self.http2.add(&request.url, connection);
+        }
+        Ok(Connection::Http2(stream))
     }
 
-    /// Closes the idle connections now, and those in use when they come back.
+    /// Reuses none of the connections that exist now.
     pub fn forget(&self) {
-        let mut state = self.0.lock();
-        state.generation += 1;
-        state.count = 0;
-        state.idle.clear();
+        self.http1.forget();
+        self.http2.forget();
     }
 }
 
-/// Closes expired connections, and ends when none is left to watch.
-async fn sweep(pool: Weak<Pool>) {
-    loop {
-        tokio::time::sleep(SWEEP_EVERY).await;
-        let Some(pool) = pool.upgrade() else { return };
-        let now = Instant::now();
-        let mut state = pool.0.lock();
-        state.idle.retain(|_, idle| {
-            idle.retain(|idle| now < idle.expires);
-            !idle.is_empty()
-        });
-        state.count = state.idle.values().map(Vec::len).sum();
-        if state.count == 0 {
-            state.sweeping = false;
-            return;
-        }
-    }
+fn shut_down() -> Error {
+    Error::new(Code::Unreachable, "connecting was interrupted")
 }

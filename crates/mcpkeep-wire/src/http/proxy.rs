@@ -13,7 +13,8 @@ use mcpkeep_core::hint::Part;
 use mcpkeep_core::{Code, Error, Result, hint, text};
 use url::Url;
 
-use super::connection::{OUR_USER_AGENT, broken};
+use super::http1::broken;
+use super::outgoing::OUR_USER_AGENT;
 use crate::network::ByteStream;
 
 /// A proxy that was chosen for one origin.

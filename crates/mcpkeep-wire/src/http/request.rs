@@ -7,7 +7,7 @@ use http::{HeaderMap, Method};
 use mcpkeep_core::{Error, text};
 use url::Url;
 
-use super::AddressPolicy;
+use super::{AddressPolicy, ClientCertificate, CookieJar};
 
 /// One request, whole in memory.
 #[derive(Clone, derive_more::Debug)]
@@ -18,7 +18,7 @@ pub struct HttpRequest {
     pub method: Method,
     /// An `http` or `https` URL. Its user and fragment are not sent.
     pub url: Url,
-    /// `Host`, `User-Agent` and `Content-Length` are added when missing.
+    /// `Host`, `User-Agent`, `Accept-Encoding` and `Content-Length` are added when missing.
     pub headers: HeaderMap,
     /// The body, which may be empty.
     pub body: Bytes,
@@ -27,6 +27,10 @@ pub struct HttpRequest {
     /// Whether its headers or URL hold a credential. Over plain HTTP it then goes to a public
     /// address only if its policy allows that.
     pub has_credentials: bool,
+    /// Gives its cookies, and takes the response's. Without one, cookies last through its redirects.
+    pub cookies: Option<CookieJar>,
+    /// Presented if the server asks for one. Only requests with the same one share a connection.
+    pub client_certificate: Option<ClientCertificate>,
     /// Whether to follow redirects within the origin. If not, a redirect is the response.
     pub follow_redirects: bool,
     /// Called once connected, just before the first byte is written. If it returns `false`, nothing
@@ -44,6 +48,8 @@ impl HttpRequest {
             body: Bytes::new(),
             address_policy,
             has_credentials: false,
+            cookies: None,
+            client_certificate: None,
             follow_redirects: true,
             only_if: None,
         }
@@ -61,7 +67,7 @@ impl HttpRequest {
 pub struct HttpError {
     /// What went wrong.
     pub error: Error,
-    /// False only if provably no byte of the request reached the server.
+    /// False only if the server provably did not process the request.
     pub sent: bool,
 }
 

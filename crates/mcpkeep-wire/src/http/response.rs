@@ -55,9 +55,20 @@ impl HttpResponse {
         Some(wait.min(MAX_RETRY_AFTER))
     }
 
-    /// The `Bearer` challenge of `WWW-Authenticate`.
+    /// The OAuth challenge of `WWW-Authenticate`.
     pub fn challenge(&self) -> Option<Challenge> {
         Challenge::from_headers(&self.headers)
+    }
+
+    /// Whether it means 401 under another status. An access gateway redirects to its login page
+    /// and adds a challenge, and some servers answer a bad token with 400 or 403.
+    pub(crate) fn demands_token(&self) -> bool {
+        let is_invalid = |challenge: Challenge| challenge.error.as_deref() == Some("invalid_token");
+        match self.status.as_u16() {
+            300..=399 => self.challenge().is_some(),
+            400 | 403 => self.challenge().is_some_and(is_invalid),
+            _ => false,
+        }
     }
 
     /// The whole body. Reading stops as soon as it is known to be longer than `limit` bytes.

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use mcpkeep_core::{Code, Error, Secret, sensitive, text};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
@@ -15,11 +15,13 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::{Delivery, Fault};
-use crate::http::{AddressPolicy, Challenge, HttpRequest, HttpResponse};
+use crate::http::{
+    AddressPolicy, Challenge, ClientCertificate, CookieJar, HttpRequest, HttpResponse,
+};
 use crate::{Failure, Message, TokenSource, Wire};
 
 const ERROR_BODY_BYTES: usize = 1 << 20;
-/// The most token renewals for one request. A second is made only if a token expired in transit.
+/// The most token renewals for one request. After the first, the token source decides.
 const MAX_RENEWALS: usize = 3;
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -41,6 +43,9 @@ pub(crate) struct Endpoint {
     pub url: Url,
     url_has_credential: bool,
     address_policy: AddressPolicy,
+    client_certificate: Option<ClientCertificate>,
+    /// A new sign-in makes a new endpoint, so it gets none of the cookies of the one before.
+    cookies: CookieJar,
     headers: Mutex<Arc<HeaderMap>>,
     tokens: Option<Arc<dyn TokenSource>>,
     latest_token: Mutex<Option<Arc<Secret>>>,
@@ -51,6 +56,7 @@ impl Endpoint {
         wire: &Wire,
         url: Url,
         address_policy: AddressPolicy,
+        client_certificate: Option<ClientCertificate>,
         headers: HeaderMap,
         tokens: Option<Arc<dyn TokenSource>>,
     ) -> Self {
@@ -59,6 +65,8 @@ impl Endpoint {
             url_has_credential: sensitive::url_has_credential(url.as_str()),
             url,
             address_policy,
+            client_certificate,
+            cookies: CookieJar::default(),
             headers: Mutex::new(Arc::new(headers)),
             tokens,
             latest_token: Mutex::default(),
@@ -73,6 +81,8 @@ impl Endpoint {
     pub fn request(&self, method: Method, url: &Url) -> HttpRequest {
         let mut request = HttpRequest::new(method, url.clone(), self.address_policy.clone());
         let configured = self.headers.lock().clone();
+        request.cookies = Some(self.cookies.clone());
+        request.client_certificate = self.client_certificate.clone();
         request.has_credentials = self.url_has_credential || !configured.is_empty();
         request.headers = HeaderMap::with_capacity(configured.len() + 8);
         for (name, value) in configured.iter() {
@@ -163,7 +173,7 @@ impl Endpoint {
                 Err(fault) if fault.status == Some(401) => fault,
                 outcome => return outcome,
             };
-            if !tokens.may_have_expired(&token).await {
+            if !tokens.is_worth_replacing(&token).await {
                 break;
             }
         }
@@ -179,13 +189,16 @@ impl Endpoint {
         delivery: &Delivery,
     ) -> Result<HttpResponse, Fault> {
         if let Some(token) = &token {
-            request.headers.insert(AUTHORIZATION, bearer(token)?);
+            match self.tokens.as_ref().and_then(|it| it.headers_for(token)) {
+                Some(headers) => request.headers.extend(headers?),
+                None => drop(request.headers.insert(AUTHORIZATION, bearer(token)?)),
+            }
             request.has_credentials = true;
             *self.latest_token.lock() = Some(token.clone());
         }
         let (configured, gate) = (self.headers.lock().clone(), delivery.clone());
         request.only_if = Some(Arc::new(move || gate.begin()));
-        let response = match self.wire.http.send_borrowed(request).await {
+        let mut response = match self.wire.http.send_borrowed(request).await {
             Ok(response) if response.status.is_success() => return Ok(response),
             Ok(response) => response,
             Err(failed) => {
@@ -195,6 +208,9 @@ impl Endpoint {
                 return Err(failed.error.into());
             }
         };
+        if response.demands_token() {
+            response.status = StatusCode::UNAUTHORIZED;
+        }
         // A 4xx means that the request did not run, except these, which abandon work already begun.
         if response.status.is_client_error() && !matches!(response.status.as_u16(), 408 | 424 | 499)
         {
@@ -271,6 +287,9 @@ impl Endpoint {
 
     fn secrets(&self, configured: &HeaderMap, token: Option<&Secret>) -> Vec<Secret> {
         let mut secrets: Vec<Secret> = token.cloned().into_iter().collect();
+        // One pasted token may hold the values of several headers.
+        let parts = token.into_iter().flat_map(|it| it.expose().split(','));
+        secrets.extend(parts.map(Secret::from));
         for value in configured.values() {
             let value = String::from_utf8_lossy(value.as_bytes());
             let without_scheme = value.split_once(' ').map(|(_, rest)| rest);
@@ -283,6 +302,7 @@ impl Endpoint {
             secrets.extend([part, &decoded].map(Secret::from));
         }
         secrets.extend(self.url.query_pairs().map(|(_, value)| (*value).into()));
+        secrets.extend(self.cookies.values());
         secrets
     }
 }

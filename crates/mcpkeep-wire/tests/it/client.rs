@@ -94,6 +94,7 @@ impl Setup {
                 transport: Transport::Auto,
                 headers: HeaderMap::new(),
                 address_policy: AddressPolicy::any().allow_http(true),
+                client_certificate: None,
                 tokens: None,
             }
         };

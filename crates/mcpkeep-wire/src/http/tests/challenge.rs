@@ -52,10 +52,24 @@ fn well_formed_and_malformed_challenges_read_the_same() {
 }
 
 #[test]
-fn only_the_bearer_scheme_is_a_challenge_and_it_needs_no_parameter() {
+fn only_the_bearer_scheme_is_a_challenge_with_no_parameter() {
     assert_eq!(parse(&["Bearer"]), Some(Challenge::default()));
     assert_eq!(parse(&[r#"Basic realm="Bearer of news""#]), None);
     assert_eq!(parse(&[]), None);
+}
+
+#[test]
+fn resource_metadata_counts_in_any_scheme() {
+    let gateway = r#"Cloudflare-Access resource_metadata="https://a.test/m""#;
+    let headers: [&[&str]; 3] = [
+        &[gateway],
+        &["Bearer", gateway],
+        &["DPoP resource_metadata=https://a.test/m"],
+    ];
+    for headers in headers {
+        let found = parse(headers).unwrap().resource_metadata;
+        assert_eq!(found.as_deref(), Some("https://a.test/m"), "{headers:?}");
+    }
 }
 
 #[test]

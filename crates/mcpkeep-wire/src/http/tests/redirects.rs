@@ -99,3 +99,15 @@ async fn a_failure_on_the_second_hop_still_counts_as_sent() {
     let (outcome, _site) = redirected(request, Reply::redirect(307, "/mcp")).await;
     assert!(outcome.unwrap_err().sent);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_redirect_with_a_challenge_is_followed_only_to_correct_a_final_slash() {
+    let world = World::new();
+    let (site, client) = (world.site(PUBLIC).await, world.client());
+    for (path, status) in [("/mcp/", 200), ("/other", 307)] {
+        let redirect = Reply::redirect(307, "/mcp").header("www-authenticate", "Bearer");
+        site.intercept_path(path).reply(redirect);
+        let response = client.send(post(&format!("http://mcp.test{path}"))).await;
+        assert_eq!(response.unwrap().status, status);
+    }
+}

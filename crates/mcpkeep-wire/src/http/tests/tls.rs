@@ -54,34 +54,53 @@ async fn an_unknown_authority_or_a_wrong_name_is_sent_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_self_signed_certificate_that_is_marked_as_a_ca_says_how_to_make_one_that_works() {
-    let fetch_marked = async |is_ca| {
+async fn a_self_signed_certificate_is_trusted_if_it_is_named_and_otherwise_valid() {
+    fn only_common_name(params: &mut CertificateParams, name: &str) {
+        params.subject_alt_names.clear();
+        params
+            .distinguished_name
+            .push(rcgen::DnType::CommonName, name);
+    }
+    let is_trusted = async |is_named: bool, change: fn(&mut CertificateParams)| {
         let (world, key) = (World::new(), KeyPair::generate().unwrap());
         let mut params = CertificateParams::new(["mcp.test".to_owned()]).unwrap();
-        params.is_ca = is_ca;
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        change(&mut params);
         let certificate = params.self_signed(&key).unwrap();
+        let lookalike = params.self_signed(&KeyPair::generate().unwrap()).unwrap();
         let (site, acceptor) = (hello_site().await, acceptor_of(&certificate, &key));
         world.mount(PUBLIC, 443, move |stream| {
             serve_tls(&site, &acceptor, stream)
         });
+        let named = if is_named { certificate } else { lookalike };
         let options = HttpOptions {
-            extra_roots_pem: vec![certificate.pem().into()],
+            extra_roots_pem: vec![named.pem().into()],
             proxy: Proxy::None,
         };
-        let client = HttpClient::new(world, options).unwrap();
-        client.send(get(SECURE)).await.map(drop)
+        let sent = HttpClient::new(world, options)
+            .unwrap()
+            .send(get(SECURE))
+            .await;
+        sent.inspect_err(|it| assert_eq!(it.error.code(), Code::Tls))
+            .is_ok()
     };
 
-    let refused = fetch_marked(IsCa::Ca(BasicConstraints::Unconstrained)).await;
-    assert!(
-        refused
-            .unwrap_err()
-            .error
-            .hint()
-            .unwrap()
-            .contains("CA:FALSE")
-    );
-    fetch_marked(IsCa::ExplicitNoCa).await.unwrap();
+    assert!(is_trusted(true, |_| {}).await);
+    assert!(is_trusted(true, |it| it.is_ca = IsCa::ExplicitNoCa).await);
+    assert!(is_trusted(true, |it| only_common_name(it, "MCP.test")).await);
+    assert!(!is_trusted(false, |_| {}).await);
+    assert!(!is_trusted(true, |it| only_common_name(it, "other.test")).await);
+    assert!(!is_trusted(true, |it| it.not_after = rcgen::date_time_ymd(2001, 1, 1)).await);
+    assert!(!is_trusted(true, |it| it.not_before = rcgen::date_time_ymd(3001, 1, 1)).await);
+    let for_clients = |it: &mut CertificateParams| {
+        it.extended_key_usages = vec![rcgen::ExtendedKeyUsagePurpose::ClientAuth]
+    };
+    assert!(!is_trusted(true, for_clients).await);
+    let for_another_name = |it: &mut CertificateParams| {
+        only_common_name(it, "mcp.test");
+        it.subject_alt_names = vec![rcgen::SanType::DnsName("other.test".try_into().unwrap())];
+    };
+    assert!(!is_trusted(true, for_another_name).await);
 }
 
 #[tokio::test(start_paused = true)]

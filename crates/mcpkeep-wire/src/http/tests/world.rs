@@ -156,13 +156,29 @@ impl Authority {
         self.0.pem()
     }
 
-    pub fn acceptor(&self, name: &str) -> TlsAcceptor {
+    pub fn der(&self) -> rustls::pki_types::CertificateDer<'static> {
+        self.0.der().clone()
+    }
+
+    /// A certificate for a server or a client, and its key.
+    pub fn issue(&self, name: &str) -> (rcgen::Certificate, KeyPair) {
+        use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
         let key = KeyPair::generate().unwrap();
         let mut params = CertificateParams::new([name.to_owned()]).unwrap();
-        params
-            .extended_key_usages
-            .push(rcgen::ExtendedKeyUsagePurpose::ServerAuth);
-        acceptor_of(&params.signed_by(&key, &self.0).unwrap(), &key)
+        params.extended_key_usages = vec![ServerAuth, ClientAuth];
+        (params.signed_by(&key, &self.0).unwrap(), key)
+    }
+
+    pub fn acceptor(&self, name: &str) -> TlsAcceptor {
+        let (certificate, key) = self.issue(name);
+        acceptor_of(&certificate, &key)
+    }
+
+    /// It prefers HTTP/2, and takes HTTP/1.1.
+    pub fn http2_acceptor(&self, name: &str) -> TlsAcceptor {
+        let mut config = rustls::ServerConfig::clone(self.acceptor(name).config());
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        Arc::new(config).into()
     }
 }
 

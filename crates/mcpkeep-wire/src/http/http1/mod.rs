@@ -3,6 +3,9 @@
 //! It has no task of its own. Whoever waits for the response, or reads the body, also does the
 //! I/O, so a request costs no hand-over between tasks and is written in the poll that sends it.
 
+mod body;
+pub(super) mod pool;
+
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -11,23 +14,21 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::header::{CONTENT_LENGTH, HOST, USER_AGENT};
+use http::header::{CONTENT_LENGTH, HOST};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use mcpkeep_core::{Code, Error, Result, text};
-use url::{Position, Url};
+use url::Url;
 
-use super::address_policy::Peer;
-use super::connector::Link;
-use super::proxy::{self, ProxyServer};
-use super::route::needs_checked_address;
-use super::{HttpError, HttpRequest};
+pub(super) use self::body::Body;
+pub(super) use self::pool::Pool;
+use super::connector::{Destination, Link};
+use super::outgoing::{Failure, Outgoing, authority, origin_of, path_and_query, unsendable};
+use super::{proxy, tls};
 use crate::network::ByteStream;
-
-pub(super) const OUR_USER_AGENT: &str = concat!("mcpkeep/", env!("CARGO_PKG_VERSION"));
 
 /// Node and uvicorn close an idle connection after five seconds. A request that races with that
 /// close has an unknown outcome, so we close first.
@@ -38,23 +39,16 @@ type Driver = http1::Connection<TokioIo<Box<dyn ByteStream>>, Full<Bytes>>;
 
 pub(super) struct Connection {
     pub origin: Arc<str>,
-    peer: Peer,
-    is_public: bool,
+    destination: Destination,
     /// The pool's generation when connecting began.
     pub generation: u64,
     pub idle_timeout: Duration,
     host: HeaderValue,
-    forwarder: Option<ProxyServer>,
     sender: http1::SendRequest<Full<Bytes>>,
     /// Gone once the connection has closed.
     driver: Option<Driver>,
-}
-
-/// Why a connection gave no response.
-pub(super) enum Failure {
-    /// It was closed before anything was written.
-    Stale,
-    Other(HttpError),
+    /// What closed it, if no request was there to be told.
+    closed_by: Option<hyper::Error>,
 }
 
 impl Connection {
@@ -65,30 +59,22 @@ impl Connection {
             .map_err(broken)?;
         Ok(Box::new(Self {
             origin: origin_of(url).into(),
-            peer: link.peer,
-            is_public: link.is_public,
+            destination: link.destination,
             generation,
             idle_timeout: DEFAULT_IDLE_TIMEOUT,
             host,
-            forwarder: link.forwarder,
             sender,
             driver: Some(driver),
+            closed_by: None,
         }))
-    }
-
-    /// Whether the guard would give `request` this connection, whatever request it was made for.
-    pub fn may_carry(&self, request: &HttpRequest) -> bool {
-        let is_unchecked = self.forwarder.is_some() && needs_checked_address(request);
-        let is_exposed = self.is_public && request.must_stay_private();
-        self.peer.blocked_zone(&request.address_policy).is_none() && !is_unchecked && !is_exposed
     }
 
     /// Does whatever I/O is possible now. An error reaches the response or body that it affects.
     pub fn drive(&mut self, cx: &mut Context<'_>) {
         if let Some(driver) = &mut self.driver
-            && Pin::new(driver).poll(cx).is_ready()
+            && let Poll::Ready(closed) = Pin::new(driver).poll(cx)
         {
-            self.driver = None;
+            (self.driver, self.closed_by) = (None, closed.err());
         }
     }
 
@@ -104,24 +90,17 @@ impl Connection {
             .map(|ready| ready.is_ok() && self.driver.is_some())
     }
 
-    pub async fn exchange(&mut self, request: &HttpRequest) -> Result<Response<Incoming>, Failure> {
-        let unsent = |error| Failure::Other(HttpError::unsent(error));
-        let sent = |error: Error| {
-            Failure::Other(HttpError::sent(
-                error.context(text::display_url(&request.url)),
-            ))
-        };
-        let message = self.message(request).map_err(unsent)?;
+    pub async fn exchange(
+        &mut self,
+        request: &Outgoing<'_>,
+    ) -> Result<Response<Incoming>, Failure> {
+        let message = self.message(request).map_err(Failure::unsent)?;
+        let rejection = |cause: &hyper::Error| tls::rejection_in(cause, &request.url);
         if !self.sender.is_ready() && !poll_fn(|cx| self.poll_open(cx)).await {
-            return Err(Failure::Stale);
+            let rejected = self.closed_by.as_ref().and_then(rejection);
+            return Err(rejected.map_or(Failure::Stale, Failure::unsent));
         }
-        if request.only_if.as_ref().is_some_and(|wanted| !wanted()) {
-            let message = format!(
-                "the request to {} was withdrawn before it was sent",
-                text::display_url(&request.url)
-            );
-            return Err(unsent(Error::new(Code::NotReady, message)));
-        }
+        request.confirm().map_err(Failure::unsent)?;
         let mut reply = pin!(self.sender.try_send_request(message));
         let reply = poll_fn(|cx| {
             self.drive(cx);
@@ -129,66 +108,53 @@ impl Connection {
         });
         match reply.await {
             Ok(response)
-                if self.forwarder.is_some()
+                if self.destination.forwarder.is_some()
                     && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED =>
             {
-                Err(sent(proxy::refusal(response.status())))
+                let refusal = proxy::refusal(response.status());
+                Err(Failure::Other(request.lost(refusal)))
             }
             Ok(response) => {
                 self.idle_timeout = idle_timeout(response.headers());
                 Ok(response)
             }
-            Err(failure) if failure.message().is_some() => Err(Failure::Stale),
-            Err(failure) => Err(sent(broken(failure.into_error()))),
+            Err(failure) => {
+                let (is_unsent, cause) = (failure.message().is_some(), failure.into_error());
+                Err(match rejection(&cause) {
+                    Some(rejected) => Failure::unsent(rejected),
+                    None if is_unsent => Failure::Stale,
+                    None => Failure::Other(request.lost(broken(cause))),
+                })
+            }
         }
     }
 
-    fn message(&self, request: &HttpRequest) -> Result<Request<Full<Bytes>>> {
-        let url = &request.url;
-        let path = &url[Position::BeforePath..Position::AfterQuery];
-        let target = match self.forwarder {
-            Some(_) => format!("http://{}{path}", authority(url)).parse(),
-            None => path.parse(),
+    fn message(&self, request: &Outgoing<'_>) -> Result<Request<Full<Bytes>>> {
+        let (url, forwarder) = (&request.url, &self.destination.forwarder);
+        let target = match forwarder {
+            Some(_) => format!("http://{}{}", authority(url), path_and_query(url)).parse(),
+            None => path_and_query(url).parse(),
         };
         let mut message = Request::new(Full::new(request.body.clone()));
         *message.method_mut() = request.method.clone();
         *message.uri_mut() = target.map_err(|_| unsendable(url))?;
 
         let headers = message.headers_mut();
-        headers
-            .try_reserve(request.headers.len() + 4)
-            .map_err(|_| unsendable(url))?;
-        if !request.headers.contains_key(HOST) {
-            headers.insert(HOST, self.host.clone());
-        }
-        for (name, value) in &request.headers {
-            headers.append(name, value.clone());
-        }
-        headers
-            .entry(USER_AGENT)
-            .or_insert(const { HeaderValue::from_static(OUR_USER_AGENT) });
+        let host = (!request.headers.contains_key(HOST)).then(|| self.host.clone());
+        request.write_headers(headers, host)?;
         if request.body.is_empty() && request.method == Method::POST {
             headers.insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
         }
-        if let Some(hop) = &self.forwarder {
+        if let Some(hop) = forwarder {
             hop.authorize(headers);
         }
         Ok(message)
     }
 }
 
-fn authority(url: &Url) -> &str {
-    &url[Position::BeforeHost..Position::AfterPort]
-}
-
-/// The text that connections are pooled under.
-pub(super) fn origin_of(url: &Url) -> &str {
-    &url[..Position::AfterPort]
-}
-
 /// Polls once without waiting. The task's budget is lifted, since running out of it would hide
 /// bytes, or a close, that have already arrived.
-pub(super) fn poll_now<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Option<T> {
+fn poll_now<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Option<T> {
     tokio::task::unconstrained(poll_fn(poll)).now_or_never()
 }
 
@@ -202,15 +168,6 @@ pub(super) fn broken(cause: hyper::Error) -> Error {
         root = source;
     }
     Error::new(Code::ConnectionLost, text::excerpt(&root.to_string(), 200)).with_source(cause)
-}
-
-fn unsendable(url: &Url) -> Error {
-    let message = format!(
-        "{} cannot be written as an HTTP request",
-        text::display_url(url)
-    );
-    Error::new(Code::InvalidSpec, message)
-        .with_hint("percent-encode any unusual characters in the URL")
 }
 
 /// A little less than the server's `Keep-Alive: timeout=`.
