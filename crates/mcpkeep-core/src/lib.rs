@@ -6,6 +6,7 @@
 
 mod ambient;
 mod backoff;
+mod client_certificate;
 mod code;
 pub mod config;
 mod digest;
@@ -30,6 +31,7 @@ mod variables;
 
 pub use ambient::{Clock, OsRandom, Random, SystemClock, after, until};
 pub use backoff::Backoff;
+pub use client_certificate::is_pem;
 pub use code::{Class, Code};
 pub use digest::digest;
 pub use error::{Error, Result, StoredError};

@@ -194,7 +194,12 @@ pub(crate) fn map_texts(
     for text in texts.chain(oauth.extra_params.values_mut()) {
         *text = change(text)?;
     }
-    let client = [&mut oauth.client_secret, &mut oauth.private_key];
+    let client = [
+        &mut oauth.client_secret,
+        &mut oauth.private_key,
+        &mut spec.client_cert,
+        &mut spec.client_key,
+    ];
     let secrets = client
         .into_iter()
         .flatten()

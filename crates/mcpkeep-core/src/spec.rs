@@ -12,7 +12,9 @@ use crate::hint::{Hint, Part};
 use crate::oauth_settings::is_default;
 use crate::program::program_words;
 use crate::text::{display_url, display_url_text, excerpt};
-use crate::{Code, Error, OAuthSettings, References, Result, Secret, check_label, hint};
+use crate::{
+    Code, Error, OAuthSettings, References, Result, Secret, check_label, client_certificate, hint,
+};
 
 /// Headers that frame a request, or that the protocol sets.
 const RESERVED_HEADERS: &[&str] = &[
@@ -70,6 +72,18 @@ pub struct ServerSpec {
     /// Let headers and tokens go to a public address over plain HTTP, where others can read them.
     #[serde(skip_serializing_if = "is_default")]
     pub allow_http: bool,
+    /// Where a pasted key goes, in place of `Authorization: Bearer`. Each value has `{token}` in it.
+    /// The server needs a key or a sign-in before it is connected.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub token_headers: BTreeMap<String, String>,
+    /// A certificate chain for mutual TLS, as PEM text. A trusted spec may name a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
+    pub client_cert: Option<Secret>,
+    /// That certificate's private key, given in the same way, unless `client_cert` holds it too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
+    pub client_key: Option<Secret>,
     /// Which transport to use.
     #[serde(alias = "type", skip_serializing_if = "is_default")]
     pub transport: Transport,
@@ -140,6 +154,9 @@ pub struct ServerSpec {
 }
 
 impl ServerSpec {
+    /// Stands for the pasted key in a value of `token_headers`.
+    pub const TOKEN_PLACEHOLDER: &str = "{token}";
+
     /// A remote server.
     pub fn remote(url: impl Into<String>) -> Self {
         Self {
@@ -268,7 +285,17 @@ impl ServerSpec {
         if !url.contains("${") {
             parse_http_url(url)?;
         }
-        for (name, value) in &self.headers {
+        client_certificate::validate(self, url)?;
+        if !(self.token_headers.values()).all(|value| value.contains(Self::TOKEN_PLACEHOLDER)) {
+            let message = "a value of `token_headers` has no place for the key";
+            return Err(invalid(
+                message,
+                r#"write it like {"X-Api-Key": "{token}"}"#,
+            ));
+        }
+        let given = self.headers.iter().map(|(name, it)| (name, it.expose()));
+        let templates = self.token_headers.iter().map(|(name, it)| (name, &**it));
+        for (name, value) in given.chain(templates) {
             let shown = excerpt(name, 40);
             let Ok(parsed) = HeaderName::try_from(name) else {
                 // An invalid name may be a misplaced secret, so it is not shown.
@@ -283,8 +310,8 @@ impl ServerSpec {
                     "leave it out",
                 ));
             }
-            if HeaderValue::try_from(value.expose()).is_err() {
-                let (what, hint) = match value.expose().is_ascii() {
+            if HeaderValue::try_from(value).is_err() {
+                let (what, hint) = match value.is_ascii() {
                     true => ("a control character", "look for a line break in it"),
                     false => (
                         "a character that is not ASCII",
@@ -328,6 +355,9 @@ impl ServerSpec {
         let misplaced = [
             ("headers", !remote && !self.headers.is_empty()),
             ("allow_http", !remote && self.allow_http),
+            ("token_headers", !remote && !self.token_headers.is_empty()),
+            ("client_cert", !remote && self.client_cert.is_some()),
+            ("client_key", !remote && self.client_key.is_some()),
             ("oauth", !remote && !is_default(&self.oauth)),
             ("account", !remote && self.account.is_some()),
             (
@@ -431,6 +461,12 @@ mod tests {
             json!({"url": "https://a", "oauth": {"client_secret": "SECRET"}}),
             json!({"url": "https://a", "oauth": {"grant_type": "client_credentials"}}),
             json!({"url": "https://a", "oauth": {"redirect_uri": "http://a/callback"}}),
+            json!({"url": "https://a", "token_headers": {"X-Key": "SECRET"}}),
+            json!({"url": "https://a", "token_headers": {"Host": "{token}"}}),
+            json!({"url": "https://a", "client_key": "-----BEGIN SECRET"}),
+            json!({"url": "https://a", "client_cert": "SECRET"}),
+            json!({"url": "http://a", "client_cert": "-----BEGIN SECRET"}),
+            json!({"command": "a", "client_cert": "-----BEGIN SECRET"}),
             json!({"command": " "}),
             json!({"command": "a", "allow_http": true}),
             json!({"command": "a", "transport": "sse"}),

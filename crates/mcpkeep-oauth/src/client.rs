@@ -29,6 +29,9 @@ pub struct Client {
     pub secret_expires_at: Option<Timestamp>,
     /// Where it came from.
     pub origin: ClientOrigin,
+    /// If the provider limits a registration to some scopes: those, and any that it would not add.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scopes: Option<Vec<String>>,
 }
 
 /// Where a client came from, which decides whether it may be replaced.
@@ -54,6 +57,16 @@ impl Client {
         }
     }
 
+    /// Stands for a client that is registered only when a person starts to sign in.
+    pub fn unregistered() -> Self {
+        Self::public("", ClientOrigin::Registered)
+    }
+
+    /// Whether registering again could get it one of these scopes.
+    pub fn lacks_any(&self, scopes: &[String]) -> bool {
+        (self.scopes.as_ref()).is_some_and(|own| scopes.iter().any(|scope| !own.contains(scope)))
+    }
+
     /// Whether its secret has run out.
     pub fn is_expired(&self, now: Timestamp) -> bool {
         self.secret_expires_at.is_some_and(|expiry| expiry <= now)
@@ -67,6 +80,7 @@ impl Client {
             method: TokenAuthMethod::None,
             secret_expires_at: None,
             origin,
+            scopes: None,
         }
     }
 

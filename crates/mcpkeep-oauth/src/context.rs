@@ -10,8 +10,10 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderValue, Method, StatusCode};
 use mcpkeep_core::{Class, Clock, Code, Error, Random, Secret, text};
-use mcpkeep_wire::http::{AddressPolicy, HttpClient, HttpError, HttpRequest, HttpResponse};
+use mcpkeep_wire::http::{HttpClient, HttpError, HttpRequest, HttpResponse};
 use url::Url;
+
+use crate::Provider;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const REPLY_LIMIT: usize = 1 << 20;
@@ -96,19 +98,18 @@ impl Context {
     }
 }
 
-/// A POST to one of the provider's endpoints. It involves secrets, so it follows no redirect.
+/// A POST to one of the provider's endpoints.
 pub(crate) fn post(
     endpoint: &Url,
-    address_policy: &AddressPolicy,
+    provider: &Provider,
     content_type: &'static str,
     body: String,
 ) -> HttpRequest {
-    let mut request = HttpRequest::new(Method::POST, endpoint.clone(), address_policy.clone());
+    let mut request = provider.request(Method::POST, endpoint.clone());
     request
         .headers
         .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     request.body = body.into();
-    request.follow_redirects = false;
     request
 }
 

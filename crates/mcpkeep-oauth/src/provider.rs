@@ -1,6 +1,7 @@
 //! What is remembered of an authorization server.
 
-use mcpkeep_wire::http::AddressPolicy;
+use http::Method;
+use mcpkeep_wire::http::{AddressPolicy, ClientCertificate, HttpRequest};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -23,9 +24,20 @@ pub struct Provider {
     /// The addresses that its endpoints may be at.
     #[serde(rename = "reach")]
     pub address_policy: AddressPolicy,
+    /// The server's client certificate, for a provider that is behind mutual TLS too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub client_certificate: Option<ClientCertificate>,
 }
 
 impl Provider {
+    /// A request to one of its endpoints. It may involve secrets, so it follows no redirect.
+    pub fn request(&self, method: Method, endpoint: Url) -> HttpRequest {
+        let mut request = HttpRequest::new(method, endpoint, self.address_policy.clone());
+        request.client_certificate = self.client_certificate.clone();
+        request.follow_redirects = false;
+        request
+    }
+
     /// Whether it is one of the issuers that resource metadata names.
     pub fn is_among(&self, named: &[String]) -> bool {
         let mut our_names = self.named_as.iter().chain([&self.issuer]);

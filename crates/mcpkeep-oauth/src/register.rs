@@ -2,7 +2,8 @@
 
 use mcpkeep_core::hint::{Action, Hint};
 use mcpkeep_core::{
-    Code, Error, OAuthSettings, Result, Secret, Timestamp, TokenAuthMethod, hint, is_loopback, text,
+    Class, Code, Error, OAuthSettings, Result, Secret, Timestamp, TokenAuthMethod, hint,
+    is_loopback, text,
 };
 use serde_json::{Value, json};
 use url::Url;
@@ -22,7 +23,7 @@ const WANTED_METHODS: &[TokenAuthMethod] = &[
 ];
 const REGISTRATION_ERRORS: [&str; 2] = ["invalid_client_metadata", "invalid_redirect_uri"];
 
-/// Registers a new client for one redirect URI.
+/// Registers a new client for one redirect URI, and for a sign-in that asks for `needed` scopes.
 ///
 /// It fails with `ClientRequired` if the provider has no endpoint for that, `RegistrationRefused`
 /// if it says no, and `OAuthUnavailable` if the endpoint was a guess and turns out not to be one.
@@ -32,19 +33,53 @@ pub async fn register(
     settings: &OAuthSettings,
     redirect_uri: &str,
     client_name: &str,
+    needed: &[String],
+) -> Result<Client> {
+    let with_scopes = async |scopes: &[String]| {
+        let mut application = application(discovered, settings, redirect_uri, client_name);
+        if !scopes.is_empty() {
+            application["scope"] = scopes.join(" ").into();
+        }
+        submit(cx, discovered, settings, redirect_uri, &application).await
+    };
+    let foreseen = foreseeable_scopes(discovered, settings, needed);
+    // One OpenID provider gives a client only its default scopes unless it is sent some. Another
+    // takes its defaults away if it is. So they are sent only once the reply shows the need.
+    let first = if discovered.metadata.is_openid {
+        &[][..]
+    } else {
+        &foreseen
+    };
+    let mut client = with_scopes(first).await?;
+    let mut obtainable = foreseen.clone();
+    obtainable.retain(|scope| needed.contains(scope));
+    if first.is_empty() && client.lacks_any(&obtainable) {
+        let defaults = client.scopes.iter().flatten();
+        match with_scopes(&scopes::split(foreseen.iter().chain(defaults))).await {
+            Ok(wider) => client = wider,
+            Err(error) if error.class() == Class::Transient => return Err(error),
+            // A reply need not list all that a client may ask for, so the first may still work.
+            Err(_) => {}
+        }
+    }
+    client.scopes = (client.scopes).map(|own| scopes::split(own.iter().chain(needed)));
+    Ok(client)
+}
+
+async fn submit(
+    cx: &Context,
+    discovered: &Discovered,
+    settings: &OAuthSettings,
+    redirect_uri: &str,
+    application: &Value,
 ) -> Result<Client> {
     let by_hand = by_hand(discovered, redirect_uri);
     let Some(endpoint) = &discovered.metadata.registration_endpoint else {
         let message = "the provider does not register clients, so a client id or a token is needed";
         return Err(Error::new(Code::ClientRequired, message).with_hint(by_hand));
     };
-    let body = application(discovered, settings, redirect_uri, client_name).to_string();
-    let request = post(
-        endpoint,
-        &discovered.provider.address_policy,
-        "application/json",
-        body,
-    );
+    let body = application.to_string();
+    let request = post(endpoint, &discovered.provider, "application/json", body);
     let reply = match cx.ask(request).await.map_err(Error::from) {
         Err(error) if error.code() == Code::MessageTooLarge => {
             return Err(error
@@ -73,31 +108,26 @@ fn application(
     let method = settings
         .token_auth_method
         .or(discovered.metadata.first_auth_method(WANTED_METHODS));
-    let mut application = json!({
+    json!({
         "client_name": client_name,
         "application_type": if on_the_web { "web" } else { "native" },
         "redirect_uris": [redirect_uri],
         "grant_types": ["authorization_code", "refresh_token"],
         "response_types": ["code"],
         "token_endpoint_auth_method": method.unwrap_or(TokenAuthMethod::None),
-    });
-    let scopes = scopes_to_register(discovered, settings);
-    if !scopes.is_empty() {
-        application["scope"] = scopes.join(" ").into();
-    }
-    application
+    })
 }
 
-/// Some plain OAuth issuers give a client only the scopes that it registered, and refuse to
-/// register any that they do not list. OpenID registration has no such field, and where a provider
-/// honours it anyway, it only stands in the way of asking for more later.
-fn scopes_to_register(discovered: &Discovered, settings: &OAuthSettings) -> Vec<String> {
+/// Some issuers give a client only the scopes that it registered, and refuse to register any that
+/// they do not list.
+fn foreseeable_scopes(
+    discovered: &Discovered,
+    settings: &OAuthSettings,
+    needed: &[String],
+) -> Vec<String> {
     let metadata = &discovered.metadata;
-    if metadata.is_openid {
-        return Vec::new();
-    }
     let challenged = discovered.challenge_scopes.iter();
-    let foreseeable = scopes::split(challenged.chain(&discovered.resource_scopes));
+    let foreseeable = scopes::split(challenged.chain(&discovered.resource_scopes).chain(needed));
     let mut scopes = select_scopes(discovered, settings, None, &foreseeable);
     scopes.retain(|scope| metadata.scopes.is_none() || metadata.lists_scope(scope));
     scopes
@@ -110,7 +140,11 @@ fn registered(
     discovered: &Discovered,
     settings: &OAuthSettings,
 ) -> Client {
-    let public = Client::public(id, ClientOrigin::Registered);
+    let granted = reply.text("scope").map(|scope| vec![scope.to_owned()]);
+    let public = Client {
+        scopes: granted.or_else(|| reply.list("scope")).map(scopes::split),
+        ..Client::public(id, ClientOrigin::Registered)
+    };
     let Some(secret) = reply.text("client_secret") else {
         return public;
     };

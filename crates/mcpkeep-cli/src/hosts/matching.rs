@@ -52,6 +52,7 @@ fn is_same(a: &ServerSpec, b: &ServerSpec) -> bool {
     let plain = OAuthSettings::default();
     (url(a), &a.command, args(a), &a.cwd) == (url(b), &b.command, args(b), &b.cwd)
         && (&a.env, &a.account, &a.in_process) == (&b.env, &b.account, &b.in_process)
+        && (&a.client_cert, &a.client_key) == (&b.client_cert, &b.client_key)
         && headers(a) == headers(b)
         && (a.oauth == b.oauth || a.oauth == plain || b.oauth == plain)
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use mcpkeep::{Secret, ServerName, ServerSpec};
+use mcpkeep_core::is_pem;
 use mcpkeep_core::sensitive::{
     has_token, is_plain_value, is_secret_argument, is_secret_label, path_segments,
 };
@@ -45,6 +46,14 @@ impl Withheld {
         for (label, value) in &mut oauth.extra_params {
             if is_secret_label(label) && !is_plain_value(label, value) || has_token(value) {
                 *value = withheld.hide(label, value);
+            }
+        }
+        for (label, value) in [
+            ("client cert", &mut spec.client_cert),
+            ("client key", &mut spec.client_key),
+        ] {
+            if let Some(pem) = value.as_mut().filter(|value| is_pem(value.expose())) {
+                *pem = withheld.hide(label, pem.expose()).into();
             }
         }
         if let Some(url) = &mut spec.url {

@@ -59,6 +59,7 @@ pub(super) fn guess(
         revocation_endpoint: None,
         sends_iss: false,
         address_policy,
+        client_certificate: None,
     };
     let metadata = Metadata {
         registration_endpoint: Some(at_origin(server, "/register")),
@@ -103,6 +104,7 @@ pub(super) async fn validate(search: &Search<'_>, found: Found) -> Result<(Provi
         revocation_endpoint,
         sends_iss: document.flag("authorization_response_iss_parameter_supported"),
         address_policy: found.address_policy,
+        client_certificate: None,
     };
     Ok((provider, metadata))
 }

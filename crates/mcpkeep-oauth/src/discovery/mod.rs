@@ -9,7 +9,7 @@ mod search;
 
 use http::{HeaderMap, Method};
 use mcpkeep_core::{OAuthSettings, Result, sensitive, text};
-use mcpkeep_wire::http::{AddressPolicy, Challenge, HttpRequest};
+use mcpkeep_wire::http::{AddressPolicy, Challenge, ClientCertificate, HttpRequest};
 use serde::Serialize;
 use url::Url;
 
@@ -30,6 +30,8 @@ pub struct Target<'a> {
     pub headers: &'a HeaderMap,
     /// The addresses that its spec allows.
     pub address_policy: &'a AddressPolicy,
+    /// Its client certificate, which is also presented to a provider that asks for one.
+    pub client_certificate: Option<&'a ClientCertificate>,
     /// Its OAuth options.
     pub settings: &'a OAuthSettings,
 }
@@ -39,6 +41,7 @@ impl Target<'_> {
     pub fn request(&self, url: Url) -> HttpRequest {
         let mut request = HttpRequest::new(Method::GET, url, self.address_policy.clone());
         request.headers = self.headers.clone();
+        request.client_certificate = self.client_certificate.cloned();
         request.has_credentials =
             !self.headers.is_empty() || sensitive::url_has_credential(self.url.as_str());
         request
@@ -91,6 +94,11 @@ impl Discovered {
     pub fn is_guessed(&self) -> bool {
         self.metadata.guessed_after.is_some()
     }
+
+    /// Whether its metadata names a registration endpoint.
+    pub fn offers_registration(&self) -> bool {
+        self.metadata.registration_endpoint.is_some() && !self.is_guessed()
+    }
 }
 
 /// Finds and validates the provider of a server, adding each request to `tried`.
@@ -107,7 +115,8 @@ pub async fn discover(
     target.require_private_route(cx).await?;
     let mut search = Search::new(cx, target, tried);
     let protected = resource::find(&mut search, challenge).await?;
-    let (provider, metadata) = issuer::find(&mut search, protected.as_ref()).await?;
+    let (mut provider, metadata) = issuer::find(&mut search, protected.as_ref()).await?;
+    provider.client_certificate = target.client_certificate.cloned();
     let (named, resource_scopes) = protected
         .map(|found| (found.resource, found.scopes))
         .unwrap_or_default();

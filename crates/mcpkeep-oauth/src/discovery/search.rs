@@ -72,6 +72,7 @@ impl<'a> Search<'a> {
                 .inspect_err(|error| self.note(&url, error.message(), false))?;
             HttpRequest::new(Method::GET, url.clone(), address_policy.clone())
         };
+        request.client_certificate = self.target.client_certificate.cloned();
         request.headers.insert(
             "mcp-protocol-version",
             HeaderValue::from_static(PROTOCOL_VERSION),

@@ -75,7 +75,7 @@ impl<'a> Form<'a> {
             .finish();
         let mut request = post(
             endpoint,
-            &self.token_client.provider.address_policy,
+            self.token_client.provider,
             "application/x-www-form-urlencoded",
             body,
         );

@@ -13,6 +13,7 @@ fn code_of(pasted: &str, sends_iss: bool) -> Result<String> {
         revocation_endpoint: None,
         sends_iss,
         address_policy: AddressPolicy::public(),
+        client_certificate: None,
     };
     let callback = Callback::parse(pasted)?;
     assert_eq!(callback.state(), "s-1");

@@ -93,6 +93,7 @@ impl Fixture {
 
     pub fn target(&self) -> Target<'_> {
         Target {
+            client_certificate: None,
             url: &self.url,
             headers: &self.headers,
             address_policy: &self.address_policy,
@@ -121,7 +122,9 @@ impl Fixture {
         let found = self.discover().await?;
         let client = match oauth::known_client(&found, &self.settings)? {
             Some(client) => client,
-            None => oauth::register(&self.cx, &found, &self.settings, REDIRECT, "mcpkeep").await?,
+            None => {
+                oauth::register(&self.cx, &found, &self.settings, REDIRECT, "mcpkeep", &[]).await?
+            }
         };
         let scopes =
             oauth::select_scopes(&found, &self.settings, self.challenge().await.as_ref(), &[]);
@@ -165,6 +168,7 @@ impl Fixture {
             &self.cx,
             attempt.token_client(),
             &"old/refresh token".into(),
+            &[],
             Arc::new(|| true),
         )
         .await
@@ -201,6 +205,7 @@ impl Attempt {
             &self.cx,
             self.token_client(),
             tokens.refresh.as_ref().unwrap(),
+            &[],
             Arc::new(|| true),
         )
         .await

@@ -17,6 +17,7 @@ async fn application(fixture: &Fixture, redirect_uri: &str) -> Value {
         &fixture.settings,
         redirect_uri,
         "mcpkeep",
+        &[],
     )
     .await
     .unwrap();

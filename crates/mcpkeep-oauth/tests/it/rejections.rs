@@ -99,6 +99,7 @@ async fn a_fault_says_whether_the_refresh_token_may_have_been_spent() {
             &fixture.cx,
             attempt.token_client(),
             &"r".into(),
+            &[],
             Arc::new(|| true),
         )
         .await

@@ -102,6 +102,7 @@ async fn a_refresh_that_is_cancelled_spends_nothing() {
         &fixture.cx,
         attempt.token_client(),
         tokens.refresh.as_ref().unwrap(),
+        &[],
         Arc::new(|| false),
     )
     .await

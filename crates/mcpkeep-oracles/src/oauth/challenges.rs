@@ -30,8 +30,12 @@ fn read(header: &[u8]) -> Option<Challenge> {
 fn rules(mut input: Fields<'_>) -> Option<()> {
     let (scope, anything) = (input.text()?, input.rest());
     if let Some(found) = read(anything) {
-        let mut words = anything.windows(6);
-        assert!(words.any(|word| word.eq_ignore_ascii_case(b"bearer")));
+        let has = |word: &[u8]| {
+            anything
+                .windows(word.len())
+                .any(|it| it.eq_ignore_ascii_case(word))
+        };
+        assert!(has(b"bearer") || has(b"resource_metadata"));
         let values = [
             found.resource_metadata,
             found.scope,

@@ -38,6 +38,7 @@ fn rules(mut input: Fields<'_>) -> Option<()> {
     ]);
     let url: Url = format!("{ORIGIN}/mcp").parse().unwrap();
     let target = Target {
+        client_certificate: None,
         url: &url,
         headers: &HeaderMap::new(),
         address_policy: &AddressPolicy::any(),

@@ -24,6 +24,7 @@ pub const OAUTH: Target = Target(&[
 
 fn provider() -> Provider {
     Provider {
+        client_certificate: None,
         issuer: ORIGIN.to_owned(),
         named_as: None,
         authorization_endpoint: None,

@@ -41,13 +41,21 @@ fn rules(mut input: Fields<'_>) -> Option<()> {
         ("", reply(404, "", b"")),
     ]);
     let target = Target {
+        client_certificate: None,
         url: &format!("{ORIGIN}/mcp").parse().unwrap(),
         headers: &HeaderMap::new(),
         address_policy: &AddressPolicy::any(),
         settings: &OAuthSettings::default(),
     };
     let found = block_on(discover(&cx, &target, None, &mut Vec::new())).unwrap();
-    let outcome = block_on(register(&cx, &found, target.settings, ORIGIN, "oracle"));
+    let outcome = block_on(register(
+        &cx,
+        &found,
+        target.settings,
+        ORIGIN,
+        "oracle",
+        &[],
+    ));
     let document = str::from_utf8(body).ok().and_then(tree_of);
     let text = |name| {
         let text = document.as_ref()?[name].as_str();

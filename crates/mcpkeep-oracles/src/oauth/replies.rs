@@ -51,6 +51,7 @@ fn refresh_with(reply: Vec<u8>) -> Result<Tokens, TokenError> {
         id: "client".to_owned(),
         secret: None,
         private_key: None,
+        scopes: None,
         method: TokenAuthMethod::None,
         secret_expires_at: None,
         origin: ClientOrigin::Registered,
@@ -65,6 +66,7 @@ fn refresh_with(reply: Vec<u8>) -> Result<Tokens, TokenError> {
         &cx,
         token_client,
         &CANARY.into(),
+        &[],
         Arc::new(|| true),
     ))
 }

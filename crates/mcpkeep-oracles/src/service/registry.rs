@@ -36,8 +36,11 @@ fn rules(input: Fields<'_>) -> Option<()> {
     let url = Url::parse(&row.url).unwrap();
     assert!(url.scheme() == "https" && !is_loopback(&url));
     let remotes = item["server"]["remotes"].as_array().unwrap().iter();
-    let mut urls = remotes.filter_map(|remote| Url::parse(remote["url"].as_str()?.trim()).ok());
-    assert!(urls.any(|listed| listed.origin() == url.origin()));
+    let mut urls = remotes.filter_map(|remote| remote["url"].as_str());
+    let has_origin =
+        |listed: &str| Url::parse(listed.trim()).is_ok_and(|it| it.origin() == url.origin());
+    assert!(urls.any(|listed| has_origin(listed) || listed.contains('{')));
+    assert!(!row.url.contains(['{', '}']));
     let facts = &item["_meta"]["io.modelcontextprotocol.registry/official"];
     assert_ne!(facts["status"], "deleted");
     Some(())

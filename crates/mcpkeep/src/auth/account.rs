@@ -45,6 +45,11 @@ pub(crate) struct Account {
 type LastRead = Option<Option<Version>>;
 
 impl Account {
+    /// Whether the credential that this process last used was pasted, and no provider issued it.
+    pub fn has_pasted_token(&self) -> bool {
+        self.cache.has_pasted_token()
+    }
+
     pub(super) fn new(accounts: Arc<Accounts>, key: Key) -> Self {
         Self {
             key,

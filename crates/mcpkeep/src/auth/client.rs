@@ -6,7 +6,6 @@ use http::Method;
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Class, Code, Error, Result, after};
 use mcpkeep_oauth::{self as oauth, Client, ClientOrigin, Discovered, Provider};
-use mcpkeep_wire::http::HttpRequest;
 use url::Url;
 
 use super::account::removed;
@@ -42,6 +41,7 @@ pub(super) async fn for_sign_in(
     remote: &Remote,
     discovered: &Discovered,
     redirect_uri: &str,
+    scopes: &[String],
 ) -> Result<Client> {
     if let Some(client) = configured(account, remote, discovered)? {
         return Ok(client);
@@ -61,6 +61,12 @@ pub(super) async fn for_sign_in(
             .secret_expires_at
             .is_none_or(|at| needed_until < at)
     });
+    let known = known.map(|mut known| {
+        if known.client.lacks_any(scopes) {
+            known.check = ClientCheck::RegisterAgain;
+        }
+        known
+    });
     let client = match known {
         Some(known) if known.check == ClientCheck::None => return Ok(known.client),
         Some(known)
@@ -72,7 +78,7 @@ pub(super) async fn for_sign_in(
         known => {
             let name = &account.env().wire.client_name;
             match (
-                oauth::register(cx, discovered, &remote.oauth, redirect_uri, name).await,
+                oauth::register(cx, discovered, &remote.oauth, redirect_uri, name, scopes).await,
                 known,
             ) {
                 // A client that may have been forgotten is better than none.
@@ -113,12 +119,7 @@ async fn is_forgotten(
     else {
         return false;
     };
-    let mut request = HttpRequest::new(
-        Method::GET,
-        probe.url,
-        discovered.provider.address_policy.clone(),
-    );
-    request.follow_redirects = false;
+    let request = discovered.provider.request(Method::GET, probe.url);
     let reply = tokio::time::timeout(PROBE_TIMEOUT, cx.http.send(request)).await;
     matches!(reply, Ok(Ok(reply)) if reply.status.is_client_error() && reply.status.as_u16() != 429)
 }

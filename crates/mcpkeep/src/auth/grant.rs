@@ -17,6 +17,8 @@ pub(super) const SAVE_BACKOFF: Backoff =
 /// After a store outage the lease is free, but its last holder may still have new tokens to store.
 /// The next holder waits this long before it sends a code or refresh token that may be spent.
 pub(super) const SAVE_GRACE: Duration = Duration::from_millis(1500);
+/// A server that rejects a token this young would reject another like it too.
+pub(super) const NEW_TOKEN_AGE: Duration = Duration::from_secs(10);
 const MAX_REFRESH_LEAD: Duration = Duration::from_secs(300);
 const PROVIDER_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -34,6 +36,29 @@ pub(super) struct Grant {
     pub origin: Option<GrantOrigin>,
     #[serde(default)]
     pub attempts: Attempts,
+    #[serde(default)]
+    pub scopes: GrantedScopes,
+}
+
+/// A refresh without `scope` should keep the granted scopes. Microsoft Entra may issue a token for
+/// another resource then, and other providers refuse a refresh that has one. So they are repeated
+/// only after the server has rejected a token from a refresh without them.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct GrantedScopes {
+    /// As the reply to the sign-in listed them, if it did.
+    pub listed: Option<Vec<String>>,
+    pub on_refresh: ScopesOnRefresh,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum ScopesOnRefresh {
+    #[default]
+    NoRefreshYet,
+    Omitted,
+    Repeated,
+    /// The provider refused a refresh with them, and took one without.
+    Refused,
 }
 
 /// What is known of attempts to refresh these tokens.
@@ -91,6 +116,10 @@ impl Grant {
             expires_at: tokens.expires_at,
             origin: Some(origin),
             attempts: Attempts::default(),
+            scopes: GrantedScopes {
+                listed: tokens.scopes,
+                ..GrantedScopes::default()
+            },
         }
     }
 
@@ -104,6 +133,20 @@ impl Grant {
             attempts: Attempts::default(),
             ..self.clone()
         }
+    }
+
+    /// The scopes that were granted, or else those that were asked for.
+    pub fn granted_scopes(&self) -> &[String] {
+        let asked = self.origin.as_ref().map(|origin| &origin.scopes);
+        (self.scopes.listed.as_ref().or(asked)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether a rejection of this token may be because its refresh named no scopes.
+    pub fn may_need_scopes(&self, now: Timestamp) -> bool {
+        self.scopes.on_refresh == ScopesOnRefresh::Omitted
+            && !self.granted_scopes().is_empty()
+            && !self.attempts.may_have_spent()
+            && until(self.obtained_at, now) < NEW_TOKEN_AGE
     }
 
     pub fn can_renew(&self) -> bool {
@@ -208,6 +251,10 @@ impl GrantCache {
         let loaded = self.loaded.lock();
         let (_, grant) = loaded.as_ref().filter(|(cached, _)| *cached == epoch)?;
         Some(grant.clone().filter(|grant| grant.server_url == server_url))
+    }
+
+    pub fn has_pasted_token(&self) -> bool {
+        matches!(&*self.loaded.lock(), Some((_, Some(grant))) if grant.origin.is_none())
     }
 
     pub fn set(&self, epoch: u64, grant: Option<Arc<Grant>>) {

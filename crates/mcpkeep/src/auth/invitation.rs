@@ -10,7 +10,8 @@ use mcpkeep_core::{Code, Error, Link, Result, Timestamp, digest};
 use mcpkeep_store::{Key, Scan};
 
 use super::callback::already_used;
-use super::{Account, AccountRow, Accounts, SignIn, Stage, Tokens, link};
+use super::row::ClientCheck;
+use super::{Account, AccountRow, Accounts, SignIn, Stage, Tokens, link, needs_token};
 use crate::db::Row;
 use crate::env::Env;
 
@@ -57,14 +58,8 @@ pub(crate) async fn open(
     let _lease = account.lease_link().await?;
     let tidy = |row: &mut AccountRow| {
         row.expire_sign_ins(account.env().now());
-        // Someone who comes a second time may have met an error page at the provider.
-        if row
-            .sign_ins
-            .iter()
-            .any(|earlier| matches!(earlier.stage, Stage::Waiting { .. }))
-        {
-            row.probe_clients_before_use();
-        }
+        // The provider may have forgotten a client from an earlier visit.
+        row.probe_clients_before_use();
         Ok(())
     };
     account.update(tidy).await?;
@@ -72,10 +67,24 @@ pub(crate) async fn open(
     // A redirect URI from the spec may lead to a program that cannot identify the browser.
     let returns_to_us =
         !invitation.redirect_is_fixed || account.accounts.port.is_own(&redirect_uri);
+    let begun = link::begin(account, &tokens.remote, server, &row, redirect_uri, false).await;
+    if let Err(error) = &begun
+        && needs_token(error.code())
+    {
+        // The invitation leads nowhere, so statuses show why in its place.
+        let end = |row: &mut AccountRow| {
+            row.end_sign_in(&invitation.id, error.clone(), ClientCheck::None);
+            row.sign_in_mut(&invitation.id)
+                .into_iter()
+                .for_each(|it| it.expires_at = account.env().now());
+            Ok(())
+        };
+        account.update(end).await?;
+    }
     let sign_in = SignIn {
         invitation: Some(invitation.id.clone()),
         browser: returns_to_us.then(|| digest([browser])),
-        ..link::begin(account, &tokens.remote, server, &row, redirect_uri).await?
+        ..begun?
     };
     link::store(account, &row, sign_in).await
 }

@@ -1,7 +1,7 @@
 //! Starting a sign-in: making its link, or sharing one that is still live.
 
 use mcpkeep_core::{Class, Code, Error, Link, Result, StoredError, after, digest, text, until};
-use mcpkeep_oauth as oauth;
+use mcpkeep_oauth::{self as oauth, Client};
 use mcpkeep_store::Key;
 use mcpkeep_wire::http::Challenge;
 use tracing::Instrument;
@@ -10,7 +10,9 @@ use url::Url;
 use super::account::removed;
 use super::row::StepUp;
 use super::sign_in::state_tag;
-use super::{Account, AccountRow, Remote, SignIn, Stage, Tokens, client, grant, invitation};
+use super::{
+    Account, AccountRow, Remote, SignIn, Stage, Tokens, client, grant, invitation, needs_token,
+};
 
 const MAX_OFFERS_OF_SAME_SCOPES: u32 = 2;
 const MAX_SCOPES: usize = 200;
@@ -120,7 +122,8 @@ async fn share_or_make(
             format!("the server still wants more access, though `{scopes}` was asked for twice");
         return Err(Error::new(Code::InsufficientScope, message));
     }
-    let sign_in = begin(account, remote, server, &row, redirect_uri).await?;
+    let is_invitation = connect_url.is_some();
+    let sign_in = begin(account, remote, server, &row, redirect_uri, is_invitation).await?;
     let sign_in = match connect_url {
         Some(base) => invitation::in_place_of(sign_in, base, account.env()),
         None => sign_in,
@@ -186,17 +189,29 @@ fn live_link(
 }
 
 /// Finds the provider, becomes its client, and makes the authorization request. It stores no sign-in.
+///
+/// An invitation may wait for months, and providers forget clients that are never used. So for one,
+/// registering is left until it is opened, unless there is reason to doubt that it will work.
 pub(super) async fn begin(
     account: &Account,
     remote: &Remote,
     server: &Key,
     row: &AccountRow,
     redirect_uri: String,
+    is_invitation: bool,
 ) -> Result<SignIn> {
     let (cx, challenge) = (&account.accounts.oauth, row.challenge.as_ref());
     let discovered = oauth::discover(cx, &remote.target(), challenge, &mut Vec::new()).await?;
-    let client = client::for_sign_in(account, remote, &discovered, &redirect_uri).await?;
     let scopes = oauth::select_scopes(&discovered, &remote.oauth, challenge, row.extra_scopes());
+    let was_refused = row
+        .last_failure
+        .as_ref()
+        .is_some_and(|it| needs_token(it.code()));
+    let client = if is_invitation && discovered.offers_registration() && !was_refused {
+        client::configured(account, remote, &discovered)?.unwrap_or_else(Client::unregistered)
+    } else {
+        client::for_sign_in(account, remote, &discovered, &redirect_uri, &scopes).await?
+    };
     let request = oauth::authorize(
         cx,
         &discovered,

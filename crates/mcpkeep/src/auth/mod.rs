@@ -29,6 +29,7 @@ mod row;
 pub(crate) mod sharing;
 mod sign_in;
 pub(crate) mod token_check;
+mod token_headers;
 mod tokens;
 
 pub(crate) use self::account::{Account, AccountWatcher};

@@ -10,7 +10,9 @@ use mcpkeep_store::Key;
 use mcpkeep_wire::http::Challenge;
 use tokio::sync::watch;
 
-use super::grant::{self, Attempts, Grant, GrantOrigin, SAVE_BACKOFF, changed_meanwhile};
+use super::grant::{
+    self, Attempts, Grant, GrantOrigin, SAVE_BACKOFF, ScopesOnRefresh, changed_meanwhile,
+};
 use super::limits::origin_of;
 use super::refresh_turn::{as_sender, wait_for_turn};
 use super::{Account, AccountRow, Remote, client};
@@ -144,6 +146,7 @@ impl Refresh<'_> {
                 .await;
         };
         origin.client.update_credentials(&self.remote.oauth);
+        origin.provider.client_certificate = self.remote.client_certificate.clone();
         self.honour_retry_after(&grant)?;
 
         // Recording the attempt first also proves that the reply can be stored.
@@ -165,9 +168,13 @@ impl Refresh<'_> {
 
     async fn send(&self, lease: &LeaseGuard, grant: Grant, origin: GrantOrigin) -> Result<Round> {
         let (cx, still_ours) = (&self.account.accounts.oauth, lease.still_ours());
+        let mut on_refresh = grant.scopes.on_refresh;
         let reply = match &grant.refresh {
             Some(token) if !origin.client_credentials => {
-                oauth::refresh(cx, origin.token_client(), token, still_ours.clone()).await
+                let refresh = |scopes| {
+                    oauth::refresh(cx, origin.token_client(), token, scopes, still_ours.clone())
+                };
+                self.choose_scopes(&grant, &mut on_refresh, refresh).await
             }
             _ => {
                 oauth::client_credentials(
@@ -182,10 +189,11 @@ impl Refresh<'_> {
         match reply {
             Ok(tokens) => {
                 self.observe(RefreshOutcome::Renewed);
-                let renewed = Grant {
+                let mut renewed = Grant {
                     origin: Some(origin),
                     ..grant.refreshed(tokens)
                 };
+                renewed.scopes.on_refresh = on_refresh;
                 self.store_reply(&grant, renewed).await?;
                 Ok(Round::Finished)
             }
@@ -199,6 +207,28 @@ impl Refresh<'_> {
                 self.handle_failure(&grant, &origin, failure).await
             }
         }
+    }
+
+    /// Refreshes with or without the granted scopes, and notes which worked.
+    async fn choose_scopes<'g, F: Future<Output = Result<oauth::Tokens, TokenError>>>(
+        &self,
+        grant: &'g Grant,
+        on_refresh: &mut ScopesOnRefresh,
+        refresh: impl Fn(&'g [String]) -> F,
+    ) -> Result<oauth::Tokens, TokenError> {
+        use ScopesOnRefresh::*;
+        let is_trial = self.was_rejected(grant) && grant.may_need_scopes(self.account.env().now());
+        if is_trial || *on_refresh == Repeated {
+            *on_refresh = Repeated;
+            match refresh(grant.granted_scopes()).await {
+                // A refusal spends nothing. If it was about the scopes, it must not end the grant.
+                Err(failure) if failure.kind != TokenErrorKind::Transient => *on_refresh = Refused,
+                reply => return reply,
+            }
+        } else if *on_refresh == NoRefreshYet {
+            *on_refresh = Omitted;
+        }
+        refresh(&[]).await
     }
 
     fn observe(&self, outcome: RefreshOutcome) {

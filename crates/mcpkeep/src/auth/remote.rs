@@ -7,10 +7,11 @@ use mcpkeep_core::{
     Code, Error, GrantType, OAuthSettings, Result, ServerSpec, digest, parse_http_url,
 };
 use mcpkeep_oauth::Target;
-use mcpkeep_wire::http::AddressPolicy;
+use mcpkeep_wire::http::{AddressPolicy, ClientCertificate};
 use url::Url;
 
 use super::Accounts;
+use super::token_headers::TokenHeaders;
 
 pub(crate) struct Remote {
     pub url: Url,
@@ -18,6 +19,8 @@ pub(crate) struct Remote {
     pub url_digest: String,
     pub headers: HeaderMap,
     pub address_policy: AddressPolicy,
+    pub token_headers: TokenHeaders,
+    pub client_certificate: Option<ClientCertificate>,
     pub oauth: OAuthSettings,
     /// Set when `oauth` is the operator's client, which goes to no other issuer.
     pub operators_issuer: Option<String>,
@@ -47,6 +50,9 @@ impl Remote {
             url,
             headers: header_map(spec)?,
             address_policy: allowed_addresses(spec, accounts).allow_http(spec.allow_http),
+            token_headers: TokenHeaders::of(spec),
+            client_certificate: (spec.client_cert.clone())
+                .map(|cert| ClientCertificate::new(cert, spec.client_key.clone())),
             oauth,
             operators_issuer,
             trusted: spec.trusted,
@@ -64,6 +70,7 @@ impl Remote {
                 None => &self.headers,
             },
             address_policy: &self.address_policy,
+            client_certificate: self.client_certificate.as_ref(),
             settings: &self.oauth,
         }
     }

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderValue};
+use http::HeaderMap;
 use mcpkeep_core::hint::Action;
 use mcpkeep_core::{Class, Code, Error, Result, Secret, ServerSpec, hint};
 use mcpkeep_wire::{Capabilities, Connection, ListKind, Options, Target, Wire};
@@ -21,6 +20,7 @@ pub(crate) async fn check(
     pasted: &Secret,
 ) -> Result<()> {
     let token = bare_token(pasted)?;
+    remote.token_headers.carrying(token.expose())?;
     if let Err(error) = list_with(remote, wire, spec, token.expose()).await {
         if !is_refusal(&error) {
             return Err(not_tried(error));
@@ -61,11 +61,8 @@ pub(crate) async fn check_headers(
 }
 
 async fn list_with(remote: &Remote, wire: &Wire, spec: &ServerSpec, token: &str) -> Result<()> {
-    let mut bearer = HeaderValue::try_from(format!("Bearer {token}"))
-        .map_err(|_| Error::new(Code::InvalidInput, "no header can carry the token"))?;
-    bearer.set_sensitive(true);
     let mut headers = remote.headers.clone();
-    headers.insert(AUTHORIZATION, bearer);
+    headers.extend(remote.token_headers.carrying(token)?);
     list(remote, headers, wire, spec).await
 }
 
@@ -75,6 +72,7 @@ async fn list(remote: &Remote, headers: HeaderMap, wire: &Wire, spec: &ServerSpe
         transport: spec.transport,
         headers,
         address_policy: remote.address_policy.clone(),
+        client_certificate: remote.client_certificate.clone(),
         tokens: None,
     };
     let startup_deadline = spec.startup_deadline();

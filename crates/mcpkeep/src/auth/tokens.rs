@@ -4,19 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use http::HeaderMap;
 use mcpkeep_core::{Code, Error, Result, Secret, after, until};
 use mcpkeep_wire::TokenSource;
 use mcpkeep_wire::http::Challenge;
 
-use super::grant::{self, Grant, with_timeout};
+use super::grant::{self, Grant, NEW_TOKEN_AGE, with_timeout};
 use super::refresh::Reason;
 use super::renewal::{renew, renew_early};
 use super::{Account, AccountRow, Auth, Remote};
 
 /// Limits the background refreshes of a token that lives only a moment.
 const MIN_REFRESH_INTERVAL: Duration = Duration::from_secs(5);
-/// A server that rejects a token this young would reject the next one too.
-const NEW_TOKEN_AGE: Duration = Duration::from_secs(10);
 
 /// One connection's access to its account's tokens.
 pub(crate) struct Tokens {
@@ -126,7 +125,11 @@ impl TokenSource for Tokens {
             return Ok(Some(Arc::new(token)));
         }
         let Some(grant) = self.grant().await? else {
-            return Ok(None);
+            let headers = &self.remote.token_headers;
+            if headers.is_empty() || self.remote.uses_client_credentials() {
+                return Ok(None);
+            }
+            return Err(Error::new(Code::SignInRequired, headers.request()));
         };
         let now = self.account.env().now();
         if !grant.is_due(now) {
@@ -172,14 +175,28 @@ impl TokenSource for Tokens {
         self.renewed_token().await
     }
 
-    async fn may_have_expired(&self, token: &Secret) -> bool {
+    async fn is_worth_replacing(&self, token: &Secret) -> bool {
         let Auth::Provider(_) = self.auth else {
             return false;
         };
         let Ok(Some(grant)) = self.grant().await else {
             return false;
         };
-        let age = until(grant.obtained_at, self.account.env().now());
-        *grant.access != *token || grant.life().is_some_and(|life| age > life / 2)
+        let now = self.account.env().now();
+        let may_have_expired = |life| until(grant.obtained_at, now) > life / 2;
+        *grant.access != *token
+            || grant.life().is_some_and(may_have_expired)
+            || grant.may_need_scopes(now)
+    }
+
+    fn headers_for(&self, token: &Secret) -> Option<Result<HeaderMap>> {
+        let (account, headers) = (&self.account, &self.remote.token_headers);
+        if headers.is_empty() {
+            return None;
+        }
+        let epoch = account.row().ok()?.epoch;
+        let grant = account.cache.get(epoch, &self.remote.url_digest).flatten();
+        let is_from_oauth = grant.is_some_and(|grant| grant.origin.is_some());
+        (!is_from_oauth).then(|| headers.carrying(token.expose()))
     }
 }

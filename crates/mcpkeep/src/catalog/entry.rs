@@ -70,6 +70,8 @@ impl CatalogEntry {
     pub fn spec_with_key_variable(&self) -> ServerSpec {
         let mut spec = self.spec();
         spec.headers.extend(self.key_headers.clone());
+        spec.token_headers
+            .retain(|name, _| !self.key_headers.contains_key(name));
         spec
     }
 

@@ -13,12 +13,14 @@ use super::stored::SYNCED_PREFIX;
 const SHAPE: &str =
     r#"write it as {"servers": [{"id": …, "title": …, "description": …, "url": …}]}"#;
 const OWN_FIELDS: [&str; 5] = ["id", "title", "description", "tags", "api_key_variable"];
-const SPEC_FIELDS: [&str; 9] = [
+const SPEC_FIELDS: [&str; 11] = [
     "url",
     "headers",
     "transport",
     "type",
     "oauth",
+    "client_cert",
+    "client_key",
     "allow_tools",
     "deny_tools",
     "timeout",
@@ -70,6 +72,7 @@ fn entry(server: Value) -> Result<CatalogEntry> {
 
     let mut spec = spec(fields)?;
     let key_headers = take_key_headers(&mut spec, variable.as_deref())?;
+    spec.token_headers = token_headers(&key_headers);
     let mut entry = CatalogEntry::new(id, &title, &description, spec.trusted());
     let tags = tags.iter().take(MAX_TAGS);
     entry.tags = tags.map(|tag| text::excerpt(tag, 40)).collect();
@@ -109,7 +112,7 @@ fn spec(fields: Map<String, Value>) -> Result<ServerSpec> {
     let is_bad = |(name, value): &(&String, &Value)| read(json!({ *name: value })).is_none();
     if let Some((name, _)) = fields.iter().find(is_bad) {
         let expected = match name.as_str() {
-            "url" => "text",
+            "url" | "client_cert" | "client_key" => "text",
             "headers" => "an object whose values are text",
             "transport" | "type" => "`auto`, `http` or `sse`",
             "oauth" => "an object of OAuth settings",
@@ -153,6 +156,25 @@ fn take_key_headers(
         }
     }
     Ok(headers)
+}
+
+/// Where the keys go when a person gives them. A lone bearer token needs no such place, and a
+/// variable with a default is not asked for.
+fn token_headers(key_headers: &BTreeMap<String, Secret>) -> BTreeMap<String, String> {
+    let template = |(name, value): (&String, &Secret)| {
+        let (before, rest) = value.expose().split_once("${")?;
+        let (reference, after) = rest.rsplit_once('}')?;
+        let template = [before, ServerSpec::TOKEN_PLACEHOLDER, after].concat();
+        (!reference.contains(":-")).then(|| (name.clone(), template))
+    };
+    let headers: BTreeMap<_, _> = key_headers.iter().filter_map(template).collect();
+    let is_bearer = |(name, value): (&String, &String)| {
+        name.eq_ignore_ascii_case("authorization") && value.eq_ignore_ascii_case("bearer {token}")
+    };
+    match headers.iter().all(is_bearer) {
+        true => BTreeMap::new(),
+        false => headers,
+    }
 }
 
 fn variable_in(value: &Secret) -> Option<String> {

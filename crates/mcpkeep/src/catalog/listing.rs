@@ -1,15 +1,15 @@
 //! What one item of a registry's list means for the catalog.
 
-use mcpkeep_core::{is_loopback, parse_http_url, text};
+use mcpkeep_core::text;
 use serde_json::Value;
 use url::Url;
 
 use super::entry::{MAX_DESCRIPTION, MAX_TITLE};
+use super::remote::Remote;
 use super::stored::EntryRow;
 
 const OFFICIAL: &str = "io.modelcontextprotocol.registry/official";
 const MAX_NAME: usize = 200;
-const MAX_URL: usize = 500;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Listing {
@@ -29,7 +29,7 @@ impl Listing {
         let Some(name) = name.filter(|_| facts["isLatest"] != false) else {
             return Self::Ignored;
         };
-        let Some(url) = remote_url(server, registry).filter(|_| facts["status"] != "deleted")
+        let Some(remote) = best_remote(server, registry).filter(|_| facts["status"] != "deleted")
         else {
             return Self::Unusable(name.to_owned());
         };
@@ -47,7 +47,9 @@ impl Listing {
             registry_name: name.to_owned(),
             title: text::excerpt(words("title").unwrap_or(name), MAX_TITLE),
             description: text::excerpt(&description, MAX_DESCRIPTION),
-            url: url.into(),
+            url: remote.url.into(),
+            headers: remote.headers,
+            token_headers: remote.token_headers,
         })
     }
 
@@ -70,22 +72,12 @@ fn is_registry_name(name: &str) -> bool {
     name.len() <= MAX_NAME && parts.is_some_and(|(a, b)| is_part(a) && is_part(b))
 }
 
-fn remote_url(server: &Value, registry: &Url) -> Option<Url> {
+fn best_remote(server: &Value, registry: &Url) -> Option<Remote> {
     let remotes = server["remotes"].as_array()?;
     ["streamable-http", "sse"]
         .into_iter()
         .find_map(|transport| {
             let mut remotes = remotes.iter().filter(|remote| remote["type"] == transport);
-            remotes.find_map(|remote| usable_url(remote["url"].as_str()?, registry))
+            remotes.find_map(|remote| Remote::read(remote, registry))
         })
-}
-
-fn usable_url(text: &str, registry: &Url) -> Option<Url> {
-    let is_template = text.contains(['{', '}']);
-    let url = parse_http_url(text).ok().filter(|_| !is_template)?;
-    let is_safe = match is_loopback(&url) {
-        true => is_loopback(registry),
-        false => url.scheme() == "https",
-    };
-    (is_safe && url.as_str().len() <= MAX_URL).then_some(url)
 }

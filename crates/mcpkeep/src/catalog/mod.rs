@@ -5,6 +5,7 @@ mod file;
 mod index;
 pub(crate) mod listing;
 mod registry;
+mod remote;
 mod stored;
 mod sync;
 

@@ -1,5 +1,7 @@
 //! What a sync keeps in the store.
 
+use std::collections::BTreeMap;
+
 use mcpkeep_core::{Result, ServerName, ServerSpec, Timestamp, digest};
 use mcpkeep_store::Key;
 use serde::{Deserialize, Serialize};
@@ -19,6 +21,10 @@ pub struct EntryRow {
     pub title: String,
     pub description: String,
     pub url: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub token_headers: BTreeMap<String, String>,
 }
 
 impl Row for EntryRow {
@@ -38,7 +44,13 @@ impl EntryRow {
     /// A damaged row is no entry. The next full sync replaces it.
     pub fn entry(stored: Stored<Self>) -> Option<CatalogEntry> {
         let (id, row) = (ServerName::new(&stored.key.name).ok()?, stored.row.ok()?);
-        let spec = ServerSpec::remote(row.url);
+        let mut spec = ServerSpec::remote(row.url);
+        spec.headers.extend(
+            row.headers
+                .into_iter()
+                .map(|(name, value)| (name, value.into())),
+        );
+        spec.token_headers = row.token_headers;
         let mut entry = CatalogEntry::new(id, &row.title, &row.description, spec);
         entry.registry_name = Some(row.registry_name);
         Some(entry)

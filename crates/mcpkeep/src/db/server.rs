@@ -296,7 +296,10 @@ impl ServerRow {
             spec.transport,
             spec.oauth,
             self.account,
-            spec.allow_http
+            spec.allow_http,
+            spec.token_headers,
+            spec.client_cert,
+            spec.client_key
         ]);
         let local = json!([spec.command, spec.args, spec.env, spec.cwd, spec.in_process]);
         // Headers change on a live connection, but their files and commands are read only for a new one.

@@ -94,6 +94,7 @@ impl Plan {
         if spec.trusted {
             return variables.expand_spec(&spec);
         }
+        spec.refuse_certificate_files()?;
         if spec.inherit_env {
             let message = "this server inherits the environment, and its author is not trusted";
             let hint = hint!["leave out ", Part::field("inherit_env")];
@@ -129,6 +130,7 @@ impl Plan {
                 transport: self.spec.transport,
                 headers: remote.headers.clone(),
                 address_policy: remote.address_policy.clone(),
+                client_certificate: remote.client_certificate.clone(),
                 tokens: self
                     .tokens
                     .clone()

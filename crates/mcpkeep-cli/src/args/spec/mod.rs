@@ -6,7 +6,7 @@ pub mod settings;
 use std::path::Path;
 use std::time::Duration;
 
-use mcpkeep::{Code, Error, Result, ServerSpec, Transport};
+use mcpkeep::{Code, Error, Result, Secret, ServerSpec, Transport};
 
 use self::oauth::OAuthOptions;
 use crate::args::values::{absolute_text, one_of, seconds};
@@ -68,6 +68,12 @@ pub struct SpecOptions {
     /// Let headers and tokens go to a public address over plain HTTP, where others can read them
     #[arg(long, help_heading = "Remote servers")]
     allow_http: bool,
+    /// Present the certificate in this PEM file for mutual TLS; it is read at each connection
+    #[arg(long, value_name = "FILE", help_heading = "Remote servers")]
+    client_cert: Option<String>,
+    /// The PEM file with that certificate's private key [default: the certificate's file]
+    #[arg(long, value_name = "FILE", help_heading = "Remote servers")]
+    client_key: Option<String>,
     /// Which transport to use [default: auto]
     #[arg(long, help_heading = "Remote servers")]
     #[arg(value_parser = one_of::<Transport>(&["auto", "http", "sse"]))]
@@ -141,6 +147,12 @@ impl SpecOptions {
         spec.transport = self.transport.unwrap_or(spec.transport);
         let cwd = self.cwd.as_deref().map(absolute).transpose()?;
         set_if_given(&mut spec.cwd, cwd);
+        for (stored, given) in [
+            (&mut spec.client_cert, &self.client_cert),
+            (&mut spec.client_key, &self.client_key),
+        ] {
+            set_if_given(stored, given.as_deref().map(existing_file).transpose()?);
+        }
         set_if_given(&mut spec.account, self.account.clone());
         let seconds = |time: Option<Duration>| time.map(|time| time.as_secs_f64());
         set_if_given(&mut spec.timeout, seconds(self.timeout));
@@ -171,6 +183,18 @@ fn absolute(path: &str) -> Result<String> {
     }
     let message = || format!("`{path}` cannot be made an absolute path");
     absolute_text(path.as_ref()).ok_or_else(|| invalid(message(), "give the whole path"))
+}
+
+fn existing_file(path: &str) -> Result<Secret> {
+    if !path.starts_with("${") && !Path::new(path).is_file() {
+        // The value is not shown, since it may be the key itself.
+        let message = "--client-cert or --client-key names no file";
+        return Err(invalid(
+            message,
+            "check the paths: each option takes that of a PEM file",
+        ));
+    }
+    absolute(path).map(Secret::from)
 }
 
 fn split_header(header: &str) -> Result<(&str, &str)> {

@@ -12,7 +12,8 @@ use crate::hosts::{Host, Stored, matching};
 /// refuse the remote ones in a local entry. Every other key is the host's own, and stays.
 const LAUNCH_KEYS: &str = "command args env environment env_vars cwd type transport transportType \
     url serverUrl httpUrl headers http_headers env_http_headers bearer_token bearer_token_env_var \
-    oauth auth authProviderType scope scopes oauth_resource account allow_http";
+    oauth auth authProviderType scope scopes oauth_resource account allow_http client_cert client_key \
+    token_headers";
 
 pub fn is_launch_key(key: &str) -> bool {
     let key = fold(key);

@@ -151,6 +151,9 @@ fn read_remote(fields: &mut Fields, server: &mut Server) -> Parsed<()> {
     let without_fragment = |url: String| url.split('#').next().map(str::to_owned);
     spec.url = streamable.or(url).and_then(without_fragment);
     spec.account = fields.text("account")?;
+    spec.client_cert = fields.text("client_cert")?.map(Into::into);
+    spec.client_key = fields.text("client_key")?.map(Into::into);
+    spec.token_headers = fields.pairs("token_headers")?.into_iter().collect();
     let allow_http = fields.flag("allow_http")?;
     (spec.allow_http, server.states_allow_http) = (allow_http == Some(true), allow_http.is_some());
     let mut headers = fields.pairs("headers http_headers")?;

@@ -2,6 +2,7 @@
 
 mod entries;
 mod files;
+mod keys;
 mod registry;
 mod sync;
 mod sync_faults;

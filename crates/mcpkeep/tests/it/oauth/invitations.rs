@@ -294,3 +294,38 @@ async fn a_call_that_needs_more_scope_gets_an_invitation() {
     accept(&scene, &process, &more).await;
     echo(&process).await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_client_is_registered_when_a_person_starts_and_again_if_it_was_forgotten() {
+    let scene = Scene::new().await;
+    let (process, link) = invited(&scene).await;
+    assert_eq!(scene.issuer.counters().registrations, 0);
+
+    open(&process, link.url()).await.unwrap();
+    scene.issuer.forget_clients();
+    accept(&scene, &process, link.url()).await;
+
+    assert_eq!(scene.issuer.counters().registrations, 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_registration_takes_the_place_of_the_invitation() {
+    let scene = Scene::new().await;
+    let refusal = mcpkeep_testkit::Reply::status(403);
+    scene
+        .issuer
+        .intercept(Request::is_registration)
+        .reply(refusal);
+    let (process, link) = invited(&scene).await;
+
+    let error = open(&process, link.url()).await.unwrap_err();
+
+    assert_eq!(error.code(), Code::RegistrationRefused);
+    let elsewhere = replica(&scene).await.status(NAME).await.unwrap();
+    for status in [elsewhere, process.reconnect(NAME).await.unwrap()] {
+        assert_state(&status, "needs_auth", Code::RegistrationRefused);
+        assert_eq!(status.state.link(), None);
+    }
+    scene.issuer.heal();
+    accept(&scene, &process, login(&process).await.url()).await;
+}
