@@ -201,6 +201,8 @@ pub struct Status {
     pub state: State,
     /// When it entered that state.
     pub since: Timestamp,
+    /// Why an idle server failed when this process last tried it. JSON shows it as `error`.
+    pub last_error: Option<Error>,
     /// When this process last finished an attempt or a check.
     pub checked_at: Option<Timestamp>,
     /// Whether it has a grant or a pasted token that the server has not rejected.
@@ -229,6 +231,7 @@ impl Status {
             state,
             since,
             managed: false,
+            last_error: None,
             checked_at: None,
             signed_in: false,
             tool_count: 0,
@@ -267,7 +270,7 @@ impl Status {
             "auth_url_expires_at",
             &link.and_then(Link::expires_at).map(seconds),
         )?;
-        json.serialize_field("error", &self.state.error())?;
+        json.serialize_field("error", &self.state.error().or(self.last_error.as_ref()))?;
         json.serialize_field("retry_at", &retry_at)?;
         json.serialize_field("tool_count", &self.tool_count)?;
         json.serialize_field("protocol_version", &self.protocol_version)?;
@@ -287,6 +290,7 @@ impl Serialize for Status {
 impl Worded for Status {
     fn worded(mut self, reader: &dyn Reader) -> Self {
         self.state = self.state.map_error(|error| error.worded(reader));
+        self.last_error = self.last_error.map(|error| error.worded(reader));
         self
     }
 }

@@ -50,6 +50,7 @@ pub(super) struct Status {
     auth_url: Option<String>,
     #[schema(required, format = DateTime)]
     auth_url_expires_at: Option<String>,
+    /// What is in the way. An idle server has one if it failed when it was last tried.
     #[schema(required)]
     error: Option<Error>,
     /// When the next attempt is due.

@@ -26,7 +26,8 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 ///
 /// First comes `snapshot`, with `{"servers": [Status]}`. Then come `status` with a Status, `removed`
 /// with `{"name"}`, and `event` with an Event. The stream ends when its key is revoked or the
-/// service stops; open it again for a new snapshot. It connects nothing.
+/// service stops; open it again for a new snapshot. While it is open, connected remote servers
+/// are checked every twenty seconds, and those that are down are retried. It connects no other.
 #[utoipa::path(get, path = "/v1/agents/{agent}/events", tag = "history", params(AgentPath),
     responses((status = 200, description = "Server-sent events", content_type = "text/event-stream")))]
 pub(super) async fn watch_agent(

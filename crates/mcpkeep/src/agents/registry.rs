@@ -34,6 +34,7 @@ impl Agents {
                 lists: ListCache::default(),
                 large_write: Default::default(),
                 pacing: Pacing::default(),
+                unloaded_failures: Default::default(),
                 settings,
             });
             let in_memory = Mutex::default();

@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use super::AgentHandle;
 use crate::db::log::last_id_of;
 use crate::events::Event;
+use crate::supervisor::watched;
 
 /// A link's expiry changes a status without any write, so statuses are also compared this often.
 const POLL_INTERVAL: Duration = Duration::from_secs(5);
@@ -129,6 +130,7 @@ impl Watcher {
 
     async fn compare_statuses(&mut self) -> Result<()> {
         let servers = self.agent.all().await?;
+        servers.iter().for_each(watched::note);
         let mut gone = std::mem::take(&mut self.shown);
         for status in servers.iter().map(|server| server.status()) {
             if gone.remove(&status.name).as_ref() != Some(&status) {

@@ -15,7 +15,9 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::pacing::paced;
-use super::{Intent, Plan, Services, Supervisor, attempt, challenge, lists, local, subscriptions};
+use super::{
+    Intent, Plan, Services, Supervisor, attempt, challenge, lists, local, subscriptions, watched,
+};
 use crate::auth::Remote;
 use crate::db::slot;
 
@@ -50,6 +52,7 @@ pub(super) struct Signals {
     list_announced: [AtomicBool; 4],
     pub lists_unsaved: Notify,
     check_wanted: Notify,
+    pub watched: Notify,
     lost: watch::Sender<Option<Failure>>,
 }
 
@@ -175,6 +178,7 @@ impl ActiveConnection {
             Some(failure) = never_failing => failure,
             (failure, ..) = relisting => failure,
             failure = self.keep_checked(supervisor) => failure,
+            failure = watched::keep_checked(supervisor, self) => failure,
         };
         Box::pin(self.fail(supervisor, failure)).await;
     }

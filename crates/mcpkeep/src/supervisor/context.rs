@@ -11,7 +11,7 @@ use mcpkeep_core::{Result, ServerName, Variables};
 use mcpkeep_wire::{Budget, InProcessServer};
 use tokio::sync::watch;
 
-use super::Pacing;
+use super::{Pacing, UnloadedFailures};
 use super::activity::Activity;
 use super::elicitation::ElicitationHandler;
 use super::host::Host;
@@ -28,6 +28,7 @@ pub(crate) struct Services {
     /// Held while large lists are stored.
     pub large_write: tokio::sync::Mutex<()>,
     pub pacing: Pacing,
+    pub unloaded_failures: UnloadedFailures,
     pub settings: ServerSettings,
 }
 

@@ -314,6 +314,12 @@ impl Entry {
         }
     }
 
+    /// [`Entry::definition`] with a `server` member, since a resource's URI does not name one.
+    pub fn definition_with_server(&self) -> Json {
+        let definition = Object::parse(&self.definition()).unwrap_or_default();
+        definition.with("server", Json::of(&self.server)).into()
+    }
+
     /// The MCP definition exactly as the server sent it.
     pub fn original(&self) -> &Json {
         &self.item().definition

@@ -17,6 +17,7 @@ pub(crate) mod fresh_lists;
 pub(crate) mod hints;
 mod host;
 mod intent;
+mod last_failure;
 mod listing;
 pub(crate) mod lists;
 pub(crate) mod local;
@@ -26,12 +27,13 @@ mod policy;
 mod state;
 mod subscriptions;
 pub(crate) mod tool_changes;
+pub(crate) mod watched;
 
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use mcpkeep_core::lifecycle::{Demand, Effect, Event, Run, SignInProgress};
-use mcpkeep_core::{Result, ServerName, Status};
+use mcpkeep_core::{Class, Result, ServerName, Status};
 use mcpkeep_store::{Key, Version};
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -40,6 +42,8 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 pub(crate) use self::connection::ActiveConnection;
 pub(crate) use self::context::{AgentContext, AgentUser, ReloadServer, ServerSettings, Services};
 pub(crate) use self::intent::Intent;
+use self::last_failure::LastFailure;
+pub(crate) use self::last_failure::UnloadedFailures;
 pub(crate) use self::listing::tools_fingerprint;
 pub use self::listing::{Entry, ServerListing};
 pub(crate) use self::pacing::Pacing;
@@ -179,6 +183,8 @@ impl Supervisor {
             children,
             subscribing: tokio::sync::Mutex::default(),
         });
+        supervisor.state.lock().last_failure =
+            supervisor.services.unloaded_failures.take(&supervisor.key);
         supervisor.watch(account);
         supervisor
     }
@@ -215,7 +221,12 @@ impl Supervisor {
 
     /// Stops for good, because its row is gone or the manager is shutting down.
     pub fn stop(self: &Arc<Self>) {
-        self.state.lock().stopped = true;
+        let mut state = self.state.lock();
+        state.stopped = true;
+        if let Some(failure) = state.last_failure.take() {
+            self.services.unloaded_failures.put(&self.key, failure);
+        }
+        drop(state);
         self.observe();
     }
 
@@ -224,6 +235,13 @@ impl Supervisor {
     pub fn go_idle(self: &Arc<Self>) {
         let mut state = self.state.lock();
         if !state.lifecycle.is_in_use() || state.is_busy() || self.agent.activity.is_wanted() {
+            return;
+        }
+        // Whoever watches a server that is down is waiting to see it come back.
+        let is_watched = state
+            .watched_at
+            .is_some_and(|at| at.elapsed() < watched::WATCHED_FOR);
+        if is_watched && state.is_down() {
             return;
         }
         let was_connected = state.connection.is_some();
@@ -250,6 +268,16 @@ impl Supervisor {
         let env = self.env();
         let is_demand = matches!(event, Event::Demanded(_));
         let is_outcome = matches!(&event, Event::Failed(run, _) | Event::Connected(run, _) if state.lifecycle.is_current(*run));
+        if is_outcome {
+            state.last_failure = match &event {
+                Event::Failed(_, error) if error.class() != Class::SignIn => Some(LastFailure {
+                    identity: state.lifecycle.facts().identity.clone(),
+                    error: error.clone(),
+                    at: env.now(),
+                }),
+                _ => None,
+            };
+        }
         let effect = state.lifecycle.step(event, env.now(), env.random_number());
         match (effect, &state.connection) {
             (Some(Effect::Connect { run, make_link }), _) => self.connect(state, run, make_link),

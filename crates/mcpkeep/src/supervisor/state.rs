@@ -5,13 +5,14 @@ use std::sync::{Arc, Weak};
 
 use mcpkeep_core::lifecycle::{Facts, Lifecycle, SignInProgress};
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Code, Error, ServerName, State as Shown, Status, Timestamp, Transport};
+use mcpkeep_core::{Class, Code, Error, ServerName, State as Shown, Status, Timestamp, Transport};
 use mcpkeep_store::Key;
 use mcpkeep_wire::ListKind;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::listing::RawLists;
-use super::{ActiveConnection, Intent, ServerListing, ServerSettings, Services};
+use super::{ActiveConnection, Intent, LastFailure, ServerListing, ServerSettings, Services};
 use crate::env::Env;
 use crate::events::{Event, EventKind};
 
@@ -36,6 +37,9 @@ pub(super) struct State {
     /// The last line that a local server printed while starting.
     pub startup_output: Option<String>,
     pub checked_at: Option<Timestamp>,
+    pub last_failure: Option<LastFailure>,
+    /// When a watcher last looked at its status.
+    pub watched_at: Option<Instant>,
     /// The state and error that were last logged as an event.
     pub logged: Option<(&'static str, Option<Code>)>,
     /// How many callers subscribe to each resource.
@@ -58,6 +62,8 @@ impl State {
             waiting_callers: 0,
             startup_output: None,
             checked_at: None,
+            last_failure: None,
+            watched_at: None,
             logged: None,
             subscriptions: HashMap::new(),
         }
@@ -78,6 +84,16 @@ impl State {
     pub fn waits_for_call(&self) -> bool {
         let is_lazy = self.intent.row.as_ref().is_ok_and(|row| row.spec.lazy);
         is_lazy && self.listing.raw().is_some() && !self.is_called_for
+    }
+
+    fn current_failure(&self) -> Option<&LastFailure> {
+        let identity = &self.lifecycle.facts().identity;
+        (self.last_failure.as_ref()).filter(|failure| failure.identity == *identity)
+    }
+
+    /// Whether its last attempt or connection ended in a temporary failure.
+    pub fn is_down(&self) -> bool {
+        (self.current_failure()).is_some_and(|failure| failure.error.class() == Class::Transient)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -182,14 +198,31 @@ impl State {
             status.source = row.source;
             status.managed = row.spec.managed;
         }
-        status.signed_in = intent.has_credentials()
-            && !intent.are_credentials_rejected()
-            && status.state.error().map(Error::code) != Some(Code::NewTokenRejected);
+        let last_failure = self
+            .current_failure()
+            .filter(|_| status.state == Shown::Idle);
+        status.last_error = last_failure.map(|it| intent.add_hint(it.error.clone(), key));
+        let is_refused = match status
+            .state
+            .error()
+            .or(status.last_error.as_ref())
+            .map(Error::code)
+        {
+            Some(Code::NewTokenRejected) => true,
+            // A provider vouches for a grant, whatever its holder may do here. Only the server can
+            // vouch for a pasted token, and many refuse a wrong one with 400 or 403.
+            Some(Code::Forbidden | Code::NotMcp) => {
+                (intent.account.as_ref()).is_some_and(|it| it.has_pasted_token())
+            }
+            _ => false,
+        };
+        status.signed_in =
+            intent.has_credentials() && !intent.are_credentials_rejected() && !is_refused;
         status.tool_count = listing.entries(ListKind::Tools).len();
         status.protocol_version = dialect.map(|dialect| dialect.revision.as_str());
         status.withheld = listing.withheld();
         status.warnings = listing.warnings().to_vec();
-        status.checked_at = self.checked_at;
+        status.checked_at = self.checked_at.or(last_failure.map(|failure| failure.at));
         status.progress = self.startup_output.clone();
         status
     }
