@@ -6,6 +6,7 @@
 //! - `usage`: parsing the command line, its help and its errors
 //! - `commands`: one file for each command
 //! - `sign_in`: an interactive sign-in
+//! - `listing`: connecting before tools, prompts or resources are listed
 //! - `context`: what every command is given
 //! - `hosts`: agent hosts' configuration files
 //! - `args`: shared options, and parsing their values
@@ -20,6 +21,7 @@ mod commands;
 mod context;
 mod error;
 mod hosts;
+mod listing;
 mod schema;
 mod sign_in;
 mod terminal;

@@ -95,7 +95,7 @@ pub use crate::auth::{
     Auth, AuthContext, AuthFactory, AuthProvider, CallbackPage, DefaultAuthProvider,
     OperatorClient, SavedGrant, SignedIn, TokenSupplier,
 };
-pub use crate::call::{Progress, ToolResult};
+pub use crate::call::{Progress, PromptResult, ResourceResult, ToolResult};
 #[cfg(feature = "catalog")]
 pub use crate::catalog::{Catalog, CatalogEntry, SyncProgress, Synced};
 pub use crate::db::{KeyPlace, Migration, TenantInfo};

@@ -99,6 +99,15 @@ impl Arguments {
         pairs.iter().filter_map(warning).collect()
     }
 
+    /// For a prompt, whose arguments are all text.
+    pub fn into_text_json(self) -> Json {
+        let add = |all: Object, (key, text): &(String, String)| all.with(key, Json::of(text));
+        match self {
+            Self::Whole(json) => json,
+            Self::Pairs(pairs) => pairs.iter().fold(Object::new(), add).into(),
+        }
+    }
+
     pub fn into_json(self, schema: &InputSchema) -> Result<Json> {
         let pairs = match self {
             Self::Whole(json) => return Ok(json),

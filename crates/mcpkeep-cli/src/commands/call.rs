@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::schema::InputSchema;
 use crate::terminal::status::how_to_finish;
 use crate::terminal::status::require_ready;
-use crate::terminal::{Exit, spin, spin_changing, tool_result};
+use crate::terminal::{Exit, Output, spin, spin_changing, tool_result};
 
 /// The longest start-up time-out that a spec can have. The server's own one ends the wait.
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(86_400);
@@ -56,10 +56,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
     };
     let result = match outcome {
         Ok(Ok(result)) => result,
-        Ok(Err(error)) if error.auth_url().is_some() => {
-            return Err(error.with_hint(how_to_finish(output, &name)));
-        }
-        Ok(Err(error)) => return Err(error),
+        Ok(Err(error)) => return Err(with_sign_in_hint(error, output, &name)),
         Err(signal) => {
             let cancelled = Error::new(
                 Code::OutcomeUnknown,
@@ -93,6 +90,14 @@ fn describe(tool: &str, progress: Option<&Progress>) -> String {
         share.unwrap_or_default(),
         message.unwrap_or_default()
     )
+}
+
+/// An error that has a sign-in link also says how to finish with it.
+pub(super) fn with_sign_in_hint(error: Error, output: &Output, name: &str) -> Error {
+    match error.auth_url() {
+        Some(_) => error.with_hint(how_to_finish(output, name)),
+        None => error,
+    }
 }
 
 /// Connects, and returns the tool's current definition. An unknown tool or a needed sign-in is no

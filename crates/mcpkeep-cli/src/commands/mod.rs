@@ -30,10 +30,14 @@ mod logs;
 mod man;
 mod migrate;
 mod open;
+mod prompt;
+mod prompts;
+mod read;
 mod reconnect;
 mod rekey;
 mod remove;
 mod rename;
+mod resources;
 mod search;
 mod serve;
 mod show;
@@ -94,6 +98,10 @@ pub enum Command {
     Logs(logs::Args),
     Tools(tools::Args),
     Call(call::Args),
+    Prompts(prompts::Args),
+    Prompt(prompt::Args),
+    Resources(resources::Args),
+    Read(read::Args),
     Edit(edit::Args),
     Rename(rename::Args),
     Enable(enable::Args),
@@ -141,6 +149,10 @@ impl Command {
             Self::Broker(args) => broker::run(args).await?,
             Self::Tools(args) => tools::run(args, context).await?,
             Self::Call(args) => return call::run(args, context).await,
+            Self::Prompts(args) => prompts::run(args, context).await?,
+            Self::Prompt(args) => prompt::run(args, context).await?,
+            Self::Resources(args) => resources::run(args, context).await?,
+            Self::Read(args) => read::run(args, context).await?,
             Self::Enable(args) => enable::run(args, context).await?,
             Self::Disable(args) => disable::run(args, context).await?,
             Self::Reconnect(args) => reconnect::run(args, context).await?,

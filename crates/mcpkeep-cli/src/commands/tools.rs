@@ -1,11 +1,11 @@
 //! `mcpkeep tools`
 
-use mcpkeep::{ListKind, Result, State, Status};
+use mcpkeep::{ListKind, Result};
 
 use crate::args::WaitArgs;
 use crate::context::Context;
-use crate::terminal::status::require_ready;
-use crate::terminal::{counted, spin, tools};
+use crate::listing;
+use crate::terminal::tools;
 
 const MAX_MATCHES: usize = 10;
 
@@ -26,25 +26,13 @@ pub struct Args {
 
 pub async fn run(args: Args, context: &Context) -> Result<()> {
     let (agent, output) = (context.agent_to_inspect().await?, &context.output);
-    let connecting = async {
-        match (&args.name, args.wait.wait()) {
-            (Some(name), Some(wait)) => Ok(vec![agent.check(name, wait).await?]),
-            (Some(name), None) => Ok(vec![agent.status(name).await?]),
-            (None, Some(wait)) => agent.check_all(wait).await,
-            (None, None) => agent.statuses().await,
-        }
-    };
-    let statuses = spin(&agent, "Connecting", connecting).await?;
+    let statuses = listing::connect(&agent, args.name.as_deref(), &args.wait).await?;
     let mut found = match &args.name {
         Some(name) => agent.offer(name).await?.entries(ListKind::Tools).to_vec(),
         None => agent.tools().await?,
     };
-    for status in &statuses {
-        if args.name.is_some() && found.is_empty() && status.state != State::Idle {
-            require_ready(output, status)?;
-        }
-        note_gaps(context, status);
-    }
+    let found_nothing = args.name.is_some() && found.is_empty();
+    listing::report_gaps((&agent, output), &statuses, "tools", found_nothing).await?;
     if let Some(search) = &args.search {
         let mut ranked = agent.search_tools(search, usize::MAX).await?;
         ranked.retain(|tool| statuses.iter().any(|status| status.name == *tool.server()));
@@ -57,22 +45,4 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         None => tools::overview(all),
     });
     Ok(())
-}
-
-fn note_gaps(context: &Context, status: &Status) {
-    let output = &context.output;
-    let Status { name, state, .. } = status;
-    let see = format!("see {}", output.suggest(&format!("status {name}")));
-    let shown = match (state, status.tool_count) {
-        (State::Ready { .. } | State::Disabled, _) | (State::Idle, 1..) => None,
-        (_, 0) => Some("its tools are not known"),
-        _ => Some("its tools are shown as remembered"),
-    };
-    if let Some(shown) = shown {
-        output.warn(format!("{name} is not ready ({state}), so {shown}; {see}"));
-    }
-    if !status.withheld.is_empty() {
-        let withheld = counted(status.withheld.len(), "definition");
-        output.warn(format!("{name} has {withheld} withheld; {see}"));
-    }
 }

@@ -30,7 +30,8 @@ pub fn describe(result: &ToolResult) -> String {
     lines.map(|text| format!("{text}\n")).collect()
 }
 
-fn block(block: &Json) -> String {
+/// A content block's text, or a line about it.
+pub fn block(block: &Json) -> String {
     let block = Object::parse(block).unwrap_or_default();
     let kind = block.string("type").unwrap_or_else(|| "unknown".to_owned());
     let body = block.object("resource").unwrap_or(block);

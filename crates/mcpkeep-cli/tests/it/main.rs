@@ -32,8 +32,10 @@ mod interfaces;
 #[cfg(target_os = "linux")]
 mod limits;
 mod listing;
+mod mutual_tls;
 mod options;
 mod processes;
+mod prompts_and_resources;
 mod rekey;
 #[cfg(unix)]
 mod secret_sources;

@@ -13,7 +13,9 @@ mod keys;
 mod metering;
 mod openapi;
 mod paging;
+mod prompts;
 mod query_names;
+mod resources;
 mod schema;
 mod servers;
 mod sign_in;
@@ -97,6 +99,11 @@ pub(crate) fn router(api: Api) -> Router {
         .routes(routes!(tools::list_server_tools))
         .routes(routes!(tools::switch_tool))
         .routes(routes!(tools::approve))
+        .routes(routes!(prompts::list_prompts))
+        .routes(routes!(prompts::get_prompt))
+        .routes(routes!(resources::list_resources))
+        .routes(routes!(resources::list_resource_templates))
+        .routes(routes!(resources::read_resource))
         .routes(routes!(history::list_notices))
         .routes(routes!(history::list_events))
         .routes(routes!(history::list_server_events))

@@ -17,6 +17,8 @@ use super::schema;
         (name = "servers", description = "One server of an agent"),
         (name = "sign-in", description = "OAuth, tokens and clients"),
         (name = "tools", description = "Listing, calling and approving tools"),
+        (name = "prompts", description = "Listing and getting prompts"),
+        (name = "resources", description = "Listing and reading resources"),
         (name = "history", description = "Notices for the model, and events for people"),
         (name = "tenants", description = "Administration, with an admin key"),
         (name = "access", description = "Keys, and links to the Connect page"),

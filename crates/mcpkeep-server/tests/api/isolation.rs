@@ -24,7 +24,12 @@ async fn victim() -> (Service, TestServer, TestIssuer) {
     let service = Service::start().await;
     let issuer = service.issuer(TestIssuer::builder());
     let tools = [Tool::count().description(PRIVATE)];
-    let server = service.server(PRIVATE, |it| it.tools(tools).protected_by(&issuer));
+    let server = service.server(PRIVATE, |it| {
+        it.tools(tools)
+            .prompt("box", PRIVATE)
+            .resource("note://a", PRIVATE)
+            .protected_by(&issuer)
+    });
     sign_in(&service, &service, &server).await;
     (service, server, issuer)
 }
@@ -46,6 +51,7 @@ fn body_for(method: &str, path: &str) -> String {
         ("PUT", _) if path.contains("/tools/") => json!({"enabled": false}),
         ("PUT", _) => json!({"url": "https://other.test/mcp", "disabled": true}),
         ("POST", "token") => json!({"token": "other"}),
+        ("POST", "read") => json!({"server": "box", "uri": "note://a"}),
         ("POST", "client") => json!({"client_id": "other"}),
         ("POST", "tenants") => json!({"name": "other"}),
         _ => return String::new(),
@@ -61,6 +67,7 @@ async fn try_every_route(service: &Service, intruder: &Client) -> Vec<(String, u
     for (method, path) in service.document.operations() {
         let path = (path.replace("/v1/keys/box", &victims_key))
             .replace("/v1/tenants/box", "/v1/tenants/default")
+            .replace("/prompts/box/get", "/prompts/box_box/get")
             .replace("/tools/box/call", "/tools/box_count/call");
         let (status, reply) = if path == format!("{AGENT}/events") {
             let mut stream = intruder.open(&method, &path).await;

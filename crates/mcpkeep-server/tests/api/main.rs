@@ -19,6 +19,7 @@ mod isolation;
 mod limits;
 mod managed;
 mod mcp;
+mod prompts_and_resources;
 mod servers;
 mod service;
 mod sign_in;

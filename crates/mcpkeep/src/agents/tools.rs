@@ -21,6 +21,14 @@ pub(crate) async fn list(agent: &AgentState) -> Result<Vec<Entry>> {
     Ok(model_tools(&agent.listings().await?))
 }
 
+/// Every server's prompts, resources or templates.
+pub(crate) async fn list_of(agent: &AgentState, kind: ListKind) -> Result<Vec<Entry>> {
+    agent.catch_up().await;
+    let listings = agent.listings().await?;
+    let entries = listings.iter().flat_map(|listing| listing.entries(kind));
+    Ok(entries.cloned().collect())
+}
+
 pub(crate) async fn search(agent: &AgentState, query: &str, limit: usize) -> Result<Vec<Entry>> {
     agent.catch_up().await;
     fresh_lists::refresh(agent.in_memory(), ListKind::Tools).await;

@@ -15,7 +15,10 @@ use crate::agents::servers::{self, Removed};
 use crate::agents::sign_in::{self, Login, LoginOptions};
 use crate::agents::watch::{self, Update};
 use crate::agents::{AgentHandle, Author, ServerSet, checks, notices, rename, tools};
-use crate::call::{Caller, Progress, Relay, ToolResult, call_tool, call_tool_with_progress};
+use crate::call::{
+    Caller, Progress, PromptResult, Relay, ResourceResult, ToolResult, call_tool,
+    call_tool_with_progress, get_prompt, read_resource,
+};
 use crate::events::{Event, LogLine, Notice};
 use crate::supervisor::{Entry, ServerListing};
 use crate::toolset::Toolset;
@@ -303,6 +306,9 @@ impl Agent {
 
     /// A snapshot of the statuses, and then changes and events from any process.
     ///
+    /// While it is read, each connected remote server is checked every twenty seconds, and one that
+    /// is down keeps being retried.
+    ///
     /// A slow reader costs no memory. The stream goes on after an error; after `cursor_lost`,
     /// events may have been missed.
     ///
@@ -417,6 +423,49 @@ impl Agent {
     /// changed again since, nothing is approved.
     pub async fn approve(&self, name: &str, fingerprint: &str) -> Result<Status> {
         approval::approve(&self.handle, name, fingerprint).await
+    }
+}
+
+/// Its prompts and resources. Lists come from what is remembered, and connect nothing.
+impl Agent {
+    /// Every prompt, under its exposed name.
+    pub async fn prompts(&self) -> Result<Vec<Entry>> {
+        tools::list_of(&self.handle, ListKind::Prompts).await
+    }
+
+    /// Fills in a prompt, by the server's name and its own name for the prompt. It connects the
+    /// server if need be. If a sign-in is needed, the error has a live link.
+    ///
+    /// ```no_run
+    /// # async fn run(agent: mcpkeep::Agent) -> mcpkeep::Result<()> {
+    /// let arguments = serde_json::json!({"number": "12"});
+    /// println!("{}", agent.get_prompt("github", "review", arguments).await?.text());
+    /// # Ok(()) }
+    /// ```
+    pub async fn get_prompt(
+        &self,
+        server: &str,
+        prompt: &str,
+        arguments: impl Into<Json>,
+    ) -> Result<PromptResult> {
+        let arguments = arguments.into();
+        get_prompt(self.handle.get(server).await?, prompt, arguments).await
+    }
+
+    /// Every listed resource. An entry's name is its URI.
+    pub async fn resources(&self) -> Result<Vec<Entry>> {
+        tools::list_of(&self.handle, ListKind::Resources).await
+    }
+
+    /// Every resource template. An entry's name is its URI template.
+    pub async fn resource_templates(&self) -> Result<Vec<Entry>> {
+        tools::list_of(&self.handle, ListKind::Templates).await
+    }
+
+    /// Reads a resource from a server, which need not have listed it. It connects as
+    /// [`Agent::get_prompt`] does.
+    pub async fn read_resource(&self, server: &str, uri: &str) -> Result<ResourceResult> {
+        read_resource(self.handle.get(server).await?, uri).await
     }
 }
 

@@ -5,6 +5,7 @@
 
 pub(crate) mod policy;
 mod progress;
+mod read;
 mod relay;
 mod result;
 
@@ -14,6 +15,8 @@ use mcpkeep_core::{Code, Error, Result};
 use mcpkeep_wire::{Capabilities, Json, Notification, Object, Step, meta};
 
 pub use self::progress::Progress;
+pub use self::read::{PromptResult, ResourceResult};
+pub(crate) use self::read::{get_prompt, read_resource};
 pub use self::relay::{Caller, Relay};
 pub use self::result::ToolResult;
 use crate::supervisor::{Supervisor, demand, hints};

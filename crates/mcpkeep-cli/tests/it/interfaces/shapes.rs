@@ -138,3 +138,17 @@ async fn the_json_of_sets_hosts_and_administration_is_as_recorded() {
     shapes.of("rekey", "rekey").await;
     assert_snapshot("json_of_sets_hosts_and_administration", &shapes.text);
 }
+
+#[tokio::test]
+async fn the_json_of_prompts_and_resources_is_as_recorded() {
+    let server = TestServer::builder().prompt("greet", "Hello, {who}");
+    let server = server.resource("note://a", "A").template("old://{id}");
+    let (server, mut shapes) = (server.start().await, Shapes::new());
+    shapes.home.json(format!("add box {}", server.url())).await;
+
+    shapes.of("prompts", "prompts").await;
+    shapes.of("prompt", "prompt box greet who=Ada").await;
+    shapes.of("resources", "resources").await;
+    shapes.of("read", "read box note://a").await;
+    assert_snapshot("json_of_prompts_and_resources", &shapes.text);
+}

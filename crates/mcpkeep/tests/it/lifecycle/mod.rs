@@ -5,6 +5,7 @@ mod at_most_once;
 mod backoff;
 mod clock_jump;
 mod contention;
+mod cookies;
 mod deadlines;
 mod diagnosis;
 mod dialects;
@@ -16,6 +17,7 @@ mod list_changes;
 mod list_expiry;
 mod local_servers;
 mod on_demand;
+mod prompts_and_resources;
 #[cfg(unix)]
 mod real_children;
 mod refusals;
@@ -32,5 +34,6 @@ mod tenants;
 mod tool_names;
 mod tool_policy;
 mod trust;
+mod watching;
 
 mcpkeep_testkit::stdio_entry!();
