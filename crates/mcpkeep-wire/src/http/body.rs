@@ -21,7 +21,7 @@ pub struct Body(pub(super) Source);
 pub(super) enum Source {
     Http1(http1::Body),
     Http2(http2::Body),
-    Decoded(Decoded),
+    Decoded(Box<Decoded>),
 }
 
 impl hyper::body::Body for Body {

@@ -70,7 +70,8 @@ impl HttpClient {
                 jar.store(&response.headers, &request.url);
             }
             if !redirect::follow(&mut request, &response, followed).map_err(HttpError::sent)? {
-                return encoding::decode(response).map_err(HttpError::sent);
+                let decoded = encoding::decode(response, request.budget.as_ref());
+                return decoded.map_err(HttpError::sent);
             }
             followed += 1;
         }

@@ -8,6 +8,7 @@ use mcpkeep_core::{Error, text};
 use url::Url;
 
 use super::{AddressPolicy, ClientCertificate, CookieJar};
+use crate::Budget;
 
 /// One request, whole in memory.
 #[derive(Clone, derive_more::Debug)]
@@ -31,6 +32,8 @@ pub struct HttpRequest {
     pub cookies: Option<CookieJar>,
     /// Presented if the server asks for one. Only requests with the same one share a connection.
     pub client_certificate: Option<ClientCertificate>,
+    /// What the memory for decompressing its response counts against.
+    pub budget: Option<Budget>,
     /// Whether to follow redirects within the origin. If not, a redirect is the response.
     pub follow_redirects: bool,
     /// Called once connected, just before the first byte is written. If it returns `false`, nothing
@@ -50,6 +53,7 @@ impl HttpRequest {
             has_credentials: false,
             cookies: None,
             client_certificate: None,
+            budget: None,
             follow_redirects: true,
             only_if: None,
         }

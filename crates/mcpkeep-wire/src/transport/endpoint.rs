@@ -81,6 +81,7 @@ impl Endpoint {
     pub fn request(&self, method: Method, url: &Url) -> HttpRequest {
         let mut request = HttpRequest::new(method, url.clone(), self.address_policy.clone());
         let configured = self.headers.lock().clone();
+        request.budget = Some(self.wire.budget.clone());
         request.cookies = Some(self.cookies.clone());
         request.client_certificate = self.client_certificate.clone();
         request.has_credentials = self.url_has_credential || !configured.is_empty();

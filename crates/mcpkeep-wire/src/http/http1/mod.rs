@@ -34,6 +34,8 @@ use crate::network::ByteStream;
 /// close has an unknown outcome, so we close first.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// No budget counts a connection's read buffer, which it keeps while idle. This also limits a head.
+const MAX_BUFFER_BYTES: usize = 128 * 1024;
 
 type Driver = http1::Connection<TokioIo<Box<dyn ByteStream>>, Full<Bytes>>;
 
@@ -54,7 +56,9 @@ pub(super) struct Connection {
 impl Connection {
     pub async fn over(link: Link, url: &Url, generation: u64) -> Result<Box<Self>> {
         let host = HeaderValue::from_str(authority(url)).map_err(|_| unsendable(url))?;
-        let (sender, driver) = http1::handshake(TokioIo::new(link.stream))
+        let (sender, driver) = http1::Builder::new()
+            .max_buf_size(MAX_BUFFER_BYTES)
+            .handshake(TokioIo::new(link.stream))
             .await
             .map_err(broken)?;
         Ok(Box::new(Self {

@@ -27,12 +27,12 @@ use super::connector::{CONNECT_TIMEOUT, Destination, Link};
 use super::outgoing::{Failure, Outgoing, authority, path_and_query, unsendable};
 use super::tls;
 
-pub(super) const MAX_STREAMS: u32 = 256;
-/// How much of a response may arrive before it is read.
-const STREAM_WINDOW: u32 = 512 * 1024;
+const MAX_STREAMS: u32 = 128;
+/// How much of a response may arrive before it is read. No budget counts this, so it is small.
+const STREAM_WINDOW: u32 = 128 * 1024;
 /// Room for every stream's window, so that streams that nobody reads never stall the others.
 const CONNECTION_WINDOW: u32 = MAX_STREAMS * STREAM_WINDOW;
-const MAX_HEADER_BYTES: u32 = 256 * 1024;
+const MAX_HEADER_BYTES: u32 = 64 * 1024;
 /// Some load balancers drop a connection that is idle for a minute, with no GOAWAY.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const PING_INTERVAL: Duration = Duration::from_secs(10);

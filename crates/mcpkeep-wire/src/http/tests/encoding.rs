@@ -9,6 +9,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::world::*;
+use crate::{Budget, Resource};
 
 const CODINGS: [&str; 4] = ["gzip", "deflate", "br", "zstd"];
 
@@ -79,6 +80,37 @@ async fn the_limit_applies_to_the_decoded_bytes() {
         let (response, _site) = response_to(encoded_as(coding, body)).await;
         let error = response.bytes(100_000).await.unwrap_err();
         assert_eq!(error.code(), Code::MessageTooLarge, "{coding}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_decoder_counts_against_the_budget_once_it_may_have_filled() {
+    for (coding, size, window) in [
+        ("gzip", 200_000, 0),
+        ("br", 1000, 0),
+        ("br", 200_000, 16 << 20),
+        ("zstd", 200_000, 8 << 20),
+    ] {
+        let world = World::new();
+        let (site, client) = (world.site(PUBLIC).await, world.client());
+        let reply = encoded_as(coding, encode(coding, &vec![b' '; size]).await);
+        site.intercept_path("/it").reply(reply);
+        let read_a_chunk = async |budget: &Budget| {
+            let mut request = get("http://mcp.test/it");
+            request.budget = Some(budget.clone());
+            let mut body = client.send(request).await.unwrap().body;
+            body.frame().await.unwrap().map(|_| body)
+        };
+
+        let ample = Budget::default();
+        let body = read_a_chunk(&ample).await.unwrap();
+        assert_eq!(ample.used(Resource::Replies), window, "{coding}");
+        drop(body);
+        assert_eq!(ample.used(Resource::Replies), 0);
+
+        let refusal = read_a_chunk(&Budget::new(Some(12 << 20), None)).await.err();
+        let expected = (window > 0).then_some(Code::Overloaded);
+        assert_eq!(refusal.map(|error| error.code()), expected, "{coding}");
     }
 }
 

@@ -18,7 +18,7 @@ use crate::http::{AddressPolicy, HttpClient, Proxy};
 const HELLO: &str = "https://mcp.test/hello";
 const SILENT: &str = "https://mcp.test/silent";
 const LARGE: &str = "https://mcp.test/large";
-const LARGE_BYTES: usize = 2 << 20;
+const LARGE_BYTES: usize = 512 << 10;
 
 #[derive(Default)]
 struct Seen {
@@ -85,7 +85,7 @@ async fn answer(
 
 #[tokio::test(start_paused = true)]
 async fn many_calls_at_once_share_connections_and_so_do_later_ones() {
-    for (max_streams, connections) in [(1000, 1), (100, 2)] {
+    for (max_streams, connections) in [(1000, 2), (100, 2), (50, 4)] {
         let origin = origin(PUBLIC, max_streams);
         for _ in 0..2 {
             let responses = join_all((0..200).map(|_| origin.client.send(post(HELLO)))).await;
@@ -135,7 +135,7 @@ async fn streams_that_never_end_do_not_block_a_call() {
 #[tokio::test(start_paused = true)]
 async fn streams_that_nobody_reads_stall_no_other() {
     let origin = origin(PUBLIC, 100);
-    let mut unread = join_all((0..5).map(|_| origin.client.send(get(LARGE)))).await;
+    let mut unread = join_all((0..99).map(|_| origin.client.send(get(LARGE)))).await;
     sleep(Duration::from_secs(1)).await;
 
     let later = origin.client.send(get(LARGE)).await.unwrap();
