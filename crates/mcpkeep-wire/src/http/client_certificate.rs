@@ -15,6 +15,8 @@ use rustls::sign::CertifiedKey;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
+use super::verifier::public_key_of;
+
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const CERT: &str = "client_cert";
 const KEY: &str = "client_key";
@@ -71,15 +73,18 @@ impl ClientCertificate {
             Some(key) => private_key(KEY, &pem(KEY, key).await?)?,
             None => private_key(CERT, &cert)?,
         };
-        let pair = CertifiedKey::from_der(chain, key, &default_provider()).map_err(|cause| {
+        // Not `CertifiedKey::from_der`, which refuses a certificate of X.509 version 1.
+        let key = default_provider().key_provider.load_private_key(key);
+        let key = key.ok().filter(|key| {
+            let certified = chain.first().and_then(public_key_of);
+            certified.is_some() && certified == key.public_key()
+        });
+        let key = key.ok_or_else(|| {
             let hint = "give the certificate's own key, of type RSA (2048 bits or more), ECDSA or \
                 Ed25519, and put the certificate before those of its issuers";
-            unusable(format!(
-                "the client certificate and key cannot be used: {cause}"
-            ))
-            .with_hint(hint)
+            unusable("the key cannot be used with the client certificate".into()).with_hint(hint)
         })?;
-        Ok(Identity(Arc::new(pair)))
+        Ok(Identity(Arc::new(CertifiedKey::new(chain, key))))
     }
 }
 

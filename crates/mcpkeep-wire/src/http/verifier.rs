@@ -2,19 +2,22 @@
 //!
 //! The platform's verifier decides, unless the user has named that very certificate as trusted.
 //! What `openssl req -x509` makes is marked as a CA, and may have its host only in the common name.
-//! The platform's verifier refuses both, and Node and curl accept them.
+//! `openssl x509 -req` makes X.509 version 1. The platform's verifier refuses all of these, and Node
+//! and curl accept them.
 
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::verify_server_name;
-use rustls::crypto::CryptoProvider;
+use rustls::crypto::{
+    CryptoProvider, WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key,
+};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use x509_cert::der::Decode;
 use x509_cert::der::oid::db::{rfc4519::CN, rfc5280::ID_KP_SERVER_AUTH};
+use x509_cert::der::{Decode, Encode};
 use x509_cert::ext::pkix::{ExtendedKeyUsage, SubjectAltName};
 use x509_cert::{Certificate, TbsCertificate};
 
@@ -25,6 +28,7 @@ pub(super) struct Verifier {
     platform: rustls_platform_verifier::Verifier,
     /// The extra roots, and those in `SSL_CERT_FILE`.
     named: Roots,
+    algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
@@ -44,13 +48,23 @@ impl Verifier {
                 roots.extend(found.map_err(|why| Error::General(format!("SSL_CERT_FILE: {why}")))?);
             }
         }
+        let algorithms = provider.signature_verification_algorithms;
         let platform = rustls_platform_verifier::Verifier::new_with_extra_roots(roots, provider)?;
-        Ok(Self { platform, named })
+        Ok(Self {
+            platform,
+            named,
+            algorithms,
+        })
     }
 }
 
 pub(super) fn is_usable(root: &CertificateDer<'_>) -> bool {
     RootCertStore::empty().add(root.clone()).is_ok()
+}
+
+pub(super) fn public_key_of(der: &CertificateDer<'_>) -> Option<SubjectPublicKeyInfoDer<'static>> {
+    let fields = Certificate::from_der(der).ok()?.tbs_certificate;
+    Some(fields.subject_public_key_info.to_der().ok()?.into())
 }
 
 /// A certificate that the user has named needs no issuer. Its dates, purpose and names still count.
@@ -115,6 +129,11 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
+        if self.named.iter().any(|named| named == leaf)
+            && let Some(key) = public_key_of(leaf)
+        {
+            return verify_tls13_signature_with_raw_key(message, &key, signed, &self.algorithms);
+        }
         self.platform.verify_tls13_signature(message, leaf, signed)
     }
 

@@ -1,14 +1,17 @@
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use mcpkeep_core::Code;
 use mcpkeep_core::hint::Part;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
 use rustls::{RootCertStore, SupportedProtocolVersion, server::WebPkiClientVerifier};
 use tokio::io::AsyncWriteExt;
 use tokio_rustls::TlsAcceptor;
+use x509_cert::der::{Decode, Encode};
 
 use super::world::*;
-use crate::http::{ClientCertificate, HttpClient, HttpError, Proxy};
+use crate::http::{ClientCertificate, HttpClient, HttpError, HttpOptions, Proxy};
 
 const SECURE: &str = "https://mcp.test/mcp";
 
@@ -126,6 +129,57 @@ async fn a_missing_or_untrusted_certificate_is_named_and_nothing_has_run() {
             assert_eq!((error.code(), sent), (Code::Tls, false), "{error}");
             assert!(error.next_step().unwrap().has(Part::field("client_cert")));
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_version_1_certificate_serves_either_side_but_only_with_its_own_key() {
+    let [own, other] = [(); 2].map(|()| rcgen::KeyPair::generate().unwrap());
+    let mut params = rcgen::CertificateParams::default();
+    (params.distinguished_name).push(rcgen::DnType::CommonName, "mcp.test");
+    let modern = params.self_signed(&own).unwrap();
+    let mut old = x509_cert::Certificate::from_der(modern.der()).unwrap();
+    old.tbs_certificate.version = x509_cert::Version::V1;
+    old.tbs_certificate.extensions = None;
+    let der = old.to_der().unwrap();
+    let encoded = BASE64_STANDARD.encode(&der);
+    let pem = format!("-----BEGIN CERTIFICATE-----\n{encoded}\n-----END CERTIFICATE-----\n");
+
+    for (servers_key, clients_key, expected) in [
+        (&own, &own, Ok("guest")),
+        (&other, &own, Err(Code::Tls)),
+        (&own, &other, Err(Code::Tls)),
+    ] {
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let key = servers_key.serialize_der().try_into().unwrap();
+        let key = provider.key_provider.load_private_key(key).unwrap();
+        let pair = SingleCertAndKey::from(CertifiedKey::new(vec![der.clone().into()], key));
+        let config = rustls::ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_cert_resolver(Arc::new(pair));
+        let (world, acceptor) = (World::new(), TlsAcceptor::from(Arc::new(config)));
+        world.mount(PUBLIC, 443, move |stream| {
+            let handshake = acceptor.accept(stream);
+            tokio::spawn(async move {
+                if let Ok(stream) = handshake.await {
+                    serve_name(stream, b"http/1.1", "guest").await;
+                }
+            });
+        });
+        let options = HttpOptions {
+            extra_roots_pem: vec![pem.clone().into()],
+            proxy: Proxy::None,
+        };
+        let client = HttpClient::new(world, options).unwrap();
+        let key = Some(clients_key.serialize_pem().into());
+        let seen = seen_as(
+            &client,
+            Some(&ClientCertificate::new(pem.clone().into(), key)),
+        )
+        .await;
+        assert_eq!(seen.as_deref().map_err(|it| it.error.code()), expected);
     }
 }
 
