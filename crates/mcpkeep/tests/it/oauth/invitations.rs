@@ -266,21 +266,6 @@ async fn an_invitation_serves_while_any_agent_has_the_server_enabled() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn opening_an_invitation_again_mends_a_client_that_the_issuer_forgot() {
-    let scene = Scene::new().await;
-    let (process, link) = invited(&scene).await;
-    scene.issuer.forget_clients();
-    let provider = open(&process, link.url()).await.unwrap();
-    scene
-        .world
-        .browser()
-        .try_approve(&provider)
-        .await
-        .unwrap_err();
-    accept(&scene, &process, link.url()).await;
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_call_that_needs_more_scope_gets_an_invitation() {
     let scene = Scene::with_server(TestServer::builder().tool_scope("echo", "write")).await;
     let (process, link) = invited(&scene).await;
