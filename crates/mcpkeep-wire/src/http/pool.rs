@@ -10,7 +10,7 @@ use std::sync::Arc;
 use mcpkeep_core::{Code, Error, Result};
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::client_certificate::Identity;
@@ -29,6 +29,21 @@ pub(super) struct Pool {
 type OpeningKey = (Box<str>, AddressPolicy, Option<Identity>);
 /// Says in the end whether an HTTP/2 connection was opened.
 type Opening = watch::Receiver<Option<bool>>;
+
+/// An entry of [`Pool::opening`], which is removed when its task ends or is cancelled.
+struct Opener {
+    pool: Arc<Pool>,
+    key: OpeningKey,
+    announce: watch::Sender<Option<bool>>,
+    is_http2: Option<bool>,
+}
+
+impl Drop for Opener {
+    fn drop(&mut self) {
+        self.pool.opening.lock().remove(&self.key);
+        self.announce.send_replace(self.is_http2);
+    }
+}
 
 pub(super) enum Connection {
     Http1 {
@@ -70,8 +85,9 @@ impl Pool {
                 Err(opening) => opening,
             };
             let opened = opening.wait_for(Option::is_some).await;
-            // After a failure each tries for itself, since an error names its request's URL.
-            may_share = opened.is_ok_and(|is_http2| *is_http2 == Some(true));
+            // After a failure each tries for itself, since an error names its request's URL. If the
+            // first request was cancelled, another takes its place.
+            may_share = !opened.is_ok_and(|is_http2| *is_http2 == Some(false));
             if let Some(connection) = self.take(request) {
                 return Ok(connection);
             }
@@ -84,7 +100,7 @@ impl Pool {
     fn open_or_join(
         self: &Arc<Self>,
         request: &Outgoing<'_>,
-    ) -> Result<JoinHandle<Result<Connection>>, Opening> {
+    ) -> Result<AbortOnDropHandle<Result<Connection>>, Opening> {
         let (policy, identity) = (request.address_policy.clone(), request.identity.clone());
         let key = (origin_of(&request.url).into(), policy, identity.clone());
         let (announce, opening) = watch::channel(None);
@@ -92,23 +108,30 @@ impl Pool {
             Entry::Occupied(earlier) => return Err(earlier.get().clone()),
             Entry::Vacant(place) => place.insert(opening),
         };
-        let (pool, request) = (self.clone(), request.request.clone());
+        let opener = Opener {
+            pool: self.clone(),
+            key,
+            announce,
+            is_http2: None,
+        };
+        let request = request.request.clone();
         let task = async move {
+            let mut opener = opener;
             let request = Outgoing {
                 request: &request,
                 identity,
                 may_use_http2: true,
             };
             // On another thread, an earlier task may have ended since the caller looked.
-            let opened = match pool.http2.reserve(&request) {
+            let opened = match opener.pool.http2.reserve(&request) {
                 Some(stream) => Ok(Connection::Http2(stream)),
-                None => pool.open(&request).await,
+                None => opener.pool.open(&request).await,
             };
-            pool.opening.lock().remove(&key);
-            announce.send_replace(Some(matches!(opened, Ok(Connection::Http2(_)))));
+            opener.is_http2 = Some(matches!(opened, Ok(Connection::Http2(_))));
+            drop(opener);
             opened
         };
-        Ok(tokio::spawn(task.in_current_span()))
+        Ok(AbortOnDropHandle::new(tokio::spawn(task.in_current_span())))
     }
 
     async fn open(&self, request: &Outgoing<'_>) -> Result<Connection> {

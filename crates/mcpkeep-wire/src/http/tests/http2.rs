@@ -159,6 +159,21 @@ async fn a_first_request_that_is_no_longer_polled_holds_up_no_other() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn when_the_first_request_is_cancelled_the_others_still_share_a_connection() {
+    let origin = origin(PUBLIC, 100);
+    let mut first = Box::pin(origin.client.send(get(HELLO)));
+    let mut others = Box::pin(join_all((0..10).map(|_| origin.client.send(get(HELLO)))));
+    for _ in 0..2 {
+        assert!(futures_util::FutureExt::now_or_never(&mut first).is_none());
+        assert!(futures_util::FutureExt::now_or_never(&mut others).is_none());
+    }
+    drop(first);
+
+    assert!(others.await.iter().all(Result::is_ok));
+    assert_eq!(origin.world.dialled().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_dropped_stream_is_reset_unless_it_was_about_to_end() {
     let origin = origin(PUBLIC, 100);
     let ending = origin.client.send(get("https://mcp.test/late-end")).await;
