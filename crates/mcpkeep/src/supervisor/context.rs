@@ -11,10 +11,10 @@ use mcpkeep_core::{Result, ServerName, Variables};
 use mcpkeep_wire::{Budget, InProcessServer};
 use tokio::sync::watch;
 
-use super::{Pacing, UnloadedFailures};
 use super::activity::Activity;
 use super::elicitation::ElicitationHandler;
 use super::host::Host;
+use super::{Pacing, UnloadedFailures};
 use crate::auth::Accounts;
 use crate::db::{Db, ListCache};
 use crate::events::{EventLog, ServerLogs};

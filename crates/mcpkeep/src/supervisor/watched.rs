@@ -11,6 +11,7 @@ use mcpkeep_core::{Class, until};
 use mcpkeep_wire::{Failure, ListKind};
 use tokio::time::Instant;
 
+use super::pacing::paced;
 use super::{ActiveConnection, Supervisor, lists};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(20);
@@ -44,8 +45,10 @@ pub(super) async fn keep_checked(supervisor: &Supervisor, active: &ActiveConnect
         {
             continue;
         }
-        if let Err(failure) = Box::pin(check(supervisor, active)).await {
-            return failure;
+        match Box::pin(paced(supervisor, check(supervisor, active))).await {
+            Ok(Ok(())) => {}
+            Ok(Err(failure)) => return failure,
+            Err(_no_room) => continue,
         }
         supervisor.state.lock().checked_at = Some(supervisor.env().now());
         supervisor.announce();
