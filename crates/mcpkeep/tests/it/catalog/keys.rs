@@ -10,7 +10,8 @@ use crate::world::World;
 
 #[tokio::test(start_paused = true)]
 async fn a_pasted_key_goes_in_the_headers_that_the_entry_names() {
-    let table: [(Value, &str, &[(&str, &str)]); 3] = [
+    type Headers = &'static [(&'static str, &'static str)];
+    let table: [(Value, &str, Headers); 3] = [
         (
             json!({"X-Api-Key": "${KEY}"}),
             "right-key",
