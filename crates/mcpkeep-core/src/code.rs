@@ -63,6 +63,14 @@ codes! {
         UnknownTool = "unknown_tool",
         /// The tool is switched off for this server.
         ToolDenied = "tool_denied",
+        /// The call did not run, and waits for a person's approval.
+        ApprovalNeeded = "approval_needed",
+        /// A person denied the call.
+        ApprovalDenied = "approval_denied",
+        /// No call waits under this id.
+        UnknownApproval = "unknown_approval",
+        /// The call log has no such call.
+        UnknownCall = "unknown_call",
         /// The name is taken by a server with another URL or command.
         ServerExists = "server_exists",
         /// The server does not use OAuth, so there is nothing to sign in to.

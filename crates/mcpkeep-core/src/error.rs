@@ -34,6 +34,10 @@ struct Details {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     auth_url: Option<String>,
+    /// The request that a person has to decide, if the call waits for approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(nullable = false))]
+    approval_id: Option<String>,
     /// The hint as data. Only [`StoredError`] writes it.
     #[serde(default, skip_serializing)]
     next_step: Option<Hint>,
@@ -53,6 +57,7 @@ impl Error {
             message: message.into(),
             hint: None,
             auth_url: None,
+            approval_id: None,
             next_step: None,
             subject: Subject::default(),
             retry_after: None,
@@ -78,6 +83,13 @@ impl Error {
     #[must_use]
     pub fn with_auth_url(mut self, url: impl Into<String>) -> Self {
         self.0.auth_url = Some(url.into());
+        self
+    }
+
+    /// Names the request for approval that resolves this error.
+    #[must_use]
+    pub fn with_approval_id(mut self, id: impl Into<String>) -> Self {
+        self.0.approval_id = Some(id.into());
         self
     }
 
@@ -139,6 +151,11 @@ impl Error {
     /// A live sign-in link, when signing in resolves this error.
     pub fn auth_url(&self) -> Option<&str> {
         self.0.auth_url.as_deref()
+    }
+
+    /// The request that a person has to decide, after [`Code::ApprovalNeeded`].
+    pub fn approval_id(&self) -> Option<&str> {
+        self.0.approval_id.as_deref()
     }
 
     /// How long the server asked us to wait.

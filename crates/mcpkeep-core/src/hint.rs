@@ -26,6 +26,8 @@ pub enum Action {
     Enable,
     /// Look at its changed tools, and approve them.
     Approve,
+    /// Allow or deny a call that waits for approval.
+    Decide,
     /// Store its spec again, with changes.
     Edit,
     /// Store another spec in its place.
@@ -125,6 +127,7 @@ impl Reader for AnyReader {
             Action::Reconnect => "reconnect",
             Action::Enable => "enable it",
             Action::Approve => "review and approve its tools",
+            Action::Decide => "have a person allow it",
             Action::Edit => "add it again",
             Action::Replace => "replace it",
             Action::Remove => "remove it",

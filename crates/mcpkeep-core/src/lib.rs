@@ -28,6 +28,7 @@ mod spec;
 mod status;
 pub mod text;
 mod variables;
+mod writes;
 
 pub use ambient::{Clock, OsRandom, Random, SystemClock, after, until};
 pub use backoff::Backoff;
@@ -44,3 +45,4 @@ pub use secret::Secret;
 pub use spec::{ServerSpec, Transport, parse_http_url};
 pub use status::{Link, Source, State, Status, Withheld};
 pub use variables::Variables;
+pub use writes::Writes;

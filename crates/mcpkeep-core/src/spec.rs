@@ -13,7 +13,8 @@ use crate::oauth_settings::is_default;
 use crate::program::program_words;
 use crate::text::{display_url, display_url_text, excerpt};
 use crate::{
-    Code, Error, OAuthSettings, References, Result, Secret, check_label, client_certificate, hint,
+    Code, Error, OAuthSettings, References, Result, Secret, Writes, check_label,
+    client_certificate, hint,
 };
 
 /// Headers that frame a request, or that the protocol sets.
@@ -126,6 +127,16 @@ pub struct ServerSpec {
     /// Tools that match one of these patterns are never offered or called.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub deny_tools: Vec<String>,
+    /// What happens to a tool that may write. That is every tool, unless it has `readOnlyHint: true`
+    /// or matches `read_tools`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub writes: Writes,
+    /// Tools that match one of these patterns count as reading.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub read_tools: Vec<String>,
+    /// Each call of a tool that matches one of these patterns needs a person's approval.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ask_tools: Vec<String>,
     /// Withhold tools that are new or changed since the first listing, until a person approves them.
     #[serde(skip_serializing_if = "is_default")]
     pub pin_tools: bool,

@@ -1,5 +1,7 @@
 //! Making outside text safe to show.
 
+use icu_properties::props::{DefaultIgnorableCodePoint, GeneralCategory, GeneralCategoryGroup};
+use icu_properties::{CodePointMapData, CodePointSetData};
 use url::Url;
 
 pub use crate::redact::{redact, spellings};
@@ -26,6 +28,27 @@ pub fn printable(text: &str) -> String {
     let keep_layout = |c| if "\n\t".contains(c) { c } else { sanitize(c) };
     let text = text.replace("\r\n", "\n");
     text.chars().map(keep_layout).collect()
+}
+
+/// Escapes each character that a model reads but a person does not see.
+pub fn visible(text: &str) -> String {
+    let spell = |c: char| match is_invisible(c) {
+        true => c.escape_unicode().to_string(),
+        false => c.to_string(),
+    };
+    text.chars().map(spell).collect()
+}
+
+/// The Connect page has the same rule, in `text.js`. Unicode's category Other holds the
+/// control, format, private-use and unassigned characters.
+fn is_invisible(c: char) -> bool {
+    /// Symbols that are drawn as nothing.
+    const BLANKS: &str = "\u{2800}\u{1d159}";
+    let category = CodePointMapData::<GeneralCategory>::new().get(c);
+    CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(c)
+        || BLANKS.contains(c)
+        || GeneralCategoryGroup::Other.contains(category)
+        || GeneralCategoryGroup::Separator.contains(category) && c != ' '
 }
 
 fn sanitize(c: char) -> char {

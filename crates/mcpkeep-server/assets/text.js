@@ -59,6 +59,8 @@ const PROBLEM_TEXTS = {
   not_trusted: "This server runs a program, which the operator has not allowed.",
   rpc_error: "The server refused the request.",
   input_required: "The tool asked a question, which this page cannot answer.",
+  approval_needed: "This call needs approval. Allow it above the servers, and then run it again.",
+  approval_denied: "This call was denied.",
   outcome_unknown: "No answer came. The call may or may not have run.",
   unreadable_record: "What is stored for this server is damaged. Remove it and add it again.",
 };
@@ -73,6 +75,8 @@ const WITHOUT_DETAILS = new Set([
   "token_expired",
   "token_rejected",
   "client_required",
+  "approval_needed",
+  "approval_denied",
 ]);
 
 /** @param {string} state */
@@ -128,4 +132,19 @@ export function span(milliseconds) {
 export function ago(time) {
   const passed = Date.now() - Date.parse(time);
   return passed < 60_000 ? "just now" : `${span(passed)} ago`;
+}
+
+/**
+ * The command line has the same rule. Unicode's category Other (C) holds
+ * the control, format, private-use and unassigned characters, and Z holds the separators. The last two
+ * are symbols that are drawn as nothing.
+ */
+const INVISIBLE = /(?! )[\p{Default_Ignorable_Code_Point}\p{C}\p{Z}\u2800\u{1d159}]/gu;
+
+/**
+ * Spells out the characters that a model would read and a person would not see.
+ * @param {string} text
+ */
+export function visible(text) {
+  return text.replace(INVISIBLE, (unseen) => `\\u{${unseen.codePointAt(0)?.toString(16)}}`);
 }

@@ -68,7 +68,9 @@ fn status_of(code: Code) -> StatusCode {
         (ServerExists | Disabled | SignInUnsupported | InputRequired, _) | (_, Class::SignIn) => {
             StatusCode::CONFLICT
         }
-        (TokenUnverified, _) => StatusCode::CONFLICT,
+        (ApprovalDenied, _) => StatusCode::FORBIDDEN,
+        (UnknownApproval | UnknownCall, _) => StatusCode::NOT_FOUND,
+        (TokenUnverified | ApprovalNeeded, _) => StatusCode::CONFLICT,
         (CursorLost, _) => StatusCode::GONE,
         (Overloaded | LimitReached, _) => StatusCode::TOO_MANY_REQUESTS,
         (Closed | StoreUnavailable | StoreReadOnly, _) => StatusCode::SERVICE_UNAVAILABLE,

@@ -84,6 +84,12 @@ impl Batch {
         self.push(Write::DeleteIfUntagged { key, tag })
     }
 
+    /// Adds the steps of another batch.
+    pub fn append(&mut self, other: Self) -> &mut Self {
+        self.writes.extend(other.writes);
+        self
+    }
+
     /// Whether it has no steps.
     pub fn is_empty(&self) -> bool {
         self.writes.is_empty()

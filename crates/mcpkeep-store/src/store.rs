@@ -64,9 +64,23 @@ pub trait Store: Debug + Send + Sync + 'static {
         Ok(self.scan(scan).await?.len())
     }
 
+    /// The keys that [`Store::scan`] would give, each with the length of its secret. A store that
+    /// knows the lengths without reading the secrets should use that.
+    async fn scan_sizes(&self, scan: &Scan) -> Result<Vec<(Key, usize)>> {
+        let size = |record: Record| (record.key, record.value.secret.map_or(0, |it| it.len()));
+        Ok(self.scan(scan).await?.into_iter().map(size).collect())
+    }
+
     /// Applies a batch, as if no other ran at the same time. Commits become visible in the order of
     /// their versions. After an error, the batch may or may not have been applied.
     async fn commit(&self, batch: Batch) -> Result<Commit>;
+
+    /// As [`Store::commit`], for a busy log that no process follows. The batch has checks, deletes,
+    /// and puts of records that never change. A store should leave it out of the change feed, use
+    /// up no version for it, and need not order it among other batches.
+    async fn commit_unannounced(&self, batch: Batch) -> Result<Commit> {
+        self.commit(batch).await
+    }
 
     /// Takes a lease for `ttl` by the store's clock, unless anyone holds it, `owner` included. A
     /// lease has expired from the instant that its time is up. Leases are not in the change feed.

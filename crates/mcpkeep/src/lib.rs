@@ -42,7 +42,7 @@
 //! - `supervisor`: one server's connection, lists and status
 //! - `auth`: a sign-in and its grant: start, callback, refresh, revoke
 //! - `catalog`: servers that can be enabled by name
-//! - `events`: events, notices and metrics
+//! - `events`: events, notices, the call log and metrics
 //! - `db`: typed records, transactions, leases and logs
 //! - `search`: ranking by words
 //! - `env`: the clock, randomness, the network, tasks and shutdown
@@ -77,6 +77,7 @@ pub use mcpkeep_core::hint;
 pub use mcpkeep_core::{
     Class, Clock, Code, Error, GrantType, Link, OAuthSettings, OsRandom, Random, Result, Secret,
     ServerName, ServerSpec, Source, State, Status, Timestamp, TokenAuthMethod, Transport, Withheld,
+    Writes,
 };
 pub use mcpkeep_store::{MasterKey, Store};
 pub use mcpkeep_wire::http::{IpNet, Proxy};
@@ -100,11 +101,18 @@ pub use crate::call::{Progress, PromptResult, ResourceResult, ToolResult};
 pub use crate::catalog::{Catalog, CatalogEntry, SyncProgress, Synced};
 pub use crate::db::{KeyPlace, Migration, TenantInfo};
 pub use crate::env::DEFAULT_NAME;
-pub use crate::events::{Event, EventKind, LogLine, Notice, NoticeKind};
+pub use crate::events::{Actor, Event, EventKind, LogLine, Notice, NoticeKind, Via};
 pub use crate::supervisor::Entry;
 pub use crate::supervisor::elicitation::{Elicitation, ElicitationAnswer, ElicitationHandler};
 pub use crate::supervisor::tool_changes::ToolChange;
 pub use crate::toolset::Toolset;
+
+/// The call log, and calls that wait for a person's approval. Begin with [`Tenant::calls`].
+pub mod calls {
+    pub use crate::api::Calls;
+    pub use crate::events::calls::{CallDetail, CallFilter, CallPage, CallRecord, Outcome};
+    pub use crate::events::{Approval, ApprovalHandler, ApprovalState};
+}
 
 /// What [`Agent::diagnose`] returns.
 pub mod diagnosis {
@@ -125,7 +133,7 @@ pub mod protocol {
 
     pub use crate::agents::model_text::ModelReader;
     pub use crate::api::Gateway;
-    pub use crate::call::{Caller, Relay};
+    pub use crate::call::{CallRecorder, CallTarget, Caller, Ending, Relay};
     pub use crate::supervisor::{ServerListing, Subscription};
     pub use crate::toolset::{Dispatch, SignInPrompt, error_result};
 }
@@ -157,5 +165,5 @@ pub mod system {
 
 /// Making a server's words, or a URL, safe to show.
 pub mod text {
-    pub use mcpkeep_core::text::{display_url, excerpt, printable};
+    pub use mcpkeep_core::text::{display_url, excerpt, printable, visible};
 }

@@ -2,6 +2,7 @@
 
 mod background;
 mod budget;
+mod call_log;
 mod calls;
 mod footprint;
 mod handshakes;
@@ -34,11 +35,12 @@ macro_rules! measures {
     };
 }
 
-pub const MEASURES: [Measure; 24] = measures![
+pub const MEASURES: [Measure; 25] = measures![
     calls::calls,
     calls::latency,
     calls::servers,
     calls::large,
+    call_log::log,
     handshakes::handshakes,
     footprint::start,
     footprint::stdio,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use mcpkeep::{DEFAULT_NAME, Manager, ManagerBuilder, Result, Secret};
+use mcpkeep::{Actor, DEFAULT_NAME, Manager, ManagerBuilder, Result, Secret, Via};
 
 use super::operator::OperatorOptions;
 use super::values::{boolean, is_name, seconds};
@@ -42,7 +42,7 @@ impl Options {
     /// A builder with these options applied. It does not listen for OAuth callbacks, since most
     /// commands exit at once.
     pub fn builder(&self) -> Result<ManagerBuilder> {
-        let mut builder = Manager::builder().answer_callbacks(false);
+        let mut builder = Manager::builder().answer_callbacks(false).acting_as(user());
         if let Ok(program) = std::env::current_exe() {
             builder = builder.broker_command([program.into_os_string(), "broker".into()]);
         }
@@ -54,6 +54,14 @@ impl Options {
         }
         self.operator.apply(builder)
     }
+}
+
+/// Whoever runs this command. The name is only a label, since anyone can set these variables.
+pub fn user() -> Actor {
+    let variables = ["SUDO_USER", "USER", "LOGNAME", "USERNAME"].into_iter();
+    let mut names = variables.filter_map(|variable| std::env::var(variable).ok());
+    let name = names.find(|name| !name.is_empty());
+    Actor::new(Via::Cli, name.map(|name| mcpkeep::text::excerpt(&name, 64)))
 }
 
 /// How long `list`, `status` and `tools` wait for connections.

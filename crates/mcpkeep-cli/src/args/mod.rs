@@ -14,7 +14,7 @@ pub mod values;
 
 pub use self::call::Arguments;
 pub use self::catalog::{CatalogArgs, ToolsetArgs};
-pub use self::global::{Options, WaitArgs, secret_in_variable};
+pub use self::global::{Options, WaitArgs, secret_in_variable, user};
 pub use self::operator::OPERATOR_HEADING;
 pub use self::telemetry::TelemetryArgs;
 pub use self::tenancy::TenancyArgs;

@@ -4,13 +4,14 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use mcpkeep::calls::CallDetail;
 use mcpkeep::{IpNet, KeyPlace, ManagerBuilder, OperatorClient, Result};
 use mcpkeep_core::config::{LooseJson, TextFile};
 use mcpkeep_server::PublicUrl;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::values::{boolean, range, seconds};
+use super::values::{boolean, call_detail, range, seconds, span};
 use crate::error::invalid;
 use crate::terminal::logging::LogFormat;
 
@@ -31,6 +32,24 @@ pub struct OperatorOptions {
     #[arg(long, global = true, value_name = "BYTES")]
     #[arg(env = "MCPKEEP_MAX_MESSAGE_BYTES")]
     pub max_message_bytes: Option<usize>,
+    /// What the call log keeps [default: full on a SQLite store's tenant `default` with no public
+    /// URL, and otherwise summary]
+    #[arg(long, global = true, value_name = "DETAIL", env = "MCPKEEP_CALL_LOG", value_parser = call_detail())]
+    call_log: Option<CallDetail>,
+    /// How long a call stays in the log [default: 7d]
+    #[arg(long, global = true, value_name = "TIME", env = "MCPKEEP_CALL_LOG_AGE", value_parser = span)]
+    call_log_age: Option<Duration>,
+    /// How large each tenant's call log gets [default: 67108864]
+    #[arg(
+        long,
+        global = true,
+        value_name = "BYTES",
+        env = "MCPKEEP_CALL_LOG_BYTES"
+    )]
+    call_log_bytes: Option<usize>,
+    /// How long a request for approval waits, and then its decision [default: 1h]
+    #[arg(long, global = true, value_name = "TIME", env = "MCPKEEP_APPROVAL_TTL", value_parser = span)]
+    approval_ttl: Option<Duration>,
     /// Also trust the certificates in this PEM file
     #[arg(long, global = true, value_name = "FILE", env = "MCPKEEP_CA_FILE")]
     pub ca_file: Option<PathBuf>,
@@ -76,6 +95,19 @@ impl OperatorOptions {
         }
         if let Some(bytes) = self.max_message_bytes {
             builder = builder.max_message_bytes(bytes);
+        }
+        // A public service is nobody's own, even for the tenant `default`.
+        if let Some(detail) = (self.call_log).or(self.public_url().map(|_| CallDetail::Summary)) {
+            builder = builder.call_log(detail);
+        }
+        if let Some(age) = self.call_log_age {
+            builder = builder.call_log_age(age);
+        }
+        if let Some(bytes) = self.call_log_bytes {
+            builder = builder.call_log_bytes(bytes);
+        }
+        if let Some(ttl) = self.approval_ttl {
+            builder = builder.approval_ttl(ttl);
         }
         if let Some(path) = &self.ca_file {
             builder = builder.root_certificates(std::fs::read(path).map_err(|error| {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use mcpkeep::IpNet;
+use mcpkeep::calls::{CallDetail, Outcome};
 use serde::de::DeserializeOwned;
 
 /// The value of a flag's environment variable. Anything unrecognised is an error, never a yes.
@@ -23,6 +24,15 @@ where
     T: DeserializeOwned + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
+}
+
+pub fn call_detail() -> impl TypedValueParser<Value = CallDetail> {
+    one_of(&["full", "summary", "off"])
+}
+
+pub fn outcome(text: &str) -> Result<Outcome, String> {
+    let names = Outcome::ALL.map(|outcome| outcome.to_string());
+    serde_json::from_value(text.into()).map_err(|_| format!("expected one of {}", names.join(", ")))
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use mcpkeep::{Agent, Code, Entry, Error, ListKind, Progress, Result, State};
+use mcpkeep::protocol::{CallTarget, Ending, Object};
+use mcpkeep::{Agent, Code, Entry, Error, Json, ListKind, Progress, Result, State};
 use tokio::sync::watch;
 
-use crate::args::Arguments;
+use crate::args::{Arguments, user};
 use crate::context::Context;
 use crate::schema::InputSchema;
+use crate::terminal::calls::AskAtTerminal;
 use crate::terminal::status::how_to_finish;
 use crate::terminal::status::require_ready;
-use crate::terminal::{Exit, Output, spin, spin_changing, tool_result};
+use crate::terminal::{Exit, Output, input, spin, spin_changing, tool_result};
 
 /// The longest start-up time-out that a spec can have. The server's own one ends the wait.
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(86_400);
@@ -28,14 +30,35 @@ pub struct Args {
     tool: String,
     /// One JSON object, `-` to read it from stdin, or key=value pairs typed by the tool's schema
     arguments: Vec<String>,
+    /// A name for this call, by which `mcpkeep calls --request-id` finds it
+    #[arg(long, value_name = "ID")]
+    request_id: Option<String>,
 }
 
 pub async fn run(args: Args, context: &Context) -> Result<Exit> {
+    let mut caller = user();
+    caller.request_id = args.request_id;
+    let mut builder = context.options.builder()?.acting_as(caller.clone());
+    if input::is_interactive() && !context.output.is_json() {
+        builder = builder.approval_handler(AskAtTerminal);
+    }
+    context.open(builder).await?;
     let (agent, output) = (context.agent().await?, &context.output);
-    let name = agent.status(&args.name).await?.name.to_string();
+    // The library logs only the calls that it is asked to make.
+    let log_refusal = |server: Option<&String>, error: &Error| {
+        let params = Object::new().with("name", Json::of(&args.tool));
+        let mut recorder = agent.gateway().record_call(caller.clone(), &params);
+        if let Some(server) = server {
+            recorder.set_target(CallTarget::new(server.clone(), args.tool.clone()).into());
+        }
+        recorder.end(Ending::Error(error), |_| {});
+    };
+    let status = agent.status(&args.name).await;
+    let name = (status.inspect_err(|error| log_refusal(None, error))?.name).to_string();
     let arguments = Arguments::read(&args.arguments).await?;
     let connecting = connect(context, &agent, &name, &args.tool);
-    let entry = spin(&agent, &format!("Connecting to {name}"), connecting).await?;
+    let entry = spin(&agent, &format!("Connecting to {name}"), connecting).await;
+    let entry = entry.inspect_err(|error| log_refusal(Some(&name), error))?;
     let schema = entry.as_ref().map(InputSchema::of).unwrap_or_default();
     for warning in arguments.likely_typos(&schema) {
         output.warn(warning);

@@ -20,6 +20,9 @@ pub struct Args {
     /// Go on printing events as they happen; with --json, one to a line
     #[arg(short, long)]
     follow: bool,
+    /// Those of every tenant, and of the store itself, such as a rekey
+    #[arg(long, conflicts_with = "follow")]
+    all: bool,
     /// Begin after the event with this id
     #[arg(long, value_name = "ID")]
     #[arg(default_value_t = 0, hide_default_value = true)]
@@ -35,18 +38,22 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
         }
         return Ok(());
     }
-    let events = backlog(&agent, args.after).await?;
+    let events = backlog(&agent, args.after, args.all).await?;
     output.list("events", &events, "No events.", |all| {
         all.iter().map(line).collect()
     });
     Ok(())
 }
 
-async fn backlog(agent: &Agent, after: u64) -> Result<Vec<Event>> {
+async fn backlog(agent: &Agent, after: u64, of_all: bool) -> Result<Vec<Event>> {
     let mut events: Vec<Event> = Vec::new();
     loop {
         let last = events.last().map_or(after, |event| event.id);
-        match agent.events(last).await? {
+        let page = match of_all {
+            true => agent.manager().events(last).await?,
+            false => agent.events(last).await?,
+        };
+        match page {
             page if page.is_empty() => return Ok(events),
             page => events.extend(page),
         }
@@ -56,7 +63,7 @@ async fn backlog(agent: &Agent, after: u64) -> Result<Vec<Event>> {
 async fn follow(agent: &Agent, mut last: u64, output: &Output) -> Result<()> {
     // The watch begins first, so that no event falls between it and the backlog.
     let mut watch = agent.watch().await?;
-    let mut events = backlog(agent, last).await?;
+    let mut events = backlog(agent, last, false).await?;
     loop {
         for event in events.drain(..) {
             if event.id > last {
@@ -83,8 +90,14 @@ async fn follow(agent: &Agent, mut last: u64, output: &Output) -> Result<()> {
 }
 
 fn line(event: &Event) -> String {
+    let by = String::from_iter(
+        event
+            .by
+            .iter()
+            .map(|by| format!(" by {}", excerpt(by, 100))),
+    );
     format!(
-        "{:.0}  {}  {}\n",
+        "{:.0}  {}  {}{by}\n",
         event.at,
         bold(excerpt(&event.server, 100)),
         excerpt(&event.message, 500)

@@ -9,9 +9,11 @@ use crate::terminal::Exit;
 mod add;
 mod agent;
 mod apply;
+mod approvals;
 mod approve;
 mod broker;
 mod call;
+mod calls;
 mod catalog;
 mod completions;
 mod disable;
@@ -98,6 +100,8 @@ pub enum Command {
     Logs(logs::Args),
     Tools(tools::Args),
     Call(call::Args),
+    Calls(calls::Args),
+    Approvals(approvals::Args),
     Prompts(prompts::Args),
     Prompt(prompt::Args),
     Resources(resources::Args),
@@ -153,6 +157,8 @@ impl Command {
             Self::Prompt(args) => prompt::run(args, context).await?,
             Self::Resources(args) => resources::run(args, context).await?,
             Self::Read(args) => read::run(args, context).await?,
+            Self::Calls(args) => calls::run(args, context).await?,
+            Self::Approvals(args) => approvals::run(args, context).await?,
             Self::Enable(args) => enable::run(args, context).await?,
             Self::Disable(args) => disable::run(args, context).await?,
             Self::Reconnect(args) => reconnect::run(args, context).await?,

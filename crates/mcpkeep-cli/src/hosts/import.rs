@@ -10,7 +10,7 @@ use super::read::{Listing, Server, Skip, fold};
 use super::{Host, Stored, matching, names};
 
 const RESTRICTING_KEYS: &str = "allow_tools deny_tools includeTools excludeTools enabled_tools \
-    disabled_tools enabled disabled pin_tools sandboxEnabled";
+    disabled_tools enabled disabled pin_tools writes ask_tools read_only sandboxEnabled";
 const FILTER_VERBS: &str = "allow block denied deny disable enable exclude ignore include";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]

@@ -61,6 +61,10 @@ fn is_same(a: &ServerSpec, b: &ServerSpec) -> bool {
 pub fn merge(kept: &mut ServerSpec, other: &ServerSpec) {
     extend_unique(&mut kept.allow_tools, &other.allow_tools);
     extend_unique(&mut kept.deny_tools, &other.deny_tools);
+    extend_unique(&mut kept.ask_tools, &other.ask_tools);
+    if other.writes > kept.writes {
+        (kept.writes, kept.read_tools) = (other.writes, other.read_tools.clone());
+    }
     let longest = |a: Option<f64>, b| a.into_iter().chain(b).reduce(f64::max);
     kept.timeout = longest(kept.timeout, other.timeout);
     kept.startup_timeout = longest(kept.startup_timeout, other.startup_timeout);
@@ -81,12 +85,17 @@ pub fn lacking(stored: &ServerSpec, server: &Server) -> Option<String> {
     let entry = &server.spec;
     let denies_more = entry.deny_tools.iter().any(|tool| stored.allows_tool(tool));
     let allows_fewer = !entry.allow_tools.is_empty() && stored.allow_tools.is_empty();
+    let asks_more = entry
+        .ask_tools
+        .iter()
+        .any(|tool| !stored.ask_tools.contains(tool));
     let needs_http = needs_allow_http(entry) && !stored.allow_http;
     let has_oauth = entry.oauth != stored.oauth && entry.oauth != OAuthSettings::default();
     let waits_longer = (entry.timeout.is_some() && entry.call_deadline() > stored.call_deadline())
         || (stored.timeout.is_some() && server.host_timeout > stored.timeout);
     let names = [
         (denies_more || allows_fewer).then_some("tool filter"),
+        (asks_more || entry.writes > stored.writes).then_some("rules for writes"),
         needs_http.then_some("use of plain HTTP"),
         has_oauth.then_some("OAuth settings"),
         waits_longer.then_some("time-out"),

@@ -4,6 +4,7 @@
 //! [`Exit`] is how a command ended.
 
 pub mod browser;
+pub mod calls;
 mod exit;
 pub mod input;
 pub mod logging;

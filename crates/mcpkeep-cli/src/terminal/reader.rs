@@ -47,6 +47,7 @@ impl Reader for TerminalReader {
             Action::Reconnect => run("reconnect"),
             Action::Enable => run("enable"),
             Action::Approve => run("approve") + " to see the difference",
+            Action::Decide => format!("run {} to decide it", self.command("approvals")),
             Action::Edit => format!("repeat {}", on("add", " URL")),
             Action::Replace => "add it again with --replace".to_owned(),
             Action::Remove => run("remove"),

@@ -5,11 +5,20 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use mcpkeep::text::excerpt;
 use mcpkeep::{Agent, State};
+use tokio::sync::Notify;
 use tokio::time::sleep;
 
 /// Work that ends sooner shows no spinner.
 const DELAY: Duration = Duration::from_millis(200);
 const FRAME: Duration = Duration::from_millis(80);
+
+static STOP: Notify = Notify::const_new();
+
+/// Ends the spinner of the work that calls this, so that a question can have the screen.
+pub async fn stop() {
+    STOP.notify_waiters();
+    tokio::task::yield_now().await;
+}
 
 /// Awaits `work`. Meanwhile it shows `doing`, or what a server that is starting last printed.
 pub async fn spin<T>(agent: &Agent, doing: &str, work: impl Future<Output = T>) -> T {
@@ -35,10 +44,14 @@ pub async fn spin_changing<T>(
             sleep(FRAME).await;
         }
     };
+    let mut work = std::pin::pin!(work);
     tokio::select! {
-        outcome = work => outcome,
-        never = turning => never,
+        biased;
+        () = STOP.notified() => {}
+        outcome = &mut work => return outcome,
+        never = turning => return never,
     }
+    work.await
 }
 
 /// [`spin`] for work that connects to the server `name`.

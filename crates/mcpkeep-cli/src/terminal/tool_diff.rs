@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use console::style;
-use icu_properties::props::{DefaultIgnorableCodePoint, GeneralCategory, GeneralCategoryGroup};
-use icu_properties::{CodePointMapData, CodePointSetData};
+use mcpkeep::text::visible;
 use mcpkeep::{Json, ToolChange};
 use similar::{ChangeTag, TextDiff};
 
@@ -53,22 +52,4 @@ fn laid_out(definition: &Json) -> String {
         Ok(tree) => format!("{tree:#}\n"),
         Err(_) => format!("{definition}\n"),
     }
-}
-
-/// Escapes each character that a model reads but a terminal hides or acts on.
-fn visible(text: &str) -> String {
-    let spell = |c: char| match is_invisible(c) {
-        true => c.escape_unicode().to_string(),
-        false => c.to_string(),
-    };
-    text.chars().map(spell).collect()
-}
-
-/// The Connect page has the same rule, in `detail/approval.js`. Unicode's category Other holds the
-/// control, format, private-use and unassigned characters.
-fn is_invisible(c: char) -> bool {
-    let category = CodePointMapData::<GeneralCategory>::new().get(c);
-    CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(c)
-        || GeneralCategoryGroup::Other.contains(category)
-        || GeneralCategoryGroup::Separator.contains(category) && c != ' '
 }

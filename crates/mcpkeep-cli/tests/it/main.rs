@@ -12,6 +12,7 @@ mod applying;
 mod approving;
 mod bad_input;
 mod bad_store;
+mod call_log;
 mod calling;
 mod catalog;
 mod completions;

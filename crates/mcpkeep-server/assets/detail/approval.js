@@ -1,17 +1,11 @@
 // Tools that changed since they were approved, and wait for a person to look.
 
-import { counted } from "../text.js";
+import { counted, visible } from "../text.js";
 import { button, fill, h, setText } from "../ui/dom.js";
 import { toastFailure } from "../ui/toast.js";
 
 /** @import { Server } from "../service/api.js" */
 /** @import { Pending, Status, ToolChange } from "../service/types.js" */
-
-/**
- * The command line has the same rule. Unicode's category Other (C) holds
- * the control, format, private-use and unassigned characters, and Z holds the separators.
- */
-const INVISIBLE = /(?! )[\p{Default_Ignorable_Code_Point}\p{C}\p{Z}]/gu;
 
 /**
  * Shows the changes to approve. Newer changes replace those shown only when the person asks, since
@@ -126,12 +120,4 @@ function members(definition) {
 /** @param {unknown} value */
 function formatted(value) {
   return JSON.stringify(value, null, 2).split("\n").map(visible).join("\n");
-}
-
-/**
- * Spells out the characters that a model would read and a person would not see.
- * @param {string} text
- */
-function visible(text) {
-  return text.replace(INVISIBLE, (unseen) => `\\u{${unseen.codePointAt(0)?.toString(16)}}`);
 }

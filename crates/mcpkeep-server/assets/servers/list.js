@@ -1,5 +1,6 @@
 // The main view: every server of the agent, or what to do when there is none.
 
+import { waitingCalls } from "../approvals/waiting.js";
 import { counted, stateText } from "../text.js";
 import { arrange, button, h, setText } from "../ui/dom.js";
 import { openAdd } from "./add.js";
@@ -55,7 +56,8 @@ export function serverList(store) {
     add,
   );
   const footer = h("p", { class: "version" }, `mcpkeep ${store.info.version}`);
-  return h("main", { class: "content" }, banner, heading, list, empty, footer, spoken);
+  const waiting = waitingCalls(store);
+  return h("main", { class: "content" }, banner, waiting, heading, list, empty, footer, spoken);
 }
 
 /** @param {Status[]} statuses */

@@ -2,7 +2,7 @@
 
 import { endLogin, tokenHeader } from "./login.js";
 
-/** @import { CatalogEntry, Problem, ServerEvent, Info, Pending, Status, Tool } from "./types.js" */
+/** @import { CallApproval, CatalogEntry, Problem, ServerEvent, Info, Pending, Status, Tool } from "./types.js" */
 /** @typedef {{json?: string, headers?: Record<string, string>, signal?: AbortSignal}} RequestOptions */
 
 /** Longer than the API waits for an attempt to connect. */
@@ -83,6 +83,16 @@ export async function searchCatalog(query) {
  * @returns {Promise<{id: string, key: string}>}
  */
 export const createKey = (agent) => ask("POST", "v1/keys", { agent });
+
+/** @returns {Promise<CallApproval[]>} */
+export const listApprovals = async () => (await ask("GET", "v1/approvals")).approvals;
+
+/**
+ * @param {string} id
+ * @param {boolean} allow
+ */
+export const decideApproval = (id, allow) =>
+  ask("POST", `v1/approvals/${encodeURIComponent(id)}`, { allow });
 
 /** The API's routes for one server. */
 export class Server {

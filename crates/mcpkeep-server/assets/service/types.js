@@ -58,6 +58,7 @@
  * @property {Problem | null} error
  */
 
+/** @typedef {{id: string, agent: string, server: string, tool: string, arguments_text: string}} CallApproval */
 /** @typedef {{name: string, before: Definition | null, after: Definition | null}} ToolChange */
 /** @typedef {{changes: ToolChange[], fingerprint: string}} Pending */
 /** @typedef {{tenant: string, url: string, redirect_uri: string, version: string}} Info */

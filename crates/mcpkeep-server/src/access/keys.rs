@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcpkeep::records::Transaction;
 use mcpkeep::records::kinds::{API_KEY, tenant_tag};
 use mcpkeep::store::Scan;
 use mcpkeep::text::excerpt;
-use mcpkeep::{Code, Error, Manager, Result, Timestamp};
+use mcpkeep::{Code, Error, EventKind, Manager, Result, Timestamp};
 use mcpkeep_core::{after, check_label, digest};
 use tokio_util::sync::CancellationToken;
 
@@ -79,6 +80,7 @@ impl ApiKeys {
                 expires_at,
             };
             tx.put(&KeyRow::key(&id), &row)?;
+            self.announce(tx, (EventKind::KeyCreated, "made"), &id, &row)?;
             let key = key.into();
             Ok(NewKey { id, key })
         });
@@ -104,16 +106,41 @@ impl ApiKeys {
         let (db, id) = (self.manager.db(), id_in(id).unwrap_or(id));
         let key = KeyRow::key(id);
         let deleting = db.transact(async |tx| {
-            if !is_id(id) || tx.read::<KeyRow>(&key).await?.is_none() {
+            let stored = match is_id(id) {
+                true => tx.read::<KeyRow>(&key).await?,
+                false => None,
+            };
+            let Some(stored) = stored else {
                 let message = format!("there is no key `{}`", excerpt(id, ID_CHARS + 1));
                 let hint = "list the keys to see their ids";
                 return Err(Error::new(Code::InvalidInput, message).with_hint(hint));
+            };
+            if let Ok(row) = &stored.row {
+                self.announce(tx, (EventKind::KeyRevoked, "revoked"), id, row)?;
             }
             tx.delete(&key);
             Ok(())
         });
         deleting.await?;
         self.cache.drop_if_revoked(id).await
+    }
+
+    /// A page login's key leaves no event.
+    fn announce(
+        &self,
+        tx: &mut Transaction,
+        (kind, done): (EventKind, &str),
+        id: &str,
+        row: &KeyRow,
+    ) -> Result<()> {
+        let whose = match &row.scope {
+            _ if row.expires_at.is_some() => return Ok(()),
+            KeyScope::Admin => "an admin".to_owned(),
+            KeyScope::Tenant { .. } => "the tenant".to_owned(),
+            KeyScope::Agent { agent, .. } => format!("the agent `{}`", excerpt(agent, 200)),
+        };
+        let message = format!("the key {id} for {whose} was {done}");
+        (self.manager).write_event(tx, (kind, row.scope.tenant()), &message)
     }
 
     /// The key that a caller presents, if it is valid. Only its first use reads the store.

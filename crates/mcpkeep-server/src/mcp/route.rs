@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use mcpkeep::hint::Worded;
-use mcpkeep::protocol::{Capabilities, Notification, Object, Revision, ServerListing};
-use mcpkeep::{Agent, Entry, Error, Json, ListKind, Manager, Result, ServerName, Toolset};
+use mcpkeep::protocol::{Capabilities, Ending, Notification, Object, Revision, ServerListing};
+use mcpkeep::{Agent, Code, Entry, Error, Json, ListKind, Manager, Result, ServerName, Toolset};
 use mcpkeep_wire::Budget;
 use serde_json::json;
 use tokio::time::timeout;
@@ -16,7 +16,7 @@ use crate::digest::digest;
 use crate::hints::SingleServerReader;
 use crate::mcp::Service;
 use crate::mcp::{first_listing, resources};
-use crate::telemetry::{CallRecorder, Ending, Origin};
+use crate::telemetry::{CallRecorder, Origin};
 
 static OUR_IDENTITY: LazyLock<Json> =
     LazyLock::new(|| json!({"name": "mcpkeep", "version": env!("CARGO_PKG_VERSION")}).into());
@@ -82,8 +82,9 @@ impl Route {
     pub fn record_overloaded(&self, origin: &Origin, method: &str, params: &Object) {
         if method == TOOLS_CALL {
             let telemetry = &self.service.config.telemetry;
+            let error = Error::new(Code::Overloaded, "too many requests are under way");
             CallRecorder::start(telemetry, &self.agent, origin, &mut params.clone())
-                .end(Ending::overloaded());
+                .end(Ending::Error(&error));
         }
     }
 

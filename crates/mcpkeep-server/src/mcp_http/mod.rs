@@ -18,7 +18,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
 use hyper::body::Incoming;
 use mcpkeep::protocol::{Revision, RpcError};
-use mcpkeep::{Code, Json, Result};
+use mcpkeep::{Code, Json, Result, Via};
 use mcpkeep_wire::mirror;
 
 use self::headers::Accept;
@@ -36,7 +36,7 @@ use crate::mcp::Service;
 use crate::mcp::route::Route;
 use crate::mcp::session::{Session, get_stream};
 use crate::problem::Problem;
-use crate::telemetry::{Origin, Via};
+use crate::telemetry::Origin;
 
 /// What the MCP routes share.
 pub(crate) struct McpHttp {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
-use mcpkeep::{Agent, Author, Code, Error, ServerName, State, Status, Tenant};
+use mcpkeep::{Actor, Agent, Author, Code, Error, Manager, ServerName, State, Status, Tenant, Via};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -15,10 +15,10 @@ use super::{Api, metering};
 use crate::access::auth;
 use crate::access::key::{ApiKey, KeyScope};
 use crate::problem::Problem;
-use crate::telemetry::{Origin, Via};
+use crate::telemetry::Origin;
 
 /// A caller with an admin key, whichever tenant it names.
-pub(super) struct Admin;
+pub(super) struct Admin(pub Manager);
 
 /// An agent whose tools the caller may use, and who that caller is. An agent key is enough.
 pub(super) struct UsedAgent(pub Agent, pub Origin);
@@ -39,6 +39,8 @@ pub(super) struct Server {
 pub(super) struct Caller {
     /// `None` for an admin key that names no tenant, and so means all of them.
     pub tenant: Option<Tenant>,
+    /// It records what is done as this caller's doing.
+    pub manager: Manager,
     pub key: Arc<ApiKey>,
     /// Whether the key is that of a page login.
     pub is_page: bool,
@@ -88,9 +90,11 @@ impl Caller {
             None => auth::key_in(&api.service.keys, headers).await?,
         };
         author.is_admin = key.scope == KeyScope::Admin;
+        let manager = manager.acting_as(actor(&key, is_page));
         let tenant = auth::tenant_for(&key, headers)?.map(|name| manager.tenant(name));
         Ok(Self {
             tenant: tenant.transpose()?,
+            manager,
             key,
             is_page,
             author,
@@ -106,6 +110,13 @@ impl Caller {
         auth::agent_for(Some(&self.key), Some(&agent))?;
         let tenant = self.tenant()?;
         Ok(tenant.agent(&agent)?.on_behalf_of(self.author))
+    }
+}
+
+fn actor(key: &ApiKey, is_page: bool) -> Actor {
+    match is_page {
+        true => Actor::new(Via::Page, None),
+        false => Actor::new(Via::Rest, Some(key.id.clone())),
     }
 }
 
@@ -157,8 +168,9 @@ impl FromRequestParts<Arc<Api>> for Admin {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
-        match Caller::identify(parts, api).await?.author.is_admin {
-            true => metering::admit(parts, &api.limiter, None).map(|()| Self),
+        let caller = Caller::identify(parts, api).await?;
+        match caller.author.is_admin {
+            true => metering::admit(parts, &api.limiter, None).map(|()| Self(caller.manager)),
             false => Err(Problem::forbidden(
                 "this needs an admin key",
                 "ask whoever runs mcpkeep for one",

@@ -15,6 +15,7 @@ use super::input::{InBody, InPath, InQuery};
 use super::paging::ByName;
 use super::{Api, Reply, schema};
 use crate::access::key::{ApiKey, KeyScope, NewKey};
+use crate::access::keys::ApiKeys;
 use crate::problem::Problem;
 
 async fn keys_of(api: &Api, caller: &Caller) -> mcpkeep::Result<Vec<ApiKey>> {
@@ -62,7 +63,6 @@ pub(super) struct KeyRequest {
 #[utoipa::path(post, path = "/v1/keys", tag = "access", request_body = Option<KeyRequest>,
     responses((status = 201, description = "The key, shown only now", body = NewKey)))]
 pub(super) async fn create_key(
-    State(api): State<Arc<Api>>,
     caller: Caller,
     InBody(request): InBody<KeyRequest>,
 ) -> Result<(StatusCode, Json<NewKey>), Problem> {
@@ -89,7 +89,7 @@ pub(super) async fn create_key(
             agent,
         },
     };
-    let key = api.service.keys.create(scope).await?;
+    let key = ApiKeys::new(&caller.manager).create(scope).await?;
     Ok((StatusCode::CREATED, Json(key)))
 }
 
@@ -115,6 +115,6 @@ pub(super) async fn revoke_key(
         let problem = Problem::invalid("there is no key with that id", "/v1/keys lists their ids");
         return Err(problem.with_status(StatusCode::NOT_FOUND));
     }
-    api.service.keys.revoke(&id).await?;
+    ApiKeys::new(&caller.manager).revoke(&id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

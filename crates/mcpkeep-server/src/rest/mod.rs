@@ -5,6 +5,7 @@
 
 mod agents;
 mod caller;
+mod calls;
 mod catalog;
 mod history;
 mod input;
@@ -104,6 +105,10 @@ pub(crate) fn router(api: Api) -> Router {
         .routes(routes!(resources::list_resources))
         .routes(routes!(resources::list_resource_templates))
         .routes(routes!(resources::read_resource))
+        .routes(routes!(calls::list_approvals))
+        .routes(routes!(calls::decide_approval))
+        .routes(routes!(calls::list_calls))
+        .routes(routes!(calls::get_call))
         .routes(routes!(history::list_notices))
         .routes(routes!(history::list_events))
         .routes(routes!(history::list_server_events))

@@ -88,9 +88,8 @@ pub(super) async fn get_tenant(
 #[utoipa::path(delete, path = "/v1/tenants/{tenant}", tag = "tenants", params(TenantPath),
     responses((status = 200, description = "It is gone", body = RemovedTenant)))]
 pub(super) async fn remove_tenant(
-    State(api): State<Arc<Api>>,
-    _: Admin,
+    Admin(manager): Admin,
     InPath(TenantPath { tenant }): InPath<TenantPath>,
 ) -> Reply<RemovedTenant> {
-    Ok(Json(api.manager().remove_tenant(&tenant).await?))
+    Ok(Json(manager.remove_tenant(&tenant).await?))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::{Extension, Json};
-use mcpkeep::protocol::{Dispatch, Object};
+use mcpkeep::protocol::{Dispatch, Ending, Object};
 use mcpkeep::{Code, Entry, Error, PendingTools, Status, ToolResult, ToolState};
 use mcpkeep_core::openapi;
 use serde::{Deserialize, Serialize};
@@ -17,7 +17,7 @@ use super::paging::{ByName, Limit};
 use super::{Api, Reply, reply, schema};
 use crate::access::meter::Meter;
 use crate::problem::Problem;
-use crate::telemetry::{CallRecorder, Ending};
+use crate::telemetry::CallRecorder;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -103,7 +103,8 @@ pub(super) struct Call {
 /// Call a tool
 ///
 /// It connects the server if need be, and hanging up cancels the call. After `outcome_unknown` the
-/// tool may have run. If a sign-in is needed, the error has an `auth_url`.
+/// tool may have run. If a sign-in is needed, the error has an `auth_url`. After `approval_needed`,
+/// repeat the call once a person has decided its `approval_id`.
 #[utoipa::path(post, path = "/v1/agents/{agent}/tools/{tool}/call", tag = "tools",
     params(AgentPath, ToolPath), request_body = Option<Call>,
     responses((status = 200, description = "The server's own result", body = openapi::ToolResult)))]
@@ -117,12 +118,15 @@ pub(super) async fn call_tool(
     let config = &api.service.config;
     let Call { arguments } = decode(&read_object(request, config.max_message_bytes).await?)?;
     let mut params = Object::new().with("name", mcpkeep::Json::of(&tool));
-    let recorder = CallRecorder::start(&config.telemetry, &agent, &origin, &mut params);
+    arguments
+        .iter()
+        .for_each(|it| params.set("arguments", it.clone()));
+    let mut recorder = CallRecorder::start(&config.telemetry, &agent, &origin, &mut params);
     if arguments.as_ref().is_some_and(|given| !given.is_object()) {
-        recorder.end(Ending::invalid());
         let message = "a tool's arguments must be a JSON object";
         let hint = r#"write {"arguments": {"name": "value"}}"#;
         let error = Error::new(Code::InvalidArguments, message).with_hint(hint);
+        recorder.end(Ending::Error(&error));
         return Err(Problem::from(error).about("arguments"));
     }
     let toolset = (config.toolset)(&agent);
@@ -135,12 +139,11 @@ pub(super) async fn call_tool(
                 arguments,
                 ..
             } => {
-                recorder.set_target(&server, &tool);
                 let arguments = arguments.unwrap_or_else(|| json!({}).into());
                 let meta = params.object("_meta");
                 agent
                     .gateway()
-                    .call_tool(&server, &tool, arguments, meta)
+                    .call_recorded([&server, &tool], &arguments, meta.as_ref(), &recorder)
                     .await
             }
             Dispatch::Done(result) => Ok(result),
@@ -152,10 +155,7 @@ pub(super) async fn call_tool(
         }
     };
     let outcome: mcpkeep::Result<ToolResult> = calling.await;
-    recorder.end(match &outcome {
-        Ok(result) => Ending::of_result(&Object::parse(result.json()).unwrap_or_default()),
-        Err(error) => Ending::of_error(error),
-    });
+    recorder.end_with(&outcome);
     Ok(Json(outcome?))
 }
 

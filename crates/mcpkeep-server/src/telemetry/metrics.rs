@@ -1,9 +1,10 @@
 //! The Prometheus metrics. Label values are `&'static str`, so no outside name can become one.
 //! Every series exists from the start, so that a rate includes its first event.
 
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mcpkeep::Manager;
+use mcpkeep::calls::{CallRecord, Outcome};
 use mcpkeep::observe::{Observation, RefreshOutcome, SignInMethod, SignInStep};
 use mcpkeep_wire::Resource;
 use prometheus_client::encoding::text::encode;
@@ -12,8 +13,6 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
-
-use super::outcome::Outcome;
 
 const STATES: [&str; 7] = [
     "idle",
@@ -34,8 +33,9 @@ type By<M, const LABELS: usize = 1> = Family<[(&'static str, &'static str); LABE
 pub(super) struct Metrics {
     pub in_flight: Gauge,
     pub audit_dropped: Counter,
+    call_log_dropped: Counter,
     /// Indexed by [`Outcome`], to save each call a lookup by label.
-    calls: [Histogram; Outcome::NAMES.len()],
+    calls: [Histogram; Outcome::ALL.len()],
     servers: By<Gauge>,
     tasks: Gauge,
     buffered: By<Gauge>,
@@ -52,14 +52,16 @@ impl Default for Metrics {
         let build: By<Gauge> = register(to, "build_info", "The version that is running");
         let version = [("version", env!("CARGO_PKG_VERSION"))];
         build.get_or_create(&version).set(1);
-        let calls = By::<Histogram>::new_with_constructor(|| Histogram::new(DURATION_BUCKETS));
+        let calls = Family::<[(&str, String); 1], Histogram>::new_with_constructor(|| {
+            Histogram::new(DURATION_BUCKETS)
+        });
         to.register(
             "call_duration_seconds",
             "Tool calls that have ended",
             calls.clone(),
         );
         let metrics = Self {
-            calls: Outcome::NAMES.map(|name| calls.get_or_create_owned(&[("outcome", name)])),
+            calls: Outcome::ALL.map(|it| calls.get_or_create_owned(&[("outcome", it.to_string())])),
             servers: register(to, "servers", "Servers in this process's memory"),
             tasks: register(to, "tasks", "Asynchronous tasks alive"),
             buffered: register(to, "buffered_bytes", "Messages and lists that tenants hold"),
@@ -67,6 +69,7 @@ impl Default for Metrics {
             in_flight: register(to, "calls_in_flight", "Tool calls under way"),
             refreshes: register(to, "refreshes", "Requests to providers to renew a token"),
             sign_ins: register(to, "sign_ins", "Sign-ins that started, finished or failed"),
+            call_log_dropped: register(to, "call_log_dropped", "Calls that the call log lacks"),
             audit_dropped: register(to, "audit_dropped", "Calls that the audit log lacks"),
             registry,
         };
@@ -89,8 +92,8 @@ fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, he
 }
 
 impl Metrics {
-    pub fn count_call(&self, outcome: Outcome, took: Duration) {
-        self.calls[outcome as usize].observe(took.as_secs_f64());
+    pub fn count_call(&self, call: &CallRecord) {
+        self.calls[call.outcome as usize].observe(call.duration_ms / 1e3);
     }
 
     pub fn count(&self, observation: Observation, times: u64) {
@@ -121,6 +124,7 @@ impl Metrics {
             gauge.set(used(resource));
         }
         self.files.set(used(Resource::Files));
+        (self.call_log_dropped.inner()).store(manager.dropped_calls(), Relaxed);
         let runtime = tokio::runtime::Handle::current().metrics();
         self.tasks.set(runtime.num_alive_tasks() as i64);
         let mut text = String::new();

@@ -1,14 +1,12 @@
 //! Metrics, the audit log and traces.
 //!
-//! [`Telemetry`] holds all three, and a [`CallRecorder`] reports one tool call to them. Calls are
-//! recorded here and not in the library, since only the service knows who calls, and some calls are
-//! refused before any server is chosen.
+//! [`Telemetry`] holds all three, and a [`CallRecorder`] reports one tool call to them, from the
+//! record that goes into the library's call log.
 
 mod audit;
 mod collector;
 mod metrics;
 mod origin;
-mod outcome;
 mod recorder;
 #[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod traceparent;
@@ -24,8 +22,7 @@ use tokio::time::{sleep, timeout};
 
 use self::audit::AuditLog;
 use self::metrics::Metrics;
-pub(crate) use self::origin::{Origin, Via};
-pub(crate) use self::outcome::Ending;
+pub(crate) use self::origin::Origin;
 pub(crate) use self::recorder::CallRecorder;
 use self::traces::Traces;
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use axum::http::{HeaderMap, HeaderName};
-use mcpkeep::Json;
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use mcpkeep::protocol::Object;
+use mcpkeep::{Actor, Json, Via};
 
 use super::traceparent::is_traceparent;
 use crate::access::key::ApiKey;
@@ -12,41 +12,41 @@ use crate::access::key::ApiKey;
 pub(super) const PARENT: &str = "traceparent";
 pub(super) const STATE: &str = "tracestate";
 static PARENT_HEADER: HeaderName = HeaderName::from_static(PARENT);
+static REQUEST_ID_HEADER: HeaderName = HeaderName::from_static("x-request-id");
 /// As much of a `tracestate` as W3C Trace Context asks us to pass on.
 const MAX_STATE_BYTES: usize = 512;
 
-/// The interface through which a call came.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) enum Via {
-    #[default]
-    Mcp,
-    Rest,
-    Page,
-}
-
-impl Via {
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Mcp => "mcp",
-            Self::Rest => "rest",
-            Self::Page => "page",
-        }
-    }
-}
-
 /// The default is a host on a byte stream.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Origin {
-    pub(super) via: Via,
-    pub(super) key: Option<Arc<ApiKey>>,
+    via: Via,
+    key: Option<Arc<ApiKey>>,
+    request_id: Option<HeaderValue>,
     /// Members for `_meta`.
     trace: Option<Arc<Object>>,
 }
 
+impl Default for Origin {
+    fn default() -> Self {
+        Self::new(Via::Stdio, None, &HeaderMap::new())
+    }
+}
+
 impl Origin {
     pub fn new(via: Via, key: Option<Arc<ApiKey>>, headers: &HeaderMap) -> Self {
-        let trace = trace_in(headers).map(Arc::new);
-        Self { via, key, trace }
+        Self {
+            via,
+            key,
+            request_id: headers.get(&REQUEST_ID_HEADER).cloned(),
+            trace: trace_in(headers).map(Arc::new),
+        }
+    }
+
+    pub fn actor(&self) -> Actor {
+        let mut actor = Actor::new(self.via, self.key.as_ref().map(|key| key.id.clone()));
+        let text = |id: &HeaderValue| String::from_utf8_lossy(id.as_bytes()).into_owned();
+        actor.request_id = self.request_id.as_ref().map(text);
+        actor
     }
 
     /// Copies the trace context from the HTTP headers to `_meta`, unless `_meta` has its own.

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use mcpkeep::calls::{CallRecord, Outcome};
 use mcpkeep::protocol::Object;
-use mcpkeep::{Code, Json, Result};
+use mcpkeep::{Json, Result};
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Span as _, SpanKind, Status, TraceId, Tracer, TracerProvider};
 use opentelemetry::{Context, Key, KeyValue};
@@ -12,7 +13,6 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, Span};
 
-use super::audit::Record;
 use super::collector;
 use super::origin::{PARENT, STATE};
 use super::traceparent::is_traceparent;
@@ -73,24 +73,31 @@ impl Traces {
 }
 
 /// Ends a call's span, and returns its trace if that is sampled.
-pub(super) fn end(span: &mut Span, call: &Record) -> Option<TraceId> {
+pub(super) fn end(span: &mut Span, call: &CallRecord) -> Option<TraceId> {
     if !span.is_recording() {
         return None;
     }
-    let [key, tenant, agent, server, tool] = call.names.split();
-    let outcome = call.ending.outcome;
-    let code = call.ending.code.map_or(outcome.as_str(), Code::as_str);
+    let (server, tool) = (
+        call.server.as_deref(),
+        Some(&*call.tool).filter(|it| !it.is_empty()),
+    );
+    let (via, outcome) = (call.via.to_string(), call.outcome.to_string());
+    let code = call.code.map_or(outcome.as_str(), |code| code.as_str());
+    let is_failure = !matches!(
+        call.outcome,
+        Outcome::Ok | Outcome::InputRequired | Outcome::ApprovalNeeded | Outcome::Cancelled
+    );
     let attributes = [
         ("mcp.method.name", Some(TOOLS_CALL)),
         ("gen_ai.operation.name", Some("execute_tool")),
         ("gen_ai.tool.name", tool),
-        ("mcpkeep.via", Some(call.via.as_str())),
-        ("mcpkeep.key", key),
-        ("mcpkeep.tenant", tenant),
-        ("mcpkeep.agent", agent),
+        ("mcpkeep.via", Some(&*via)),
+        ("mcpkeep.key", call.caller.as_deref()),
+        ("mcpkeep.tenant", Some(&call.tenant)),
+        ("mcpkeep.agent", Some(&call.agent)),
         ("mcpkeep.server", server),
         ("mcpkeep.outcome", Some(outcome.as_str())),
-        ("error.type", outcome.is_failure().then_some(code)),
+        ("error.type", is_failure.then_some(code)),
     ];
     let known =
         |(name, value): (&'static str, Option<&str>)| Some(KeyValue::new(name, value?.to_owned()));
@@ -98,8 +105,8 @@ pub(super) fn end(span: &mut Span, call: &Record) -> Option<TraceId> {
     if let (Some(_), Some(tool)) = (server, tool) {
         span.update_name(format!("{TOOLS_CALL} {tool}"));
     }
-    if outcome.is_failure() {
-        span.set_status(Status::error(code));
+    if is_failure {
+        span.set_status(Status::error(code.to_owned()));
     }
     span.end();
     Some(span.span_context().trace_id())

@@ -50,6 +50,7 @@ fn body_for(method: &str, path: &str) -> String {
         ("PUT", "servers") => json!({"servers": {}}),
         ("PUT", _) if path.contains("/tools/") => json!({"enabled": false}),
         ("PUT", _) => json!({"url": "https://other.test/mcp", "disabled": true}),
+        ("POST", _) if path.contains("/approvals/") => json!({"allow": true}),
         ("POST", "token") => json!({"token": "other"}),
         ("POST", "read") => json!({"server": "box", "uri": "note://a"}),
         ("POST", "client") => json!({"client_id": "other"}),

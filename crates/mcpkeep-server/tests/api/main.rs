@@ -10,6 +10,7 @@
 mod access;
 mod agents;
 mod bad_input;
+mod calls;
 mod client;
 mod connect;
 mod document;

@@ -12,6 +12,7 @@ mod faithful;
 mod host;
 mod isolation;
 mod lists;
+mod policy;
 mod questions;
 mod raw_http;
 mod relaying;

@@ -5,7 +5,7 @@ use tokio::task::JoinSet;
 
 use super::{Subject, key, number, tagged};
 use crate::Expect::{Absent, Any, Version};
-use crate::{Commit, Key, Record, Value};
+use crate::{Batch, Commit, Key, Record, Scan, Value};
 
 pub async fn a_value_comes_back_exactly_as_it_was_put(it: &Subject) {
     let full = Value {
@@ -169,4 +169,42 @@ pub async fn racing_writers_lose_no_update(it: &Subject) {
     }
     writers.join_all().await;
     assert_eq!(it.body("count").await.as_deref(), Some("40"));
+}
+
+pub async fn an_unannounced_batch_is_checked_and_its_records_are_found_and_measured(it: &Subject) {
+    let commit = async |build: &dyn Fn(&mut Batch) -> &mut Batch| {
+        let mut batch = Batch::new();
+        build(&mut batch);
+        it.store.commit_unannounced(batch).await.unwrap() != Commit::Conflict
+    };
+    let entry = |bytes| Value {
+        secret: Some(vec![7; bytes]),
+        ..tagged("log")
+    };
+    let log = Scan::kind("kind").tagged("log");
+    let owner = Version(it.put(&key("owner"), number(1)).await);
+    for _ in 0..2 {
+        let put = commit(&|b| {
+            (b.check(key("owner"), owner)
+                .put(key("b"), Any, entry(70_000)))
+            .put(key("a"), Any, entry(3))
+        })
+        .await;
+        assert!(put);
+    }
+    let stale = commit(&|b| {
+        (b.put(key("c"), Any, entry(1)).delete(key("a"), Any)).check(key("owner"), Absent)
+    })
+    .await;
+    assert!(!stale);
+    let both = [(key("a"), 3), (key("b"), 70_000)];
+    assert_eq!(it.store.scan_sizes(&log).await.unwrap(), both);
+
+    let first = it.store.scan(&log).await.unwrap().remove(0);
+    assert_eq!(first.value, entry(3));
+    let read = Version(first.version);
+    it.apply(|b| b.put(key("a"), read, entry(4))).await;
+    assert!(commit(&|b| b.delete(key("b"), Any).delete(key("c"), Any)).await);
+    it.put(&key("b"), number(1)).await;
+    assert_eq!(it.store.scan_sizes(&log).await.unwrap(), [(key("a"), 4)]);
 }

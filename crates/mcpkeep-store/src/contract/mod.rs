@@ -62,6 +62,7 @@ macro_rules! contract_tests {
             batches::a_batch_that_changes_nothing_uses_no_version
             batches::a_shared_record_goes_with_its_last_user
             batches::racing_writers_lose_no_update
+            batches::an_unannounced_batch_is_checked_and_its_records_are_found_and_measured
             races::one_of_two_batches_that_expect_each_other_absent_is_applied
             races::a_shared_record_is_never_deleted_under_a_new_user
             races::readers_of_the_feed_and_a_log_skip_no_racing_commit

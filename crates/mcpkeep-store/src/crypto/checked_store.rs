@@ -58,6 +58,21 @@ impl KeyCheckedStore {
         }
     }
 
+    async fn checked<F>(&self, batch: Batch, commit: impl Fn(Batch) -> F) -> Result<Commit>
+    where
+        F: Future<Output = Result<Commit>>,
+    {
+        loop {
+            let (checked, keyring_version) = self.cipher.check(&batch);
+            let commit = commit(checked).await?;
+            if commit != Commit::Conflict
+                || self.cipher.refresh(&*self.store).await? == keyring_version
+            {
+                return Ok(commit);
+            }
+        }
+    }
+
     /// Returns when to register again.
     async fn register_at(&self, now: Timestamp) -> Timestamp {
         let batch = self.cipher.registration(after(now, REGISTRATION_TTL));
@@ -76,15 +91,11 @@ impl KeyCheckedStore {
 #[async_trait]
 impl Store for KeyCheckedStore {
     async fn commit(&self, batch: Batch) -> Result<Commit> {
-        loop {
-            let (checked, keyring_version) = self.cipher.check(&batch);
-            let commit = self.store.commit(checked).await?;
-            if commit != Commit::Conflict
-                || self.cipher.refresh(&*self.store).await? == keyring_version
-            {
-                return Ok(commit);
-            }
-        }
+        self.checked(batch, |batch| self.store.commit(batch)).await
+    }
+
+    async fn commit_unannounced(&self, batch: Batch) -> Result<Commit> {
+        (self.checked(batch, |batch| self.store.commit_unannounced(batch))).await
     }
 
     /// Also refreshes the cipher, so that an idle process learns of a rekey.
@@ -118,6 +129,10 @@ impl Store for KeyCheckedStore {
 
     async fn scan(&self, scan: &Scan) -> Result<Vec<Record>> {
         self.store.scan(scan).await
+    }
+
+    async fn scan_sizes(&self, scan: &Scan) -> Result<Vec<(Key, usize)>> {
+        self.store.scan_sizes(scan).await
     }
 
     async fn count_records(&self, scan: &Scan) -> Result<usize> {

@@ -47,6 +47,17 @@ async fn apply(pool: &Pool, group: &[Batch], since: Instant) -> DbResult<Vec<Com
     rows.await?.chunks(1).map(commit).collect()
 }
 
+/// It takes no lock that an ordinary batch waits for, and a repeat changes nothing.
+pub(super) async fn unannounced(pool: &Pool, batch: &Batch) -> DbResult<Commit> {
+    let columns = Columns::of(slice::from_ref(batch));
+    let query = |_| {
+        let query = Query::new(include_str!("unannounced.sql")).bind(FORMAT, Type::INT4);
+        columns.bind_steps(query)
+    };
+    let rows = pool.deliver(Instant::now(), query).await?;
+    Ok(row::only_number(&rows)?.map_or(Commit::Conflict, Commit::Applied))
+}
+
 #[derive(Default)]
 pub(super) struct Columns<'a> {
     actions: Vec<&'static str>,
@@ -116,8 +127,7 @@ impl<'a> Columns<'a> {
     }
 
     pub(super) fn query(&'a self, receipt: &'a str, is_repeat: bool) -> Query<'a> {
-        let [kinds, tenants, agents, names] = &self.keys;
-        Query::new(
+        let query = Query::new(
             "SELECT apply_batch($1, $2, $3 || b.place, $4, (ARRAY(
                  SELECT ROW(s.*)::step
                  FROM unnest($5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) s
@@ -128,21 +138,27 @@ impl<'a> Columns<'a> {
         .bind(FORMAT, Type::INT4)
         .number(COMMITS_KEPT)
         .bind(receipt, Type::TEXT)
-        .bind(is_repeat, Type::BOOL)
-        .bind(&self.actions, Type::TEXT_ARRAY)
-        .bind(kinds, Type::BYTEA_ARRAY)
-        .bind(tenants, Type::BYTEA_ARRAY)
-        .bind(agents, Type::BYTEA_ARRAY)
-        .bind(names, Type::BYTEA_ARRAY)
-        .bind(&self.expected, Type::INT8_ARRAY)
-        .bind(&self.due_seconds, Type::INT8_ARRAY)
-        .bind(&self.due_nanoseconds, Type::INT8_ARRAY)
-        .bind(&self.secrets, Type::BYTEA_ARRAY)
-        .bind(&self.bodies, Type::BYTEA_ARRAY)
-        .bind(&self.first_tags, Type::INT8_ARRAY)
-        .bind(&self.last_tags, Type::INT8_ARRAY)
-        .bind(&self.tags, Type::BYTEA_ARRAY)
-        .bind(&self.first_steps, Type::INT8_ARRAY)
-        .bind(&self.last_steps, Type::INT8_ARRAY)
+        .bind(is_repeat, Type::BOOL);
+        self.bind_steps(query)
+            .bind(&self.first_steps, Type::INT8_ARRAY)
+            .bind(&self.last_steps, Type::INT8_ARRAY)
+    }
+
+    fn bind_steps(&'a self, query: Query<'a>) -> Query<'a> {
+        let [kinds, tenants, agents, names] = &self.keys;
+        query
+            .bind(&self.actions, Type::TEXT_ARRAY)
+            .bind(kinds, Type::BYTEA_ARRAY)
+            .bind(tenants, Type::BYTEA_ARRAY)
+            .bind(agents, Type::BYTEA_ARRAY)
+            .bind(names, Type::BYTEA_ARRAY)
+            .bind(&self.expected, Type::INT8_ARRAY)
+            .bind(&self.due_seconds, Type::INT8_ARRAY)
+            .bind(&self.due_nanoseconds, Type::INT8_ARRAY)
+            .bind(&self.secrets, Type::BYTEA_ARRAY)
+            .bind(&self.bodies, Type::BYTEA_ARRAY)
+            .bind(&self.first_tags, Type::INT8_ARRAY)
+            .bind(&self.last_tags, Type::INT8_ARRAY)
+            .bind(&self.tags, Type::BYTEA_ARRAY)
     }
 }

@@ -137,6 +137,17 @@ impl Store for PostgresStore {
         self.queues.scans.run(scan.tenant.as_deref(), reading).await
     }
 
+    async fn scan_sizes(&self, scan: &Scan) -> Result<Vec<(Key, usize)>> {
+        let (pool, own, since) = (self.pool.clone(), scan.clone(), Instant::now());
+        let reading =
+            async move { for_any_caller(pool.timed_from(since, select::sizes(&pool, &own)).await) };
+        self.queues.scans.run(scan.tenant.as_deref(), reading).await
+    }
+
+    async fn commit_unannounced(&self, batch: Batch) -> Result<Commit> {
+        for_any_caller(apply::unannounced(&self.pool, &batch).await)
+    }
+
     async fn commit(&self, batch: Batch) -> Result<Commit> {
         let (tenant, weight) = tenant_and_weight(&batch);
         let commit = self.queues.batches.submit(&tenant, weight, batch).await??;

@@ -17,11 +17,21 @@ pub(super) fn only_number(rows: &[Row]) -> DbResult<Option<u64>> {
     number.map_err(|_| DbError::no_counters())
 }
 
+/// The first four columns, unless they are damaged.
+pub(super) fn key(row: &Row) -> Option<Key> {
+    Some(Key::new(
+        text(row, 0)?,
+        text(row, 1)?,
+        text(row, 2)?,
+        text(row, 3)?,
+    ))
+}
+
 /// The key and the version, unless the key is damaged.
 pub(super) fn change(row: &Row) -> Option<Change> {
     let version = row.try_get::<_, i64>(4).ok()?;
     Some(Change {
-        key: Key::new(text(row, 0)?, text(row, 1)?, text(row, 2)?, text(row, 3)?),
+        key: key(row)?,
         version: version.try_into().unwrap_or_default(),
     })
 }

@@ -7,7 +7,7 @@ use super::pool::Pool;
 use super::query::Query;
 use super::row::{self, RECORD_COLUMNS};
 use crate::sql::feed;
-use crate::sql::select::{Index, Parameter, Select, full_page};
+use crate::sql::select::{Index, Parameter, SIZE_COLUMNS, Select, full_page};
 use crate::{Changes, Key, Record, Scan, Version};
 
 pub(super) async fn get(pool: &Pool, keys: &[Key]) -> DbResult<Vec<Option<Record>>> {
@@ -38,6 +38,12 @@ pub(super) async fn count(pool: &Pool, scan: &Scan) -> DbResult<usize> {
     let mut query = select("1", scan, scan.limit.unwrap_or(usize::MAX));
     query.text = format!("SELECT count(*) FROM ({}) found", query.text).into();
     Ok(row::only_number(&pool.fetch(&query).await?)?.unwrap_or_default() as usize)
+}
+
+pub(super) async fn sizes(pool: &Pool, scan: &Scan) -> DbResult<Vec<(Key, usize)>> {
+    let query = select(SIZE_COLUMNS, scan, scan.limit.unwrap_or(usize::MAX));
+    let size = |row| Some((row::key(row)?, row.try_get::<_, i64>(4).ok()? as usize));
+    Ok(pool.fetch(&query).await?.iter().filter_map(size).collect())
 }
 
 pub(super) async fn scan(pool: &Pool, scan: &Scan) -> DbResult<Vec<Record>> {

@@ -5,6 +5,9 @@ use std::cmp::Ordering;
 use super::number;
 use crate::{Key, Record, Scan};
 
+/// A key, and the length of its secret. Neither database reads the secret for that.
+pub(crate) const SIZE_COLUMNS: &str =
+    "r.kind, r.tenant, r.agent, r.name, CAST(coalesce(length(r.secret), 0) AS BIGINT)";
 const KEY_COLUMNS: [&str; 4] = ["kind", "tenant", "agent", "name"];
 
 /// The index that serves a scan.

@@ -13,11 +13,13 @@ use crate::{Batch, Expect, Key, Value, Version, Write};
 pub(super) async fn apply(
     connection: &mut SqliteConnection,
     batch: Batch,
+    is_announced: bool,
 ) -> DbResult<(Option<Version>, Ending)> {
     let head = feed::head(&mut *connection).await?;
     let mut commit = BatchWriter {
         connection,
-        version: head + 1,
+        version: head + Version::from(is_announced),
+        is_announced,
         ending: Ending::Rollback,
     };
     for write in batch.into_writes() {
@@ -28,6 +30,10 @@ pub(super) async fn apply(
     if commit.ending == Ending::Rollback {
         return Ok((Some(head), Ending::Rollback));
     }
+    if !is_announced {
+        // A log's old records go all the time, and are not worth a scrub each.
+        return Ok((Some(head), Ending::Commit));
+    }
     feed::advance(commit.connection, commit.version).await?;
     Ok((Some(commit.version), commit.ending))
 }
@@ -35,6 +41,7 @@ pub(super) async fn apply(
 struct BatchWriter<'a> {
     connection: &'a mut SqliteConnection,
     version: Version,
+    is_announced: bool,
     /// Stays `Rollback` until something changes.
     ending: Ending,
 }
@@ -122,6 +129,9 @@ impl BatchWriter<'_> {
 
     async fn changed(&mut self, key: &Key) -> DbResult<()> {
         self.ending = self.ending.max(Ending::Commit);
-        feed::append(self.connection, key, self.version).await
+        match self.is_announced {
+            true => feed::append(self.connection, key, self.version).await,
+            false => Ok(()),
+        }
     }
 }

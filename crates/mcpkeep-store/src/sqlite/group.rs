@@ -13,6 +13,8 @@ use crate::sql::writes::LeaseRequest;
 #[derive(derive_more::From)]
 pub(super) enum Job {
     Batch(Batch),
+    #[from(skip)]
+    Unannounced(Batch),
     Lease(LeaseRequest),
 }
 
@@ -24,7 +26,8 @@ pub(super) async fn apply(
     let (mut answers, mut ending) = (Vec::new(), Ending::Rollback);
     for job in group {
         let (answer, wanted) = match job {
-            Job::Batch(batch) => apply_or_undo(connection, batch).await?,
+            Job::Batch(batch) => apply_or_undo(connection, batch, true).await?,
+            Job::Unannounced(batch) => apply_or_undo(connection, batch, false).await?,
             Job::Lease(request) => (
                 leases::apply(connection, &request, clock).await?,
                 Ending::Commit,
@@ -40,9 +43,10 @@ pub(super) async fn apply(
 async fn apply_or_undo(
     connection: &mut SqliteConnection,
     batch: Batch,
+    is_announced: bool,
 ) -> DbResult<(Option<u64>, Ending)> {
     connection.execute("SAVEPOINT batch").await?;
-    let (version, ending) = apply::apply(connection, batch).await?;
+    let (version, ending) = apply::apply(connection, batch, is_announced).await?;
     let end = match version {
         Some(_) => "RELEASE batch",
         None => "ROLLBACK TO batch; RELEASE batch",

@@ -154,6 +154,19 @@ impl Store for SqliteStore {
         self.read(scan.tenant.as_deref(), reading).await
     }
 
+    async fn scan_sizes(&self, scan: &Scan) -> Result<Vec<(Key, usize)>> {
+        let (pool, own) = (self.readers.clone(), scan.clone());
+        let reading = async move { select::sizes(&pool, &own).await };
+        self.read(scan.tenant.as_deref(), reading).await
+    }
+
+    async fn commit_unannounced(&self, batch: Batch) -> Result<Commit> {
+        let ((_, weight), job) = (tenant_and_weight(&batch), Job::Unannounced(batch));
+        // The whole log takes one turn among the tenants.
+        let version = self.writes.submit("\0log", weight, job).await?;
+        Ok(version.map_or(Commit::Conflict, Commit::Applied))
+    }
+
     async fn commit(&self, batch: Batch) -> Result<Commit> {
         let (tenant, weight) = tenant_and_weight(&batch);
         let version = self.writes.submit(&tenant, weight, batch.into()).await?;

@@ -4,7 +4,7 @@ use sqlx::{AssertSqlSafe, Row, SqlitePool};
 
 use super::error::DbResult;
 use super::row::{self, RECORD_COLUMNS, SqliteQuery};
-use crate::sql::select::{Index, Parameter, Select, full_page};
+use crate::sql::select::{Index, Parameter, SIZE_COLUMNS, Select, full_page};
 use crate::{Key, Record, Scan};
 
 pub(super) async fn get(pool: &SqlitePool, key: &Key) -> DbResult<Option<Record>> {
@@ -28,6 +28,13 @@ pub(super) async fn count(pool: &SqlitePool, scan: &Scan) -> DbResult<usize> {
     let mut select = select_columns("1", scan, scan.limit.unwrap_or(usize::MAX));
     select.text = format!("SELECT count(*) FROM ({})", select.text);
     Ok(query(select).fetch_one(pool).await?.try_get::<u64, _>(0)? as usize)
+}
+
+pub(super) async fn sizes(pool: &SqlitePool, scan: &Scan) -> DbResult<Vec<(Key, usize)>> {
+    let select = select_columns(SIZE_COLUMNS, scan, scan.limit.unwrap_or(usize::MAX));
+    let rows = query(select).fetch_all(pool).await?;
+    let size = |row| Some((row::key(row)?, row.try_get::<u64, _>(4).ok()? as usize));
+    Ok(rows.iter().filter_map(size).collect())
 }
 
 pub(super) fn select(scan: &Scan, limit: usize) -> Select<'_> {

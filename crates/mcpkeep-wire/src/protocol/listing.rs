@@ -108,6 +108,8 @@ pub struct Item {
     pub definition: Json,
     /// False for a tool that only an MCP App's view may call.
     pub is_for_model: bool,
+    /// Whether a tool has `readOnlyHint: true`.
+    pub is_read_only: bool,
     /// Whether a tool names an MCP App's view.
     pub has_view: bool,
     /// Whether a tool runs as a task.
@@ -163,6 +165,8 @@ impl Item {
         Ok(Self {
             key,
             is_for_model: is_for_model(&members),
+            is_read_only: (members.object("annotations"))
+                .is_some_and(|hints| hints.get("readOnlyHint") == Some(&Json::TRUE)),
             has_view: has_view(&members),
             task_support: tasks::Support::of(&members),
             definition: if members.len() == before {

@@ -162,6 +162,13 @@ impl Object {
         self.0.retain(|member| keep(&member.name, &member.value));
     }
 
+    /// The same names, each with what `change` makes of its value.
+    #[must_use]
+    pub fn map_values(mut self, change: impl Fn(&Json) -> Json) -> Self {
+        (self.0.iter_mut()).for_each(|member| member.value = change(&member.value));
+        self
+    }
+
     /// The names and values, in order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
         self.0.iter().map(|member| (&*member.name, &member.value))

@@ -25,7 +25,9 @@ pub struct ServerRequest {
 }
 
 impl ServerRequest {
-    pub(crate) fn new(method: String, params: Object) -> (Self, oneshot::Receiver<Reply>) {
+    /// A request, and where its answer arrives.
+    #[doc(hidden)]
+    pub fn new(method: String, params: Object) -> (Self, oneshot::Receiver<Reply>) {
         let (answer, answered) = oneshot::channel();
         let request = Self {
             method,

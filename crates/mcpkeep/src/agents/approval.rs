@@ -1,12 +1,12 @@
 //! A person's decisions about single tools: approving changed ones, and switching one off.
 
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Code, Error, Result, ServerName, Status};
+use mcpkeep_core::{Code, Error, Result, ServerName, Status, Writes};
 use mcpkeep_wire::{Item, Json, ListKind};
 use serde::Serialize;
 
 use super::{AgentHandle, servers};
-use crate::db::{Approved, ListRow, ServerRow};
+use crate::db::{Approved, ListRow, ServerRow, Transaction};
 use crate::events::{Event, EventKind};
 use crate::supervisor::fresh_lists;
 use crate::supervisor::hints;
@@ -95,7 +95,8 @@ pub(crate) async fn approve(agent: &AgentHandle, name: &str, fingerprint: &str) 
         ListRow::ensure(tx, listed.as_deref()).await?;
         tx.put(&server.key, &row)?;
         let message = format!("approved: {}", summary(&pending.changes));
-        Event::new(server.env(), EventKind::ToolsApproved, &server.key, message).write(tx)
+        let event = Event::new(server.env(), EventKind::ToolsApproved, &server.key, message);
+        event.done_by(agent.actor()).write(tx)
     });
     approving.await?;
     agent.reload(&server.name, None).await?;
@@ -116,7 +117,7 @@ pub(crate) async fn switch_tool(
             .flat_map(|shared| &shared.list.items)
             .map(|item| item.key.as_str())
     };
-    let switch = |row: &mut ServerRow| {
+    let switch = |row: &mut ServerRow, tx: &mut Transaction| {
         agent.refuse_if_managed(&server.name, row)?;
         if !row.tools_off.contains(tool) && !names().any(|known| known == tool) {
             return Err(hints::unknown_tool(&server.key, tool, names()));
@@ -126,11 +127,18 @@ pub(crate) async fn switch_tool(
             return Err(Error::new(Code::ToolDenied, message)
                 .with_hint("change `allow_tools` or `deny_tools` instead"));
         }
-        row.tools_off.retain(|off| off != tool);
-        row.tools_off.extend((!enabled).then(|| tool.to_owned()));
+        let (has_changed, state) = match enabled {
+            true => (row.tools_off.remove(tool), "on"),
+            false => (row.tools_off.insert(tool.to_owned()), "off"),
+        };
+        if has_changed {
+            let message = format!("`{}` was switched {state}", excerpt(tool, 128));
+            let event = Event::new(server.env(), EventKind::ToolSwitched, &server.key, message);
+            event.done_by(agent.actor()).write(tx)?;
+        }
         Ok(())
     };
-    servers::update(agent, &server.name, switch).await?;
+    servers::update_and_write(agent, &server.name, switch).await?;
     Ok(server.status())
 }
 
@@ -145,6 +153,7 @@ pub(crate) async fn tool_states(agent: &AgentHandle, name: &str) -> Result<Vec<T
         availability: match listing.find(ListKind::Tools, &tool.key) {
             Some(_) => Availability::Enabled,
             None if !policy.spec_allows(&tool.key) => Availability::Denied,
+            None if policy.treatment(tool) == Writes::Deny => Availability::Denied,
             None if row.tools_off.contains(&tool.key) => Availability::SwitchedOff,
             None => Availability::AwaitingApproval,
         },

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use mcpkeep_core::{Code, Error, Result, ServerName};
+use mcpkeep_wire::{Json, Object};
 
 use super::{AgentState, Running};
+use crate::call::{self, CallRecorder};
 use crate::db::ServerRow;
+use crate::events::Actor;
 use crate::supervisor::AgentUser;
 
 /// A remote caller of a service, whose own specs are never trusted.
@@ -30,6 +33,8 @@ pub(crate) struct AgentHandle {
     state: Arc<AgentState>,
     /// `None` for the embedding program itself.
     pub author: Option<Author>,
+    /// `None` in background work.
+    pub actor: Option<Arc<Actor>>,
     /// Set on the program's handles, which also keep the manager running.
     pub running: Option<Arc<Running>>,
     _user: AgentUser,
@@ -40,6 +45,7 @@ impl AgentHandle {
         Self {
             state: state.clone(),
             author: None,
+            actor: None,
             running: None,
             _user: state.context.add_user(),
         }
@@ -50,6 +56,25 @@ impl AgentHandle {
             author,
             ..self.clone()
         }
+    }
+
+    pub fn actor(&self) -> &Actor {
+        self.actor.as_ref().unwrap_or(&self.services.settings.actor)
+    }
+
+    /// `params` are those of `tools/call`.
+    pub fn record_call(&self, actor: Actor, params: &Object) -> CallRecorder {
+        CallRecorder::start(&self.services.calls, &self.context, actor, params)
+    }
+
+    /// Starts the record of a call that the program makes.
+    pub fn record_own_call(
+        &self,
+        name: &str,
+        arguments: &Json,
+        meta: Option<&Object>,
+    ) -> CallRecorder {
+        self.record_call(self.actor().clone(), &call::params(name, arguments, meta))
     }
 
     pub fn is_admin(&self) -> bool {

@@ -5,6 +5,8 @@ use mcpkeep_core::hint::{Action, Reader, Subject};
 use mcpkeep_core::is_loopback;
 use url::Url;
 
+use crate::env::DEFAULT_NAME;
+
 /// Words hints for a model that has our own tools.
 #[derive(Debug, Clone, Copy)]
 pub struct ModelReader;
@@ -22,6 +24,16 @@ impl Reader for ModelReader {
             Action::Reconnect => return Some(format!("call mcp_force_reconnect for {server}")),
             Action::ListServers => return Some("call mcp_list_servers".to_owned()),
             Action::ListTools => return Some("list the tools again".to_owned()),
+            Action::Decide => {
+                // Only the operator has a terminal, and other tenants are not the operator.
+                let by_command = match subject.tenant == DEFAULT_NAME {
+                    true => "with `mcpkeep approvals` in their own terminal, ",
+                    false => "",
+                };
+                return Some(format!(
+                    "ask the user to decide it {by_command}on mcpkeep's page, or through its API"
+                ));
+            }
             Action::SignInAgain => "sign in anew to",
             Action::SignOut => "sign out of",
             Action::GiveToken => "give a token for",

@@ -12,6 +12,7 @@ use super::{AgentHandle, AgentState, sign_in};
 use crate::auth::callback::Sender;
 use crate::auth::{Accounts, AuthSettings, CallbackHandler, SignedIn};
 use crate::db::{Db, ListCache};
+use crate::events::calls::{CallLog, CallLogSettings};
 use crate::events::{EventLog, ServerLogs};
 use crate::supervisor::{Pacing, ServerSettings, Services};
 
@@ -22,11 +23,17 @@ pub(crate) struct Agents {
 }
 
 impl Agents {
-    pub fn new(db: Db, auth: AuthSettings, settings: ServerSettings) -> Arc<Self> {
+    pub fn new(
+        db: Db,
+        auth: AuthSettings,
+        settings: ServerSettings,
+        calls: CallLogSettings,
+    ) -> Arc<Self> {
         Arc::new_cyclic(|agents: &Weak<Self>| {
             let events = Arc::new(EventLog::new(db.clone()));
             let accounts = Accounts::new(auth, db.clone(), events.clone(), agents.clone());
             let services = Arc::new(Services {
+                calls: Arc::new(CallLog::new(db.clone(), calls)),
                 server_logs: Arc::new(ServerLogs::new(db.clone())),
                 db,
                 events,

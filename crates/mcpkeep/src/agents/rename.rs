@@ -56,31 +56,36 @@ fn renamed(server: &Supervisor, old: &ServerRow, new: &ServerName) -> ServerRow 
             .unwrap_or_else(|| server.name.to_string());
         row.spec.account = Some(label).filter(|label| label != new.as_str());
     }
-    // A deny may match a tool's exposed name, which begins with the server's.
-    let (listing, settings) = (server.listing(), &server.services.settings);
+    row.spec.deny_tools = renamed_patterns(server, old, &old.spec.deny_tools, new);
+    row.spec.ask_tools = renamed_patterns(server, old, &old.spec.ask_tools, new);
+    row
+}
+
+/// A pattern that restricts may match a tool's exposed name, which begins with the server's. These
+/// match every tool that `patterns` did.
+fn renamed_patterns(
+    server: &Supervisor,
+    row: &ServerRow,
+    patterns: &[String],
+    new: &ServerName,
+) -> Vec<String> {
+    let (listing, prefix) = (server.listing(), exposed_prefix(&server.name));
     let listed = listing.unfiltered(ListKind::Tools);
     let tools = listed.into_iter().flat_map(|tools| &tools.list.items);
-    let (deny, prefix) = (&mut row.spec.deny_tools, exposed_prefix(&server.name));
-    if listed.is_some() && !tools.clone().any(|tool| tool.key.starts_with(&prefix)) {
-        deny.retain(|pattern| !pattern.starts_with(&prefix));
+    let (tools, mut renamed) = (tools.map(|tool| &tool.key), patterns.to_vec());
+    if listed.is_some() && !tools.clone().any(|tool| tool.starts_with(&prefix)) {
+        renamed.retain(|pattern| !pattern.starts_with(&prefix));
     }
-    let unprefixed = old
-        .spec
-        .deny_tools
-        .iter()
-        .filter_map(|pattern| pattern.strip_prefix(&prefix));
-    deny.extend(unprefixed.map(|rest| format!("{}{rest}", exposed_prefix(new))));
-    let is_released = |tool: &&String| {
-        !server.policy(old).spec_allows(tool)
-            && ToolPolicy::new(new, &row, settings).spec_allows(tool)
-    };
-    let released: Vec<_> = tools
-        .map(|tool| &tool.key)
-        .filter(is_released)
-        .cloned()
-        .collect();
-    row.spec.deny_tools.extend(released);
-    row
+    let unprefixed = patterns.iter().filter_map(|it| it.strip_prefix(&prefix));
+    renamed.extend(unprefixed.map(|rest| format!("{}{rest}", exposed_prefix(new))));
+    let (before, now) = (
+        server.policy(row),
+        ToolPolicy::new(new, row, &server.services.settings),
+    );
+    let is_released =
+        |tool: &&String| before.restricts(patterns, tool) && !now.restricts(&renamed, tool);
+    let released = Vec::from_iter(tools.filter(is_released).cloned());
+    [renamed, released].concat()
 }
 
 pub(crate) async fn current_name(agent: &AgentHandle, name: &str) -> Result<ServerName> {

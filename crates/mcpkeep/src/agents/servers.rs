@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::edit::{AgentEdit, UnusedGrant};
 use super::{AgentHandle, spec_input};
 use crate::auth::{AccountRow, Remote, cleanup, token_check};
-use crate::db::{GivenClient, ServerRow};
+use crate::db::{GivenClient, ServerRow, Transaction};
 use crate::supervisor::{Plan, demand, hints};
 
 /// How long a caller waits for a revocation, which then goes on in the background.
@@ -311,6 +311,15 @@ pub(super) async fn update(
     name: &ServerName,
     change: impl Fn(&mut ServerRow) -> Result<()> + Sync,
 ) -> Result<Option<Key>> {
+    update_and_write(agent, name, |row, _| change(row)).await
+}
+
+/// As [`update`], for a change that writes more in the same transaction.
+pub(super) async fn update_and_write(
+    agent: &AgentHandle,
+    name: &ServerName,
+    change: impl Fn(&mut ServerRow, &mut Transaction) -> Result<()> + Sync,
+) -> Result<Option<Key>> {
     let editing = agent.db().transact(async |tx| {
         let stored = tx.read::<ServerRow>(&agent.key(name)).await?;
         let stored = stored.ok_or_else(|| agent.unknown(name.as_str()))?;
@@ -318,7 +327,7 @@ pub(super) async fn update(
             .row
             .clone()
             .map_err(|error| hints::damaged_server(error, &stored.key))?;
-        change(&mut row)?;
+        change(&mut row, tx)?;
         let mut edit = AgentEdit::new(agent, tx, UnusedGrant::Revoke);
         edit.put(name, Some(&stored), row).await?;
         edit.finish().await

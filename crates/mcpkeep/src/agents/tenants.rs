@@ -16,7 +16,8 @@ use crate::db::log::Logged;
 use crate::db::{
     AgentRow, Db, Row, ServerRow, Stored, TenantInfo, TenantRow, Transaction, UsageRow, kinds,
 };
-use crate::events::{Event, NoticeEntry, ServerLogRow};
+use crate::events::calls::CallsRow;
+use crate::events::{Actor, Approval, Event, EventKind, NoticeEntry, ServerLogRow};
 
 /// Other processes leave a removal to the one that began it for this long.
 const TAKE_OVER_AFTER: Duration = Duration::from_secs(30);
@@ -75,7 +76,7 @@ pub(crate) async fn agent_names(
     Ok(names)
 }
 
-pub(crate) async fn remove(agents: &Agents, name: &str) -> Result<RemovedTenant> {
+pub(crate) async fn remove(agents: &Agents, name: &str, by: &Actor) -> Result<RemovedTenant> {
     let (db, key) = (&agents.services.db, TenantRow::key(name));
     let recording = db.transact(async |tx| {
         let Some(stored) = tx.read::<TenantRow>(&key).await? else {
@@ -84,8 +85,13 @@ pub(crate) async fn remove(agents: &Agents, name: &str) -> Result<RemovedTenant>
                 .with_hint("list the tenants to see their names"));
         };
         let mut row = stored.row.unwrap_or_else(|_| TenantRow::new(&db.env));
-        row.erase_at
-            .get_or_insert(after(db.env.now(), TAKE_OVER_AFTER));
+        if row.erase_at.is_none() {
+            row.erase_at = Some(after(db.env.now(), TAKE_OVER_AFTER));
+            // The tenant's own events are erased, so this one is the store's.
+            let message = format!("the tenant `{}` was removed", text::excerpt(name, 200));
+            let event = Event::of_tenant(&db.env, EventKind::TenantRemoved, "", &message);
+            event.done_by(by).write(tx)?;
+        }
         tx.put(&key, &row).map(|()| row.id)
     });
     erase(db, name, &recording.await?).await?;
@@ -152,12 +158,16 @@ async fn erase_some(tx: &mut Transaction, tenant: &str) -> Result<bool> {
         kinds::MESSAGE,
         NoticeEntry::KIND,
         ServerLogRow::KIND,
+        Approval::KIND,
     ] {
         if tx.delete_page(of_tenant(kind), ROWS_PER_COMMIT).await? {
             return Ok(true);
         }
     }
-    Ok(cursor::erase::<Event>(tx, tenant, ROWS_PER_COMMIT).await?
+    Ok(tx
+        .delete_page(CallsRow::scan(Some(tenant)), ROWS_PER_COMMIT)
+        .await?
+        || cursor::erase::<Event>(tx, tenant, ROWS_PER_COMMIT).await?
         || tx
             .delete_page(of_tenant(MarkRow::KIND), ROWS_PER_COMMIT)
             .await?)

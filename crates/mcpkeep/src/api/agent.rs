@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::stream::BoxStream;
 use mcpkeep_core::{Link, Result, Secret, ServerSpec, Status};
-use mcpkeep_wire::{Json, ListKind, Object};
+use mcpkeep_wire::{Json, ListKind, Object, meta};
 
 use super::{Gateway, Manager};
 use crate::agents::approval::{self, PendingTools, ToolState};
@@ -16,8 +16,8 @@ use crate::agents::sign_in::{self, Login, LoginOptions};
 use crate::agents::watch::{self, Update};
 use crate::agents::{AgentHandle, Author, ServerSet, checks, notices, rename, tools};
 use crate::call::{
-    Caller, Progress, PromptResult, Relay, ResourceResult, ToolResult, call_tool,
-    call_tool_with_progress, get_prompt, read_resource,
+    Caller, Ending, Progress, PromptResult, Relay, ResourceResult, TOOLS_CALL, ToolResult,
+    call_tool, get_prompt, read_resource,
 };
 use crate::events::{Event, LogLine, Notice};
 use crate::supervisor::{Entry, ServerListing};
@@ -344,8 +344,14 @@ impl Agent {
     /// ```
     pub async fn call(&self, tool: &str, arguments: impl Into<Json>) -> Result<ToolResult> {
         let arguments = arguments.into();
-        let (server, tool) = tools::resolve(&self.handle, ListKind::Tools, tool).await?;
-        call_tool(server, &tool, arguments, None).await
+        let mut recorder = self.handle.record_own_call(tool, &arguments, None);
+        let calling = async {
+            let (server, tool) = tools::resolve(&self.handle, ListKind::Tools, tool).await?;
+            call_tool(server, (&tool, &arguments, None), &recorder, drop).await
+        };
+        let outcome = calling.await;
+        recorder.end_with(&outcome, |_| {});
+        outcome
     }
 
     /// As [`Agent::call`], by the server's name and its own name for the tool.
@@ -368,11 +374,28 @@ impl Agent {
         arguments: impl Into<Json>,
         on_progress: impl FnMut(Progress),
     ) -> Result<ToolResult> {
-        let server = self.handle.get(server).await?;
-        call_tool_with_progress(server, tool, arguments.into(), on_progress).await
+        let (arguments, meta) = (
+            arguments.into(),
+            Object::new().with(meta::PROGRESS_TOKEN, Json::of(&0)),
+        );
+        let mut recorder = self.handle.record_own_call(tool, &arguments, None);
+        let calling = async {
+            let server = self.handle.get(server).await?;
+            call_tool(
+                server,
+                (tool, &arguments, Some(&meta)),
+                &recorder,
+                on_progress,
+            )
+            .await
+        };
+        let outcome = calling.await;
+        recorder.end_with(&outcome, |_| {});
+        outcome
     }
 
-    /// Sends any MCP request to a server, under the server's own names. Tool policy applies.
+    /// Sends any MCP request to a server, under the server's own names. Tool policy applies, and a tool
+    /// call is logged.
     pub async fn relay(
         &self,
         server: &str,
@@ -380,12 +403,19 @@ impl Agent {
         params: Object,
         caller: &Caller,
     ) -> Result<Relay> {
-        Ok(Relay::new(
-            self.handle.get(server).await?,
-            method,
-            params,
-            caller,
-        ))
+        let recorder = (method == TOOLS_CALL).then(|| {
+            self.handle
+                .record_call(self.handle.actor().clone(), &params)
+        });
+        let relay = self.gateway().relay(server, method, params, caller).await;
+        match (relay, recorder) {
+            (Ok(relay), Some(recorder)) => Ok(relay.recorded(recorder)),
+            (Err(error), Some(mut recorder)) => {
+                recorder.end(Ending::Error(&error), |_| {});
+                Err(error)
+            }
+            (relay, None) => relay,
+        }
     }
 
     /// Every tool that a model may call, under its exposed name.

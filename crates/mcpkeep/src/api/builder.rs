@@ -21,6 +21,8 @@ use crate::background::{self, IdleSettings};
 use crate::db::{Db, Feed, KeyPlace, Location, kinds};
 use crate::env::Env;
 use crate::events::Observer;
+use crate::events::calls::{CallDetail, CallLogSettings};
+use crate::events::{Actor, ApprovalHandler, EventKind};
 use crate::supervisor::ServerSettings;
 use crate::supervisor::elicitation::ElicitationHandler;
 
@@ -45,6 +47,7 @@ pub struct ManagerBuilder {
     auth: AuthSettings,
     servers: ServerSettings,
     idle: IdleSettings,
+    calls: CallLogSettings,
     operator_clients: Vec<OperatorClient>,
     private_ranges: Vec<IpNet>,
     http: HttpOptions,
@@ -83,12 +86,16 @@ impl Default for ManagerBuilder {
                 variables: Variables::from_environment(),
                 pass_env: false,
                 elicitation: None,
+                approval: None,
+                approval_ttl: Duration::from_secs(3600),
+                actor: Arc::default(),
                 in_process: HashMap::new(),
                 broker_command: vec!["mcpkeep".into(), "broker".into()],
                 marks_runs: true,
                 defers_to_other_runs: false,
             },
             idle: IdleSettings::default(),
+            calls: CallLogSettings::default(),
             operator_clients: Vec::new(),
             private_ranges: Vec::new(),
             http: HttpOptions::default(),
@@ -338,6 +345,47 @@ impl ManagerBuilder {
     }
 }
 
+/// Approvals and the call log.
+impl ManagerBuilder {
+    /// Asks a person about each call that needs approval, unless its host can. Without one, such a
+    /// call fails with `approval_needed`, and waits for [`Calls::decide`](crate::calls::Calls::decide).
+    pub fn approval_handler(mut self, handler: impl ApprovalHandler) -> Self {
+        self.servers.approval = Some(Arc::new(handler));
+        self
+    }
+
+    /// How long a request for approval waits, and then how long its decision does. Default: an hour.
+    pub fn approval_ttl(mut self, ttl: Duration) -> Self {
+        self.servers.approval_ttl = ttl;
+        self
+    }
+
+    /// Who this program is in the call log and in events. [`Manager::acting_as`] names another.
+    pub fn acting_as(mut self, actor: Actor) -> Self {
+        self.servers.actor = Arc::new(actor);
+        self
+    }
+
+    /// How much of each call is logged. By default, arguments and results are kept only for the
+    /// tenant `default` of a SQLite store.
+    pub fn call_log(mut self, detail: CallDetail) -> Self {
+        self.calls.detail = Some(detail);
+        self
+    }
+
+    /// How long a call stays in the log. Default: seven days.
+    pub fn call_log_age(mut self, age: Duration) -> Self {
+        self.calls.max_age = age;
+        self
+    }
+
+    /// About how large each tenant's log gets before its oldest calls go. Default: 64 MiB.
+    pub fn call_log_bytes(mut self, bytes: usize) -> Self {
+        self.calls.max_bytes = bytes;
+        self
+    }
+}
+
 /// The outside world, for tests and simulations.
 impl ManagerBuilder {
     /// Resolves names and opens connections.
@@ -408,7 +456,7 @@ impl ManagerBuilder {
             last_failure: Arc::default(),
             is_local: file.is_some(),
         };
-        let agents = Agents::new(db, self.auth, self.servers);
+        let agents = Agents::new(db, self.auth, self.servers, self.calls);
         agents.services.accounts.port.reload().await?;
         if let Some(registration) = registration {
             let owner = env.clone();
@@ -419,7 +467,10 @@ impl ManagerBuilder {
             }
         }
         background::start(&agents, self.idle);
-        Ok(Manager(Arc::new(Running(agents))))
+        Ok(Manager {
+            actor: agents.services.settings.actor.clone(),
+            running: Arc::new(Running(agents)),
+        })
     }
 
     /// Gives the store a new master key and a new data key, and encrypts its records again. The
@@ -440,11 +491,26 @@ impl ManagerBuilder {
             }
             (None, _) => self.location.key_source(database.as_deref())?,
         };
-        let rekeyed = mcpkeep_store::rekey(&*store, &from, &to, kinds::REKEYED, self.random).await;
+        let rekeyed =
+            mcpkeep_store::rekey(&*store, &from, &to, kinds::REKEYED, self.random.clone()).await;
         if self.store.is_none() {
             store.close().await;
         }
-        rekeyed
+        rekeyed?;
+        let with_new_key = place.into_iter().fold(self, Self::master_key);
+        if let Err(error) = with_new_key.announce_rekey().await {
+            tracing::warn!(%error, "the keys were changed, but no event says so");
+        }
+        Ok(())
+    }
+
+    async fn announce_rekey(self) -> Result<()> {
+        let manager = Box::pin(self.answer_callbacks(false).build()).await?;
+        let (kind, message) = ((EventKind::Rekeyed, None), "the store's keys were changed");
+        let writing = (manager.db()).transact(async |tx| manager.write_event(tx, kind, message));
+        let written = writing.await;
+        manager.shutdown().await;
+        written
     }
 
     /// Moves the SQLite store to the empty PostgreSQL database at `url`, with its sign-ins, keys and
@@ -506,6 +572,15 @@ impl ManagerBuilder {
                 ("the time before an agent is deleted", "at least a second")
             }
             _ if !sensible(settings.sign_in_ttl) => ("a sign-in's life", "0.1 seconds to a day"),
+            _ if is_brief(Some(self.servers.approval_ttl)) => {
+                ("an approval's life", "at least a second")
+            }
+            _ if is_brief(Some(self.calls.max_age)) => {
+                ("the age of the call log", "at least a second")
+            }
+            _ if self.calls.max_bytes < 1 << 20 => {
+                ("the size of the call log", "at least 1048576 bytes")
+            }
             _ if !sensible(settings.lease_ttl) => ("a lease's life", "0.1 seconds to a day"),
             _ if self.servers.max_name_chars < MIN_NAME_LIMIT => {
                 ("the limit on names", "at least 43 characters")

@@ -14,8 +14,8 @@ use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
 use crate::agents::{AgentHandle, rename, tools};
-use crate::call::{ToolResult, call_tool, notify, policy};
-use crate::events::LogLine;
+use crate::call::{CallRecorder, Caller, Relay, ToolResult, call_tool, notify, policy};
+use crate::events::{Actor, LogLine};
 use crate::supervisor::{ServerListing, Subscription, fresh_lists, hints};
 
 /// An agent, for a program that serves it to MCP clients.
@@ -99,7 +99,50 @@ impl Gateway<'_> {
         arguments: Json,
         meta: Option<Object>,
     ) -> Result<ToolResult> {
-        call_tool(self.0.get(server).await?, tool, arguments, meta).await
+        let mut recorder = self.0.record_own_call(tool, &arguments, meta.as_ref());
+        let calling = self.call_recorded([server, tool], &arguments, meta.as_ref(), &recorder);
+        let outcome = calling.await;
+        recorder.end_with(&outcome, |_| {});
+        outcome
+    }
+
+    /// Starts the record of a `tools/call` with these `params`. An endpoint does that before it knows
+    /// the server, so that a refused call is logged too.
+    pub fn record_call(self, actor: Actor, params: &Object) -> CallRecorder {
+        self.0.record_call(actor, params)
+    }
+
+    /// As [`Gateway::call_tool`], for a call whose record the endpoint has started, and will end.
+    pub async fn call_recorded(
+        self,
+        [server, tool]: [&str; 2],
+        arguments: &Json,
+        meta: Option<&Object>,
+        recorder: &CallRecorder,
+    ) -> Result<ToolResult> {
+        call_tool(
+            self.0.get(server).await?,
+            (tool, arguments, meta),
+            recorder,
+            drop,
+        )
+        .await
+    }
+
+    /// As [`Agent::relay`](super::Agent::relay), for an endpoint that uses [`Gateway::record_call`].
+    pub async fn relay(
+        self,
+        server: &str,
+        method: &str,
+        params: Object,
+        caller: &Caller,
+    ) -> Result<Relay> {
+        Ok(Relay::new(
+            self.0.get(server).await?,
+            method,
+            params,
+            caller,
+        ))
     }
 
     /// Says that this process serves the agent to one client only. New connections declare its

@@ -8,13 +8,13 @@ use std::time::Duration;
 use mcpkeep_core::{Result, Timestamp, check_label};
 use tokio::time::timeout;
 
-use super::{ManagerBuilder, Tenant};
+use super::{Calls, ManagerBuilder, Tenant};
 use crate::agents::tenants::{self, RemovedTenant};
 use crate::agents::{Agents, Running, sign_in, usage};
 use crate::auth::SignedIn;
 use crate::auth::callback::Sender;
-use crate::db::{Db, TenantInfo, TenantRow};
-use crate::events::Event;
+use crate::db::{Db, TenantInfo, TenantRow, Transaction};
+use crate::events::{Actor, Event, EventKind};
 
 const CALLBACK_DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const RECORD_USAGE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -35,7 +35,10 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(45);
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Manager(pub(super) Arc<Running>);
+pub struct Manager {
+    pub(super) running: Arc<Running>,
+    pub(super) actor: Arc<Actor>,
+}
 
 impl Manager {
     /// Starts with the defaults, which are those of the command line.
@@ -44,7 +47,15 @@ impl Manager {
     }
 
     pub(super) fn agents(&self) -> &Agents {
-        &self.0.0
+        &self.running.0
+    }
+
+    /// The same manager, whose calls, decisions and changes are recorded as this actor's. So are
+    /// those of the tenants and agents that are taken from it.
+    #[must_use]
+    pub fn acting_as(&self, actor: Actor) -> Self {
+        let (running, actor) = (self.running.clone(), Arc::new(actor));
+        Self { running, actor }
     }
 
     /// Its store, for a service that keeps records of its own there.
@@ -98,7 +109,7 @@ impl Manager {
     /// If this is interrupted, any running manager finishes it. The name is free again afterwards.
     pub async fn remove_tenant(&self, name: &str) -> Result<RemovedTenant> {
         check_label("tenant", name)?;
-        tenants::remove(self.agents(), name).await
+        tenants::remove(self.agents(), name, &self.actor).await
     }
 
     /// Finishes a sign-in for whichever tenant began it.
@@ -124,6 +135,29 @@ impl Manager {
     /// As [`Agent::events`](super::Agent::events), for all tenants.
     pub async fn events(&self, after: u64) -> Result<Vec<Event>> {
         self.agents().services.events.read(None, None, after).await
+    }
+
+    /// Adds an event about no server to a service's transaction. No tenant means the whole store.
+    #[doc(hidden)]
+    pub fn write_event(
+        &self,
+        tx: &mut Transaction,
+        (kind, tenant): (EventKind, Option<&str>),
+        message: &str,
+    ) -> Result<()> {
+        let event = Event::of_tenant(&self.db().env, kind, tenant.unwrap_or_default(), message);
+        event.done_by(&self.actor).write(tx)
+    }
+
+    /// The calls of all tenants.
+    pub fn calls(&self) -> Calls {
+        let (manager, tenant) = (self.clone(), None);
+        Calls { manager, tenant }
+    }
+
+    /// How many calls this process has left out of the log, because the store was down or too slow.
+    pub fn dropped_calls(&self) -> u64 {
+        self.agents().services.calls.dropped()
     }
 
     /// How many of the servers in this process's memory are in each state, by the state's name.

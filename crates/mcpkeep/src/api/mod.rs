@@ -3,12 +3,14 @@
 
 mod agent;
 mod builder;
+mod calls;
 mod gateway;
 mod manager;
 mod tenant;
 
 pub use self::agent::Agent;
 pub use self::builder::ManagerBuilder;
+pub use self::calls::Calls;
 pub use self::gateway::Gateway;
 pub use self::manager::Manager;
 pub use self::tenant::Tenant;

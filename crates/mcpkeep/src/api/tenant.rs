@@ -2,10 +2,11 @@
 
 use mcpkeep_core::{Link, Result, check_label};
 
-use super::{Agent, Manager};
+use super::{Agent, Calls, Manager};
 use crate::agents::{sign_in, tenants};
 use crate::auth::SignedIn;
 use crate::auth::callback::Sender;
+use crate::db::{CallDetail, TenantRow};
 use crate::events::Event;
 
 /// One person who signs in. All their agents can use their grants, and nothing crosses tenants.
@@ -28,7 +29,8 @@ impl Tenant {
             self.manager.clone(),
             self.manager.agents().get(&self.name, name),
         );
-        handle.running = Some(manager.0.clone());
+        handle.running = Some(manager.running.clone());
+        handle.actor = Some(manager.actor.clone());
         Ok(Agent { handle, manager })
     }
 
@@ -41,6 +43,23 @@ impl Tenant {
     pub async fn events(&self, after: u64) -> Result<Vec<Event>> {
         let log = &self.manager.agents().services.events;
         log.read(Some(&self.name), None, after).await
+    }
+
+    /// Its call log, and its calls that wait for approval.
+    pub fn calls(&self) -> Calls {
+        let (manager, tenant) = (self.manager.clone(), Some(self.name.clone()));
+        Calls { manager, tenant }
+    }
+
+    /// From now on, no process keeps more than this of its calls, whatever that process's
+    /// [`call_log`](crate::ManagerBuilder::call_log) is.
+    pub async fn limit_call_log(&self, most: CallDetail) -> Result<()> {
+        let storing = self.manager.db().transact(async |tx| {
+            let mut row = TenantRow::ensure(tx, &self.name).await?;
+            row.call_detail = Some(most);
+            tx.put(&TenantRow::key(&self.name), &row)
+        });
+        storing.await
     }
 
     /// For the route under [`connect_url`](crate::ManagerBuilder::connect_url): begins a sign-in, in

@@ -1,5 +1,6 @@
 //! Deleting what has expired.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep_core::Result;
@@ -9,17 +10,19 @@ use tokio::time::sleep;
 use crate::agents::tenants;
 use crate::db::cursor::{self, MarkRow};
 use crate::db::{Db, Row, kinds};
-use crate::events::{Event, NoticeEntry, ServerLogRow};
+use crate::events::calls::CallLog;
+use crate::events::{Approval, Event, NoticeEntry, ServerLogRow};
 
 const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 const PRUNED_PER_COMMIT: usize = 100;
 
-pub(super) async fn run(db: Db) {
+pub(super) async fn run(db: Db, calls: Arc<CallLog>) {
     loop {
         let outcomes = [
             cursor::prune::<Event>(&db).await,
             cursor::prune::<NoticeEntry>(&db).await,
             delete_expired(&db).await,
+            calls.delete_expired().await,
             tenants::finish_removals(&db).await,
         ];
         for error in outcomes.into_iter().filter_map(Result::err) {
@@ -36,6 +39,7 @@ async fn delete_expired(db: &Db) -> Result<()> {
         kinds::MESSAGE,
         MarkRow::KIND,
         ServerLogRow::KIND,
+        Approval::KIND,
     ] {
         let expired = Scan::kind(kind).due_by(db.env.now());
         while db

@@ -2,8 +2,8 @@
 
 use mcpkeep_core::hint::Action;
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Code, Error, Result};
-use mcpkeep_wire::{Capabilities, ListKind};
+use mcpkeep_core::{Code, Error, Result, Writes};
+use mcpkeep_wire::{Capabilities, Item, ListKind, Object};
 
 use crate::supervisor::{ActiveConnection, Entry, Supervisor, hints, lists};
 
@@ -16,6 +16,36 @@ pub(crate) fn check_allowed(supervisor: &Supervisor, tool: &str) -> Result<()> {
         about_tool(Code::ToolDenied, supervisor, tool, "is switched off")
             .with_hint("see the server's `allow_tools`, `deny_tools` and tool switches"),
     )
+}
+
+/// Some servers match members' names in any case, and would then run what was never checked.
+pub(super) fn check_spelling(supervisor: &Supervisor, params: &Object) -> Result<()> {
+    let is_variant = |name: &str| {
+        let upper = || name.chars().flat_map(char::to_uppercase);
+        !matches!(name, "name" | "arguments")
+            && (upper().eq("NAME".chars()) || upper().eq("ARGUMENTS".chars()))
+    };
+    match params.iter().find(|(name, _)| is_variant(name)) {
+        Some((name, _)) if supervisor.policy(&*supervisor.row()?).is_restrictive() => {
+            let message = format!("a call cannot have a member `{name}`");
+            Err(Error::new(Code::InvalidInput, message).with_hint("write it in lower case"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether a call of this tool has to wait for a person. Fails if the server is read-only, and the
+/// tool may write.
+pub(super) fn needs_approval(supervisor: &Supervisor, tool: &Item) -> Result<bool> {
+    match supervisor.policy(&*supervisor.row()?).treatment(tool) {
+        Writes::Allow => Ok(false),
+        Writes::Ask => Ok(true),
+        _ => {
+            let why = "may write, and the server is read-only";
+            Err(about_tool(Code::ToolDenied, supervisor, &tool.key, why)
+                .with_hint("see the server's `writes` and `read_tools`"))
+        }
+    }
 }
 
 /// For a message other than a call. A method of an extension that looks like one about tools could
@@ -50,6 +80,12 @@ pub(super) async fn find_tool(
     let listing = supervisor.listing();
     if let Some(tool) = listing.find(ListKind::Tools, name) {
         return Ok(tool.clone());
+    }
+    if let Some(tool) = listing
+        .unfiltered(ListKind::Tools)
+        .and_then(|it| it.find(name))
+    {
+        needs_approval(supervisor, tool)?;
     }
     if listing.awaits_approval(name) {
         let why = "is new or changed, and waits for approval";

@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -12,13 +12,15 @@ use futures_util::{Stream, StreamExt};
 use mcpkeep_core::hint::{Action, Part};
 use mcpkeep_core::{Class, Code, Error, Result, hint};
 use mcpkeep_wire::{
-    Capabilities, Exchange, Failure, ListKind, LogLevel, Object, Request, RpcError, Step,
+    Capabilities, Exchange, Failure, ListKind, LogLevel, Object, Request, RpcError, ServerRequest,
+    Step,
 };
 use tokio::task::JoinSet;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::Instrument;
 
-use super::{TOOLS_CALL, policy};
+use super::approvals::{Gate, Verdict};
+use super::{CallRecorder, CallTarget, Ending, TOOLS_CALL, policy};
 use crate::supervisor::{
     ActiveConnection, AgentUser, Entry, Supervisor, challenge, demand, elicitation, lists, local,
 };
@@ -61,7 +63,10 @@ impl Caller {
 ///
 /// [`Code::OutcomeUnknown`] means that the request may have run. After any other error but
 /// [`Code::MessageTooLarge`] and [`Code::InputRequired`], it has not.
-pub struct Relay(BoxStream<'static, Result<Step>>);
+pub struct Relay {
+    steps: BoxStream<'static, Result<Step>>,
+    target: Option<Arc<CallTarget>>,
+}
 
 impl Relay {
     pub(crate) fn new(
@@ -78,7 +83,17 @@ impl Relay {
             server = key.name,
             method
         );
+        let target = (method == TOOLS_CALL).then(|| {
+            Arc::new(CallTarget {
+                server: key.name.clone(),
+                tool: params.string("name").unwrap_or_default(),
+                approved_by: OnceLock::new(),
+                arguments: params.get("arguments").cloned(),
+            })
+        });
         let call = Call {
+            target: target.clone(),
+            gate: None,
             _user: supervisor.agent.add_user(),
             supervisor,
             method: method.to_owned(),
@@ -101,7 +116,31 @@ impl Relay {
             };
             stepping.instrument(span.clone())
         });
-        Self(steps.fuse().boxed())
+        let steps = steps.fuse().boxed();
+        Self { steps, target }
+    }
+
+    /// Where it goes, if it is a tool call.
+    pub fn target(&self) -> Option<&Arc<CallTarget>> {
+        self.target.as_ref()
+    }
+
+    /// Has the call logged when it ends or is dropped.
+    pub(crate) fn recorded(mut self, mut recorder: CallRecorder) -> Self {
+        if let Some(target) = self.target() {
+            recorder.set_target(target.clone());
+        }
+        let record = move |step: &Result<Step>| match step {
+            Ok(Step::Reply(Ok(result))) => {
+                let members = Object::parse(result).unwrap_or_default();
+                recorder.end(Ending::Result(&members), |_| {});
+            }
+            Ok(Step::Reply(Err(error))) => recorder.end(Ending::RpcError(error), |_| {}),
+            Err(error) => recorder.end(Ending::Error(error), |_| {}),
+            Ok(_) => {}
+        };
+        self.steps = self.steps.inspect(record).boxed();
+        self
     }
 
     /// The next step, or an error after the last. It is safe to cancel this and call it again.
@@ -112,7 +151,7 @@ impl Relay {
                 "the request is already over",
             ))
         };
-        self.0.next().await.unwrap_or_else(over)
+        self.steps.next().await.unwrap_or_else(over)
     }
 }
 
@@ -120,7 +159,7 @@ impl Stream for Relay {
     type Item = Result<Step>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.0.poll_next_unpin(cx)
+        self.steps.poll_next_unpin(cx)
     }
 }
 
@@ -135,6 +174,9 @@ struct Call {
     method: String,
     params: Object,
     caller: Caller,
+    target: Option<Arc<CallTarget>>,
+    /// Made once the call is found to need approval.
+    gate: Option<Box<Gate>>,
     sent: Option<Sent>,
     repeated: bool,
     _user: AgentUser,
@@ -154,7 +196,11 @@ impl Call {
         loop {
             let mut sent = match self.sent.take() {
                 Some(sent) => sent,
-                None => self.send().await?,
+                None => match self.send().await? {
+                    Ok(sent) => sent,
+                    Err(Some(question)) => return Ok(Step::Request(question)),
+                    Err(None) => continue,
+                },
             };
             match sent.exchange.next().await {
                 Ok(Step::Request(request))
@@ -194,16 +240,22 @@ impl Call {
         }
     }
 
-    async fn send(&mut self) -> Result<Sent> {
+    /// The inner error means that a person is being asked first, maybe by a request to the caller.
+    /// Every check is then made again, since the answer can take minutes.
+    async fn send(&mut self) -> Result<Result<Sent, Option<ServerRequest>>> {
+        if let Some(gate) = &mut self.gate {
+            Box::pin(gate.take_answer(&self.supervisor)).await?;
+        }
         let row = self.supervisor.row()?;
         let timeout = match row.spec.timeout {
             None if self.caller.has_own_deadline => MAX_SILENCE,
             _ => row.spec.call_deadline(),
         };
-        let name =
-            (self.method == TOOLS_CALL).then(|| self.params.string("name").unwrap_or_default());
-        if let Some(name) = &name {
+        let target = self.target.clone();
+        let name = target.as_ref().map(|target| target.tool.as_str());
+        if let Some(name) = name {
             policy::check_allowed(&self.supervisor, name)?;
+            policy::check_spelling(&self.supervisor, &self.params)?;
             if self.supervisor.is_pinned() {
                 Box::pin(self.relist_pinned()).await?;
             }
@@ -216,10 +268,25 @@ impl Call {
             .agent
             .host
             .with_handler(&self.caller.capabilities);
-        let tool = match &name {
+        let tool = match name {
             Some(name) => Some(policy::find_tool(supervisor, &active, name, &capabilities).await?),
             None => None,
         };
+        if let (Some(target), Some(tool)) = (&target, &tool)
+            && policy::needs_approval(supervisor, tool.item())?
+        {
+            let (gate, host) = (self.gate.get_or_insert_default(), &self.caller.capabilities);
+            let checking = gate.check(supervisor, &target.tool, self.params.get("arguments"), host);
+            match Box::pin(checking).await? {
+                Verdict::Asking(question) => return Ok(Err(question)),
+                Verdict::Approved { by, arguments } => {
+                    target.approved_by.get_or_init(|| by);
+                    self.params.set("arguments", arguments);
+                    // A retry by the caller would be a new call, which would need a new approval.
+                    self.caller.takes_input_required = false;
+                }
+            }
+        }
         let mut request = Request::new(self.method.clone(), self.params.clone(), timeout);
         request.tool = tool.as_ref().map(|tool| tool.item().clone());
         request.caller = self.caller.id;
@@ -228,13 +295,13 @@ impl Call {
         request.return_input_required =
             self.caller.takes_input_required && capabilities == self.caller.capabilities;
         request.capabilities = Some(capabilities);
-        Ok(Sent {
+        Ok(Ok(Sent {
             exchange: active.connection.request(request),
             tool,
             _in_flight: active.begin_call(),
             answering: JoinSet::new(),
             active,
-        })
+        }))
     }
 
     /// A server can change a tool without announcing it, so a pin holds only if each call follows a

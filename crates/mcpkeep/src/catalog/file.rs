@@ -13,7 +13,7 @@ use super::stored::SYNCED_PREFIX;
 const SHAPE: &str =
     r#"write it as {"servers": [{"id": …, "title": …, "description": …, "url": …}]}"#;
 const OWN_FIELDS: [&str; 5] = ["id", "title", "description", "tags", "api_key_variable"];
-const SPEC_FIELDS: [&str; 11] = [
+const SPEC_FIELDS: [&str; 14] = [
     "url",
     "headers",
     "transport",
@@ -23,6 +23,9 @@ const SPEC_FIELDS: [&str; 11] = [
     "client_key",
     "allow_tools",
     "deny_tools",
+    "writes",
+    "read_tools",
+    "ask_tools",
     "timeout",
     "startup_timeout",
 ];
@@ -116,7 +119,8 @@ fn spec(fields: Map<String, Value>) -> Result<ServerSpec> {
             "headers" => "an object whose values are text",
             "transport" | "type" => "`auto`, `http` or `sse`",
             "oauth" => "an object of OAuth settings",
-            "allow_tools" | "deny_tools" => "a list of patterns",
+            "allow_tools" | "deny_tools" | "read_tools" | "ask_tools" => "a list of patterns",
+            "writes" => "`allow`, `ask` or `deny`",
             _ => "a number of seconds, without quotes",
         };
         return Err(invalid(format!("`{name}` must be {expected}")));

@@ -31,6 +31,8 @@ pub(crate) const REKEYED: &[&str] = &[
     TICKET,
     "log-mark",
     "server-log",
+    "approval",
+    "calls",
     SETTING,
     "callback-port",
     "list",
@@ -39,7 +41,7 @@ pub(crate) const REKEYED: &[&str] = &[
     "sealed",
 ];
 
-/// Marks an [`API_KEY`] record as this tenant's.
+/// Marks a record whose key names no tenant, such as an [`API_KEY`], as this tenant's.
 pub fn tenant_tag(tenant: &str) -> String {
     format!("tenant:{}", digest([tenant]))
 }

@@ -35,8 +35,8 @@ pub use self::location::{KeyPlace, Migration};
 pub(crate) use self::server::{
     Approved, CachedListing, Challenged, GivenClient, Notified, ServerRow,
 };
-pub use self::tenant::TenantInfo;
 pub(crate) use self::tenant::TenantRow;
+pub use self::tenant::{CallDetail, TenantInfo};
 pub use self::transaction::{Transaction, Work};
 use crate::env::Env;
 

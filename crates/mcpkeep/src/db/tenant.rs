@@ -24,12 +24,28 @@ pub struct TenantInfo {
     pub created_at: Timestamp,
 }
 
+/// How much of each call the call log keeps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallDetail {
+    /// Nothing.
+    Off,
+    /// All but its arguments and its result.
+    Summary,
+    /// Those too, each cut to 16 KiB.
+    Full,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct TenantRow {
     pub id: String,
-    created_at: Timestamp,
+    pub created_at: Timestamp,
     /// Set once its removal has begun. From this time on, any process finishes the removal.
     pub erase_at: Option<Timestamp>,
+    /// The most that any process may keep of its calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call_detail: Option<CallDetail>,
     /// It has no more servers than this. Each addition raises the number, and a removal leaves it,
     /// so the servers are counted only when it reaches a limit. `None` until they first are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -54,6 +70,7 @@ impl TenantRow {
             id: env.random_id(),
             created_at: Timestamp::from_second(env.now().as_second()).unwrap_or_default(),
             erase_at: None,
+            call_detail: None,
             servers_at_most: None,
         }
     }

@@ -7,6 +7,7 @@ use mcpkeep_core::{Error, Result, Timestamp};
 use mcpkeep_store::Key;
 use serde::{Deserialize, Serialize};
 
+use super::Actor;
 use crate::db::Transaction;
 use crate::db::log::Logged;
 use crate::env::Env;
@@ -46,6 +47,22 @@ pub enum EventKind {
     ToolsChanged,
     /// A person approved changed tools.
     ToolsApproved,
+    /// One tool was switched on or off.
+    ToolSwitched,
+    /// A call waits for approval.
+    ApprovalRequested,
+    /// A person allowed it.
+    ApprovalAllowed,
+    /// A person denied it.
+    ApprovalDenied,
+    /// An API key was made.
+    KeyCreated,
+    /// An API key was revoked.
+    KeyRevoked,
+    /// The store's keys were changed.
+    Rekeyed,
+    /// A tenant was removed.
+    TenantRemoved,
     /// A kind from a newer version.
     #[serde(other)]
     Other,
@@ -65,12 +82,12 @@ pub struct Event {
     /// Such as `added`, `state` or `sign_in_finished`. Later versions may add kinds.
     #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub kind: EventKind,
-    /// Whose server it concerns.
+    /// Whose it is. Empty for one about the whole store, which only an admin reads.
     pub tenant: String,
     /// The server's agent. An event about a grant has none, since the tenant's agents share it.
     #[cfg_attr(feature = "openapi", schema(required))]
     pub agent: Option<String>,
-    /// The server's name.
+    /// The server's name. Empty if it concerns none.
     pub server: String,
     /// One line for a person.
     pub message: String,
@@ -82,6 +99,12 @@ pub struct Event {
     pub error: Option<Error>,
     /// The process that saw it, beginning with its process id.
     pub process: String,
+    /// Who did it, such as `cli:USER`, `rest:KEY-ID`, `page` or `host`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// The request for approval that it concerns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
 }
 
 impl Worded for Event {
@@ -121,12 +144,24 @@ impl Event {
             state: None,
             error: None,
             process: env.process_id.clone(),
+            by: None,
+            approval_id: None,
         }
     }
 
     /// An event about a grant has an empty agent.
     pub(super) fn server_tag(agent: &str, server: &str) -> String {
         format!("event:{server}/{agent}")
+    }
+
+    pub(crate) fn done_by(mut self, actor: &Actor) -> Self {
+        self.by = Some(actor.to_string());
+        self
+    }
+
+    /// An event about no server. An empty tenant stands for the whole store.
+    pub(crate) fn of_tenant(env: &Env, kind: EventKind, tenant: &str, message: &str) -> Self {
+        Self::new(env, kind, &Key::new("", tenant, "", ""), message)
     }
 
     pub(crate) fn with_error(mut self, error: Option<&Error>) -> Self {

@@ -1,6 +1,9 @@
 //! Logs and metrics. An [`Event`] tells people what happened, and a notice tells the model what
 //! changed. Most are written in the transaction that makes the change. A [`LogLine`] is a server's own.
 
+mod actor;
+mod approval;
+pub(crate) mod calls;
 mod event;
 mod event_log;
 mod notice;
@@ -9,6 +12,8 @@ mod server_log;
 
 use mcpkeep_core::Timestamp;
 
+pub use self::actor::{Actor, Via};
+pub use self::approval::{Approval, ApprovalHandler, ApprovalState};
 pub use self::event::{Event, EventKind};
 pub(crate) use self::event_log::EventLog;
 pub(crate) use self::notice::NoticeEntry;

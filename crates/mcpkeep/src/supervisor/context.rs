@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use mcpkeep_core::{Result, ServerName, Variables};
@@ -17,12 +18,14 @@ use super::host::Host;
 use super::{Pacing, UnloadedFailures};
 use crate::auth::Accounts;
 use crate::db::{Db, ListCache};
-use crate::events::{EventLog, ServerLogs};
+use crate::events::calls::CallLog;
+use crate::events::{Actor, ApprovalHandler, EventLog, ServerLogs};
 
 pub(crate) struct Services {
     pub db: Db,
     pub events: Arc<EventLog>,
     pub server_logs: Arc<ServerLogs>,
+    pub calls: Arc<CallLog>,
     pub accounts: Arc<Accounts>,
     pub lists: ListCache,
     /// Held while large lists are stored.
@@ -39,6 +42,10 @@ pub(crate) struct ServerSettings {
     pub variables: Variables,
     pub pass_env: bool,
     pub elicitation: Option<Arc<dyn ElicitationHandler>>,
+    pub approval: Option<Arc<dyn ApprovalHandler>>,
+    pub approval_ttl: Duration,
+    /// Who the program itself is.
+    pub actor: Arc<Actor>,
     pub in_process: HashMap<String, Arc<dyn InProcessServer>>,
     pub broker_command: Vec<OsString>,
     /// Whether to tell this user's other processes which local servers run here.

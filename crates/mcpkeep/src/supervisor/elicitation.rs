@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Supervisor;
 
-const METHOD: &str = "elicitation/create";
+pub(crate) const METHOD: &str = "elicitation/create";
 pub(crate) const MAX_OPEN: usize = 16;
 pub(crate) const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
 

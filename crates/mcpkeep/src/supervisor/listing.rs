@@ -143,7 +143,7 @@ impl ServerListing {
             };
             let items = shared.list.items.iter().enumerate();
             let allowed = items.filter(|(_, item)| {
-                kind != ListKind::Tools || policy.allows(&item.key) && is_approved(item)
+                kind != ListKind::Tools || policy.offers(item) && is_approved(item)
             });
             let is_named = matches!(kind, ListKind::Tools | ListKind::Prompts);
             let entry = |(index, item): (usize, &Item)| Entry {
@@ -171,7 +171,7 @@ impl ServerListing {
             None => Vec::new(),
         };
         let unapproved = tools
-            .filter(|tool| policy.allows(&tool.key) && !is_approved(tool))
+            .filter(|tool| policy.offers(tool) && !is_approved(tool))
             .map(|tool| tool.key.clone())
             .collect();
         Self {

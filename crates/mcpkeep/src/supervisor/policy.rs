@@ -1,7 +1,8 @@
 //! Which of a server's tools its spec and a person's switches let through.
 
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{ServerName, exposed_name};
+use mcpkeep_core::{ServerName, Writes, exposed_name};
+use mcpkeep_wire::Item;
 use wildmatch::WildMatch;
 
 use super::ServerSettings;
@@ -32,26 +33,49 @@ impl<'a> ToolPolicy<'a> {
         self.spec_allows(tool) && !self.row.tools_off.contains(tool)
     }
 
-    /// Whether any tool could be refused.
+    /// Whether the tool is listed.
+    pub fn offers(&self, tool: &Item) -> bool {
+        self.allows(&tool.key) && self.treatment(tool) != Writes::Deny
+    }
+
+    /// What `writes` and `ask_tools` say of a call. The stricter wins.
+    pub fn treatment(&self, tool: &Item) -> Writes {
+        let spec = &self.row.spec;
+        let matches = |pattern: &String| WildMatch::new(pattern).matches(&tool.key);
+        let by_writes = match tool.is_read_only || spec.read_tools.iter().any(matches) {
+            true => Writes::Allow,
+            false => spec.writes,
+        };
+        match self.restricts(&spec.ask_tools, &tool.key) {
+            true => by_writes.max(Writes::Ask),
+            false => by_writes,
+        }
+    }
+
+    /// Whether any call could be refused or held.
     pub fn is_restrictive(&self) -> bool {
         let spec = &self.row.spec;
-        let allows_all = spec.allow_tools.is_empty() && spec.deny_tools.is_empty();
-        !allows_all || spec.pin_tools || !self.row.tools_off.is_empty()
+        let patterns = [&spec.allow_tools, &spec.deny_tools, &spec.ask_tools];
+        patterns.iter().any(|patterns| !patterns.is_empty())
+            || spec.writes != Writes::Allow
+            || spec.pin_tools
+            || !self.row.tools_off.is_empty()
     }
 
     /// As [`ToolPolicy::allows`], whatever a person has switched off.
     pub fn spec_allows(&self, tool: &str) -> bool {
         let spec = &self.row.spec;
-        spec.allows_tool(tool) && !spec.deny_tools.iter().any(|deny| self.denies(deny, tool))
+        spec.allows_tool(tool) && !self.restricts(&spec.deny_tools, tool)
     }
 
-    /// People copy a name from their host, so a deny also matches the exposed name. An allow does
-    /// not: `read_*` would match every tool of a server named `read`.
-    fn denies(&self, pattern: &str, tool: &str) -> bool {
-        let (pattern, server) = (WildMatch::new(pattern), self.server);
-        pattern.matches(tool)
-            || pattern.matches(&format!("{server}_{tool}"))
-            || pattern.matches(&self.exposed_name(tool))
+    /// People copy a name from their host, so a pattern that restricts also matches the exposed name.
+    /// One that permits does not: `read_*` would match every tool of a server named `read`.
+    pub fn restricts(&self, patterns: &[String], tool: &str) -> bool {
+        patterns.iter().map(|it| WildMatch::new(it)).any(|pattern| {
+            pattern.matches(tool)
+                || pattern.matches(&format!("{}_{tool}", self.server))
+                || pattern.matches(&self.exposed_name(tool))
+        })
     }
 
     /// A warning for each pattern that matches none of these tools, and so is probably mistyped.
@@ -61,15 +85,25 @@ impl<'a> ToolPolicy<'a> {
             format!("`{}` in `{field}` matches no tool", excerpt(pattern, 128))
         };
         let mut warnings = Vec::new();
-        for deny in &spec.deny_tools {
-            if !tools.iter().any(|tool| self.denies(deny, tool)) {
-                warnings.push(warning("deny_tools", deny));
+        for (field, patterns) in [
+            ("deny_tools", &spec.deny_tools),
+            ("ask_tools", &spec.ask_tools),
+        ] {
+            for pattern in patterns.chunks(1) {
+                if !tools.iter().any(|tool| self.restricts(pattern, tool)) {
+                    warnings.push(warning(field, &pattern[0]));
+                }
             }
         }
-        for allow in &spec.allow_tools {
-            let pattern = WildMatch::new(allow);
-            if !tools.iter().any(|tool| pattern.matches(tool)) {
-                warnings.push(warning("allow_tools", allow) + " under the server's own names");
+        for (field, patterns) in [
+            ("allow_tools", &spec.allow_tools),
+            ("read_tools", &spec.read_tools),
+        ] {
+            for text in patterns {
+                let pattern = WildMatch::new(text);
+                if !tools.iter().any(|tool| pattern.matches(tool)) {
+                    warnings.push(warning(field, text) + " under the server's own names");
+                }
             }
         }
         warnings

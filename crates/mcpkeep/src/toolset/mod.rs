@@ -154,6 +154,7 @@ impl Toolset {
     /// model what to do next. Dropping the future cancels the call.
     pub async fn call(&self, name: &str, arguments: impl Into<Json>) -> ToolResult {
         let arguments = arguments.into();
+        let mut recorder = self.agent.record_own_call(name, &arguments, None);
         let calling = async {
             match self.dispatch(name, Some(&arguments)).await? {
                 Dispatch::Server {
@@ -162,13 +163,16 @@ impl Toolset {
                     arguments,
                 } => {
                     let arguments = arguments.unwrap_or_else(|| serde_json::json!({}).into());
-                    call_tool(self.agent.get(&server).await?, &tool, arguments, None).await
+                    let server = self.agent.get(&server).await?;
+                    call_tool(server, (&tool, &arguments, None), &recorder, drop).await
                 }
                 Dispatch::Done(result) => Ok(result),
                 Dispatch::SignIn(prompt) => Ok(prompt.ask_handler().await),
             }
         };
-        calling.await.unwrap_or_else(|error| error_result(&error))
+        let outcome = calling.await;
+        recorder.end_with(&outcome, |_| {});
+        outcome.unwrap_or_else(|error| error_result(&error))
     }
 
     /// Runs a tool of our own, or says which server's it is.

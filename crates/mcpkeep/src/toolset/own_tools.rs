@@ -106,15 +106,21 @@ impl OwnTool {
         let mut properties: Map<String, Value> = required.map(string).into_iter().collect();
         let mut definition = json!({"name": name, "description": description});
         match self {
-            // It does whatever the tool that it calls does, so it promises nothing.
+            // It does whatever the tool that it calls does, so it is as dangerous as any.
             Self::CallTool => {
                 let description = "The arguments, as the tool's input schema describes them.";
                 properties.insert("arguments".into(), json!({"type": "object", "description": description, "additionalProperties": true}));
+                definition["annotations"] =
+                    json!({"readOnlyHint": false, "destructiveHint": true, "openWorldHint": true});
             }
             Self::ListServers | Self::SearchServers | Self::SearchTools => {
                 definition["annotations"] = json!({"readOnlyHint": true})
             }
-            _ => definition["annotations"] = json!({"destructiveHint": self == Self::ResetAuth}),
+            _ => {
+                let is_destructive = matches!(self, Self::ResetAuth | Self::DisableServer);
+                definition["annotations"] =
+                    json!({"readOnlyHint": false, "destructiveHint": is_destructive});
+            }
         }
         let required: Vec<_> = required.iter().map(|(name, _)| name).collect();
         definition["inputSchema"] =

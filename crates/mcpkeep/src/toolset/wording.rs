@@ -161,6 +161,8 @@ pub(super) fn unsearched(statuses: &[Status]) -> Option<String> {
 fn explain(error: &Error) -> String {
     let next = match (error.code(), error.class()) {
         (Code::OutcomeUnknown, _) if error.hint().is_some() => return facts(error),
+        (Code::ApprovalNeeded, _) => "Only the user may decide this: tell them, and wait.",
+        (Code::ApprovalDenied, _) => return facts(error),
         (Code::OutcomeUnknown, _) => "Find out whether it took effect before you call it again.",
         (Code::UnknownServer, _) => "mcp_list_servers shows the servers that there are.",
         (Code::ToolDenied, _) => "Only the user can allow it: tell them.",

@@ -7,6 +7,7 @@
     reason = "fixtures fail like tests"
 )]
 
+mod calls;
 mod catalog;
 mod compatibility;
 mod lifecycle;

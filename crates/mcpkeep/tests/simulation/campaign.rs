@@ -16,7 +16,8 @@ const MAX_FAILURES: usize = 5;
 const LINES_SHOWN: usize = 12;
 
 /// Beside every kind of fault and deed, seeds prove little unless all of these came about.
-const ESSENTIALS: [&str; 12] = [
+const ESSENTIALS: [&str; 13] = [
+    "approved writes run",
     "calls answered",
     "calls of unknown outcome",
     "callbacks refused",

@@ -10,7 +10,7 @@ use tokio::task::AbortHandle;
 
 use crate::cast::{Owner, Slot};
 use crate::journal::{Fact, Pid};
-use crate::outside::TOOL;
+use crate::outside::{TOOL, WRITE_TOOL};
 use crate::simulation::Simulation;
 
 #[derive(Clone, Debug)]
@@ -33,13 +33,19 @@ pub enum Task {
     /// Brings the callback with this number.
     Complete(Slot, usize),
     Call(Slot),
+    /// A call that needs approval, and is the same each time.
+    Write(Slot),
+    /// Allows or denies all that wait in the tenant.
+    Decide(Owner, bool),
     KeepConnected(Owner),
 }
 
 impl Task {
     pub fn owner(&self) -> Owner {
         match self {
-            Self::Reconcile { owner, .. } | Self::KeepConnected(owner) => *owner,
+            Self::Reconcile { owner, .. } | Self::KeepConnected(owner) | Self::Decide(owner, _) => {
+                *owner
+            }
             Self::Add(slot)
             | Self::Remove(slot)
             | Self::Enable(slot)
@@ -50,6 +56,7 @@ impl Task {
             | Self::Logout(slot)
             | Self::Cancel(slot, _)
             | Self::Complete(slot, _)
+            | Self::Write(slot)
             | Self::Call(slot) => slot.owner,
         }
     }
@@ -135,6 +142,7 @@ impl Simulation {
             Task::Complete(_, which) => callback = Some(self.links.callbacks[*which].url.clone()),
             _ => {}
         }
+        let journal = self.journal.clone();
         async move {
             Ok(match task {
                 Task::Add(slot) => agent.add(slot.server, specs.remove(0).1).await?.into(),
@@ -172,6 +180,22 @@ impl Simulation {
                         status,
                         ..Answer::default()
                     }
+                }
+                Task::Write(slot) => {
+                    let arguments = serde_json::json!({"write": format!("{slot:?}")});
+                    agent.call_tool(slot.server, WRITE_TOOL, arguments).await?;
+                    Answer::default()
+                }
+                Task::Decide(owner, allow) => {
+                    let calls = agent.manager().tenant(owner.tenant)?.calls();
+                    for approval in calls.approvals().await? {
+                        if allow {
+                            let write = [approval.tenant, approval.agent, approval.server];
+                            journal.record(Fact::Allowing(write.join("/"), approval.id.clone()));
+                        }
+                        calls.decide(&approval.id, allow).await?;
+                    }
+                    Answer::default()
                 }
                 Task::Call(slot) => {
                     let arguments: Json = serde_json::from_str(&arguments_of(number)).unwrap();

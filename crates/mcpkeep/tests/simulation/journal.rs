@@ -28,6 +28,10 @@ pub enum Fact {
     Visited(Visit),
     /// A server began the call with this number.
     Ran(usize),
+    /// A person allows this write, under this request's id.
+    Allowing(String, String),
+    /// A server began this write.
+    Wrote(String),
 }
 
 /// A request to an MCP server.

@@ -21,6 +21,8 @@ use crate::journal::{Fact, Journal, Pid, Visit};
 use crate::machine::Machine;
 
 pub const TOOL: &str = "work";
+/// Each call of it needs approval.
+pub const WRITE_TOOL: &str = "write";
 pub const TOKEN_LIFE: Duration = Duration::from_secs(15);
 
 pub struct Outside {
@@ -47,7 +49,8 @@ impl Outside {
         let (spawner, mut addresses) = (MemorySpawner::new(), vec![network.mount(&issuer)]);
         browsers_network.mount(&issuer);
 
-        let plain = || TestServer::builder().tools([tool(journal.clone())]);
+        let plain =
+            || TestServer::builder().tools([tool(journal.clone()), write_tool(journal.clone())]);
         let framings: [fn(ServerBuilder) -> ServerBuilder; 3] = [
             |server| server,
             ServerBuilder::sse_replies,
@@ -81,14 +84,15 @@ impl Outside {
 
     /// Its headers tell the server who is asking. `turn` stands for a header that rotates.
     pub fn spec(&self, slot: Slot, turn: usize) -> ServerSpec {
-        if slot.server == LOCAL {
-            return ServerSpec::local(LOCAL, Vec::<String>::new()).trusted();
-        }
-        ServerSpec::remote(self.servers[slot.server].url())
-            .with_header("x-pid", "${PID}".to_owned())
-            .with_header("x-slot", format!("{slot:?}"))
-            .with_header("x-turn", turn.to_string())
-            .trusted()
+        let mut spec = match slot.server {
+            LOCAL => ServerSpec::local(LOCAL, Vec::<String>::new()),
+            _ => ServerSpec::remote(self.servers[slot.server].url())
+                .with_header("x-pid", "${PID}".to_owned())
+                .with_header("x-slot", format!("{slot:?}"))
+                .with_header("x-turn", turn.to_string()),
+        };
+        spec.ask_tools = vec![WRITE_TOOL.to_owned()];
+        spec.trusted()
     }
 
     pub fn line_for(&self, pid: Pid, journal: Journal) -> Arc<dyn Network> {
@@ -152,6 +156,13 @@ fn tool(journal: Journal) -> Tool {
             }
             Outcome::raw(result)
         }
+    })
+}
+
+fn write_tool(journal: Journal) -> Tool {
+    Tool::new(WRITE_TOOL, move |call| {
+        journal.record(Fact::Wrote(call.text("write").to_owned()));
+        async { Outcome::text("written") }
     })
 }
 

@@ -10,7 +10,7 @@ use mcpkeep_store::{Cipher, KeySource};
 use mcpkeep_testkit::MemoryStore;
 
 use crate::cast::{DOCS, MAIL, OWNERS, Owner, SERVERS, Slot, WIKI, crowd};
-use crate::checks::{Calls, Grants, Links, Listings};
+use crate::checks::{Approvals, Calls, Grants, Links, Listings};
 use crate::clock::{OwnClock, TrueClock};
 use crate::dice::Dice;
 use crate::errand::{Answer, Errand};
@@ -65,6 +65,7 @@ pub struct Simulation {
     pub grants: Grants,
     pub links: Links,
     pub calls: Calls,
+    pub approvals: Approvals,
     pub listings: Listings,
 }
 
@@ -122,6 +123,7 @@ impl Simulation {
             grants: Grants::default(),
             links: Links::default(),
             calls: Calls::default(),
+            approvals: Approvals::default(),
             listings: Listings::default(),
             dice,
         }

@@ -12,6 +12,9 @@ use crate::simulation::{REPLICAS, Simulation};
 pub enum Deed {
     Add,
     Call,
+    /// Makes a call that needs approval, in two places at once.
+    Write,
+    Decide,
     Approve,
     Remove,
     /// Adds a server if need be, and removes it while it connects.
@@ -35,7 +38,13 @@ pub enum Deed {
 }
 
 /// No run does without these.
-const STAPLES: [(Deed, usize); 3] = [(Deed::Add, 8), (Deed::Call, 20), (Deed::Approve, 40)];
+const STAPLES: [(Deed, usize); 5] = [
+    (Deed::Add, 8),
+    (Deed::Call, 20),
+    (Deed::Write, 8),
+    (Deed::Decide, 6),
+    (Deed::Approve, 40),
+];
 const EXTRAS: [(Deed, usize); 16] = [
     (Deed::Remove, 1),
     (Deed::Regret, 3),
@@ -114,6 +123,11 @@ impl Simulation {
         let task = match deed {
             Deed::Add => Task::Add(slot),
             Deed::Call => Task::Call(slot),
+            Deed::Write => {
+                self.begin(self.dice.below(REPLICAS), Task::Write(slot));
+                Task::Write(slot)
+            }
+            Deed::Decide => Task::Decide(slot.owner, !self.dice.one_in(5)),
             Deed::Remove => Task::Remove(slot),
             Deed::Regret => {
                 if !self.stored.servers.contains_key(&slot) {

@@ -6,7 +6,7 @@ pub mod settings;
 use std::path::Path;
 use std::time::Duration;
 
-use mcpkeep::{Code, Error, Result, Secret, ServerSpec, Transport};
+use mcpkeep::{Code, Error, Result, Secret, ServerSpec, Transport, Writes};
 
 use self::oauth::OAuthOptions;
 use crate::args::values::{absolute_text, one_of, seconds};
@@ -27,6 +27,18 @@ pub struct SpecOptions {
     /// Never offer or call the tools that match (repeatable)
     #[arg(long, value_name = "GLOB")]
     deny_tool: Vec<String>,
+    /// Never offer or call a tool that may write
+    #[arg(long, conflicts_with = "ask_writes")]
+    read_only: bool,
+    /// Ask before each call of a tool that may write
+    #[arg(long)]
+    ask_writes: bool,
+    /// Count the tools that match as reading, though the server does not say so (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    read_tool: Vec<String>,
+    /// Ask before each call of the tools that match (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    ask_tool: Vec<String>,
     /// Withhold tools that are new or changed later, until `mcpkeep approve`
     #[arg(long)]
     pin_tools: bool,
@@ -159,6 +171,13 @@ impl SpecOptions {
         set_if_given(&mut spec.startup_timeout, seconds(self.startup_timeout));
         extend_unique(&mut spec.allow_tools, &self.allow_tool);
         extend_unique(&mut spec.deny_tools, &self.deny_tool);
+        extend_unique(&mut spec.read_tools, &self.read_tool);
+        extend_unique(&mut spec.ask_tools, &self.ask_tool);
+        spec.writes = match () {
+            _ if self.read_only => Writes::Deny,
+            _ if self.ask_writes => Writes::Ask,
+            _ => spec.writes,
+        };
         self.oauth.apply_to(&mut spec.oauth)
     }
 

@@ -257,6 +257,12 @@ fn read_policy(fields: &mut Fields, server: &mut Server, place: &Place) -> Parse
     let spec = &mut server.spec;
     spec.allow_tools = fields.list("allow_tools")?.unwrap_or_default();
     spec.deny_tools = fields.list("deny_tools")?.unwrap_or_default();
+    spec.read_tools = fields.list("read_tools")?.unwrap_or_default();
+    spec.ask_tools = fields.list("ask_tools")?.unwrap_or_default();
+    if let Some((_, writes)) = fields.take("writes") {
+        let bad = |_| "`writes` must be `allow`, `ask` or `deny`".to_owned();
+        spec.writes = serde_json::from_value(writes).map_err(bad)?;
+    }
     let is_ours_to_enforce = |_: &Vec<String>| !place.is_in_use;
     let denied = fields.list("excludeTools disabled_tools")?;
     spec.deny_tools
@@ -274,7 +280,13 @@ fn read_policy(fields: &mut Fields, server: &mut Server, place: &Place) -> Parse
         }
     }
     // With a space around its name, a tool that was meant to be denied would be offered.
-    for tool in spec.allow_tools.iter_mut().chain(&mut spec.deny_tools) {
+    let lists = [
+        &mut spec.allow_tools,
+        &mut spec.deny_tools,
+        &mut spec.read_tools,
+        &mut spec.ask_tools,
+    ];
+    for tool in lists.into_iter().flatten() {
         *tool = tool.trim().to_owned();
     }
     spec.pin_tools = fields.flag("pin_tools")? == Some(true);

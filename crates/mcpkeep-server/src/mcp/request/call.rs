@@ -1,8 +1,8 @@
 //! A request that is relayed: finding its server, and that server's own name for the tool, prompt
 //! or resource.
 
-use mcpkeep::protocol::{Dispatch, Object, Revision, RpcError};
-use mcpkeep::{Json, ListKind, Result};
+use mcpkeep::protocol::{Dispatch, Ending, Object, Revision, RpcError};
+use mcpkeep::{Code, Error, Json, ListKind, Result};
 
 use super::rounds::{self, Round};
 use super::{Reply, Request, forwarding, relay, required, sign_in, tasks};
@@ -10,7 +10,7 @@ use crate::compat::{
     COMPLETE, EditableResult, PROMPTS_GET, RESOURCES_READ, TOOLS_CALL, elicitation, errors,
 };
 use crate::mcp::resources::{self, Location};
-use crate::telemetry::{CallRecorder, Ending};
+use crate::telemetry::CallRecorder;
 
 /// The outer error is mcpkeep's own. The inner one is a JSON-RPC error to pass on as it is.
 pub(super) type Outcome = Result<Reply>;
@@ -58,13 +58,16 @@ impl<'a> Call<'a> {
 
     pub async fn run(mut self) -> Reply {
         let outcome = self.run_round().await;
-        if let Some(recorder) = self.recorder.take() {
-            recorder.end(match &outcome {
-                Ok(Ok(Ok(result))) => Ending::of_result(result),
-                Ok(Ok(Err(error))) => Ending::of_rpc_error(error),
-                Ok(Err(error)) => Ending::of_error(error),
-                Err(_) => Ending::invalid(),
-            });
+        if let Some(mut recorder) = self.recorder.take() {
+            match &outcome {
+                Ok(Ok(Ok(result))) => recorder.end(Ending::Result(result)),
+                Ok(Ok(Err(error))) => recorder.end(Ending::RpcError(error)),
+                Ok(Err(error)) => recorder.end(Ending::Error(error)),
+                Err(malformed) => {
+                    let error = Error::new(Code::InvalidInput, &malformed.message);
+                    recorder.end(Ending::Error(&error));
+                }
+            }
         }
         let outcome = outcome?.map_err(|error| self.request.route.word_hint(error));
         outcome.unwrap_or_else(|error| errors::of_call(self.method, error))
@@ -167,9 +170,11 @@ impl<'a> Call<'a> {
             return Ok(Err(errors::invalid_params(message)));
         }
         tasks::resolve_related(route, &server, &mut params);
-        let relaying = route
-            .agent
-            .relay(&server, self.method, params, &self.request.caller);
+        let relaying =
+            route
+                .agent
+                .gateway()
+                .relay(&server, self.method, params, &self.request.caller);
         let relay = relaying.await?;
         relay::follow(
             self,

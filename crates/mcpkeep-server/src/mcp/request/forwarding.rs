@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use mcpkeep::protocol::{Object, RpcError};
+use mcpkeep::protocol::{CallTarget, Object, RpcError};
 use mcpkeep::{Error, Json, Result};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
@@ -51,6 +51,7 @@ pub(super) struct Report {
     pub number: u64,
     /// The server, and its own name for the tool.
     pub tool: Option<(String, String)>,
+    pub approved_by: Option<String>,
     pub notifications: Vec<String>,
     pub outcome: Option<Result<Result<Json, RpcError>>>,
 }
@@ -115,8 +116,11 @@ pub(super) async fn ask(
             continue;
         }
         expected = report.number + 1;
-        if let (Some(recorder), Some((server, tool))) = (recorder, &report.tool) {
-            recorder.set_target(server, tool);
+        if let (Some(recorder), Some((server, tool))) = (recorder, report.tool) {
+            let target = recorder.set_target(CallTarget::new(server, tool).into());
+            if let Some(by) = report.approved_by {
+                target.approved_by.get_or_init(|| by);
+            }
         }
         for notification in report.notifications {
             request.out.send_encoded(notification.into()).await;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use mcpkeep::hint::Worded;
-use mcpkeep::protocol::{Caller, ModelReader, Object, RpcError};
+use mcpkeep::protocol::{CallTarget, Caller, ModelReader, Object, RpcError};
 use mcpkeep::{Code, Json, Result};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout};
@@ -38,7 +38,7 @@ pub(super) struct CallOwner {
     pub method: String,
     /// The call's parameters. A retry can differ from them only in `_meta`.
     pub params: Object,
-    pub tool: Option<(String, String)>,
+    pub tool: Option<Arc<CallTarget>>,
 }
 
 impl CallOwner {
@@ -102,7 +102,7 @@ impl CallOwner {
 pub(super) async fn report(
     route: &Route,
     reply_to: &str,
-    tool: Option<(String, String)>,
+    tool: Option<Arc<CallTarget>>,
     work: impl Future<Output = Outcome>,
     notifications: mpsc::Receiver<Bytes>,
 ) {
@@ -139,7 +139,7 @@ async fn next_retry(subscriber: &mut Subscriber) -> Option<Retry> {
 
 struct Reporter {
     topic: Topic,
-    tool: Option<(String, String)>,
+    tool: Option<Arc<CallTarget>>,
     number: u64,
 }
 
@@ -176,7 +176,11 @@ impl Reporter {
     }
 
     async fn send(&mut self, mut report: Report) -> Result<()> {
-        (report.number, report.tool) = (self.number, self.tool.take());
+        report.number = self.number;
+        if let Some(target) = &self.tool {
+            report.tool = Some((target.server.clone(), target.tool.clone()));
+            report.approved_by = target.approved_by.get().cloned();
+        }
         self.number += 1;
         let give_up = Instant::now() + REPORT_TIMEOUT;
         loop {

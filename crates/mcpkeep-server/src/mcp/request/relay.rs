@@ -14,8 +14,8 @@ use crate::mcp::{questions, resources};
 
 pub(super) async fn follow(call: &Call<'_>, mut relay: Relay, target: Target) -> Outcome {
     let request = call.request;
-    if let (Some(recorder), Some(tool)) = (&call.recorder, &target.name) {
-        recorder.set_target(&target.server, &tool.string().unwrap_or_default());
+    if let (Some(recorder), Some(tool)) = (&call.recorder, relay.target()) {
+        recorder.set_target(tool.clone());
     }
     loop {
         match (relay.next().await?, &request.session) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use mcpkeep::Json;
-use mcpkeep::protocol::{Relay, ServerRequest, SignInPrompt};
+use mcpkeep::protocol::{CallTarget, Relay, ServerRequest, SignInPrompt};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::AbortOnDropHandle;
@@ -22,11 +22,11 @@ pub(super) enum Suspended {
 
 impl Suspended {
     /// The server, and its own name for what is called.
-    pub fn tool(&self) -> Option<(String, String)> {
-        let Self::Call(_, Target { server, name, .. }, _) = self else {
-            return None;
-        };
-        Some((server.clone(), name.as_ref()?.string()?.into_owned()))
+    pub fn tool(&self) -> Option<Arc<CallTarget>> {
+        match self {
+            Self::Call(relay, ..) => relay.target().cloned(),
+            Self::SignIn(_) => None,
+        }
     }
 
     pub fn input_request(&self) -> Json {

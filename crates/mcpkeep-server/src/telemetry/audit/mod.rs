@@ -1,6 +1,6 @@
-//! The audit log. A call puts one record in a bounded queue, and a thread writes them out.
+//! The audit log. A call puts its line in a bounded queue, and a thread writes them out.
 
-mod record;
+mod line;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -13,14 +13,14 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::sync::mpsc::{Sender, channel};
 use tokio_util::sync::CancellationToken;
 
-pub(super) use self::record::{Names, Record};
+pub(super) use self::line::line_of;
 use self::writer::{Command, Writer, open_file};
 
 const MAX_WAITING: usize = 32_768;
 
 pub(super) struct AuditLog {
     /// Unlike the standard one, this queue takes memory only as it fills.
-    records: Sender<Record>,
+    lines: Sender<Vec<u8>>,
     commands: SyncSender<Command>,
     dropped: Counter,
     closed: CancellationToken,
@@ -34,7 +34,7 @@ impl AuditLog {
                 .with_hint("name a file in a folder that exists, and that this user may write to")
         };
         let file = open_file(&path).map_err(cannot_open)?;
-        let (records, waiting) = channel(MAX_WAITING);
+        let (lines, waiting) = channel(MAX_WAITING);
         let (commands, received) = sync_channel(16);
         let closed = CancellationToken::new();
         let on_end = closed.clone().drop_guard();
@@ -47,7 +47,7 @@ impl AuditLog {
             })
             .map_err(cannot_open)?;
         Ok(Self {
-            records,
+            lines,
             commands,
             dropped,
             closed,
@@ -55,8 +55,8 @@ impl AuditLog {
     }
 
     /// Never waits: a disk that stalls must not hold calls up.
-    pub fn push(&self, record: Record) {
-        if self.records.try_send(record).is_err() {
+    pub fn push(&self, line: Vec<u8>) {
+        if self.lines.try_send(line).is_err() {
             self.dropped.inc();
         }
     }

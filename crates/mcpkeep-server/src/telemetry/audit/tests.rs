@@ -1,11 +1,8 @@
 use std::io::{self, Write};
-use std::time::Duration;
 
-use mcpkeep::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::*;
-use crate::telemetry::{Ending, Via};
 
 struct Disk {
     written: Vec<u8>,
@@ -29,9 +26,9 @@ impl Write for Disk {
 
 /// With no thread: the test says when the writer runs.
 fn log_on_disk(queue: usize, room: usize) -> (AuditLog, Writer<Disk>) {
-    let (records, waiting) = channel(queue);
+    let (lines, waiting) = channel(queue);
     let log = AuditLog {
-        records,
+        lines,
         commands: sync_channel(1).0,
         dropped: Counter::default(),
         closed: CancellationToken::new(),
@@ -41,15 +38,12 @@ fn log_on_disk(queue: usize, room: usize) -> (AuditLog, Writer<Disk>) {
     (log, writer)
 }
 
-fn call_of(tool: &str) -> Record {
-    Record {
-        ended_at: Timestamp::UNIX_EPOCH,
-        via: Via::Mcp,
-        names: Names::new(["", "alice", "default", "box", tool]),
-        ending: Ending::invalid(),
-        took: Duration::from_micros(1500),
-        trace: None,
-    }
+fn call_of(tool: &str) -> Vec<u8> {
+    let call = json!({
+        "id": "1", "at": "2026-01-01T00:00:00Z", "tenant": "alice", "agent": "default",
+        "server": "box", "tool": tool, "outcome": "invalid", "duration_ms": 1.5, "via": "mcp",
+    });
+    line_of(&serde_json::from_value(call).unwrap())
 }
 
 /// Each line's tool or count of dropped calls, or null if it is not JSON.
@@ -78,9 +72,7 @@ fn what_overflows_the_queue_is_counted_and_reported_once() {
 
 #[test]
 fn a_full_disk_costs_only_the_lines_that_did_not_fit() {
-    let mut one_line = Vec::new();
-    call_of("a").write_line(&mut one_line);
-    let (log, mut writer) = log_on_disk(8, one_line.len() + 10);
+    let (log, mut writer) = log_on_disk(8, call_of("a").len() + 10);
     for tool in ["a", "b", "c"] {
         log.push(call_of(tool));
     }
@@ -93,9 +85,9 @@ fn a_full_disk_costs_only_the_lines_that_did_not_fit() {
 }
 
 #[test]
-fn a_made_up_name_stays_short_and_on_its_own_line() {
+fn a_made_up_name_stays_on_its_own_line() {
     let (log, mut writer) = log_on_disk(1, usize::MAX);
-    log.push(call_of(&format!("\"\n\0{}", "é".repeat(5000))));
+    log.push(call_of("\"\n\0é"));
     writer.write_waiting();
-    assert_eq!(summary(&writer), [format!("\"\n\0{}", "é".repeat(126))]);
+    assert_eq!(summary(&writer), ["\"\n\0é"]);
 }

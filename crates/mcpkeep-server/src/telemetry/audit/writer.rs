@@ -1,4 +1,4 @@
-//! The thread that turns waiting records into lines of a file.
+//! The thread that writes waiting lines to a file.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
@@ -11,7 +11,7 @@ use mcpkeep::system::SystemClock;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::mpsc::Receiver as Queue;
 
-use super::{MAX_WAITING, Record};
+use super::MAX_WAITING;
 
 /// The writer polls its queue, since waking it would cost each tool call a system call.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -31,9 +31,9 @@ pub(super) fn open_file(path: &Path) -> io::Result<File> {
 
 pub(super) struct Writer<W> {
     pub file: W,
-    waiting: Queue<Record>,
+    waiting: Queue<Vec<u8>>,
     dropped: Counter,
-    /// How many dropped records have been reported in the log itself.
+    /// How many dropped lines have been reported in the log itself.
     reported: u64,
     is_failing: bool,
     /// A write broke off in the middle of a line.
@@ -64,7 +64,7 @@ impl Writer<File> {
 }
 
 impl<W: Write> Writer<W> {
-    pub fn new(file: W, waiting: Queue<Record>, dropped: Counter) -> Self {
+    pub fn new(file: W, waiting: Queue<Vec<u8>>, dropped: Counter) -> Self {
         Self {
             file,
             waiting,
@@ -80,8 +80,8 @@ impl<W: Write> Writer<W> {
         let mut text = Vec::new();
         for _ in 0..MAX_WAITING.div_ceil(LINES_AT_ONCE) {
             text.clear();
-            let records = std::iter::from_fn(|| self.waiting.try_recv().ok()).take(LINES_AT_ONCE);
-            records.for_each(|record| record.write_line(&mut text));
+            let lines = std::iter::from_fn(|| self.waiting.try_recv().ok()).take(LINES_AT_ONCE);
+            lines.for_each(|line| text.extend(line));
             if text.is_empty() {
                 break;
             }

@@ -10,6 +10,7 @@ pub(super) use self::enabling::Enabling;
 use super::{Dispatch, SignInPrompt, Toolset, wording};
 use crate::agents::{AgentHandle, sign_in, spec_input};
 use crate::catalog::Catalog;
+use crate::db::ServerRow;
 use crate::env::DEFAULT_NAME;
 use crate::supervisor::Plan;
 use crate::supervisor::Supervisor;
@@ -149,6 +150,18 @@ async fn spec_from(
         .find(|other| is_disabled_copy(other))
     {
         return Err(owner_disabled(&copy.name));
+    }
+    let is_restricted_copy = |other: &Supervisor| {
+        let has_policy = |row: &ServerRow| other.policy(row).is_restrictive();
+        other.name != *name
+            && (other.row()).is_ok_and(|row| row.spec.url == spec.url && has_policy(&row))
+    };
+    if let Some(copy) = agent.in_memory().iter().find(|it| is_restricted_copy(it)) {
+        let message = format!(
+            "the owner has set rules for this server as {}, so use that",
+            copy.name
+        );
+        return Err(Error::new(Code::NotAllowed, message));
     }
     // The catalog's author is the operator, on whoever's behalf the model runs.
     spec_input::prepare(&agent.on_behalf_of(None), &mut spec)?;

@@ -1,5 +1,6 @@
 //! The guarantees, checked after every step. A complaint begins with its guarantee's name.
 
+mod approvals;
 mod calls;
 mod grants;
 mod intent;
@@ -10,6 +11,7 @@ use mcpkeep::store::{Batch, Key, Value, Write};
 use mcpkeep::{Code, Result};
 use mcpkeep_testkit::SECRET_MARKER;
 
+pub use self::approvals::Approvals;
 pub use self::calls::Calls;
 pub use self::grants::Grants;
 pub use self::links::{Links, Shown};
@@ -43,6 +45,11 @@ impl Simulation {
                 Fact::Visited(visit) => {
                     self.check_token(&visit);
                     self.check_visit(&visit);
+                }
+                Fact::Allowing(write, id) => self.approvals.note_allowed(write, id),
+                Fact::Wrote(write) => {
+                    self.tally.count("approved writes run");
+                    self.approvals.check_run(write);
                 }
                 Fact::Ran(call) => self.calls.check_run(call),
             }

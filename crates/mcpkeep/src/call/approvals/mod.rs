@@ -1,0 +1,90 @@
+//! Calls that wait for a person.
+//!
+//! An [`Approval`] is one record, whose key is made from the call. A repeat of the call finds it,
+//! and uses it up in a transaction, so it lets one call through whichever process gets that call.
+//! [`Gate`] is a call's way through, which includes asking a host or a handler.
+
+mod arguments;
+mod gate;
+
+use mcpkeep_core::text::excerpt;
+use mcpkeep_core::{Code, Error, Result, Timestamp, after};
+use mcpkeep_store::Scan;
+
+pub(super) use self::gate::{Gate, Verdict};
+use crate::db::{Db, Row};
+use crate::events::{Approval, ApprovalState};
+use crate::supervisor::Services;
+
+/// A list ends here. The rest appear as these are decided.
+const MAX_LISTED: usize = 1000;
+const MAX_LISTED_BYTES: usize = 8 << 20;
+const READ_AT_ONCE: usize = 8;
+
+fn scan(tenant: Option<&str>) -> Scan {
+    let mut scan = Scan::kind(Approval::KIND);
+    scan.tenant = tenant.map(str::to_owned);
+    scan
+}
+
+/// The time at which something that begins now lapses.
+fn expiry(services: &Services) -> Timestamp {
+    let end = after(services.db.env.now(), services.settings.approval_ttl);
+    Timestamp::from_second(end.as_second()).unwrap_or(end)
+}
+
+/// The undecided requests of one tenant or of all, oldest first.
+pub(crate) async fn pending(db: &Db, tenant: Option<&str>) -> Result<Vec<Approval>> {
+    let (mut scan, now) = (scan(tenant).limit(READ_AT_ONCE), db.env.now());
+    let (mut found, mut bytes) = (Vec::<Approval>::new(), 0);
+    while found.len() < MAX_LISTED && bytes < MAX_LISTED_BYTES {
+        let rows = db.page::<Approval>(&scan).await?;
+        scan.after = rows.get(READ_AT_ONCE - 1).map(|last| last.key.clone());
+        for approval in rows.into_iter().filter_map(|stored| stored.row.ok()) {
+            if approval.state == ApprovalState::Pending && now < approval.expires_at {
+                bytes += approval.arguments_text.len();
+                found.push(approval);
+            }
+        }
+        if scan.after.is_none() {
+            break;
+        }
+    }
+    found.sort_by_key(|approval| approval.created_at);
+    Ok(found)
+}
+
+/// Repeating a decision changes nothing. Until the call has come, a later one replaces it.
+pub(crate) async fn decide(
+    services: &Services,
+    tenant: Option<&str>,
+    (id, allow): (&str, bool),
+    by: &str,
+) -> Result<Approval> {
+    let (db, with_id) = (&services.db, scan(tenant).tagged(Approval::id_tag(id)));
+    let state = match allow {
+        true => ApprovalState::Allowed,
+        false => ApprovalState::Denied,
+    };
+    db.transact(async |tx| {
+        let stored = db.page::<Approval>(&with_id).await?.pop();
+        let stored = stored.ok_or_else(|| unknown(id))?;
+        tx.depend_on(&stored);
+        let is_live = |approval: &Approval| db.env.now() < approval.expires_at;
+        let mut approval = stored.row.ok().filter(is_live).ok_or_else(|| unknown(id))?;
+        if approval.state != state {
+            (approval.state, approval.decided_by) = (state, Some(by.to_owned()));
+            approval.expires_at = expiry(services);
+            tx.put(&stored.key, &approval)?;
+            approval.announce(tx)?;
+        }
+        Ok(approval)
+    })
+    .await
+}
+
+fn unknown(id: &str) -> Error {
+    let message = format!("no call waits under the id `{}`", excerpt(id, 40));
+    Error::new(Code::UnknownApproval, message)
+        .with_hint("it may have been used, or have expired: list the approvals that wait")
+}

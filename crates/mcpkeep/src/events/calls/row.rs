@@ -1,0 +1,58 @@
+//! How calls are stored, and the ids that order them.
+//!
+//! A row holds calls of one tenant from one process. Its key names no tenant, and falls as the id
+//! of its newest call rises. A scan in key order therefore reads the newest rows first, of all
+//! tenants or, by tag, of one.
+
+use mcpkeep_store::{Key, Scan};
+use serde::{Deserialize, Serialize};
+
+use super::CallRecord;
+use crate::db::{Row, kinds};
+
+/// The calls of one row ended within this many microseconds of each other.
+pub(super) const MAX_SPAN: u64 = 2_000_000;
+const TIME_DIGITS: usize = 14;
+const COUNTER_MASK: u64 = 0xff_ffff;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CallsRow {
+    pub(super) calls: Vec<CallRecord>,
+    /// How many calls around these were not stored.
+    pub(super) dropped: u64,
+}
+
+impl Row for CallsRow {
+    const KIND: &'static str = "calls";
+}
+
+impl CallsRow {
+    /// The rows of one tenant, or of all.
+    pub fn scan(tenant: Option<&str>) -> Scan {
+        let mut scan = Scan::kind(Self::KIND);
+        scan.tagged = tenant.map(kinds::tenant_tag);
+        scan
+    }
+
+    pub(super) fn key(newest_id: &str) -> Key {
+        Key::new(Self::KIND, "", "", inverted(newest_id))
+    }
+
+    pub(super) fn newest_id(key: &Key) -> String {
+        inverted(&key.name)
+    }
+}
+
+/// Each process starts its counter at random, so two calls of one microsecond differ.
+pub(super) fn call_id(microsecond: u64, counter: u64) -> String {
+    format!("{microsecond:0TIME_DIGITS$x}{:06x}", counter & COUNTER_MASK)
+}
+
+pub(super) fn microsecond_of(id: &str) -> Option<u64> {
+    u64::from_str_radix(id.get(..TIME_DIGITS)?, 16).ok()
+}
+
+fn inverted(hex: &str) -> String {
+    let invert = |digit: char| char::from_digit(15 - digit.to_digit(16)?, 16);
+    hex.chars().filter_map(invert).collect()
+}
