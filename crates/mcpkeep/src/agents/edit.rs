@@ -48,7 +48,7 @@ struct Joined {
 #[must_use]
 pub(crate) struct Edited {
     changed: Vec<ServerName>,
-    removed_accounts: Vec<Key>,
+    pub removed_accounts: Vec<Key>,
 }
 
 impl Edited {

@@ -1,6 +1,7 @@
 //! Adding, changing and removing one server. Each operation writes the server's row, and then waits
 //! for its supervisor.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep_core::hint::{Action, Reader, Worded};
@@ -15,7 +16,7 @@ use super::edit::{AgentEdit, UnusedGrant};
 use super::{AgentHandle, spec_input};
 use crate::auth::{AccountRow, Remote, cleanup, token_check};
 use crate::db::{GivenClient, ServerRow, Transaction};
-use crate::supervisor::{Plan, demand, hints};
+use crate::supervisor::{Plan, Supervisor, demand, hints};
 
 /// How long a caller waits for a revocation, which then goes on in the background.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -54,17 +55,16 @@ pub(crate) async fn put(
     let name = ServerName::new(name)?;
     spec_input::prepare(agent, &mut spec)?;
     let (key, found_at) = (agent.key(&name), spec_input::locate(agent, &spec)?);
-    let existing = agent.find_fresh(&name).await?;
-    if let Some(old) = existing
-        .as_ref()
-        .and_then(|server| server.row().ok())
-        .filter(|_| !replace)
+    agent.load().await?;
+    if !replace
+        && let Some(existing) = agent.find_fresh(&name).await?
+        && let Ok(old) = existing.row()
     {
         agent.refuse_if_managed(&name, &old)?;
         let checked = Box::pin(check_new_keys(agent, old.spec(), spec.clone())).await;
         checked.map_err(|error| hints::for_server(error, &key))?;
     }
-    let is_ready = existing.is_some_and(|server| server.status().state.is_ready());
+    let is_ready = |server: Arc<Supervisor>| server.status().state.is_ready();
     let editing = agent.db().transact(async |tx| {
         let stored = tx.read::<ServerRow>(&key).await?;
         let old = match stored.as_ref().map(|stored| &stored.row) {
@@ -89,14 +89,15 @@ pub(crate) async fn put(
                 "is signed in, and these options would sign it out",
             ));
         }
-        if !is_ready || old != Some(&row) {
+        if old != Some(&row) || !agent.find_fresh(&name).await?.is_some_and(is_ready) {
             row.request_attempt();
         }
         let mut edit = AgentEdit::new(agent, tx, UnusedGrant::Revoke);
         edit.put(&name, stored.as_ref(), row).await?;
         edit.finish().await
     });
-    let removed_account = editing.await?.reload(agent).await?;
+    // Getting the server reloads it, and no other has changed.
+    let removed_account = editing.await?.removed_accounts.pop();
     let server = agent.get_fresh(name.as_str()).await?;
     let (status, _) = tokio::join!(demand::retry(&server), clean_up(agent, removed_account));
     demand::unless_stopped(&server, status)

@@ -99,7 +99,7 @@ impl Simulation {
         })
     }
 
-    pub fn make_work(&mut self, replica: usize, slot: Slot) {
+    fn make_work(&mut self, replica: usize, slot: Slot) {
         for repairs in 0.. {
             let Err(error) = self.call_when_allowed(replica, slot) else {
                 return;
@@ -150,7 +150,7 @@ impl Simulation {
     }
 
     /// Gives the link, unless the server is now ready.
-    fn ask_again(&mut self, replica: usize, slot: Slot) -> Option<usize> {
+    pub fn ask_again(&mut self, replica: usize, slot: Slot) -> Option<usize> {
         let ways = [Task::Add, Task::Enable, Task::Login, Task::Reconnect];
         let answer = self.perform(replica, self.dice.among(ways)(slot));
         // `login` has then mended a server that has no sign-in, and says both.
@@ -171,7 +171,7 @@ impl Simulation {
         answer.link.map(|link| self.links.learn(slot, &link))
     }
 
-    fn sign_in(&mut self, link: usize, approves: bool) -> Result<Answer> {
+    pub fn sign_in(&mut self, link: usize, approves: bool) -> Result<Answer> {
         let callback = self.links.callbacks.len();
         self.open(link, approves);
         self.wait_until(|it| complain_if(it.links.callbacks.len() == callback, "no redirect"));

@@ -29,7 +29,7 @@ pub enum Fault {
     /// Some of a replica's store calls fail, before or after they take effect.
     StoreFlaky,
     StoreSlow,
-    /// Every replica's commits take seconds, while reads and leases stay quick.
+    /// A replica's commits wait seconds behind its backlog, while reads and leases stay quick.
     StoreBusy,
     /// The change feed forgets what a replica has not read yet.
     FeedTrimmed,
@@ -186,7 +186,7 @@ impl Simulation {
     }
 
     fn suffers(&self, replica: usize, fault: Fault) -> bool {
-        let is_for_all = matches!(fault, Fault::StoreDown | Fault::StoreBusy);
+        let is_for_all = fault == Fault::StoreDown;
         let mut spells = self.spells.iter();
         spells.any(|spell| spell.fault == fault && (is_for_all || spell.replica == replica))
     }

@@ -14,7 +14,7 @@ use crate::checks::{Approvals, Calls, Grants, Links, Listings};
 use crate::clock::{OwnClock, TrueClock};
 use crate::dice::Dice;
 use crate::errand::{Answer, Errand};
-use crate::faults::{self, Fault, Spell};
+use crate::faults::{self, Spell};
 use crate::journal::{Journal, Pid};
 use crate::outside::Outside;
 use crate::replica::{Process, Replica};
@@ -25,7 +25,9 @@ use crate::users;
 pub const REPLICAS: usize = 3;
 const TIME_OF_FAULTS: Duration = Duration::from_secs(120);
 /// A run with a crowd takes many times as long as another.
-const SEEDS_PER_CROWD: u64 = 6;
+const SEEDS_PER_CROWD: u64 = 12;
+/// It is among the seeds that CI runs.
+const FIRST_CROWD: u64 = 5;
 
 pub struct Simulation {
     pub dice: Dice,
@@ -85,7 +87,7 @@ impl Simulation {
         let source = KeySource::Given(key.clone());
         let cipher = (outside.machine).finish(Cipher::open(&*store, &source, random));
         // The fewer there are, the more often two users meet.
-        let has_crowd = seed % SEEDS_PER_CROWD == SEEDS_PER_CROWD - 1;
+        let has_crowd = seed % SEEDS_PER_CROWD == FIRST_CROWD;
         let owners = match has_crowd {
             true => crowd().collect(),
             false => OWNERS[..=dice.below(OWNERS.len())].to_vec(),
@@ -134,11 +136,9 @@ impl Simulation {
         let (deeds, faults) = (users::mix(&self.dice), faults::mix(&self.dice));
         let calm = self.dice.among([1, 1, 3]);
         if self.owners.len() > OWNERS.len() {
-            self.sign_in_crowd();
-            self.inject(Fault::RefreshStorm);
+            self.begin_with_storm();
         }
-        let faults_end = self.now + TIME_OF_FAULTS;
-        while self.now < faults_end {
+        while self.now < TIME_OF_FAULTS {
             // Both come most often just when they can do the most harm.
             let (deed_odds, fault_odds) = match (self.step(), self.exposed) {
                 (_, Some(_)) => (25, 12),

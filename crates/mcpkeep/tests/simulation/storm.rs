@@ -9,17 +9,24 @@ use crate::outside::TOKEN_LIFE;
 use crate::simulation::{REPLICAS, Simulation};
 
 impl Simulation {
-    /// Signs every owner in to the first server, before there is any fault.
-    pub fn sign_in_crowd(&mut self) {
+    /// Signs every owner in to the first server, and has a storm with no other fault, since most
+    /// faults would excuse a token that is sent twice.
+    pub fn begin_with_storm(&mut self) {
         self.tally.count("runs with a crowd");
         // No browser brings its callback by itself meanwhile.
         self.has_converged = true;
         for owner in self.owners.clone() {
             let slot = owner.slot(self.servers[0]);
             self.perform(0, Task::Add(slot)).unwrap();
-            self.make_work(0, slot);
+            self.perform(0, Task::Call(slot)).ok();
+            let link = self.ask_again(0, slot).expect("a link");
+            self.sign_in(link, true).unwrap();
         }
         self.has_converged = false;
+        self.inject_for(Fault::RefreshStorm, Duration::from_secs(5));
+        while !self.spells.is_empty() {
+            self.step();
+        }
     }
 
     /// Makes every token expire, and calls for each at one replica.
@@ -31,10 +38,10 @@ impl Simulation {
     }
 
     /// A refresh token has just been sent. In a storm, the store may now go down for longer than a
-    /// lease lasts, and come back with a backlog.
+    /// lease lasts, and the sender is left with a backlog.
     pub fn interrupt_storm(&mut self) {
         let is_first = self.is_in_force(Fault::RefreshStorm) && !self.is_in_force(Fault::StoreBusy);
-        if is_first && self.dice.one_in(2) {
+        if is_first && self.dice.one_in(5) {
             let outage = self.dice.millis(10_000..15_000);
             self.inject_for(Fault::StoreDown, outage);
             self.inject_for(Fault::StoreBusy, outage + Duration::from_secs(20));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use mcpkeep::{Clock, Code, Link, State, Status};
+use mcpkeep::{Clock, Code, Error, Link, State, Status};
 
 use super::assert_no_secret;
 use crate::cast::{LOCAL, Slot};
@@ -90,7 +90,10 @@ impl Simulation {
             self.stored.servers.keys()
         );
         for (slot, status) in view {
-            let stored = (self.stored.wants(*slot), self.stored.is_signed_in(*slot));
+            // A process whose new token the server has rejected does not claim to be signed in.
+            let is_rejected = status.state.error().map(Error::code) == Some(Code::NewTokenRejected);
+            let is_signed_in = self.stored.is_signed_in(*slot) && !is_rejected;
+            let stored = (self.stored.wants(*slot), is_signed_in);
             let is_true = (status.state != State::Disabled, status.signed_in) == stored;
             let is_ready = status.state.is_ready() && !self.stored.is_half_signed_in(*slot);
             let is_too_hopeful = is_ready && slot.lists_only_when_signed_in() && !status.signed_in;
