@@ -50,7 +50,8 @@ export async function checkToolbox(t: TestContext, route: Route): Promise<void> 
 
   await t.test("a question reaches the host, and its answer the tool", async () => {
     assert.equal(textOf(await host.call(`${prefix}ask`)), "teal");
-    assert.deepEqual(host.seen.questions, [QUESTION.message]);
+    const asker = prefix.replace(/_$/, ": ");
+    assert.deepEqual(host.seen.questions, [asker + QUESTION.message]);
   });
 
   await t.test("a change of the tool list is announced once", async () => {

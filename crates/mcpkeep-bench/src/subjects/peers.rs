@@ -32,8 +32,9 @@ pub async fn nginx(upstream: &Upstream, kind: Kind) -> Result<Peer> {
     let (folder, address) = (TempDir::new()?, free_address()?);
     let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|name| format!("{name}_temp_path {name};"));
+    // Run by root, nginx would look up the account that it was built for. Others' runs ignore `user`.
     let config = format!(
-        "daemon off; master_process off; pid pid; events {{ worker_connections 1024; }}
+        "user root root; daemon off; master_process off; pid pid; events {{ worker_connections 1024; }}
          http {{
            access_log off; keepalive_requests 1000000000; keepalive_timeout 600; {}
            upstream mcp {{ server {}; keepalive 64; keepalive_requests 1000000000; }}

@@ -26,7 +26,7 @@ async fn every_route_needs_a_valid_key_even_with_no_auth() {
 }
 
 #[tokio::test]
-async fn an_agent_key_reaches_only_its_own_tools_and_notices() {
+async fn an_agent_key_reaches_only_what_its_own_model_uses() {
     let service = Service::start().await;
     let _server = service.add_box(|it| it).await;
     let (own, other) = (
@@ -46,7 +46,17 @@ async fn an_agent_key_reaches_only_its_own_tools_and_notices() {
     reached.sort();
     assert_eq!(
         reached,
-        ["/notices", "/tools", "/tools/box/call", "/toolset"]
+        [
+            "/notices",
+            "/prompts",
+            "/prompts/box/get",
+            "/resources",
+            "/resources/read",
+            "/resources/templates",
+            "/tools",
+            "/tools/box/call",
+            "/toolset"
+        ]
     );
     own.act(AGENT, "tools/box_count/call").await.ok();
 }
@@ -57,7 +67,10 @@ async fn nothing_crosses_tenants() {
     let _server = service.add_box(|it| it).await;
     let bob = service.tenant("bob").await;
     assert_eq!(bob.get("/v1/agents").await.ok()["agents"], json!([]));
-    assert_eq!(bob.get("/v1/events").await.ok()["events"], json!([]));
+    assert_eq!(
+        each(&bob.get("/v1/events").await.ok()["events"], "tenant"),
+        ["bob"]
+    );
     assert_eq!(
         each(&bob.get("/v1/keys").await.ok()["keys"], "tenant"),
         ["bob"]

@@ -74,6 +74,13 @@ impl Document {
                 .collect::<Option<Vec<_>>>()
                 .map(|all| all.join(", and "));
         }
+        // A schema with nothing but a description allows any value.
+        if schema
+            .as_object()
+            .is_some_and(|it| it.keys().eq(["description"]))
+        {
+            return None;
+        }
         let kind = json!(match value {
             Value::Null => "null",
             Value::Bool(_) => "boolean",

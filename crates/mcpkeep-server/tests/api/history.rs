@@ -33,15 +33,16 @@ async fn events_are_read_for_the_tenant_and_for_one_server() {
     ] {
         service.put(path, off.clone()).await.ok();
     }
-    let first = service.get("/v1/events?limit=2").await.ok();
-    assert_eq!(each(&first["events"], "server"), ["box", "other"]);
+    let first = service.get("/v1/events?limit=3").await.ok();
+    assert_eq!(first["events"][0]["kind"], "key_created");
+    assert_eq!(each(&first["events"], "server"), ["", "box", "other"]);
     let rest = service
         .get(&format!("/v1/events?after={}", first["next"]))
         .await
         .ok();
     assert_eq!(each(&rest["events"], "agent"), ["second"]);
     let own = service.get(&format!("{BOX}/events")).await.ok();
-    assert_eq!(own["events"], json!([first["events"][0]]));
+    assert_eq!(own["events"], json!([first["events"][1]]));
 }
 
 #[tokio::test]

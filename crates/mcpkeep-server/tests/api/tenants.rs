@@ -98,6 +98,9 @@ async fn removing_a_tenant_ends_its_keys_and_streams_for_good() {
     }
     let heir = service.tenant("default").await;
     assert_eq!(heir.get(SERVERS).await.ok()["servers"], json!([]));
-    assert_eq!(heir.get("/v1/events").await.ok()["events"], json!([]));
+    assert_eq!(
+        each(&heir.get("/v1/events").await.ok()["events"], "kind"),
+        ["key_created"]
+    );
     service.get(SERVERS).await.is(401);
 }

@@ -49,7 +49,7 @@ pub(super) fn adopt(slot: &Arc<SessionSlot>, session: &Arc<Session>, feed: Feed)
 /// Reports every list as changed, for when notifications may have been missed.
 pub(super) fn announce_changes(session: &Session) {
     for kind in ListKind::ALL {
-        session.context.emit(Event::ListChanged(kind));
+        session.context.emit(Event::ListStale(kind));
     }
 }
 

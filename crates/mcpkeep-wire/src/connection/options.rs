@@ -70,10 +70,10 @@ impl ServerInfo {
 /// Something that belongs to no call.
 #[derive(Debug)]
 pub enum Event {
-    /// The list has changed, or may have: there is a new MCP session or notification stream.
+    /// The server has announced that the list has changed.
     ListChanged(ListKind),
-    /// The next [`Event::ListChanged`] of this kind is the server's own announcement.
-    ListAnnounced(ListKind),
+    /// An announcement may have been missed: there is a new MCP session or notification stream.
+    ListStale(ListKind),
     /// Such as `notifications/resources/updated`.
     Notification(Notification),
     /// A server's request that cannot be traced to one caller.

@@ -1,5 +1,10 @@
 //! The JSON-RPC envelope.
 
+#![expect(
+    clippy::result_large_err,
+    reason = "a message is nearly as large as this error"
+)]
+
 use bytes::Bytes;
 use mcpkeep_core::{Code, Error, text};
 use serde::{Deserialize, Serialize};

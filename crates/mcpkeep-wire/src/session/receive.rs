@@ -209,7 +209,6 @@ impl Session {
                 *self.context.list_source.lock() = Some(self.client());
                 let changed = |kind: &ListKind| kind.changed_method() == method;
                 for kind in ListKind::ALL.into_iter().filter(changed) {
-                    self.context.emit(Event::ListAnnounced(kind));
                     self.context.emit(Event::ListChanged(kind));
                 }
                 return;

@@ -162,7 +162,9 @@ impl Child {
     fn on_event(&self, event: Event) {
         let users = self.users.lock().0.clone();
         match event {
-            Event::ListChanged(kind) => users.iter().for_each(|user| user.announce_change(kind)),
+            Event::ListChanged(kind) | Event::ListStale(kind) => {
+                users.iter().for_each(|user| user.announce_change(kind))
+            }
             Event::Notification(notification) => {
                 users.iter().for_each(|user| user.notify(&notification))
             }
@@ -177,7 +179,7 @@ impl Child {
                 self.route(request, users.first().filter(|_| users.len() == 1))
             }
             Event::Lost(failure) => self.end(failure.error),
-            Event::ListAnnounced(_) | Event::Log(..) | Event::Output(_) | Event::StreamFailed => {}
+            Event::Log(..) | Event::Output(_) | Event::StreamFailed => {}
         }
     }
 

@@ -204,8 +204,10 @@ impl Client {
     }
 
     pub async fn list_changed(&self, kind: ListKind) {
-        self.event(|event| matches!(event, Event::ListChanged(k) if *k == kind))
-            .await;
+        self.event(
+            |event| matches!(event, Event::ListChanged(k) | Event::ListStale(k) if *k == kind),
+        )
+        .await;
     }
 
     pub async fn notified(&self, method: &str) -> Value {

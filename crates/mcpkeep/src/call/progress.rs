@@ -20,10 +20,7 @@ impl Progress {
         Some(Self {
             done: number("progress").filter(|_| method == "notifications/progress")?,
             total: number("total"),
-            message: params
-                .get("message")
-                .and_then(Json::lossy_string)
-                .map(String::from),
+            message: params.get("message").and_then(Json::lossy_string),
         })
     }
 }

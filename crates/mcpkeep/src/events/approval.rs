@@ -47,7 +47,7 @@ pub struct Approval {
     /// That server's own name for the tool.
     pub tool: String,
     /// What the tool will get.
-    #[cfg_attr(feature = "openapi", schema(value_type = Value))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Object))]
     pub arguments: Json,
     /// The same for a person: indented, with exact numbers, and invisible characters spelt out.
     pub arguments_text: String,

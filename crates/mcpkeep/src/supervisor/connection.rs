@@ -69,11 +69,12 @@ pub(super) fn event_handler(
         };
         let host = &supervisor.agent.host;
         match event {
-            Event::ListChanged(kind) => signals.list_changed[slot(kind)].notify_one(),
-            // Templates have no announcement of their own.
-            Event::ListAnnounced(ListKind::Templates) => {}
-            Event::ListAnnounced(kind) => {
-                signals.list_announced[slot(kind)].store(true, Ordering::SeqCst)
+            Event::ListStale(kind) => signals.list_changed[slot(kind)].notify_one(),
+            Event::ListChanged(kind) => {
+                // Templates have no announcement of their own.
+                let is_announced = kind != ListKind::Templates;
+                signals.list_announced[slot(kind)].store(is_announced, Ordering::SeqCst);
+                signals.list_changed[slot(kind)].notify_one();
             }
             Event::StreamFailed => signals.check_wanted.notify_one(),
             Event::Lost(failure) => drop(signals.lost.send_replace(Some(failure))),

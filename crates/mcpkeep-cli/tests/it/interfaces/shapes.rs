@@ -152,3 +152,24 @@ async fn the_json_of_prompts_and_resources_is_as_recorded() {
     shapes.of("read", "read box note://a").await;
     assert_snapshot("json_of_prompts_and_resources", &shapes.text);
 }
+
+#[tokio::test]
+async fn the_json_of_approvals_and_calls_is_as_recorded() {
+    let (server, mut shapes) = (TestServer::builder().start().await, Shapes::new());
+    let line = format!("add box {} --ask-writes", server.url());
+    shapes.home.json(line).await;
+
+    let call = "call box echo text=hi --request-id a";
+    shapes.of("call, needing approval", call).await;
+    let waiting = shapes.of("approvals", "approvals").await;
+    let id = waiting["approvals"][0]["id"].as_str().unwrap();
+    shapes
+        .of("approvals allow", format!("approvals allow {id}"))
+        .await;
+    shapes.home.json(call).await;
+    let calls = shapes.of("calls", "calls").await;
+    let id = calls["calls"][0]["id"].as_str().unwrap();
+    shapes.of("calls ID", format!("calls {id}")).await;
+    shapes.of("calls --keep", "calls --keep summary").await;
+    assert_snapshot("json_of_approvals_and_calls", &shapes.text);
+}

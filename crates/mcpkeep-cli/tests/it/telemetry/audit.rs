@@ -106,7 +106,7 @@ async fn calls_that_reach_no_server_or_take_two_rounds_are_logged_too() {
             [null, "mcp_list_servers", "ok", null],
             [null, "nowhere_echo", "invalid", "unknown_tool"],
             ["strict", "echo", "denied", "tool_denied"],
-            [null, "box_echo", "invalid", null],
+            [null, "box_echo", "invalid", "invalid_arguments"],
             ["box", "elicit", "input_required", null],
             ["box", "elicit", "ok", null],
             ["box", "echo", "rpc_error", null],

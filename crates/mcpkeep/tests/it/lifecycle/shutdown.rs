@@ -103,6 +103,10 @@ async fn a_long_life_of_changes_piles_up_no_tasks() {
     for shape in [Shape::Http, Shape::Child] {
         let scene = Scene::new(shape).await;
         let process = scene.world.open().await;
+        // The first call starts the call log's writer, which stays.
+        assert_ready(&scene.add(&process).await);
+        assert_echoes(&process).await;
+        process.remove(NAME).await.unwrap();
         // Tasks of the manager's start, and of the round before, end first.
         pass(10 * MINUTE).await;
         let before = tasks();

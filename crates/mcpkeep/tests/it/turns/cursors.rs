@@ -118,5 +118,7 @@ async fn a_reader_of_all_tenants_goes_on_from_a_removed_tenants_event() {
         .await
         .unwrap();
 
-    assert_eq!(stage.manager.events(last_event).await, Ok(Vec::new()));
+    let events = stage.manager.events(last_event).await.unwrap();
+    let kinds = Vec::from_iter(events.iter().map(|event| event.kind));
+    assert_eq!(kinds, [mcpkeep::EventKind::TenantRemoved]);
 }
