@@ -8,6 +8,8 @@ import { fill, h } from "../ui/dom.js";
 
 const MAX_PERIODS = 24;
 const MAX_LISTED = 50;
+/** These events leave the connection as it is. */
+const ABOUT_TOOLS = /^(tool|approval)/;
 
 export function timeline() {
   const bar = h("div", { class: "timeline" });
@@ -44,7 +46,7 @@ export function timeline() {
  * @param {ServerEvent[]} all
  */
 function isChange({ state, error }, index, all) {
-  const before = all[index - 1];
+  const before = all.slice(0, index).findLast(({ kind }) => !ABOUT_TOOLS.test(kind));
   return !state || state !== before?.state || error?.code !== before.error?.code;
 }
 
