@@ -62,7 +62,8 @@ fn start(cli: Cli, output: &Output) -> Result<Exit> {
     let cannot_start = |error| Error::new(Code::Internal, format!("cannot start: {error}"));
     let runtime = runtime(&cli.command).map_err(cannot_start)?;
     let exit = runtime.block_on(async {
-        let signals = Signals::listen().map_err(cannot_start)?;
+        let takes_hangups = matches!(&cli.command, Command::Serve(args) if args.telemetry.audits());
+        let signals = Signals::listen(!takes_hangups).map_err(cannot_start)?;
         let context = Context::new(cli.options, output.clone(), signals);
         Ok(run(cli.command, &context).await)
     });

@@ -28,6 +28,10 @@ pub enum Action {
     Approve,
     /// Allow or deny a call that waits for approval.
     Decide,
+    /// List the calls that wait for approval.
+    ListApprovals,
+    /// List the calls in the log.
+    ListCalls,
     /// Store its spec again, with changes.
     Edit,
     /// Store another spec in its place.
@@ -128,6 +132,8 @@ impl Reader for AnyReader {
             Action::Enable => "enable it",
             Action::Approve => "review and approve its tools",
             Action::Decide => "have a person allow it",
+            Action::ListApprovals => "list the calls that wait",
+            Action::ListCalls => "list the calls",
             Action::Edit => "add it again",
             Action::Replace => "replace it",
             Action::Remove => "remove it",

@@ -63,6 +63,8 @@ impl Reader for ApiReader {
             Action::Enable => format!("enable it with `POST {server}/enable`"),
             Action::Approve => format!("approve its tools with `POST {server}/approve`"),
             Action::Decide => "have a person decide it with `POST /v1/approvals/{id}`".to_owned(),
+            Action::ListApprovals => "send `GET /v1/approvals`".to_owned(),
+            Action::ListCalls => "send `GET /v1/calls`".to_owned(),
             Action::Edit => format!("send `PUT {server}` again"),
             Action::Replace => format!("replace it with `PUT {server}`"),
             Action::Remove => format!("remove it with `DELETE {server}`"),

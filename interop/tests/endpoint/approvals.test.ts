@@ -26,7 +26,7 @@ for (const era of ERAS) {
   for (const via of ["stdio", "http"]) {
     test(`a ${era} host on ${via} is asked about a write, which then runs once`, async (t) => {
       const { endpoint, approvers, runs } = await askingFirst(t, via);
-      const host = await connectHost(t, era, endpoint, { answer: {} });
+      const host = await connectHost(t, era, endpoint, { answer: { allow: true } });
 
       textOf(await host.call("box_count"));
 

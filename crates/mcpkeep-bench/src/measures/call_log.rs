@@ -10,6 +10,7 @@ use super::Bench;
 use crate::client::Client;
 use crate::load::{Load, compare};
 use crate::payload::{ECHO, Era};
+use crate::process::eventually;
 use crate::report::{Pair, Report, median};
 use crate::subjects::mcpkeep::{Home, Service, server_set};
 use crate::upstream::Kind;
@@ -40,14 +41,12 @@ async fn with_calls(bench: &Bench, count: usize) -> Result<(Home, Service)> {
         anyhow::Ok(())
     };
     try_join_all((0..20).map(calling)).await?;
+    eventually("every call in the log", async || {
+        let listed = home.run(&["calls", "--limit", "1000000"]).await?;
+        Ok(listed.lines().count() == count + 1)
+    })
+    .await?;
     service.process.stop().await?;
-    let stored = home
-        .run(&["calls", "--limit", "1000000"])
-        .await?
-        .lines()
-        .count()
-        - 1;
-    ensure!(stored == count, "{stored} of {count} calls were logged");
     let service = home.serve(&service.key, &[]).await?;
     Ok((home, service))
 }

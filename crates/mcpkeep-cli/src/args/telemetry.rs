@@ -23,10 +23,14 @@ pub struct TelemetryArgs {
 }
 
 impl TelemetryArgs {
+    pub fn audits(&self) -> bool {
+        self.audit_log.is_some()
+    }
+
     pub async fn start(self, http: &mut HttpOptions) -> Result<Telemetry> {
         http.drain_notice = self.drain_notice.unwrap_or(http.drain_notice);
         http.drain = self.drain_timeout.unwrap_or(http.drain);
-        let audits = self.audit_log.is_some();
+        let audits = self.audits();
         let mut options = TelemetryOptions::default();
         options.audit_log = self.audit_log;
         options.traces_from_environment = true;

@@ -110,7 +110,10 @@ impl Change {
             stored => Some(stored?),
         };
         let names_no_target = given.is_none();
-        let (target, key_variable) = match given {
+        let restricted = stored
+            .clone()
+            .filter(|_| !args.replace && args.spec.are_only_rules());
+        let (target, key_variable) = match given.or(restricted) {
             Some(target) => (target, None),
             // A stored server may have a catalog entry's name. The entry is tried first, so that an
             // API key meant for it never goes to that server.

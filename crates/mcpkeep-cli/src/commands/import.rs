@@ -84,6 +84,7 @@ pub async fn run(args: Args, context: &Context) -> Result<Exit> {
         projects.append(&mut listing.other_projects);
         import.take(&file, listing)?;
     }
+    import.keep_rules(&agent, folder.is_some()).await?;
     if !args.dry_run {
         import.store(&agent).await?;
     }

@@ -54,7 +54,7 @@ pub struct Args {
     #[command(flatten)]
     tenancy: TenancyArgs,
     #[command(flatten)]
-    telemetry: TelemetryArgs,
+    pub telemetry: TelemetryArgs,
 }
 
 impl Args {

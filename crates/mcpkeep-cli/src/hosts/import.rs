@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use mcpkeep::{Agent, Class, Result, ServerName, ServerSpec};
+use mcpkeep::{Agent, Availability, Class, Result, ServerName, ServerSpec};
+use mcpkeep_core::exposed_prefix;
 use serde::Serialize;
 
 use super::plain_http::needs_allow_http;
@@ -44,6 +45,8 @@ pub struct Import {
     first_new: usize,
     /// Each entry's report, with its index in `servers`.
     lines: Vec<(Line, Option<usize>)>,
+    /// For a new server whose name was taken: its index, and that of the last stored one in its way.
+    namesakes: Vec<(usize, usize)>,
     has_bad_entry: bool,
 }
 
@@ -53,6 +56,7 @@ impl Import {
             first_new: servers.len(),
             servers,
             lines: Vec::new(),
+            namesakes: Vec::new(),
             has_bad_entry: false,
         }
     }
@@ -127,14 +131,17 @@ impl Import {
             self.servers.iter().all(|known| known.name != *name)
                 && (name.as_str() == line.entry || own_names.iter().all(|n| n != name.as_str()))
         };
-        let mut name = server.name.clone();
+        let (mut name, mut namesake) = (server.name.clone(), None);
         let numbers = (2..).map(|number: usize| number.to_string());
         for suffix in host.map(Host::id).into_iter().chain(numbers) {
             if is_free(&name) {
                 break;
             }
+            let mut stored = self.servers[..self.first_new].iter();
+            namesake = stored.position(|known| known.name == name).or(namesake);
             name = names::usable(&line.entry, &suffix)?;
         }
+        (self.namesakes).extend(namesake.map(|old| (self.servers.len(), old)));
         line.notes = notes(&server);
         if name != server.name {
             let note = format!("another server is named {}", server.name);
@@ -151,6 +158,37 @@ impl Import {
             spec: Ok(server.spec),
         });
         Ok(self.servers.len() - 1)
+    }
+
+    /// An entry that has changed since its import becomes a new server, which must not allow what the
+    /// old one forbade. Outside a project, only the same URL or program shows that it is that entry.
+    pub async fn keep_rules(&mut self, agent: &Agent, is_project: bool) -> Result<()> {
+        for &(new, old) in &self.namesakes {
+            let Stored { name, spec, .. } = self.servers[old].clone();
+            let (Ok(mut old), Ok(spec)) = (spec, &mut self.servers[new].spec) else {
+                continue;
+            };
+            if !is_project && !spec.is_same_server(&old) {
+                continue;
+            }
+            let prefix = exposed_prefix(&name);
+            for patterns in [&mut old.deny_tools, &mut old.ask_tools] {
+                let unprefixed = patterns.iter().filter_map(|it| it.strip_prefix(&prefix));
+                patterns.extend(Vec::from_iter(unprefixed.map(str::to_owned)));
+            }
+            let mut tools = agent.tool_states(name.as_str()).await?;
+            tools.retain(|tool| tool.availability == Availability::SwitchedOff);
+            old.deny_tools
+                .extend(tools.into_iter().map(|tool| tool.name));
+            let before = spec.clone();
+            matching::merge_rules(spec, &old);
+            let lines = self.lines.iter_mut().filter(|(_, its)| *its == Some(new));
+            for (line, _) in lines.filter(|_| *spec != before) {
+                line.notes
+                    .push(format!("it keeps the tool rules of {name}"));
+            }
+        }
+        Ok(())
     }
 
     /// Stores the new servers. One that is refused does not stop the others.

@@ -59,25 +59,29 @@ fn is_same(a: &ServerSpec, b: &ServerSpec) -> bool {
 
 /// Gives `kept` the options of the same server in another file. It is on if either is.
 pub fn merge(kept: &mut ServerSpec, other: &ServerSpec) {
-    extend_unique(&mut kept.allow_tools, &other.allow_tools);
-    extend_unique(&mut kept.deny_tools, &other.deny_tools);
-    extend_unique(&mut kept.ask_tools, &other.ask_tools);
-    if other.writes > kept.writes {
-        (kept.writes, kept.read_tools) = (other.writes, other.read_tools.clone());
-    }
+    merge_rules(kept, other);
     let longest = |a: Option<f64>, b| a.into_iter().chain(b).reduce(f64::max);
     kept.timeout = longest(kept.timeout, other.timeout);
     kept.startup_timeout = longest(kept.startup_timeout, other.startup_timeout);
     kept.disabled &= other.disabled;
     kept.allow_http |= other.allow_http;
     kept.inherit_env |= other.inherit_env;
-    kept.pin_tools |= other.pin_tools;
     if kept.transport == Transport::Auto {
         kept.transport = other.transport;
     }
     if kept.oauth == OAuthSettings::default() {
         kept.oauth = other.oauth.clone();
     }
+}
+
+pub fn merge_rules(kept: &mut ServerSpec, other: &ServerSpec) {
+    extend_unique(&mut kept.allow_tools, &other.allow_tools);
+    extend_unique(&mut kept.deny_tools, &other.deny_tools);
+    extend_unique(&mut kept.ask_tools, &other.ask_tools);
+    if other.writes > kept.writes {
+        (kept.writes, kept.read_tools) = (other.writes, other.read_tools.clone());
+    }
+    kept.pin_tools |= other.pin_tools;
 }
 
 /// The settings that an entry has, and the same server in the store does not.

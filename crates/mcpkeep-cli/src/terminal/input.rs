@@ -82,6 +82,9 @@ impl Pastes {
 
 /// Asks a question whose answer is no unless the person types yes.
 pub async fn confirm(question: &str) -> bool {
+    // What was typed ahead is no answer to this question.
+    #[cfg(unix)]
+    let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
     let _ = console::Term::stderr().write_str(&format!("{question} [y/N] "));
     line()
         .await

@@ -48,6 +48,8 @@ impl Reader for TerminalReader {
             Action::Enable => run("enable"),
             Action::Approve => run("approve") + " to see the difference",
             Action::Decide => format!("run {} to decide it", self.command("approvals")),
+            Action::ListApprovals => format!("run {}", self.command("approvals")),
+            Action::ListCalls => format!("run {}", self.command("calls")),
             Action::Edit => format!("repeat {}", on("add", " URL")),
             Action::Replace => "add it again with --replace".to_owned(),
             Action::Remove => run("remove"),

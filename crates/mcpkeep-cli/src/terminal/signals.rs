@@ -10,7 +10,7 @@ use tokio::sync::watch;
 pub enum Signal {
     /// Ctrl-C, which cancels the work.
     Interrupt,
-    /// SIGTERM, after which another process may carry the work on.
+    /// SIGTERM or SIGHUP, after which another process may carry the work on.
     Terminate,
 }
 
@@ -23,7 +23,8 @@ pub struct Signals {
 }
 
 impl Signals {
-    pub fn listen() -> io::Result<Self> {
+    pub fn listen(ends_on_hangup: bool) -> io::Result<Self> {
+        let mut hangup = Box::pin(hangup(ends_on_hangup)?);
         #[cfg(unix)]
         let (mut interrupt, mut terminate) = {
             use tokio::signal::unix::{SignalKind, signal};
@@ -43,6 +44,8 @@ impl Signals {
                 let signal = tokio::select! {
                     _ = interrupt.recv() => Signal::Interrupt,
                     _ = terminate.recv() => Signal::Terminate,
+                    // A terminal that closes may send it twice, which is still one request.
+                    () = &mut hangup, if nth == 0 => Signal::Terminate,
                 };
                 sender.send_modify(|received| received[nth] = Some(signal));
             }
@@ -72,6 +75,37 @@ impl Signals {
 
     pub async fn second(&self) -> Signal {
         nth(self.received.clone(), 1).await
+    }
+}
+
+#[cfg(unix)]
+fn hangup(is_wanted: bool) -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let hangups = (is_wanted && !ignores_hangups()).then(|| signal(SignalKind::hangup()));
+    let hangups = hangups.transpose()?;
+    Ok(async {
+        match hangups {
+            Some(mut hangups) => drop(hangups.recv().await),
+            None => std::future::pending().await,
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn hangup(_: bool) -> io::Result<impl Future<Output = ()>> {
+    Ok(std::future::pending())
+}
+
+/// As under `nohup`, which a handler of ours would undo.
+#[cfg(unix)]
+#[expect(unsafe_code, reason = "no safe call reads a signal's action")]
+fn ignores_hangups() -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
     }
 }
 

@@ -141,3 +141,37 @@ async fn a_rekey_leaves_an_event_of_the_store() {
     assert_eq!(event["kind"], "rekeyed");
     assert!(event["by"].as_str().unwrap().starts_with("cli"));
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_call_is_logged_when_its_terminal_closes() {
+    let endless = Tool::new("endless", |_| std::future::pending());
+    let (home, server) = (
+        Home::new(),
+        TestServer::builder().tool(endless).start().await,
+    );
+    home.json(format!("add box {}", server.url())).await;
+    let calling = home.start("call box endless");
+    mcpkeep_testkit::wait_until("the call", || server.run_count("endless") == 1).await;
+
+    calling.signal(rustix::process::Signal::HUP);
+    calling.finish().await;
+
+    let calls = home.json("calls --tool box_endless").await;
+    assert_eq!(calls["calls"][0]["outcome"], "cancelled");
+}
+
+#[tokio::test]
+async fn a_rule_is_added_to_a_server_that_has_a_catalog_entrys_name() {
+    let (home, server) = home_with("").await;
+    let listed = json!({"id": "box", "url": format!("{}/other", server.url())});
+    std::fs::write(
+        home.path("catalog.json"),
+        json!({"servers": [listed]}).to_string(),
+    )
+    .unwrap();
+    home.json("add box --read-only --catalog-file catalog.json")
+        .await;
+    let spec = home.json("show box").await;
+    assert_eq!([&spec["url"], &spec["writes"]], [&server.url(), "deny"]);
+}

@@ -137,8 +137,18 @@ impl Home {
         let mut running = Running::new(self.set_up(script));
         // It stays open, since its end would be typed too.
         let mut keyboard = running.child.stdin.take().unwrap();
+        // Typed before the question, this must count for nothing.
+        let _ = keyboard.write_all(b"y\n").await;
+        let (screen, mut shown) = (running.child.stdout.as_mut().unwrap(), Vec::new());
+        while !shown.ends_with(b"[y/N]")
+            && let Ok(byte) = timeout(TIMEOUT, screen.read_u8()).await.unwrap()
+        {
+            shown.push(byte);
+        }
         let _ = keyboard.write_all(format!("{answer}\n").as_bytes()).await;
-        running.finish().await
+        let mut finished = running.finish().await;
+        (finished.stdout).insert_str(0, &String::from_utf8(shown).unwrap());
+        finished
     }
 
     /// What a command that must succeed prints under `--json`. It stays out of the transcript.

@@ -83,11 +83,12 @@ impl Counts {
 impl Meter {
     pub(super) fn new(counts: &Arc<Counts>, peer: &Arc<Peer>) -> Result<Self> {
         let file = counts.budget.try_charge_request(1).map_err(retry_soon)?;
+        let busy = peer.begin_request(Arc::as_ptr(counts).addr());
         Ok(Self(Arc::new(Usage {
             counts: counts.clone(),
             calls: Mutex::default(),
             body: Mutex::default(),
-            _held: (counts.requests.token(), peer.begin_request(), file),
+            _held: (counts.requests.token(), busy, file),
         })))
     }
 

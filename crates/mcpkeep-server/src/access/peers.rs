@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -23,7 +23,8 @@ pub(crate) struct Peer {
     id: u64,
     requests: AtomicUsize,
     last_use: AtomicU64,
-    has_shown_key: AtomicBool,
+    /// Stands for the tenant of its last request, and is 0 if it has shown no key.
+    tenant: AtomicUsize,
     /// Cancelled when the connection is to be closed at once.
     pub evicted: CancellationToken,
 }
@@ -40,7 +41,7 @@ impl Peers {
             id,
             requests: AtomicUsize::new(0),
             last_use: AtomicU64::new(id),
-            has_shown_key: AtomicBool::new(false),
+            tenant: AtomicUsize::new(0),
             evicted: CancellationToken::new(),
         });
         self.open.lock().insert(id, peer.clone());
@@ -52,15 +53,18 @@ impl Peers {
         open.saturating_sub(self.busy.load(Relaxed))
     }
 
-    /// Closes the oldest eighth of the idle connections that have shown a key, or of those that have
-    /// not, whichever are more. So a flood of either kind leaves the other alone.
+    /// Closes the oldest eighth of the idle connections of whoever has most: a tenant, or the callers
+    /// that have shown no key. So a flood leaves everyone else's alone.
     pub fn evict(&self) {
-        let mut open = self.open.lock();
-        let idle = open.values().filter(|it| it.requests.load(Relaxed) == 0);
-        let (with_key, without): (Vec<_>, Vec<_>) =
-            idle.partition(|peer| peer.has_shown_key.load(Relaxed));
-        let larger = std::cmp::max_by_key(with_key, without, Vec::len);
-        let mut oldest = Vec::from_iter(larger.iter().map(|it| (it.last_use.load(Relaxed), it.id)));
+        let (mut open, mut by_tenant) = (self.open.lock(), HashMap::<_, Vec<_>>::new());
+        for peer in open.values().filter(|it| it.requests.load(Relaxed) == 0) {
+            let idle = by_tenant.entry(peer.tenant.load(Relaxed)).or_default();
+            idle.push((peer.last_use.load(Relaxed), peer.id));
+        }
+        let mut oldest = by_tenant
+            .into_values()
+            .max_by_key(Vec::len)
+            .unwrap_or_default();
         oldest.sort_unstable();
         oldest.truncate(oldest.len().div_ceil(8));
         for peer in oldest.iter().filter_map(|(_, id)| open.remove(id)) {
@@ -70,8 +74,8 @@ impl Peers {
 }
 
 impl Peer {
-    pub fn begin_request(self: &Arc<Self>) -> Busy {
-        self.has_shown_key.store(true, Relaxed);
+    pub fn begin_request(self: &Arc<Self>, tenant: usize) -> Busy {
+        self.tenant.store(tenant, Relaxed);
         if self.requests.fetch_add(1, Relaxed) == 0 {
             self.peers.busy.fetch_add(1, Relaxed);
         }
@@ -99,14 +103,19 @@ impl Drop for Busy {
 fn a_flood_closes_its_own_oldest_connections_and_never_a_busy_one() {
     let peers = Arc::<Peers>::default();
     let (busy, kept_alive) = (peers.add(), peers.add());
-    let _request = busy.begin_request();
-    drop(kept_alive.begin_request());
+    let _request = busy.begin_request(1);
+    drop(kept_alive.begin_request(1));
     let flood = Vec::from_iter((0..16).map(|_| peers.add()));
+    let of_tenant = Vec::from_iter((0..16).map(|_| peers.add()));
+    of_tenant.iter().for_each(|it| drop(it.begin_request(2)));
 
     peers.evict();
+    peers.evict();
     let is_closed = |peer: &Arc<Peer>| peer.evicted.is_cancelled();
-    assert!(flood[..2].iter().all(is_closed) && !flood[2..].iter().any(is_closed));
+    for flood in [flood, of_tenant] {
+        assert!(flood[..2].iter().all(is_closed) && !flood[2..].iter().any(is_closed));
+    }
     assert!(!is_closed(&kept_alive));
-    (0..20).for_each(|_| peers.evict());
+    (0..40).for_each(|_| peers.evict());
     assert!(peers.idle() == 0 && !is_closed(&busy));
 }

@@ -204,6 +204,10 @@ async fn answering(host: &mut Host, answers: &[Value]) -> (Vec<String>, Value) {
     )
 }
 
+fn yes() -> Value {
+    json!({"action": "accept", "content": {"allow": true}})
+}
+
 #[tokio::test]
 async fn a_host_that_can_elicit_is_asked_once_and_only_its_yes_runs_the_tool() {
     for (way, server) in crate::world::every_pair() {
@@ -217,6 +221,7 @@ async fn a_host_that_can_elicit_is_asked_once_and_only_its_yes_runs_the_tool() {
                 "approval_denied",
             ),
             (json!({"action": "cancel"}), "approval_needed"),
+            (json!({"action": "accept"}), "approval_needed"),
         ] {
             let (_, result) = answering(&mut host, &[answer]).await;
             assert_eq!(result["_meta"]["mcpkeep/error"]["code"], code, "{result}");
@@ -224,7 +229,7 @@ async fn a_host_that_can_elicit_is_asked_once_and_only_its_yes_runs_the_tool() {
         assert!(server.runs().is_empty());
 
         let name = json!({"action": "accept", "content": {"name": "Ada"}});
-        let (asked, result) = answering(&mut host, &[json!({"action": "accept"}), name]).await;
+        let (asked, result) = answering(&mut host, &[yes(), name]).await;
 
         assert!(asked[0].contains("`elicit` on box") && asked[0].contains("\"k\": 1"));
         assert!(asked[1].contains("What is your name?") && result.to_string().contains("Ada"));
@@ -246,7 +251,7 @@ async fn an_answer_at_another_replica_runs_the_call_and_is_logged_as_the_hosts()
 
     let mut params = json!({"name": "box_count", "_meta": {"mcpkeep/request-id": "turn-7"}});
     params["requestState"] = here.result("tools/call", params.clone()).await["requestState"].take();
-    params["inputResponses"] = json!({"mcpkeep-question": {"action": "accept"}});
+    params["inputResponses"] = json!({"mcpkeep-question": yes()});
     there.result("tools/call", params).await;
 
     assert_eq!(server.run_count("count"), 1);

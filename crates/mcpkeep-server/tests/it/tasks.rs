@@ -269,3 +269,20 @@ async fn the_library_runs_a_task_with_progress_and_cancels_it_when_dropped() {
         assert_eq!(result.unwrap().text(), "dug");
     }
 }
+
+#[tokio::test]
+async fn a_request_for_a_task_that_is_held_gets_an_error_that_its_host_can_read() {
+    let world = World::new().await;
+    let server = TaskServer::start(&world, "box", Form::Core).await;
+    let mut asking = crate::world::spec(&server);
+    asking.writes = mcpkeep::Writes::Ask;
+    world.agent.add("box", asking).await.unwrap();
+    let mut host = Host::with_tasks(&world, Way::HTTP, Some("box")).await;
+
+    let params = json!({"name": "job", "task": {}});
+    let held = host.error("tools/call", params).await;
+    let id = held["data"]["approval_id"].as_str().unwrap();
+    assert!(held["message"].as_str().unwrap().contains(id));
+    world.manager.calls().decide(id, true).await.unwrap();
+    host.start_task("job").await;
+}

@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use mcpkeep_core::{Code, Error, Result, ServerName, Source, after};
+use mcpkeep_core::{Code, Error, Result, ServerName, Source, Writes, after};
 use mcpkeep_store::{Key, Scan};
 
 use super::AgentHandle;
 use crate::auth::{AccountRow, sharing};
 use crate::db::{Row, ServerRow, Stored, TenantRow, Transaction};
-use crate::events::{Event, EventKind, NoticeEntry, NoticeKind, ServerLogRow};
+use crate::events::{Approval, Event, EventKind, NoticeEntry, NoticeKind, ServerLogRow};
 
 /// The most servers that one agent may have.
 pub(super) const MAX_SERVERS: usize = 1000;
@@ -35,6 +35,8 @@ pub(crate) struct AgentEdit<'a> {
     joined: BTreeMap<String, Joined>,
     /// The accounts that lose servers, by id, with those servers' keys.
     left: BTreeMap<String, BTreeSet<Key>>,
+    /// The servers whose approvals no longer apply.
+    lose_approvals: Vec<Key>,
 }
 
 struct Joined {
@@ -72,6 +74,7 @@ impl<'a> AgentEdit<'a> {
             deleted: 0,
             joined: BTreeMap::new(),
             left: BTreeMap::new(),
+            lose_approvals: Vec::new(),
         }
     }
 
@@ -109,6 +112,9 @@ impl<'a> AgentEdit<'a> {
             self.joined
                 .extend(row.account.clone().map(|id| (id, joined)));
         }
+        if before.is_some_and(|before| asks(before) && before.differs_beyond_header_values(&row)) {
+            self.lose_approvals.push(key.clone());
+        }
         let (event, notice) = describe(before, &row);
         let event = event.map(|(kind, message)| Event::new(&self.tx.db.env, kind, &key, message));
         self.log(name, event, notice)?;
@@ -130,6 +136,9 @@ impl<'a> AgentEdit<'a> {
         self.tx.depend_on(old);
         self.tx.delete(&old.key);
         self.tx.delete_unread(ServerLogRow::key(&old.key));
+        if old.row.as_ref().map_or(true, asks) {
+            self.lose_approvals.push(old.key.clone());
+        }
         self.deleted += 1;
         self.leave(ServerRow::account_in(&old.tags), &old.key);
         let was_enabled = old.row.as_ref().map_or(true, ServerRow::is_enabled);
@@ -148,6 +157,9 @@ impl<'a> AgentEdit<'a> {
         if self.added > 0 {
             self.check_limits(self.added.saturating_sub(self.deleted))
                 .await?;
+        }
+        for server in &self.lose_approvals {
+            Approval::delete_all_of(self.tx, server).await?;
         }
         let mut removed_accounts = Vec::new();
         for (id, leaving) in std::mem::take(&mut self.left) {
@@ -321,6 +333,10 @@ impl<'a> AgentEdit<'a> {
         self.tx.put(&key, &row)?;
         Ok(row.removed.then_some(key))
     }
+}
+
+fn asks(row: &ServerRow) -> bool {
+    row.spec.writes == Writes::Ask || !row.spec.ask_tools.is_empty()
 }
 
 /// The event and the notice for a change of a server's row.

@@ -241,16 +241,15 @@ impl ServerRow {
         }
     }
 
-    /// Header values may rotate on every turn, which is not worth an event.
+    /// Header values may rotate on every turn, which is no change to tell of or to approve again.
+    pub fn spec_without_header_values(&self) -> ServerSpec {
+        let mut spec = self.effective_spec();
+        (spec.headers.values_mut()).for_each(|value| *value = Default::default());
+        spec
+    }
+
     pub fn differs_beyond_header_values(&self, other: &Self) -> bool {
-        let without_values = |row: &Self| {
-            let mut spec = row.effective_spec();
-            spec.headers
-                .values_mut()
-                .for_each(|value| *value = Default::default());
-            spec
-        };
-        without_values(self) != without_values(other)
+        self.spec_without_header_values() != other.spec_without_header_values()
     }
 
     pub fn has_target_of(&self, other: &ServerSpec) -> bool {

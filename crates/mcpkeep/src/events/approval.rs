@@ -2,12 +2,14 @@
 
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Result, Timestamp};
-use mcpkeep_store::Key;
+use mcpkeep_store::{Key, Scan};
 use mcpkeep_wire::Json;
 use serde::{Deserialize, Serialize};
 
 use super::{Event, EventKind};
 use crate::db::{Row, Transaction};
+
+const PENDING_TAG: &str = "approval-pending";
 
 /// Puts a call to a person, for a caller that cannot do so itself.
 #[async_trait::async_trait]
@@ -68,7 +70,9 @@ impl Row for Approval {
     const KIND: &'static str = "approval";
 
     fn tags(&self) -> Vec<String> {
-        vec![Self::id_tag(&self.id)]
+        let pending = (self.state == ApprovalState::Pending).then(|| PENDING_TAG.to_owned());
+        let always = [Self::id_tag(&self.id), server_tag(&self.server)];
+        always.into_iter().chain(pending).collect()
     }
 
     fn due_at(&self) -> Option<Timestamp> {
@@ -79,6 +83,25 @@ impl Row for Approval {
 impl Approval {
     pub(crate) fn id_tag(id: &str) -> String {
         format!("approval:{id}")
+    }
+
+    /// The undecided requests of one tenant, or of all.
+    pub(crate) fn pending(tenant: Option<&str>) -> Scan {
+        let mut scan = Scan::kind(Self::KIND).tagged(PENDING_TAG);
+        scan.tenant = tenant.map(str::to_owned);
+        scan
+    }
+
+    /// Deletes the requests and decisions for calls of this server.
+    pub(crate) async fn delete_all_of(tx: &mut Transaction, server: &Key) -> Result<()> {
+        let of_agent = Scan::kind(Self::KIND)
+            .tenant(&server.tenant)
+            .agent(&server.agent);
+        let scan = of_agent.tagged(server_tag(&server.name));
+        for (key, _) in tx.db.store.scan_sizes(&scan).await? {
+            tx.delete_unread(key);
+        }
+        Ok(())
     }
 
     /// The event has no arguments, since events hold no secrets.
@@ -94,4 +117,8 @@ impl Approval {
         (event.approval_id, event.by) = (Some(self.id.clone()), self.decided_by.clone());
         event.write(tx)
     }
+}
+
+fn server_tag(name: &str) -> String {
+    format!("approval-of:{name}")
 }

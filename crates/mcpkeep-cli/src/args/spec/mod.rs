@@ -118,6 +118,24 @@ impl SpecOptions {
         Ok(Some(target.trusted()))
     }
 
+    /// Whether they set rules for tools, and give nothing that could be a key.
+    pub fn are_only_rules(&self) -> bool {
+        let lists = [
+            &self.allow_tool,
+            &self.deny_tool,
+            &self.read_tool,
+            &self.ask_tool,
+        ];
+        let has_rule = self.read_only
+            || self.ask_writes
+            || self.pin_tools
+            || lists.iter().any(|list| !list.is_empty());
+        has_rule
+            && self.header.is_empty()
+            && self.env.is_empty()
+            && self.oauth == OAuthOptions::default()
+    }
+
     /// `target` with these options. If `stored` has the same URL or program, they are applied on
     /// top of it, so that repeating `add` loses nothing.
     pub fn spec(&self, target: ServerSpec, stored: Option<&ServerSpec>) -> Result<ServerSpec> {

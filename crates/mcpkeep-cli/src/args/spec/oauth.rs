@@ -6,7 +6,7 @@ use super::{extend_unique, invalid, set_if_given, split_pair};
 use crate::args::secret_in_variable;
 use crate::args::values::one_of;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 #[command(next_help_heading = "OAuth (most servers need none of these)")]
 pub struct OAuthOptions {
     /// A client that you registered with the provider

@@ -76,3 +76,28 @@ async fn uninstall_names_the_option_for_a_project() {
             .shows("--project")
     );
 }
+
+#[tokio::test]
+async fn an_entry_that_has_changed_keeps_the_rules_of_its_server() {
+    let home = project(json!({"enabledMcpjsonServers": ["db"]}));
+    let entry = |command| json!({"mcpServers": {"db": {"command": command}}}).to_string();
+    home.save(".mcp.json", entry("true"));
+    let imported = home.json("import --project").await;
+    let agent = format!("--agent {}", imported["agent"].as_str().unwrap());
+    home.run(format!("{agent} add db --read-only --deny-tool db_drop"))
+        .await;
+
+    for (command, name) in [("newer", "db-claude-code"), ("newest", "db-2")] {
+        home.save(".mcp.json", entry(command));
+        assert!(
+            home.run("import --project")
+                .await
+                .shows("keeps the tool rules")
+        );
+        let spec = home.json(format!("{agent} show {name}")).await;
+        assert_eq!(
+            (&spec["writes"], &spec["deny_tools"]),
+            (&json!("deny"), &json!(["db_drop", "drop"]))
+        );
+    }
+}

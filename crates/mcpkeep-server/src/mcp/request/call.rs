@@ -70,7 +70,11 @@ impl<'a> Call<'a> {
             }
         }
         let outcome = outcome?.map_err(|error| self.request.route.word_hint(error));
-        outcome.unwrap_or_else(|error| errors::of_call(self.method, error))
+        outcome.unwrap_or_else(|error| match self.params.get("task") {
+            // The host expects a task, and would reject a tool result unread.
+            Some(task) if task.is_object() => Err(errors::ours(error)),
+            _ => errors::of_call(self.method, error),
+        })
     }
 
     /// Fails if the request is malformed.

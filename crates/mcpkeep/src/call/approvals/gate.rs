@@ -7,12 +7,12 @@ use futures_util::future::BoxFuture;
 use mcpkeep_core::hint::Action;
 use mcpkeep_core::text::{excerpt, visible};
 use mcpkeep_core::{Code, Error, Result, digest, hint};
-use mcpkeep_store::{Key, Scan};
+use mcpkeep_store::Key;
 use mcpkeep_wire::{Capabilities, Json, Object, ServerRequest};
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::{Approval, ApprovalState, arguments, decide, expiry};
+use super::{Approval, ApprovalState, arguments, expiry, record};
 use crate::db::{Row, Transaction};
 use crate::supervisor::Supervisor;
 use crate::supervisor::elicitation::{ANSWER_TIMEOUT, METHOD};
@@ -21,12 +21,14 @@ const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 /// A host may cut a longer message short, and the person must see all of it.
 const MAX_ELICITED_BYTES: usize = 8 << 10;
 const MAX_PER_AGENT: usize = 50;
+/// A call asks again only if an equal call has used up the approval that it got.
+const MAX_QUESTIONS: usize = 4;
 
 /// One call's progress towards approval.
 #[derive(Default)]
 pub(crate) struct Gate {
     question: Option<Question>,
-    has_asked: bool,
+    questions_asked: usize,
     /// The approval that this call has used up. It still holds if the call has to be sent again.
     used: Option<(Key, String)>,
 }
@@ -80,7 +82,8 @@ impl Gate {
         approval: Approval,
         host: &Capabilities,
     ) -> Result<Verdict> {
-        if std::mem::replace(&mut self.has_asked, true) {
+        self.questions_asked += 1;
+        if self.questions_asked > MAX_QUESTIONS {
             return Err(needed(&approval));
         }
         let (id, form) = (approval.id.clone(), form(&approval));
@@ -117,27 +120,30 @@ impl Gate {
         let (services, answering) = (&server.services, timeout(ANSWER_TIMEOUT, question.answer));
         let answer = server.env().closing.run_until_cancelled(answering).await;
         let Some(Ok(Some(allow))) = answer else {
+            self.questions_asked = MAX_QUESTIONS;
             return Ok(());
         };
-        let tenant = Some(server.agent.tenant.as_str());
-        let decided = decide(services, tenant, (&question.id, allow), &question.by).await;
-        if !allow {
-            // This call is told now, so the denial need not wait for a repeat.
-            let deleting = services.db.transact(async |tx| {
-                let stored = tx.read_intact::<Approval>(&question.key).await?;
-                if stored.is_some_and(|approval| approval.id == question.id) {
+        let storing = services.db.transact(async |tx| {
+            let stored = tx.read_intact::<Approval>(&question.key).await?;
+            // A denial that was given elsewhere meanwhile stands.
+            let is_open = |it: &Approval| it.id == question.id && it.state != ApprovalState::Denied;
+            if let Some(mut approval) = stored.filter(is_open) {
+                record(
+                    tx,
+                    services,
+                    (&question.key, &mut approval),
+                    allow,
+                    &question.by,
+                )?;
+                // This call is told now, so the denial need not wait for a repeat.
+                if !allow {
                     tx.delete(&question.key);
                 }
-                Ok(())
-            });
-            let _ = deleting.await;
-            return Err(denied(server));
-        }
-        match decided {
-            // An equal call has used it meanwhile, and the next check makes a new request.
-            Err(error) if error.code() == Code::UnknownApproval => Ok(()),
-            decided => decided.map(drop),
-        }
+            }
+            Ok(())
+        });
+        let stored = storing.await;
+        if allow { stored } else { Err(denied(server)) }
     }
 }
 
@@ -155,7 +161,8 @@ fn request_for(server: &Supervisor, tool: &str, given: Option<&Json>) -> Result<
             Error::new(Code::InvalidArguments, message).with_hint("send at most 1 MiB in one call")
         })?;
     let (row, agent) = (server.row()?, &server.agent);
-    let name = digest([&row.id, Json::of(&row.spec).as_str(), tool, &arguments_text]);
+    let spec = Json::of(&row.spec_without_header_values());
+    let name = digest([&row.id, spec.as_str(), tool, &arguments_text]);
     let approval = Approval {
         id: format!("{:.12}", server.env().random_id()),
         tenant: agent.tenant.clone(),
@@ -182,13 +189,11 @@ async fn claim(tx: &mut Transaction, key: &Key, request: &Approval) -> Result<Ap
         }
         return Ok(approval);
     }
-    let of_agent = Scan::kind(Approval::KIND)
-        .tenant(&key.tenant)
-        .agent(&key.agent);
+    let of_agent = Approval::pending(Some(&key.tenant)).agent(&key.agent);
     if tx.db.store.count_records(&of_agent).await? >= MAX_PER_AGENT {
-        let message = format!("this agent already has {MAX_PER_AGENT} requests for approval");
+        let message = format!("{MAX_PER_AGENT} calls of this agent already wait for approval");
         return Err(Error::new(Code::LimitReached, message)
-            .with_hint("repeat the calls that were decided, or wait for the requests to expire"));
+            .with_hint("a person has to decide some of them first"));
     }
     tx.require_tenant(&key.tenant).await?;
     tx.put(key, request)?;
@@ -203,16 +208,16 @@ fn form(approval: &Approval) -> Object {
     let message =
         format!("Allow a call of `{tool}` on {server}, with these arguments?\n{arguments}");
     let allow = json!({"type": "boolean", "title": "Allow this call once", "default": true});
-    let schema = json!({"type": "object", "properties": {"allow": allow}});
+    let schema = json!({"type": "object", "properties": {"allow": allow}, "required": ["allow"]});
     (Object::new().with("message", Json::of(&message))).with("requestedSchema", schema.into())
 }
 
-/// `None` if the question was closed, as a host does when nobody is there.
+/// `None` if the form was closed or not filled in, as a host does when nobody is there.
 fn decision_in(answer: &Json) -> Option<bool> {
     let answer = Object::parse(answer).ok()?;
     let content = answer.object("content").unwrap_or_default();
     match answer.string("action")?.as_str() {
-        "accept" => Some(content.get("allow").is_none_or(|it| *it == Json::TRUE)),
+        "accept" => content.get("allow").map(|it| *it == Json::TRUE),
         "decline" => Some(false),
         _ => None,
     }

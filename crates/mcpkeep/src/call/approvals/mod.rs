@@ -7,12 +7,13 @@
 mod arguments;
 mod gate;
 
+use mcpkeep_core::hint::Action;
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Code, Error, Result, Timestamp, after};
-use mcpkeep_store::Scan;
+use mcpkeep_core::{Code, Error, Result, Timestamp, after, hint};
+use mcpkeep_store::{Key, Scan};
 
 pub(super) use self::gate::{Gate, Verdict};
-use crate::db::{Db, Row};
+use crate::db::{Db, Row, Transaction};
 use crate::events::{Approval, ApprovalState};
 use crate::supervisor::Services;
 
@@ -20,12 +21,6 @@ use crate::supervisor::Services;
 const MAX_LISTED: usize = 1000;
 const MAX_LISTED_BYTES: usize = 8 << 20;
 const READ_AT_ONCE: usize = 8;
-
-fn scan(tenant: Option<&str>) -> Scan {
-    let mut scan = Scan::kind(Approval::KIND);
-    scan.tenant = tenant.map(str::to_owned);
-    scan
-}
 
 /// The time at which something that begins now lapses.
 fn expiry(services: &Services) -> Timestamp {
@@ -35,13 +30,13 @@ fn expiry(services: &Services) -> Timestamp {
 
 /// The undecided requests of one tenant or of all, oldest first.
 pub(crate) async fn pending(db: &Db, tenant: Option<&str>) -> Result<Vec<Approval>> {
-    let (mut scan, now) = (scan(tenant).limit(READ_AT_ONCE), db.env.now());
+    let (mut scan, now) = (Approval::pending(tenant).limit(READ_AT_ONCE), db.env.now());
     let (mut found, mut bytes) = (Vec::<Approval>::new(), 0);
     while found.len() < MAX_LISTED && bytes < MAX_LISTED_BYTES {
         let rows = db.page::<Approval>(&scan).await?;
         scan.after = rows.get(READ_AT_ONCE - 1).map(|last| last.key.clone());
         for approval in rows.into_iter().filter_map(|stored| stored.row.ok()) {
-            if approval.state == ApprovalState::Pending && now < approval.expires_at {
+            if now < approval.expires_at {
                 bytes += approval.arguments_text.len();
                 found.push(approval);
             }
@@ -61,30 +56,47 @@ pub(crate) async fn decide(
     (id, allow): (&str, bool),
     by: &str,
 ) -> Result<Approval> {
-    let (db, with_id) = (&services.db, scan(tenant).tagged(Approval::id_tag(id)));
-    let state = match allow {
-        true => ApprovalState::Allowed,
-        false => ApprovalState::Denied,
-    };
+    let (db, mut with_id) = (
+        &services.db,
+        Scan::kind(Approval::KIND).tagged(Approval::id_tag(id)),
+    );
+    with_id.tenant = tenant.map(str::to_owned);
     db.transact(async |tx| {
         let stored = db.page::<Approval>(&with_id).await?.pop();
         let stored = stored.ok_or_else(|| unknown(id))?;
         tx.depend_on(&stored);
         let is_live = |approval: &Approval| db.env.now() < approval.expires_at;
         let mut approval = stored.row.ok().filter(is_live).ok_or_else(|| unknown(id))?;
-        if approval.state != state {
-            (approval.state, approval.decided_by) = (state, Some(by.to_owned()));
-            approval.expires_at = expiry(services);
-            tx.put(&stored.key, &approval)?;
-            approval.announce(tx)?;
-        }
+        record(tx, services, (&stored.key, &mut approval), allow, by)?;
         Ok(approval)
     })
     .await
 }
 
+fn record(
+    tx: &mut Transaction,
+    services: &Services,
+    (key, approval): (&Key, &mut Approval),
+    allow: bool,
+    by: &str,
+) -> Result<()> {
+    let state = match allow {
+        true => ApprovalState::Allowed,
+        false => ApprovalState::Denied,
+    };
+    if approval.state == state {
+        return Ok(());
+    }
+    (approval.state, approval.decided_by) = (state, Some(by.to_owned()));
+    approval.expires_at = expiry(services);
+    tx.put(key, approval)?;
+    approval.announce(tx)
+}
+
 fn unknown(id: &str) -> Error {
     let message = format!("no call waits under the id `{}`", excerpt(id, 40));
-    Error::new(Code::UnknownApproval, message)
-        .with_hint("it may have been used, or have expired: list the approvals that wait")
+    Error::new(Code::UnknownApproval, message).with_hint(hint![
+        "it may have been used or have expired, so ",
+        Action::ListApprovals
+    ])
 }

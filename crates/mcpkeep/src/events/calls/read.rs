@@ -1,7 +1,8 @@
 //! Finding calls, newest first.
 
+use mcpkeep_core::hint::Action;
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Code, Error, Result, Timestamp};
+use mcpkeep_core::{Code, Error, Result, ServerName, Timestamp, exposed_prefix, hint};
 use serde::Serialize;
 use wildmatch::WildMatch;
 
@@ -22,7 +23,7 @@ pub struct CallFilter {
     pub agent: Option<String>,
     /// Only those to this server.
     pub server: Option<String>,
-    /// Only tools that match this pattern (`*`, `?`).
+    /// Only tools that match this pattern (`*`, `?`), with or without their server's prefix.
     pub tool: Option<String>,
     /// Only those that ended so.
     pub outcome: Option<Outcome>,
@@ -55,6 +56,10 @@ pub(crate) async fn read(db: &Db, tenant: Option<&str>, filter: &CallFilter) -> 
         wanted.is_none() || wanted.as_ref() == value
     };
     let tool = WildMatch::new(filter.tool.as_deref().unwrap_or("*"));
+    let exposed = |call: &CallRecord| {
+        let server = ServerName::new(call.server.as_ref()?).ok()?;
+        Some(exposed_prefix(&server) + &call.tool)
+    };
     let select = |mut call: CallRecord| {
         (call.arguments, call.result) = (None, None);
         let is_wanted = is(&filter.agent, Some(&call.agent))
@@ -62,7 +67,7 @@ pub(crate) async fn read(db: &Db, tenant: Option<&str>, filter: &CallFilter) -> 
             && is(&filter.request_id, call.request_id.as_ref())
             && filter.outcome.is_none_or(|wanted| wanted == call.outcome)
             && filter.since.is_none_or(|since| since <= call.at)
-            && tool.matches(&call.tool);
+            && (tool.matches(&call.tool) || exposed(&call).is_some_and(|it| tool.matches(&it)));
         is_wanted.then_some(call)
     };
     let limit = filter.limit.unwrap_or(50).max(1);
@@ -81,7 +86,8 @@ pub(crate) async fn find(db: &Db, tenant: Option<&str>, id: &str) -> Result<Call
     };
     page.calls.pop_if(|call| call.id == id).ok_or_else(|| {
         let message = format!("the log has no call `{}`", excerpt(id, 40));
-        Error::new(Code::UnknownCall, message).with_hint("list the calls to see their ids")
+        Error::new(Code::UnknownCall, message)
+            .with_hint(hint![Action::ListCalls, " to see their ids"])
     })
 }
 

@@ -198,7 +198,72 @@ async fn an_agent_cannot_pile_up_requests_without_end() {
     );
     let long = echo(&process, &"x".repeat(1 << 20)).await.unwrap_err();
     assert_eq!(long.code(), Code::InvalidArguments);
-    assert_eq!(waiting(&process).await.len(), 50);
+    let requests = waiting(&process).await;
+    assert_eq!(requests.len(), 50);
+    let calls = process.tenant.calls();
+    calls.decide(&requests[0].id, false).await.unwrap();
+    held(&process, "more").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_outlives_a_new_header_value_and_no_other_change_of_its_server() {
+    let world = World::in_memory();
+    let process = world.open().await;
+    let (server, mut spec) = with_box(&world, &process, Writes::Ask).await;
+    for turn in ["1", "2"] {
+        spec.headers.insert("X-Turn".into(), turn.into());
+        process.add("box", spec.clone()).await.unwrap();
+        if turn == "1" {
+            allow(&process, &held(&process, "hi").await).await;
+        }
+    }
+    echo(&process, "hi").await.unwrap();
+
+    allow(&process, &held(&process, "hi").await).await;
+    held(&process, "undecided").await;
+    for timeout in [Some(5.0), None] {
+        spec.timeout = timeout;
+        process.add("box", spec.clone()).await.unwrap();
+    }
+    assert!(waiting(&process).await.is_empty());
+    held(&process, "hi").await;
+    process.remove("box").await.unwrap();
+    assert!(waiting(&process).await.is_empty());
+    assert_eq!(server.run_count("echo"), 1);
+}
+
+/// Says yes, after a second.
+struct Slow;
+
+#[mcpkeep::async_trait]
+impl ApprovalHandler for Slow {
+    async fn decide(&self, _: &Approval) -> Option<bool> {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        Some(true)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_yes_loses_to_a_denial_from_elsewhere_and_not_to_an_equal_call() {
+    let world = World::in_memory();
+    let process = world.open_with(|it| it.approval_handler(Slow)).await;
+    let (server, _) = with_box(&world, &process, Writes::Ask).await;
+    let denying = async {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        let id = waiting(&process).await.remove(0).id;
+        process.tenant.calls().decide(&id, false).await.unwrap();
+    };
+    let (outcome, ()) = tokio::join!(echo(&process, "hi"), denying);
+    assert_eq!(outcome.unwrap_err().code(), Code::ApprovalDenied);
+    assert!(server.runs().is_empty());
+
+    let both = join_all([(); 2].map(|()| echo(&process, "hi"))).await;
+    assert_eq!(both.iter().flatten().count(), 2);
+    let events = process.events(0).await.unwrap();
+    let allowed = events
+        .iter()
+        .filter(|it| it.kind == EventKind::ApprovalAllowed);
+    assert_eq!(allowed.count(), 2);
 }
 
 /// Answers by the call's own text.
