@@ -124,3 +124,29 @@ async fn a_servers_announcement_passes_even_if_the_cached_list_is_the_same() {
         assert!(combined.all(CHANGED).is_empty());
     }
 }
+
+#[tokio::test]
+async fn an_unlisted_tool_can_be_called_unless_the_server_has_a_rule() {
+    let world = World::new().await;
+    let server = world.start("box", toolbox()).await;
+    let calling = server.intercept_rpc("tools/call");
+    calling.result(json!({"content": [{"type": "text", "text": "ran"}]}));
+    let mut host = Host::connect(&world, Way::STATELESS_HTTP, Some("box"), json!({})).await;
+    assert_eq!(text(&host.call("hidden", json!({})).await), "ran");
+
+    let mut restricted = crate::world::spec(&server);
+    restricted.deny_tools = vec!["count".into()];
+    world.agent.add("box", restricted).await.unwrap();
+    host.error("tools/call", json!({"name": "COUNT"})).await;
+    assert_eq!(server.rpcs("tools/call").len(), 1);
+}
+
+#[tokio::test]
+async fn the_first_list_is_the_servers_answer_and_not_the_cached_one() {
+    let first = World::new().await;
+    let server = first.start("box", toolbox()).await;
+    server.set_tools_silently([Tool::named("new")]);
+    let world = first.replica().await;
+    let mut host = Host::connect(&world, Way::STATELESS_HTTP, Some("box"), json!({})).await;
+    assert_eq!(host.tools().await, ["new"]);
+}

@@ -286,3 +286,19 @@ async fn a_request_for_a_task_that_is_held_gets_an_error_that_its_host_can_read(
     world.manager.calls().decide(id, true).await.unwrap();
     host.start_task("job").await;
 }
+
+#[tokio::test]
+async fn a_task_that_fails_with_no_result_gives_its_reason() {
+    let world = World::new().await;
+    let server = world.start("box", Form::Core.builder()).await;
+    let failed = json!({"taskId": OWN_ID, "status": "failed", "statusMessage": "disk full"});
+    server.intercept_rpc("tasks/get").result(failed);
+    server
+        .intercept_rpc("tasks/result")
+        .error(-32603, "no result stored");
+    let error = world.agent.call("box_job", json!({})).await.unwrap_err();
+    assert!(
+        error.message().contains("disk full (no result stored)"),
+        "{error}"
+    );
+}

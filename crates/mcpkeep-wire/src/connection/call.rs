@@ -2,6 +2,7 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use mcpkeep_core::Code;
@@ -71,6 +72,9 @@ impl Call {
         let _active = is_call.then(|| slot.calls.join(shared.context.next_id(), &inbox));
         let collects_input = slot.is_stateless() && !self.request.return_input_required;
         let tool = self.request.tool.as_ref();
+        if tool.is_some() {
+            slot.is_called.store(true, Ordering::Relaxed);
+        }
         let mut runs_task = tool.is_some_and(|tool| tool.task_support == Support::Required)
             && Box::pin(tasks::ask_for_task(&mut self.request, &slot)).await?;
         let mut round = 0;

@@ -5,7 +5,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep_core::{Class, Code, Error, Transport};
+use mcpkeep_core::hint::Part;
+use mcpkeep_core::{Class, Code, Error, Transport, hint};
 use tokio::time::timeout;
 
 use super::call::timed_out;
@@ -269,6 +270,13 @@ impl<'a> Dialer<'a> {
                     strategies.insert(1, Strategy::Stateless);
                     continue;
                 }
+                // It may also pass the probe to a server that breaks on it.
+                Ok(Err(OpenError::Stop(fault)))
+                    if is_probe && first.is_none() && may_be_about_probe(&fault) =>
+                {
+                    *was_probe_refused = true;
+                    fault.into()
+                }
                 Ok(Err(OpenError::WrongDialect(failure))) => failure,
                 Ok(outcome) => return outcome,
                 Err(_) => timed_out(wait),
@@ -345,6 +353,12 @@ impl<'a> Dialer<'a> {
     }
 }
 
+fn may_be_about_probe(fault: &Fault) -> bool {
+    let error = &fault.failure.error;
+    let is_broken = matches!(fault.status, Some(502..=504)) || error.code() == Code::ConnectionLost;
+    is_broken && error.retry_after().is_none()
+}
+
 async fn settled(
     session: SessionHandle,
     negotiated: Negotiated,
@@ -365,7 +379,14 @@ fn most_relevant(failures: Vec<(Strategy, Failure)>) -> Failure {
     let best = failures.into_iter().min_by_key(rank);
     let mut failure = best.map_or_else(|| Failure::new(Code::NotMcp, "no answer"), |cause| cause.1);
     if failure.error.code() == Code::NotMcp {
-        let hint = "check the URL: an MCP endpoint often ends in `/mcp` or `/sse`";
+        // As nginx answers where it requires a client's.
+        let hint = match failure.error.message().contains("SSL certificate") {
+            true => hint![
+                "give a certificate that it accepts, in ",
+                Part::field("client_cert")
+            ],
+            false => hint!["check the URL: an MCP endpoint often ends in `/mcp` or `/sse`"],
+        };
         failure.error = failure.error.with_hint(hint);
     }
     failure

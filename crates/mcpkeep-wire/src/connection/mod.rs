@@ -160,7 +160,7 @@ impl Connection {
         let (served, listed) = (self.0.slots.served_as(caller), self.0.listed.lock());
         listed[kind as usize]
             .as_ref()
-            .is_none_or(|listed| listed.client == served)
+            .is_none_or(|listed| listed.client == served && !listed.is_merged)
     }
 
     /// Whether the latest [`Connection::list`] of this kind has outlived its `ttlMs`, or may have

@@ -22,10 +22,14 @@ const MAX_WITHHELD: usize = 100;
 const LIST_SIZE_FACTOR: usize = 2;
 /// How long a list is used if its server gives no `ttlMs`, and announces no changes.
 const DEFAULT_TTL: Duration = Duration::from_secs(1);
+/// A session that is busy with a call must not hold up another's list for long.
+const OTHER_LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// For whom a list was fetched, and how long it may be used.
 pub(super) struct Listed {
     pub client: Capabilities,
+    /// It also has items that only other clients are shown.
+    pub is_merged: bool,
     session: Weak<Session>,
     at: Instant,
     ttl: Option<Duration>,
@@ -60,12 +64,38 @@ pub(super) async fn fetch(
             *shared.context.list_source.lock() = None;
         }
     }
-    let (list, listed) = match fetched {
+    let (mut list, mut listed) = match fetched {
         Some(fetched) => fetched,
         None => fetch_as(shared, main, kind, deadline).await?,
     };
+    // Each session may have its own list, and one caller must not take another's items away.
+    for client in called_clients(shared)
+        .into_iter()
+        .filter(|it| *it != listed.client)
+    {
+        let Ok((mut other, _)) =
+            fetch_as(shared, &client, kind, deadline.min(OTHER_LIST_TIMEOUT)).await
+        else {
+            continue;
+        };
+        let known: HashSet<_> = list.items.iter().map(|item| &item.key).collect();
+        other.items.retain(|item| !known.contains(&item.key));
+        other.items.truncate(MAX_ITEMS - list.items.len());
+        listed.is_merged |= !other.items.is_empty();
+        list.items.append(&mut other.items);
+    }
     shared.listed.lock()[kind as usize] = Some(listed);
     Ok(list)
+}
+
+/// The clients that have called a tool in a session that is still open.
+fn called_clients(shared: &Shared) -> Vec<Capabilities> {
+    let mut slots = shared.slots.all();
+    slots.retain(|slot| {
+        let is_open = slot.current().is_some_and(|it| !it.ended.is_cancelled());
+        is_open && slot.is_called.load(Ordering::Relaxed)
+    });
+    slots.iter().map(|slot| slot.capabilities.clone()).collect()
 }
 
 /// The client whose lists count, unless its session has ended.
@@ -87,6 +117,7 @@ pub(super) async fn fetch_as(
     let session = slot.session().await?;
     let mut listed = Listed {
         client: caller.in_era(slot.is_stateless()),
+        is_merged: false,
         session: Arc::downgrade(&session),
         at: Instant::now(),
         ttl: None,

@@ -2,6 +2,7 @@
 //! once for all the callers that wait.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -60,6 +61,8 @@ pub(super) struct SessionSlot {
     pub is_in_other_era: bool,
     /// Counts the calls, listings and handshakes under way. A slot with none may be closed.
     pub users: TaskTracker,
+    /// Whether a tool has been called in it, which shows that a caller relies on its lists.
+    pub is_called: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -84,6 +87,7 @@ impl SessionSlot {
             is_main: true,
             is_in_other_era: false,
             users: TaskTracker::new(),
+            is_called: AtomicBool::new(false),
             state: Mutex::default(),
         });
         slot.install(&session).await;
@@ -101,6 +105,7 @@ impl SessionSlot {
             calls: Arc::default(),
             is_main: false,
             users: TaskTracker::new(),
+            is_called: AtomicBool::new(false),
             state: Mutex::default(),
         })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep_core::{Class, Code, digest};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::call::Call;
 use super::input_required;
@@ -19,6 +19,7 @@ const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// Each answer renews the call's deadline, so polls must come more often than that passes.
 const POLLS_PER_DEADLINE: u32 = 2;
 const MAX_INPUT_REQUESTS: usize = 1024;
+const REASON_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// For a tool that requires a task of revision 2025-11-25: asks for one, unless the caller has.
 pub(super) async fn ask_for_task(
@@ -145,11 +146,21 @@ impl Task<'_> {
             }
             std::future::pending().await
         };
-        let reply = tokio::select! {
+        let mut reply = tokio::select! {
             biased;
             reply = self.send(RESULT, self.params.clone()) => reply?,
             never = polling => never,
         };
+        // A task that failed with no result has its reason only in its status.
+        if let Err(error) = &mut reply
+            && let Ok(Ok(Ok(status))) =
+                timeout(REASON_TIMEOUT, self.send(GET, self.params.clone())).await
+            && let Some(status) = Object::parse(&status).ok().filter(is_over)
+            && let Some(reason) = status.string("statusMessage")
+            && !error.message.contains(&reason)
+        {
+            error.message = format!("{reason} ({})", error.message);
+        }
         Ok(reply.map(|result| match Object::parse(&result) {
             Ok(mut members) if tasks::related(&members).is_some() => {
                 tasks::relate(&mut members, None);

@@ -4,14 +4,19 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::TryStreamExt;
+use http::header::CONTENT_LENGTH;
 use http::{HeaderName, HeaderValue, Method};
+use http_body_util::BodyExt;
 use mcpkeep_core::{Backoff, Class, Code, Error};
 use tokio::time::{sleep, timeout};
+use tokio_util::io::StreamReader;
 
+use super::line::{Line, read_line};
 use super::sse::Event;
 use super::{Cursor, Delivery, Endpoint, Events, Fault, Link, On401};
 use crate::http::{HttpRequest, HttpResponse};
-use crate::session::{Outgoing, Session};
+use crate::session::{LISTEN, Outgoing, Session};
 use crate::{Failure, Json, Message, mirror};
 
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -96,6 +101,9 @@ impl Streamable {
             return Box::pin(self.follow(session, id, events, outgoing)).await;
         }
         let status = response.status.as_u16();
+        if outgoing.method == LISTEN && !response.headers.contains_key(CONTENT_LENGTH) {
+            return Box::pin(follow_lines(session, id, response)).await;
+        }
         let body = response
             .bytes_within(wire.max_message_bytes, &wire.budget)
             .await?;
@@ -205,6 +213,29 @@ impl Streamable {
         let response = self.endpoint.send(request, on_401, &delivery).await?;
         Events::new(response, cursor, &session.context.wire)
     }
+}
+
+/// Some servers answer `subscriptions/listen` with one message on each line, and not with events.
+async fn follow_lines(
+    session: &Arc<Session>,
+    id: u64,
+    response: HttpResponse,
+) -> Result<(), Fault> {
+    let (wire, body) = (&session.context.wire, response.body.into_data_stream());
+    let mut lines = StreamReader::new(body.map_err(std::io::Error::other));
+    while let Some(Line::Whole(line)) =
+        read_line(&mut lines, wire.max_message_bytes, &wire.budget).await?
+    {
+        session.receive(line, Some(id));
+        if !session.is_waiting(id) {
+            return Ok(());
+        }
+    }
+    let error = Error::new(
+        Code::Protocol,
+        "the server ended its stream before it replied",
+    );
+    Err(Fault::answered(response.status.as_u16(), error))
 }
 
 /// The GET's status is dropped: it says nothing about whether the request ran.

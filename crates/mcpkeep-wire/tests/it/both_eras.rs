@@ -9,7 +9,7 @@ use crate::client::{Kind, call, finish, verdict};
 
 #[tokio::test(start_paused = true)]
 async fn a_refused_probe_is_no_verdict_on_the_key() {
-    for status in [401, 403] {
+    for status in [401, 403, 502, 503] {
         let setup = Kind::Http
             .setup()
             .with_header("authorization", "Bearer key");

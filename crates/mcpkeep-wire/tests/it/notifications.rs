@@ -171,3 +171,23 @@ async fn a_refused_subscription_is_not_kept() {
         client.list_changed(ListKind::Tools).await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_may_have_one_message_on_each_line() {
+    let setup = Kind::StatelessHttp.setup();
+    setup.server.intercept(opens_stream).reply_with(|request| {
+        let params = json!({"_meta": {"io.modelcontextprotocol/subscriptionId": request.id()}});
+        let lines = ["subscriptions/acknowledged", "tools/list_changed"].map(|name| {
+            let method = format!("notifications/{name}");
+            format!(
+                "{}\n",
+                json!({"jsonrpc": "2.0", "method": method, "params": params})
+            )
+        });
+        Reply::json(200, json!({}))
+            .body(lines.concat())
+            .then_stall()
+    });
+    let client = setup.open().await;
+    client.list_changed(ListKind::Tools).await;
+}

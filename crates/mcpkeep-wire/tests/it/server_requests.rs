@@ -270,3 +270,31 @@ async fn each_call_gets_the_log_messages_of_its_own_level() {
         assert!(client.events.lock().iter().all(is_for_the_log));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_kind_of_caller_takes_no_tool_from_one_that_has_called() {
+    use mcpkeep_wire::{Capabilities, ListKind};
+
+    let client = Kind::Http.open().await;
+    let list = || client.list(ListKind::Tools, std::time::Duration::from_secs(30));
+    let mut request = call("echo", json!({"text": "hi"}));
+    request.tool = list().await.unwrap().items.pop();
+    finish(client.request(request)).await.unwrap();
+    let first = client.server.rpcs("tools/call").remove(0);
+    let listing = client.server.intercept_rpc("tools/list");
+    listing.result_with(move |request| {
+        let is_first = request.header("mcp-session-id") == first.header("mcp-session-id");
+        let name = if is_first { "first" } else { "second" };
+        json!({"tools": [{"name": name, "inputSchema": {"type": "object"}}]})
+    });
+
+    let second = Capabilities::relayable(&json!({"elicitation": {}}).into());
+    client.list_as(&second).await;
+
+    let tools = list().await.unwrap().items;
+    assert_eq!(
+        Vec::from_iter(tools.iter().map(|it| &*it.key)),
+        ["second", "first"]
+    );
+    assert!(!client.was_listed_for(ListKind::Tools, &second));
+}

@@ -64,14 +64,17 @@ pub(super) fn check_method(supervisor: &Supervisor, method: &str) -> Result<()> 
 
 /// The tool that the server names `name`, if it is offered now. Before saying that there is none,
 /// this lists again: not every server announces a new tool, or shows it to every kind of client.
+///
+/// `None` for a tool that the server does not list, and that a client of this server alone may still
+/// call, as it could directly. No rule can be checked for it, so the server must have none.
 pub(super) async fn find_tool(
     supervisor: &Supervisor,
     active: &ActiveConnection,
     name: &str,
     capabilities: &Capabilities,
-) -> Result<Entry> {
+) -> Result<Option<Entry>> {
     if let Some(tool) = supervisor.listing().find(ListKind::Tools, name) {
-        return Ok(tool.clone());
+        return Ok(Some(tool.clone()));
     }
     if *capabilities != Capabilities::none() {
         Box::pin(active.connection.list_as(capabilities)).await;
@@ -79,7 +82,7 @@ pub(super) async fn find_tool(
     relist(supervisor, active, ListKind::Tools).await?;
     let listing = supervisor.listing();
     if let Some(tool) = listing.find(ListKind::Tools, name) {
-        return Ok(tool.clone());
+        return Ok(Some(tool.clone()));
     }
     if let Some(tool) = listing
         .unfiltered(ListKind::Tools)
@@ -99,6 +102,9 @@ pub(super) async fn find_tool(
         let why = format!("is withheld: {}", withheld.reason);
         return Err(about_tool(Code::UnknownTool, supervisor, name, &why)
             .with_hint("the server's author has to correct its definition"));
+    }
+    if capabilities.is_transparent() && !supervisor.policy(&*supervisor.row()?).is_restrictive() {
+        return Ok(None);
     }
     let known = listing.entries(ListKind::Tools).iter();
     Err(hints::unknown_tool(

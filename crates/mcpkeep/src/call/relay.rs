@@ -269,7 +269,7 @@ impl Call {
             .host
             .with_handler(&self.caller.capabilities);
         let tool = match name {
-            Some(name) => Some(policy::find_tool(supervisor, &active, name, &capabilities).await?),
+            Some(name) => policy::find_tool(supervisor, &active, name, &capabilities).await?,
             None => None,
         };
         if let (Some(target), Some(tool)) = (&target, &tool)

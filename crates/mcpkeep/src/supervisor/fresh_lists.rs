@@ -44,6 +44,7 @@ pub(crate) async fn listing_for(
 ) -> Arc<ServerListing> {
     let client = server.agent.host.with_handler(client);
     let asking = async {
+        server.settled().await;
         let active = server.connection()?;
         let connection = Some(&active.connection).filter(|it| !it.was_listed_for(kind, &client))?;
         let list = connection.list_for(kind, &client, wait).await.ok()?;
