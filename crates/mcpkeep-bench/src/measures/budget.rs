@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
@@ -139,6 +140,10 @@ pub async fn bytes(bench: &Bench, report: &mut Report) -> Result<()> {
         unread.push(scene.call_unread(30).await?);
     }
     scene.report_quiet_calls(trial, 15, report).await?;
+    ensure!(
+        scene.service.process.peak_mib()? > 100.0,
+        "the results were not read"
+    );
     scene.report_peak(trial, 512.0, report)?;
     drop((scene, unread));
 
@@ -198,5 +203,8 @@ pub async fn files(bench: &Bench, report: &mut Report) -> Result<()> {
     ensure!(answer.first_words().1 == "200", "/healthz failed");
     let took = began.elapsed().as_secs_f64() * 1e3;
     report.at_most(&format!("{trial}: `/healthz`"), "ms", took, 1000.0);
+    // Each needs new connections, to the service and to its server.
+    let call = async |_| scene.service.api().await?.echo("default", "s0").await;
+    try_join_all((0..20).map(call)).await?;
     scene.report_quiet_calls(trial, 2, report).await
 }

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::future::join_all;
-use futures_util::stream::BoxStream;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, StreamExt};
 use mcpkeep::protocol::{Notification, Object, RpcError, Subscription, meta};
 use mcpkeep::{Json, ListKind, ServerName};
 use parking_lot::Mutex;
@@ -19,6 +18,7 @@ use crate::mcp::route::{Fingerprints, Route};
 /// Changes that follow one another this closely are announced as one.
 const DEBOUNCE: Duration = Duration::from_millis(50);
 const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(10);
+const SUBSCRIBED_AT_ONCE: usize = 8;
 pub(crate) const MAX_SUBSCRIPTIONS: usize = 1024;
 
 /// What the agent's servers send outside calls.
@@ -50,13 +50,13 @@ impl Subscriptions {
         Ok(())
     }
 
-    /// Subscribes to all in parallel, and returns those that succeeded in time.
+    /// Subscribes to several at a time, and returns those that succeeded in time.
     pub async fn add_all<'a>(&self, route: &Route, uris: &'a [String]) -> Vec<&'a String> {
-        let each = uris.iter().map(|uri| async move {
-            let added = timeout(SUBSCRIBE_TIMEOUT, self.add(route, uri)).await;
-            matches!(added, Ok(Ok(()))).then_some(uri)
+        let adding = stream::iter(0..uris.len()).for_each_concurrent(SUBSCRIBED_AT_ONCE, |index| {
+            self.add(route, &uris[index]).map(drop)
         });
-        join_all(each).await.into_iter().flatten().collect()
+        let _ = timeout(SUBSCRIBE_TIMEOUT, adding).await;
+        uris.iter().filter(|uri| self.has(uri)).collect()
     }
 
     pub fn has(&self, uri: &str) -> bool {

@@ -33,7 +33,7 @@ pub enum Resource {
     Requests,
     /// Bytes from servers, and to callers.
     Replies,
-    /// Bytes of lists and their search indexes, which stay for as long as their agent does.
+    /// Bytes of lists, search indexes and subscriptions, which stay for as long as their agent does.
     Lists,
     /// Open files.
     Files,
@@ -164,7 +164,7 @@ fn no_room(resource: Resource) -> Error {
             hint!["read or close the open responses, and try again"].or(raise_bytes()),
         ),
         Resource::Lists => (
-            "the lists of the tenant's servers fill its share of memory",
+            "the lists and subscriptions of the tenant's servers fill its share of memory",
             hint!["remove or disable a server that lists much"].or(raise_bytes()),
         ),
         Resource::Files => (

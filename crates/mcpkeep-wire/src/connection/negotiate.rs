@@ -7,7 +7,9 @@ use mcpkeep_core::{Code, Error, hint};
 
 use crate::session::{Negotiated, Outgoing, Session};
 use crate::transport::{Fault, On401};
-use crate::{Failure, Json, Notification, Object, Revision, RpcError, ServerInfo, meta};
+use crate::{
+    Budget, Failure, Json, Notification, Object, Resource, Revision, RpcError, ServerInfo, meta,
+};
 
 /// Why `server/discover` or `initialize` failed.
 pub(super) enum OpenError {
@@ -123,7 +125,7 @@ fn discovered(session: &Session, result: &Object) -> Result<Negotiated, OpenErro
     };
     let best = known_revisions(dates).and_then(|known| known.into_iter().max());
     match best {
-        Some(revision) if revision.is_stateless() => Ok(negotiated(revision, result)),
+        Some(revision) if revision.is_stateless() => negotiated(session, revision, result),
         _ => Err(mismatch(session, dates)),
     }
 }
@@ -165,12 +167,16 @@ fn initialized(session: &Session, result: &Object) -> Result<Negotiated, OpenErr
         return Err(OpenError::WrongDialect(Failure::new(Code::NotMcp, message)));
     };
     match date.string().and_then(|date| Revision::parse(&date)) {
-        Some(revision) if !revision.is_stateless() => Ok(negotiated(revision, result)),
+        Some(revision) if !revision.is_stateless() => negotiated(session, revision, result),
         _ => Err(mismatch(session, &Json::array([date]))),
     }
 }
 
-fn negotiated(revision: Revision, result: &Object) -> Negotiated {
+fn negotiated(
+    session: &Session,
+    revision: Revision,
+    result: &Object,
+) -> Result<Negotiated, OpenError> {
     let object = |value: Option<&Json>| value.filter(|v| v.is_object()).map(Json::detached);
     let fields = result.object("_meta").unwrap_or_default();
     let server = ServerInfo {
@@ -178,7 +184,20 @@ fn negotiated(revision: Revision, result: &Object) -> Negotiated {
         info: object(fields.get(meta::SERVER_INFO).or(result.get("serverInfo"))),
         instructions: result.get("instructions").and_then(Json::lossy_string),
     };
-    Negotiated { revision, server }
+    // The connection keeps a second copy. A short one always fits, so a full tenant can reconnect.
+    let (budget, bytes) = (&session.context.wire.budget, server.bytes() * 2);
+    if bytes > Budget::UNCOUNTED_BYTES {
+        budget
+            .require(Resource::Lists, bytes)
+            .map_err(Fault::from)
+            .map_err(OpenError::Stop)?;
+    }
+    let _charge = budget.charge(Resource::Lists, bytes);
+    Ok(Negotiated {
+        revision,
+        server,
+        _charge,
+    })
 }
 
 /// Records what was negotiated, and sends `notifications/initialized` if the revision has it.

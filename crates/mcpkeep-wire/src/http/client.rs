@@ -29,6 +29,9 @@ pub struct HttpOptions {
     pub proxy: Proxy,
 }
 
+/// Of each version of HTTP.
+const MAX_IDLE: usize = 1024;
+
 /// An HTTP client behind the address guard. Clones share their connections.
 #[derive(Clone, derive_more::Debug)]
 #[debug("HttpClient {{ .. }}")]
@@ -39,8 +42,18 @@ pub struct HttpClient {
 impl HttpClient {
     /// This is cheap: the platform's root certificates are loaded at the first use of HTTPS.
     pub fn new(network: Arc<dyn Network>, options: HttpOptions) -> Result<Self> {
+        Self::with_max_idle(network, options, MAX_IDLE)
+    }
+
+    /// For a process that may open few files, and so can keep fewer idle connections.
+    pub fn with_max_idle(
+        network: Arc<dyn Network>,
+        options: HttpOptions,
+        max_idle: usize,
+    ) -> Result<Self> {
+        let max_idle = max_idle.min(MAX_IDLE);
         Ok(Self {
-            pool: Arc::new(Pool::new(Connector::new(network, &options)?)),
+            pool: Arc::new(Pool::new(Connector::new(network, &options)?, max_idle)),
         })
     }
 

@@ -54,11 +54,11 @@ pub(super) enum Connection {
 }
 
 impl Pool {
-    pub fn new(connector: Connector) -> Self {
+    pub fn new(connector: Connector, max_idle: usize) -> Self {
         Self {
             connector,
-            http1: Arc::default(),
-            http2: http2::Pool::default(),
+            http1: Arc::new(http1::Pool::new(max_idle)),
+            http2: http2::Pool::new(max_idle),
             opening: Mutex::default(),
         }
     }

@@ -52,6 +52,7 @@ pub(crate) type Reply = Result<Json, RpcError>;
 pub(crate) struct Negotiated {
     pub revision: Revision,
     pub server: ServerInfo,
+    pub _charge: crate::Charge,
 }
 
 pub(crate) struct Session {

@@ -437,8 +437,10 @@ impl ManagerBuilder {
             (self.registers_for_rekeys(&key)).then(|| store.clone().register(self.clock.clone()));
         // Read before any record is, so that no later change is missed.
         let feed = Arc::new(Feed::starting_after(store.head().await?));
+        // Idle connections belong to no tenant, so they must fit in the files that are left over.
+        let max_idle = self.max_open_files.unwrap_or(usize::MAX) / 32;
         let env = Arc::new(Env::new(Wire {
-            http: HttpClient::new(self.network, self.http)?,
+            http: HttpClient::with_max_idle(self.network, self.http, max_idle)?,
             spawner: self.spawner,
             clock: self.clock,
             random: self.random,

@@ -22,6 +22,7 @@ use std::time::Duration;
 
 use mcpkeep_core::{Backoff, Code, Error, Result, Timestamp};
 use mcpkeep_store::{Cipher, Key, Record, Scan, Store, Value, Version};
+use mcpkeep_wire::{Charge, Resource};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -104,6 +105,13 @@ impl Db {
     /// Reads the matches of one scan, from one snapshot.
     pub async fn page<R: Row>(&self, scan: &Scan) -> Result<Vec<Stored<R>>> {
         self.read(|| self.store.scan(scan)).await
+    }
+
+    /// Counts a large read against its tenant, or fails if there is no room for it.
+    pub(crate) fn charge_read(&self, tenant: Option<&str>, bytes: usize) -> Result<Charge> {
+        let budget = self.env.wire.budget.for_tenant(tenant.unwrap_or_default());
+        let charge = budget.try_charge(Resource::Replies, bytes);
+        charge.map_err(|error| error.with_retry_after(Some(Duration::from_secs(1))))
     }
 
     /// A row that does not decrypt may have been written under a newer data key. It counts as damaged

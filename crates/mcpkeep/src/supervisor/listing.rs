@@ -14,8 +14,8 @@ use crate::db::{CachedListing, SharedList, slot};
 
 /// What an [`Entry`] and its exposed name take, for each server that has the item.
 const ENTRY_BYTES: usize = 160;
-/// A server's description is also held by its connection and its row.
-const INFO_COPIES: usize = 4;
+/// A server's description is also held by its row, and copied while that is written.
+const INFO_COPIES: usize = 3;
 
 /// What a server listed, before tool policy.
 pub(super) struct RawLists {

@@ -4,15 +4,21 @@ use std::fmt;
 use std::sync::Arc;
 
 use mcpkeep_core::{Class, Result};
-use mcpkeep_wire::RpcError;
+use mcpkeep_wire::{Charge, Resource, RpcError};
 
 use super::connection::RETRY_BACKOFF;
 use super::{ActiveConnection, AgentUser, Supervisor, demand};
+
+/// What a subscription takes beside its URI, with the task that ends it.
+const SUBSCRIPTION_BYTES: usize = 2 << 10;
+/// The host's session, the supervisor, the connection and its requests each hold the URI.
+const URI_COPIES: usize = 12;
 
 /// Keeps a resource's updates coming, across reconnects, until it is dropped.
 pub struct Subscription {
     supervisor: Arc<Supervisor>,
     uri: String,
+    charge: Option<Charge>,
     _user: AgentUser,
 }
 
@@ -22,6 +28,8 @@ impl Subscription {
         supervisor: &Arc<Supervisor>,
         uri: &str,
     ) -> Result<Result<Self, RpcError>> {
+        let bytes = SUBSCRIPTION_BYTES + uri.len() * URI_COPIES;
+        let charge = supervisor.agent.budget.try_charge(Resource::Lists, bytes)?;
         let active = demand::connection_for_call(supervisor).await?;
         // Counted before it is sent, so that a connection that is made meanwhile restores it.
         *supervisor
@@ -33,6 +41,7 @@ impl Subscription {
         let subscription = Self {
             supervisor: supervisor.clone(),
             uri: uri.to_owned(),
+            charge: Some(charge),
             _user: supervisor.agent.add_user(),
         };
         let active = supervisor.connection().unwrap_or(active);
@@ -53,7 +62,9 @@ impl Drop for Subscription {
             _ => state.subscriptions.remove(&uri),
         };
         drop(state);
+        let charge = self.charge.take();
         self.supervisor.env().spawn_until_closed(async move {
+            let _charge = charge;
             let _in_order = supervisor.subscribing.lock().await;
             if let Some(active) = supervisor
                 .connection()

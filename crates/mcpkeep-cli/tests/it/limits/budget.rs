@@ -338,3 +338,79 @@ async fn neither_unfinished_requests_nor_idle_streams_use_up_the_open_files() {
         }
     }
 }
+
+#[tokio::test]
+async fn subscriptions_hold_the_tenants_share() {
+    let declared = json!({"tools": {}, "resources": {"subscribe": true}});
+    let server = TestServer::builder()
+        .capabilities(declared)
+        .template("note://{id}");
+    let server = server.start().await;
+    server
+        .intercept_rpc("resources/subscribe")
+        .result(json!({}));
+    let scene = Scene::start(capped(Home::new()), &server, OPTIONS).await;
+    let uris = Vec::from_iter((0..1000).map(|number| format!("note://{number}")));
+    let wanted = json!({"notifications": {"resourceSubscriptions": uris}});
+    let mut streams = Vec::new();
+    for id in 0..12 {
+        let listening = scene.send_mcp(
+            id,
+            "subscriptions/listen",
+            wanted.clone(),
+            "text/event-stream",
+        );
+        streams.push(listening.await);
+    }
+    for stream in &mut streams {
+        assert_eq!(status_of(stream).await, 200);
+    }
+    scene
+        .until_buffered("lists", |bytes| bytes > TOTAL / 3)
+        .await;
+    assert!(scene.buffered("lists").await <= TOTAL / 2 + MIB);
+    scene.others_call("box_echo").await;
+    drop(streams);
+    scene.until_buffered("lists", |bytes| bytes < MIB).await;
+}
+
+#[tokio::test]
+async fn many_readers_of_large_requests_for_approval_fit_in_memory() {
+    let (home, server) = (capped(Home::new()), TestServer::builder().start().await);
+    let scene = Scene::start(home, &server, OPTIONS).await;
+    scene.home.json("add box --ask-writes").await;
+    for number in 0..6 {
+        let arguments = json!({"n": number, "text": "x".repeat(MIB - 100)});
+        let page = scene.service.rest("box_echo", &[], arguments).await;
+        assert!(page.status == 409 || number == 0, "{:.300}", page.body);
+    }
+    let readers = (0..MANY * 2).map(|_| scene.send("GET /v1/approvals", "", "", 0));
+    let mut readers = join_all(readers).await;
+    let statuses = join_all(readers.iter_mut().map(status_of)).await;
+    assert!(statuses.contains(&200) && statuses.iter().all(|it| [200, 429].contains(it)));
+    scene.others_call("box_echo").await;
+}
+
+#[tokio::test]
+async fn long_instructions_hold_the_tenants_share_while_their_servers_connect() {
+    let server = TestServer::builder().start().await;
+    let options = format!("{OPTIONS} --allow-private 127.0.0.1/32");
+    let scene = Scene::start(capped(Home::new()), &server, &options).await;
+    let long = TestServer::builder().instructions(&"x".repeat(LARGE));
+    let long = long.start().await;
+    let _never_listed = long.intercept_rpc("tools/list").hold();
+    let set: Value = (0..MANY)
+        .map(|it| (format!("s{it}"), json!({"url": long.url()})))
+        .collect();
+    let body = json!({"servers": set}).to_string();
+    let adding = scene.send("PUT /v1/agents/many/servers?wait=0", "", &body, body.len());
+    rest_of(adding.await).await;
+
+    eventually("all but one to be refused", || async {
+        let listed = scene.send("GET /v1/agents/many/servers", "", "", 0).await;
+        let refused = rest_of(listed).await.matches("fill its share").count();
+        (refused >= MANY - 1).then_some(())
+    })
+    .await;
+    scene.others_call("box_echo").await;
+}

@@ -11,11 +11,12 @@ use super::Connection;
 use crate::http::outgoing::{Outgoing, origin_of};
 
 pub(in crate::http) const MAX_IDLE_PER_ORIGIN: usize = 256;
-const MAX_IDLE_CONNECTIONS: usize = 1024;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
-pub(in crate::http) struct Pool(Mutex<State>);
+pub(in crate::http) struct Pool {
+    state: Mutex<State>,
+    max_idle: usize,
+}
 
 #[derive(Default)]
 struct State {
@@ -43,10 +44,17 @@ impl State {
 }
 
 impl Pool {
+    pub fn new(max_idle: usize) -> Self {
+        Self {
+            state: Mutex::default(),
+            max_idle,
+        }
+    }
+
     /// An open connection that `request` may use.
     pub fn take(&self, request: &Outgoing<'_>) -> Option<Box<Connection>> {
         loop {
-            let mut idle = self.0.lock().take_newest(request)?;
+            let mut idle = self.state.lock().take_newest(request)?;
             if Instant::now() < idle.expires && idle.connection.is_usable() {
                 return Some(idle.connection);
             }
@@ -59,8 +67,8 @@ impl Pool {
             return;
         }
         let expires = Instant::now() + connection.idle_timeout;
-        let mut state = self.0.lock();
-        if connection.generation != state.generation || state.count >= MAX_IDLE_CONNECTIONS {
+        let mut state = self.state.lock();
+        if connection.generation != state.generation || state.count >= self.max_idle {
             return;
         }
         let idle = state.idle.entry(connection.origin.clone()).or_default();
@@ -82,12 +90,12 @@ impl Pool {
     }
 
     pub fn generation(&self) -> u64 {
-        self.0.lock().generation
+        self.state.lock().generation
     }
 
     /// Closes the idle connections now, and those in use when they come back.
     pub fn forget(&self) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.generation += 1;
         state.count = 0;
         state.idle.clear();
@@ -100,7 +108,7 @@ async fn sweep(pool: Weak<Pool>) {
         tokio::time::sleep(SWEEP_EVERY).await;
         let Some(pool) = pool.upgrade() else { return };
         let now = Instant::now();
-        let mut state = pool.0.lock();
+        let mut state = pool.state.lock();
         state.idle.retain(|_, idle| {
             idle.retain(|idle| now < idle.expires);
             !idle.is_empty()

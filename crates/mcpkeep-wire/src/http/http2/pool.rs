@@ -11,14 +11,15 @@ use super::{Connection, Stream};
 use crate::http::HttpRequest;
 use crate::http::outgoing::{Outgoing, origin_of};
 
-/// Beyond this, the idle ones are closed.
-const MAX_CONNECTIONS: usize = 1024;
 const MAX_HTTP1_ORIGINS: usize = 1024;
 /// A server may answer a larger head by closing the connection, with other tenants' calls on it.
 const MAX_HEAD_BYTES: usize = 8 * 1024;
 
-#[derive(Default)]
-pub(in crate::http) struct Pool(Mutex<State>);
+pub(in crate::http) struct Pool {
+    state: Mutex<State>,
+    /// With this many connections, the idle ones are closed.
+    max_idle: usize,
+}
 
 #[derive(Default)]
 struct State {
@@ -29,6 +30,13 @@ struct State {
 }
 
 impl Pool {
+    pub fn new(max_idle: usize) -> Self {
+        Self {
+            state: Mutex::default(),
+            max_idle,
+        }
+    }
+
     /// Whether `request` may go over HTTP/2, if its server offers that.
     pub fn suits(&self, request: &HttpRequest) -> bool {
         let size = |(name, value): (&http::HeaderName, &http::HeaderValue)| {
@@ -37,20 +45,24 @@ impl Pool {
         request.url.scheme() == "https"
             && request.url.as_str().len() + request.headers.iter().map(size).sum::<usize>()
                 <= MAX_HEAD_BYTES
-            && !self.0.lock().http1_only.contains(origin_of(&request.url))
+            && !self
+                .state
+                .lock()
+                .http1_only
+                .contains(origin_of(&request.url))
     }
 
     /// A stream on a connection that `request` may use.
     pub fn reserve(&self, request: &Outgoing<'_>) -> Option<Stream> {
-        let state = self.0.lock();
+        let state = self.state.lock();
         let open = state.open.get(origin_of(&request.url))?.iter();
         open.filter(|connection| connection.destination.may_carry(request))
             .find_map(Connection::reserve)
     }
 
     pub fn add(&self, url: &Url, connection: Arc<Connection>) {
-        let open = &mut self.0.lock().open;
-        if open.values().map(Vec::len).sum::<usize>() >= MAX_CONNECTIONS {
+        let open = &mut self.state.lock().open;
+        if open.values().map(Vec::len).sum::<usize>() >= self.max_idle {
             let all = open.values().flatten();
             all.for_each(|connection| connection.retire_if_idle_for(Duration::ZERO));
         }
@@ -64,7 +76,7 @@ impl Pool {
     }
 
     pub fn use_http1_for(&self, url: &Url) {
-        let origins = &mut self.0.lock().http1_only;
+        let origins = &mut self.state.lock().http1_only;
         if origins.len() >= MAX_HTTP1_ORIGINS {
             origins.clear();
         }
@@ -73,6 +85,6 @@ impl Pool {
 
     /// Each connection closes when its last stream ends.
     pub fn forget(&self) {
-        self.0.lock().open.clear();
+        self.state.lock().open.clear();
     }
 }

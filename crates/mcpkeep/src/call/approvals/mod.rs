@@ -19,8 +19,9 @@ use crate::supervisor::Services;
 
 /// A list ends here. The rest appear as these are decided.
 const MAX_LISTED: usize = 1000;
-const MAX_LISTED_BYTES: usize = 8 << 20;
-const READ_AT_ONCE: usize = 8;
+const MAX_LISTED_BYTES: usize = 4 << 20;
+/// A row is held as it is stored, decrypted and decoded.
+const COPIES: usize = 3;
 
 /// The time at which something that begins now lapses.
 fn expiry(services: &Services) -> Timestamp {
@@ -30,21 +31,21 @@ fn expiry(services: &Services) -> Timestamp {
 
 /// The undecided requests of one tenant or of all, oldest first.
 pub(crate) async fn pending(db: &Db, tenant: Option<&str>) -> Result<Vec<Approval>> {
-    let (mut scan, now) = (Approval::pending(tenant).limit(READ_AT_ONCE), db.env.now());
-    let (mut found, mut bytes) = (Vec::<Approval>::new(), 0);
-    while found.len() < MAX_LISTED && bytes < MAX_LISTED_BYTES {
-        let rows = db.page::<Approval>(&scan).await?;
-        scan.after = rows.get(READ_AT_ONCE - 1).map(|last| last.key.clone());
-        for approval in rows.into_iter().filter_map(|stored| stored.row.ok()) {
-            if now < approval.expires_at {
-                bytes += approval.arguments_text.len();
-                found.push(approval);
-            }
-        }
-        if scan.after.is_none() {
+    let (scan, now) = (Approval::pending(tenant), db.env.now());
+    let (mut count, mut bytes) = (0, 0);
+    for (_, size) in db.store.scan_sizes(&scan.clone().limit(MAX_LISTED)).await? {
+        if count > 0 && bytes + size > MAX_LISTED_BYTES {
             break;
         }
+        (count, bytes) = (count + 1, bytes + size);
     }
+    if count == 0 {
+        return Ok(Vec::new());
+    }
+    let _charge = db.charge_read(tenant, bytes * COPIES)?;
+    let rows = db.page::<Approval>(&scan.limit(count)).await?;
+    let mut found = Vec::from_iter(rows.into_iter().filter_map(|stored| stored.row.ok()));
+    found.retain(|approval| now < approval.expires_at);
     found.sort_by_key(|approval| approval.created_at);
     Ok(found)
 }

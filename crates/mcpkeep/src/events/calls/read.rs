@@ -6,14 +6,14 @@ use mcpkeep_core::{Code, Error, Result, ServerName, Timestamp, exposed_prefix, h
 use serde::Serialize;
 use wildmatch::WildMatch;
 
-use super::row::{MAX_SPAN, call_id, microsecond_of};
+use super::row::{MAX_SPAN, ROW_BYTES, call_id, microsecond_of};
 use super::{CallRecord, CallsRow, Outcome};
 use crate::db::Db;
 
 /// A page ends early once this much has been looked through, so a rare filter costs a bounded time.
 const MAX_EXAMINED_BYTES: usize = 8 << 20;
 const FIRST_ROWS: usize = 2;
-const MAX_ROWS: usize = 64;
+const MAX_ROWS: usize = 16;
 
 /// Which calls to read. The default is the newest fifty.
 #[derive(Debug, Clone, Default)]
@@ -112,6 +112,8 @@ async fn newest(
     let (mut page, mut examined, mut at_once) = (CallPage::default(), 0, FIRST_ROWS);
     let mut is_cut = false;
     loop {
+        let found: usize = page.calls.iter().map(CallRecord::bytes).sum();
+        let _charge = db.charge_read(tenant, found + at_once * ROW_BYTES * 2)?;
         let rows = db.page::<CallsRow>(&scan.clone().limit(at_once)).await?;
         let mut is_last = rows.len() < at_once;
         for stored in rows {

@@ -12,6 +12,8 @@ use crate::db::{Row, kinds};
 
 /// The calls of one row ended within this many microseconds of each other.
 pub(super) const MAX_SPAN: u64 = 2_000_000;
+/// A row takes no more calls once it is this large.
+pub(super) const ROW_BYTES: usize = 128 << 10;
 const TIME_DIGITS: usize = 14;
 const COUNTER_MASK: u64 = 0xff_ffff;
 

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::row::{MAX_SPAN, call_id, microsecond_of};
+use super::row::{MAX_SPAN, ROW_BYTES, call_id, microsecond_of};
 use super::{CallDetail, CallLogSettings, CallRecord, CallsRow};
 use crate::db::{Db, TenantRow, kinds};
 use crate::env::DEFAULT_NAME;
@@ -23,7 +23,6 @@ use crate::env::DEFAULT_NAME;
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 /// With this much queued, the writer does not wait for its interval.
 const WRITE_AT_BYTES: usize = 1 << 20;
-const ROW_BYTES: usize = 128 << 10;
 const BATCH_BYTES: usize = 1 << 20;
 const ROWS_PER_BATCH: usize = 100;
 const SIZES_PER_PAGE: usize = 1000;
