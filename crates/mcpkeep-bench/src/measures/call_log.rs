@@ -33,19 +33,23 @@ async fn serve(bench: &Bench, options: &[&str]) -> Result<(Home, Service)> {
 async fn with_calls(bench: &Bench, count: usize) -> Result<(Home, Service)> {
     let (home, service) = serve(bench, &[]).await?;
     let target = service.target(ERA, 1);
-    let calling = async |_| {
+    let calling = async |calls| {
         let mut client = Client::connect(&target).await?;
-        for _ in 0..count / 20 {
+        for _ in 0..calls {
             client.call(&target.prefixes[0], ECHO).await?;
         }
         anyhow::Ok(())
     };
-    try_join_all((0..20).map(calling)).await?;
-    eventually("every call in the log", async || {
-        let listed = home.run(&["calls", "--limit", "1000000"]).await?;
-        Ok(listed.lines().count() == count + 1)
-    })
-    .await?;
+    try_join_all((0..20).map(|_| calling(count / 20 - 5))).await?;
+    // The newest calls are batched alike in each store, so that only the older ones differ.
+    for (last_calls, missing) in [(0, 100), (50, 50), (50, 0)] {
+        calling(last_calls).await?;
+        eventually("every call in the log", async || {
+            let listed = home.run(&["calls", "--limit", "1000000"]).await?;
+            Ok(listed.lines().count() - 1 + missing == count)
+        })
+        .await?;
+    }
     service.process.stop().await?;
     let service = home.serve(&service.key, &[]).await?;
     Ok((home, service))

@@ -1,5 +1,6 @@
 //! The rate of the store's writes, and what other tenants and a tenant's own size add to a write.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -125,7 +126,7 @@ pub async fn neighbour(bench: &Bench, report: &mut Report) -> Result<()> {
             json!({"url": bench.upstream.url(Kind::of(Era::Stateless), &format!("s{added}"))});
         let began = Instant::now();
         api.add(
-            "quiet",
+            &format!("quiet{}", added / 500),
             &format!("/v1/agents/default/servers/s{added}"),
             &spec,
         )
@@ -140,28 +141,33 @@ pub async fn neighbour(bench: &Bench, report: &mut Report) -> Result<()> {
     let set: Value = (0..SERVERS)
         .map(|it| (format!("s{it}"), origin.protected(it)))
         .collect();
-    let reconciling = async { service.api().await?.reconcile("busy", &set).await };
-    let adding = async {
-        loop {
-            match timed_add().await {
-                Ok(time) => meanwhile.push(time),
-                Err(error) => return error,
+    let mut slowest = Vec::new();
+    for round in 1..=bench.rounds {
+        let (tenant, before) = (format!("busy{round}"), meanwhile.len());
+        let mut busy = service.api().await?;
+        let is_done = Cell::new(false);
+        let reconciling = async {
+            let reconciled = busy.reconcile(&tenant, &set).await;
+            is_done.set(true);
+            reconciled
+        };
+        let adding = async {
+            while !is_done.get() {
+                meanwhile.push(timed_add().await?);
             }
-        }
-    };
-    tokio::select! {
-        reconciled = reconciling => reconciled?,
-        error = adding => return Err(error),
-    };
-    let links = database.number("SELECT count(*) FROM mcpkeep.tagged WHERE tag LIKE 'state:%'");
-    ensure!(
-        links.await? == SERVERS as f64,
-        "not every server has a sign-in link"
-    );
+            Ok(())
+        };
+        tokio::try_join!(reconciling, adding)?;
+        let links = database.number("SELECT count(*) FROM mcpkeep.tagged WHERE tag LIKE 'state:%'");
+        ensure!(
+            links.await? == (round * SERVERS) as f64,
+            "not every server has a sign-in link"
+        );
+        slowest.push(meanwhile[before..].iter().copied().fold(0.0, f64::max));
+    }
 
-    let slowest = meanwhile.iter().copied().fold(0.0, f64::max);
     let other = ("usual", median(usual));
-    for (which, ours) in [("median", median(meanwhile)), ("slowest", slowest)] {
+    for (which, ours) in [("median", median(meanwhile)), ("slowest", median(slowest))] {
         let measure =
             format!("An add, while another tenant reconciles 1,000 OAuth servers: {which}");
         report.ratio(

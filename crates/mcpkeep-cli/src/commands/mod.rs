@@ -1,5 +1,6 @@
 //! The commands, one to a file. [`Cli`] is the whole command line, and [`Command::run`] runs it.
 
+use clap::Args as _;
 use mcpkeep::Result;
 
 use crate::args::Options;
@@ -75,6 +76,14 @@ impl Cli {
     /// The parser, for which an environment variable that is empty counts as unset.
     pub fn parser() -> clap::Command {
         without_empty_variables(<Self as clap::CommandFactory>::command())
+    }
+
+    /// A parser for `stdio` alone. Preparing every command takes milliseconds, which a host would
+    /// wait for each of its servers.
+    pub fn stdio_parser() -> clap::Command {
+        let stdio = stdio::Args::augment_args(clap::Command::new("stdio"));
+        let root = clap::Command::new("mcpkeep").subcommand_required(true);
+        without_empty_variables(Options::augment_args(root).subcommand(stdio))
     }
 }
 

@@ -19,8 +19,7 @@ const DESTRUCTIVE: &str = "disable logout migrate rekey remove revoke rm uninsta
 
 /// On `Err`, the help or the mistake has been printed.
 pub fn parse() -> Result<Cli, Exit> {
-    // Preparing the help takes milliseconds, which a host would wait for each of its servers.
-    let matches = Cli::parser().try_get_matches();
+    let matches = Cli::stdio_parser().try_get_matches();
     matches
         .or_else(|_| with_short_help(Cli::parser()).try_get_matches())
         .and_then(|matches| Cli::from_arg_matches(&matches))

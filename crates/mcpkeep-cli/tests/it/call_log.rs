@@ -134,10 +134,13 @@ async fn contents_and_the_whole_log_can_be_switched_off() {
 }
 
 #[tokio::test]
-async fn a_rekey_leaves_an_event_of_the_store() {
-    let home = Home::new();
+async fn a_rekey_keeps_the_log_and_leaves_an_event_of_the_store() {
+    let (home, _server) = home_with("").await;
+    home.json("call box count").await;
     home.json("rekey").await;
-    let event = home.json("events --all").await["events"][0].take();
+    assert_eq!(home.json("calls").await["calls"][0]["tool"], "count");
+    let events = home.json("events --all").await;
+    let event = events["events"].as_array().unwrap().last().unwrap();
     assert_eq!(event["kind"], "rekeyed");
     assert!(event["by"].as_str().unwrap().starts_with("cli"));
 }

@@ -52,6 +52,8 @@ const MAX_CONFLICTS: u32 = 60;
 pub trait Row: Serialize + DeserializeOwned + Send + Sync {
     /// The kind in its records' keys.
     const KIND: &'static str;
+    /// Whether it is compressed before it is encrypted. This never changes for a kind.
+    const IS_COMPRESSED: bool = false;
 
     /// What a scan can find it by. Tags are not encrypted.
     fn tags(&self) -> Vec<String> {
@@ -209,8 +211,15 @@ impl Db {
         self.feed.add_follower(follower)
     }
 
-    pub(crate) fn encode(&self, key: &Key, row: &impl Serialize) -> Result<Value> {
-        let plain = serde_json::to_vec(row).map_err(unstorable)?;
+    pub(crate) fn encode<R: Row>(&self, key: &Key, row: &R) -> Result<Value> {
+        self.encode_as(key, row, R::IS_COMPRESSED)
+    }
+
+    fn encode_as(&self, key: &Key, row: &impl Serialize, is_compressed: bool) -> Result<Value> {
+        let mut plain = serde_json::to_vec(row).map_err(unstorable)?;
+        if is_compressed {
+            plain = lz4_flex::block::compress_prepend_size(&plain);
+        }
         let mut value = Value::new(BODY);
         value.secret = Some(self.cipher.seal(key, BODY, &plain));
         Ok(value)
@@ -219,6 +228,10 @@ impl Db {
     fn decode<R: Row>(&self, record: Record) -> Stored<R> {
         let sealed = record.value.secret.as_deref().unwrap_or_default();
         let plain = self.cipher.unseal(&record.key, &record.value.body, sealed);
+        let plain = plain.map(|plain| match R::IS_COMPRESSED {
+            true => lz4_flex::block::decompress_size_prepended(&plain).unwrap_or_default(),
+            false => plain,
+        });
         // serde's own message could quote a secret.
         let row = match plain.map(|plain| serde_json::from_slice(&plain)) {
             Ok(Ok(row)) => Ok(row),

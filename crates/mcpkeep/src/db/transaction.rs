@@ -144,7 +144,7 @@ impl Transaction {
         for (mut key, log) in std::mem::take(&mut self.appended) {
             key.name = self.db.random_id();
             let row = LogRow::new(log.entries, log.kept_for, &self.db.env);
-            let mut value = self.db.encode(&key, &row)?;
+            let mut value = self.db.encode_as(&key, &row, false)?;
             (value.tags, value.due_at) = (Vec::from_iter(log.tags), Some(row.prune_at));
             self.writes.insert(key, Some(value));
         }

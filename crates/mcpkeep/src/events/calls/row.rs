@@ -26,6 +26,8 @@ pub(crate) struct CallsRow {
 
 impl Row for CallsRow {
     const KIND: &'static str = "calls";
+    /// Calls repeat much of each other, and writing to disk is most of what they cost.
+    const IS_COMPRESSED: bool = true;
 }
 
 impl CallsRow {

@@ -65,6 +65,8 @@ struct Unwritten {
     calls: Vec<CallRecord>,
     bytes: usize,
     dropped: u64,
+    /// Its size once it has been compressed.
+    stored_bytes: usize,
 }
 
 impl CallLog {
@@ -168,6 +170,7 @@ impl CallLog {
                     calls: Vec::new(),
                     bytes: 0,
                     dropped: queued.dropped,
+                    stored_bytes: 0,
                 });
             }
             taken.extend(queued.rows.into_iter().map(|row| (tenant.clone(), row)));
@@ -186,7 +189,7 @@ impl CallLog {
             while self.commit(&mut taken[..count]).await? == Commit::Conflict {}
             let mut written = BTreeMap::<String, usize>::new();
             for (tenant, row) in taken.drain(..count) {
-                *written.entry(tenant).or_default() += row.bytes;
+                *written.entry(tenant).or_default() += row.stored_bytes;
                 self.queue.lock().bytes -= row.bytes;
             }
             for (tenant, bytes) in written {
@@ -220,7 +223,16 @@ impl CallLog {
             _ => return Ok(batch),
         };
         batch.check(stored.key, Expect::Version(stored.version));
-        for (_, Unwritten { calls, dropped, .. }) in rows {
+        for (
+            _,
+            Unwritten {
+                calls,
+                dropped,
+                stored_bytes,
+                ..
+            },
+        ) in rows
+        {
             let newest = calls.iter().max_by_key(|call| &call.id);
             let (at, id) = newest.map_or_else(|| self.stamp(), |it| (it.at, it.id.clone()));
             // Older calls are those of a removed tenant that had this name.
@@ -236,6 +248,7 @@ impl CallLog {
             let value = self.db.encode(&key, &row);
             *calls = row.calls;
             let mut value = value?;
+            *stored_bytes = value.secret.as_ref().map_or(0, Vec::len);
             value.tags = vec![kinds::tenant_tag(&name)];
             value.due_at = Some(after(at, self.settings.max_age));
             batch.put(key, Expect::Any, value);
@@ -302,6 +315,7 @@ impl Queued {
                 calls: vec![call],
                 bytes,
                 dropped: 0,
+                stored_bytes: 0,
             }),
         }
     }
