@@ -209,8 +209,15 @@ impl<'a> AgentEdit<'a> {
             }
         }
         let second = ids.second(managed);
-        let needs_second = self.is_managed(&second).await?.is_some()
-            || self.is_managed(&ids.first).await? == Some(!managed);
+        // A second account is made only while the first is of the other kind. So if there is none,
+        // the transaction need not depend on that, which shortens the commit of a large set.
+        let needs_second = self.is_managed(&ids.first).await? == Some(!managed)
+            || self.joined.contains_key(&second)
+            || db
+                .get::<AccountRow>(&self.account_key(&second))
+                .await?
+                .is_some()
+                && self.is_managed(&second).await?.is_some();
         Ok(Some(if needs_second { second } else { ids.first }))
     }
 

@@ -4,8 +4,9 @@
 //! of its newest call rises. A scan in key order therefore reads the newest rows first, of all
 //! tenants or, by tag, of one.
 
+use mcpkeep_core::Timestamp;
 use mcpkeep_store::{Key, Scan};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::CallRecord;
 use crate::db::{Row, kinds};
@@ -19,6 +20,7 @@ const COUNTER_MASK: u64 = 0xff_ffff;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CallsRow {
+    #[serde(serialize_with = "to_arrays", deserialize_with = "from_arrays")]
     pub(super) calls: Vec<CallRecord>,
     /// How many calls around these were not stored.
     pub(super) dropped: u64,
@@ -45,6 +47,46 @@ impl CallsRow {
     pub(super) fn newest_id(key: &Key) -> String {
         inverted(&key.name)
     }
+}
+
+/// Defines both directions of the stored form: an array of these fields, which takes half as long
+/// to write as an object. `at` is not stored, since the id has it.
+macro_rules! stored_as_array {
+    ($($field:ident),*) => {
+        fn to_arrays<S: Serializer>(calls: &[CallRecord], serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_seq(calls.iter().map(|call| (&call.id, $(&call.$field),*)))
+        }
+
+        fn from_arrays<'de, D: Deserializer<'de>>(arrays: D) -> Result<Vec<CallRecord>, D::Error> {
+            let record = |(id, $($field),*)| {
+                let id: String = id;
+                CallRecord { at: time_of(&id).unwrap_or_default(), id, $($field),* }
+            };
+            Ok(Vec::deserialize(arrays)?.into_iter().map(record).collect())
+        }
+    };
+}
+
+stored_as_array!(
+    tenant,
+    agent,
+    server,
+    tool,
+    outcome,
+    duration_ms,
+    via,
+    caller,
+    code,
+    error,
+    approved_by,
+    request_id,
+    trace_id,
+    arguments,
+    result
+);
+
+fn time_of(id: &str) -> Option<Timestamp> {
+    Timestamp::from_microsecond(microsecond_of(id)?.try_into().ok()?).ok()
 }
 
 /// Each process starts its counter at random, so two calls of one microsecond differ.

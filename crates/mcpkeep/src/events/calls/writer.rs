@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::row::{MAX_SPAN, ROW_BYTES, call_id, microsecond_of};
+use super::row::{MAX_SPAN, ROW_BYTES, call_id};
 use super::{CallDetail, CallLogSettings, CallRecord, CallsRow};
 use crate::db::{Db, TenantRow, kinds};
 use crate::env::DEFAULT_NAME;
@@ -300,7 +300,7 @@ impl CallLog {
 
 impl Queued {
     fn add(&mut self, call: CallRecord, bytes: usize) {
-        let time = |call: &CallRecord| microsecond_of(&call.id).unwrap_or_default();
+        let time = |call: &CallRecord| call.at.as_microsecond();
         // Half of the span either way, since threads race and the clock may be set back.
         let fits = |row: &&mut Unwritten| {
             row.bytes < ROW_BYTES && time(&row.calls[0]).abs_diff(time(&call)) <= MAX_SPAN / 2
