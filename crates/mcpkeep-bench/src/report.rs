@@ -88,7 +88,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(
             f,
-            "| Measure | mcpkeep | Ratio | At most |\n|---|---|---|---|"
+            "| Measure | mcpkeep | Ratio | Target (at most) |\n|---|---|---|---|"
         )?;
         for Row {
             measure,
