@@ -175,9 +175,12 @@ async fn the_oldest_go_by_size_and_by_age_and_no_tenant_pushes_out_another() {
     let bobs = bob.agent("default").unwrap();
     bobs.add("box", spec).await.unwrap();
     bobs.call("box_look", json!({})).await.unwrap();
-    for _ in 0..200 {
+    for call in 0..200 {
+        // Text that does not compress.
+        let part = |part| mcpkeep_core::digest([&*format!("{call} {part}")]);
+        let text = String::from_iter((0..250).map(part));
         process
-            .call("nowhere_echo", saying(&"x".repeat(16_000)))
+            .call("nowhere_echo", saying(&text))
             .await
             .unwrap_err();
     }
