@@ -78,7 +78,7 @@ export interface Host {
 
 export interface HostOptions {
   /** Declare form elicitation, and accept every form with this content. */
-  answer?: Record<string, string>;
+  answer?: Record<string, string | boolean>;
   /** Declare URL elicitation, and answer every link with this. */
   visit?: (url: string) => Promise<"accept" | "decline" | "cancel">;
   /** Declare roots, and give these folders. */

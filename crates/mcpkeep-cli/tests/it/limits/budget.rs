@@ -1,5 +1,7 @@
 //! What one tenant may make the service hold in all, and that another tenant is served meanwhile.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
 use futures_util::future::join_all;
@@ -396,20 +398,26 @@ async fn long_instructions_hold_the_tenants_share_while_their_servers_connect() 
     let server = TestServer::builder().start().await;
     let options = format!("{OPTIONS} --allow-private 127.0.0.1/32");
     let scene = Scene::start(capped(Home::new()), &server, &options).await;
-    let long = TestServer::builder().instructions(&"x".repeat(LARGE));
+    let long = TestServer::builder().instructions(&"x".repeat(TOTAL / 16));
     let long = long.start().await;
     let _never_listed = long.intercept_rpc("tools/list").hold();
-    let set: Value = (0..MANY)
+    // Each counts twice, so no more than four fit in half of the total.
+    let set: Value = (0..8)
         .map(|it| (format!("s{it}"), json!({"url": long.url()})))
         .collect();
     let body = json!({"servers": set}).to_string();
     let adding = scene.send("PUT /v1/agents/many/servers?wait=0", "", &body, body.len());
     rest_of(adding.await).await;
 
-    eventually("all but one to be refused", || async {
-        let listed = scene.send("GET /v1/agents/many/servers", "", "", 0).await;
-        let refused = rest_of(listed).await.matches("fill its share").count();
-        (refused >= MANY - 1).then_some(())
+    // Each is retried meanwhile, so they need not show it at the same moment.
+    let refused = RefCell::new(BTreeSet::new());
+    eventually("the others to be refused", || async {
+        let listed = rest_of(scene.send("GET /v1/agents/many/servers", "", "", 0).await).await;
+        let listed: Value = serde_json::from_str(listed.split_once("\r\n\r\n")?.1).ok()?;
+        let servers = listed["servers"].as_array()?.iter();
+        let full = servers.filter(|it| it["error"]["code"] == "overloaded");
+        (refused.borrow_mut()).extend(full.map(|it| it["name"].to_string()));
+        (refused.borrow().len() >= 4).then_some(())
     })
     .await;
     scene.others_call("box_echo").await;
