@@ -169,6 +169,8 @@ codes! {
         VariableUnset = "variable_unset",
         /// The operator or the owner does not let this caller do that.
         NotAllowed = "not_allowed",
+        /// An admin has suspended the tenant.
+        TenantSuspended = "tenant_suspended",
         /// The tenant has as much of something as the operator allows.
         LimitReached = "limit_reached",
         /// The spec has a command, and its author is not trusted.

@@ -6,6 +6,7 @@
 
 mod ambient;
 mod backoff;
+mod catalog_ref;
 mod client_certificate;
 mod code;
 pub mod config;
@@ -26,12 +27,15 @@ mod secret;
 pub mod sensitive;
 mod spec;
 mod status;
+mod tenant_settings;
 pub mod text;
+mod url_pattern;
 mod variables;
 mod writes;
 
 pub use ambient::{Clock, OsRandom, Random, SystemClock, after, until};
 pub use backoff::Backoff;
+pub use catalog_ref::CatalogRef;
 pub use client_certificate::is_pem;
 pub use code::{Class, Code};
 pub use digest::digest;
@@ -44,5 +48,6 @@ pub use references::{References, SecretSource, escape_references};
 pub use secret::Secret;
 pub use spec::{ServerSpec, Transport, parse_http_url};
 pub use status::{Link, Source, State, Status, Withheld};
+pub use tenant_settings::{Limits, TenantPolicy, TenantSettings};
 pub use variables::Variables;
 pub use writes::Writes;

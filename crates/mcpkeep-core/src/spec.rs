@@ -13,7 +13,7 @@ use crate::oauth_settings::is_default;
 use crate::program::program_words;
 use crate::text::{display_url, display_url_text, excerpt};
 use crate::{
-    Code, Error, OAuthSettings, References, Result, Secret, Writes, check_label,
+    CatalogRef, Code, Error, OAuthSettings, References, Result, Secret, Writes, check_label,
     client_certificate, hint,
 };
 
@@ -162,6 +162,10 @@ pub struct ServerSpec {
     #[doc(hidden)]
     #[serde(skip)]
     pub by_local_user: bool,
+    /// The catalog entry that it was made from, and follows.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub follows: Option<Box<CatalogRef>>,
 }
 
 impl ServerSpec {

@@ -25,7 +25,7 @@ pub use client::{Client, ClientOrigin, known_client};
 pub use context::Context;
 pub use discovery::{Discovered, Target, Tried, discover, named_issuers};
 pub use provider::Provider;
-pub use register::register;
+pub use register::{Identity, register};
 pub use scopes::select_scopes;
 pub use token::{
     TokenClient, TokenError, TokenErrorKind, TokenKind, Tokens, client_credentials, exchange,

@@ -23,6 +23,22 @@ const WANTED_METHODS: &[TokenAuthMethod] = &[
 ];
 const REGISTRATION_ERRORS: [&str; 2] = ["invalid_client_metadata", "invalid_redirect_uri"];
 
+/// What a provider's consent page shows of a client.
+#[derive(Debug, Clone, Copy)]
+pub struct Identity<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Where its logo is.
+    pub logo_url: Option<&'a str>,
+}
+
+impl<'a> From<&'a str> for Identity<'a> {
+    fn from(name: &'a str) -> Self {
+        let logo_url = None;
+        Self { name, logo_url }
+    }
+}
+
 /// Registers a new client for one redirect URI, and for a sign-in that asks for `needed` scopes.
 ///
 /// It fails with `ClientRequired` if the provider has no endpoint for that, `RegistrationRefused`
@@ -32,11 +48,14 @@ pub async fn register(
     discovered: &Discovered,
     settings: &OAuthSettings,
     redirect_uri: &str,
-    client_name: &str,
+    identity: Identity<'_>,
     needed: &[String],
 ) -> Result<Client> {
     let with_scopes = async |scopes: &[String]| {
-        let mut application = application(discovered, settings, redirect_uri, client_name);
+        let mut application = application(discovered, settings, redirect_uri, identity.name);
+        if let Some(url) = identity.logo_url {
+            application["logo_uri"] = url.into();
+        }
         if !scopes.is_empty() {
             application["scope"] = scopes.join(" ").into();
         }

@@ -16,25 +16,29 @@
 //! 2. `serve`: listening, routing, health probes and draining
 //! 3. `endpoint`: the public [`Endpoint`]
 //! 4. `rest`: the REST API
-//! 5. `web`: the Connect page, and sign-ins in a browser
-//! 6. `mcp_http`: the Streamable HTTP transport
-//! 7. `stdio`: the stdio transport
-//! 8. `mcp`: answering MCP requests, whatever the transport
-//! 9. `telemetry`: metrics, traces and the audit log
-//! 10. `compat`: translating between MCP revisions
-//! 11. `options`: the public [`HttpOptions`]
-//! 12. `access`: API keys, tenants' limits, and the `Host` and `Origin` checks
-//! 13. `cluster`: messages between replicas
-//! 14. `body`: reading a request's body
-//! 15. `problem`: an error as an HTTP response
-//! 16. `hints`: wording hints for API callers and for the page
-//! 17. `digest`: hashing
+//! 5. `webhooks`: sending events to the operator's URLs
+//! 6. `oauth`: the authorization server, for hosts that sign in
+//! 7. `web`: the Connect page, and sign-ins in a browser
+//! 8. `mcp_http`: the Streamable HTTP transport
+//! 9. `stdio`: the stdio transport
+//! 10. `mcp`: answering MCP requests, whatever the transport
+//! 11. `telemetry`: metrics, traces and the audit log
+//! 12. `compat`: translating between MCP revisions
+//! 13. `options`: the public [`HttpOptions`]
+//! 14. `access`: API keys, hosts' grants, tenants' limits, and the `Host` and `Origin` checks
+//! 15. `cluster`: messages between replicas
+//! 16. `body`: reading a request's body
+//! 17. `problem`: an error as an HTTP response
+//! 18. `hints`: wording hints for API callers and for the page
+//! 19. `brand`: the operator's name and logo
+//! 20. `digest`: hashing
 
 // Proving that a relayed call's future is `Send` goes deeper than the default limit.
 #![recursion_limit = "256"]
 
 mod access;
 mod body;
+mod brand;
 mod cluster;
 mod compat;
 mod digest;
@@ -45,6 +49,7 @@ pub mod fuzzing;
 mod hints;
 mod mcp;
 mod mcp_http;
+mod oauth;
 mod options;
 mod problem;
 mod rest;
@@ -52,10 +57,12 @@ mod serve;
 mod stdio;
 mod telemetry;
 mod web;
+mod webhooks;
 
-pub use crate::access::key::{ApiKey, KeyScope, NewKey};
+pub use crate::access::key::{ApiKey, KeyOptions, KeyScope, NewKey};
 pub use crate::access::keys::ApiKeys;
 pub use crate::access::limits::TenantLimits;
+pub use crate::brand::Brand;
 pub use crate::cluster::service_url::{service_url, set_service_url};
 pub use crate::endpoint::Endpoint;
 pub use crate::options::HttpOptions;

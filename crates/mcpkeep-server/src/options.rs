@@ -9,6 +9,7 @@ use mcpkeep::{Catalog, Code, Error, Result, hint};
 use url::Url;
 
 use crate::access::limits::TenantLimits;
+use crate::brand::Brand;
 
 /// Where an `HttpServer` listens, and who may use it.
 #[derive(Debug, Clone)]
@@ -37,7 +38,8 @@ pub struct HttpOptions {
     pub drain_notice: Duration,
     /// How long calls under way may go on once we are told to stop. The default is 25 s.
     pub drain: Duration,
-    /// What the API and the page offer to add. The default is the built-in catalog.
+    /// What the API and the page offer to add. It is published when the service starts.
+    /// The default is the built-in catalog.
     pub catalog: Catalog,
     /// Where an API caller may have a sign-in end instead, to receive the redirect itself.
     pub allowed_redirect_uris: Vec<String>,
@@ -45,6 +47,8 @@ pub struct HttpOptions {
     pub attempt_wait: Duration,
     /// What each tenant may ask of this replica.
     pub limits: TenantLimits,
+    /// The name and logo that people see.
+    pub brand: Brand,
 }
 
 impl HttpOptions {
@@ -96,6 +100,7 @@ impl Default for HttpOptions {
             allowed_redirect_uris: Vec::new(),
             attempt_wait: Duration::from_secs(15),
             limits: TenantLimits::default(),
+            brand: Brand::default(),
         }
     }
 }

@@ -18,6 +18,8 @@ pub(crate) struct Problem {
     status: StatusCode,
     error: Error,
     field: Option<String>,
+    /// More parameters for the `WWW-Authenticate` of a 401.
+    challenge: String,
 }
 
 impl Problem {
@@ -39,6 +41,12 @@ impl Problem {
 
     pub fn about(mut self, field: impl Into<String>) -> Self {
         self.field = Some(field.into());
+        self
+    }
+
+    pub fn with_challenge(mut self, name: &str, value: &str) -> Self {
+        let value = value.replace('\\', "%5C").replace('"', "%22");
+        self.challenge += &format!(r#", {name}="{value}""#);
         self
     }
 
@@ -68,7 +76,7 @@ fn status_of(code: Code) -> StatusCode {
         (ServerExists | Disabled | SignInUnsupported | InputRequired, _) | (_, Class::SignIn) => {
             StatusCode::CONFLICT
         }
-        (ApprovalDenied, _) => StatusCode::FORBIDDEN,
+        (ApprovalDenied | TenantSuspended, _) => StatusCode::FORBIDDEN,
         (UnknownApproval | UnknownCall, _) => StatusCode::NOT_FOUND,
         (TokenUnverified | ApprovalNeeded, _) => StatusCode::CONFLICT,
         (CursorLost, _) => StatusCode::GONE,
@@ -87,6 +95,7 @@ impl From<Error> for Problem {
             status: status_of(error.code()),
             field: (error.code() == Code::ServerExists).then(|| "name".to_owned()),
             error,
+            challenge: String::new(),
         }
     }
 }
@@ -101,8 +110,10 @@ impl IntoResponse for Problem {
         let no_store = [(CACHE_CONTROL, "no-store")];
         let mut response = (self.status, no_store, axum::Json(body)).into_response();
         let headers = response.headers_mut();
-        if self.status == StatusCode::UNAUTHORIZED {
-            let challenge = HeaderValue::from_static(r#"Bearer realm="mcpkeep""#);
+        let challenge = format!(r#"Bearer realm="mcpkeep"{}"#, self.challenge);
+        if self.status == StatusCode::UNAUTHORIZED
+            && let Ok(challenge) = HeaderValue::try_from(challenge)
+        {
             headers.insert(WWW_AUTHENTICATE, challenge);
         }
         let is_too_many = self.status == StatusCode::TOO_MANY_REQUESTS;

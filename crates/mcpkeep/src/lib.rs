@@ -75,9 +75,9 @@ mod toolset;
 pub use async_trait::async_trait;
 pub use mcpkeep_core::hint;
 pub use mcpkeep_core::{
-    Class, Clock, Code, Error, GrantType, Link, OAuthSettings, OsRandom, Random, Result, Secret,
-    ServerName, ServerSpec, Source, State, Status, Timestamp, TokenAuthMethod, Transport, Withheld,
-    Writes,
+    CatalogRef, Class, Clock, Code, Error, GrantType, Limits, Link, OAuthSettings, OsRandom,
+    Random, Result, Secret, ServerName, ServerSpec, Source, State, Status, TenantPolicy,
+    TenantSettings, Timestamp, TokenAuthMethod, Transport, Withheld, Writes,
 };
 pub use mcpkeep_store::{MasterKey, Store};
 pub use mcpkeep_wire::http::{IpNet, Proxy};
@@ -85,6 +85,7 @@ pub use mcpkeep_wire::{ByteStream, InProcessServer, Json, ListKind};
 pub use url::Url;
 
 pub use crate::agents::approval::{Availability, PendingTools, ToolState};
+pub use crate::agents::overview::{ServerQuery, TenantServer};
 pub use crate::agents::reconcile::{ReconcileOptions, Reconciled};
 pub use crate::agents::servers::Removed;
 pub use crate::agents::sign_in::{Login, LoginOptions};
@@ -140,7 +141,7 @@ pub mod protocol {
 
 /// Keeping a service's own records in a manager's store, with [`Manager::db`].
 pub mod records {
-    pub use crate::db::{Db, Follower, Row, Stored, Transaction, Work, kinds};
+    pub use crate::db::{Db, Follower, LeaseGuard, Row, Stored, Transaction, Work, kinds};
 }
 
 /// The built-in stores, and what it takes to write a [`Store`].

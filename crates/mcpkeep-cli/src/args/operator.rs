@@ -7,7 +7,7 @@ use std::time::Duration;
 use mcpkeep::calls::CallDetail;
 use mcpkeep::{IpNet, KeyPlace, ManagerBuilder, OperatorClient, Result};
 use mcpkeep_core::config::{LooseJson, TextFile};
-use mcpkeep_server::PublicUrl;
+use mcpkeep_server::{Brand, PublicUrl};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -65,6 +65,12 @@ pub struct OperatorOptions {
     /// Where browsers and hosts reach `serve`; sign-in links then lead there
     #[arg(long, global = true, value_name = "URL", env = "MCPKEEP_PUBLIC_URL")]
     public_url: Option<String>,
+    /// Your service's name, for providers' consent screens and for the pages of `serve`
+    #[arg(long, global = true, value_name = "TEXT", env = "MCPKEEP_DISPLAY_NAME")]
+    display_name: Option<String>,
+    /// Its logo, as a PNG, JPEG, WebP or SVG file
+    #[arg(long, global = true, value_name = "FILE", env = "MCPKEEP_LOGO")]
+    logo: Option<PathBuf>,
     /// Register with providers, since they cannot fetch the public URL's /oauth/client.json
     #[arg(long, global = true, env = "MCPKEEP_NO_CLIENT_METADATA", value_parser = boolean)]
     no_client_metadata: bool,
@@ -85,8 +91,24 @@ impl OperatorOptions {
         self.public_url.as_deref().filter(|url| !url.is_empty())
     }
 
+    pub fn brand(&self) -> Result<Brand> {
+        let brand =
+            (self.display_name.iter()).try_fold(Brand::default(), |it, name| it.with_name(name))?;
+        let Some(path) = &self.logo else {
+            return Ok(brand);
+        };
+        let picture = std::fs::read(path).map_err(|error| {
+            let hint = "--logo and MCPKEEP_LOGO name a picture file";
+            invalid(format!("cannot read {}: {error}", path.display()), hint)
+        })?;
+        let extension = path.extension().unwrap_or_default().to_string_lossy();
+        (brand.with_logo(&extension, picture)).map_err(|error| error.context(path.display()))
+    }
+
     pub fn apply(&self, mut builder: ManagerBuilder) -> Result<ManagerBuilder> {
-        builder = builder.allow_commands(self.allow_commands);
+        builder = builder
+            .allow_commands(self.allow_commands)
+            .client_name(self.brand()?.name());
         for range in &self.allow_private {
             builder = builder.allow_private(*range);
         }
@@ -121,6 +143,9 @@ impl OperatorOptions {
         if let Some(url) = self.public_url() {
             let url: PublicUrl = url.parse()?;
             builder = url.configure(builder);
+            if self.logo.is_some() {
+                builder = builder.logo_url(url.logo_url());
+            }
             if let Some(document) = url
                 .client_metadata_url()
                 .filter(|_| !self.no_client_metadata)

@@ -1,10 +1,13 @@
 //! `mcpkeep key`
 
+use std::time::Duration;
+
 use mcpkeep::text::excerpt;
-use mcpkeep::{Code, DEFAULT_NAME, Result};
-use mcpkeep_server::{ApiKey, ApiKeys, KeyScope};
+use mcpkeep::{Code, DEFAULT_NAME, Result, Timestamp};
+use mcpkeep_server::{ApiKey, ApiKeys, KeyOptions, KeyScope};
 use serde_json::json;
 
+use crate::args::values::span;
 use crate::context::Context;
 use crate::error::invalid;
 use crate::terminal::table;
@@ -24,7 +27,7 @@ pub struct Args {
 enum Action {
     /// Make a key for the tenant. It is shown once, and stored hashed
     #[command(after_help = "Examples:
-  mcpkeep key create --admin
+  mcpkeep key create --admin --name deploy --expires-in 90d
   mcpkeep key create --tenant alice --for-agent support")]
     Create {
         /// Reach every tenant, named in the header Mcpkeep-Tenant
@@ -33,6 +36,12 @@ enum Action {
         /// Reach only this agent
         #[arg(long, value_name = "NAME", conflicts_with = "admin")]
         for_agent: Option<String>,
+        /// What you will know it by
+        #[arg(long, value_name = "TEXT")]
+        name: Option<String>,
+        /// Stop working after this long, such as 90d
+        #[arg(long, value_name = "TIME", value_parser = span)]
+        expires_in: Option<Duration>,
     },
     /// Show all keys, or those of the tenant in --tenant, without their secrets
     #[command(alias = "ls", after_help = "Example:\n  mcpkeep key list --json")]
@@ -48,8 +57,17 @@ enum Action {
 pub async fn run(args: Args, context: &Context) -> Result<()> {
     let (keys, output) = (ApiKeys::new(context.manager().await?), &context.output);
     match args.action {
-        Action::Create { admin, for_agent } => {
-            let new = keys.create(scope(context, admin, for_agent)?).await?;
+        Action::Create {
+            admin,
+            for_agent,
+            name,
+            expires_in,
+        } => {
+            let mut options = KeyOptions::default();
+            (options.name, options.expires_in) = (name, expires_in);
+            let new = keys
+                .create_with(scope(context, admin, for_agent)?, options)
+                .await?;
             output.data(&new, || new.key.expose().to_owned());
             output.remark(format!("Created key {}. It is not shown again.", new.id));
         }
@@ -58,7 +76,10 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
             let keys = keys.list(named).await?;
             let if_empty = "No keys yet. Make one with `mcpkeep key create`.";
             output.list("keys", &keys, if_empty, |all| {
-                table(["ID", "CREATED", "REACHES"], all.iter().map(row))
+                table(
+                    ["ID", "NAME", "CREATED", "LAST USED", "EXPIRES", "REACHES"],
+                    all.iter().map(row),
+                )
             });
         }
         Action::Revoke { id } => {
@@ -89,8 +110,8 @@ fn scope(context: &Context, admin: bool, agent: Option<String>) -> Result<KeySco
     }
 }
 
-fn row(key: &ApiKey) -> [String; 3] {
-    let shown = |name| excerpt(name, 200);
+fn row(key: &ApiKey) -> [String; 6] {
+    let shown = |name: &str| excerpt(name, 200);
     let reach = match &key.scope {
         KeyScope::Admin => "every tenant".to_owned(),
         KeyScope::Tenant { tenant } => format!("tenant {}", shown(tenant)),
@@ -99,5 +120,13 @@ fn row(key: &ApiKey) -> [String; 3] {
         }
         _ => "unknown".to_owned(),
     };
-    [key.id.clone(), key.created_at.to_string(), reach]
+    let name = key.name.as_deref().map(shown).unwrap_or_default();
+    let name = match key.client {
+        Some(_) => format!("{name} (signed in)"),
+        None => name,
+    };
+    let when = |at: Option<Timestamp>| at.map_or("never".to_owned(), |at| format!("{at:.0}"));
+    let [created, used, expires] =
+        [Some(key.created_at), key.last_used_at, key.expires_at].map(when);
+    [key.id.clone(), name, created, used, expires, reach]
 }

@@ -79,6 +79,7 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
     options.allowed_redirect_uris = non_empty(args.allow_redirect_uri);
     options.keyless_tenant = args.no_auth.then(|| context.options.tenant.clone());
     options.catalog = args.toolset.catalog()?;
+    options.brand = context.options.operator.brand()?;
     options.limits = args.tenancy.limits();
     let telemetry = args.telemetry.start(&mut options).await?;
     let server = HttpServer::bind(options).await?;

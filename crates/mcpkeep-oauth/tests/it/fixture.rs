@@ -123,7 +123,15 @@ impl Fixture {
         let client = match oauth::known_client(&found, &self.settings)? {
             Some(client) => client,
             None => {
-                oauth::register(&self.cx, &found, &self.settings, REDIRECT, "mcpkeep", &[]).await?
+                oauth::register(
+                    &self.cx,
+                    &found,
+                    &self.settings,
+                    REDIRECT,
+                    "mcpkeep".into(),
+                    &[],
+                )
+                .await?
             }
         };
         let scopes =

@@ -16,7 +16,7 @@ async fn application(fixture: &Fixture, redirect_uri: &str) -> Value {
         &found,
         &fixture.settings,
         redirect_uri,
-        "mcpkeep",
+        "mcpkeep".into(),
         &[],
     )
     .await

@@ -53,7 +53,7 @@ fn rules(mut input: Fields<'_>) -> Option<()> {
         &found,
         target.settings,
         ORIGIN,
-        "oracle",
+        "oracle".into(),
         &[],
     ));
     let document = str::from_utf8(body).ok().and_then(tree_of);

@@ -1,5 +1,6 @@
 //! What a service reads: its options, its callers' headers and paths, and a registry's items.
 
+mod hosts;
 mod options;
 mod registry;
 mod requests;
@@ -8,6 +9,11 @@ use crate::Target;
 
 /// The small grammars around `serve`.
 pub const SERVICE: Target = Target(&[
+    hosts::CLIENTS,
+    hosts::REQUESTS,
+    hosts::RESOURCES,
+    hosts::TOKENS,
+    hosts::URL_PATTERNS,
     options::DATABASE_URLS,
     options::VALUES,
     registry::ITEMS,

@@ -1,6 +1,7 @@
 // Logging in to the page. A login is a cookie, together with a token in this origin's storage.
 
-const STORAGE_KEY = `mcpkeep-token:${location.pathname}`;
+// Named after the service's root, since pages at other paths share the login.
+const STORAGE_KEY = `mcpkeep-token:${new URL("../..", import.meta.url).pathname}`;
 const TIMEOUT_MS = 30_000;
 const ended = new EventTarget();
 

@@ -31,9 +31,18 @@ pub(crate) fn agent_for<'a>(
 
 /// The valid key that the request presents.
 pub(crate) async fn key_in(keys: &ApiKeys, headers: &HeaderMap) -> Result<Arc<ApiKey>, Problem> {
-    let presented = bearer(headers).ok_or_else(|| unauthorized("this needs an API key"))?;
-    let key = keys.authenticate(presented).await?;
-    key.ok_or_else(|| unauthorized("the API key is unknown, or was revoked"))
+    let key = keys.authenticate(bearer(headers)?).await?;
+    key.ok_or_else(|| rejected("the API key is unknown, expired or revoked"))
+}
+
+/// As [`key_in`], on an MCP route, where a host's access token counts too.
+pub(crate) async fn key_or_token_in(
+    keys: &ApiKeys,
+    headers: &HeaderMap,
+    server: Option<&str>,
+) -> Result<Arc<ApiKey>, Problem> {
+    let key = keys.authenticate_host(bearer(headers)?, server).await?;
+    key.ok_or_else(|| rejected("the key or token is unknown, expired, revoked or for another URL"))
 }
 
 /// The tenant that the key acts for, or `None` for an admin key that names none.
@@ -56,9 +65,16 @@ pub(crate) fn no_tenant() -> Problem {
     )
 }
 
-fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, key) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| key.trim())
+fn bearer(headers: &HeaderMap) -> Result<&str, Problem> {
+    let value = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok());
+    match value.and_then(|value| value.split_once(' ')) {
+        Some((scheme, key)) if scheme.eq_ignore_ascii_case("bearer") => Ok(key.trim()),
+        _ => Err(unauthorized("this needs an API key")),
+    }
+}
+
+fn rejected(message: &str) -> Problem {
+    unauthorized(message).with_challenge("error", "invalid_token")
 }
 
 fn unauthorized(message: &str) -> Problem {

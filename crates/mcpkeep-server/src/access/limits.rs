@@ -1,11 +1,12 @@
 //! How much one tenant may ask of one replica.
 
 use std::collections::HashMap;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use mcpkeep::Result;
+use mcpkeep::{Limits, Result};
 use mcpkeep_wire::Budget;
 use parking_lot::RwLock;
 use tokio::time::Instant;
@@ -38,6 +39,19 @@ impl Default for TenantLimits {
     }
 }
 
+impl TenantLimits {
+    /// These, but for each that a tenant has its own of.
+    fn with(self, own: Limits) -> Self {
+        let count = |limit: NonZeroU32| limit.get() as usize;
+        Self {
+            requests_per_second: (own.requests_per_second.map(NonZeroU32::get))
+                .or(self.requests_per_second),
+            concurrent_calls: own.concurrent_calls.map(count).or(self.concurrent_calls),
+            open_streams: own.open_streams.map(count).or(self.open_streams),
+        }
+    }
+}
+
 pub(crate) struct Limiter {
     limits: TenantLimits,
     budget: Budget,
@@ -62,16 +76,23 @@ impl Limiter {
         }
     }
 
-    /// Counts one request of a caller who may act for `tenant`. With none, it is an admin's, whose
-    /// rate is not limited.
-    pub fn charge(&self, tenant: Option<&str>, peer: &Arc<Peer>) -> Result<Meter> {
-        let (name, now) = (
-            tenant.unwrap_or_default(),
-            nanoseconds(self.began.elapsed()),
-        );
-        let rate = tenant.and(self.limits.requests_per_second);
+    /// Counts one request of a caller who may act for this tenant, unless it is suspended.
+    pub async fn admit(&self, tenant: &mcpkeep::Tenant, peer: &Arc<Peer>) -> Result<Meter> {
+        let settings = tenant.settings().await?;
+        let meter = self.charge(tenant.name(), settings.limits, peer)?;
+        settings.check_active().map(|()| meter)
+    }
+
+    /// Counts a request of an admin who acts for no tenant. Its rate is not limited.
+    pub fn admit_admin(&self, peer: &Arc<Peer>) -> Result<Meter> {
+        self.charge("", Limits::default(), peer)
+    }
+
+    pub fn charge(&self, name: &str, own: Limits, peer: &Arc<Peer>) -> Result<Meter> {
+        let (mut limits, now) = (self.limits.with(own), nanoseconds(self.began.elapsed()));
+        limits.requests_per_second.take_if(|_| name.is_empty());
         if let Some(tenant) = self.tenants.read().get(name) {
-            return tenant.admit(rate, now, peer);
+            return tenant.admit(limits, now, peer);
         }
         let mut tenants = self.tenants.write();
         // Sweeping only when the map is about to grow keeps the cost of an insert constant.
@@ -80,24 +101,19 @@ impl Limiter {
                 it.counts.has_requests() || it.next_at.load(Ordering::Relaxed) > now
             });
         }
-        let TenantLimits {
-            concurrent_calls,
-            open_streams,
-            ..
-        } = self.limits;
         let fresh = || Tenant {
             next_at: AtomicU64::new(0),
-            counts: Counts::new(concurrent_calls, open_streams, self.budget.for_tenant(name)),
+            counts: Counts::new(self.budget.for_tenant(name)),
         };
         let tenant = tenants.entry(name.to_owned()).or_insert_with(fresh);
-        tenant.admit(rate, now, peer)
+        tenant.admit(limits, now, peer)
     }
 }
 
 impl Tenant {
     /// This is the generic cell rate algorithm: one number for each tenant, and no timer.
-    fn admit(&self, rate: Option<u32>, now: u64, peer: &Arc<Peer>) -> Result<Meter> {
-        if let Some(rate) = rate {
+    fn admit(&self, limits: TenantLimits, now: u64, peer: &Arc<Peer>) -> Result<Meter> {
+        if let Some(rate) = limits.requests_per_second {
             let interval = 1_000_000_000 / u64::from(rate.max(1));
             let horizon = now + nanoseconds(BURST);
             let advance =
@@ -109,7 +125,11 @@ impl Tenant {
                 overloaded(format!("a tenant may make {rate} requests a second"), wait)
             })?;
         }
-        Meter::new(&self.counts, peer)
+        Meter::new(
+            &self.counts,
+            [limits.concurrent_calls, limits.open_streams],
+            peer,
+        )
     }
 }
 
@@ -123,7 +143,7 @@ mod tests {
     use crate::access::peers::Peers;
 
     fn charge(limiter: &Limiter, tenant: &str) -> Result<Meter> {
-        limiter.charge(Some(tenant), &Arc::<Peers>::default().add())
+        limiter.charge(tenant, Limits::default(), &Arc::<Peers>::default().add())
     }
 
     fn at_rate(rate: u32) -> Limiter {

@@ -1,5 +1,7 @@
 //! What one request holds of its tenant's limits, from its head to the last byte of its response.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -10,7 +12,6 @@ use http_body_util::BodyExt;
 use mcpkeep::{Code, Error, Result};
 use mcpkeep_wire::{Budget, Charge, Resource};
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -23,16 +24,29 @@ const STREAM_RETRY_AFTER: Duration = Duration::from_secs(10);
 /// What all of a tenant's requests hold.
 pub(super) struct Counts {
     requests: TaskTracker,
-    calls: Limit,
-    streams: Limit,
+    calls: Arc<AtomicUsize>,
+    streams: Arc<AtomicUsize>,
     budget: Budget,
     /// The large replies that are being written, other than calls' results.
     replies: Mutex<Vec<Weak<Bytes>>>,
 }
 
-struct Limit {
-    max: usize,
-    free: Arc<Semaphore>,
+/// Part of a count, which is given back when this is dropped. Unlike a semaphore's permit, it lets
+/// the limit change from one request to the next.
+struct Permit(Arc<AtomicUsize>, usize);
+
+impl Permit {
+    fn take(count: &Arc<AtomicUsize>, wanted: usize, max: usize) -> Option<Self> {
+        let add = |held: usize| held.checked_add(wanted).filter(|sum| *sum <= max);
+        count.fetch_update(Relaxed, Relaxed, add).ok()?;
+        Some(Self(count.clone(), wanted))
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Relaxed);
+    }
 }
 
 /// One request. What it counts is given back when its last clone is dropped.
@@ -41,7 +55,9 @@ pub(crate) struct Meter(Arc<Usage>);
 
 struct Usage {
     counts: Arc<Counts>,
-    calls: Mutex<Option<(OwnedSemaphorePermit, Charge)>>,
+    max_calls: usize,
+    max_streams: usize,
+    calls: Mutex<Option<(Permit, Charge)>>,
     /// The request's body, whose charge stands for what was decoded from it.
     body: Mutex<Bytes>,
     _held: (TaskTrackerToken, Busy, Charge),
@@ -60,16 +76,11 @@ impl AsRef<[u8]> for Unwritten {
 }
 
 impl Counts {
-    pub fn new(calls: Option<usize>, streams: Option<usize>, budget: Budget) -> Arc<Self> {
-        let limit = |max: Option<usize>| {
-            let max = max.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
-            let free = Arc::new(Semaphore::new(max));
-            Limit { max, free }
-        };
+    pub fn new(budget: Budget) -> Arc<Self> {
         Arc::new(Self {
             requests: TaskTracker::new(),
-            calls: limit(calls),
-            streams: limit(streams),
+            calls: Arc::default(),
+            streams: Arc::default(),
             budget,
             replies: Mutex::default(),
         })
@@ -81,11 +92,18 @@ impl Counts {
 }
 
 impl Meter {
-    pub(super) fn new(counts: &Arc<Counts>, peer: &Arc<Peer>) -> Result<Self> {
+    pub(super) fn new(
+        counts: &Arc<Counts>,
+        limits: [Option<usize>; 2],
+        peer: &Arc<Peer>,
+    ) -> Result<Self> {
+        let [max_calls, max_streams] = limits.map(|max| max.unwrap_or(usize::MAX));
         let file = counts.budget.try_charge_request(1).map_err(retry_soon)?;
         let busy = peer.begin_request(Arc::as_ptr(counts).addr());
         Ok(Self(Arc::new(Usage {
             counts: counts.clone(),
+            max_calls,
+            max_streams,
             calls: Mutex::default(),
             body: Mutex::default(),
             _held: (counts.requests.token(), busy, file),
@@ -102,9 +120,8 @@ impl Meter {
         if count == 0 {
             return Ok(());
         }
-        let Limit { max, free } = &self.0.counts.calls;
-        let permits = (free.clone()).try_acquire_many_owned(count.try_into().unwrap_or(u32::MAX));
-        let permits = permits.map_err(|_| {
+        let max = self.0.max_calls;
+        let permits = Permit::take(&self.0.counts.calls, count, max).ok_or_else(|| {
             let message = format!("a tenant may have {max} calls under way");
             overloaded(message, CALL_RETRY_AFTER)
         })?;
@@ -168,13 +185,13 @@ impl Meter {
         Ok(response.map(|body| Body::new(body.map_frame(holding))))
     }
 
-    fn begin_stream(&self) -> Result<OwnedSemaphorePermit> {
+    fn begin_stream(&self) -> Result<Permit> {
         // Streams leave part of the tenant's share of open files to its servers.
         let spare = self.budget().free(Resource::Files).div_ceil(8);
         let spared = self.budget().require(Resource::Files, spare);
         spared.map_err(|error| error.with_retry_after(Some(STREAM_RETRY_AFTER)))?;
-        let Limit { max, free } = &self.0.counts.streams;
-        free.clone().try_acquire_owned().map_err(|_| {
+        let max = self.0.max_streams;
+        Permit::take(&self.0.counts.streams, 1, max).ok_or_else(|| {
             let message = format!("a tenant may have {max} streams open");
             overloaded(message, STREAM_RETRY_AFTER)
         })

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcpkeep::records::Row;
-use mcpkeep::records::kinds::TICKET;
+use mcpkeep::records::kinds::{TICKET, tenant_tag};
 use mcpkeep::store::Key;
 use mcpkeep::{Manager, Result, Secret, Timestamp};
 use mcpkeep_core::{after, digest};
@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 struct TicketRow {
     payload: String,
     expires_at: Timestamp,
+    #[serde(default)]
+    tenant: Option<String>,
 }
 
 impl Row for TicketRow {
@@ -21,6 +23,10 @@ impl Row for TicketRow {
     fn due_at(&self) -> Option<Timestamp> {
         Some(self.expires_at)
     }
+
+    fn tags(&self) -> Vec<String> {
+        Vec::from_iter(self.tenant.as_deref().map(tenant_tag))
+    }
 }
 
 fn key(ticket: &str) -> Key {
@@ -28,11 +34,17 @@ fn key(ticket: &str) -> Key {
 }
 
 /// Stores `payload`, and returns a ticket that gives it back once, within `ttl`.
-pub(crate) async fn issue(manager: &Manager, payload: String, ttl: Duration) -> Result<Secret> {
+pub(crate) async fn issue(
+    manager: &Manager,
+    tenant: &str,
+    payload: String,
+    ttl: Duration,
+) -> Result<Secret> {
     let (db, expires_at) = (manager.db(), after(manager.now(), ttl));
     let row = TicketRow {
         payload,
         expires_at,
+        tenant: Some(tenant.to_owned()),
     };
     let storing = db.transact(async |tx| {
         let ticket = db.random_id() + &db.random_id();

@@ -30,6 +30,7 @@ use crate::access::key::ApiKey;
 use crate::access::limits::Limiter;
 use crate::access::meter::Meter;
 use crate::access::peers::Peer;
+use crate::access::resource::{METADATA_PATH, Resources};
 use crate::access::site::Site;
 use crate::compat::errors;
 use crate::mcp::Service;
@@ -42,6 +43,7 @@ use crate::telemetry::Origin;
 pub(crate) struct McpHttp {
     pub service: Arc<Service>,
     pub site: Site,
+    pub resources: Resources,
     pub sessions: Sessions,
     pub limiter: Arc<Limiter>,
     /// The tenant whose MCP routes need no key.
@@ -89,7 +91,11 @@ pub(crate) async fn handle(
         return Ok(([("allow", "POST,GET,DELETE")], Problem::wrong_method()).into_response());
     }
     let names = Names::in_path(head.uri.path()).map_err(|_| Problem::path_not_utf8())?;
-    let exchange = Exchange::admit(mcp, &names, &head.headers, peer).await?;
+    let admitted = Exchange::admit(mcp, &names, &head.headers, peer).await;
+    let exchange = admitted.map_err(|problem| {
+        let (base, path) = (mcp.resources.base_for(&head.headers), head.uri.path());
+        problem.with_challenge("resource_metadata", &format!("{base}{METADATA_PATH}{path}"))
+    })?;
     let outcome = match head.method {
         Method::POST => post::handle(exchange, body).await,
         // Without an MCP session there is nothing to stream or to end.
@@ -128,14 +134,15 @@ impl<'a> Exchange<'a> {
         let tenant = match &mcp.keyless_tenant {
             Some(tenant) => auth::confine(tenant, headers)?,
             None => {
-                let key = key.insert(auth::key_in(&mcp.service.keys, headers).await?);
+                let (keys, server) = (&mcp.service.keys, names.server.as_deref());
+                let key = key.insert(auth::key_or_token_in(keys, headers, server).await?);
                 auth::tenant_for(key, headers)?.ok_or_else(auth::no_tenant)?
             }
         };
         let tenant = mcp.service.config.manager.tenant(tenant);
         let agent = auth::agent_for(key.as_deref(), names.agent.as_deref())?;
         let tenant = tenant?;
-        let meter = mcp.limiter.charge(Some(tenant.name()), peer)?;
+        let meter = mcp.limiter.admit(&tenant, peer).await?;
         let agent = tenant.agent(agent)?;
         let only = match &names.server {
             Some(server) => Some(agent.offer(server).await?.server().clone()),

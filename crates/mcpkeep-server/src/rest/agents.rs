@@ -1,7 +1,6 @@
 //! A tenant's agents, and an agent's servers as a whole.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Request, State};
@@ -12,14 +11,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::caller::{AgentPath, Caller, OwnedAgent};
-use super::input::{InBody, InQuery, Nothing, read_object};
+use super::input::{InBody, InQuery, Nothing, read_object, wait_in};
 use super::paging::{ByName, Limit};
 use super::{Api, Reply, reply, schema, spec};
 use crate::hints::for_caller;
 use crate::problem::Problem;
 
 const MAX_SET_BYTES: usize = 8 << 20;
-const MAX_WAIT_SECONDS: f64 = 300.0;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct AgentList {
@@ -127,8 +125,8 @@ pub(super) async fn reconcile(
     InQuery(query): InQuery<ReconcileQuery>,
     request: Request,
 ) -> Reply<Reconciled> {
-    let wait = query.wait.map(seconds).transpose()?;
-    let desired = spec::read_set(&api, &read_object(request, MAX_SET_BYTES).await?)?;
+    let wait = query.wait.map(wait_in).transpose()?;
+    let desired = spec::read_set(&api, &read_object(request, MAX_SET_BYTES).await?).await?;
     let mut options = ReconcileOptions::default();
     (options.prune, options.dry_run) = (query.prune, query.dry_run);
     let reconciling = agent.reconcile_with(desired, options);
@@ -141,12 +139,4 @@ pub(super) async fn reconcile(
         reconciled.servers = agent.statuses().await?;
     }
     reply(reconciled)
-}
-
-fn seconds(wait: f64) -> Result<Duration, Problem> {
-    let hint = format!("give seconds, from 0 to {MAX_WAIT_SECONDS}");
-    Duration::try_from_secs_f64(wait)
-        .ok()
-        .filter(|_| wait <= MAX_WAIT_SECONDS)
-        .ok_or_else(|| Problem::invalid("`wait` is out of range", hint).about("wait"))
 }

@@ -30,7 +30,6 @@ pub(super) struct OwnedAgent(pub Agent);
 pub(super) struct Server {
     pub agent: Agent,
     name: ServerName,
-    pub author: Author,
     pub attempt_wait: Duration,
 }
 
@@ -67,11 +66,17 @@ impl Caller {
     /// Authenticates the caller, and counts the request against its tenant's limits.
     async fn admit(parts: &mut Parts, api: &Api) -> Result<Self, Problem> {
         let caller = Self::identify(parts, api).await?;
-        metering::admit(
-            parts,
-            &api.limiter,
-            caller.tenant.as_ref().map(Tenant::name),
-        )?;
+        let Some(tenant) = &caller.tenant else {
+            return metering::admit(parts, |peer| api.limiter.admit_admin(peer)).map(|()| caller);
+        };
+        let settings = tenant.settings().await?;
+        metering::admit(parts, |peer| {
+            api.limiter.charge(tenant.name(), settings.limits, peer)
+        })?;
+        // An admin still looks after a suspended tenant's servers, though none can be called.
+        if !caller.author.is_admin {
+            settings.check_active()?;
+        }
         Ok(caller)
     }
 
@@ -143,12 +148,6 @@ impl Server {
     }
 }
 
-/// The agent, for storing the spec of a catalog entry, which must not get the caller's trust.
-pub(super) fn as_intermediary(agent: &Agent, mut author: Author) -> Agent {
-    author.only_passes_on = true;
-    agent.on_behalf_of(author)
-}
-
 impl FromRequestParts<Arc<Api>> for Caller {
     type Rejection = Problem;
 
@@ -170,7 +169,8 @@ impl FromRequestParts<Arc<Api>> for Admin {
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
         let caller = Caller::identify(parts, api).await?;
         match caller.author.is_admin {
-            true => metering::admit(parts, &api.limiter, None).map(|()| Self(caller.manager)),
+            true => metering::admit(parts, |peer| api.limiter.admit_admin(peer))
+                .map(|()| Self(caller.manager)),
             false => Err(Problem::forbidden(
                 "this needs an admin key",
                 "ask whoever runs mcpkeep for one",
@@ -186,7 +186,9 @@ impl FromRequestParts<Arc<Api>> for UsedAgent {
         let caller = Caller::admit(parts, api).await?;
         // The model's tools can add servers from the catalog, which must not get the caller's
         // trust.
-        let agent = as_intermediary(&caller.agent_in(parts).await?, caller.author);
+        let mut author = caller.author;
+        author.only_passes_on = true;
+        let agent = caller.agent_in(parts).await?.on_behalf_of(author);
         let (via, key) = match caller.is_page {
             true => (Via::Page, None),
             false => (Via::Rest, Some(caller.key)),
@@ -215,7 +217,6 @@ impl FromRequestParts<Arc<Api>> for Server {
             agent,
             name: ServerName::new(name.trim())
                 .map_err(|error| Problem::from(error).about("name"))?,
-            author: caller.author,
             attempt_wait: api.options.attempt_wait,
         })
     }

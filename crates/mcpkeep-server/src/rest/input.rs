@@ -1,5 +1,7 @@
 //! Extractors for paths, queries and bodies, whose errors are in the API's format.
 
+use std::time::Duration;
+
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
@@ -13,6 +15,7 @@ use crate::body;
 use crate::problem::Problem;
 
 const MAX_BYTES: usize = 1 << 20;
+const MAX_WAIT_SECONDS: f64 = 300.0;
 const SEE_DOCUMENT: &str = "/openapi.json describes each request";
 
 pub(super) struct InPath<T>(pub T);
@@ -59,6 +62,15 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for InBody<T> {
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         decode(&read_object(request, MAX_BYTES).await?).map(Self)
     }
+}
+
+/// The query parameter `wait`.
+pub(super) fn wait_in(seconds: f64) -> Result<Duration, Problem> {
+    let hint = format!("give seconds, from 0 to {MAX_WAIT_SECONDS}");
+    Duration::try_from_secs_f64(seconds)
+        .ok()
+        .filter(|_| seconds <= MAX_WAIT_SECONDS)
+        .ok_or_else(|| Problem::invalid("`wait` is out of range", hint).about("wait"))
 }
 
 /// The body as it was sent, if that is a JSON object.

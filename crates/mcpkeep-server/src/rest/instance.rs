@@ -23,6 +23,8 @@ pub(super) struct Info {
     url: String,
     /// What to register with a provider, for a client of your own.
     redirect_uri: String,
+    /// What the operator calls this service.
+    name: String,
     /// The version of mcpkeep.
     version: &'static str,
 }
@@ -38,6 +40,7 @@ pub(super) async fn get_info(State(api): State<Arc<Api>>, caller: Caller) -> Jso
             .map(|tenant| tenant.name().to_owned()),
         url: api.page.base_url.clone(),
         redirect_uri: api.redirect_uri.clone(),
+        name: api.page.brand.name.clone(),
         version: env!("CARGO_PKG_VERSION"),
     })
 }

@@ -3,10 +3,12 @@
 //! A key outlives the page login that made it, so a page login may manage only agent keys.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use mcpkeep_core::until;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -14,7 +16,7 @@ use super::caller::Caller;
 use super::input::{InBody, InPath, InQuery};
 use super::paging::ByName;
 use super::{Api, Reply, schema};
-use crate::access::key::{ApiKey, KeyScope, NewKey};
+use crate::access::key::{ApiKey, KeyOptions, KeyScope, NewKey};
 use crate::access::keys::ApiKeys;
 use crate::problem::Problem;
 
@@ -36,7 +38,7 @@ pub(super) struct KeyList {
 
 /// List the tenant's keys
 ///
-/// An admin key that names no tenant lists every key.
+/// A host that signed in counts as a key. An admin key that names no tenant lists every key.
 #[utoipa::path(get, path = "/v1/keys", tag = "access", params(ByName),
     responses((status = 200, description = "In the order of their ids", body = KeyList)))]
 pub(super) async fn list_keys(
@@ -55,6 +57,12 @@ pub(super) struct KeyRequest {
     agent: Option<String>,
     /// Make a key for every tenant. Only an admin key can ask for this.
     admin: bool,
+    /// What a person knows it by.
+    #[schema(min_length = 1, max_length = 200)]
+    name: Option<String>,
+    /// Seconds until it stops working. It never outlives an expiring key that makes it.
+    #[schema(minimum = 1)]
+    expires_in: Option<u32>,
 }
 
 /// Make a key
@@ -89,7 +97,16 @@ pub(super) async fn create_key(
             agent,
         },
     };
-    let key = ApiKeys::new(&caller.manager).create(scope).await?;
+    let asked = (request.expires_in).map(|seconds| Duration::from_secs(seconds.into()));
+    let own_end = caller.key.expires_at.filter(|_| !caller.is_page);
+    let own_life = own_end.map(|end| until(caller.manager.now(), end));
+    let options = KeyOptions {
+        name: request.name,
+        expires_in: asked.into_iter().chain(own_life).min(),
+    };
+    let key = ApiKeys::new(&caller.manager)
+        .create_with(scope, options)
+        .await?;
     Ok((StatusCode::CREATED, Json(key)))
 }
 

@@ -11,7 +11,6 @@ use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
 use futures_util::future::ready;
 
-use crate::access::limits::Limiter;
 use crate::access::meter::Meter;
 use crate::access::peers::Peer;
 use crate::problem::Problem;
@@ -22,12 +21,11 @@ type Slot = Arc<OnceLock<Meter>>;
 /// Gives the request its [`Meter`]. Several extractors may ask, but it is counted only once.
 pub(super) fn admit(
     parts: &mut Parts,
-    limiter: &Limiter,
-    tenant: Option<&str>,
+    charge: impl FnOnce(&Arc<Peer>) -> mcpkeep::Result<Meter>,
 ) -> Result<(), Problem> {
     let extensions = &mut parts.extensions;
     if let (Some(slot), Some(peer)) = (extensions.remove::<Slot>(), extensions.get::<Arc<Peer>>()) {
-        let meter = limiter.charge(tenant, peer)?;
+        let meter = charge(peer)?;
         extensions.insert(slot.get_or_init(|| meter).clone());
     }
     Ok(())

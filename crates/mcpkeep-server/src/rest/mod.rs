@@ -13,6 +13,7 @@ mod instance;
 mod keys;
 mod metering;
 mod openapi;
+mod overview;
 mod paging;
 mod prompts;
 mod query_names;
@@ -24,6 +25,7 @@ mod spec;
 mod stream;
 mod tenants;
 mod tools;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -117,7 +119,15 @@ pub(crate) fn router(api: Api) -> Router {
         .routes(routes!(keys::list_keys, keys::create_key))
         .routes(routes!(keys::revoke_key))
         .routes(routes!(tenants::list_tenants, tenants::add_tenant))
-        .routes(routes!(tenants::get_tenant, tenants::remove_tenant))
+        .routes(routes!(
+            tenants::get_tenant,
+            tenants::configure_tenant,
+            tenants::remove_tenant
+        ))
+        .routes(routes!(tenants::end_logins))
+        .routes(routes!(overview::list_all_servers))
+        .routes(routes!(webhooks::list_webhooks, webhooks::create_webhook))
+        .routes(routes!(webhooks::delete_webhook))
         .routes(routes!(instance::get_info))
         .routes(routes!(instance::create_page_link))
         .split_for_parts();

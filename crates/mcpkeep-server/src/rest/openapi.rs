@@ -21,6 +21,7 @@ use super::schema;
         (name = "resources", description = "Listing and reading resources"),
         (name = "history", description = "Notices for the model, and events for people"),
         (name = "tenants", description = "Administration, with an admin key"),
+        (name = "webhooks", description = "Events sent to your own URLs"),
         (name = "access", description = "Keys, and links to the Connect page"),
     )
 )]
@@ -64,7 +65,7 @@ pub(super) fn finish(described: &utoipa::openapi::OpenApi, url: &str) -> Bytes {
     }
     let paths = document["paths"].as_object_mut().into_iter().flatten();
     for (method, operation) in paths.filter_map(|(_, path)| path.as_object_mut()).flatten() {
-        let takes_body = matches!(method.as_str(), "post" | "put");
+        let takes_body = matches!(method.as_str(), "post" | "put" | "patch");
         for (status, _) in FAILURES {
             if takes_body || !matches!(status, "408" | "413" | "415" | "424") {
                 operation["responses"][status] = reference("responses", status);
@@ -89,13 +90,75 @@ fn complete_schemas(schemas: &mut Value) {
     let field =
         "The input at fault, when it is one, such as `name`, `url`, `token` or `client_id`.";
     error["field"] = json!({"type": "string", "description": field});
-    let settings = schemas["OAuthSettings"]["properties"].as_object();
-    let defaults = (settings.into_iter().flatten()).map(|(name, it)| (name, it["default"].clone()));
-    schemas["Spec"]["properties"]["oauth"]["default"] = defaults.collect();
+    let status = schemas["Status"].clone();
+    let owned = &mut schemas["TenantServer"];
+    for (name, member) in status["properties"].as_object().into_iter().flatten() {
+        owned["properties"][name] = member.clone();
+    }
+    let required = [&owned["required"], &status["required"]].map(Value::as_array);
+    owned["required"] = required.into_iter().flatten().flatten().cloned().collect();
+    describe_mcp_objects(schemas);
     let spec = &mut schemas["Spec"];
     spec["description"] = json!("An `mcpServers` entry. `${VAR}` is never expanded.");
     spec["properties"]["type"] = spec["properties"]["transport"].clone();
     spec["properties"]["type"]["description"] = json!("Another name for `transport`.");
+    let all = schemas.as_object_mut().into_iter();
+    all.flat_map(|all| all.values_mut())
+        .for_each(suit_generators);
+}
+
+/// The members that callers use most. A server may add any others.
+fn describe_mcp_objects(schemas: &mut Value) {
+    let of = |kind: &str| json!({"type": kind});
+    let (text, object) = (of("string"), of("object"));
+    schemas["Content"] = json!({"type": "object", "description": "One part of a tool's result."});
+    let content = json!({"type": "array", "items": reference("schemas", "Content")});
+    for (schema, required, members) in [
+        (
+            "Tool",
+            json!(["name"]),
+            json!({"name": text, "title": text, "description": text, "inputSchema": object,
+                "outputSchema": object, "annotations": object}),
+        ),
+        (
+            "Content",
+            json!(["type"]),
+            json!({"type": text, "text": text, "data": text, "mimeType": text, "uri": text}),
+        ),
+        (
+            "ToolResult",
+            json!([]),
+            json!({"content": content, "isError": of("boolean"),
+                "structuredContent": {"description": "Any JSON that the tool's `outputSchema` allows."}}),
+        ),
+    ] {
+        let schema = &mut schemas[schema];
+        (schema["required"], schema["properties"]) = (required, members);
+        schema["additionalProperties"] = true.into();
+    }
+}
+
+/// Generators take a member with a default to be required, and an object that lists no members to
+/// have none.
+fn suit_generators(schema: &mut Value) {
+    let Some(keywords) = schema.as_object_mut() else {
+        return;
+    };
+    keywords.remove("default");
+    let is_object = |kind: &Value| kind == "object" || kind[0] == "object";
+    if keywords.get("type").is_some_and(is_object) && !keywords.contains_key("properties") {
+        (keywords.entry("additionalProperties")).or_insert(true.into());
+    }
+    for (keyword, inner) in keywords {
+        match (keyword.as_str(), inner) {
+            ("properties", Value::Object(members)) => {
+                members.values_mut().for_each(suit_generators)
+            }
+            ("oneOf" | "allOf", Value::Array(parts)) => parts.iter_mut().for_each(suit_generators),
+            ("items" | "additionalProperties", inner) => suit_generators(inner),
+            _ => {}
+        }
+    }
 }
 
 fn reference(section: &str, name: &str) -> Value {

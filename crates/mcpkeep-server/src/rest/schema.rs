@@ -1,13 +1,11 @@
 //! Descriptions for the OpenAPI document, where the type that is sent cannot derive its own: its
 //! JSON has another shape than its fields, or it holds a type of which that is true.
 //!
-//! Nothing here is ever built. The tests hold every reply against these descriptions.
+//! The tests hold every reply against these descriptions.
 #![expect(dead_code, reason = "these types only describe")]
 
-use mcpkeep::{Error, ServerSpec, Source, Transport, Withheld};
+use mcpkeep::{CatalogRef, Error, ServerSpec, Source, Transport, Withheld};
 use utoipa::ToSchema;
-
-use super::spec::FromCatalog;
 
 /// The body of every unsuccessful reply.
 #[derive(ToSchema)]
@@ -19,7 +17,7 @@ pub(super) struct Failure {
 #[serde(untagged)]
 pub(super) enum NewServer {
     Spec(Box<ServerSpec>),
-    FromCatalog(FromCatalog),
+    FromCatalog(CatalogRef),
 }
 
 /// One server at one moment. It holds no secret.
@@ -68,9 +66,16 @@ pub(super) struct Status {
     progress: Option<String>,
 }
 
+/// A server's status, and whose it is.
 #[derive(ToSchema)]
-#[schema(rename_all = "snake_case")]
-enum State {
+pub(super) struct TenantServer {
+    tenant: String,
+    agent: String,
+}
+
+#[derive(serde::Serialize, serde::Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum State {
     Idle,
     Connecting,
     Ready,
@@ -111,6 +116,17 @@ pub(super) struct Key {
     agent: Option<String>,
     #[schema(format = DateTime)]
     created_at: String,
+    /// What its maker called it, or the name of the host that signed in.
+    #[schema(required)]
+    name: Option<String>,
+    #[schema(required, format = DateTime)]
+    expires_at: Option<String>,
+    /// To within five minutes.
+    #[schema(required, format = DateTime)]
+    last_used_at: Option<String>,
+    /// The OAuth client's id, if it stands for a host that signed in.
+    #[schema(required)]
+    client: Option<String>,
 }
 
 #[derive(ToSchema)]

@@ -37,7 +37,7 @@ pub(super) async fn put_server(
     headers: HeaderMap,
     InBody(body): InBody<mcpkeep::Json>,
 ) -> Reply<Status> {
-    let (agent, spec) = spec::read_one(&api, &server, &body).await?;
+    let (agent, spec) = (server.agent.clone(), spec::read_one(&api, &body).await?);
     let name = server.name();
     let status = match headers.get(IF_NONE_MATCH).is_some_and(|tag| tag == "*") {
         true => server.after(add_unless_taken(&agent, name, spec)).await,
@@ -50,6 +50,7 @@ pub(super) async fn put_server(
 fn is_only_url_of(stored: &ServerSpec, spec: &ServerSpec) -> bool {
     let mut bare = ServerSpec::default();
     (bare.url, bare.trusted) = (stored.url.clone(), spec.trusted);
+    bare.follows.clone_from(&spec.follows);
     *spec == bare
 }
 

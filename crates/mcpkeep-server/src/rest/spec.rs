@@ -5,15 +5,14 @@ use std::net::IpAddr;
 
 use mcpkeep::protocol::Object;
 use mcpkeep::text::excerpt;
-use mcpkeep::{Agent, Code, Error, Json, ServerSet, ServerSpec};
-use serde::Deserialize;
+use mcpkeep::{CatalogRef, Code, Error, Json, ServerSet, ServerSpec};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 use utoipa::ToSchema;
 
-use super::Api;
-use super::caller::{Server, as_intermediary};
 use super::input::decode;
+use super::{Api, schema};
 use crate::problem::Problem;
 
 const MAX_SPEC_BYTES: usize = 64 << 10;
@@ -23,41 +22,33 @@ const MAX_SPEC_BYTES: usize = 64 << 10;
 #[serde(deny_unknown_fields)]
 pub(super) struct DesiredSet {
     #[serde(alias = "mcpServers")]
-    #[schema(value_type = BTreeMap<String, ServerSpec>)]
+    #[schema(value_type = BTreeMap<String, schema::NewServer>)]
     servers: BTreeMap<String, Value>,
 }
 
-/// An entry of the catalog, in place of a spec.
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct FromCatalog {
-    /// The entry's id.
-    catalog: String,
-}
-
-pub(super) fn read_set(api: &Api, body: &Json) -> Result<ServerSet, Problem> {
+pub(super) async fn read_set(api: &Api, body: &Json) -> Result<ServerSet, Problem> {
     let DesiredSet { servers } = decode(body)?;
     for (name, entry) in &servers {
+        let place = || format!("servers.{}.", excerpt(name, 60));
         // Entries that cannot be parsed are reported below, all in one error.
         if let Ok(spec) = ServerSpec::deserialize(entry) {
-            admit(api, &spec, &format!("servers.{}.", excerpt(name, 60)))?;
+            admit(api, &spec, &place())?;
+        } else if let Ok(reference) = CatalogRef::deserialize(entry) {
+            check_size(&reference, &place())?;
         }
     }
     // A map hides duplicate names, so the set is parsed from the text.
-    Ok(ServerSet::from_json(body.as_str())?)
+    let set = ServerSet::from_json(body.as_str())?;
+    Ok(set.resolve(&api.options.catalog, api.manager()).await?)
 }
 
-/// The spec in the body of a `PUT`, and the agent through which to store it.
-pub(super) async fn read_one(
-    api: &Api,
-    server: &Server,
-    body: &Json,
-) -> Result<(Agent, ServerSpec), Problem> {
+/// The spec in the body of a `PUT`.
+pub(super) async fn read_one(api: &Api, body: &Json) -> Result<ServerSpec, Problem> {
     if Object::parse(body)?.get("catalog").is_some() {
-        let FromCatalog { catalog } = decode(body)?;
-        let entry = api.options.catalog.get(api.manager(), &catalog).await;
-        let entry = entry.map_err(|error| Problem::from(error).about("catalog"))?;
-        return Ok((as_intermediary(&server.agent, server.author), entry.spec()));
+        let reference: CatalogRef = decode(body)?;
+        check_size(&reference, "")?;
+        let spec = api.options.catalog.spec(api.manager(), &reference).await;
+        return spec.map_err(|error| Problem::from(error).about("catalog"));
     }
     let mut spec: ServerSpec = decode(body)?;
     admit(api, &spec, "")?;
@@ -65,7 +56,7 @@ pub(super) async fn read_one(
     if spec.command.is_none() {
         check_url(spec.url.as_deref()).map_err(|error| Problem::from(error).about("url"))?;
     }
-    Ok((server.agent.clone(), spec))
+    Ok(spec)
 }
 
 /// Checks the service's own rules for a spec. The library checks the rest.
@@ -77,15 +68,19 @@ fn admit(api: &Api, spec: &ServerSpec, place: &str) -> Result<(), Problem> {
         let error = Error::new(Code::NotAllowed, message).with_hint("leave `in_process` out");
         return Err(refuse("in_process", error));
     }
-    // Each of a tenant's servers keeps its spec in memory.
-    if Json::of(spec).as_str().len() > MAX_SPEC_BYTES {
-        let error = Error::new(Code::InvalidSpec, "the spec is over the limit of 64 KiB");
-        let error =
-            error.with_hint("shorten its headers, or name tools with patterns like `list_*`");
-        return Err(Problem::from(error).about(place.strip_suffix('.').unwrap_or("spec")));
-    }
+    check_size(spec, place)?;
     check_redirect_uri(api, spec.oauth.redirect_uri.as_deref())
         .map_err(|error| refuse("oauth.redirect_uri", error))
+}
+
+/// Each of a tenant's servers keeps its spec in memory.
+fn check_size(spec: &impl Serialize, place: &str) -> Result<(), Problem> {
+    if Json::of(spec).as_str().len() <= MAX_SPEC_BYTES {
+        return Ok(());
+    }
+    let error = Error::new(Code::InvalidSpec, "the spec is over the limit of 64 KiB");
+    let error = error.with_hint("shorten its headers, or name tools with patterns like `list_*`");
+    Err(Problem::from(error).about(place.strip_suffix('.').unwrap_or("spec")))
 }
 
 /// Whoever owns a redirect URI receives the code, so only the operator chooses them.

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use mcpkeep::{Code, Error, RemovedTenant, TenantInfo};
+use mcpkeep::{Code, Error, Manager, RemovedTenant, TenantInfo, TenantSettings};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::caller::Admin;
-use super::input::{InBody, InPath, InQuery};
+use super::input::{InBody, InPath, InQuery, decode};
 use super::paging::{ByName, Limit};
 use super::{Api, Reply};
+use crate::access::keys::ApiKeys;
 use crate::problem::Problem;
 
 #[derive(Serialize, ToSchema)]
@@ -75,11 +77,65 @@ pub(super) async fn get_tenant(
     _: Admin,
     InPath(TenantPath { tenant }): InPath<TenantPath>,
 ) -> Reply<TenantInfo> {
-    let found = api.manager().find_tenant(&tenant).await?.ok_or_else(|| {
+    find(api.manager(), &tenant).await
+}
+
+async fn find(manager: &Manager, name: &str) -> Reply<TenantInfo> {
+    let found = manager.find_tenant(name).await?.ok_or_else(|| {
         Error::new(Code::UnknownTenant, "there is no such tenant")
             .with_hint("/v1/tenants lists them")
     })?;
     Ok(Json(found))
+}
+
+/// Set a tenant's policy, limits or suspension
+///
+/// The body is a JSON merge patch: what it leaves out stays as it is, and null restores a default.
+/// It holds on every replica within two seconds.
+#[utoipa::path(patch, path = "/v1/tenants/{tenant}", tag = "tenants", params(TenantPath),
+    request_body = TenantSettings,
+    responses((status = 200, description = "The tenant", body = TenantInfo)))]
+pub(super) async fn configure_tenant(
+    Admin(manager): Admin,
+    InPath(TenantPath { tenant }): InPath<TenantPath>,
+    InBody(patch): InBody<Value>,
+) -> Reply<TenantInfo> {
+    // Checked by itself first, so that the error can name the member at fault.
+    decode::<TenantSettings>(&merged(Value::Null, &patch).into())?;
+    let apply = |settings: &mut TenantSettings| {
+        let patched = serde_json::from_value(merged(json!(settings), &patch));
+        *settings = patched.map_err(|why| Error::new(Code::InvalidInput, why.to_string()))?;
+        Ok(())
+    };
+    manager.tenant(&tenant)?.configure(apply).await?;
+    find(&manager, &tenant).await
+}
+
+/// RFC 7396.
+fn merged(target: Value, patch: &Value) -> Value {
+    let Value::Object(changes) = patch else {
+        return patch.clone();
+    };
+    let mut members = target.as_object().cloned().unwrap_or_default();
+    for (name, change) in changes {
+        let before = members.remove(name).unwrap_or_default();
+        members.extend((!change.is_null()).then(|| (name.clone(), merged(before, change))));
+    }
+    members.into()
+}
+
+/// End a tenant's page logins
+///
+/// Its unused page links end too, and so do the tokens of hosts that signed in. Its API keys stay.
+#[utoipa::path(delete, path = "/v1/tenants/{tenant}/logins", tag = "tenants", params(TenantPath),
+    responses((status = 204, description = "They no longer work")))]
+pub(super) async fn end_logins(
+    Admin(manager): Admin,
+    InPath(TenantPath { tenant }): InPath<TenantPath>,
+) -> Result<StatusCode, Problem> {
+    let Json(tenant) = find(&manager, &tenant).await?;
+    ApiKeys::new(&manager).end_logins(&tenant.name).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Remove a tenant

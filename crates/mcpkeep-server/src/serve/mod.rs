@@ -8,23 +8,31 @@ mod router;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use mcpkeep::hint::Part;
-use mcpkeep::{Code, Error, Result, hint};
+use mcpkeep::{Catalog, Code, Error, Manager, Result, hint};
 use tokio::net::TcpListener;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use self::probes::Readiness;
 use self::router::Routes;
+use crate::access::grants::Grants;
 use crate::access::limits::Limiter;
+use crate::access::resource::Resources;
 use crate::access::site::Site;
 use crate::endpoint::Endpoint;
 use crate::mcp::Service;
 use crate::mcp_http::{McpHttp, Sessions};
+use crate::oauth::Issuer;
 use crate::options::HttpOptions;
 use crate::rest::Api;
 use crate::web::connect::{Connect, PublicUrl};
 use crate::web::{CALLBACK_PATH, Page};
+use crate::webhooks::dispatch;
+
+const PUBLISH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A bound socket. Bind it first, since the manager has to be given its
 /// [`redirect_uri`](Self::redirect_uri).
@@ -91,11 +99,18 @@ impl HttpServer {
         let closing = service.closing.clone().drop_guard();
         let budget = service.config.manager.budget().clone();
         let limiter = Arc::new(Limiter::new(self.options.limits, budget));
-        let page = Page::new(&service, self.url(), self.connect.clone());
+        let (brand, resources) = (self.options.brand.clone(), Resources::at(&self.url()));
+        let page = Arc::new(Page::new(&service, self.url(), brand, self.connect.clone()));
+        let issuer = Issuer {
+            page: page.clone(),
+            resources: resources.clone(),
+            limiter: limiter.clone(),
+            grants: Grants(service.keys.clone()),
+        };
         let api = Api {
             limiter: limiter.clone(),
             service: service.clone(),
-            page: Arc::new(page),
+            page,
             redirect_uri: self.redirect_uri(),
             options: self.options.clone(),
         };
@@ -105,13 +120,17 @@ impl HttpServer {
                 &self.options.allowed_hosts,
                 self.options.listen.ip(),
             ),
+            resources,
             keyless_tenant: self.options.keyless_tenant,
             sessions: Sessions::default(),
             limiter,
             service: service.clone(),
         };
         let readiness = Arc::new(Readiness::default());
-        let routes = Routes::new(mcp, api, readiness.clone());
+        let routes = Routes::new(mcp, api, issuer, readiness.clone());
+        let manager = &service.config.manager;
+        let _publishing = publish(manager.clone(), self.options.catalog).await;
+        let _webhooks = AbortOnDropHandle::new(tokio::spawn(dispatch::run(manager.clone())));
         tokio::select! {
             () = connections::accept(self.listener, routes, &service) => {}
             () = readiness.give_notice(stop, self.options.drain_notice) => {}
@@ -126,4 +145,17 @@ impl HttpServer {
             tracing::warn!("stopping with requests unanswered");
         }
     }
+}
+
+/// Waits a moment for the catalog to be published, so that the first request sees it. If the store is
+/// slow or down, that goes on in the background.
+async fn publish(manager: Manager, catalog: Catalog) -> AbortOnDropHandle<()> {
+    let mut publishing = AbortOnDropHandle::new(tokio::spawn(async move {
+        while let Err(error) = manager.publish_catalog(&catalog).await {
+            tracing::debug!(%error, "the catalog is published later");
+            sleep(PUBLISH_TIMEOUT).await;
+        }
+    }));
+    let _ = timeout(PUBLISH_TIMEOUT, &mut publishing).await;
+    publishing
 }

@@ -17,6 +17,7 @@ use super::probes::{self, Readiness};
 use crate::access::peers::Peer;
 use crate::hints::{reader_for, with_reader};
 use crate::mcp_http::{self, McpHttp};
+use crate::oauth::{self, Issuer};
 use crate::problem::Problem;
 use crate::rest::{self, Api};
 use crate::web;
@@ -29,10 +30,11 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    pub fn new(mcp: McpHttp, api: Api, readiness: Arc<Readiness>) -> Arc<Self> {
+    pub fn new(mcp: McpHttp, api: Api, issuer: Issuer, readiness: Arc<Readiness>) -> Arc<Self> {
         let (mcp, redirect_uris) = (Arc::new(mcp), &api.options.allowed_redirect_uris);
         let others = web::router(api.page.clone())
-            .merge(client_metadata::route(&api.page.base_url, redirect_uris))
+            .merge(client_metadata::route(&api.page, redirect_uris))
+            .merge(oauth::router(issuer))
             .merge(rest::router(api))
             .fallback(nothing_here)
             .layer(map_request_with_state(mcp.clone(), check_site))

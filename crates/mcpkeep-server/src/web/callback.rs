@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use axum::extract::{RawQuery, State};
 use axum::http::{HeaderMap, StatusCode};
-use axum::response::{Html, IntoResponse, Response};
-use maud::{DOCTYPE, Markup, html};
+use axum::response::Response;
+use maud::html;
 use mcpkeep::hint::Worded;
 use mcpkeep::{CallbackPage, Result, SignedIn};
 
+use super::card::Card;
 use super::connect::{self, return_to};
 use super::{CALLBACK_PATH, Page};
 use crate::hints::PageReader;
@@ -20,7 +21,7 @@ pub(super) async fn finish(
 ) -> Response {
     let query = query.unwrap_or_default();
     let content = describe(complete(&page, &headers, &query).await);
-    return_to::redirect(&page, &headers, &query, &content).unwrap_or_else(|| show(&content))
+    return_to::redirect(&page, &headers, &query, &content).unwrap_or_else(|| show(&page, &content))
 }
 
 /// With a public URL, only the browser that began a sign-in may complete it.
@@ -44,35 +45,19 @@ pub(super) fn describe(outcome: Result<SignedIn>) -> CallbackPage {
     CallbackPage::new(&outcome.map_err(|error| error.worded(&PageReader)))
 }
 
-pub(super) fn show(content: &CallbackPage) -> Response {
-    let status = StatusCode::from_u16(content.status).unwrap_or_default();
-    (status, Html(draw(content).into_string())).into_response()
-}
-
 /// Unlike the library's callback page, this one reports the outcome to the Connect page.
-fn draw(content: &CallbackPage) -> Markup {
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (content.title) " · mcpkeep" }
-                link rel="icon" href="../assets/logo.svg";
-                link rel="stylesheet" href="../assets/styles/base.css";
-                script type="module" src="../assets/callback.js" {}
+pub(super) fn show(page: &Page, content: &CallbackPage) -> Response {
+    let card = Card {
+        status: StatusCode::from_u16(content.status).unwrap_or_default(),
+        title: &content.title,
+        script: Some(("callback.js", Some(content.outcome))),
+        body: html! {
+            p { (content.text) }
+            @if let Some(error) = &content.error {
+                p { "Reason: " (error.message()) "." }
+                @if let Some(hint) = error.hint() { p { "Next: " (hint) "." } }
             }
-            body {
-                main.lone data-outcome=(content.outcome) {
-                    img src="../assets/logo.svg" alt="" width="40" height="40";
-                    h1 { (content.title) }
-                    p { (content.text) }
-                    @if let Some(error) = &content.error {
-                        p { "Reason: " (error.message()) "." }
-                        @if let Some(hint) = error.hint() { p { "Next: " (hint) "." } }
-                    }
-                }
-            }
-        }
-    }
+        },
+    };
+    card.show(&page.brand)
 }

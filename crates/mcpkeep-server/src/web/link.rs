@@ -56,9 +56,9 @@ impl Ticket {
 
     pub async fn link(self, manager: &Manager, base_url: &str) -> Result<String> {
         let tenant_id = manager.find_tenant(&self.tenant).await?.map(|it| it.id);
-        let ticket = self;
+        let (tenant, ticket) = (self.tenant.clone(), self);
         let payload = json!(Issued { ticket, tenant_id }).to_string();
-        let ticket = tickets::issue(manager, payload, LINK_TTL);
+        let ticket = tickets::issue(manager, &tenant, payload, LINK_TTL);
         let (base_url, ticket) = (base_url.trim_end_matches('/'), ticket.await?);
         Ok(format!("{base_url}/#login={}", ticket.expose()))
     }

@@ -19,7 +19,7 @@ use crate::web::connect::{Connect, platform};
 /// Tells a page that is not logged in whether it can log in through the platform.
 pub(super) async fn describe(State(page): State<Arc<Page>>) -> Json<Value> {
     let has_login_url = page.connect.as_ref().is_some_and(Connect::has_login_url);
-    Json(json!({"has_login_url": has_login_url}))
+    Json(json!({"has_login_url": has_login_url, "name": page.brand.name}))
 }
 
 #[derive(Deserialize)]

@@ -6,6 +6,7 @@
 
 mod assets;
 mod callback;
+pub(crate) mod card;
 pub(crate) mod connect;
 #[allow(missing_docs, reason = "public only for fuzz tests")]
 pub(crate) mod cookie;
@@ -30,7 +31,7 @@ pub(crate) use self::page::Page;
 
 pub(crate) const CALLBACK_PATH: &str = "/oauth/callback";
 
-const HEADERS: [(&str, &str); 6] = [
+pub(crate) const HEADERS: [(&str, &str); 6] = [
     (
         "content-security-policy",
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -48,7 +49,8 @@ const HEADERS: [(&str, &str); 6] = [
 pub(crate) fn router(page: Arc<Page>) -> Router {
     // A link checker's HEAD must not spend the code.
     let callback = get(callback::finish).head(StatusCode::METHOD_NOT_ALLOWED);
-    assets::routes()
+    let logo = assets::public_logo(&page.brand);
+    assets::routes(&page.brand)
         .merge(connect::routes())
         .route(
             "/page/login",
@@ -59,4 +61,5 @@ pub(crate) fn router(page: Arc<Page>) -> Router {
         .layer(axum::extract::DefaultBodyLimit::max(1024))
         .layer(map_response(async |response: Response| (HEADERS, response)))
         .with_state(page)
+        .merge(logo)
 }

@@ -11,6 +11,7 @@ use super::{Cookie, Ticket};
 use crate::access::key::ApiKey;
 use crate::access::keys::ApiKeys;
 use crate::access::sealed;
+use crate::brand::Brand;
 use crate::digest::digest;
 use crate::hints::PAGE_TOKEN;
 use crate::mcp::Service;
@@ -22,6 +23,7 @@ pub(crate) struct Page {
     pub manager: Manager,
     pub keys: ApiKeys,
     pub base_url: String,
+    pub brand: Brand,
     pub cookie: Cookie,
     /// Set with a public URL.
     pub connect: Option<Connect>,
@@ -29,12 +31,18 @@ pub(crate) struct Page {
 
 impl Page {
     /// `base_url` is where browsers reach us, with no final slash. A proxy strips any path in it.
-    pub fn new(service: &Service, base_url: String, connect: Option<Connect>) -> Self {
+    pub fn new(
+        service: &Service,
+        base_url: String,
+        brand: Brand,
+        connect: Option<Connect>,
+    ) -> Self {
         Self {
             manager: service.config.manager.clone(),
             keys: service.keys.clone(),
             cookie: Cookie::at(&base_url),
             base_url,
+            brand,
             connect,
         }
     }

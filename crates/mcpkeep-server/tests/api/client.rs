@@ -100,6 +100,10 @@ impl Client {
         self.send("POST", path, &body.to_string()).await
     }
 
+    pub async fn patch(&self, path: &str, body: Value) -> Answer {
+        self.send("PATCH", path, &body.to_string()).await
+    }
+
     /// A `POST` with no body.
     pub async fn act(&self, path: &str, action: &str) -> Answer {
         self.send("POST", &format!("{path}/{action}"), "").await

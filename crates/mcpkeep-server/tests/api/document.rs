@@ -109,6 +109,7 @@ impl Document {
                     .iter()
                     .find_map(|(name, member)| match described.get(name) {
                         Some(schema) => self.fault(schema, member),
+                        None if schema["additionalProperties"] == true => None,
                         None => Some(format!("{name} is not described")),
                     })
             })

@@ -36,11 +36,11 @@ async fn victim() -> (Service, TestServer, TestIssuer) {
 
 async fn all_that_is_theirs(service: &Service) -> [Value; 3] {
     let status = service.get(BOX).await.in_state("ready");
-    let (keys, notices) = ("/v1/keys", &format!("{AGENT}/notices"));
+    let keys = json!(each(&service.get("/v1/keys").await.ok()["keys"], "id"));
     [
         status,
-        service.get(keys).await.ok(),
-        service.get(notices).await.ok(),
+        keys,
+        service.get(&format!("{AGENT}/notices")).await.ok(),
     ]
 }
 
@@ -54,6 +54,8 @@ fn body_for(method: &str, path: &str) -> String {
         ("POST", "token") => json!({"token": "other"}),
         ("POST", "read") => json!({"server": "box", "uri": "note://a"}),
         ("POST", "client") => json!({"client_id": "other"}),
+        ("PATCH", _) if path.contains("/tenants/") => json!({"suspended": true}),
+        ("POST", "webhooks") => json!({"url": "https://other.test/hook"}),
         ("POST", "tenants") => json!({"name": "other"}),
         _ => return String::new(),
     };

@@ -2,14 +2,15 @@
 //! updates the servers' accounts and logs events and notices in the same transaction.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use mcpkeep_core::{Code, Error, Result, ServerName, Source, Writes, after};
+use mcpkeep_core::{Code, Error, Result, ServerName, Source, TenantSettings, Writes, after};
 use mcpkeep_store::{Key, Scan};
 
 use super::AgentHandle;
 use crate::auth::{AccountRow, sharing};
-use crate::db::{Row, ServerRow, Stored, TenantRow, Transaction};
+use crate::db::{PublishedRow, Row, ServerRow, Stored, TenantRow, Transaction};
 use crate::events::{Approval, Event, EventKind, NoticeEntry, NoticeKind, ServerLogRow};
 
 /// The most servers that one agent may have.
@@ -35,8 +36,8 @@ pub(crate) struct AgentEdit<'a> {
     joined: BTreeMap<String, Joined>,
     /// The accounts that lose servers, by id, with those servers' keys.
     left: BTreeMap<String, BTreeSet<Key>>,
-    /// The servers whose approvals no longer apply.
-    lose_approvals: Vec<Key>,
+    /// The servers whose approvals no longer apply, and whether their own specs asked for any.
+    lose_approvals: Vec<(Key, bool)>,
 }
 
 struct Joined {
@@ -89,9 +90,23 @@ impl<'a> AgentEdit<'a> {
             self.agent.key(name),
             old.and_then(|old| old.row.as_ref().ok()),
         );
+        // Read in the transaction, so that a change of the entry cannot overlook this server.
+        if let Some(entry) = row.follows.clone()
+            && let Some(published) = (self.tx)
+                .read_intact::<PublishedRow>(&PublishedRow::key(&entry.catalog))
+                .await?
+        {
+            let target = row.target();
+            row.set_spec(name, entry.apply_to(published.spec()));
+            if row.target() != target {
+                row.request_attempt();
+            }
+        }
         if before == Some(&row) {
             return Ok(());
         }
+        let tenant = self.tenant_settings().await?;
+        check_new_target(self.agent, &tenant, before, &row)?;
         old.inspect(|old| self.tx.depend_on(old));
         self.added += usize::from(old.is_none());
         let old_account = old.and_then(|old| ServerRow::account_in(&old.tags));
@@ -112,8 +127,8 @@ impl<'a> AgentEdit<'a> {
             self.joined
                 .extend(row.account.clone().map(|id| (id, joined)));
         }
-        if before.is_some_and(|before| asks(before) && before.differs_beyond_header_values(&row)) {
-            self.lose_approvals.push(key.clone());
+        if let Some(before) = before.filter(|it| it.differs_beyond_header_values(&row)) {
+            self.lose_approvals.push((key.clone(), asks(before)));
         }
         let (event, notice) = describe(before, &row);
         let event = event.map(|(kind, message)| Event::new(&self.tx.db.env, kind, &key, message));
@@ -136,9 +151,8 @@ impl<'a> AgentEdit<'a> {
         self.tx.depend_on(old);
         self.tx.delete(&old.key);
         self.tx.delete_unread(ServerLogRow::key(&old.key));
-        if old.row.as_ref().map_or(true, asks) {
-            self.lose_approvals.push(old.key.clone());
-        }
+        let asked = old.row.as_ref().map_or(true, asks);
+        self.lose_approvals.push((old.key.clone(), asked));
         self.deleted += 1;
         self.leave(ServerRow::account_in(&old.tags), &old.key);
         let was_enabled = old.row.as_ref().map_or(true, ServerRow::is_enabled);
@@ -158,7 +172,8 @@ impl<'a> AgentEdit<'a> {
             self.check_limits(self.added.saturating_sub(self.deleted))
                 .await?;
         }
-        for server in &self.lose_approvals {
+        let all_ask = self.tenant_settings().await?.policy.writes == Writes::Ask;
+        for (server, _) in (self.lose_approvals.iter()).filter(|(_, asked)| *asked || all_ask) {
             Approval::delete_all_of(self.tx, server).await?;
         }
         let mut removed_accounts = Vec::new();
@@ -175,6 +190,11 @@ impl<'a> AgentEdit<'a> {
             changed,
             removed_accounts,
         })
+    }
+
+    async fn tenant_settings(&self) -> Result<Arc<TenantSettings>> {
+        let agent = self.agent;
+        agent.services.tenant_settings(agent.tenant()).await
     }
 
     fn account_key(&self, id: &str) -> Key {
@@ -280,7 +300,9 @@ impl<'a> AgentEdit<'a> {
                 .with_hint("remove a server, or spread them over several agents"));
         }
         row.servers_at_most = known;
-        if let Some(limit) = agent.services.settings.max_tenant_servers
+        let own_limit = self.tenant_settings().await?.limits.servers;
+        let own_limit = own_limit.map(|servers| servers.get() as usize);
+        if let Some(limit) = own_limit.or(agent.services.settings.max_tenant_servers)
             && known.is_none_or(|servers| servers > limit)
         {
             let of_tenant = Scan::kind(ServerRow::KIND).tenant(tenant).limit(limit);
@@ -339,6 +361,23 @@ impl<'a> AgentEdit<'a> {
         }
         self.tx.put(&key, &row)?;
         Ok(row.removed.then_some(key))
+    }
+}
+
+/// Applies the tenant's `allow_urls` to a server that is new or has moved. One that is stored already
+/// may stay, and so may one that its catalog entry moved. Neither is connected.
+pub(super) fn check_new_target(
+    agent: &AgentHandle,
+    tenant: &TenantSettings,
+    before: Option<&ServerRow>,
+    row: &ServerRow,
+) -> Result<()> {
+    let stays = |before: &ServerRow| {
+        before.has_target_of(&row.spec) || before.follows.is_some() && before.follows == row.follows
+    };
+    match before.is_some_and(stays) {
+        true => Ok(()),
+        false => agent.services.check_target(tenant, &row.spec()),
     }
 }
 

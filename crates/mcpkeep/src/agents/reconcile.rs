@@ -8,7 +8,7 @@ use mcpkeep_core::reconcile::{Diff, Present, diff, refusal};
 use mcpkeep_core::{Code, Error, Result, ServerName, ServerSpec, Source, Status};
 use serde::Serialize;
 
-use super::edit::{AgentEdit, Edited, MAX_SERVERS, UnusedGrant};
+use super::edit::{AgentEdit, Edited, MAX_SERVERS, UnusedGrant, check_new_target};
 use super::model_text::ModelReader;
 use super::{AgentHandle, ServerSet, spec_input};
 use crate::db::{AgentRow, Challenged, ServerRow, Stored};
@@ -87,6 +87,7 @@ async fn make_equal(
             desired,
             options.prune,
         )?;
+        let applied = applied_rows(agent, &rows, &changes, desired).await?;
         if options.dry_run || changes == Diff::default() {
             return Ok((Edited::default(), changes, rows));
         }
@@ -98,14 +99,8 @@ async fn make_equal(
         for name in &changes.removed {
             edit.delete(name, &rows[name], None)?;
         }
-        for name in changes.added.iter().chain(&changes.changed) {
-            let old = rows.get(name).and_then(|stored| stored.row.as_ref().ok());
-            edit.put(
-                name,
-                rows.get(name),
-                applied_row(agent, name, old, &desired[name]),
-            )
-            .await?;
+        for (name, row) in applied {
+            edit.put(&name, rows.get(&name), row).await?;
         }
         Ok((edit.finish().await?, changes, rows))
     });
@@ -150,6 +145,8 @@ async fn make_equal(
 
 fn prepare_all(agent: &AgentHandle, desired: ServerSet) -> Result<Specs> {
     let (entries, mut bad) = (desired.entries, desired.unreadable);
+    let unresolved = "it names a catalog entry, and no catalog was given";
+    bad.extend((desired.references.into_iter()).map(|(name, _)| (name, unresolved.to_owned())));
     if entries.len() > MAX_SERVERS {
         let message = format!(
             "the set has {} servers, and the limit is {MAX_SERVERS}",
@@ -192,7 +189,11 @@ fn changeable(
 ) -> Result<BTreeMap<ServerName, Present>> {
     let (mut present, mut refused) = (BTreeMap::new(), Vec::new());
     for (name, stored) in rows {
-        let spec = stored.row.as_ref().ok().map(ServerRow::spec);
+        let spec = stored.row.as_ref().ok().map(|row| {
+            let mut spec = row.spec();
+            spec.follows.clone_from(&row.follows);
+            spec
+        });
         if agent.is_admin() || !spec.as_ref().is_some_and(|spec| spec.managed) {
             let source = ServerRow::source_in(&stored.tags);
             present.insert(name.clone(), Present { source, spec });
@@ -207,6 +208,29 @@ fn changeable(
     }
 }
 
+/// The rows to write, or one error that names each server that the tenant may not have.
+async fn applied_rows(
+    agent: &AgentHandle,
+    rows: &Rows,
+    changes: &Diff,
+    desired: &Specs,
+) -> Result<Vec<(ServerName, ServerRow)>> {
+    let tenant = agent.services.tenant_settings(agent.tenant()).await?;
+    let (mut applied, mut refused) = (Vec::new(), Vec::new());
+    for name in changes.added.iter().chain(&changes.changed) {
+        let old = rows.get(name).and_then(|stored| stored.row.as_ref().ok());
+        let row = applied_row(agent, name, old, &desired[name]);
+        match check_new_target(agent, &tenant, old, &row) {
+            Ok(()) => applied.push((name.clone(), row)),
+            Err(error) => refused.push((name.to_string(), error.to_string())),
+        }
+    }
+    match refusal(Code::NotAllowed, &refused) {
+        Some(error) => Err(error.with_hint("leave those servers out, or ask the operator")),
+        None => Ok(applied),
+    }
+}
+
 fn applied_row(
     agent: &AgentHandle,
     name: &ServerName,
@@ -215,7 +239,7 @@ fn applied_row(
 ) -> ServerRow {
     let new = || ServerRow::new(&agent.db().env, Source::Applied, name, spec.clone());
     let mut row = old.cloned().unwrap_or_else(new);
-    row.source = Source::Applied;
+    (row.source, row.follows) = (Source::Applied, None);
     row.set_spec(name, spec.clone());
     if old.is_none_or(|old| old.target() != row.target()) {
         // A missing command fails that server, and not the whole set.

@@ -1,6 +1,6 @@
 //! The agents that are in this process's memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
@@ -39,6 +39,7 @@ impl Agents {
                 events,
                 accounts: Arc::new(accounts),
                 lists: ListCache::default(),
+                tenants: Default::default(),
                 large_write: Default::default(),
                 pacing: Pacing::default(),
                 unloaded_failures: Default::default(),
@@ -73,11 +74,26 @@ impl Agents {
             .collect()
     }
 
+    /// Has the tenant's servers take its settings as they are in the store now.
+    pub async fn reload_tenant(&self, tenant: &str) -> Result<()> {
+        self.services.tenants.forget(tenant);
+        let agents: Vec<_> = (self.in_memory.lock().iter())
+            .filter(|((owner, _), _)| owner == tenant)
+            .map(|(_, agent)| AgentHandle::new(agent))
+            .collect();
+        for agent in agents {
+            agent.reload_all().await?;
+        }
+        Ok(())
+    }
+
     /// Drops the agents that nobody uses. A first handle is made only under this lock, so an agent
     /// that has none cannot gain one meanwhile.
     pub fn unload_unused(&self) {
         let mut in_memory = self.in_memory.lock();
         let unused: Vec<_> = in_memory.extract_if(|_, agent| agent.is_unused()).collect();
+        let tenants: HashSet<&str> = in_memory.keys().map(|(tenant, _)| &**tenant).collect();
+        self.services.tenants.retain(|name| tenants.contains(name));
         drop(in_memory);
         unused.iter().for_each(|(_, agent)| agent.stop_all());
     }

@@ -44,6 +44,8 @@ pub(crate) async fn rename(agent: &AgentHandle, typed: &str, new: &str) -> Resul
 
 fn renamed(server: &Supervisor, old: &ServerRow, new: &ServerName) -> ServerRow {
     let mut row = old.clone();
+    // The entry's next change would undo what is set below.
+    row.follows = None;
     row.former_names.retain(|former| former != new.as_str());
     row.former_names.insert(0, server.name.to_string());
     row.former_names.truncate(MAX_FORMER_NAMES);
@@ -80,7 +82,7 @@ fn renamed_patterns(
     renamed.extend(unprefixed.map(|rest| format!("{}{rest}", exposed_prefix(new))));
     let (before, now) = (
         server.policy(row),
-        ToolPolicy::new(new, row, &server.services.settings),
+        ToolPolicy::new(new, row, server.intent().tenant, &server.services.settings),
     );
     let is_released =
         |tool: &&String| before.restricts(patterns, tool) && !now.restricts(&renamed, tool);

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Code, Error, Result, ServerSpec};
+use mcpkeep_core::{CatalogRef, Code, Error, Result, ServerSpec};
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
@@ -18,6 +18,8 @@ const SECTIONS: [&str; 2] = ["mcpServers", "servers"];
 #[derive(Debug, Clone, Default)]
 pub struct ServerSet {
     pub(crate) entries: Vec<(String, ServerSpec)>,
+    /// Entries of the form `{"catalog": id}`, until [`ServerSet::resolve`] makes specs of them.
+    pub(crate) references: Vec<(String, CatalogRef)>,
     /// Entries that could not be read, kept so that one error can name them with the other bad ones.
     pub(crate) unreadable: Vec<(String, String)>,
 }
@@ -64,10 +66,11 @@ impl ServerSet {
             .map_err(|_| refuse(format!("`{name}` is not an object of servers by name")))?;
         let mut set = Self::new();
         for (name, entry) in members.0 {
-            match read_spec(&entry) {
-                Ok(spec) => set.entries.push((name, spec)),
-                Err(why) => set.unreadable.push((name, why)),
-            }
+            let read = match entry.get("catalog") {
+                Some(_) => read_reference(&entry).map(|it| set.references.push((name.clone(), it))),
+                None => read_spec(&entry).map(|spec| set.entries.push((name.clone(), spec))),
+            };
+            set.unreadable.extend(read.err().map(|why| (name, why)));
         }
         Ok(set)
     }
@@ -96,6 +99,29 @@ impl ServerSet {
         })
     }
 
+    /// Gives each entry of the form `{"catalog": id}` its spec, as [`Catalog::spec`] does. One that
+    /// the catalog lacks makes a reconcile fail, which names it among the other bad entries.
+    ///
+    /// [`Catalog::spec`]: crate::catalog::Catalog::spec
+    #[cfg(feature = "catalog")]
+    pub async fn resolve(
+        mut self,
+        catalog: &crate::catalog::Catalog,
+        manager: &impl AsRef<crate::db::Db>,
+    ) -> Result<Self> {
+        for (name, reference) in std::mem::take(&mut self.references) {
+            match catalog.spec(manager, &reference).await {
+                Ok(spec) => self.entries.push((name, spec)),
+                Err(error) if error.code() == Code::UnknownServer => {
+                    let hint = error.hint().unwrap_or_default();
+                    self.unreadable.push((name, format!("{error} ({hint})")));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(self)
+    }
+
     /// Adds an entry that the caller could not read. A reconcile then changes nothing, and names it
     /// among the other bad entries.
     #[must_use]
@@ -113,6 +139,14 @@ impl ServerSet {
             .for_each(|(_, spec)| spec.trusted = true);
         self
     }
+}
+
+fn read_reference(entry: &Value) -> Result<CatalogRef, String> {
+    CatalogRef::deserialize(entry).map_err(|_| {
+        "`catalog` should be an id, and beside it only `deny_tools`, `ask_tools`, `writes`, \
+         `managed` and `disabled` may stand, as in a spec"
+            .to_owned()
+    })
 }
 
 /// Says which field is wrong, without serde's habit of quoting the value, which may be a secret.
@@ -179,7 +213,7 @@ impl<Name: Into<String>> FromIterator<(Name, ServerSpec)> for ServerSet {
                 .into_iter()
                 .map(|(name, spec)| (name.into(), spec))
                 .collect(),
-            unreadable: Vec::new(),
+            ..Self::default()
         }
     }
 }

@@ -61,6 +61,7 @@ pub(crate) async fn put(
         && let Ok(old) = existing.row()
     {
         agent.refuse_if_managed(&name, &old)?;
+        existing.intent().check_allowed()?;
         let checked = Box::pin(check_new_keys(agent, old.spec(), spec.clone())).await;
         checked.map_err(|error| hints::for_server(error, &key))?;
     }

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use mcpkeep_core::{Code, Error, Result, ServerSpec, parse_http_url};
 
-use super::AgentHandle;
+use super::{AgentHandle, Author};
 use crate::env::DEFAULT_NAME;
 use crate::supervisor::Plan;
 
 /// Gives the spec its author's trust, validates it, and normalises its URL.
 pub(crate) fn prepare(agent: &AgentHandle, spec: &mut ServerSpec) -> Result<()> {
-    if let Some(author) = agent.author.filter(|author| !author.only_passes_on) {
+    let is_authors_own = |author: &Author| !author.only_passes_on && spec.follows.is_none();
+    if let Some(author) = agent.author.filter(is_authors_own) {
         spec.trusted = false;
         spec.by_local_user = author.is_local && agent.tenant() == DEFAULT_NAME;
     }

@@ -1,11 +1,11 @@
-//! Listing tenants and their agents, and removing a tenant. A removal is recorded first, so that any
+//! Listing, configuring and removing tenants. A removal is recorded first, so that any
 //! process can finish it, and the tenant's row is deleted last.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
-use mcpkeep_core::{Code, Error, Result, after, text};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use mcpkeep_core::{Code, Error, Result, TenantSettings, after, text};
 use mcpkeep_store::{Key, Scan};
 use serde::Serialize;
 
@@ -15,6 +15,7 @@ use crate::db::cursor::{self, MarkRow};
 use crate::db::log::Logged;
 use crate::db::{
     AgentRow, Db, Row, ServerRow, Stored, TenantInfo, TenantRow, Transaction, UsageRow, kinds,
+    tenant_settings,
 };
 use crate::events::calls::CallsRow;
 use crate::events::{Actor, Approval, Event, EventKind, NoticeEntry, ServerLogRow};
@@ -25,6 +26,7 @@ const TAKE_OVER_AFTER: Duration = Duration::from_secs(30);
 const REVOKE_TIMEOUT: Duration = Duration::from_secs(10);
 const ROWS_PER_COMMIT: usize = 200;
 const REVOKED_AT_ONCE: usize = 8;
+const READ_AT_ONCE: usize = 8;
 
 /// What removing a tenant did.
 #[derive(Debug, Clone, Serialize)]
@@ -39,9 +41,11 @@ pub struct RemovedTenant {
 }
 
 /// `None` for a damaged row, and for a tenant that is being removed.
-pub(crate) fn info(stored: Stored<TenantRow>) -> Option<TenantInfo> {
-    let row = stored.row.ok().filter(|row| row.erase_at.is_none())?;
-    Some(row.info(stored.key.tenant))
+pub(crate) async fn info(db: &Db, stored: Stored<TenantRow>) -> Result<Option<TenantInfo>> {
+    match stored.row.ok().filter(|row| row.erase_at.is_none()) {
+        Some(row) => row.info(db, stored.key.tenant).await.map(Some),
+        None => Ok(None),
+    }
 }
 
 pub(crate) async fn list(db: &Db, after: Option<&str>, limit: usize) -> Result<Vec<TenantInfo>> {
@@ -51,7 +55,9 @@ pub(crate) async fn list(db: &Db, after: Option<&str>, limit: usize) -> Result<V
         let page = db.page(&scan.limit(limit - found.len())).await?;
         let Some(last) = page.last() else { break };
         past = last.key.clone();
-        found.extend(page.into_iter().filter_map(info));
+        let infos = stream::iter(page).map(|stored| info(db, stored));
+        let infos: Vec<_> = infos.buffered(READ_AT_ONCE).try_collect().await?;
+        found.extend(infos.into_iter().flatten());
     }
     Ok(found)
 }
@@ -76,14 +82,48 @@ pub(crate) async fn agent_names(
     Ok(names)
 }
 
+pub(crate) async fn configure(
+    agents: &Agents,
+    name: &str,
+    change: impl Fn(&mut TenantSettings) -> Result<()> + Sync,
+    by: &Actor,
+) -> Result<()> {
+    let (db, key) = (&agents.services.db, tenant_settings::key(name));
+    let storing = db.transact(async |tx| {
+        if TenantRow::is_gone(tx, name).await? {
+            return Err(unknown(name));
+        }
+        let before = tx.read_intact::<TenantSettings>(&key).await?;
+        let mut settings = before.clone().unwrap_or_default();
+        change(&mut settings)?;
+        settings.policy.validate()?;
+        let message = match (
+            before.as_ref().is_some_and(|it| it.suspended),
+            settings.suspended,
+        ) {
+            _ if before.as_ref() == Some(&settings) => return Ok(()),
+            (false, true) => "the tenant was suspended",
+            (true, false) => "the tenant is no longer suspended",
+            _ => "the tenant's policy or limits were set",
+        };
+        let event = Event::of_tenant(&db.env, EventKind::TenantChanged, name, message);
+        event.done_by(by).write(tx)?;
+        tx.put(&key, &settings)
+    });
+    storing.await?;
+    agents.reload_tenant(name).await
+}
+
+fn unknown(name: &str) -> Error {
+    let message = format!("there is no tenant `{}`", text::excerpt(name, 200));
+    Error::new(Code::UnknownTenant, message).with_hint("list the tenants to see their names")
+}
+
 pub(crate) async fn remove(agents: &Agents, name: &str, by: &Actor) -> Result<RemovedTenant> {
     let (db, key) = (&agents.services.db, TenantRow::key(name));
     let recording = db.transact(async |tx| {
-        let Some(stored) = tx.read::<TenantRow>(&key).await? else {
-            let message = format!("there is no tenant `{}`", text::excerpt(name, 200));
-            return Err(Error::new(Code::UnknownTenant, message)
-                .with_hint("list the tenants to see their names"));
-        };
+        let stored = tx.read::<TenantRow>(&key).await?;
+        let stored = stored.ok_or_else(|| unknown(name))?;
         let mut row = stored.row.unwrap_or_else(|_| TenantRow::new(&db.env));
         if row.erase_at.is_none() {
             row.erase_at = Some(after(db.env.now(), TAKE_OVER_AFTER));
@@ -159,6 +199,7 @@ async fn erase_some(tx: &mut Transaction, tenant: &str) -> Result<bool> {
         NoticeEntry::KIND,
         ServerLogRow::KIND,
         Approval::KIND,
+        TenantSettings::KIND,
     ] {
         if tx.delete_page(of_tenant(kind), ROWS_PER_COMMIT).await? {
             return Ok(true);

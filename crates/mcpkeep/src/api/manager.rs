@@ -6,13 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep_core::{Result, Timestamp, check_label};
+use mcpkeep_wire::http::{AddressPolicy, HttpClient};
 use tokio::time::timeout;
 
 use super::{Calls, ManagerBuilder, Tenant};
+use crate::agents::overview::{self, ServerQuery, TenantServer};
 use crate::agents::tenants::{self, RemovedTenant};
 use crate::agents::{Agents, Running, sign_in, usage};
 use crate::auth::SignedIn;
 use crate::auth::callback::Sender;
+use crate::db::log::last_id_of;
 use crate::db::{Db, TenantInfo, TenantRow, Transaction};
 use crate::events::{Actor, Event, EventKind};
 
@@ -86,17 +89,16 @@ impl Manager {
         let row = self
             .db()
             .transact(async |tx| TenantRow::ensure(tx, name).await);
-        Ok(row.await?.info(name.to_owned()))
+        row.await?.info(self.db(), name.to_owned()).await
     }
 
     /// The tenant of this name, if the store knows one.
     pub async fn find_tenant(&self, name: &str) -> Result<Option<TenantInfo>> {
         check_label("tenant", name)?;
-        Ok(self
-            .db()
-            .get(&TenantRow::key(name))
-            .await?
-            .and_then(tenants::info))
+        match self.db().get(&TenantRow::key(name)).await? {
+            Some(stored) => tenants::info(self.db(), stored).await,
+            None => Ok(None),
+        }
     }
 
     /// Up to `limit` tenants in the order of their names, from after `after`.
@@ -135,6 +137,45 @@ impl Manager {
     /// As [`Agent::events`](super::Agent::events), for all tenants.
     pub async fn events(&self, after: u64) -> Result<Vec<Event>> {
         self.agents().services.events.read(None, None, after).await
+    }
+
+    /// As [`Manager::events`], but if there are none, it waits up to `wait` for some.
+    pub async fn next_events(&self, after: u64, wait: Duration) -> Result<Vec<Event>> {
+        self.agents().services.events.next(None, after, wait).await
+    }
+
+    /// An id after which there are only events that have yet to happen.
+    pub async fn latest_event_id(&self) -> Result<u64> {
+        self.db().store.head().await.map(last_id_of)
+    }
+
+    /// Looks at up to `limit` servers of all tenants, in the order of tenant, agent and name. Returns
+    /// those that the query asks for, and the query for the rest. It connects nothing.
+    pub async fn servers(
+        &self,
+        query: ServerQuery,
+        limit: usize,
+    ) -> Result<(Vec<TenantServer>, Option<ServerQuery>)> {
+        overview::page(self.agents(), query, limit).await
+    }
+
+    /// Makes this catalog's definitions the current ones for every process on the store. The servers
+    /// that [follow](crate::Catalog::spec) a changed entry are then updated in the background.
+    #[cfg(feature = "catalog")]
+    pub async fn publish_catalog(&self, catalog: &crate::catalog::Catalog) -> Result<()> {
+        catalog.publish(self.db()).await?;
+        let agents = self.running.0.clone();
+        let updating = async move { crate::agents::following::update_followers(&agents).await };
+        // If this fails, every process's background work tries again.
+        self.db().env.spawn_until_closed(updating);
+        Ok(())
+    }
+
+    /// Its HTTP client, and the addresses that a URL from a remote caller may lead to.
+    #[doc(hidden)]
+    pub fn http(&self) -> (&HttpClient, &AddressPolicy) {
+        let addresses = &self.agents().services.accounts.settings.untrusted_addresses;
+        (&self.db().env.wire.http, addresses)
     }
 
     /// Adds an event about no server to a service's transaction. No tenant means the whole store.

@@ -1,6 +1,9 @@
 //! The public handle on one tenant.
 
-use mcpkeep_core::{Link, Result, check_label};
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcpkeep_core::{Link, Result, TenantSettings, check_label};
 
 use super::{Agent, Calls, Manager};
 use crate::agents::{sign_in, tenants};
@@ -43,6 +46,34 @@ impl Tenant {
     pub async fn events(&self, after: u64) -> Result<Vec<Event>> {
         let log = &self.manager.agents().services.events;
         log.read(Some(&self.name), None, after).await
+    }
+
+    /// As [`Tenant::events`], but if there are none, it waits up to `wait` for some.
+    pub async fn next_events(&self, after: u64, wait: Duration) -> Result<Vec<Event>> {
+        let log = &self.manager.agents().services.events;
+        log.next(Some(&self.name), after, wait).await
+    }
+
+    /// Its policy, limits and suspension. They are kept in memory while it is in use.
+    pub async fn settings(&self) -> Result<Arc<TenantSettings>> {
+        let services = &self.manager.agents().services;
+        services.tenant_settings(&self.name).await
+    }
+
+    /// Changes its settings. They hold in this process when this returns, and in others a moment
+    /// later. `change` runs again if another process changes them meanwhile.
+    ///
+    /// ```no_run
+    /// # async fn run(tenant: mcpkeep::Tenant) -> mcpkeep::Result<()> {
+    /// tenant.configure(|settings| Ok(settings.policy.writes = mcpkeep::Writes::Ask)).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn configure(
+        &self,
+        change: impl Fn(&mut TenantSettings) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let manager = &self.manager;
+        tenants::configure(manager.agents(), &self.name, change, &manager.actor).await
     }
 
     /// Its call log, and its calls that wait for approval.

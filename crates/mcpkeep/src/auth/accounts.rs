@@ -18,6 +18,7 @@ use crate::events::{EventLog, Observer};
 pub(crate) struct AuthSettings {
     pub redirect_uri: Option<String>,
     pub client_metadata_url: Option<String>,
+    pub logo_url: Option<String>,
     /// With no final slash.
     pub connect_url: Option<String>,
     pub operator_clients: OperatorClients,

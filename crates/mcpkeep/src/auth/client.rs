@@ -76,9 +76,12 @@ pub(super) async fn for_sign_in(
             known.client
         }
         known => {
-            let name = &account.env().wire.client_name;
+            let shown = oauth::Identity {
+                name: &account.env().wire.client_name,
+                logo_url: account.settings().logo_url.as_deref(),
+            };
             match (
-                oauth::register(cx, discovered, &remote.oauth, redirect_uri, name, scopes).await,
+                oauth::register(cx, discovered, &remote.oauth, redirect_uri, shown, scopes).await,
                 known,
             ) {
                 // A client that may have been forgotten is better than none.

@@ -35,6 +35,9 @@ pub(crate) struct AccountRow {
     pub epoch: u64,
     pub signed_in: bool,
     pub ended: Option<Ended>,
+    /// The last epoch whose pasted token was reported as rejected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected_in: Option<u64>,
     /// Why the last try to sign in failed.
     #[serde(rename = "setback")]
     pub last_failure: Option<StoredError>,

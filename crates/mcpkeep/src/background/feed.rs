@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{TryStreamExt, stream};
-use mcpkeep_core::{Code, Result, ServerName};
+use mcpkeep_core::{Code, Result, ServerName, TenantSettings};
 use mcpkeep_store::{Change, Changes, Key, Version};
 
 use crate::agents::Agents;
@@ -89,6 +89,7 @@ async fn reload_tenant(agents: &Agents, latest: BTreeMap<Key, Version>) -> Resul
             GrantRow::KIND => services.accounts.grant_changed(key),
             CallbackPort::KIND => drop(services.accounts.port.reload().await?),
             Event::KIND => services.events.announce(Some(&key.tenant)),
+            TenantSettings::KIND => agents.reload_tenant(&key.tenant).await?,
             UsageRow::KIND => {
                 if let Some(agent) = agents.in_memory(key) {
                     agent.usage.lock().covered_until = None;
@@ -103,6 +104,7 @@ async fn reload_tenant(agents: &Agents, latest: BTreeMap<Key, Version>) -> Resul
 async fn reload_everything(agents: &Agents) -> Result<()> {
     let services = &agents.services;
     services.events.announce(None);
+    services.tenants.retain(|_| false);
     services.accounts.port.reload().await?;
     for agent in agents.all_in_memory() {
         agent.usage.lock().covered_until = None;

@@ -31,8 +31,7 @@ pub(crate) fn start(agents: &Arc<Agents>, settings: IdleSettings) {
     db.env
         .spawn_until_closed(due_accounts::run(db.clone(), accounts.clone()));
     db.env.spawn_until_closed(watch_clock(agents.clone()));
-    db.env
-        .spawn_until_closed(prune::run(db.clone(), agents.services.calls.clone()));
+    db.env.spawn_until_closed(prune::run(agents.clone()));
     db.env
         .spawn_until_closed(idle::sweep(agents.clone(), settings));
     if let Some(unused_for) = settings.delete_after {

@@ -9,8 +9,17 @@ use crate::supervisor::{ActiveConnection, Entry, Supervisor, hints, lists};
 
 /// Applies the spec's patterns and a person's switches, before anything is connected for the call.
 pub(crate) fn check_allowed(supervisor: &Supervisor, tool: &str) -> Result<()> {
-    if supervisor.policy(&*supervisor.row()?).allows(tool) {
+    let row = supervisor.row()?;
+    let policy = supervisor.policy(&row);
+    if policy.allows(tool) {
         return Ok(());
+    }
+    if policy.is_denied_to_tenant(tool) {
+        return Err(by_tenant_policy(
+            supervisor,
+            tool,
+            "is not allowed for this account",
+        ));
     }
     Err(
         about_tool(Code::ToolDenied, supervisor, tool, "is switched off")
@@ -37,9 +46,15 @@ pub(super) fn check_spelling(supervisor: &Supervisor, params: &Object) -> Result
 /// Whether a call of this tool has to wait for a person. Fails if the server is read-only, and the
 /// tool may write.
 pub(super) fn needs_approval(supervisor: &Supervisor, tool: &Item) -> Result<bool> {
-    match supervisor.policy(&*supervisor.row()?).treatment(tool) {
+    let row = supervisor.row()?;
+    let policy = supervisor.policy(&row);
+    match policy.treatment(tool) {
         Writes::Allow => Ok(false),
         Writes::Ask => Ok(true),
+        _ if policy.tenant.policy.writes == Writes::Deny => {
+            let why = "may write, and this account may only read";
+            Err(by_tenant_policy(supervisor, &tool.key, why))
+        }
         _ => {
             let why = "may write, and the server is read-only";
             Err(about_tool(Code::ToolDenied, supervisor, &tool.key, why)
@@ -135,6 +150,10 @@ pub(crate) async fn relist(
             active.request_check();
             hints::for_server(failure.error.context(&supervisor.name), &supervisor.key)
         })
+}
+
+fn by_tenant_policy(supervisor: &Supervisor, tool: &str, what: &str) -> Error {
+    about_tool(Code::ToolDenied, supervisor, tool, what).with_hint("ask whoever runs this service")
 }
 
 fn about_tool(code: Code, supervisor: &Supervisor, tool: &str, what: &str) -> Error {

@@ -15,14 +15,15 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use mcpkeep_core::config::read_json_file;
-use mcpkeep_core::{Code, Error, Result, ServerName, text};
+use mcpkeep_core::{CatalogRef, Code, Error, Result, ServerName, ServerSpec, text};
+use mcpkeep_store::Scan;
 use wildmatch::WildMatch;
 
 pub use self::entry::CatalogEntry;
 use self::index::{CatalogIndex, IndexCache};
 use self::stored::{EntryRow, SYNCED_PREFIX};
 pub use self::sync::{SyncProgress, Synced};
-use crate::db::Db;
+use crate::db::{Db, PublishedRow, Row};
 use crate::env::closed;
 
 /// Remote servers that can be enabled by id: built in, from an operator's files, and whatever
@@ -144,6 +145,41 @@ impl Catalog {
             Some(entry) => Ok(entry),
             None => Err(self.unknown(manager.as_ref(), id).await?),
         }
+    }
+
+    /// The spec for a server that follows an entry: whenever a process
+    /// [publishes](crate::Manager::publish_catalog) another definition of it, the server takes that.
+    pub async fn spec(&self, manager: &impl AsRef<Db>, entry: &CatalogRef) -> Result<ServerSpec> {
+        let (own, mut entry) = (self.get(manager, &entry.catalog).await?, entry.clone());
+        entry.catalog = own.id.to_string();
+        let key = PublishedRow::key(&entry.catalog);
+        let published = manager.as_ref().get_intact::<PublishedRow>(&key).await?;
+        Ok(entry.apply_to(published.map_or_else(|| own.spec(), |row| row.spec())))
+    }
+
+    /// Stores the vetted entries that differ from those in the store.
+    pub(crate) async fn publish(&self, db: &Db) -> Result<()> {
+        let storing = db.transact(async |tx| {
+            let stored = db
+                .all::<PublishedRow>(Scan::kind(PublishedRow::KIND))
+                .await?;
+            let stored: BTreeMap<_, _> = stored.iter().map(|it| (&it.key, it)).collect();
+            for entry in self.vetted.values().cloned().filter(self.policy()) {
+                let key = PublishedRow::key(entry.id.as_str());
+                let old = stored.get(&key);
+                if old.is_some_and(|old| old.row.as_ref().is_ok_and(|it| it.spec() == entry.spec()))
+                {
+                    continue;
+                }
+                old.inspect(|old| tx.depend_on(old));
+                tx.put(
+                    &key,
+                    &PublishedRow::new(entry.spec(), old.map(|_| db.env.now())),
+                )?;
+            }
+            Ok(())
+        });
+        storing.await
     }
 
     /// The best matches first. An empty query lists the vetted entries by id.

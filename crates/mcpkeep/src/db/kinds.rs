@@ -7,10 +7,12 @@ use mcpkeep_core::digest;
 
 /// An API key or a page login. Its key names no tenant, so it carries a [`tenant_tag`].
 pub const API_KEY: &str = "api-key";
-/// A one-time ticket.
+/// A one-time ticket, with a [`tenant_tag`].
 pub const TICKET: &str = "ticket";
 /// A value that a service's processes share.
 pub const SETTING: &str = "setting";
+/// A webhook, and how far its deliveries have come.
+pub const WEBHOOK: &str = "webhook";
 /// A message between replicas.
 pub const MESSAGE: &str = "mail";
 
@@ -28,6 +30,8 @@ pub(crate) const REKEYED: &[&str] = &[
     "agent",
     "usage",
     "tenant",
+    "tenant-settings",
+    WEBHOOK,
     TICKET,
     "log-mark",
     "server-log",
@@ -38,6 +42,7 @@ pub(crate) const REKEYED: &[&str] = &[
     "list",
     "catalog_entry",
     "catalog_sync",
+    "published-entry",
     "sealed",
 ];
 

@@ -17,7 +17,9 @@ const POLL: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_mil
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A lease that is renewed in the background, and released when this is dropped.
-pub(crate) struct LeaseGuard {
+#[derive(derive_more::Debug)]
+#[debug("LeaseGuard")]
+pub struct LeaseGuard {
     held: Arc<HeldLease>,
     _renewing: AbortOnDropHandle<()>,
 }
@@ -32,7 +34,7 @@ struct HeldLease {
 
 impl LeaseGuard {
     /// Waits until no other holder has the lease, and takes it.
-    pub async fn acquire(db: &Db, name: &str, ttl: Duration) -> Result<Self> {
+    pub(crate) async fn acquire(db: &Db, name: &str, ttl: Duration) -> Result<Self> {
         let give_up = Instant::now() + ACQUIRE_TIMEOUT;
         for round in 0.. {
             if let Some(guard) = Self::try_acquire(db, name.to_owned(), ttl).await? {
@@ -73,7 +75,7 @@ impl LeaseGuard {
     }
 
     /// Asks the store whether the lease is still ours.
-    pub async fn confirm(&self) -> Result<bool> {
+    pub(crate) async fn confirm(&self) -> Result<bool> {
         self.held.renew().await
     }
 

@@ -13,8 +13,10 @@ mod lease;
 mod lists;
 mod location;
 pub(crate) mod log;
+mod published;
 mod server;
 mod tenant;
+pub(crate) mod tenant_settings;
 mod transaction;
 
 use std::sync::Arc;
@@ -29,10 +31,11 @@ use serde::de::DeserializeOwned;
 pub(crate) use self::agent::{AgentRow, UsageRow};
 pub(crate) use self::feed::Feed;
 pub use self::feed::Follower;
-pub(crate) use self::lease::LeaseGuard;
+pub use self::lease::LeaseGuard;
 pub(crate) use self::lists::{ListCache, ListRow, SharedList, slot};
 pub(crate) use self::location::Location;
 pub use self::location::{KeyPlace, Migration};
+pub(crate) use self::published::PublishedRow;
 pub(crate) use self::server::{
     Approved, CachedListing, Challenged, GivenClient, Notified, ServerRow,
 };

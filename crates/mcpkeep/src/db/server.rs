@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use mcpkeep_core::{
-    Code, References, Secret, ServerName, ServerSpec, Source, StoredError, Timestamp, digest,
+    CatalogRef, Code, References, Secret, ServerName, ServerSpec, Source, StoredError, Timestamp,
+    digest,
 };
 use mcpkeep_store::{Key, Scan};
 use mcpkeep_wire::{Dialect, ListKind, ServerInfo};
@@ -28,6 +29,9 @@ pub(crate) struct ServerRow {
     pub trusted: bool,
     pub by_local_user: bool,
     pub source: Source,
+    /// The catalog entry whose changes it takes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<Box<CatalogRef>>,
     /// A person's enable or disable, which overrides the spec's.
     pub switch: Option<bool>,
     /// The tools that a person has switched off.
@@ -116,6 +120,11 @@ impl ServerRow {
         Scan::kind(Self::KIND).tenant(&account.tenant).tagged(tag)
     }
 
+    /// The servers of all tenants that follow this catalog entry.
+    pub fn following(entry: &str) -> Scan {
+        Scan::kind(Self::KIND).tagged(entry_tag(entry))
+    }
+
     /// The account that a row's tags name. Tags can be read even if the row is damaged.
     pub fn account_in(tags: &[String]) -> Option<&str> {
         tags.iter().find_map(|tag| tag.strip_prefix(ACCOUNT_TAG))
@@ -128,6 +137,7 @@ impl ServerRow {
             trusted: false,
             by_local_user: false,
             source,
+            follows: None,
             switch: None,
             tools_off: BTreeSet::new(),
             approved: None,
@@ -206,6 +216,10 @@ impl ServerRow {
 
     /// Takes a new spec, forgetting what was learned of another target or account.
     pub fn set_spec(&mut self, name: &ServerName, mut spec: ServerSpec) {
+        // An edited spec is no longer the entry's, and the next change of that would undo the edit.
+        if spec.follows.is_some() || spec != self.spec() {
+            self.follows = spec.follows.take();
+        }
         // A person's client was for this server and its provider, and its secret goes to no other.
         if (&self.spec.url, &self.spec.oauth) != (&spec.url, &spec.oauth) {
             self.client = None;
@@ -334,8 +348,13 @@ impl Row for ServerRow {
         lists
             .chain(self.account.as_deref().map(account_tag))
             .chain(source)
+            .chain(self.follows.iter().map(|entry| entry_tag(&entry.catalog)))
             .collect()
     }
+}
+
+fn entry_tag(entry: &str) -> String {
+    format!("follows:{entry}")
 }
 
 fn account_tag(account: &str) -> String {

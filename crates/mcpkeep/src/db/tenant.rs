@@ -1,10 +1,10 @@
 //! A tenant's row. It is made with the tenant's first server or key.
 
-use mcpkeep_core::{Code, Error, Result, Timestamp, text};
+use mcpkeep_core::{Code, Error, Limits, Result, TenantPolicy, Timestamp, text};
 use mcpkeep_store::Key;
 use serde::{Deserialize, Serialize};
 
-use super::{Row, Transaction};
+use super::{Db, Row, Transaction, tenant_settings};
 use crate::env::Env;
 
 /// A tenant that the store knows.
@@ -22,6 +22,12 @@ pub struct TenantInfo {
     /// When it was added.
     #[cfg_attr(feature = "openapi", schema(value_type = String, format = DateTime))]
     pub created_at: Timestamp,
+    /// Which servers and tools it may use.
+    pub policy: TenantPolicy,
+    /// How much it may use.
+    pub limits: Limits,
+    /// Whether an admin has suspended it.
+    pub suspended: bool,
 }
 
 /// How much of each call the call log keeps.
@@ -75,13 +81,16 @@ impl TenantRow {
         }
     }
 
-    pub fn info(self, name: String) -> TenantInfo {
-        let Self { id, created_at, .. } = self;
-        TenantInfo {
+    pub async fn info(self, db: &Db, name: String) -> Result<TenantInfo> {
+        let settings = tenant_settings::read(db, &name).await?;
+        Ok(TenantInfo {
             name,
-            id,
-            created_at,
-        }
+            id: self.id,
+            created_at: self.created_at,
+            policy: settings.policy,
+            limits: settings.limits,
+            suspended: settings.suspended,
+        })
     }
 
     /// Adds the tenant if it is new. The transaction conflicts if a removal begins meanwhile, so

@@ -111,7 +111,7 @@ impl Transaction {
     }
 
     /// Deletes the first `limit` matches, whatever they hold. False if there are none.
-    pub(crate) async fn delete_page(&mut self, scan: Scan, limit: usize) -> Result<bool> {
+    pub async fn delete_page(&mut self, scan: Scan, limit: usize) -> Result<bool> {
         let records = self.db.store.scan(&scan.limit(limit)).await?;
         for record in &records {
             let read = AsRead {

@@ -35,7 +35,7 @@ pub enum EventKind {
     SignInFinished,
     /// A sign-in was declined, cancelled or refused, or expired.
     SignInFailed,
-    /// A grant ended, by a logout or by its provider.
+    /// A sign-in ended. If that was no logout, the event has an error, and the person must act.
     SignedOut,
     /// OAuth could not start, so a token or a client is needed.
     TokenFallback,
@@ -61,6 +61,8 @@ pub enum EventKind {
     KeyRevoked,
     /// The store's keys were changed.
     Rekeyed,
+    /// A tenant's policy, limits or suspension changed.
+    TenantChanged,
     /// A tenant was removed.
     TenantRemoved,
     /// A kind from a newer version.

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use mcpkeep_core::Result;
 use mcpkeep_store::Scan;
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
 
 use super::Event;
 use crate::db::log::{self, Logged};
@@ -16,6 +18,7 @@ use crate::db::{Db, TenantRow};
 const MAX_QUEUED: usize = 32_768;
 const MAX_QUEUED_OF_TENANT: usize = 4096;
 const TENANTS_WRITTEN_AT_ONCE: usize = 32;
+const MAX_WAIT: Duration = Duration::from_secs(24 * 3600);
 
 pub(crate) struct EventLog {
     db: Db,
@@ -24,6 +27,8 @@ pub(crate) struct EventLog {
     writing: tokio::sync::Mutex<()>,
     /// By tenant.
     watchers: Mutex<HashMap<String, watch::Sender<()>>>,
+    /// Signals the events of any tenant.
+    any: watch::Sender<()>,
 }
 
 #[derive(Default)]
@@ -39,6 +44,7 @@ impl EventLog {
             queued: Mutex::default(),
             writing: tokio::sync::Mutex::default(),
             watchers: Mutex::default(),
+            any: watch::Sender::new(()),
         }
     }
 
@@ -88,6 +94,7 @@ impl EventLog {
 
     /// Wakes the watchers of one tenant, or of all.
     pub fn announce(&self, tenant: Option<&str>) {
+        self.any.send_replace(());
         let (watchers, wake) = (self.watchers.lock(), |it: &watch::Sender<()>| {
             it.send_replace(())
         });
@@ -107,6 +114,23 @@ impl EventLog {
         let scan = tenant.map_or_else(|| Scan::kind(Event::KIND), log_of);
         let wanted = |event: &Event| agent.is_none_or(|agent| event.concerns(agent));
         Ok(numbered(log::read(&self.db, scan, after, wanted).await?))
+    }
+
+    /// As [`EventLog::read`], but if there are none, it waits up to `wait` for some.
+    pub async fn next(
+        &self,
+        tenant: Option<&str>,
+        after: u64,
+        wait: Duration,
+    ) -> Result<Vec<Event>> {
+        let deadline = Instant::now() + wait.min(MAX_WAIT);
+        let mut written = tenant.map_or_else(|| self.any.subscribe(), |it| self.subscribe(it));
+        loop {
+            let events = self.read(tenant, None, after).await?;
+            if !events.is_empty() || timeout_at(deadline, written.changed()).await.is_err() {
+                return Ok(events);
+            }
+        }
     }
 
     /// The last events of one server, with those about its grant.

@@ -2,13 +2,14 @@
 
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Class, Code, Error, Result, StoredError};
+use mcpkeep_store::Key;
 use mcpkeep_wire::Failure;
 
 use super::{Plan, Supervisor, hints};
 use crate::auth::AccountRow;
 use crate::auth::link::{self, Requester};
 use crate::db::{Challenged, Notified, ServerRow};
-use crate::events::{NoticeEntry, NoticeKind};
+use crate::events::{Event, EventKind, NoticeEntry, NoticeKind};
 
 /// Stores the demand, so that every process shows it, also after a restart.
 pub(super) async fn record(
@@ -54,6 +55,16 @@ pub(super) async fn record(
             // If a grant has ended, whatever ended it has decided whether to make a link.
             if is_first && account.ended.is_none() {
                 (account.link_owed, account.last_failure) = (true, None);
+            }
+            // A pasted token is kept for another try, so nothing else says that it stopped working.
+            if code == Code::TokenRejected
+                && account.signed_in
+                && account.rejected_in.replace(plan.epoch) != Some(plan.epoch)
+            {
+                let server = Key::new("", &supervisor.key.tenant, "", &account.server);
+                let message = failure.error.message();
+                let event = Event::new(supervisor.env(), EventKind::SignedOut, &server, message);
+                event.with_error(Some(&failure.error)).write(tx)?;
             }
             tx.put(&tokens.account.key, &account)?;
         }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use mcpkeep_core::{Result, ServerName, Variables};
+use mcpkeep_core::{Result, ServerName, ServerSpec, TenantSettings, Variables};
 use mcpkeep_wire::{Budget, InProcessServer};
 use tokio::sync::watch;
 
@@ -17,6 +17,7 @@ use super::elicitation::ElicitationHandler;
 use super::host::Host;
 use super::{Pacing, UnloadedFailures};
 use crate::auth::Accounts;
+use crate::db::tenant_settings::SettingsCache;
 use crate::db::{Db, ListCache};
 use crate::events::calls::CallLog;
 use crate::events::{Actor, ApprovalHandler, EventLog, ServerLogs};
@@ -28,11 +29,28 @@ pub(crate) struct Services {
     pub calls: Arc<CallLog>,
     pub accounts: Arc<Accounts>,
     pub lists: ListCache,
+    pub tenants: SettingsCache,
     /// Held while large lists are stored.
     pub large_write: tokio::sync::Mutex<()>,
     pub pacing: Pacing,
     pub unloaded_failures: UnloadedFailures,
     pub settings: ServerSettings,
+}
+
+impl Services {
+    pub async fn tenant_settings(&self, tenant: &str) -> Result<Arc<TenantSettings>> {
+        self.tenants.get(&self.db, tenant).await
+    }
+
+    /// Fails if a tenant with these settings may not have this server.
+    pub fn check_target(&self, tenant: &TenantSettings, spec: &ServerSpec) -> Result<()> {
+        let mut target = spec.clone();
+        if let Some(url) = spec.url.as_ref().filter(|_| spec.trusted) {
+            let bare = ServerSpec::remote(url).trusted();
+            target = self.settings.variables.expand_spec(&bare).unwrap_or(bare);
+        }
+        tenant.policy.check_target(&target)
+    }
 }
 
 pub(crate) struct ServerSettings {

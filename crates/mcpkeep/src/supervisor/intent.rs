@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use mcpkeep_core::hint::{Action, Hint, Part};
 use mcpkeep_core::lifecycle::{Facts, Need};
-use mcpkeep_core::{Code, Error, GrantType, Result, ServerName, digest, hint};
+use mcpkeep_core::{Code, Error, GrantType, Result, ServerName, TenantSettings, digest, hint};
 use mcpkeep_store::{Key, Version};
 use mcpkeep_wire::ListKind;
 
@@ -18,6 +18,9 @@ use crate::db::{Challenged, ServerRow, SharedList, Stored, unreadable};
 pub(crate) struct Intent {
     pub version: Version,
     pub row: Result<Arc<ServerRow>>,
+    pub tenant: Arc<TenantSettings>,
+    /// Why the tenant's settings forbid connecting to it.
+    refusal: Option<Error>,
     pub account: Option<Arc<Account>>,
     pub(super) cached_lists: Option<Arc<RawLists>>,
     pub approved_tools: Option<Arc<SharedList>>,
@@ -36,6 +39,9 @@ impl Intent {
                 )));
             }
         };
+        let tenant = services.tenant_settings(&key.tenant).await?;
+        let allowed = tenant.check_active();
+        let refusal = allowed.and_then(|()| services.check_target(&tenant, &row.spec()));
         let budget = db.env.wire.budget.for_tenant(&key.tenant);
         let cached_lists = match &row.listing {
             Some(cached) => RawLists::load(services, cached, &budget).await?,
@@ -74,6 +80,8 @@ impl Intent {
         Ok(Some(Self {
             version,
             row: Ok(row),
+            tenant,
+            refusal: refusal.err(),
             account,
             cached_lists,
             approved_tools,
@@ -84,14 +92,22 @@ impl Intent {
         Self {
             version,
             row: Err(why),
+            tenant: Arc::default(),
+            refusal: None,
             account: None,
             cached_lists: None,
             approved_tools: None,
         }
     }
 
-    /// The server's row and its account's, or what is wrong with either.
+    /// Fails if the tenant's settings forbid any request to this server.
+    pub fn check_allowed(&self) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), Err)
+    }
+
+    /// The server's row and its account's, or why the server cannot be used.
     pub fn rows(&self) -> Result<(Arc<ServerRow>, Option<Arc<AccountRow>>)> {
+        self.check_allowed()?;
         let account = self.account.as_ref().map(|account| account.row());
         let missing = |error: Error| match error.code() {
             Code::UnknownServer => unreadable("account", "is missing"),
@@ -104,7 +120,7 @@ impl Intent {
         let Ok((row, account)) = self.rows() else {
             return Facts {
                 enabled: self.row.as_ref().map_or(true, |row| row.is_enabled()),
-                identity: format!("damaged {}", self.version),
+                identity: format!("unusable {}", self.version),
                 ..Facts::default()
             };
         };
@@ -123,7 +139,7 @@ impl Intent {
 
     /// Changes when earlier lists must be forgotten.
     pub(super) fn list_generation(&self) -> Option<(&str, u64)> {
-        let row = self.row.as_ref().ok()?;
+        let row = self.row.as_ref().ok().filter(|_| self.refusal.is_none())?;
         Some((&row.id, row.list_generation))
     }
 
@@ -166,9 +182,9 @@ impl Intent {
         settings: &ServerSettings,
     ) -> Arc<ServerListing> {
         Arc::new(match &self.row {
-            Ok(row) if row.is_enabled() => ServerListing::new(
+            Ok(row) if row.is_enabled() && self.refusal.is_none() => ServerListing::new(
                 lists,
-                &ToolPolicy::new(name, row, settings),
+                &ToolPolicy::new(name, row, self.tenant.clone(), settings),
                 self.approved_tools.as_deref(),
             ),
             _ => ServerListing::empty(name),

@@ -101,7 +101,8 @@ impl Supervisor {
     }
 
     pub fn policy<'a>(&'a self, row: &'a ServerRow) -> ToolPolicy<'a> {
-        ToolPolicy::new(&self.name, row, &self.services.settings)
+        let tenant = self.state.lock().intent.tenant.clone();
+        ToolPolicy::new(&self.name, row, tenant, &self.services.settings)
     }
 
     pub fn is_pinned(&self) -> bool {
@@ -190,11 +191,11 @@ impl Supervisor {
     }
 
     pub fn set_intent(self: &Arc<Self>, intent: Intent) {
-        if intent.version == self.version() {
-            return;
-        }
         let account = intent.account.clone();
         let mut state = self.state.lock();
+        if (intent.version, &intent.tenant) == (state.intent.version, &state.intent.tenant) {
+            return;
+        }
         // Kept until the lock is released, since dropping an account takes another lock.
         let _before = state.replace_intent(&self.name, intent, &self.services.settings);
         let facts = state.facts();
@@ -347,6 +348,16 @@ impl Supervisor {
             None => Ok(()),
         }
     }
+}
+
+/// The status of a server that has no supervisor in this process.
+pub(crate) fn status_at_rest(
+    services: &Services,
+    name: &ServerName,
+    key: &Key,
+    intent: Intent,
+) -> Status {
+    State::new(name, intent, services).status(name, key)
 }
 
 #[async_trait]

@@ -1,7 +1,9 @@
-//! Which of a server's tools its spec and a person's switches let through.
+//! Which of a server's tools its spec, its tenant's policy and a person's switches let through.
+
+use std::sync::Arc;
 
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{ServerName, Writes, exposed_name};
+use mcpkeep_core::{ServerName, TenantSettings, Writes, exposed_name};
 use mcpkeep_wire::Item;
 use wildmatch::WildMatch;
 
@@ -12,15 +14,22 @@ use crate::db::ServerRow;
 pub(crate) struct ToolPolicy<'a> {
     pub server: &'a ServerName,
     pub row: &'a ServerRow,
+    pub tenant: Arc<TenantSettings>,
     max_name_chars: usize,
 }
 
 impl<'a> ToolPolicy<'a> {
-    pub fn new(server: &'a ServerName, row: &'a ServerRow, settings: &ServerSettings) -> Self {
+    pub fn new(
+        server: &'a ServerName,
+        row: &'a ServerRow,
+        tenant: Arc<TenantSettings>,
+        settings: &ServerSettings,
+    ) -> Self {
         let max_name_chars = settings.max_name_chars;
         Self {
             server,
             row,
+            tenant,
             max_name_chars,
         }
     }
@@ -42,9 +51,13 @@ impl<'a> ToolPolicy<'a> {
     pub fn treatment(&self, tool: &Item) -> Writes {
         let spec = &self.row.spec;
         let matches = |pattern: &String| WildMatch::new(pattern).matches(&tool.key);
-        let by_writes = match tool.is_read_only || spec.read_tools.iter().any(matches) {
-            true => Writes::Allow,
-            false => spec.writes,
+        // A tenant could call every tool a reading one, so only the operator's list counts for it.
+        let for_tenant = self.tenant.policy.writes;
+        let by_writes = match (tool.is_read_only, spec.read_tools.iter().any(matches)) {
+            (true, _) => Writes::Allow,
+            (false, true) if self.row.trusted || spec.managed => Writes::Allow,
+            (false, true) => for_tenant,
+            (false, false) => for_tenant.max(spec.writes),
         };
         match self.restricts(&spec.ask_tools, &tool.key) {
             true => by_writes.max(Writes::Ask),
@@ -54,10 +67,15 @@ impl<'a> ToolPolicy<'a> {
 
     /// Whether any call could be refused or held.
     pub fn is_restrictive(&self) -> bool {
-        let spec = &self.row.spec;
-        let patterns = [&spec.allow_tools, &spec.deny_tools, &spec.ask_tools];
+        let (spec, tenant) = (&self.row.spec, &self.tenant.policy);
+        let patterns = [
+            &spec.allow_tools,
+            &spec.deny_tools,
+            &spec.ask_tools,
+            &tenant.deny_tools,
+        ];
         patterns.iter().any(|patterns| !patterns.is_empty())
-            || spec.writes != Writes::Allow
+            || spec.writes.max(tenant.writes) != Writes::Allow
             || spec.pin_tools
             || !self.row.tools_off.is_empty()
     }
@@ -65,7 +83,13 @@ impl<'a> ToolPolicy<'a> {
     /// As [`ToolPolicy::allows`], whatever a person has switched off.
     pub fn spec_allows(&self, tool: &str) -> bool {
         let spec = &self.row.spec;
-        spec.allows_tool(tool) && !self.restricts(&spec.deny_tools, tool)
+        spec.allows_tool(tool)
+            && !self.restricts(&spec.deny_tools, tool)
+            && !self.is_denied_to_tenant(tool)
+    }
+
+    pub fn is_denied_to_tenant(&self, tool: &str) -> bool {
+        self.restricts(&self.tenant.policy.deny_tools, tool)
     }
 
     /// People copy a name from their host, so a pattern that restricts also matches the exposed name.

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use url::form_urlencoded;
 use utoipa::ToSchema;
 
+use super::host_request::HostRequest;
 use super::{CONNECT_PATH, Connect, is_id};
 use crate::problem::Problem;
 use crate::web::{Access, Page, Ticket};
@@ -33,7 +34,7 @@ impl PageLinkRequest {
         let by_default = self.nonce.is_none() && sign_in.is_none();
         let access = match (self.console.unwrap_or(by_default), sign_in) {
             (true, _) => Access::Console,
-            (false, Some(id)) => Access::SignIn(id.to_owned()),
+            (false, Some(id)) => Access::SignIn(id),
             (false, None) => {
                 let why = "must be true for a link with no `sign_in`";
                 let hint = r#"send "console": true if this person may use the whole page"#;
@@ -72,7 +73,7 @@ impl PageLinkRequest {
     }
 
     /// The id of the sign-in that the link leads to, and the URL that begins it.
-    fn destination(&self, page: &Page) -> Result<Option<(&str, String)>, Problem> {
+    fn destination(&self, page: &Page) -> Result<Option<(String, String)>, Problem> {
         let Some(named) = &self.sign_in else {
             let hint = "name one, or leave it out";
             return match self.return_to {
@@ -88,6 +89,9 @@ impl PageLinkRequest {
                 hint,
             ));
         };
+        if let Some(request) = HostRequest::from_sign_in(named) {
+            return Ok(Some((request.id(), request.url(&page.base_url))));
+        }
         let start = format!("{}{CONNECT_PATH}/", page.base_url);
         let id = named.strip_prefix(&start).unwrap_or(named);
         if !is_id(id) {
@@ -101,7 +105,7 @@ impl PageLinkRequest {
             .append_pair("returned", "1")
             .extend_pairs(return_to.map(|url| ("return_to", url)))
             .finish();
-        Ok(Some((id, format!("{start}{id}?{query}"))))
+        Ok(Some((id.to_owned(), format!("{start}{id}?{query}"))))
     }
 }
 

@@ -7,6 +7,8 @@
 //! the store, so any replica can serve any step.
 
 pub(crate) mod client_metadata;
+#[allow(missing_docs, reason = "public only for fuzz tests")]
+pub(crate) mod host_request;
 mod link_request;
 pub(crate) mod platform;
 mod public_url;

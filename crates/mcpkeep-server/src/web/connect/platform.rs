@@ -46,7 +46,7 @@ pub(super) async fn log_in(State(page): State<Arc<Page>>, headers: HeaderMap) ->
 }
 
 /// The redirect to the platform, if there is one.
-pub(super) fn redirect(
+pub(crate) fn redirect(
     page: &Page,
     headers: &HeaderMap,
     sign_in: Option<&str>,

@@ -7,6 +7,7 @@ use url::Url;
 
 use super::{CONNECT_PATH, client_metadata, web_url};
 use crate::web::CALLBACK_PATH;
+use crate::web::assets::PUBLIC_LOGO_PATH;
 
 /// A validated `HttpOptions::public_url`. Every manager on the service's store must be configured
 /// with it.
@@ -26,6 +27,11 @@ impl PublicUrl {
     pub fn client_metadata_url(&self) -> Option<String> {
         let is_named = self.0.domain().is_some_and(|name| name != "localhost");
         (is_named && self.0.scheme() == "https").then(|| self.with_path(client_metadata::PATH))
+    }
+
+    /// For [`ManagerBuilder::logo_url`]: where the service serves its [`Brand`](crate::Brand)'s logo.
+    pub fn logo_url(&self) -> String {
+        self.with_path(PUBLIC_LOGO_PATH)
     }
 
     pub(crate) fn with_path(&self, path: &str) -> String {

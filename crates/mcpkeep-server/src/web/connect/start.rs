@@ -30,10 +30,15 @@ pub(super) async fn start(
     let id = id.ok().map(|Path(id)| id).filter(|id| is_id(id));
     let (Some(connect), Some(id), Ok(Query(query))) = (&page.connect, id, query) else {
         let text = "Check that all of it was copied, or ask for a new one.";
-        return error_page(StatusCode::NOT_FOUND, "This is not a sign-in link", text);
+        return error_page(
+            &page,
+            StatusCode::NOT_FOUND,
+            "This is not a sign-in link",
+            text,
+        );
     };
     let starting = begin(&page, connect, &id, query, &headers).await;
-    starting.unwrap_or_else(|error| show(&describe(Err(error))))
+    starting.unwrap_or_else(|error| show(&page, &describe(Err(error))))
 }
 
 async fn begin(
@@ -55,7 +60,7 @@ async fn begin(
     let Some(Login { tenant, .. }) = login.filter(|login| login.may_start(id, now)) else {
         let text = "This link works only in a browser that is logged in to the account it was \
             made for. Start the sign-in again from the application that gave you the link.";
-        let log_in_first = || error_page(StatusCode::FORBIDDEN, "Log in first", text);
+        let log_in_first = || error_page(page, StatusCode::FORBIDDEN, "Log in first", text);
         return Ok(to_platform().unwrap_or_else(log_in_first));
     };
 
@@ -76,15 +81,20 @@ async fn begin(
         Err(error) if error.code() == Code::NotAllowed => to_platform().unwrap_or_else(|| {
             let text = "It was made for another account, or is no longer needed. Nothing has \
                 been shared. If someone sent it to you, do not sign in for them.";
-            error_page(StatusCode::NOT_FOUND, "This link is not for you", text)
+            error_page(
+                page,
+                StatusCode::NOT_FOUND,
+                "This link is not for you",
+                text,
+            )
         }),
         Err(error) => return Err(error),
     })
 }
 
-fn error_page(status: StatusCode, title: &str, text: &str) -> Response {
+fn error_page(page: &Page, status: StatusCode, title: &str, text: &str) -> Response {
     let mut content = describe(Err(Error::new(Code::NotAllowed, title)));
     (content.status, content.error) = (status.as_u16(), None);
     (content.title, content.text) = (title.to_owned(), text.to_owned());
-    show(&content)
+    show(page, &content)
 }

@@ -1,6 +1,7 @@
 //! Sign-ins behind a public URL, where tenants do not trust each other.
 
+mod hosts;
 mod links;
 mod logins;
 mod platform;
-mod scene;
+pub mod scene;

@@ -20,14 +20,14 @@ pub const RETURNS: &str = "https://platform.test/chat";
 pub const OWN_CALLBACK: &str = "https://platform.test/callback";
 
 pub struct Scene {
-    replicas: [Service; 2],
+    pub replicas: [Service; 2],
     turn: Cell<usize>,
     pub clock: Arc<TestClock>,
     pub issuer: TestIssuer,
     pub server: TestServer,
     /// Has alice's own key.
     pub alice: Client,
-    admin: Client,
+    pub admin: Client,
     /// What her status shows.
     pub link: String,
 }
@@ -86,6 +86,11 @@ impl Scene {
         &self.replicas[0].manager
     }
 
+    /// Each in turn.
+    pub fn replica(&self) -> &Service {
+        &self.replicas[self.turn.replace(self.turn.get() + 1) % self.replicas.len()]
+    }
+
     /// What the platform does.
     pub async fn page_link(&self, tenant: &str, body: Value) -> Answer {
         let admin = self.admin.with("mcpkeep-tenant", tenant);
@@ -137,8 +142,7 @@ pub struct Browser<'a> {
 
 impl Browser<'_> {
     pub async fn request(&mut self, method: &str, url: &str, body: &str) -> Page {
-        let Scene { replicas, turn, .. } = self.scene;
-        let replica = &replicas[turn.replace(turn.get() + 1) % replicas.len()];
+        let replica = self.scene.replica();
         let cookies = self
             .cookies
             .iter()

@@ -64,6 +64,7 @@ impl Default for ManagerBuilder {
             auth: AuthSettings {
                 redirect_uri: None,
                 client_metadata_url: None,
+                logo_url: None,
                 connect_url: None,
                 operator_clients: OperatorClients::default(),
                 answer_callbacks: true,
@@ -176,6 +177,12 @@ impl ManagerBuilder {
     /// The name that servers and consent pages see. Default: `mcpkeep`.
     pub fn client_name(mut self, name: impl Into<String>) -> Self {
         self.client_name = name.into();
+        self
+    }
+
+    /// A public picture that consent pages may show beside the [name](Self::client_name).
+    pub fn logo_url(mut self, url: impl Into<String>) -> Self {
+        self.auth.logo_url = Some(url.into());
         self
     }
 

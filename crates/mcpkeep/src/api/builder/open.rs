@@ -158,6 +158,7 @@ impl ManagerBuilder {
         for (what, url) in [
             ("the redirect URI", &settings.redirect_uri),
             ("the client metadata URL", &settings.client_metadata_url),
+            ("the logo's URL", &settings.logo_url),
             ("the connect URL", &settings.connect_url),
         ] {
             url.as_deref()
