@@ -85,22 +85,29 @@ impl Reader for PageReader {
             Action::SignInAgain => "choose Sign out in its menu, and then press Connect",
             Action::SignOut => "choose Sign out in its menu",
             Action::GiveToken => "choose Use a token in its menu",
-            Action::Reconnect => "press Retry",
+            Action::Reconnect => "press Retry, or choose Reconnect in its menu",
             Action::Enable => "press Enable",
-            Action::Approve => "choose Tools and history in its menu, and press Approve",
-            Action::Decide => "press Allow once above the list of servers",
-            Action::Edit | Action::Replace => "choose Remove in its menu, and add it again",
+            Action::Approve => "click its name, and press Approve",
+            Action::Decide => "press Allow once at the top of the page",
+            Action::ListApprovals => "look at the top of the page",
+            Action::ListCalls => "open Activity",
+            Action::Edit | Action::Replace => "choose Edit in its menu, and save it",
             Action::Remove => "choose Remove in its menu",
-            Action::ListTools => "choose Tools and history in its menu",
+            Action::ShowLogs => "click its name, and open Log",
+            Action::ListTools => "click its name to see its tools",
             Action::ListServers => "look at the list of servers",
             _ => return None,
         };
         Some(phrase.to_owned())
     }
 
-    /// The page's form sets no other field of a spec.
+    /// The page's forms set no other field of a spec.
     fn field(&self, name: &str) -> Option<String> {
-        (name == "url").then(|| "URL".to_owned())
+        match name {
+            "url" => Some("URL".to_owned()),
+            "headers" => Some("headers".to_owned()),
+            _ => None,
+        }
     }
 }
 

@@ -87,6 +87,7 @@ pub use url::Url;
 pub use crate::agents::approval::{Availability, PendingTools, ToolState};
 pub use crate::agents::reconcile::{ReconcileOptions, Reconciled};
 pub use crate::agents::servers::Removed;
+pub use crate::agents::settings::{ServerPatch, ServerSettings};
 pub use crate::agents::sign_in::{Login, LoginOptions};
 pub use crate::agents::tenants::RemovedTenant;
 pub use crate::agents::watch::Update;
@@ -101,7 +102,9 @@ pub use crate::call::{Progress, PromptResult, ResourceResult, ToolResult};
 pub use crate::catalog::{Catalog, CatalogEntry, SyncProgress, Synced};
 pub use crate::db::{KeyPlace, Migration, TenantInfo};
 pub use crate::env::DEFAULT_NAME;
-pub use crate::events::{Actor, Event, EventKind, LogLine, Notice, NoticeKind, Via};
+pub use crate::events::{
+    Actor, Event, EventKind, History, LogLine, Notice, NoticeKind, Period, Via,
+};
 pub use crate::supervisor::Entry;
 pub use crate::supervisor::elicitation::{Elicitation, ElicitationAnswer, ElicitationHandler};
 pub use crate::supervisor::tool_changes::ToolChange;

@@ -14,10 +14,12 @@ mod keys;
 mod metering;
 mod openapi;
 mod paging;
+mod progress;
 mod prompts;
 mod query_names;
 mod resources;
 mod schema;
+mod server_logs;
 mod servers;
 mod sign_in;
 mod spec;
@@ -82,8 +84,12 @@ pub(crate) fn router(api: Api) -> Router {
         .routes(routes!(
             servers::get_server,
             servers::put_server,
+            servers::patch_server,
             servers::remove_server
         ))
+        .routes(routes!(servers::get_settings))
+        .routes(routes!(server_logs::get_history))
+        .routes(routes!(server_logs::list_log_lines))
         .routes(routes!(servers::enable))
         .routes(routes!(servers::disable))
         .routes(routes!(servers::reconnect))
@@ -92,7 +98,7 @@ pub(crate) fn router(api: Api) -> Router {
         .routes(routes!(sign_in::cancel))
         .routes(routes!(sign_in::logout))
         .routes(routes!(sign_in::set_token))
-        .routes(routes!(sign_in::set_client))
+        .routes(routes!(sign_in::set_client, sign_in::clear_client))
         .routes(routes!(sign_in::complete_sign_in))
         .routes(routes!(tools::list_tools))
         .routes(routes!(tools::get_toolset))

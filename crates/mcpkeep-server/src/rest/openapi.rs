@@ -64,7 +64,7 @@ pub(super) fn finish(described: &utoipa::openapi::OpenApi, url: &str) -> Bytes {
     }
     let paths = document["paths"].as_object_mut().into_iter().flatten();
     for (method, operation) in paths.filter_map(|(_, path)| path.as_object_mut()).flatten() {
-        let takes_body = matches!(method.as_str(), "post" | "put");
+        let takes_body = matches!(method.as_str(), "post" | "put" | "patch");
         for (status, _) in FAILURES {
             if takes_body || !matches!(status, "408" | "413" | "415" | "424") {
                 operation["responses"][status] = reference("responses", status);

@@ -1,15 +1,18 @@
-//! Reading, storing, removing, enabling and checking one server.
+//! Reading, storing, changing, removing, enabling and checking one server.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::http::header::IF_NONE_MATCH;
-use mcpkeep::{Agent, Code, Error, Removed, ServerSpec, Status};
+use mcpkeep::{Agent, Code, Error, Removed, ServerPatch, ServerSettings, ServerSpec, Status};
 
 use super::caller::{AgentPath, Server, ServerPath};
 use super::input::{InBody, Nothing};
 use super::{Api, Reply, reply, schema, spec};
+use crate::problem::Problem;
 
 /// Get a server's status
 ///
@@ -64,6 +67,42 @@ async fn add_unless_taken(agent: &Agent, name: &str, spec: ServerSpec) -> mcpkee
         Err(error) if error.code() == Code::UnknownServer => agent.add(name, spec).await,
         Err(error) => Err(error),
     }
+}
+
+/// Get the settings of a server that hold no secret
+#[utoipa::path(get, path = "/v1/agents/{agent}/servers/{name}/settings", tag = "servers",
+    params(AgentPath, ServerPath),
+    responses((status = 200, description = "Its settings", body = ServerSettings)))]
+pub(super) async fn get_settings(server: Server) -> Reply<ServerSettings> {
+    Ok(Json(server.agent.settings(server.name()).await?))
+}
+
+/// Change a server's name, URL, headers or rule for writes
+///
+/// The rest of its spec stays, and no stored secret is sent to another origin. A server that a
+/// reconcile added is refused. It does not wait for a connection.
+#[utoipa::path(patch, path = "/v1/agents/{agent}/servers/{name}", tag = "servers",
+    params(AgentPath, ServerPath), request_body = ServerPatch,
+    responses((status = 200, description = "The server's status", body = schema::Status)))]
+pub(super) async fn patch_server(
+    server: Server,
+    InBody(mut patch): InBody<ServerPatch>,
+) -> Reply<Status> {
+    if let Some(url) = &mut patch.url {
+        *url = spec::normalize_url(url);
+        spec::check_url(Some(url)).map_err(|error| Problem::from(error).about("url"))?;
+    }
+    let patching = server.agent.patch(server.name(), &patch).await;
+    let status = patching.map_err(|error| match error.code() {
+        Code::InvalidName => Problem::from(error).about("name"),
+        _ => error.into(),
+    })?;
+    reply(
+        server
+            .agent
+            .check(status.name.as_str(), Duration::ZERO)
+            .await?,
+    )
 }
 
 /// Remove a server

@@ -46,17 +46,16 @@ pub(super) async fn login(
 
 /// Cancel a sign-in
 ///
-/// The link in the server's status stops working. If there is none, nothing changes.
+/// The newest link stops working, also if the sign-in is optional. If there is none, nothing changes.
 #[utoipa::path(post, path = "/v1/agents/{agent}/servers/{name}/cancel", tag = "sign-in",
     params(AgentPath, ServerPath),
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn cancel(server: Server, _: InBody<Nothing>) -> Reply<Status> {
-    let status = server.agent.status(server.name()).await?;
-    let status = match status.state.link() {
-        Some(link) => server.agent.cancel_sign_in(server.name(), link).await?,
-        None => status,
-    };
-    reply(status)
+    let (agent, name) = (&server.agent, server.name());
+    reply(match agent.pending_link(name).await? {
+        Some(link) => agent.cancel_sign_in(name, &link).await?,
+        None => agent.status(name).await?,
+    })
 }
 
 /// Sign out
@@ -139,6 +138,20 @@ pub(super) async fn set_client(
     let secret = credential("client_secret", secret.expose())?;
     let setting = server.agent.set_client(name, id, secret.map(Secret::from));
     reply(server.after(setting).await?)
+}
+
+/// Clear the OAuth client
+///
+/// It drops the client that was given, or else the one in the spec. Its grant is revoked.
+#[utoipa::path(delete, path = "/v1/agents/{agent}/servers/{name}/client", tag = "sign-in",
+    params(AgentPath, ServerPath),
+    responses((status = 200, description = "The server's status", body = schema::Status)))]
+pub(super) async fn clear_client(server: Server) -> Reply<Status> {
+    reply(
+        server
+            .after(server.agent.clear_client(server.name()))
+            .await?,
+    )
 }
 
 /// The pasted text, unless it is blank. It may go into a trusted spec, where `${…}` would be

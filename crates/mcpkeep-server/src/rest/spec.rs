@@ -103,7 +103,7 @@ pub(super) fn check_redirect_uri(api: &Api, uri: Option<&str>) -> mcpkeep::Resul
         .with_hint("leave it out, or ask whoever runs mcpkeep to allow that exact URI"))
 }
 
-fn check_url(url: Option<&str>) -> mcpkeep::Result<()> {
+pub(super) fn check_url(url: Option<&str>) -> mcpkeep::Result<()> {
     let example = "write it like https://mcp.example.com/mcp";
     match url.filter(|url| !url.is_empty()) {
         None => Err(Error::new(Code::InvalidSpec, "the server has no URL").with_hint(example)),
@@ -114,7 +114,7 @@ fn check_url(url: Option<&str>) -> mcpkeep::Result<()> {
 }
 
 /// Drops the spaces round a URL and its fragment, and supplies a scheme before what is plainly a host.
-fn normalize_url(typed: &str) -> String {
+pub(super) fn normalize_url(typed: &str) -> String {
     let typed = typed.trim().split('#').next().unwrap_or_default();
     let before_query = typed.split('?').next().unwrap_or_default();
     let host = Url::parse(&format!("https://{typed}")).ok();

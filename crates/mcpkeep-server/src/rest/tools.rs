@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use mcpkeep::protocol::{Dispatch, Ending, Object};
-use mcpkeep::{Code, Entry, Error, PendingTools, Status, ToolResult, ToolState};
+use mcpkeep::protocol::{Dispatch, Ending, Object, meta};
+use mcpkeep::{Code, Entry, Error, PendingTools, Progress, Status, ToolResult, ToolState};
 use mcpkeep_core::openapi;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::sync::watch;
 use utoipa::{IntoParams, ToSchema};
 
 use super::caller::{AgentPath, Server, ServerPath, UsedAgent};
 use super::input::{InBody, InPath, InQuery, decode, read_object};
 use super::paging::{ByName, Limit};
-use super::{Api, Reply, reply, schema};
+use super::{Api, Reply, progress, reply, schema};
 use crate::access::meter::Meter;
 use crate::problem::Problem;
 use crate::telemetry::CallRecorder;
@@ -100,34 +102,70 @@ pub(super) struct Call {
     arguments: Option<mcpkeep::Json>,
 }
 
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default)]
+#[into_params(parameter_in = Query)]
+pub(super) struct CallQuery {
+    /// Reply with server-sent events: any number of `progress`, with `{"progress", "total",
+    /// "message"}`, and then `result` or `error`. Without either, the tool may have run.
+    progress: bool,
+}
+
 /// Call a tool
 ///
 /// It connects the server if need be, and hanging up cancels the call. After `outcome_unknown` the
 /// tool may have run. If a sign-in is needed, the error has an `auth_url`. After `approval_needed`,
 /// repeat the call once a person has decided its `approval_id`.
 #[utoipa::path(post, path = "/v1/agents/{agent}/tools/{tool}/call", tag = "tools",
-    params(AgentPath, ToolPath), request_body = Option<Call>,
-    responses((status = 200, description = "The server's own result", body = openapi::ToolResult)))]
+    params(AgentPath, ToolPath, CallQuery), request_body = Option<Call>,
+    responses((status = 200, description = "The server's own result",
+        content((openapi::ToolResult = "application/json"), ("text/event-stream")))))]
 pub(super) async fn call_tool(
     State(api): State<Arc<Api>>,
-    UsedAgent(agent, origin): UsedAgent,
+    used: UsedAgent,
     Extension(meter): Extension<Meter>,
     InPath(ToolPath { tool }): InPath<ToolPath>,
+    InQuery(query): InQuery<CallQuery>,
     request: Request,
-) -> Reply<ToolResult> {
+) -> Result<Response, Problem> {
+    let body = read_object(request, api.service.config.max_message_bytes).await?;
+    let Call { arguments } = decode(&body)?;
+    if query.progress {
+        let (report, reports) = watch::channel(None);
+        let call = run_call(api, used, meter, tool, arguments, Some(report));
+        return Ok(progress::stream(call, reports));
+    }
+    let is_malformed = arguments.as_ref().is_some_and(|given| !given.is_object());
+    match run_call(api, used, meter, tool, arguments, None).await {
+        Ok(result) => Ok(Json(result).into_response()),
+        Err(error) if is_malformed => Err(Problem::from(error).about("arguments")),
+        Err(error) => Err(error.into()),
+    }
+}
+
+async fn run_call(
+    api: Arc<Api>,
+    UsedAgent(agent, origin): UsedAgent,
+    meter: Meter,
+    tool: String,
+    arguments: Option<mcpkeep::Json>,
+    report: Option<watch::Sender<Option<Progress>>>,
+) -> mcpkeep::Result<ToolResult> {
     let config = &api.service.config;
-    let Call { arguments } = decode(&read_object(request, config.max_message_bytes).await?)?;
     let mut params = Object::new().with("name", mcpkeep::Json::of(&tool));
     arguments
         .iter()
         .for_each(|it| params.set("arguments", it.clone()));
+    if report.is_some() {
+        params.set("_meta", json!({meta::PROGRESS_TOKEN: 0}).into());
+    }
     let mut recorder = CallRecorder::start(&config.telemetry, &agent, &origin, &mut params);
     if arguments.as_ref().is_some_and(|given| !given.is_object()) {
         let message = "a tool's arguments must be a JSON object";
         let hint = r#"write {"arguments": {"name": "value"}}"#;
         let error = Error::new(Code::InvalidArguments, message).with_hint(hint);
         recorder.end(Ending::Error(&error));
-        return Err(Problem::from(error).about("arguments"));
+        return Err(error);
     }
     let toolset = (config.toolset)(&agent);
     let calling = async {
@@ -141,9 +179,20 @@ pub(super) async fn call_tool(
             } => {
                 let arguments = arguments.unwrap_or_else(|| json!({}).into());
                 let meta = params.object("_meta");
+                let on_progress = |progress| {
+                    if let Some(report) = &report {
+                        report.send_replace(Some(progress));
+                    }
+                };
                 agent
                     .gateway()
-                    .call_recorded([&server, &tool], &arguments, meta.as_ref(), &recorder)
+                    .call_recorded(
+                        [&server, &tool],
+                        &arguments,
+                        meta.as_ref(),
+                        &recorder,
+                        on_progress,
+                    )
                     .await
             }
             Dispatch::Done(result) => Ok(result),
@@ -156,7 +205,7 @@ pub(super) async fn call_tool(
     };
     let outcome: mcpkeep::Result<ToolResult> = calling.await;
     recorder.end_with(&outcome);
-    Ok(Json(outcome?))
+    outcome
 }
 
 #[derive(Serialize, ToSchema)]
@@ -203,6 +252,8 @@ pub(super) struct Approval {
     /// The fingerprint of the `pending` that was shown. If the tools have changed since, nothing is
     /// approved.
     fingerprint: Option<String>,
+    /// Approve only the changes to these tools, by the server's own names.
+    tools: Option<Vec<String>>,
 }
 
 /// Approve a pinned server's new and changed tools
@@ -214,5 +265,9 @@ pub(super) async fn approve(server: Server, InBody(approval): InBody<Approval>) 
         Some(fingerprint) => fingerprint,
         None => server.agent.pending_tools(server.name()).await?.fingerprint,
     };
-    reply(server.agent.approve(server.name(), &fingerprint).await?)
+    let (agent, name) = (&server.agent, server.name());
+    reply(match approval.tools {
+        Some(tools) => agent.approve_tools(name, &fingerprint, &tools).await?,
+        None => agent.approve(name, &fingerprint).await?,
+    })
 }

@@ -148,7 +148,7 @@ async fn a_bad_path_query_or_method_gets_the_one_error_shape() {
         .visit("GET", "/v1/nothing", "")
         .await
         .refused(404, "invalid_input");
-    let answer = service.visit("PATCH", BOX, "").await;
+    let answer = service.visit("POST", BOX, "").await;
     answer.refused(405, "invalid_input");
     assert!(answer.0.header("allow").unwrap().contains("PUT"));
 }

@@ -1,6 +1,7 @@
 //! Notices, events and the stream of changes.
 
 use mcpkeep::ServerSpec;
+use mcpkeep_testkit::{Tool, eventually};
 use serde_json::json;
 
 use crate::client::each;
@@ -114,4 +115,32 @@ async fn the_stream_ends_with_its_key_and_with_the_service() {
     assert_eq!(revoked.event().await, None);
     service.stop.cancel();
     assert_eq!(stopped.event().await, None);
+}
+
+#[tokio::test]
+async fn a_servers_log_and_history_are_read() {
+    let service = Service::start().await;
+    let _server = service
+        .add_box(|it| it.revision("2025-11-25").sse_replies().tool(Tool::log()))
+        .await;
+    let (call, logs) = (format!("{AGENT}/tools/box_log/call"), format!("{BOX}/logs"));
+    service
+        .post(&call, json!({"arguments": {"text": "hello"}}))
+        .await
+        .ok();
+    let page = eventually("the line", || async {
+        let page = service.get(&logs).await.ok();
+        (each(&page["lines"], "text") == ["hello"]).then_some(page)
+    })
+    .await;
+    let rest = service.get(&format!("{logs}?after={}", page["next"])).await;
+    assert_eq!(rest.ok()["lines"], json!([]));
+
+    service.act(BOX, "disable").await.ok();
+    let history = service.get(&format!("{BOX}/history")).await.ok();
+    assert_eq!(each(&history["periods"], "state"), ["ready", "disabled"]);
+    assert_eq!(
+        each(&history["events"], "kind"),
+        ["added", "state", "disabled"]
+    );
 }

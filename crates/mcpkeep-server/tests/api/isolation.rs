@@ -51,6 +51,7 @@ fn body_for(method: &str, path: &str) -> String {
         ("PUT", _) if path.contains("/tools/") => json!({"enabled": false}),
         ("PUT", _) => json!({"url": "https://other.test/mcp", "disabled": true}),
         ("POST", _) if path.contains("/approvals/") => json!({"allow": true}),
+        ("PATCH", "box") => json!({"writes": "deny"}),
         ("POST", "token") => json!({"token": "other"}),
         ("POST", "read") => json!({"server": "box", "uri": "note://a"}),
         ("POST", "client") => json!({"client_id": "other"}),

@@ -23,6 +23,7 @@ mod mcp;
 mod prompts_and_resources;
 mod servers;
 mod service;
+mod settings;
 mod sign_in;
 mod tenants;
 mod tools;

@@ -177,3 +177,28 @@ async fn a_client_is_taken_where_none_can_be_registered_and_the_spec_stays() {
     let stored = service.agent().spec("box").await.unwrap();
     assert!(stored.trusted && stored.headers.contains_key("X-Team"));
 }
+
+#[tokio::test]
+async fn a_cancel_ends_an_optional_sign_in() {
+    let service = Service::start().await;
+    let issuer = service.issuer(TestIssuer::builder());
+    let _server = (service.add_box(|it| it.protected_by(&issuer).challenge_only_calls())).await;
+    let status = service.act(BOX, "login").await.in_state("ready");
+    let late = json!({"callback_url": service.approve(&status).await});
+
+    service.act(BOX, "cancel").await.in_state("ready");
+
+    let answer = service.post("/v1/oauth/complete", late).await;
+    answer.refused(409, "sign_in_cancelled");
+}
+
+#[tokio::test]
+async fn a_login_at_a_server_that_is_down_does_not_blame_the_provider() {
+    let service = Service::start().await;
+    let issuer = service.issuer(TestIssuer::builder());
+    let server = service.add_box(|it| it.protected_by(&issuer)).await;
+    service.act(BOX, "cancel").await.ok();
+    server.stop().await;
+
+    service.act(BOX, "login").await.refused(424, "unreachable");
+}

@@ -132,3 +132,61 @@ async fn a_pinned_change_is_approved_only_as_it_was_shown() {
         .ok();
     service.act(AGENT, "tools/box_novel/call").await.ok();
 }
+
+#[tokio::test]
+async fn changed_tools_are_approved_one_at_a_time() {
+    let service = Service::start().await;
+    let server = service.server("box", |it| it);
+    let spec = json!({"url": server.url(), "pin_tools": true});
+    service.put(BOX, spec).await.in_state("ready");
+    let changed = Tool::count().description("Counts otherwise");
+    server.set_tools_silently([Tool::echo(), changed, Tool::named("novel")]);
+    service.act(BOX, "reconnect").await.ok();
+
+    for (tool, waiting, offered) in [
+        (
+            "novel",
+            &["count", "fail"][..],
+            &["box_echo", "box_novel"][..],
+        ),
+        ("fail", &["count"], &["box_echo", "box_novel"]),
+        ("count", &[], &["box_count", "box_echo", "box_novel"]),
+    ] {
+        let only = json!({"tools": [tool]});
+        service.post(&format!("{BOX}/approve"), only).await.ok();
+        let all = service.get(&format!("{BOX}/tools")).await.ok();
+        assert_eq!(each(&all["pending"]["changes"], "name"), waiting);
+        let listed = service.get(&format!("{AGENT}/tools")).await.ok();
+        assert_eq!(each(&listed["tools"], "name"), offered);
+    }
+}
+
+#[tokio::test]
+async fn a_call_streams_its_progress_and_then_its_result_or_error() {
+    let service = Service::start().await;
+    let slow = Tool::new("slow", |call| async move {
+        call.progress(1, 4).await;
+        call.wait_for_gate().await;
+        Outcome::text("done")
+    });
+    let server = service.add_box(|it| it.sse_replies().tool(slow)).await;
+    let path = |tool| format!("{AGENT}/tools/box_{tool}/call?progress=true");
+    let client = service.with("content-length", "0");
+
+    let mut stream = client.open("POST", &path("slow")).await;
+    let report = json!({"progress": 1.0, "total": 4.0});
+    let seen = stream.until("progress", |_| true).await;
+    assert_eq!(
+        json!({"progress": seen["progress"], "total": seen["total"]}),
+        report
+    );
+    server.open_gate();
+    let result = stream.until("result", |_| true).await;
+    assert_eq!(result["content"][0]["text"], "done");
+    assert_eq!(stream.event().await, None);
+
+    let mut stream = client.open("POST", &path("nope")).await;
+    let failure = stream.until("error", |_| true).await;
+    service.document.check("Failure", &failure);
+    assert_eq!(failure["error"]["code"], "unknown_tool");
+}

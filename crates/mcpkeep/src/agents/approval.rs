@@ -1,16 +1,17 @@
 //! A person's decisions about single tools: approving changed ones, and switching one off.
 
+use std::sync::Arc;
+
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Code, Error, Result, ServerName, Status, Writes};
-use mcpkeep_wire::{Item, Json, ListKind};
+use mcpkeep_wire::{Item, Json, List, ListKind};
 use serde::Serialize;
 
 use super::{AgentHandle, servers};
-use crate::db::{Approved, ListRow, ServerRow, Transaction};
+use crate::db::{Approved, ListRow, ServerRow, SharedList, Transaction};
 use crate::events::{Event, EventKind};
-use crate::supervisor::fresh_lists;
-use crate::supervisor::hints;
 use crate::supervisor::tool_changes::{ToolChange, summary, tool_changes};
+use crate::supervisor::{Services, Supervisor, fresh_lists, hints};
 
 /// How a server with `pin_tools` differs from what was last approved.
 #[derive(Debug, Clone, Serialize)]
@@ -53,6 +54,8 @@ pub struct ToolState {
     pub exposed_name: String,
     /// Whether it is offered.
     pub availability: Availability,
+    /// Whether each call needs a person's approval.
+    pub asks_first: bool,
     /// As the server sent it.
     #[cfg_attr(feature = "openapi", schema(value_type = mcpkeep_core::openapi::Tool))]
     pub definition: Json,
@@ -73,8 +76,14 @@ pub(crate) async fn pending_tools(agent: &AgentHandle, name: &str) -> Result<Pen
     })
 }
 
-pub(crate) async fn approve(agent: &AgentHandle, name: &str, fingerprint: &str) -> Result<Status> {
-    let pending = pending_tools(agent, name).await?;
+/// Approves the changes to these tools, or with `None`, all of them.
+pub(crate) async fn approve(
+    agent: &AgentHandle,
+    name: &str,
+    fingerprint: &str,
+    only: Option<&[String]>,
+) -> Result<Status> {
+    let mut pending = pending_tools(agent, name).await?;
     let server = agent.get(name).await?;
     agent.refuse_if_managed(&server.name, &*server.row()?)?;
     let listed = server.listing().unfiltered(ListKind::Tools).cloned();
@@ -84,6 +93,9 @@ pub(crate) async fn approve(agent: &AgentHandle, name: &str, fingerprint: &str) 
         return Err(Error::new(Code::InvalidInput, message)
             .with_hint("look at the new difference, and approve that"));
     }
+    let is_chosen = |tool: &String| only.is_none_or(|only| only.contains(tool));
+    let is_all = pending.changes.iter().all(|change| is_chosen(&change.name));
+    pending.changes.retain(|change| is_chosen(&change.name));
     if pending.changes.is_empty() {
         return Ok(server.status());
     }
@@ -91,8 +103,13 @@ pub(crate) async fn approve(agent: &AgentHandle, name: &str, fingerprint: &str) 
         let row = tx.read_intact::<ServerRow>(&server.key).await?;
         let mut row = row.ok_or_else(|| agent.unknown(name))?;
         agent.refuse_if_managed(&server.name, &row)?;
-        row.approved = Some(Approved { list: hash.clone() });
-        ListRow::ensure(tx, listed.as_deref()).await?;
+        let approved = match is_all {
+            true => listed.clone(),
+            false => partly_approved(&server, &row, listed.as_deref(), is_chosen).await?,
+        };
+        let list = approved.as_ref().map(|approved| approved.hash.clone());
+        row.approved = Some(Approved { list });
+        ListRow::ensure(tx, approved.as_deref()).await?;
         tx.put(&server.key, &row)?;
         let message = format!("approved: {}", summary(&pending.changes));
         let event = Event::new(server.env(), EventKind::ToolsApproved, &server.key, message);
@@ -101,6 +118,27 @@ pub(crate) async fn approve(agent: &AgentHandle, name: &str, fingerprint: &str) 
     approving.await?;
     agent.reload(&server.name, None).await?;
     Ok(server.status())
+}
+
+/// The chosen tools as they are listed now, and the others as they were last approved.
+async fn partly_approved(
+    server: &Supervisor,
+    row: &ServerRow,
+    listed: Option<&SharedList>,
+    is_chosen: impl Fn(&String) -> bool,
+) -> Result<Option<Arc<SharedList>>> {
+    let (Services { db, lists, .. }, budget) = (&*server.services, &server.agent.budget);
+    let hash = row.approved.as_ref().and_then(|it| it.list.as_deref());
+    let before = lists.load(db, ListKind::Tools, hash, budget).await?;
+    let kept = before.iter().flat_map(|before| &before.list.items);
+    let kept = kept.filter(|tool| !is_chosen(&tool.key));
+    let new = listed.iter().flat_map(|listed| &listed.list.items);
+    let new = new.filter(|tool| is_chosen(&tool.key));
+    let list = List {
+        items: kept.chain(new).cloned().collect(),
+        withheld: Vec::new(),
+    };
+    lists.share(ListKind::Tools, list, budget)
 }
 
 pub(crate) async fn switch_tool(
@@ -157,6 +195,7 @@ pub(crate) async fn tool_states(agent: &AgentHandle, name: &str) -> Result<Vec<T
             None if row.tools_off.contains(&tool.key) => Availability::SwitchedOff,
             None => Availability::AwaitingApproval,
         },
+        asks_first: policy.treatment(tool) == Writes::Ask,
         definition: tool.definition.clone(),
     };
     let listed = listing.unfiltered(ListKind::Tools).into_iter();

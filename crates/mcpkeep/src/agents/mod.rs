@@ -16,6 +16,7 @@ mod registry;
 pub(crate) mod rename;
 mod server_set;
 pub(crate) mod servers;
+pub(crate) mod settings;
 pub(crate) mod sign_in;
 pub(crate) mod spec_input;
 mod state;

@@ -25,8 +25,7 @@ pub(crate) async fn rename(agent: &AgentHandle, typed: &str, new: &str) -> Resul
             .map_err(|error| hints::damaged_server(error.clone(), &server.key))?;
         agent.refuse_if_managed(&server.name, old)?;
         if tx.read::<ServerRow>(&new_key).await?.is_some() {
-            return Err(Error::new(Code::ServerExists, format!("{new} exists"))
-                .with_hint("choose another name"));
+            return Err(name_is_taken(&new));
         }
         let log = tx
             .db
@@ -40,6 +39,10 @@ pub(crate) async fn rename(agent: &AgentHandle, typed: &str, new: &str) -> Resul
     });
     editing.await?.reload(agent).await?;
     Ok(agent.get_fresh(new.as_str()).await?.status())
+}
+
+pub(super) fn name_is_taken(name: &ServerName) -> Error {
+    Error::new(Code::ServerExists, format!("{name} exists")).with_hint("choose another name")
 }
 
 fn renamed(server: &Supervisor, old: &ServerRow, new: &ServerName) -> ServerRow {

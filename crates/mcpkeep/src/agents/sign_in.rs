@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcpkeep_core::hint::{Action, Part, Reader, Worded};
+use mcpkeep_core::lifecycle::SignInProgress;
 use mcpkeep_core::{Code, Error, Link, Result, Secret, ServerName, State, Status, digest, hint};
 use serde::{Serialize, Serializer};
 
@@ -143,6 +144,10 @@ pub(crate) async fn login(
             Error::new(Code::SignInUnsupported, message)
                 .with_hint(hint!["if it takes one, ", Action::GiveToken])
         }
+        // Finding the provider begins at the server, so its outage would be put down to the provider.
+        Err(error) if error.code() == Code::IssuerUnavailable && is_down(&status) => {
+            return Err(demand::why_not_ready(&server, &status));
+        }
         Err(error) => error.context(&server.name),
     };
     Err(hints::for_server(error, &server.key))
@@ -274,6 +279,15 @@ pub(crate) async fn cancel(agent: &AgentHandle, name: &str, link: &Link) -> Resu
     Ok(server.status())
 }
 
+/// The link of the newest sign-in that waits. A status shows none while its server is ready or down.
+pub(crate) async fn pending_link(agent: &AgentHandle, name: &str) -> Result<Option<Link>> {
+    let account = agent.get_fresh(name).await?.intent().account;
+    Ok(match account.map(|account| account.progress()) {
+        Some(SignInProgress::Waiting(link)) => Some(link),
+        _ => None,
+    })
+}
+
 pub(crate) async fn set_token(agent: &AgentHandle, name: &str, token: Secret) -> Result<Status> {
     let server = agent.get_fresh(name).await?;
     if is_damaged(&server.status()) {
@@ -369,6 +383,10 @@ async fn sign_out(
         tracing::warn!(server = %server.name, %error, "the grant is forgotten, but not revoked yet");
     }
     Ok(())
+}
+
+fn is_down(status: &Status) -> bool {
+    matches!(status.state, State::Retrying { .. })
 }
 
 fn is_damaged(status: &Status) -> bool {

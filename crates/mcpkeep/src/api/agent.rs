@@ -12,6 +12,7 @@ use crate::agents::approval::{self, PendingTools, ToolState};
 use crate::agents::diagnosis::{self, Diagnosis};
 use crate::agents::reconcile::{self, ReconcileOptions, Reconciled};
 use crate::agents::servers::{self, Removed};
+use crate::agents::settings::{self, ServerPatch, ServerSettings};
 use crate::agents::sign_in::{self, Login, LoginOptions};
 use crate::agents::watch::{self, Update};
 use crate::agents::{AgentHandle, Author, ServerSet, checks, notices, rename, tools};
@@ -19,7 +20,7 @@ use crate::call::{
     Caller, Ending, Progress, PromptResult, Relay, ResourceResult, TOOLS_CALL, ToolResult,
     call_tool, get_prompt, read_resource,
 };
-use crate::events::{Event, LogLine, Notice};
+use crate::events::{Event, History, LogLine, Notice};
 use crate::supervisor::{Entry, ServerListing};
 use crate::toolset::Toolset;
 
@@ -87,6 +88,12 @@ impl Agent {
     /// As [`Agent::add`], whatever has that name now. A grant that is left unused is revoked.
     pub async fn replace(&self, name: &str, spec: ServerSpec) -> Result<Status> {
         servers::put(&self.handle, name, spec, true).await
+    }
+
+    /// Changes only what `patch` names, and does not wait for a connection. A server that a
+    /// reconcile added is refused, since the next one would undo the change.
+    pub async fn patch(&self, name: &str, patch: &ServerPatch) -> Result<Status> {
+        settings::patch(&self.handle, name, patch).await
     }
 
     /// What [`Agent::replace`] would drop that no spec shows, in words for a person.
@@ -185,6 +192,11 @@ impl Agent {
         sign_in::wait(&self.handle, name, link).await
     }
 
+    /// The link of the newest sign-in that waits, even if the server works without one.
+    pub async fn pending_link(&self, name: &str) -> Result<Option<Link>> {
+        sign_in::pending_link(&self.handle, name).await
+    }
+
     /// Makes a link unusable, unless it has been used already.
     pub async fn cancel_sign_in(&self, name: &str, link: &Link) -> Result<Status> {
         sign_in::cancel(&self.handle, name, link).await
@@ -205,6 +217,11 @@ impl Agent {
     /// does a change of the URL or the OAuth settings. Another client's grant is revoked.
     pub async fn set_client(&self, name: &str, id: &str, secret: Option<Secret>) -> Result<Status> {
         servers::set_client(&self.handle, name, id, secret).await
+    }
+
+    /// Drops the client from [`Agent::set_client`], or else the spec's, and revokes its grant.
+    pub async fn clear_client(&self, name: &str) -> Result<Status> {
+        settings::clear_client(&self.handle, name).await
     }
 
     /// Revokes the grant for all of the tenant's servers that share it, and forgets their pending
@@ -243,6 +260,11 @@ impl Agent {
     /// The stored spec, secrets included, with its variables unresolved.
     pub async fn spec(&self, name: &str) -> Result<ServerSpec> {
         Ok(self.handle.get_fresh(name).await?.row()?.spec())
+    }
+
+    /// The settings that may be shown to someone who must not see the spec's secrets.
+    pub async fn settings(&self, name: &str) -> Result<ServerSettings> {
+        settings::read(&self.handle, name).await
     }
 
     /// Connects one server now, and returns its status after the attempt or after `wait`.
@@ -302,6 +324,16 @@ impl Agent {
         let log = &self.handle.services.events;
         log.last_of_server([self.tenant_name(), self.name(), server], limit)
             .await
+    }
+
+    /// The states that one server has been in this week, and its events without the routine ones.
+    pub async fn history(&self, name: &str) -> Result<History> {
+        let server = self.handle.get(name).await?;
+        (server
+            .services
+            .events
+            .history(&server.key, &server.status()))
+        .await
     }
 
     /// A snapshot of the statuses, and then changes and events from any process.
@@ -452,7 +484,17 @@ impl Agent {
     /// Approves the tools that [`Agent::pending_tools`] showed under this fingerprint. If they have
     /// changed again since, nothing is approved.
     pub async fn approve(&self, name: &str, fingerprint: &str) -> Result<Status> {
-        approval::approve(&self.handle, name, fingerprint).await
+        approval::approve(&self.handle, name, fingerprint, None).await
+    }
+
+    /// As [`Agent::approve`], for the changes to these tools only.
+    pub async fn approve_tools(
+        &self,
+        name: &str,
+        fingerprint: &str,
+        tools: &[String],
+    ) -> Result<Status> {
+        approval::approve(&self.handle, name, fingerprint, Some(tools)).await
     }
 }
 

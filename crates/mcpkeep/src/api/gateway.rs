@@ -14,7 +14,7 @@ use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 
 use crate::agents::{AgentHandle, rename, tools};
-use crate::call::{CallRecorder, Caller, Relay, ToolResult, call_tool, notify, policy};
+use crate::call::{CallRecorder, Caller, Progress, Relay, ToolResult, call_tool, notify, policy};
 use crate::events::{Actor, LogLine};
 use crate::supervisor::{ServerListing, Subscription, fresh_lists, hints};
 
@@ -100,7 +100,8 @@ impl Gateway<'_> {
         meta: Option<Object>,
     ) -> Result<ToolResult> {
         let mut recorder = self.0.record_own_call(tool, &arguments, meta.as_ref());
-        let calling = self.call_recorded([server, tool], &arguments, meta.as_ref(), &recorder);
+        let calling =
+            self.call_recorded([server, tool], &arguments, meta.as_ref(), &recorder, drop);
         let outcome = calling.await;
         recorder.end_with(&outcome, |_| {});
         outcome
@@ -119,12 +120,13 @@ impl Gateway<'_> {
         arguments: &Json,
         meta: Option<&Object>,
         recorder: &CallRecorder,
+        on_progress: impl FnMut(Progress),
     ) -> Result<ToolResult> {
         call_tool(
             self.0.get(server).await?,
             (tool, arguments, meta),
             recorder,
-            drop,
+            on_progress,
         )
         .await
     }

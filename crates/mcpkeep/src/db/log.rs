@@ -103,15 +103,7 @@ pub(crate) async fn read_last<T: Logged>(
     limit: usize,
     wanted: impl Fn(&T) -> bool,
 ) -> Result<BTreeMap<u64, T>> {
-    // Version 0.1.0 wrote no tags, so a log that still begins with its rows is read whole.
-    let oldest = db
-        .store
-        .scan(&log.clone().written_after(0).limit(1))
-        .await?;
-    let scans = match oldest.iter().any(|row| row.value.tags.is_empty()) {
-        true => vec![log],
-        false => tags.iter().map(|tag| log.clone().tagged(tag)).collect(),
-    };
+    let scans = tagged(db, log, tags).await?;
     let mut found = BTreeMap::new();
     for scan in scans {
         let mut next = Some(scan.limit(COMMITS_PER_PAGE));
@@ -129,4 +121,38 @@ pub(crate) async fn read_last<T: Logged>(
         }
     }
     Ok(found)
+}
+
+/// Visits the entries of each row that has the tag, in the order of their ids.
+pub(crate) async fn for_each<T: Logged>(
+    db: &Db,
+    log: Scan,
+    tag: &str,
+    mut visit: impl FnMut(u64, T),
+) -> Result<()> {
+    for scan in tagged(db, log, &[tag.to_owned()]).await? {
+        let mut next = Some(0);
+        while let Some(commit) = next {
+            let page = scan.clone().written_after(commit).limit(COMMITS_PER_PAGE);
+            let rows = db.page::<LogRow<T>>(&page).await?;
+            next = rows.get(COMMITS_PER_PAGE - 1).map(|last| last.version);
+            for stored in rows {
+                let Ok(row) = stored.row else { continue };
+                let numbered = row.ids(stored.version).zip(row.entries);
+                numbered.for_each(|(id, entry)| visit(id, entry));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A scan for each tag. Version 0.1.0 wrote no tags, so a log that still begins with its rows is
+/// read whole.
+async fn tagged(db: &Db, log: Scan, tags: &[String]) -> Result<Vec<Scan>> {
+    let first = log.clone().written_after(0).limit(1);
+    let oldest = db.store.scan(&first).await?;
+    Ok(match oldest.iter().any(|row| row.value.tags.is_empty()) {
+        true => vec![log],
+        false => tags.iter().map(|tag| log.clone().tagged(tag)).collect(),
+    })
 }

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use mcpkeep_core::Result;
-use mcpkeep_store::Scan;
+use mcpkeep_core::{Result, Status};
+use mcpkeep_store::{Key, Scan};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::Event;
+use super::history::{self, HistoryBuilder};
+use super::{Event, EventKind, History};
 use crate::db::log::{self, Logged};
 use crate::db::{Db, TenantRow};
 
@@ -119,6 +120,26 @@ impl EventLog {
         let wanted = |event: &Event| event.server == server && event.concerns(agent);
         let found = log::read_last(&self.db, log_of(tenant), &tags, limit, wanted);
         Ok(numbered(found.await?))
+    }
+
+    /// `status` is the server's in this process.
+    pub async fn history(&self, server: &Key, status: &Status) -> Result<History> {
+        let (db, log) = (&self.db, log_of(&server.tenant));
+        let is_of = |event: &Event, agent: Option<&str>| {
+            event.server == server.name && event.agent.as_deref() == agent
+        };
+        let mut builder = HistoryBuilder::default();
+        let add = |id, event: Event| {
+            if is_of(&event, Some(server.agent.as_str())) {
+                builder.add(Event { id, ..event });
+            }
+        };
+        let tag = Event::server_tag(&server.agent, &server.name);
+        log::for_each(db, log.clone(), &tag, add).await?;
+        let tags = [Event::server_tag("", &server.name)];
+        let wanted = |event: &Event| is_of(event, None) && event.kind != EventKind::Refreshed;
+        let of_grant = log::read_last(db, log, &tags, history::MAX_EVENTS, wanted).await?;
+        Ok(builder.finish(numbered(of_grant), &db.env.process_id, status))
     }
 }
 

@@ -31,11 +31,13 @@ const SAME_LINE_WITHIN: Duration = Duration::from_secs(1);
 
 /// One line that a server wrote to stderr, or sent as a log message.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct LogLine {
     /// Rises with each line of this server that is stored.
     pub id: u64,
     /// When it arrived.
+    #[cfg_attr(feature = "openapi", schema(value_type = String, format = DateTime))]
     pub at: Timestamp,
     /// `stderr`, `stdout` for output that is no MCP message, or the level of a log message.
     pub source: String,

@@ -21,6 +21,7 @@ mod last_failure;
 mod listing;
 pub(crate) mod lists;
 pub(crate) mod local;
+mod logged_state;
 mod pacing;
 mod plan;
 mod policy;
@@ -223,6 +224,9 @@ impl Supervisor {
     pub fn stop(self: &Arc<Self>) {
         let mut state = self.state.lock();
         state.stopped = true;
+        if self.env().closing.is_cancelled() {
+            state.log_shutdown(&self.key, &self.services);
+        }
         if let Some(failure) = state.last_failure.take() {
             self.services.unloaded_failures.put(&self.key, failure);
         }
@@ -305,7 +309,7 @@ impl Supervisor {
                 );
             }
         } else if effect.is_some() && !is_demand {
-            state.logged.take_if(|(name, _)| *name != "retrying");
+            state.logged.take_if(|logged| logged.name != "retrying");
         }
         self.set_timer(state);
         self.announce();

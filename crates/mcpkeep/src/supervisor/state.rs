@@ -2,19 +2,26 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use mcpkeep_core::lifecycle::{Facts, Lifecycle, SignInProgress};
 use mcpkeep_core::text::excerpt;
-use mcpkeep_core::{Class, Code, Error, ServerName, State as Shown, Status, Timestamp, Transport};
+use mcpkeep_core::{
+    Class, Code, Error, ServerName, State as Shown, Status, Timestamp, Transport, until,
+};
 use mcpkeep_store::Key;
 use mcpkeep_wire::ListKind;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::listing::RawLists;
+use super::logged_state::LoggedState;
 use super::{ActiveConnection, Intent, LastFailure, ServerListing, ServerSettings, Services};
 use crate::env::Env;
 use crate::events::{Event, EventKind};
+
+/// A process that used a server for less than this is a passing command, and logs no end.
+const MIN_LOGGED_USE: Duration = Duration::from_secs(60);
 
 pub(super) struct State {
     pub lifecycle: Lifecycle,
@@ -41,7 +48,7 @@ pub(super) struct State {
     /// When a watcher last looked at its status.
     pub watched_at: Option<Instant>,
     /// The state and error that were last logged as an event.
-    pub logged: Option<(&'static str, Option<Code>)>,
+    pub logged: Option<LoggedState>,
     /// How many callers subscribe to each resource.
     pub subscriptions: HashMap<String, usize>,
 }
@@ -159,10 +166,26 @@ impl State {
     /// week makes one event.
     pub fn log(&mut self, server: &Key, services: &Services) {
         let (state, _) = self.lifecycle.state(SignInProgress::None);
-        let summary = Some((state.as_str(), state.error().map(Error::code)));
-        if state == Shown::Connecting || std::mem::replace(&mut self.logged, summary) == summary {
-            return;
+        if state != Shown::Connecting {
+            self.log_as(&state, server, services);
         }
+    }
+
+    /// Logs that this process no longer uses the server, which ends its period in the history.
+    pub fn log_shutdown(&mut self, server: &Key, services: &Services) {
+        let is_long =
+            |logged: &LoggedState| until(logged.at, services.db.env.now()) >= MIN_LOGGED_USE;
+        if self.logged.as_ref().is_some_and(is_long) {
+            self.log_as(&Shown::Idle, server, services);
+        }
+    }
+
+    fn log_as(&mut self, state: &Shown, server: &Key, services: &Services) {
+        let now = services.db.env.now();
+        let Some(logged) = LoggedState::next(self.logged.as_ref(), state, now) else {
+            return;
+        };
+        self.logged = Some(logged);
         let message = match state.error() {
             Some(error) => format!("{state}: {error}"),
             None => state.to_string(),

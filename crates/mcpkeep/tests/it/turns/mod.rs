@@ -6,6 +6,7 @@ mod cursors;
 mod enable_outcomes;
 mod enable_races;
 mod events;
+mod history;
 mod hostile_text;
 mod managed;
 mod notices;
