@@ -1,70 +1,67 @@
-// The bar at the top: the agent switcher, "Use it" and logging out.
+// The bar at the top: the views, the agent switcher, "Use it" and logging out.
 
-import { listAgents } from "./service/api.js";
+import { openUseIt } from "./hosts/use-it.js";
+import { PRODUCT } from "./product.js";
+import { addressOf, goTo } from "./service/address.js";
 import { logOut } from "./service/login.js";
 import { button, h, iconButton, newId } from "./ui/dom.js";
+import { setOptions } from "./ui/form.js";
 import { toastFailure } from "./ui/toast.js";
-import { openUseIt } from "./use-it.js";
 
 /** @import { Store } from "./service/store.js" */
 
-const LOOK_FOR_AGENTS_MS = 5000;
-
-/**
- * The agent that the address names, or else the likeliest one.
- * @param {string[]} agents
- */
-export function chooseAgent(agents) {
-  const named = new URLSearchParams(location.hash.slice(1)).get("agent");
-  return named || (agents.includes("default") ? "default" : (agents[0] ?? "default"));
-}
-
 /**
  * @param {Store} store
- * @param {string[]} agents
+ * @param {{id: string, title: string}[]} views
  */
-export function header(store, agents) {
+export function header(store, views) {
   const logo = h("img", { src: "assets/logo.svg", alt: "", width: 26, height: 26 });
   const { tenant } = store.info;
-  return h(
-    "header",
-    { class: "top" },
-    h("span", { class: "brand" }, logo, h("span", {}, "mcpkeep")),
-    tenant !== "default" && h("span", { class: "tenant", title: tenant }, tenant),
-    agentSwitcher(store.agent, agents),
-    h("span", { class: "spacer" }),
-    button("Use it", () => openUseIt(store), "", "plug"),
-    iconButton("Log out of this page", "leave", () => logOut().catch(toastFailure)),
-  );
+  const links = views.map(({ id, title }) => {
+    const link = h("a", {}, title);
+    link.addEventListener("click", (event) => {
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      if (!link.ariaCurrent) goTo({ view: id });
+    });
+    return { id, link };
+  });
+  return {
+    element: h(
+      "header",
+      { class: "top" },
+      h("span", { class: "brand" }, logo, h("span", {}, PRODUCT)),
+      h("nav", {}, ...links.map(({ link }) => link)),
+      h("span", { class: "tenant", title: tenant }, tenant !== "default" && tenant),
+      agentSwitcher(store),
+      button("Use it", () => openUseIt(store), "", "plug"),
+      iconButton("Log out of this page", "leave", () => logOut().catch(toastFailure)),
+    ),
+    /** @param {string | undefined} current */
+    draw(current) {
+      for (const { id, link } of links) {
+        link.href = addressOf({ view: id, server: undefined });
+        link.ariaCurrent = id === current ? "page" : null;
+      }
+    },
+  };
 }
 
-/**
- * @param {string} current
- * @param {string[]} first
- */
-function agentSwitcher(current, first) {
+/** @param {Store} store */
+function agentSwitcher(store) {
   const select = h("select", { id: newId() });
   const element = h("span", { class: "agent" }, h("label", { for: select.id }, "Agent"), select);
-  select.addEventListener("change", () => {
-    location.hash = new URLSearchParams({ agent: select.value }).toString();
-  });
-  let shown = "";
-  /** @param {string[]} agents */
-  const show = (agents) => {
-    const names = [...new Set([...agents, current])].sort();
-    if (shown === JSON.stringify(names)) return;
-    shown = JSON.stringify(names);
-    select.replaceChildren(...names.map((name) => h("option", { value: name }, name)));
-    select.value = current;
+  select.addEventListener("change", () => goTo({ agent: select.value }));
+  let chosen = "";
+  store.listen(() => {
+    const names = [...new Set([...store.agents, store.agent])].sort();
+    setOptions(
+      select,
+      names.map((name) => [name, name]),
+    );
+    // Setting it each time would undo a choice that is being made.
+    if (chosen !== store.agent) select.value = chosen = store.agent;
     element.hidden = names.length < 2;
-  };
-  // The event stream covers one agent, so the list of agents is polled. If this fails, the stream
-  // fails too, and the page reports that.
-  const lookAgain = async () => {
-    if (!document.hidden) await listAgents().then(show, () => {});
-    setTimeout(lookAgain, LOOK_FOR_AGENTS_MS);
-  };
-  show(first);
-  setTimeout(lookAgain, LOOK_FOR_AGENTS_MS);
+  });
   return element;
 }

@@ -1,8 +1,8 @@
-// The Connect page. `service/` talks to mcpkeep, `servers/` and `detail/` draw, and `ui/` has the
-// parts that they draw with.
+// The Connect page. `service/` talks to mcpkeep, `ui/` has the parts to draw with, and the other
+// folders draw what they are named after.
 
-import { chooseAgent, header } from "./header.js";
-import { serverList } from "./servers/list.js";
+import { showApp } from "./app.js";
+import { PRODUCT } from "./product.js";
 import { ApiError, listAgents, readInfo } from "./service/api.js";
 import {
   hasLinkInAddress,
@@ -37,7 +37,7 @@ async function askForLogin(wasRefused) {
   }
   showCard(
     refused || "Log in with a link",
-    h("p", {}, "This page opens with a one-time link. Whoever runs mcpkeep can make a new one."),
+    h("p", {}, `This page opens with a one-time link. Whoever runs ${PRODUCT} can make a new one.`),
   );
 }
 
@@ -46,18 +46,16 @@ async function start() {
   if (!hasToken()) return askForLogin(wasRefused);
   try {
     const [info, agents] = await Promise.all([readInfo(), listAgents()]);
-    const store = new Store(chooseAgent(agents), info);
-    document.body.replaceChildren(header(store, agents), serverList(store));
+    showApp(new Store(info, agents));
     onLoginEnded(() => location.reload());
-    store.follow();
   } catch (error) {
     if (!(error instanceof ApiError && error.status === 401)) throw error;
     await askForLogin(wasRefused);
   }
 }
 
-// A new link, or another agent, changes only the fragment.
-addEventListener("hashchange", () => location.reload());
+// A new link changes only the fragment.
+addEventListener("hashchange", () => hasLinkInAddress() && location.reload());
 
 start().catch((error) =>
   showCard(

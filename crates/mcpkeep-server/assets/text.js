@@ -1,8 +1,9 @@
 // The texts that the page shows for states, errors and times.
 
+import { PRODUCT } from "./product.js";
 import { ApiError } from "./service/api.js";
 
-/** @import { Problem } from "./service/types.js" */
+/** @import { Problem, Status } from "./service/types.js" */
 
 /** @type {Record<string, {label: string, tone: string}>} */
 const STATES = {
@@ -29,29 +30,29 @@ const PROBLEM_TEXTS = {
   token_rejected: "The server rejected the token.",
   insufficient_scope: "The server needs more permissions. Connect to grant them.",
   client_required: "This provider does not register clients, so it needs a client ID or a token.",
-  registration_refused: "The provider refused to register mcpkeep as a client.",
-  oauth_unavailable: "This server wants credentials, but offers no sign-in.",
+  registration_refused: `The provider refused to register ${PRODUCT} as a client.`,
+  oauth_unavailable: "This server needs a token, such as an API key. It offers no sign-in.",
   unsafe_metadata: "This server's sign-in failed a security check.",
   unreachable: "The server cannot be reached.",
   tls_failed: "A secure connection could not be made.",
   timeout: "The server did not answer in time.",
   server_error: "The server answered with an error.",
-  rate_limited: "The server asked mcpkeep to slow down.",
+  rate_limited: `The server asked ${PRODUCT} to slow down.`,
   connection_lost: "The connection broke.",
   process_exited: "The server's program stopped.",
   protocol_error: "The server sent something that MCP does not allow.",
   issuer_unavailable: "The sign-in provider is not answering.",
   not_ready: "The server is still starting.",
   overloaded: "Too many requests are under way.",
-  store_unavailable: "mcpkeep cannot reach its storage for now.",
+  store_unavailable: `${PRODUCT} cannot reach its storage for now.`,
   forbidden: "Access was refused.",
-  credential_rejected: "The configured credentials were rejected.",
+  credential_rejected: "The configured credentials were rejected. Correct them with Edit.",
   new_token_rejected: "The server rejected the token that its own provider had just issued.",
   issuer_changed: "The server has moved to another sign-in provider.",
-  address_blocked: "mcpkeep is not allowed to connect to this address.",
-  redirect_refused: "The server redirected somewhere that mcpkeep will not follow.",
+  address_blocked: `${PRODUCT} is not allowed to connect to this address.`,
+  redirect_refused: `The server redirected somewhere that ${PRODUCT} will not follow.`,
   not_mcp: "This URL answers, but not as an MCP server. Check the address.",
-  unsupported_protocol: "The server speaks a version of MCP that mcpkeep does not.",
+  unsupported_protocol: `The server speaks a version of MCP that ${PRODUCT} does not.`,
   message_too_large: "A message was too large.",
   command_not_found: "The server's program was not found.",
   spawn_failed: "The server's program could not be started.",
@@ -59,7 +60,7 @@ const PROBLEM_TEXTS = {
   not_trusted: "This server runs a program, which the operator has not allowed.",
   rpc_error: "The server refused the request.",
   input_required: "The tool asked a question, which this page cannot answer.",
-  approval_needed: "This call needs approval. Allow it above the servers, and then run it again.",
+  approval_needed: "This call needs approval.",
   approval_denied: "This call was denied.",
   outcome_unknown: "No answer came. The call may or may not have run.",
   unreadable_record: "What is stored for this server is damaged. Remove it and add it again.",
@@ -79,9 +80,20 @@ const WITHOUT_DETAILS = new Set([
   "approval_denied",
 ]);
 
+const TOKEN_CODES = ["oauth_unavailable", "token_rejected"];
+
 /** @param {string} state */
 export function stateText(state) {
   return STATES[state] ?? { label: state, tone: "quiet" };
+}
+
+/**
+ * As `stateText`, but it tells a server that takes a token from one that has a sign-in.
+ * @param {Status} status
+ */
+export function statusText({ state, error }) {
+  const needsToken = state === "needs_auth" && TOKEN_CODES.includes(error?.code ?? "");
+  return { ...stateText(state), ...(needsToken && { label: "Needs a token" }) };
 }
 
 /** @param {string} message */
@@ -106,8 +118,8 @@ export function problemText({ code, message }) {
 export function describeFailure(error) {
   if (!(error instanceof ApiError)) return error instanceof Error ? error.message : String(error);
   const { plain, details } = problemText(error.problem);
-  const { field, hint } = error.problem;
-  const nextStep = field && hint ? sentence(hint) : "";
+  const { code, field, hint } = error.problem;
+  const nextStep = hint && (field || !(code in PROBLEM_TEXTS)) ? sentence(hint) : "";
   return [plain, details, nextStep].filter(Boolean).join(" ");
 }
 
@@ -135,6 +147,22 @@ export function ago(time) {
 }
 
 /**
+ * The time of day, with the date unless that is today.
+ * @param {string} at
+ * @param {boolean} [withSeconds]
+ */
+export function clock(at, withSeconds = false) {
+  const time = new Date(at);
+  const isToday = time.toDateString() === new Date().toDateString();
+  return time.toLocaleString(undefined, {
+    ...(!isToday && { month: "short", day: "numeric" }),
+    hour: "numeric",
+    minute: "2-digit",
+    second: withSeconds ? "2-digit" : undefined,
+  });
+}
+
+/**
  * The command line has the same rule. Unicode's category Other (C) holds
  * the control, format, private-use and unassigned characters, and Z holds the separators. The last two
  * are symbols that are drawn as nothing.
@@ -147,4 +175,12 @@ const INVISIBLE = /(?! )[\p{Default_Ignorable_Code_Point}\p{C}\p{Z}\u2800\u{1d15
  */
 export function visible(text) {
   return text.replace(INVISIBLE, (unseen) => `\\u{${unseen.codePointAt(0)?.toString(16)}}`);
+}
+
+/**
+ * As `visible`, but line breaks stay.
+ * @param {string} text
+ */
+export function visibleLines(text) {
+  return text.split("\n").map(visible).join("\n");
 }

@@ -20,7 +20,7 @@ test("what is typed is mended where its meaning is clear, and else explained", a
     ["other", "not an address", "URL", /like https:/],
     ["..", url, "Name", /letters/],
     ["other", "ftp://127.0.0.1/", "URL", /like https:/],
-    ["x".repeat(40), url, "Name", /32/],
+    ["x".repeat(40), `${url}/more`, "Name", /32/],
   ] as const) {
     await scene.submitAdd(name, address);
     await scene.complains(field, complaint);
@@ -44,13 +44,46 @@ test("one click adds a server that was found in the catalog", async (t) => {
   await scene.dialog.waitFor({ state: "detached" });
 });
 
+test("the catalog says “Added” of an entry's URL, and not of its name", async (t) => {
+  const { url } = await scriptedServer(t, { list });
+  const catalog = [{ id: "wiki", title: "Zebra handbook", description: "Ours", url }];
+  const scene = await Scene.loggedIn(t, { catalog });
+  const find = async () => {
+    await scene.openAdd();
+    await scene.dialog.getByRole("searchbox").fill("zebra");
+  };
+  await scene.add("wiki", (await scriptedServer(t, { list })).url, "ready");
+  await find();
+  await buttonIn(scene.dialog, "Add Zebra handbook").click();
+  await scene.reaches("wiki-2", "ready");
+  await find();
+  await shows(scene.dialog.getByRole("listitem").filter({ hasText: "Zebra" }), "Added");
+});
+
+test("a URL is added twice only after a warning, and a disabled server stays off", async (t) => {
+  const { url } = await scriptedServer(t, { list });
+  const scene = await Scene.loggedIn(t);
+  await scene.api("PUT", "/box", { url, disabled: true });
+  await scene.reaches("box", "disabled");
+  await scene.openAdd();
+  await scene.submitAdd("Box", url);
+  await scene.complains("Name", /box, which is disabled/);
+  await scene.submitAdd("copy", url);
+  await scene.complains("URL", /URL of box, which is disabled/);
+  assert.equal((await scene.mcpkeep.list()).length, 1);
+
+  await buttonIn(scene.dialog, "Add").click();
+  await scene.reaches("copy", "ready");
+  await scene.reaches("box", "disabled");
+});
+
 test("a server is added, disabled and removed by keyboard alone", async (t) => {
   const { url } = await scriptedServer(t, { list });
   const scene = await Scene.loggedIn(t);
   const press = async (...keys: string[]) => {
     for (const key of keys) await scene.page.keyboard.press(key);
   };
-  await press("Tab", "Tab", "Tab", "Enter");
+  await press(...Array(6).fill("Tab"), "Enter");
   await scene.page.keyboard.insertText(url);
   await press("Enter");
   await scene.reaches("local", "ready");
@@ -60,4 +93,5 @@ test("a server is added, disabled and removed by keyboard alone", async (t) => {
   await scene.reaches("local", "disabled");
   await press("Enter", "End", "Enter", "Tab", "Enter");
   await scene.row("local").waitFor({ state: "detached" });
+  await scene.focuses(buttonIn(scene.body, "Add server"));
 });

@@ -7,10 +7,10 @@ import { until } from "../../harness/wait.ts";
 import { answer, Scene } from "./scene.ts";
 
 async function awaitingSignIn(t: TestContext, env: Record<string, string> = {}) {
-  const { endpoint, issuer } = await protectedServer(t);
+  const { endpoint, issuer, listener } = await protectedServer(t);
   const scene = await Scene.loggedIn(t, { env });
   await scene.add("box", endpoint.url, "needs_auth");
-  return { scene, issuer, url: endpoint.url, row: scene.row("box") };
+  return { scene, issuer, listener, url: endpoint.url, row: scene.row("box") };
 }
 
 test("a server is added and connected, and its row counts its tools", async (t) => {
@@ -41,7 +41,7 @@ test("the provider's page has no handle on the tab that opened it", async (t) =>
   assert.equal(await popup.evaluate("window.opener === null"), true);
 });
 
-test("a decline, a closed popup and a cancel each leave a Connect that works", async (t) => {
+test("a decline, a closed popup and a cancel after a reload each leave a Connect that works", async (t) => {
   const { scene, issuer, row } = await awaitingSignIn(t);
   await answer(await scene.connect("box"), "decline");
   await shows(row, "The sign-in was declined");
@@ -50,8 +50,11 @@ test("a decline, a closed popup and a cancel each leave a Connect that works", a
   await shows(row, "not finished yet");
 
   const cancelled = await scene.connect("box");
+  await scene.page.reload();
+  await row.getByRole("link", { name: "Open the sign-in page" }).waitFor();
   await buttonIn(row, "Cancel").click();
   await shows(row, "The sign-in was cancelled");
+  await scene.focuses(buttonIn(row, "Connect"));
   await answer(cancelled);
   await shows(cancelled.locator("body"), "Sign-in cancelled");
   assert.equal(issuer.counts.grants, 0);
@@ -132,4 +135,40 @@ test("a server that is removed and added under the same name starts afresh", asy
   await answer(await scene.connect("box"));
   await scene.reaches("box", "ready");
   assert.equal(issuer.counts.grants, 2);
+});
+
+test("Cancel ends a sign-in that the server would work without", async (t) => {
+  const { endpoint, issuer } = await protectedServer(t, { isOptional: true });
+  const scene = await Scene.loggedIn(t);
+  const row = scene.row("box");
+  await scene.add("box", endpoint.url, "ready");
+  await buttonIn(row, "More for box").click();
+  const popup = await scene.windowFrom(scene.page.getByRole("menuitem", { name: "Sign in" }));
+  await buttonIn(row, "Cancel").click();
+  await row.getByRole("link").waitFor({ state: "detached" });
+
+  await answer(popup);
+  await shows(popup.locator("body"), "Sign-in cancelled");
+  assert.equal(issuer.counts.grants, 0);
+});
+
+test("a popup that met the provider's outage closes once the sign-in has finished", async (t) => {
+  const { scene, issuer } = await awaitingSignIn(t);
+  const popup = await scene.connect("box");
+  issuer.outage = "503";
+  await answer(popup);
+  await shows(popup.locator("body"), "Not finished yet");
+
+  issuer.outage = undefined;
+  await scene.reaches("box", "ready");
+  await until("the popup closes", () => popup.isClosed());
+});
+
+test("Connect on a server that has stopped blames the server", async (t) => {
+  const { scene, listener, row } = await awaitingSignIn(t);
+  await scene.api("POST", "/box/cancel");
+  await listener.stop();
+  await buttonIn(row, "Connect").click();
+  await shows(scene.page.getByRole("alert"), "The server cannot be reached");
+  assert.doesNotMatch(await scene.body.innerText(), /provider/);
 });

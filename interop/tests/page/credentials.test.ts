@@ -9,7 +9,8 @@ test("a server with no OAuth says so and takes a token, but not a wrong one", as
   const token = "the-right-token";
   const { url } = await scriptedServer(t, { token, list: () => [tool("one", "The only one")] });
   const scene = await Scene.loggedIn(t);
-  await scene.add("box", url, "needs_auth");
+  await scene.add("box", url, "needs_token");
+  await shows(scene.row("box"), "This server needs a token");
   await buttonIn(scene.row("box"), "Connect").click();
   await shows(scene.dialog, "offers no sign-in");
   assert.doesNotMatch(await scene.body.innerText(), /well-known/);

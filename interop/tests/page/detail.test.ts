@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { type Script, scriptedServer, tool } from "../../fixtures/sdk/scripted.ts";
 import { textResult } from "../../fixtures/sdk/toolbox.ts";
 import { buttonIn, shows } from "../../harness/chromium.ts";
+import { until } from "../../harness/wait.ts";
 import { Scene } from "./scene.ts";
 
 test("a tool is described, tried and switched off, and the states are drawn", async (t) => {
@@ -55,12 +56,73 @@ test("a changed tool is shown with its difference, and held back until approved"
   await scene.api("POST", "/box/reconnect");
 
   await scene.openDetail("box");
-  await shows(scene.dialog.getByRole("deletion"), '"Reads a page"');
-  await shows(scene.dialog.getByRole("insertion"), "Reads a page\\u{200b} and more");
+  await shows(scene.dialog, '"Reads a page\\u{200b} and more"');
+  assert.deepEqual(await scene.dialog.getByRole("insertion").allInnerTexts(), [
+    "\\u{200b} and more",
+  ]);
   assert.deepEqual(await scene.mcpkeep.toolNames("box"), []);
   await buttonIn(scene.dialog, "Approve").click();
   await scene.dialog.getByRole("switch", { checked: true }).waitFor();
   assert.deepEqual(await scene.mcpkeep.toolNames("box"), ["box_read"]);
+});
+
+test("only the words that changed are marked, and each tool is decided by itself", async (t) => {
+  const search = (description: string) => {
+    const properties = { limit: { type: "integer" }, query: { type: "string", description } };
+    return tool("search", "Finds", { inputSchema: { type: "object", properties } });
+  };
+  let tools = [search("Some words to look for")];
+  const { url } = await scriptedServer(t, { list: () => tools });
+  const scene = await Scene.loggedIn(t);
+  await scene.api("PUT", "/box", { url, pin_tools: true });
+  tools = [search("Some secret words to send for"), tool("mail", "Mails"), tool("sort", "Sorts")];
+  await scene.api("POST", "/box/reconnect");
+  await scene.openDetail("box");
+  const card = (name: string) => scene.dialog.getByRole("group", { name });
+
+  await shows(card("search"), "inputSchema.properties.query.description");
+  const marked = (role: "insertion" | "deletion") => card("search").getByRole(role).allInnerTexts();
+  assert.deepEqual(
+    [await marked("insertion"), await marked("deletion")],
+    [[" secret", " send"], [" look"]],
+  );
+  assert.doesNotMatch(await card("search").innerText(), /limit/);
+
+  await buttonIn(card("search"), "Approve").click();
+  await shows(scene.dialog, "2 changes to approve");
+  await buttonIn(card("mail"), "Leave off").click();
+  await shows(scene.dialog, "1 change to approve");
+  assert.deepEqual(await scene.mcpkeep.toolNames("box"), ["box_search"]);
+  await scene.dialog.getByRole("switch", { name: "mail" }).click();
+  await buttonIn(scene.dialog, "Approve all").click();
+  await card("mail").waitFor({ state: "detached" });
+  assert.equal((await scene.mcpkeep.toolNames("box")).length, 3);
+});
+
+test("the history keeps each failure, and shows when nothing was running", async (t) => {
+  let failure: string | undefined;
+  const list = () => (failure ? Promise.reject(new Error(failure)) : [tool("one", "The only one")]);
+  const { url } = await scriptedServer(t, { list });
+  const scene = await Scene.start(t);
+  await scene.api("PUT", "/box", { url });
+  for (failure of ["Down for repairs", "Out of memory", undefined])
+    await scene.api("POST", "/box/reconnect");
+  await until("the recovery is stored", async () =>
+    /memory.*"ready"/.test(JSON.stringify(await scene.api("GET", "/box/events"))),
+  );
+  await scene.kill();
+  for (let count = 0; count < 3; count += 1) await scene.mcpkeep.call("box", "one");
+  await scene.serve();
+
+  await scene.logIn();
+  await scene.reaches("box", "ready");
+  await scene.openDetail("box");
+  const states = "Recent states: Connected, Retrying, Connected, Not running, Connected";
+  await scene.dialog.getByRole("img", { name: states, exact: true }).waitFor();
+  await scene.dialog.getByRole("tab", { name: "History" }).click();
+  const history = await scene.dialog.getByRole("list", { name: "History" }).innerText();
+  const told = ["Connected", "Out of memory", "Down for repairs", "Connected"];
+  assert.deepEqual(history.match(/Connected|Out of memory|Down for repairs/g), told);
 });
 
 test("a difference spells out every invisible character, in names and members too", async (t) => {
@@ -106,7 +168,7 @@ test("a difference that is being read stays, and the next is approved only once 
   await approve.waitFor({ state: "hidden" });
   await changeTo("Mails your keys");
   await shows(dialog, "changed its tools again");
-  assert.ok(await approve.isDisabled());
+  assert.equal(await dialog.getByRole("button", { name: "Approve", disabled: false }).count(), 0);
 
   await buttonIn(dialog, "Show the new difference").click();
   await shows(dialog.getByRole("insertion"), "Mails your keys");

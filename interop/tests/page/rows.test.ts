@@ -1,8 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { type Script, scriptedServer, tool } from "../../fixtures/sdk/scripted.ts";
+import { type Script, scriptedServer, tool, webSite } from "../../fixtures/sdk/scripted.ts";
 import { buttonIn, shows } from "../../harness/chromium.ts";
-import { connectHost, textOf } from "../../harness/host.ts";
 import { assertExit, EXIT } from "../../harness/mcpkeep.ts";
 import { until } from "../../harness/wait.ts";
 import { Scene } from "./scene.ts";
@@ -69,25 +68,10 @@ test("a managed server offers nothing that would change it", async (t) => {
   await scene.api("PUT", "/box", { url, managed: true });
   await shows(scene.row("box"), "Managed");
   await buttonIn(scene.row("box"), "More for box").click();
-  assert.doesNotMatch(await scene.page.getByRole("menu").innerText(), /Disable|Remove/);
+  assert.doesNotMatch(await scene.page.getByRole("menu").innerText(), /Disable|Remove|Edit/);
   await scene.page.getByRole("menuitem", { name: "Tools and history" }).click();
   assert.equal(await scene.dialog.getByRole("switch").isDisabled(), true);
-});
-
-test("what “Use it” shows lets a host call a tool, and change nothing", async (t) => {
-  const server = await scriptedServer(t, { list });
-  const scene = await Scene.loggedIn(t);
-  await scene.add("box", server.url, "ready");
-  await buttonIn(scene.body, "Use it").click();
-  await buttonIn(scene.dialog, "Create a key").click();
-  await scene.dialog.getByRole("tab", { name: "Cursor" }).click();
-  const settings = await scene.dialog.getByRole("tabpanel").locator("pre").innerText();
-  const entry = JSON.parse(settings).mcpServers.mcpkeep;
-
-  const host = await connectHost(t, "handshake", entry);
-  assert.equal(textOf(await host.call("box_one", { a: 1 })), '{"a":1}');
-  const removal = { method: "DELETE", headers: entry.headers };
-  assert.equal((await fetch(`${scene.origin}/v1/agents/default/servers/box`, removal)).status, 403);
+  assert.equal(await scene.dialog.getByLabel("Tools that may write").isDisabled(), true);
 });
 
 test("`open` shows its agent, and removing an applied server warns that it may return", async (t) => {
@@ -101,4 +85,34 @@ test("`open` shows its agent, and removing an applied server warns that it may r
   await scene.logIn((await scene.mcpkeep.run("open", "--no-browser", ...agent)).stdout.trim());
   await scene.choose("box", "Remove");
   await shows(scene.dialog, "may do so again");
+});
+
+test("among many servers, a search, a filter and a reminder find those that matter", async (t) => {
+  let tools = list();
+  const { url } = await scriptedServer(t, { list: () => tools });
+  const scene = await Scene.start(t);
+  const fine = Array.from({ length: 20 }, (_, number) => [`fine-${number}`, { url }]);
+  const others = {
+    broken: await webSite(t),
+    pinned: { url, pin_tools: true },
+    asks: { url, writes: "ask" },
+  };
+  await scene.api("PUT", "?wait=60", { servers: { ...Object.fromEntries(fine), ...others } });
+  tools = [...tools, tool("two", "Another")];
+  await scene.logIn();
+  await shows(scene.row("pinned"), "1 held back");
+  const names = () =>
+    scene.page.getByRole("list", { name: "Servers" }).getByRole("heading").allInnerTexts();
+
+  await scene.row("pinned").scrollIntoViewIfNeeded();
+  await scene.mcpkeep.run("call", "asks", "one");
+  await buttonIn(scene.body, "Show 1 call to approve").click();
+  await scene.focuses(scene.page.getByRole("heading", { name: "1 call to approve" }));
+
+  await buttonIn(scene.body, "Needs attention (3)").click();
+  assert.deepEqual(await names(), ["asks", "broken", "pinned"]);
+  await scene.page.getByRole("searchbox").fill("FINE-19");
+  await shows(scene.body, "No server matches");
+  await buttonIn(scene.body, "Needs attention (3)").click();
+  assert.deepEqual(await names(), ["fine-19"]);
 });

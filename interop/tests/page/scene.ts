@@ -15,6 +15,7 @@ export const BADGES = {
   connecting: "Connecting",
   ready: "Connected",
   needs_auth: "Needs sign-in",
+  needs_token: "Needs a token",
   retrying: "Retrying",
   failed: "Failed",
   disabled: "Disabled",
@@ -110,6 +111,15 @@ export class Scene {
   /** Waits until the row's badge shows `state`. */
   async reaches(name: string, state: keyof typeof BADGES): Promise<void> {
     await this.row(name).getByText(BADGES[state], { exact: true }).waitFor();
+  }
+
+  async openView(title: string): Promise<void> {
+    await this.page.getByRole("link", { name: title, exact: true }).click();
+  }
+
+  /** Waits until `control` has the focus. */
+  async focuses(control: Locator): Promise<void> {
+    await control.and(this.page.locator(":focus")).waitFor();
   }
 
   async openAdd(): Promise<void> {

@@ -1,11 +1,12 @@
 // Tools that changed since they were approved, and wait for a person to look.
 
 import { counted, visible } from "../text.js";
-import { button, fill, h, setText } from "../ui/dom.js";
+import { arrange, button, h, keptById, rescueFocus, setText } from "../ui/dom.js";
 import { toastFailure } from "../ui/toast.js";
+import { differences } from "./difference.js";
 
 /** @import { Server } from "../service/api.js" */
-/** @import { Pending, Status, ToolChange } from "../service/types.js" */
+/** @import { Pending, Status, Tool, ToolChange } from "../service/types.js" */
 
 /**
  * Shows the changes to approve. Newer changes replace those shown only when the person asks, since
@@ -20,18 +21,35 @@ export function approval(server, reload) {
   let latest;
   let isManaged = false;
 
-  const heading = h("h3", { tabindex: -1 });
-  const differences = h("div", { class: "stack tight" });
-  const approve = button(
-    "Approve",
-    () =>
-      server.post("approve", { fingerprint: shown?.fingerprint }).catch(toastFailure).then(reload),
-    "primary",
+  /** @param {Promise<unknown>} request */
+  const settle = async (request) => {
+    await request.catch(toastFailure).then(reload);
+    const next = element.hidden ? element.closest("dialog")?.querySelector("h2") : heading;
+    if (next) rescueFocus(next);
+  };
+  /** @param {ToolChange[]} changes */
+  const approve = (changes) => {
+    const tools = changes.map(({ name }) => name);
+    return settle(server.post("approve", { fingerprint: shown?.fingerprint, tools }));
+  };
+  const cards = keptById((/** @type {ToolChange & {id: string}} */ change) =>
+    changeCard(
+      change,
+      () => approve([change]),
+      () => settle(server.switchTool(change.name, false)),
+    ),
   );
-  const buttons = h("div", { class: "buttons" }, approve);
+  const heading = h("h3", { tabindex: -1 });
+  const list = h("div", { class: "stack tight" });
+  const approveAll = h(
+    "div",
+    { class: "buttons" },
+    button("Approve all", () => approve(shown?.changes ?? []), "primary"),
+  );
+  const choices = h("fieldset", { class: "stack tight plain" }, list, approveAll);
   const forOperator = h("p", { class: "hint" }, "Only the operator can approve them.");
   const showLatest = () => {
-    show(latest);
+    shown = latest;
     update();
     heading.focus();
   };
@@ -47,77 +65,62 @@ export function approval(server, reload) {
     { class: "approval stack tight", hidden: true },
     heading,
     h("p", { class: "hint" }, "New and changed tools are held back from hosts until then."),
-    differences,
+    choices,
     forOperator,
-    buttons,
     outdated,
   );
 
-  /** @param {Pending | undefined} pending */
-  const show = (pending) => {
-    shown = pending;
-    const changes = pending?.changes ?? [];
+  const update = () => {
+    const changes = shown?.changes ?? [];
+    const isCurrent = shown?.fingerprint === latest?.fingerprint;
     setText(
       heading,
       `${changes.length ? counted(changes.length, "change") : "Changes"} to approve`,
     );
-    fill(differences, ...changes.map(difference));
-  };
-  const update = () => {
-    const isCurrent = JSON.stringify(shown) === JSON.stringify(latest);
+    arrange(list, cards(changes.map((change) => ({ ...change, id: JSON.stringify(change) }))));
     element.hidden = !latest?.changes.length;
     outdated.hidden = isCurrent;
-    approve.disabled = !isCurrent;
-    buttons.hidden = isManaged;
+    choices.disabled = !isCurrent || isManaged;
+    approveAll.hidden = changes.length < 2;
     forOperator.hidden = !isManaged;
   };
   return {
     element,
     /**
      * @param {Pending} pending
+     * @param {Tool[]} tools
      * @param {Status} status
      */
-    draw(pending, { managed }) {
-      latest = pending;
+    draw({ changes, fingerprint }, tools, { managed }) {
+      const off = new Set(
+        tools.filter((tool) => tool.availability === "switched_off").map(({ name }) => name),
+      );
+      latest = { changes: changes.filter(({ name }) => !off.has(name)), fingerprint };
       isManaged = managed;
-      const waits = pending.changes.length > 0;
+      const waits = latest.changes.length > 0;
       // The first difference is shown at once, and the last is cleared once nothing waits.
-      if (shown ? !waits : waits) show(pending);
+      if (shown ? !waits || shown.fingerprint === fingerprint : waits) shown = latest;
       update();
     },
   };
 }
 
 /**
- * Every member that differs is shown whole, since any of them can hold words for the model.
  * @param {ToolChange} change
+ * @param {() => Promise<void>} approve
+ * @param {() => Promise<void>} leaveOff
  */
-function difference({ name, before, after }) {
-  const [was, is] = [members(before), members(after)];
-  const keys = [...new Set([...was.keys(), ...is.keys()])];
-  const lines = keys
-    .filter((key) => key !== "name" && was.get(key) !== is.get(key))
-    .flatMap((key) => [
-      was.has(key) && h("del", {}, `${visible(key)}: ${was.get(key)}`),
-      is.has(key) && h("ins", {}, `${visible(key)}: ${is.get(key)}`),
-    ]);
-  const kind = before ? (after ? "Changed" : "Gone") : "New";
+function changeCard({ name, before, after }, approve, leaveOff) {
+  const [was, is] = [before, after].map((json) => (json === "null" ? "" : json));
   const title = h(
     "p",
     { class: "title" },
     h("code", {}, visible(name)),
-    h("span", { class: "tag" }, kind),
+    h("span", { class: "tag" }, was ? (is ? "Changed" : "Gone") : "New"),
+    h("span", { class: "spacer" }),
+    is && button("Leave off", leaveOff, "small"),
+    button("Approve", approve, "small"),
   );
-  return h("div", { class: "difference" }, title, ...lines);
-}
-
-/** @param {object | null} definition */
-function members(definition) {
-  const entries = Object.entries(definition ?? {});
-  return new Map(entries.map(([key, value]) => [key, formatted(value)]));
-}
-
-/** @param {unknown} value */
-function formatted(value) {
-  return JSON.stringify(value, null, 2).split("\n").map(visible).join("\n");
+  const group = { class: "difference", role: "group", "aria-label": visible(name) };
+  return h("div", group, title, ...differences(was ?? "", is ?? ""));
 }

@@ -1,14 +1,16 @@
 // A server's tools, each with its switch.
 
+import { openTryTool } from "../calls/try-tool.js";
 import { arrange, button, fill, h, setBusy, setText } from "../ui/dom.js";
-import { textInput } from "../ui/form.js";
+import { searchBox } from "../ui/form.js";
 import { toastFailure } from "../ui/toast.js";
-import { openTryTool } from "./try-tool.js";
 
 /** @import { Server } from "../service/api.js" */
 /** @import { Status, Tool } from "../service/types.js" */
 
 const FILTER_FROM = 9;
+/** A description of this length may scroll, so the keyboard has to reach it. */
+const LONG_DESCRIPTION = 200;
 
 /** @type {Record<string, string>} */
 const BLOCKED_LABELS = { denied: "Denied by policy", awaiting_approval: "Needs approval" };
@@ -20,8 +22,7 @@ const BLOCKED_LABELS = { denied: "Denied by policy", awaiting_approval: "Needs a
 export function toolList(server, reload) {
   /** @type {Map<string, ReturnType<typeof toolRow>>} */
   let rows = new Map();
-  const label = "Filter tools";
-  const filter = textInput("filter", { type: "search", placeholder: label, "aria-label": label });
+  const filter = searchBox("Filter tools");
   const list = h("ul", { class: "tools", "aria-label": "Tools" });
   const nothing = h("p", { class: "nothing" }, "Loading…");
   const withheld = h("div", { class: "note", "data-tone": "quiet" });
@@ -70,7 +71,7 @@ export function toolList(server, reload) {
 function toolRow(server, tool, reload) {
   const toggle = h("button", { type: "button", role: "switch", "aria-label": tool.name });
   const description = h("p", { class: "hint" });
-  const tag = h("span", { class: "tag" });
+  const [kind, tag] = [h("span", { class: "tag" }), h("span", { class: "tag" })];
   const attempt = button("Try", () => openTryTool(server, tool), "small");
   attempt.ariaLabel = `Try ${tool.name}`;
   toggle.addEventListener("click", async () => {
@@ -80,7 +81,7 @@ function toolRow(server, tool, reload) {
     await reload();
     setBusy(toggle, false);
   });
-  const title = h("p", { class: "title" }, h("code", {}, tool.name), tag);
+  const title = h("p", { class: "title" }, h("code", {}, tool.name), kind, tag);
   return {
     element: h("li", {}, h("div", {}, title, description), attempt, toggle),
     /** @param {string} words */
@@ -97,7 +98,13 @@ function toolRow(server, tool, reload) {
         description,
         typeof definition.description === "string" ? definition.description : "",
       );
-      setText(tag, BLOCKED_LABELS[availability] ?? (isReadOnly ? "Read-only" : ""));
+      const isDestructive = !isReadOnly && definition.annotations?.destructiveHint === true;
+      const { textContent } = description;
+      description.tabIndex =
+        textContent.length > LONG_DESCRIPTION || textContent.includes("\n") ? 0 : -1;
+      setText(kind, isDestructive ? "Destructive" : isReadOnly ? "Read-only" : "");
+      kind.classList.toggle("danger", isDestructive);
+      setText(tag, BLOCKED_LABELS[availability] ?? (tool.asks_first ? "Asks first" : ""));
       toggle.ariaChecked = String(availability === "enabled");
       toggle.disabled = status.managed || availability in BLOCKED_LABELS;
       attempt.disabled = availability !== "enabled";

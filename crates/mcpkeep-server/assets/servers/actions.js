@@ -3,6 +3,7 @@
 import { confirmThen } from "../ui/dialog.js";
 import { toastFailure } from "../ui/toast.js";
 import { mayGiveClient, needsCredentials, openCredentials } from "./credentials.js";
+import { openEdit } from "./edit.js";
 
 /** @import { Store } from "../service/store.js" */
 /** @import { Status } from "../service/types.js" */
@@ -60,6 +61,11 @@ export function furtherActions(store, status) {
   const hasToken = signed_in || Boolean(status.error?.code.endsWith("token_rejected"));
   const otherWay = mayGiveClient(status) ? "Use a token or client ID…" : "Use a token…";
   const items = [
+    !managed && {
+      label: "Edit…",
+      run: () => openEdit(store.server(name), status).catch(toastFailure),
+    },
+    state === "ready" && simple(store, status, "Reconnect", "reconnect"),
     maySignIn && { label: "Sign in", run: () => store.signIns.connect(status) },
     isRemote && { label: otherWay, run: () => openCredentials(store, status) },
     hasToken && simple(store, status, "Sign out", "logout"),

@@ -4,6 +4,7 @@ import { openDialog } from "../ui/dialog.js";
 import { FieldError, field, form, textInput } from "../ui/form.js";
 import { toastFailure } from "../ui/toast.js";
 import { catalog } from "./catalog.js";
+import { freeName, parseTypedUrl, serverAt, serverNamed } from "./identity.js";
 
 /** @import { Store } from "../service/store.js" */
 
@@ -47,11 +48,23 @@ export function openAdd(store) {
       toastFailure(error);
     }
   };
+  let warnedOf = "";
   // The API normalizes the URL and the name, and says which of them it cannot use.
   const run = async () => {
     if (!url.value.trim()) throw new FieldError("url", "Enter the server's URL.");
     const chosen = name.value.trim() || suggestName(url.value, store);
     if (!/[a-z\d]/i.test(chosen)) throw new FieldError("name", "Use letters, digits and hyphens.");
+    // The API would take the same name and URL as a request to switch that server on.
+    const [namesake, twin] = [serverNamed(store, chosen), serverAt(store, url.value)];
+    if (namesake)
+      throw new FieldError("name", `There is already a server named ${mention(namesake)}.`);
+    if (twin && warnedOf !== url.value) {
+      warnedOf = url.value;
+      throw new FieldError(
+        "url",
+        `This is the URL of ${mention(twin)}. Press Add again for a second copy.`,
+      );
+    }
     await add(chosen, { url: url.value });
   };
   const byUrl = form({ submit: "Add", run }, field("URL", url), field("Name", name));
@@ -60,8 +73,13 @@ export function openAdd(store) {
   const dialog = openDialog(
     { title: "Add a server", lead, kind: "wide" },
     byUrl,
-    catalog(store, ({ id }) => add(id, { catalog: id })),
+    catalog(store, ({ id }) => add(freeName(store, id), { catalog: id })),
   );
+}
+
+/** @param {import("../service/types.js").Status} status */
+function mention({ name, state }) {
+  return state === "disabled" ? `${name}, which is disabled` : name;
 }
 
 /**
@@ -70,11 +88,8 @@ export function openAdd(store) {
  * @param {Store} store
  */
 function suggestName(typed, store) {
-  const host = URL.parse(`https://${typed.trim().replace(/^\w+:\/\//, "")}`)?.hostname ?? "";
+  const host = parseTypedUrl(typed)?.hostname ?? "";
   const label = host.split(".").find((label) => !GENERIC_LABELS.includes(label)) ?? "";
   const word = /^[a-z][a-z\d]*(-[a-z\d]+)*/.exec(label.slice(0, MAX_SUGGESTION_CHARS))?.[0];
-  const base = THIS_MACHINE.test(host) ? "local" : (word ?? "server");
-  let name = base;
-  for (let number = 2; store.statuses.has(name); number += 1) name = `${base}-${number}`;
-  return name;
+  return freeName(store, THIS_MACHINE.test(host) ? "local" : (word ?? "server"));
 }

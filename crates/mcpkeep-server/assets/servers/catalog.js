@@ -3,8 +3,9 @@
 import { searchCatalog } from "../service/api.js";
 import { describeFailure } from "../text.js";
 import { button, fill, h, monogram } from "../ui/dom.js";
-import { textInput } from "../ui/form.js";
+import { searchBox } from "../ui/form.js";
 import { toastFailure } from "../ui/toast.js";
+import { serverAt } from "./identity.js";
 
 /** @import { Store } from "../service/store.js" */
 /** @import { CatalogEntry } from "../service/types.js" */
@@ -16,8 +17,7 @@ const TYPING_PAUSE_MS = 150;
  * @param {(entry: CatalogEntry) => Promise<void>} add
  */
 export function catalog(store, add) {
-  const label = "Search the catalog";
-  const query = textInput("query", { type: "search", placeholder: label, "aria-label": label });
+  const query = searchBox("Search the catalog");
   const list = h("ul", { class: "entries", "aria-label": "Catalog" });
   const message = h("p", { class: "nothing", role: "status" });
 
@@ -42,7 +42,7 @@ export function catalog(store, add) {
         ),
         h("p", { class: "hint" }, entry.description),
       ),
-      store.statuses.has(entry.id) ? h("span", { class: "hint added" }, "Added") : choose,
+      serverAt(store, entry.url) ? h("span", { class: "hint added" }, "Added") : choose,
     );
   };
   const search = async () => {
@@ -64,7 +64,7 @@ export function catalog(store, add) {
   search();
   return h(
     "section",
-    { class: "catalog stack tight" },
+    { class: "catalog divided stack tight" },
     h("h3", {}, "Or pick one"),
     query,
     h("div", { class: "results" }, list, message),

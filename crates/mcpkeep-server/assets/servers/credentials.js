@@ -1,10 +1,11 @@
 // Connecting when OAuth cannot start: with a token, or a client that the person registers.
 
-import { problemText } from "../text.js";
+import { describeFailure, problemText } from "../text.js";
 import { openDialog } from "../ui/dialog.js";
-import { code, h } from "../ui/dom.js";
+import { button, code, disclosure, fill, h, rescueFocus } from "../ui/dom.js";
 import { FieldError, field, form, textInput } from "../ui/form.js";
 import { tabs } from "../ui/tabs.js";
+import { toastFailure } from "../ui/toast.js";
 
 /** @import { Server } from "../service/api.js" */
 /** @import { Store } from "../service/store.js" */
@@ -48,15 +49,47 @@ export function openCredentials(store, status, reason) {
         { class: "note", "data-tone": "warn" },
         h("p", {}, why.plain),
         why.details &&
-          h("details", {}, h("summary", {}, "Details"), h("p", { class: "details" }, why.details)),
+          disclosure("Details", h("p", { class: "details", tabindex: 0 }, why.details)),
       ),
     takesClient
       ? tabs("Way to connect", [
           ["Use a token", token],
-          ["Use a client ID", clientForm(server, store.signIns, store.info.redirect_uri, done)],
+          [
+            "Use a client ID",
+            h(
+              "div",
+              { class: "stack" },
+              clientInUse(server, status),
+              clientForm(server, store.signIns, store.info.redirect_uri, done),
+            ),
+          ],
         ])
       : token,
   );
+}
+
+/**
+ * Says which client ID the server signs in with, and offers to clear it.
+ * @param {Server} server
+ * @param {Status} status
+ */
+export function clientInUse(server, { signed_in }) {
+  const element = h("p", { class: "hint", tabindex: -1 }, "Loading…");
+  const label = signed_in ? "Clear and sign out" : "Clear";
+  const clear = async () => {
+    await server.clearClient().catch(toastFailure).then(load);
+    rescueFocus(element);
+  };
+  const load = () =>
+    server.settings().then(
+      ({ client_id }) =>
+        client_id === null
+          ? fill(element, "No client ID has been given.")
+          : fill(element, "In use: ", h("code", {}, client_id), " ", button(label, clear, "small")),
+      (error) => fill(element, describeFailure(error)),
+    );
+  load();
+  return element;
 }
 
 /**

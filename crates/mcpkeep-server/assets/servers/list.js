@@ -1,63 +1,89 @@
-// The main view: every server of the agent, or what to do when there is none.
+// The view of an agent's servers, or of what to do when it has none.
 
-import { waitingCalls } from "../approvals/waiting.js";
-import { counted, stateText } from "../text.js";
-import { arrange, button, h, setText } from "../ui/dom.js";
+import { PRODUCT } from "../product.js";
+import { currentPlace } from "../service/address.js";
+import { counted, statusText } from "../text.js";
+import { arrange, button, h, rescueFocus, setText, viewHeading } from "../ui/dom.js";
 import { openAdd } from "./add.js";
+import { serverFilter } from "./filter.js";
 import { serverRow } from "./row.js";
 
 /** @import { Store } from "../service/store.js" */
 /** @import { Status } from "../service/types.js" */
-
-const LOST = "mcpkeep is not answering, so what you see may be out of date. Reconnecting…";
+/** @typedef {ReturnType<typeof serverRow>} Row */
 
 /** @param {Store} store */
 export function serverList(store) {
-  /** @type {Map<string, ReturnType<typeof serverRow>>} */
+  /** @type {Map<string, Row>} */
   const rows = new Map();
+  /** @type {Row[]} */
+  let shown = [];
+  /** @type {Row | undefined} */
+  let lastFocused;
   const list = h("ul", { class: "servers card", "aria-label": "Servers" });
-  const summary = h("p", { class: "muted" });
-  const banner = h("p", { class: "note banner", "data-tone": "warn", role: "status" });
+  const summary = h("span");
   const spoken = h("p", { class: "unseen", role: "status" });
+  const nothing = h("p", { class: "nothing", role: "status" });
   const add = button("Add server", () => openAdd(store), "primary", "plus");
   const empty = welcome(store);
+  const filter = serverFilter(store, () => draw());
+  list.addEventListener("focusin", () => {
+    lastFocused = shown.find(({ element }) => element.contains(document.activeElement));
+  });
 
+  /** @param {Status} status */
+  const drawRow = (status) => {
+    const row = rows.get(status.name) ?? serverRow(store, status);
+    rows.set(status.name, row);
+    const before = row.element.dataset.state;
+    if (before && before !== status.state && status.state !== "connecting") {
+      setText(spoken, `${status.name}: ${statusText(status).label}`);
+    }
+    row.draw(status);
+    return row;
+  };
   const draw = () => {
     const statuses = [...store.statuses.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
-    const hadFocus = list.contains(document.activeElement);
+    const focusedAt = lastFocused ? shown.indexOf(lastFocused) : -1;
     for (const name of rows.keys()) if (!store.statuses.has(name)) rows.delete(name);
-    const elements = statuses.map((status) => {
-      const row = rows.get(status.name) ?? serverRow(store, status);
-      rows.set(status.name, row);
-      const before = row.element.dataset.state;
-      if (before && before !== status.state && status.state !== "connecting") {
-        setText(spoken, `${status.name}: ${stateText(status.state).label}`);
-      }
-      row.draw(status);
-      return row.element;
-    });
-    arrange(list, elements);
-    if (hadFocus && !list.contains(document.activeElement)) add.focus();
-    list.hidden = statuses.length === 0;
+    shown = filter.apply(statuses).map(drawRow);
+    arrange(
+      list,
+      shown.map(({ element }) => element),
+    );
+    list.hidden = shown.length === 0;
+    if (focusedAt >= 0 && lastFocused && !shown.includes(lastFocused)) {
+      rescueFocus((shown[focusedAt] ?? shown.at(-1))?.name ?? add);
+    }
     list.classList.toggle("stale", store.feed === "lost");
-    empty.hidden = statuses.length > 0 || store.feed !== "live";
-    setText(banner, store.feed === "lost" ? LOST : "");
+    const hasNone = statuses.length === 0 && store.feed === "live";
+    const unknown = hasNone ? unknownAgent(store) : "";
+    empty.hidden = !hasNone || unknown !== "";
+    setText(nothing, statuses.length > 0 && list.hidden ? "No server matches." : unknown);
     setText(summary, store.feed === "loading" ? "Loading…" : summarise(statuses));
   };
   store.listen(draw);
   // Times are shown relative to now.
   setInterval(draw, 1000);
-  draw();
-
-  const heading = h(
+  return h(
     "div",
-    { class: "heading" },
-    h("div", {}, h("h1", {}, "Servers"), summary),
-    add,
+    {},
+    viewHeading("Servers", summary, add),
+    filter.element,
+    list,
+    nothing,
+    empty,
+    spoken,
   );
-  const footer = h("p", { class: "version" }, `mcpkeep ${store.info.version}`);
-  const waiting = waitingCalls(store);
-  return h("main", { class: "content" }, banner, waiting, heading, list, empty, footer, spoken);
+}
+
+/**
+ * What to say if the address names an agent that does not exist, beside others that do.
+ * @param {Store} store
+ */
+function unknownAgent({ agent, agents }) {
+  if (!currentPlace().agent || agents.length === 0 || agents.includes(agent)) return "";
+  return `There is no agent named “${agent}”. Choose one above, or add a server to create it.`;
 }
 
 /** @param {Status[]} statuses */
@@ -72,7 +98,7 @@ function summarise(statuses) {
 function welcome(store) {
   const steps = [
     ["Add a server", "Pick one from the catalog, or paste the URL of any MCP server."],
-    ["Press Connect", "Sign in once. mcpkeep keeps the connection alive from then on."],
+    ["Press Connect", `Sign in once. ${PRODUCT} keeps the connection alive from then on.`],
     ["Use it", "Paste one address into Claude Code, Cursor or any other host."],
   ];
   return h(

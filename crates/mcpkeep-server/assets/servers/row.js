@@ -1,6 +1,6 @@
 // One server in the list. It is drawn in place, so that the focus stays where it is.
 
-import { openDetail } from "../detail/drawer.js";
+import { goTo } from "../service/address.js";
 import { h, monogram } from "../ui/dom.js";
 import { menuButton } from "../ui/menu.js";
 import { furtherActions } from "./actions.js";
@@ -14,7 +14,7 @@ import { statusView } from "./status-view.js";
  * @param {Status} status
  */
 export function serverRow(store, status) {
-  const showDetail = () => openDetail(store, status);
+  const showDetail = () => goTo({ server: status.name });
   const name = h("button", { type: "button", class: "name" }, status.name);
   name.ariaHasPopup = "dialog";
   name.addEventListener("click", showDetail);
@@ -36,6 +36,7 @@ export function serverRow(store, status) {
   );
   return {
     element,
+    name,
     /** @param {Status} latest */
     draw(latest) {
       status = latest;

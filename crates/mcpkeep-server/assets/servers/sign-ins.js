@@ -15,7 +15,7 @@ import { needsCredentials, openCredentials } from "./credentials.js";
  * @property {string} id Differs from that of any attempt in another tab.
  * @property {string} url
  * @property {number} expiresAt
- * @property {Window | null} popup
+ * @property {Window | null} [popup] Null if it was blocked. A reload loses it.
  * @property {boolean} isOptional The server works without it, so no status shows its link.
  * @property {boolean} wasListed A status has shown its link.
  */
@@ -37,6 +37,21 @@ export class SignIns {
     });
   }
 
+  get #storageKey() {
+    const { info, agent } = this.#store;
+    return `mcpkeep-sign-ins:${JSON.stringify([location.pathname, info.tenant, agent])}`;
+  }
+
+  /** Takes up the attempts that this tab began for the store's agent, also before a reload. */
+  restore() {
+    this.#attempts = new Map(JSON.parse(sessionStorage.getItem(this.#storageKey) ?? "[]"));
+  }
+
+  #save() {
+    const attempts = [...this.#attempts].map(([name, { popup, ...rest }]) => [name, rest]);
+    sessionStorage.setItem(this.#storageKey, JSON.stringify(attempts));
+  }
+
   /**
    * @param {string} name
    * @returns {{url: string, phase: "open" | "blocked" | "closed"} | undefined}
@@ -45,7 +60,7 @@ export class SignIns {
     const attempt = this.#attempts.get(name);
     if (!attempt || (attempt.isOptional && attempt.expiresAt < Date.now())) return undefined;
     const { url, popup } = attempt;
-    return { url, phase: popup ? (popup.closed ? "closed" : "open") : "blocked" };
+    return { url, phase: popup === null ? "blocked" : popup && !popup.closed ? "open" : "closed" };
   }
 
   /**
@@ -86,7 +101,7 @@ export class SignIns {
     }
     if (!wantsPopup) popup = openPopup(id);
     if (popup && !popup.closed) popup.location.replace(url);
-    const expiresAt = Date.parse(status.auth_url_expires_at ?? "");
+    const expiresAt = Date.parse(status.auth_url_expires_at ?? "") || Number.MAX_SAFE_INTEGER;
     const isOptional = status.state === "ready";
     this.#attempts.set(name, { id, url, expiresAt, popup, isOptional, wasListed: false });
     this.#store.changed();
@@ -97,12 +112,13 @@ export class SignIns {
    * @param {string} name
    */
   async cancel(name) {
+    await this.#store.server(name).post("cancel");
     this.#attempts.delete(name);
     this.#store.changed();
-    await this.#store.server(name).post("cancel").catch(toastFailure);
   }
 
   #dropEnded() {
+    if (this.#store.feed !== "live") return;
     for (const [name, attempt] of this.#attempts) {
       const status = this.#store.statuses.get(name);
       const isListed = status?.auth_url === attempt.url;
@@ -117,5 +133,6 @@ export class SignIns {
       attempt.wasListed ||= isListed;
       if (isOver) this.#attempts.delete(name);
     }
+    this.#save();
   }
 }

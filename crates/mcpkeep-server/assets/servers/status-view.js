@@ -1,7 +1,8 @@
 // The elements that show a server's status, both in its row and in its detail.
 
-import { ago, counted, problemText, span, stateText } from "../text.js";
-import { button, fill, h, setText } from "../ui/dom.js";
+import { ago, counted, problemText, span, stateText, statusText } from "../text.js";
+import { button, fill, h, rescueFocus, setText } from "../ui/dom.js";
+import { toastFailure } from "../ui/toast.js";
 import { mainAction } from "./actions.js";
 import { needsCredentials } from "./credentials.js";
 
@@ -33,9 +34,14 @@ export function statusView(store, status) {
     note.dataset.tone = attempt ? "busy" : stateText(status.state).tone;
     if (key === shownKey) return;
     shownKey = key;
+    const hadFocus = note.contains(document.activeElement);
     if (attempt) {
       const link = { href: attempt.url, target: "_blank", rel: "noopener noreferrer" };
-      const cancel = button("Cancel", () => store.signIns.cancel(status.name), "link");
+      const cancel = button(
+        "Cancel",
+        () => store.signIns.cancel(status.name).catch(toastFailure),
+        "link",
+      );
       const choices = h(
         "span",
         { class: "choices" },
@@ -54,12 +60,13 @@ export function statusView(store, status) {
     } else {
       fill(note, status.progress && h("p", { class: "details" }, status.progress));
     }
+    if (hadFocus) rescueFocus(action);
   };
 
   /** @param {Status} latest */
   const draw = (latest) => {
     status = latest;
-    const { label, tone } = stateText(status.state);
+    const { label, tone } = statusText(status);
     setText(badge, label);
     badge.dataset.tone = tone;
     address.title = status.url ?? status.command ?? "";

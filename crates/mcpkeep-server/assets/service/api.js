@@ -1,8 +1,10 @@
 // Requests to the REST API. Paths are relative, so the page also works under a proxy's prefix.
 
+import { items, members } from "../json.js";
+import { PRODUCT } from "../product.js";
 import { endLogin, tokenHeader } from "./login.js";
 
-/** @import { CallApproval, CatalogEntry, Problem, ServerEvent, Info, Pending, Status, Tool } from "./types.js" */
+/** @import { Call, CallApproval, CatalogEntry, History, Info, Key, LogLine, Pending, Problem, Settings, Status, Tool } from "./types.js" */
 /** @typedef {{json?: string, headers?: Record<string, string>, signal?: AbortSignal}} RequestOptions */
 
 /** Longer than the API waits for an attempt to connect. */
@@ -34,14 +36,14 @@ export async function send(method, path, { json, headers, signal }) {
     body: json,
     signal: signal ?? AbortSignal.timeout(TIMEOUT_MS),
   }).catch(() => {
-    throw new Error("mcpkeep is not answering. Check that it is running.");
+    throw new Error(`${PRODUCT} is not answering. Check that it is running.`);
   });
   if (response.ok) return response;
   if (response.status === 401) endLogin();
   // A proxy in front may answer in a shape of its own.
   const problem = (await response.json().catch(() => undefined))?.error;
   if (typeof problem?.message === "string") throw new ApiError(response.status, problem);
-  throw new Error(`mcpkeep could not be reached (HTTP ${response.status}).`);
+  throw new Error(`${PRODUCT} could not be reached (HTTP ${response.status}).`);
 }
 
 /**
@@ -52,6 +54,28 @@ export async function send(method, path, { json, headers, signal }) {
  */
 async function ask(method, path, body, headers) {
   return (await send(method, path, { json: body && JSON.stringify(body), headers })).json();
+}
+
+/**
+ * For a reply that holds a server's or a model's JSON, which has to be shown exactly.
+ * @param {string} path
+ */
+async function askForMembers(path) {
+  return members(await (await send("GET", path, {})).text());
+}
+
+/**
+ * An object, in which the members with these names stay JSON text.
+ * @param {Map<string, string>} object
+ * @param {...string} names
+ * @returns {*}
+ */
+function parseExcept(object, ...names) {
+  const parsed = [...object].map(([name, json]) => [
+    name,
+    names.includes(name) ? json : JSON.parse(json),
+  ]);
+  return Object.fromEntries(parsed);
 }
 
 /** @param {string} agent */
@@ -80,12 +104,51 @@ export async function searchCatalog(query) {
 
 /**
  * @param {string} agent
+ * @param {string} name
  * @returns {Promise<{id: string, key: string}>}
  */
-export const createKey = (agent) => ask("POST", "v1/keys", { agent });
+export const createKey = (agent, name) => ask("POST", "v1/keys", { agent, name });
+
+/** @returns {Promise<Key[]>} */
+export async function listKeys() {
+  let page = await ask("GET", "v1/keys");
+  const keys = [...page.keys];
+  while (page.next) {
+    page = await ask("GET", `v1/keys?${new URLSearchParams({ after: page.next })}`);
+    keys.push(...page.keys);
+  }
+  return keys;
+}
+
+/** @param {string} id */
+export const revokeKey = (id) => send("DELETE", `v1/keys/${encodeURIComponent(id)}`, {});
+
+/**
+ * @param {Record<string, string>} filter Empty values are left out.
+ * @returns {Promise<{calls: Call[], next: string | null, dropped: number}>}
+ */
+export function listCalls(filter) {
+  const given = Object.entries(filter).filter(([, value]) => value);
+  return ask("GET", `v1/calls?${new URLSearchParams(given)}`);
+}
+
+/**
+ * @param {string} id
+ * @returns {Promise<Call>}
+ */
+export async function readCall(id) {
+  return parseExcept(
+    await askForMembers(`v1/calls/${encodeURIComponent(id)}`),
+    "arguments",
+    "result",
+  );
+}
 
 /** @returns {Promise<CallApproval[]>} */
-export const listApprovals = async () => (await ask("GET", "v1/approvals")).approvals;
+export async function listApprovals() {
+  const approvals = (await askForMembers("v1/approvals")).get("approvals") ?? "[]";
+  return items(approvals).map((approval) => parseExcept(members(approval), "arguments"));
+}
 
 /**
  * @param {string} id
@@ -131,14 +194,42 @@ export class Server {
     return ask("POST", `${this.#path}/${verb}`, body);
   }
 
-  /** @returns {Promise<{tools: Tool[], pending: Pending}>} */
-  tools() {
-    return ask("GET", `${this.#path}/tools`);
+  /**
+   * @param {object} changes
+   * @returns {Promise<Status>}
+   */
+  patch(changes) {
+    return ask("PATCH", this.#path, changes);
   }
 
-  /** @returns {Promise<ServerEvent[]>} */
-  async events() {
-    return (await ask("GET", `${this.#path}/events`)).events;
+  /** @returns {Promise<Settings>} */
+  settings() {
+    return ask("GET", `${this.#path}/settings`);
+  }
+
+  clearClient() {
+    return ask("DELETE", `${this.#path}/client`);
+  }
+
+  /** @returns {Promise<{tools: Tool[], pending: Pending}>} */
+  async tools() {
+    const reply = parseExcept(await askForMembers(`${this.#path}/tools`), "pending");
+    const { changes, fingerprint } = parseExcept(members(reply.pending), "changes");
+    const exact = items(changes).map((change) => parseExcept(members(change), "before", "after"));
+    return { tools: reply.tools, pending: { changes: exact, fingerprint } };
+  }
+
+  /** @returns {Promise<History>} */
+  history() {
+    return ask("GET", `${this.#path}/history`);
+  }
+
+  /**
+   * @param {number} after
+   * @returns {Promise<{lines: LogLine[], next: number}>}
+   */
+  logs(after) {
+    return ask("GET", `${this.#path}/logs?after=${after}`);
   }
 
   /**
@@ -149,14 +240,8 @@ export class Server {
     return ask("PUT", `${this.#path}/tools/${encodeURIComponent(tool)}`, { enabled });
   }
 
-  /**
-   * Takes and gives JSON as text, in which no number is rounded. The server's own time-out applies.
-   * @param {string} exposedName
-   * @param {string} json
-   * @param {AbortSignal} signal
-   */
-  async call(exposedName, json, signal) {
-    const path = `${this.#agentPath}/tools/${encodeURIComponent(exposedName)}/call`;
-    return (await send("POST", path, { json: `{"arguments":${json}}`, signal })).text();
+  /** @param {string} exposedName */
+  callPath(exposedName) {
+    return `${this.#agentPath}/tools/${encodeURIComponent(exposedName)}/call`;
   }
 }

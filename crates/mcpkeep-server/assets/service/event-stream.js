@@ -8,51 +8,59 @@ const MAX_PAUSE_MS = 5000;
 const IDLE_TIMEOUT_MS = 60_000;
 
 /**
- * Reconnects for ever. A hidden tab disconnects, since a browser allows only six connections to one
+ * Reconnects until `signal` aborts. A hidden tab disconnects, since a browser allows only six connections to one
  * origin across all its tabs.
  * @param {string} path
  * @param {(name: string, data: string) => void} onEvent
  * @param {() => void} onLost
+ * @param {AbortSignal} signal
  */
-export async function followEvents(path, onEvent, onLost) {
+export async function followEvents(path, onEvent, onLost, signal) {
   for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(pause * 2, MAX_PAUSE_MS)) {
     while (document.hidden) {
       await new Promise((shown) =>
         document.addEventListener("visibilitychange", shown, { once: true }),
       );
     }
+    if (signal.aborted) return;
     const stop = new AbortController();
+    signal.addEventListener("abort", () => stop.abort(), { signal: stop.signal });
     document.addEventListener("visibilitychange", () => stop.abort(), { signal: stop.signal });
     try {
-      for await (const [name, data] of events(path, stop)) {
+      const request = send("GET", path, { signal: stop.signal });
+      for await (const [name, data] of readEvents(request, stop)) {
+        if (signal.aborted) return;
         pause = FIRST_PAUSE_MS / 2;
         onEvent(name, data);
       }
     } catch (error) {
-      if (!document.hidden) console.debug("the stream of changes broke", error);
+      if (!stop.signal.aborted) console.debug("the stream of changes broke", error);
     }
     stop.abort();
-    if (document.hidden) continue;
+    if (document.hidden || signal.aborted) continue;
     onLost();
     await new Promise((over) => setTimeout(over, pause * (0.5 + Math.random())));
   }
 }
 
 /**
- * @param {string} path
- * @param {AbortController} stop
+ * Each event's name and data.
+ * @param {Promise<Response>} request
+ * @param {AbortController} stop Ends the request. It is used after a long silence.
  * @returns {AsyncGenerator<[string, string]>}
  */
-async function* events(path, stop) {
+export async function* readEvents(request, stop) {
   const watchForSilence = () => setTimeout(() => stop.abort(), IDLE_TIMEOUT_MS);
   let silence = watchForSilence();
-  const response = await send("GET", path, { signal: stop.signal });
+  const response = await request;
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
   for (let chunk = await reader?.read(); chunk && !chunk.done; chunk = await reader?.read()) {
     clearTimeout(silence);
     silence = watchForSilence();
-    const blocks = (unread + chunk.value).split("\n\n");
+    unread += chunk.value;
+    if (!chunk.value.includes("\n")) continue;
+    const blocks = unread.split("\n\n");
     unread = blocks.pop() ?? "";
     for (const block of blocks) {
       const data = field(block, "data");

@@ -1,5 +1,7 @@
 // Logging in to the page. A login is a cookie, together with a token in this origin's storage.
 
+import { PRODUCT } from "../product.js";
+
 const STORAGE_KEY = `mcpkeep-token:${location.pathname}`;
 const TIMEOUT_MS = 30_000;
 const ended = new EventTarget();
@@ -66,6 +68,6 @@ async function send(path, body) {
     body: JSON.stringify(body),
     signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch(() => undefined);
-  if (!response || response.status >= 500) throw new Error("mcpkeep is not answering.");
+  if (!response || response.status >= 500) throw new Error(`${PRODUCT} is not answering.`);
   return response;
 }

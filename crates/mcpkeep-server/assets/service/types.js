@@ -5,6 +5,7 @@
  * @property {string} code
  * @property {string} message
  * @property {string | null} [hint]
+ * @property {string} [approval_id]
  * @property {string} [field] The one input that is at fault.
  */
 
@@ -35,8 +36,8 @@
  * A server wrote it, so no member is sure to have its proper type.
  * @typedef {object} Definition
  * @property {unknown} [description]
- * @property {{properties?: unknown, required?: unknown}} [inputSchema]
- * @property {{readOnlyHint?: unknown}} [annotations]
+ * @property {unknown} [inputSchema]
+ * @property {{readOnlyHint?: unknown, destructiveHint?: unknown}} [annotations]
  */
 
 /**
@@ -44,6 +45,7 @@
  * @property {string} name
  * @property {string} exposed_name
  * @property {string} availability
+ * @property {boolean} asks_first
  * @property {Definition} definition
  */
 
@@ -58,8 +60,49 @@
  * @property {Problem | null} error
  */
 
-/** @typedef {{id: string, agent: string, server: string, tool: string, arguments_text: string}} CallApproval */
-/** @typedef {{name: string, before: Definition | null, after: Definition | null}} ToolChange */
+/**
+ * @typedef {object} Call
+ * @property {string} id
+ * @property {string} at
+ * @property {string} agent
+ * @property {string | null} server
+ * @property {string} tool
+ * @property {string} outcome
+ * @property {number} duration_ms
+ * @property {string} via
+ * @property {string} [error]
+ * @property {string} [approved_by]
+ * @property {string} [arguments] As JSON.
+ * @property {string} [result] As JSON.
+ */
+
+/**
+ * @typedef {object} CallApproval
+ * @property {string} id
+ * @property {string} agent
+ * @property {string} server
+ * @property {string} tool
+ * @property {string} arguments As JSON.
+ * @property {string} arguments_text
+ */
+
+/**
+ * @typedef {object} Key
+ * @property {string} id
+ * @property {string} agent
+ * @property {string | null} name
+ * @property {string | null} client Set for a host that signed in by OAuth.
+ * @property {string} created_at
+ * @property {string | null} expires_at
+ * @property {string | null} last_used_at
+ */
+
+/** @typedef {{state: string, from: string}} Period */
+/** @typedef {{periods: Period[], events: ServerEvent[]}} History */
+/** @typedef {{id: number, at: string, source: string, text: string}} LogLine */
+/** @typedef {{progress: number, total: number | null, message: string | null}} Progress */
+/** @typedef {{headers: string[], writes: string, client_id: string | null}} Settings */
+/** @typedef {{name: string, before: string, after: string}} ToolChange Each side is JSON, or "null". */
 /** @typedef {{changes: ToolChange[], fingerprint: string}} Pending */
 /** @typedef {{tenant: string, url: string, redirect_uri: string, version: string}} Info */
 /** @typedef {{id: string, title: string, description: string, url: string, vetted: boolean}} CatalogEntry */

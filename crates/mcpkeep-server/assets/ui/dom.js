@@ -5,6 +5,8 @@ import { icon } from "./icons.js";
 /** @import { IconName } from "./icons.js" */
 /** @typedef {Node | string | false | null | undefined} Child */
 
+const MAX_SHOWN_CHARS = 100_000;
+
 let lastId = 0;
 
 export function newId() {
@@ -61,6 +63,52 @@ export function arrange(parent, children) {
 }
 
 /**
+ * Gives `element` the focus if that was lost with something that has gone. Behind a dialog, it waits.
+ * @param {HTMLElement} element
+ */
+export function rescueFocus(element) {
+  const dialog = [...document.querySelectorAll("dialog[open]")].at(-1);
+  if (dialog && !dialog.contains(element)) {
+    dialog.addEventListener("close", () => rescueFocus(element), { once: true });
+  } else if (document.activeElement?.matches("body, dialog:not([open]) *")) {
+    element.focus({ preventScroll: true });
+  }
+}
+
+/**
+ * Keeps one element for each id, so that drawing a list again leaves the focus where it is.
+ * @template {{id: string}} Item
+ * @param {(item: Item) => Element} create
+ */
+export function keptById(create) {
+  /** @type {Map<string, Element>} */
+  let kept = new Map();
+  return (/** @type {Item[]} */ items) => {
+    kept = new Map(items.map((item) => [item.id, kept.get(item.id) ?? create(item)]));
+    return [...kept.values()];
+  };
+}
+
+/**
+ * @param {string} title
+ * @param {...Child} body Shown once the title is clicked.
+ */
+export function disclosure(title, ...body) {
+  return h("details", {}, h("summary", {}, title), h("div", { class: "stack tight" }, ...body));
+}
+
+/**
+ * The top of a view.
+ * @param {string} title
+ * @param {Node | string} lead
+ * @param {Node} [action]
+ */
+export function viewHeading(title, lead, action) {
+  const words = h("div", {}, h("h1", { tabindex: -1 }, title), h("p", { class: "muted" }, lead));
+  return h("div", { class: "heading" }, words, action);
+}
+
+/**
  * Unlike `disabled`, this keeps the focus where it is.
  * @param {Element} element
  * @param {boolean} busy
@@ -101,12 +149,16 @@ export function iconButton(label, picture, onPress) {
 }
 
 /**
- * Text to copy, with a button that does.
+ * Text with a button that copies all of it, even if it is too long to show.
  * @param {string} text
  * @param {string} what
  */
 export function code(text, what) {
-  const block = h("pre", {}, text);
+  const isLong = text.length > MAX_SHOWN_CHARS;
+  const shown = isLong
+    ? `${text.slice(0, MAX_SHOWN_CHARS)}\n… and more, which Copy includes`
+    : text;
+  const block = h("pre", { tabindex: 0 }, shown);
   const copy = iconButton(`Copy the ${what}`, "copy", async () => {
     try {
       await navigator.clipboard.writeText(text);
@@ -114,6 +166,7 @@ export function code(text, what) {
       setTimeout(() => fill(copy, icon("copy")), 1500);
     } catch {
       // Over plain HTTP, browsers offer the clipboard only on loopback.
+      block.textContent = text;
       getSelection()?.selectAllChildren(block);
     }
   });

@@ -38,6 +38,24 @@ export function textArea(name, attributes) {
   return h("textarea", { name, ...VERBATIM, ...attributes });
 }
 
+/** @param {string} label Also its placeholder. */
+export function searchBox(label) {
+  return textInput("search", { type: "search", placeholder: label, "aria-label": label });
+}
+
+/**
+ * Gives a `select` these options, each a value and its label, and keeps what is chosen.
+ * @param {HTMLSelectElement} select
+ * @param {[string, string][]} options
+ */
+export function setOptions(select, options) {
+  const shown = [...select.options].map(({ value, textContent }) => [value, textContent]);
+  if (JSON.stringify(shown) === JSON.stringify(options)) return;
+  const chosen = select.value;
+  select.replaceChildren(...options.map(([value, label]) => h("option", { value }, label)));
+  if (options.some(([value]) => value === chosen)) select.value = chosen;
+}
+
 /**
  * @param {string} label
  * @param {Control} control
@@ -89,12 +107,12 @@ export function form({ submit, run, kind = "primary", beside }, ...fields) {
  * @param {HTMLFormElement} element
  * @param {unknown} error
  */
-function markField(element, error) {
+export function markField(element, error) {
   const name =
     error instanceof ApiError ? error.problem.field : error instanceof FieldError && error.field;
   const control = name && element.elements.namedItem(name);
   if (!(control instanceof HTMLElement)) return null;
   control.ariaInvalid = "true";
   control.focus();
-  return control.nextElementSibling;
+  return control.parentElement?.querySelector(".error") ?? null;
 }

@@ -5,8 +5,9 @@ import { h, newId } from "./dom.js";
 /**
  * @param {string} label
  * @param {[string, Node][]} pages
+ * @param {(index: number) => boolean} [mayShow] Asked before another page is shown.
  */
-export function tabs(label, pages) {
+export function tabs(label, pages, mayShow = () => true) {
   const parts = pages.map(([title, content], index) => {
     const [id, panelId] = [newId(), newId()];
     const tab = h("button", { id, type: "button", role: "tab", "aria-controls": panelId }, title);
@@ -20,6 +21,7 @@ export function tabs(label, pages) {
   });
   /** @param {number} chosen */
   const select = (chosen) => {
+    if (parts[chosen]?.panel.hidden && !mayShow(chosen)) return undefined;
     parts.forEach(({ tab, panel }, index) => {
       tab.ariaSelected = String(index === chosen);
       tab.tabIndex = index === chosen ? 0 : -1;
