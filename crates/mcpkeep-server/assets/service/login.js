@@ -2,7 +2,8 @@
 
 import { PRODUCT } from "../product.js";
 
-const STORAGE_KEY = `mcpkeep-token:${location.pathname}`;
+// Named after the service's root, since pages at other paths share the login.
+const STORAGE_KEY = `mcpkeep-token:${new URL("../..", import.meta.url).pathname}`;
 const TIMEOUT_MS = 30_000;
 const ended = new EventTarget();
 
