@@ -29,7 +29,8 @@ export function writesRule(server, reload) {
       await reload();
     });
   });
-  const element = field("Tools that may write", select);
+  const hint = h("span");
+  const element = field("Tools that may write", select, hint);
   element.hidden = true;
   return {
     element,
@@ -37,14 +38,14 @@ export function writesRule(server, reload) {
      * @param {Settings} settings
      * @param {Status} status
      */
-    draw({ writes }, { managed, source }) {
+    draw({ writes, least_writes }, { managed }) {
       if (!unsaved) select.value = writes;
+      const least = [...select.options].findIndex(({ value }) => value === least_writes);
+      for (const option of select.options) option.disabled = option.index < least;
+      select.disabled = managed;
       element.hidden = false;
-      select.disabled = managed || source === "applied";
-      const owner = managed ? "The operator" : "The host or file that attached this server";
-      const usual = "That is every tool that the server does not mark as read-only.";
-      if (element.lastElementChild)
-        setText(element.lastElementChild, select.disabled ? `${owner} sets this.` : usual);
+      const limit = managed ? "The operator sets this." : least > 0 && "It was set up with a rule that you can only tighten.";
+      setText(hint, limit || "That is every tool that the server does not mark as read-only.");
     },
   };
 }

@@ -101,7 +101,7 @@
 /** @typedef {{periods: Period[], events: ServerEvent[]}} History */
 /** @typedef {{id: number, at: string, source: string, text: string}} LogLine */
 /** @typedef {{progress: number, total: number | null, message: string | null}} Progress */
-/** @typedef {{headers: string[], writes: string, client_id: string | null}} Settings */
+/** @typedef {{headers: string[], writes: string, least_writes: string, client_id: string | null}} Settings */
 /** @typedef {{name: string, before: string, after: string}} ToolChange Each side is JSON, or "null". */
 /** @typedef {{changes: ToolChange[], fingerprint: string}} Pending */
 /** @typedef {{tenant: string, url: string, redirect_uri: string, version: string}} Info */

@@ -59,7 +59,7 @@ export function setOptions(select, options) {
 /**
  * @param {string} label
  * @param {Control} control
- * @param {string} [hint]
+ * @param {string | Node} [hint]
  */
 export function field(label, control, hint = "") {
   const [hintId, errorId] = [newId(), newId()];

@@ -80,8 +80,8 @@ pub(super) async fn get_settings(server: Server) -> Reply<ServerSettings> {
 
 /// Change a server's name, URL, headers or rule for writes
 ///
-/// The rest of its spec stays, and no stored secret is sent to another origin. A server that a
-/// reconcile added is refused. It does not wait for a connection.
+/// The rest of its spec stays, and no stored secret is sent to another origin. Of a server that
+/// a reconcile added, only `writes` can be changed. It does not wait for a connection.
 #[utoipa::path(patch, path = "/v1/agents/{agent}/servers/{name}", tag = "servers",
     params(AgentPath, ServerPath), request_body = ServerPatch,
     responses((status = 200, description = "The server's status", body = schema::Status)))]

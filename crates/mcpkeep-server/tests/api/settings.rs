@@ -1,6 +1,6 @@
 //! Changing a server without reading its secrets.
 
-use mcpkeep::ServerSpec;
+use mcpkeep::{ServerSpec, Writes};
 use mcpkeep_testkit::TestIssuer;
 use serde_json::{Value, json};
 
@@ -85,7 +85,7 @@ async fn a_patch_that_is_refused_changes_nothing() {
         );
     }
 
-    let unchanged = json!({"headers": [], "writes": "allow", "client_id": null});
+    let unchanged = json!({"headers": [], "writes": "allow", "least_writes": "allow", "client_id": null});
     assert_eq!(settings(&service).await, unchanged);
 }
 
@@ -114,14 +114,14 @@ async fn only_the_rule_for_writes_is_changed_without_losing_the_operators_trust(
 }
 
 #[tokio::test]
-async fn an_applied_or_managed_server_is_not_patched() {
+async fn an_applied_or_managed_server_is_not_renamed() {
     let service = Service::start().await;
     let server = service.server("box", |it| it);
     for managed in [false, true] {
         let mut spec = ServerSpec::remote(server.url());
         spec.managed = managed;
         service.agent().reconcile([("box", spec)]).await.unwrap();
-        let answer = patch(&service, json!({"writes": "deny"})).await;
+        let answer = patch(&service, json!({"name": "other"})).await;
         let why = answer.refused(403, "not_allowed")["message"].to_string();
         assert_eq!(why.contains("managed"), managed, "{why}");
     }
@@ -145,4 +145,40 @@ async fn a_mistyped_client_is_shown_and_cleared() {
     mcpkeep_testkit::get(&service.approve(&status).await).await;
     let servers = service.get(SERVERS).await.ok();
     assert_eq!(each(&servers["servers"], "state"), ["ready"]);
+}
+
+#[tokio::test]
+async fn a_rule_for_writes_survives_a_reconcile_whose_own_rule_it_cannot_loosen() {
+    let service = Service::start().await;
+    let server = service.server("box", |it| it);
+    let set = json!({"servers": {"box": {"url": server.url(), "writes": "ask"}}});
+    let call = || service.act(AGENT, "tools/box_count/call");
+    service.put(SERVERS, set.clone()).await.ok();
+
+    patch(&service, json!({"writes": "deny"})).await.ok();
+    service.put(SERVERS, set).await.ok();
+
+    call().await.refused(403, "tool_denied");
+    let shown = settings(&service).await;
+    assert_eq!([&shown["writes"], &shown["least_writes"]], ["deny", "ask"]);
+    let loosening = patch(&service, json!({"writes": "allow"})).await;
+    loosening.refused(403, "not_allowed");
+    patch(&service, json!({"writes": "ask"})).await.ok();
+    call().await.refused(409, "approval_needed");
+}
+
+#[tokio::test]
+async fn a_tenant_cannot_use_the_operators_secret_under_a_looser_rule() {
+    let service = Service::start().await;
+    let server = service.server("box", |it| it);
+    let mut spec = ServerSpec::remote(server.url()).with_header("X-Key", secret("key"));
+    spec.writes = Writes::Deny;
+    let agent = service.manager.tenant("bob").unwrap().agent("default").unwrap();
+    agent.add("box", spec.trusted()).await.unwrap();
+    let bob = service.tenant("bob").await;
+
+    let loosening = bob.send("PATCH", BOX, r#"{"writes": "allow"}"#).await;
+    loosening.refused(403, "not_allowed");
+    let taking_over = bob.send("PATCH", BOX, r#"{"headers": {"A": "b"}}"#).await;
+    taking_over.refused(400, "invalid_input");
 }

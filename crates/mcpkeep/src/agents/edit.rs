@@ -382,7 +382,7 @@ pub(super) fn check_new_target(
 }
 
 fn asks(row: &ServerRow) -> bool {
-    row.spec.writes == Writes::Ask || !row.spec.ask_tools.is_empty()
+    row.writes() == Writes::Ask || !row.spec.ask_tools.is_empty()
 }
 
 /// The event and the notice for a change of a server's row.

@@ -11,6 +11,7 @@ use url::Url;
 
 use super::{AgentHandle, rename, servers, spec_input};
 use crate::db::ServerRow;
+use crate::env::DEFAULT_NAME;
 use crate::supervisor::demand;
 
 const MAX_HEADER_BYTES: usize = 64 << 10;
@@ -24,6 +25,8 @@ pub struct ServerSettings {
     pub headers: Vec<String>,
     /// What happens to a tool that may write.
     pub writes: Writes,
+    /// The least strict `writes` that this caller can set.
+    pub least_writes: Writes,
     /// The OAuth client that was given for it, or else the one in its spec.
     #[cfg_attr(feature = "openapi", schema(required))]
     pub client_id: Option<String>,
@@ -43,15 +46,20 @@ pub struct ServerPatch {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, Option<String>>))]
     pub headers: BTreeMap<String, Option<Secret>>,
-    /// What happens to a tool that may write.
+    /// What happens to a tool that may write. It survives a reconcile, whose rule it can only tighten.
     pub writes: Option<Writes>,
 }
 
 pub(crate) async fn read(agent: &AgentHandle, name: &str) -> Result<ServerSettings> {
-    let spec = agent.get_fresh(name).await?.row()?.effective_spec();
+    let row = agent.get_fresh(name).await?.row()?;
+    let spec = row.effective_spec();
     Ok(ServerSettings {
         headers: spec.headers.into_keys().collect(),
-        writes: spec.writes,
+        writes: row.writes(),
+        least_writes: match owns_spec(agent, &row) {
+            true => Writes::Allow,
+            false => spec.writes,
+        },
         client_id: spec.oauth.client_id,
     })
 }
@@ -68,14 +76,18 @@ pub(crate) async fn patch(agent: &AgentHandle, name: &str, patch: &ServerPatch) 
     }
     let change = |row: &mut ServerRow| {
         agent.refuse_if_managed(&server.name, row)?;
-        refuse_if_applied(&server.name, row)?;
-        let mut spec = row.spec();
-        spec.writes = patch.writes.unwrap_or(spec.writes);
-        if patch.url.is_some() || !patch.headers.is_empty() {
-            change_connection(agent, &mut spec, patch)?;
+        if let Some(writes) = patch.writes {
+            set_writes(agent, &server.name, row, writes)?;
+        }
+        let changes_connection = patch.url.is_some() || !patch.headers.is_empty();
+        if changes_connection || new_name.is_some() {
+            refuse_if_applied(&server.name, row)?;
+        }
+        if changes_connection {
+            let spec = with_connection(agent, row, patch)?;
+            row.set_spec(&server.name, spec);
             row.request_attempt();
         }
-        row.set_spec(&server.name, spec);
         Ok(())
     };
     let removed_account = servers::update(agent, &server.name, change).await?;
@@ -87,15 +99,34 @@ pub(crate) async fn patch(agent: &AgentHandle, name: &str, patch: &ServerPatch) 
     status
 }
 
-fn change_connection(
-    agent: &AgentHandle,
-    spec: &mut ServerSpec,
-    patch: &ServerPatch,
-) -> Result<()> {
+/// False if a reconcile or a catalog entry would undo a change, or if the operator wrote the spec
+/// and the caller is someone else.
+fn owns_spec(agent: &AgentHandle, row: &ServerRow) -> bool {
+    let is_local = agent.author.is_some_and(|it| it.is_local) && agent.tenant() == DEFAULT_NAME;
+    row.source != Source::Applied
+        && row.follows.is_none()
+        && (!row.trusted || agent.is_admin() || is_local)
+}
+
+fn set_writes(agent: &AgentHandle, name: &ServerName, row: &mut ServerRow, writes: Writes) -> Result<()> {
+    if owns_spec(agent, row) {
+        (row.spec.writes, row.own_writes) = (writes, None);
+    } else if writes >= row.spec.writes {
+        row.own_writes = Some(writes).filter(|writes| *writes != Writes::Allow);
+    } else {
+        let message = format!("whoever set up {name} has chosen a stricter rule for writes");
+        return Err(Error::new(Code::NotAllowed, message).with_hint("ask them to change it"));
+    }
+    Ok(())
+}
+
+/// The row's spec with the patch's URL and headers.
+fn with_connection(agent: &AgentHandle, row: &ServerRow, patch: &ServerPatch) -> Result<ServerSpec> {
+    let mut spec = row.spec();
     // The spec takes its new author's trust, with which these would be sent as they are written.
     let References {
         variables, sources, ..
-    } = References::of(spec);
+    } = References::of(&spec);
     if agent.author.is_some() && !(variables.is_empty() && sources.is_empty()) {
         let message = "this server reads the operator's variables or files";
         return Err(Error::new(Code::NotAllowed, message)
@@ -103,6 +134,9 @@ fn change_connection(
     }
     let is_patched = |old: &str| patch.headers.keys().any(|it| it.eq_ignore_ascii_case(old));
     spec.headers.retain(|name, _| !is_patched(name));
+    if !owns_spec(agent, row) {
+        refuse_if_secrets_remain(&spec, "is the operator's, and cannot be kept")?;
+    }
     if let Some(url) = &patch.url {
         let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
         if spec
@@ -110,7 +144,7 @@ fn change_connection(
             .as_deref()
             .is_some_and(|old| origin(old) != origin(url))
         {
-            refuse_if_secrets_remain(spec)?;
+            refuse_if_secrets_remain(&spec, "is not sent to another origin")?;
             spec.allow_http = false;
         }
         spec.url = Some(url.clone());
@@ -125,11 +159,12 @@ fn change_connection(
         let message = "the URL and headers are over the limit of 64 KiB";
         return Err(Error::new(Code::InvalidSpec, message).with_hint("shorten them"));
     }
-    spec_input::prepare(agent, spec)
+    spec_input::prepare(agent, &mut spec)?;
+    Ok(spec)
 }
 
-/// A caller who cannot read a secret must not be able to have it sent to an origin of their own.
-fn refuse_if_secrets_remain(spec: &ServerSpec) -> Result<()> {
+/// A caller who cannot read a secret must not be able to put it to a use of their own.
+fn refuse_if_secrets_remain(spec: &ServerSpec, why: &str) -> Result<()> {
     let (what, hint) = if let Some(name) = spec.headers.keys().next() {
         let what = format!("the header `{}`", excerpt(name, 40));
         (what, "give its value again, or remove it")
@@ -143,7 +178,7 @@ fn refuse_if_secrets_remain(spec: &ServerSpec) -> Result<()> {
     } else {
         return Ok(());
     };
-    let message = format!("{what} is not sent to another origin");
+    let message = format!("{what} {why}");
     Err(Error::new(Code::InvalidInput, message).with_hint(hint))
 }
 
@@ -173,7 +208,7 @@ pub(crate) async fn clear_client(agent: &AgentHandle, name: &str) -> Result<Stat
     demand::unless_stopped(&server, status)
 }
 
-/// The next reconcile would undo the change, and a server made read-only would write again.
+/// The next reconcile would undo the change.
 fn refuse_if_applied(name: &ServerName, row: &ServerRow) -> Result<()> {
     if row.source != Source::Applied {
         return Ok(());

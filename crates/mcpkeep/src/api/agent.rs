@@ -90,8 +90,8 @@ impl Agent {
         servers::put(&self.handle, name, spec, true).await
     }
 
-    /// Changes only what `patch` names, and does not wait for a connection. A server that a
-    /// reconcile added is refused, since the next one would undo the change.
+    /// Changes only what `patch` names, and does not wait for a connection. Of a server that
+    /// a reconcile added, only `writes` can be changed.
     pub async fn patch(&self, name: &str, patch: &ServerPatch) -> Result<Status> {
         settings::patch(&self.handle, name, patch).await
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use mcpkeep_core::{
     CatalogRef, Code, References, Secret, ServerName, ServerSpec, Source, StoredError, Timestamp,
-    digest,
+    Writes, digest,
 };
 use mcpkeep_store::{Key, Scan};
 use mcpkeep_wire::{Dialect, ListKind, ServerInfo};
@@ -36,6 +36,9 @@ pub(crate) struct ServerRow {
     pub switch: Option<bool>,
     /// The tools that a person has switched off.
     pub tools_off: BTreeSet<String>,
+    /// A person's rule for writes, on a server whose spec is someone else's. The stricter one holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_writes: Option<Writes>,
     /// With `pin_tools`, only these tools are offered.
     pub approved: Option<Approved>,
     /// The OAuth client that a person gave, which overrides the spec's.
@@ -140,6 +143,7 @@ impl ServerRow {
             follows: None,
             switch: None,
             tools_off: BTreeSet::new(),
+            own_writes: None,
             approved: None,
             client: None,
             notified: None,
@@ -187,6 +191,10 @@ impl ServerRow {
             list: listing.lists[slot(ListKind::Tools)].clone(),
         });
         true
+    }
+
+    pub fn writes(&self) -> Writes {
+        self.spec.writes.max(self.own_writes.unwrap_or_default())
     }
 
     pub fn is_enabled(&self) -> bool {
@@ -258,6 +266,7 @@ impl ServerRow {
     /// Header values may rotate on every turn, which is no change to tell of or to approve again.
     pub fn spec_without_header_values(&self) -> ServerSpec {
         let mut spec = self.effective_spec();
+        spec.writes = self.writes();
         (spec.headers.values_mut()).for_each(|value| *value = Default::default());
         spec
     }

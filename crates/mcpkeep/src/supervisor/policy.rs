@@ -57,7 +57,7 @@ impl<'a> ToolPolicy<'a> {
             (true, _) => Writes::Allow,
             (false, true) if self.row.trusted || spec.managed => Writes::Allow,
             (false, true) => for_tenant,
-            (false, false) => for_tenant.max(spec.writes),
+            (false, false) => for_tenant.max(self.row.writes()),
         };
         match self.restricts(&spec.ask_tools, &tool.key) {
             true => by_writes.max(Writes::Ask),
@@ -75,7 +75,7 @@ impl<'a> ToolPolicy<'a> {
             &tenant.deny_tools,
         ];
         patterns.iter().any(|patterns| !patterns.is_empty())
-            || spec.writes.max(tenant.writes) != Writes::Allow
+            || self.row.writes().max(tenant.writes) != Writes::Allow
             || spec.pin_tools
             || !self.row.tools_off.is_empty()
     }

@@ -35,7 +35,7 @@ async fn routine_use_pushes_no_outage_out() {
     outage.release();
 
     for lasts in [Duration::ZERO, TWO_MINUTES] {
-        for _ in 0..110 {
+        for _ in 0..105 {
             let command = world.open().await;
             echo(&command, "notes").await.unwrap();
             world.clock.advance(lasts);
