@@ -26,6 +26,7 @@ mod mcp;
 mod prompts_and_resources;
 mod servers;
 mod service;
+mod settings;
 mod sign_in;
 mod tenant_policy;
 mod tenants;
