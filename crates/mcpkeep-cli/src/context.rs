@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use mcpkeep::{Agent, Manager, ManagerBuilder, Result, Tenant};
 
 use crate::args::Options;
+use crate::hosts::install::ProgramCopy;
 use crate::terminal::{Output, Signals};
 
 /// The global options, the output, and the one manager, which is shut down however a command ends.
@@ -27,6 +28,9 @@ impl Context {
 
     /// Opens the manager from an adjusted [`Options::builder`], before anything else asks for it.
     pub async fn open(&self, builder: ManagerBuilder) -> Result<&Manager> {
+        if let Err(error) = ProgramCopy::upgrade(&self.options) {
+            (self.output).warn(format!("your hosts still start an older mcpkeep: {error}"));
+        }
         let manager = builder.build().await?;
         Ok(self.manager.get_or_init(|| manager))
     }

@@ -12,6 +12,7 @@
 //! - `args`: shared options, and parsing their values
 //! - `terminal`: output, hints, prompts, signals and the browser
 //! - `schema`: the types of a tool's arguments
+//! - `process`: the limits and handles that this process inherits
 //! - `error`: the error for bad input
 
 #![cfg_attr(feature = "fuzzing", allow(missing_docs))]
@@ -22,6 +23,7 @@ mod context;
 mod error;
 mod hosts;
 mod listing;
+mod process;
 mod schema;
 mod sign_in;
 mod terminal;
@@ -51,6 +53,7 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(exit) => return exit.into(),
     };
+    process::prepare();
     let output = Output::new(cli.options.json, cli.options.reader());
     let is_service = matches!(cli.command, Command::Serve(_) | Command::Stdio(_));
     logging::start(cli.options.operator.log_format, is_service, &output);

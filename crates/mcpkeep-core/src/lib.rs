@@ -8,6 +8,7 @@ mod ambient;
 mod backoff;
 mod client_certificate;
 mod code;
+pub mod command_line;
 pub mod config;
 mod digest;
 mod error;

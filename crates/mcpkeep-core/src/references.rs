@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::spec::invalid;
-use crate::{Result, Secret, ServerSpec};
+use crate::{Result, Secret, ServerSpec, command_line};
 
 /// Stands for a `$` that begins no reference: it has no name, so its default is always taken.
 const LITERAL_DOLLAR: &str = "${:-$}";
@@ -144,7 +144,7 @@ impl SecretSource {
     /// A command's program and arguments, or a file's path. Errors quote none of them.
     pub fn words(&self) -> Result<Vec<String>> {
         match self {
-            Self::Command(line) => shlex::split(line)
+            Self::Command(line) => command_line::split(line)
                 .filter(|words| !words.is_empty())
                 .ok_or_else(|| {
                     invalid(

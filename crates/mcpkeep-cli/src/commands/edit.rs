@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use mcpkeep::{Agent, Code, Error, Result, ServerSet, ServerSpec, Status};
+use mcpkeep_core::command_line;
 use mcpkeep_core::config::read_json_file;
 use tempfile::TempPath;
 
@@ -91,7 +92,7 @@ async fn open_editor(file: &Path) -> Result<()> {
         .unwrap_or(DEFAULT_EDITOR.into());
     let words = match Path::new(&editor).is_file() {
         true => vec![editor.clone()],
-        false => shlex::split(&editor).unwrap_or_default(),
+        false => command_line::split(&editor).unwrap_or_default(),
     };
     let failed = |why: String| {
         invalid(

@@ -8,7 +8,7 @@ use mcpkeep::{Agent, Result};
 use crate::context::Context;
 use crate::error::invalid;
 use crate::hosts::import::Import;
-use crate::hosts::install::{Change, Draft, Install, Launch, Served, Target, write_all};
+use crate::hosts::install::{Change, Draft, Install, Launch, Program, Served, Target, write_all};
 use crate::hosts::places::Folders;
 use crate::hosts::read::Listing;
 use crate::hosts::{self, Host, Stored, matching, project};
@@ -137,9 +137,10 @@ pub async fn run(Args { scope, replace }: Args, context: &Context) -> Result<()>
         }
         drafts.push(Draft::of(target)?);
     }
+    let program = Program::find(options)?;
     let served = async |agent: String| -> Result<Served> {
         Ok(Served {
-            launch: Launch::new(options, &agent, &Folders::find()?)?,
+            launch: Launch::new(options, &agent, &Folders::find()?, program.path())?,
             stored: hosts::stored(&tenant.agent(&agent)?).await?,
             agent,
         })
@@ -175,6 +176,9 @@ pub async fn run(Args { scope, replace }: Args, context: &Context) -> Result<()>
         replace,
     }
     .plan(drafts)?;
+    if !scope.dry_run {
+        program.provide()?;
+    }
     let output = &context.output;
     let describe = |change: &Change| {
         let file = change.file.display();

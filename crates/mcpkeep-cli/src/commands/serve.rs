@@ -11,8 +11,7 @@ use super::stdio::endpoint;
 use crate::args::values::{address, boolean};
 use crate::args::{TelemetryArgs, TenancyArgs, ToolsetArgs};
 use crate::context::Context;
-
-const OPEN_FILES: usize = 65_536;
+use crate::process;
 
 /// Serve the Connect page, the REST API and every agent's MCP endpoint
 #[derive(clap::Args)]
@@ -121,29 +120,6 @@ pub async fn run(args: Args, context: &Context) -> Result<()> {
 
 /// An eighth is kept for the store, for signing in, and for callers who are not yet known.
 fn files_for_tenants() -> usize {
-    let files = raise_open_files();
+    let files = process::max_open_files();
     files.saturating_sub((files / 8).max(64))
-}
-
-/// Raises the limit on open files, and returns it. It is often 1,024, and each connection takes one.
-#[cfg(unix)]
-fn raise_open_files() -> usize {
-    use rustix::process::{Resource, getrlimit, setrlimit};
-
-    // macOS refuses more than the second, whatever its hard limit says.
-    for wanted in [OPEN_FILES as u64, 10_240] {
-        let mut limit = getrlimit(Resource::Nofile);
-        let allowed = limit.maximum.map_or(wanted, |most| most.min(wanted));
-        limit.current = limit.current.map(|current| current.max(allowed));
-        if setrlimit(Resource::Nofile, limit).is_ok() {
-            break;
-        }
-    }
-    let limit = getrlimit(Resource::Nofile).current;
-    limit.map_or(OPEN_FILES, |files| files.try_into().unwrap_or(OPEN_FILES))
-}
-
-#[cfg(not(unix))]
-fn raise_open_files() -> usize {
-    OPEN_FILES
 }

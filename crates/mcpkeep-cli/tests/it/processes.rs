@@ -78,6 +78,23 @@ mod children {
     }
 
     #[tokio::test]
+    async fn a_low_limit_on_open_files_does_not_limit_the_local_servers() {
+        let mut home = Home::new();
+        let spec = StdioServer::new().command().spec();
+        let servers: serde_json::Map<_, _> =
+            (0..16).map(|n| (format!("s{n}"), spec.clone())).collect();
+        let file = serde_json::json!({"mcpServers": servers}).to_string();
+        std::fs::write(home.path("servers.json"), file).unwrap();
+        home.json("apply servers.json").await;
+
+        home.ulimits = Some("ulimit -Sn 48");
+        let listed = home.json("list --wait 100").await;
+        let statuses = listed["servers"].as_array().unwrap().iter();
+        let states: Vec<_> = statuses.map(|status| &status["state"]).collect();
+        assert_eq!(states, ["ready"; 16]);
+    }
+
+    #[tokio::test]
     async fn kill_9_leaves_no_orphan() {
         let pids = signal_during_a_call(Signal::KILL).await;
         wait_until("both have ended", || !pids.into_iter().any(is_running)).await;

@@ -42,6 +42,10 @@ impl Environment {
     ) -> Result<Self> {
         let mut environment = Self(BTreeMap::new());
         environment.set_path(PATH_IF_UNSET.into());
+        if cfg!(windows) {
+            // Without it, a batch file such as `npx.cmd` may not find the programs that it runs.
+            environment.set("PATHEXT", ".COM;.EXE;.BAT;.CMD".into());
+        }
         let inherited = launch.inherited.clone();
         for (name, value) in inherited.unwrap_or_else(|| select(ours, |_| true)) {
             environment.set(&name, value);

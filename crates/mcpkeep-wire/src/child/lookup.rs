@@ -12,14 +12,35 @@ use super::environment::Environment;
 use super::{cannot_start, shown};
 use crate::Launch;
 
+/// The search path of an app that macOS starts from the Dock, and so of whatever that app starts.
+const DESKTOP_PATH: &str = "/usr/bin:/bin:/usr/sbin:/sbin";
+/// Where Homebrew and most installers put programs there.
+const PACKAGE_FOLDERS: &str = ":/opt/homebrew/bin:/usr/local/bin";
+
 /// The program's absolute path. Links are not followed: shims and virtual environments act on the
 /// name that they were started by.
 ///
 /// The server's search path gains the program's folder, since `npx` needs the `node` beside it.
 pub(super) fn locate(launch: &Launch, environment: &mut Environment) -> Result<PathBuf> {
+    let is_bare = environment.path() == DESKTOP_PATH && !launch.env.contains_key("PATH");
+    let found = search(launch, environment);
+    if !is_bare {
+        return found;
+    }
+    // Only now, so that the program that was found when the server was added still wins.
+    let mut path = environment.path().to_owned();
+    path.push(PACKAGE_FOLDERS);
+    environment.set_path(path);
+    found.or_else(|_| search(launch, environment))
+}
+
+fn search(launch: &Launch, environment: &mut Environment) -> Result<PathBuf> {
     let cwd = working_directory(launch)?;
     let mut folders: Vec<_> = split_paths(environment.path()).collect();
-    let find = |name: &Path| which::which_in(name, Some(environment.path()), &cwd).ok();
+    let find = |name: &Path| {
+        let mut names = spellings(name).into_iter();
+        names.find_map(|name| which::which_in(name, Some(environment.path()), &cwd).ok())
+    };
 
     let command = Path::new(&launch.command);
     let (program, place) = if let Some(program) = find(command) {
@@ -45,6 +66,15 @@ pub(super) fn locate(launch: &Launch, environment: &mut Environment) -> Result<P
         }
     }
     Ok(program)
+}
+
+/// `which` takes the extensions of programs from `PATHEXT`, which many hosts do not pass on.
+fn spellings(name: &Path) -> Vec<PathBuf> {
+    let mut names = vec![name.to_owned()];
+    if cfg!(windows) && std::env::var_os("PATHEXT").is_none() {
+        names.extend(["com", "exe", "bat", "cmd"].map(|it| name.with_added_extension(it)));
+    }
+    names
 }
 
 fn working_directory(launch: &Launch) -> Result<PathBuf> {

@@ -20,6 +20,7 @@ use async_trait::async_trait;
 use mcpkeep_core::hint::Part;
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Code, Error, Result};
+use parking_lot::Mutex;
 use tokio::process::Command;
 
 use self::environment::Environment;
@@ -29,6 +30,9 @@ use crate::{Child, Launch, Spawner};
 
 /// How long a server has to end by itself, and then again after it is asked to.
 const GRACE: Duration = Duration::from_secs(2);
+
+/// macOS makes a pipe and marks it close-on-exec in two steps; a spawn between them would leak it.
+pub(crate) static SPAWNING: Mutex<()> = Mutex::new(());
 
 /// Starts servers as processes of this machine.
 ///

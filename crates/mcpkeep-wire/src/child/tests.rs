@@ -133,6 +133,24 @@ async fn a_command_off_the_path_brings_its_folder_along() {
 }
 
 #[tokio::test]
+async fn a_desktop_apps_bare_path_gains_the_package_managers_folders() {
+    const BARE: &str = "/usr/bin:/bin:/usr/sbin:/sbin";
+    let from_desktop = |command| Launch {
+        inherited: Some([("PATH".to_owned(), BARE.into())].into()),
+        ..running("echo $PATH", launch(command, &[]))
+    };
+    assert_eq!(
+        output(&from_desktop("sh")).await,
+        format!("{BARE}:/opt/homebrew/bin:/usr/local/bin\n")
+    );
+    let error = failure(&from_desktop("no-such-tool")).await;
+    assert!(error.message().contains("/opt/homebrew/bin"), "{error}");
+
+    let chosen = running("echo $PATH", launch("sh", &[("PATH", BARE)]));
+    assert_eq!(output(&chosen).await, format!("{BARE}\n"));
+}
+
+#[tokio::test]
 async fn a_missing_command_says_where_we_looked_and_what_was_meant() {
     let path = [("PATH", "/nowhere/a:/nowhere/b")];
     let mut moved = launch("tool", &path);

@@ -8,7 +8,6 @@ use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, kill_process_group, test_kill_process_group, waitid,
@@ -17,15 +16,12 @@ use tokio::process::Command;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{sleep, timeout};
 
-use super::GRACE;
 use super::watchdog::Watchdog;
+use super::{GRACE, SPAWNING};
 use crate::Process;
 
 const POLL: Duration = Duration::from_millis(10);
 const UNKNOWN_ENDING: &str = "an unknown status";
-
-/// macOS makes a pipe and marks it close-on-exec in two steps; a spawn between them would leak it.
-static SPAWNING: Mutex<()> = Mutex::new(());
 
 pub(super) struct Tree {
     root: Box<dyn ChildWrapper>,
@@ -78,7 +74,7 @@ impl Tree {
 
     fn signal(&self, signal: Signal) {
         if !self.finished {
-            // It fails only if nothing is left that we may signal.
+            // It fails only if nothing is left that we may signal, which on macOS excludes zombies.
             let _ = kill_process_group(self.pid, signal);
         }
     }

@@ -27,6 +27,7 @@ pub async fn serve(name: &str) -> io::Result<()> {
     let options = ListenerOptions::new().name(folder::socket(&name)?);
     // With the lock held, a socket that is there was left by a broker that died.
     let listener = options.try_overwrite(true).create_tokio()?;
+    let _claim = folder::claim(&name);
     let (children, mut clients) = (Arc::new(Children::default()), JoinSet::new());
     let mut sweeps = interval_at(Instant::now() + SWEEP_INTERVAL, SWEEP_INTERVAL);
     for id in 1.. {

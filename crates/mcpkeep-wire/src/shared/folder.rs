@@ -30,10 +30,12 @@ pub(super) fn path() -> io::Result<PathBuf> {
     Ok(folder)
 }
 
-/// On Windows, each user has a temporary folder of their own.
+/// On Windows, each user has a temporary folder of their own. `TEMP` may be unset, or name a shared
+/// one.
 #[cfg(windows)]
 pub(super) fn path() -> io::Result<PathBuf> {
-    let folder = std::env::temp_dir().join("mcpkeep");
+    let profile = std::env::home_dir().ok_or(io::ErrorKind::NotFound)?;
+    let folder = profile.join(r"AppData\Local\Temp\mcpkeep");
     fs::create_dir_all(&folder).map(|()| folder)
 }
 
@@ -52,6 +54,17 @@ pub(super) fn socket(name: &str) -> io::Result<Name<'static>> {
         false => path()?.join(name),
     };
     path.to_fs_name::<GenericFilePath>()
+}
+
+/// Tells clients that this user's broker has the socket of this name, while it is held.
+pub(super) fn claim(name: &str) -> Option<RunMark> {
+    cfg!(windows).then(|| RunMark::set(name))?
+}
+
+/// Any user of Windows can list the named pipes, and take a name once its broker has ended. A client
+/// sends the server's secrets, so it first looks for the [`claim`] in our own folder.
+pub(super) fn is_ours(name: &str) -> bool {
+    !cfg!(windows) || RunMark::exists(name)
 }
 
 /// A lock that the system releases however its process ends.

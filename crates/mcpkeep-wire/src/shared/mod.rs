@@ -122,6 +122,7 @@ impl Sharing {
         loop {
             if let Ok(mut stream) = Stream::connect(socket.borrow()).await
                 && stream.read_u8().await.is_ok()
+                && folder::is_ours(&name)
             {
                 stream.write_all(&hello).await?;
                 return Ok(Box::new(stream));
@@ -177,6 +178,7 @@ impl Sharing {
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
+        let _turn = crate::child::SPAWNING.lock();
         command.spawn().map(drop)
     }
 }

@@ -110,8 +110,9 @@ impl Simulation {
                 .into_iter()
                 .map(|name| owner.slot(name))
             {
+                let tasks = [Task::Call, Task::Logout, Task::Remove];
                 let task = match self.stored.servers.contains_key(&slot) {
-                    true => self.dice.among([Task::Call, Task::Logout, Task::Remove])(slot),
+                    true => self.dice.among(tasks)(slot),
                     false => Task::Add(slot),
                 };
                 self.begin(self.dice.below(REPLICAS), task);

@@ -47,6 +47,36 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
         .map_err(|why| cannot_write(path, &why))
 }
 
+/// Writes a program that only its owner can run. The one that it replaces may be running.
+pub fn write_program(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        let draft = draft(path, bytes, path.metadata().ok(), false)?;
+        #[cfg(unix)]
+        (draft.as_file()).set_permissions(fs::Permissions::from_mode(0o700))?;
+        #[cfg(windows)]
+        set_aside(path)?;
+        persist(draft, path)
+    };
+    write().map_err(|why| cannot_write(path, &why))
+}
+
+/// Windows lets a running program be renamed, but not replaced or deleted. Those that have ended
+/// are deleted here.
+#[cfg(windows)]
+fn set_aside(program: &Path) -> io::Result<()> {
+    if program.exists() {
+        let unique = format!("{}.old", std::process::id());
+        fs::rename(program, program.with_extension(unique))?;
+    }
+    for entry in program.with_file_name("").read_dir()? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "old") {
+            let _ = fs::remove_file(path);
+        }
+    }
+    Ok(())
+}
+
 /// Succeeds if the file is already gone.
 pub fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {

@@ -1,8 +1,8 @@
 //! The settings that make a host start mcpkeep, for one server or for a whole agent.
 
 use std::collections::BTreeSet;
-use std::env::{consts, var_os};
-use std::path::{Path, PathBuf};
+use std::env::var_os;
+use std::path::Path;
 
 use mcpkeep::{DEFAULT_NAME, Result, ServerName};
 use mcpkeep_core::References;
@@ -58,7 +58,7 @@ pub struct Launch {
 
 impl Launch {
     /// What every entry for this store and agent has.
-    pub fn new(options: &Options, agent: &str, folders: &Folders) -> Result<Self> {
+    pub fn new(options: &Options, agent: &str, folders: &Folders, program: &Path) -> Result<Self> {
         let own = OUR_VARIABLES
             .split(' ')
             .filter(|name| var_os(name).is_some());
@@ -98,7 +98,7 @@ impl Launch {
             add("--ca-file", absolute(file)?);
         }
         Ok(Self {
-            program: absolute(&program()?)?,
+            program: absolute(program)?,
             options: words,
             variables,
             longest_call: 0.0,
@@ -261,22 +261,6 @@ pub fn stdio_words(entry: &Value) -> impl Iterator<Item = &str> {
     let words = entry["args"].as_array().or(entry["command"].as_array());
     let words = words.into_iter().flatten().filter_map(Value::as_str);
     words.skip_while(|word| *word != "stdio").skip(1)
-}
-
-/// This program's path. A link on `PATH` is preferred, since it survives an upgrade.
-fn program() -> Result<PathBuf> {
-    let running = std::env::current_exe().map_err(|why| {
-        invalid(
-            format!("cannot tell where mcpkeep is: {why}"),
-            "add the entry by hand",
-        )
-    })?;
-    let search_path = var_os("PATH").unwrap_or_default();
-    let real = running.canonicalize().ok();
-    let link = std::env::split_paths(&search_path)
-        .map(|folder| folder.join(format!("mcpkeep{}", consts::EXE_SUFFIX)))
-        .find(|path| path.is_absolute() && real.is_some() && path.canonicalize().ok() == real);
-    Ok(link.unwrap_or(running))
 }
 
 fn absolute(path: &Path) -> Result<String> {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use mcpkeep::text::excerpt;
 use mcpkeep::{ServerSpec, Transport};
+use mcpkeep_core::command_line;
 use serde_json::Value;
 
 use super::fields::{self, Fields, Parsed, fold};
@@ -239,9 +240,7 @@ fn split_command(line: &str) -> Vec<String> {
 
 fn split_words(line: &str) -> Vec<String> {
     // A backslash is more likely in a Windows path than an escape.
-    let protected = line.replace('\\', "\u{fdd1}");
-    let words = shlex::split(&protected).unwrap_or_else(|| vec![protected]);
-    words.iter().map(|w| w.replace('\u{fdd1}', "\\")).collect()
+    command_line::split_keeping_backslashes(line).unwrap_or_else(|| vec![line.to_owned()])
 }
 
 fn reference(key: &str, variable: &str, default: &str) -> Parsed<String> {
