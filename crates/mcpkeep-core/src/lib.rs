@@ -9,6 +9,7 @@ mod backoff;
 mod catalog_ref;
 mod client_certificate;
 mod code;
+pub mod command_line;
 pub mod config;
 mod digest;
 mod error;
