@@ -146,7 +146,16 @@ export interface Cluster {
   tenant(name: string): Client;
 }
 
-export async function startCluster(t: TestContext): Promise<Cluster> {
+interface Options {
+  loginUrl?: string;
+  /** Stands in for nginx. */
+  startProxy?: typeof startNginx;
+}
+
+export async function startCluster(
+  t: TestContext,
+  { loginUrl = "", startProxy = startNginx }: Options = {},
+): Promise<Cluster> {
   const postgres = await startPostgres(t);
   const ports = new Set<number>();
   while (ports.size < 4) ports.add(await freePort());
@@ -157,6 +166,7 @@ export async function startCluster(t: TestContext): Promise<Cluster> {
     MCPKEEP_MASTER_KEY: randomBytes(32).toString("hex"),
     MCPKEEP_ALLOW_PRIVATE: "127.0.0.1/32",
     MCPKEEP_TENANTS_TRUST_EACH_OTHER: "true",
+    MCPKEEP_LOGIN_URL: loginUrl,
   });
   const replica = (port: number): Replica => {
     let serve: Process | undefined;
@@ -171,7 +181,7 @@ export async function startCluster(t: TestContext): Promise<Cluster> {
   };
   const replicas = upstreams.map(replica) as Cluster["replicas"];
   // Together, so that they race to make the schema and the keyring.
-  await Promise.all([...replicas.map((each) => each.start()), startNginx(t, front, upstreams)]);
+  await Promise.all([...replicas.map((each) => each.start()), startProxy(t, front, upstreams)]);
   const { key } = NewKey.parse(await mcpkeep.json("key", "create", "--admin"));
   const tenant = (name: string) =>
     new Client(origin, { authorization: `Bearer ${key}`, "mcpkeep-tenant": name });

@@ -33,21 +33,21 @@ export interface SuiteRun {
   checksOf(scenario: string): Checks;
 }
 
-export async function runSuite(t: TestContext, ...args: string[]): Promise<SuiteRun> {
-  const results = scratchDirectory(t);
-  const timeout = String(PATIENCE_MS);
-  const suite = onLoopback(
-    `${PACKAGE}/dist/index.js`,
-    ...args,
-    "--timeout",
-    timeout,
-    "-o",
-    results,
-  );
-  const env = { PATH: process.env.PATH ?? "", HOME: scratchDirectory(t) };
-  const exit = await new Process(t, { ...suite, env }, "").exited(4 * PATIENCE_MS);
+export function runSuite(t: TestContext, ...args: string[]): Promise<SuiteRun> {
+  return startSuite(t, ...args, "--timeout", String(PATIENCE_MS)).finished();
+}
 
-  const prefix = args[0] === "server" ? "server-" : "";
+export function startSuite(t: TestContext, ...args: string[]) {
+  const results = scratchDirectory(t);
+  const command = onLoopback(`${PACKAGE}/dist/index.js`, ...args, "-o", results);
+  const env = { PATH: process.env.PATH ?? "", HOME: scratchDirectory(t) };
+  const suite = new Process(t, { ...command, env }, "");
+  const prefix = args[0] === "client" ? "" : `${args[0]}-`;
+  const finished = async () => resultsOf(await suite.exited(4 * PATIENCE_MS), results, prefix);
+  return { suite, finished };
+}
+
+function resultsOf(exit: Exit, results: string, prefix: string): SuiteRun {
   const files = readdirSync(results, { recursive: true, encoding: "utf8" });
   const checksOf = (scenario: string) => {
     const file = files.find(

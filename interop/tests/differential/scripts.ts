@@ -5,6 +5,7 @@ import { z } from "zod";
 import { onLoopback } from "../../fixtures/on-loopback.ts";
 import { ERAS, type Era, ToolResult, textOf } from "../../harness/host.ts";
 import type { Command } from "../../harness/process.ts";
+import { pythonTool } from "../../harness/python.ts";
 import { until } from "../../harness/wait.ts";
 import type { Session } from "./session.ts";
 
@@ -16,7 +17,7 @@ export interface Script {
 }
 
 const fixture = (path: string) => join(import.meta.dirname, "../../fixtures", path);
-const PYTHON = join(import.meta.dirname, "../../../target/tools/python/bin/python");
+const PYTHON = pythonTool("python");
 
 async function says(result: Promise<unknown>, pattern: RegExp): Promise<void> {
   assert.match(textOf(ToolResult.parse(await result)), pattern);

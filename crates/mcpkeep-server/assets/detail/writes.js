@@ -44,7 +44,9 @@ export function writesRule(server, reload) {
       for (const option of select.options) option.disabled = option.index < least;
       select.disabled = managed;
       element.hidden = false;
-      const limit = managed ? "The operator sets this." : least > 0 && "It was set up with a rule that you can only tighten.";
+      const limit = managed
+        ? "The operator sets this."
+        : least > 0 && "It was set up with a rule that you can only tighten.";
       setText(hint, limit || "That is every tool that the server does not mark as read-only.");
     },
   };

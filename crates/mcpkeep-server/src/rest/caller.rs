@@ -31,6 +31,8 @@ pub(super) struct Server {
     pub agent: Agent,
     name: ServerName,
     pub attempt_wait: Duration,
+    /// Whether the caller has an admin key.
+    pub is_admin: bool,
 }
 
 /// An authenticated caller. As an extractor, it is one with a whole tenant: an admin key, a tenant
@@ -218,6 +220,7 @@ impl FromRequestParts<Arc<Api>> for Server {
             name: ServerName::new(name.trim())
                 .map_err(|error| Problem::from(error).about("name"))?,
             attempt_wait: api.options.attempt_wait,
+            is_admin: caller.author.is_admin,
         })
     }
 }

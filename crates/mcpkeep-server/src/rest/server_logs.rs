@@ -35,7 +35,7 @@ pub(super) struct LogFeed {
     params(AgentPath, ServerPath, ById),
     responses((status = 200, description = "Oldest first", body = LogFeed)))]
 pub(super) async fn list_log_lines(server: Server, InQuery(page): InQuery<ById>) -> Reply<LogFeed> {
-    if server.agent.status(server.name()).await?.managed && !server.author.is_admin {
+    if server.agent.status(server.name()).await?.managed && !server.is_admin {
         let message = "only an admin can read the log of a managed server";
         return Err(Problem::forbidden(message, "ask whoever runs mcpkeep"));
     }

@@ -85,7 +85,8 @@ async fn a_patch_that_is_refused_changes_nothing() {
         );
     }
 
-    let unchanged = json!({"headers": [], "writes": "allow", "least_writes": "allow", "client_id": null});
+    let unchanged =
+        json!({"headers": [], "writes": "allow", "least_writes": "allow", "client_id": null});
     assert_eq!(settings(&service).await, unchanged);
 }
 
@@ -94,9 +95,7 @@ async fn only_the_rule_for_writes_is_changed_without_losing_the_operators_trust(
     let service = Service::start().await;
     let (server, agent) = (service.server("box", |it| it), service.agent());
     let spec = ServerSpec::remote(server.url()).trusted();
-    let reading = spec
-        .clone()
-        .with_header("X-Key", "${NEVER_SET:-none}");
+    let reading = spec.clone().with_header("X-Key", "${NEVER_SET:-none}");
     agent.add("box", reading).await.unwrap();
     let header = json!({"headers": {"X-Home": "${HOME}"}});
 
@@ -173,7 +172,12 @@ async fn a_tenant_cannot_use_the_operators_secret_under_a_looser_rule() {
     let server = service.server("box", |it| it);
     let mut spec = ServerSpec::remote(server.url()).with_header("X-Key", secret("key"));
     spec.writes = Writes::Deny;
-    let agent = service.manager.tenant("bob").unwrap().agent("default").unwrap();
+    let agent = service
+        .manager
+        .tenant("bob")
+        .unwrap()
+        .agent("default")
+        .unwrap();
     agent.add("box", spec.trusted()).await.unwrap();
     let bob = service.tenant("bob").await;
 

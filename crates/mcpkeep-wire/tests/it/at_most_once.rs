@@ -57,7 +57,7 @@ async fn a_rate_limit_is_refused_and_says_how_long_to_wait() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_broken_stream_is_resumed_by_event_id_no_sooner_than_retry() {
+async fn a_broken_stream_is_resumed_by_event_id_after_retry() {
     let retry = Duration::from_secs(3);
     let client = Kind::Http.setup_with(|b| b.resumable(retry)).open().await;
     client.server.intercept(Request::is_call).drop_reply();
@@ -67,7 +67,9 @@ async fn a_broken_stream_is_resumed_by_event_id_no_sooner_than_retry() {
     };
     let resumes = |request: &Request| request.header("last-event-id").is_some();
     let resumed = client.server.wait_for(resumes).await;
-    assert!(resumed.received >= posted.received + retry);
+    // The conformance suite allows 200 ms more than `retry`.
+    let allowed = retry..retry + Duration::from_millis(200);
+    assert!(allowed.contains(&(resumed.received - posted.received)));
 }
 
 #[tokio::test(start_paused = true)]

@@ -108,7 +108,12 @@ fn owns_spec(agent: &AgentHandle, row: &ServerRow) -> bool {
         && (!row.trusted || agent.is_admin() || is_local)
 }
 
-fn set_writes(agent: &AgentHandle, name: &ServerName, row: &mut ServerRow, writes: Writes) -> Result<()> {
+fn set_writes(
+    agent: &AgentHandle,
+    name: &ServerName,
+    row: &mut ServerRow,
+    writes: Writes,
+) -> Result<()> {
     if owns_spec(agent, row) {
         (row.spec.writes, row.own_writes) = (writes, None);
     } else if writes >= row.spec.writes {
@@ -121,7 +126,11 @@ fn set_writes(agent: &AgentHandle, name: &ServerName, row: &mut ServerRow, write
 }
 
 /// The row's spec with the patch's URL and headers.
-fn with_connection(agent: &AgentHandle, row: &ServerRow, patch: &ServerPatch) -> Result<ServerSpec> {
+fn with_connection(
+    agent: &AgentHandle,
+    row: &ServerRow,
+    patch: &ServerPatch,
+) -> Result<ServerSpec> {
     let mut spec = row.spec();
     // The spec takes its new author's trust, with which these would be sent as they are written.
     let References {
