@@ -5,11 +5,11 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use httparse::Status;
 use memchr::memmem;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-pub struct Socket {
-    stream: TcpStream,
+pub struct Socket<S = TcpStream> {
+    stream: S,
     buffer: Vec<u8>,
     consumed: usize,
     dechunked: Vec<u8>,
@@ -38,16 +38,23 @@ impl<'a> Message<'a> {
 impl Socket {
     pub fn new(stream: TcpStream) -> Result<Self> {
         stream.set_nodelay(true)?;
-        Ok(Self {
+        Ok(Self::over(stream))
+    }
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Socket<S> {
+    pub fn over(stream: S) -> Self {
+        Self {
             stream,
             buffer: Vec::new(),
             consumed: 0,
             dechunked: Vec::new(),
-        })
+        }
     }
 
     pub async fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        Ok(self.stream.write_all(bytes).await?)
+        self.stream.write_all(bytes).await?;
+        Ok(self.stream.flush().await?)
     }
 
     pub async fn read(&mut self) -> Result<Message<'_>> {

@@ -8,8 +8,8 @@ use crate::load::{Cost, Load, compare};
 use crate::payload::{ECHO, Era, LARGE};
 use crate::report::{Pair, Report};
 use crate::subjects::mcpkeep::connected;
-use crate::subjects::peers::{direct, mcp_proxy, nginx};
-use crate::upstream::Kind;
+use crate::subjects::peers::{direct, mcp_proxy, mcpstead, nginx};
+use crate::upstream::{Kind, Transport};
 
 const CONNECTIONS: usize = 32;
 const ERAS: [Era; 2] = [Era::Handshake, Era::Stateless];
@@ -62,7 +62,7 @@ pub async fn calls(bench: &Bench, report: &mut Report) -> Result<()> {
             report.ratio(
                 &format!("CPU per call, {} era{token}", era.name()),
                 cpu_beside_nginx(costs),
-                2.0,
+                1.75,
             );
             all.push(costs);
         }
@@ -70,19 +70,60 @@ pub async fn calls(bench: &Bench, report: &mut Report) -> Result<()> {
     let sum = |count: fn(&Cost) -> u64| all.iter().map(|[ours, _]| count(ours)).sum::<u64>() as f64;
     let per_call = sum(|cost| cost.upstream_requests) / sum(|cost| cost.calls);
     report.at_most("Upstream requests per call", "", per_call, 1.0);
+    Ok(())
+}
 
-    let proxy = mcp_proxy(&bench.upstream, Kind::of(Era::Handshake), 1).await?;
-    let load = Load::on(Some(&proxy.process), &proxy.target, CONNECTIONS).await?;
-    let [proxy] = compare(&mut [load], &bench.upstream, ECHO, bench.rounds).await?;
-    let [ours, nginx] = all[0];
+/// As servers are deployed: behind TLS, and replying with events.
+pub async fn deployed(bench: &Bench, report: &mut Report) -> Result<()> {
+    for (what, transport, sse, target) in [
+        ("to HTTPS with HTTP/1.1", Transport::Https1, false, 1.5),
+        ("to HTTPS with HTTP/2", Transport::Https2, false, 1.5),
+        ("with SSE replies", Transport::Plain, true, 2.0),
+    ] {
+        let kind = Kind {
+            transport,
+            sse,
+            ..Kind::of(Era::Handshake)
+        };
+        let costs = beside_nginx(bench, kind, ECHO, CONNECTIONS).await?;
+        report.ratio(
+            &format!("CPU per call, {what}"),
+            cpu_beside_nginx(costs),
+            target,
+        );
+    }
+    Ok(())
+}
+
+/// The other MCP proxies speak to their servers in the handshake era only.
+pub async fn peers(bench: &Bench, report: &mut Report) -> Result<()> {
+    let (upstream, kind) = (&bench.upstream, Kind::of(Era::Handshake));
+    let (_home, ours) = connected(upstream, kind, 1).await?;
+    let nginx = nginx(upstream, kind).await?;
+    let (stead, proxy) = (
+        mcpstead(upstream, kind).await?,
+        mcp_proxy(upstream, kind, 1).await?,
+    );
+    let mut loads = [
+        Load::on(Some(&nginx.process), &nginx.target, CONNECTIONS).await?,
+        Load::on(Some(&ours.process), &ours.target(kind.era, 1), CONNECTIONS).await?,
+        Load::on(Some(&stead.process), &stead.target, CONNECTIONS).await?,
+        Load::on(Some(&proxy.process), &proxy.target, CONNECTIONS).await?,
+    ];
+    let cpu = compare(&mut loads, upstream, ECHO, bench.rounds)
+        .await?
+        .map(|cost| cost.cpu);
+    let beside_stead = Pair {
+        unit: "µs",
+        ours: cpu[1],
+        other: ("mcpstead", cpu[2]),
+    };
+    report.ratio("CPU per call, beside the nearest peer", beside_stead, 1.0);
+    let names = ["nginx", "mcpkeep", "mcpstead", "mcp-proxy"];
     report.panels.push(Panel {
         title: "CPU per call",
         unit: "µs",
-        bars: vec![
-            ("nginx", nginx.cpu),
-            ("mcpkeep", ours.cpu),
-            ("mcp-proxy", proxy.cpu),
-        ],
+        bars: names.into_iter().zip(cpu).collect(),
     });
     Ok(())
 }

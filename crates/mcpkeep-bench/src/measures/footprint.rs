@@ -77,7 +77,7 @@ pub async fn start(bench: &Bench, report: &mut Report) -> Result<()> {
         "MiB",
         "mcp-proxy",
         sizes,
-        0.5,
+        0.6,
     );
     beside(
         report,

@@ -35,8 +35,10 @@ macro_rules! measures {
     };
 }
 
-pub const MEASURES: [Measure; 25] = measures![
+pub const MEASURES: [Measure; 27] = measures![
     calls::calls,
+    calls::deployed,
+    calls::peers,
     calls::latency,
     calls::servers,
     calls::large,

@@ -13,7 +13,7 @@ use crate::client::Target;
 use crate::http::Socket;
 use crate::payload::{Era, TOKEN};
 use crate::process::{Process, free_address, program};
-use crate::upstream::{Kind, Upstream};
+use crate::upstream::{Kind, Transport, Upstream, https};
 
 /// A store, which outlives the processes on it.
 pub struct Home {
@@ -50,6 +50,13 @@ impl Home {
             String::from_utf8_lossy(&output.stderr)
         );
         Ok(String::from_utf8(output.stdout)?.trim().to_owned())
+    }
+
+    /// The path of a file with the certificate of the benchmark's own servers.
+    pub fn ca_file(&self) -> Result<String> {
+        let path = self.folder.path().join("roots.pem");
+        std::fs::write(&path, https::certificate()?)?;
+        Ok(path.to_str().context("a path that is not UTF-8")?.into())
     }
 
     fn audit_log(&self) -> PathBuf {
@@ -90,9 +97,11 @@ pub struct Service {
 /// A service whose default agent has `servers` of this kind, all ready.
 pub async fn connected(upstream: &Upstream, kind: Kind, servers: usize) -> Result<(Home, Service)> {
     let home = Home::new(None)?;
-    let service = home
-        .serve(&home.run(&["key", "create"]).await?, &[])
-        .await?;
+    let key = home.run(&["key", "create"]).await?;
+    let service = match kind.transport {
+        Transport::Plain => home.serve(&key, &[]).await?,
+        _ => home.serve(&key, &["--ca-file", &home.ca_file()?]).await?,
+    };
     let set = server_set(upstream, kind, servers);
     let mut api = service.api().await?;
     if kind.needs_token {

@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Stdio;
 
 use anyhow::Result;
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::client::Target;
@@ -19,7 +20,7 @@ pub struct Peer {
 
 pub fn direct(upstream: &Upstream, kind: Kind) -> Target {
     Target {
-        address: upstream.address,
+        address: upstream.address(kind),
         path: kind.path("s0"),
         bearer: kind.needs_token.then(|| TOKEN.to_owned()),
         era: kind.era,
@@ -39,12 +40,13 @@ pub async fn nginx(upstream: &Upstream, kind: Kind) -> Result<Peer> {
            access_log off; keepalive_requests 1000000000; keepalive_timeout 600; {}
            upstream mcp {{ server {}; keepalive 64; keepalive_requests 1000000000; }}
            server {{ listen {address}; location / {{
-             proxy_pass http://mcp; proxy_http_version 1.1; proxy_set_header Connection '';
+             proxy_pass {}://mcp; proxy_http_version 1.1; proxy_set_header Connection '';
              proxy_buffers 32 64k; proxy_max_temp_file_size 0;
            }} }}
          }}",
         paths.concat(),
-        upstream.address,
+        upstream.address(kind),
+        kind.scheme(),
     );
     fs::write(folder.path().join("nginx.conf"), config)?;
     let mut command = program("NGINX_BIN")?;
@@ -84,6 +86,35 @@ pub async fn mcp_proxy(upstream: &Upstream, kind: Kind, servers: usize) -> Resul
             bearer: None,
             era: kind.era,
             prefixes: (0..servers).map(|server| format!("s{server}_")).collect(),
+        },
+        _folder: folder,
+    })
+}
+
+/// With no key to check and no log of calls.
+pub async fn mcpstead(upstream: &Upstream, kind: Kind) -> Result<Peer> {
+    let (folder, address) = (TempDir::new()?, free_address()?);
+    let config = json!({
+        "host": "127.0.0.1",
+        "port": address.port(),
+        "logging": {"level": "error"},
+        "servers": [{
+            "name": "s0", "url": upstream.url(kind, "s0"), "protocol": "streamable", "required": true,
+        }],
+    });
+    fs::write(folder.path().join("config.yaml"), config.to_string())?;
+    let mut command = program("MCPSTEAD_BIN")?;
+    command
+        .arg("--config")
+        .arg(folder.path().join("config.yaml"));
+    Ok(Peer {
+        process: Process::start(&mut command)?.listening_on(address).await?,
+        target: Target {
+            address,
+            path: "/mcp".to_owned(),
+            bearer: None,
+            era: kind.era,
+            prefixes: vec!["s0__".to_owned()],
         },
         _folder: folder,
     })

@@ -1,109 +1,17 @@
-//! A fast MCP server on a thread of its own. The path of a URL says what kind of server it is.
-
-use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+//! What the upstream answers, as the text of an HTTP/1.1 response.
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
-use tokio::net::TcpSocket;
 
-use crate::http::{Message, Socket};
+use super::kind::Kind;
+use crate::http::Message;
 use crate::payload::{self, ECHO, Era, LARGE, LARGE_TEXT, TOKEN};
 
-#[derive(Clone, Copy)]
-pub struct Kind {
-    pub era: Era,
-    pub tools: usize,
-    pub needs_token: bool,
-    /// Whether it holds a notification stream open.
-    pub streams: bool,
-}
-
-impl Kind {
-    pub fn of(era: Era) -> Self {
-        Self {
-            era,
-            tools: 10,
-            needs_token: false,
-            streams: false,
-        }
-    }
-
-    pub fn path(self, server: &str) -> String {
-        let Self {
-            era,
-            tools,
-            needs_token,
-            streams,
-        } = self;
-        format!("/{}/{tools}/{needs_token}/{streams}/{server}", era.name())
-    }
-
-    pub fn read(path: &str) -> Option<(Self, &str)> {
-        let mut parts = path.split('/').skip(1);
-        let named = parts.next()?;
-        let mut eras = [Era::Stateless, Era::Handshake].into_iter();
-        let kind = Self {
-            era: eras.find(|era| era.name() == named)?,
-            tools: parts.next()?.parse().ok()?,
-            needs_token: parts.next()?.parse().ok()?,
-            streams: parts.next()?.parse().ok()?,
-        };
-        Some((kind, parts.next()?))
-    }
-}
-
-pub struct Upstream {
-    pub address: SocketAddr,
-    counts: Arc<Counts>,
-}
-
-#[derive(Default)]
-struct Counts {
-    requests: AtomicU64,
-    open_streams: AtomicU64,
-}
-
-impl Upstream {
-    pub fn start() -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_io()
-            .build()?;
-        let listener = {
-            let _inside = runtime.enter();
-            let socket = TcpSocket::new_v4()?;
-            socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-            socket.listen(4096)?
-        };
-        let (address, counts) = (listener.local_addr()?, Arc::<Counts>::default());
-        let shared = counts.clone();
-        std::thread::spawn(move || {
-            runtime.block_on(async {
-                while let Ok((stream, _)) = listener.accept().await {
-                    let counts = shared.clone();
-                    tokio::spawn(async move { serve(Socket::new(stream)?, &counts).await });
-                }
-            });
-        });
-        Ok(Self { address, counts })
-    }
-
-    pub fn url(&self, kind: Kind, server: &str) -> String {
-        format!("http://{}{}", self.address, kind.path(server))
-    }
-
-    /// Every HTTP request so far, of whatever kind.
-    pub fn requests(&self) -> u64 {
-        self.counts.requests.load(Relaxed)
-    }
-
-    pub fn open_streams(&self) -> u64 {
-        self.counts.open_streams.load(Relaxed)
-    }
-}
+const SESSION: &str = "bench-session";
+const STREAM_HEAD: &str =
+    "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked";
 
 #[derive(Deserialize)]
 struct Rpc<'a> {
@@ -132,26 +40,16 @@ pub enum Answer {
     Stream(String),
 }
 
-async fn serve(mut socket: Socket, counts: &Counts) -> Result<()> {
-    loop {
-        let request = socket.read().await?;
-        counts.requests.fetch_add(1, Relaxed);
-        match answer(&request)? {
-            Answer::Whole(response) => socket.write(response.as_bytes()).await?,
-            Answer::Stream(event) => {
-                socket.write(stream_start(&event).as_bytes()).await?;
-                counts.open_streams.fetch_add(1, Relaxed);
-                let _hung_up = socket.read().await;
-                counts.open_streams.fetch_sub(1, Relaxed);
-                return Ok(());
-            }
-        }
-    }
+pub fn stream_start(event: &str) -> String {
+    format!("{STREAM_HEAD}\r\n\r\n{}", chunk(event))
 }
 
-pub fn stream_start(event: &str) -> String {
-    let head = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked";
-    format!("{head}\r\n\r\n{}", chunk(event))
+/// A stream that ends after this one message.
+fn as_event(message: &[&str]) -> Answer {
+    let event = chunk(&format!("event: message\ndata: {}\n\n", message.concat()));
+    Answer::Whole(format!(
+        "{STREAM_HEAD}\r\nmcp-session-id: {SESSION}\r\n\r\n{event}0\r\n\r\n"
+    ))
 }
 
 pub fn chunk(event: &str) -> String {
@@ -172,7 +70,14 @@ pub fn answer(request: &Message<'_>) -> Result<Answer> {
     let token = || request.header("authorization")?.strip_prefix("Bearer ");
     Ok(match verb {
         _ if kind.needs_token && token() != Some(TOKEN) => whole("401 Unauthorized", "", &[]),
-        "POST" => reply(kind, server, &serde_json::from_slice(request.body)?)?,
+        "POST" => {
+            let rpc: Rpc<'_> = serde_json::from_slice(request.body)?;
+            let may_open = matches!(rpc.method, "initialize" | "server/discover");
+            match kind.sse && !may_open && request.header("mcp-session-id") != Some(SESSION) {
+                true => whole("400 Bad Request", "", &[]),
+                false => reply(kind, server, &rpc)?,
+            }
+        }
         "GET" if kind.streams => Answer::Stream(": open\n\n".to_owned()),
         "DELETE" => whole("200 OK", "", &[]),
         _ => whole("405 Method Not Allowed", "", &[]),
@@ -206,11 +111,11 @@ fn reply(kind: Kind, server: &str, rpc: &Rpc<'_>) -> Result<Answer> {
         ),
     };
     let respond = |rest: &[&str]| {
-        whole(
-            "200 OK",
-            headers,
-            &[&[r#"{"jsonrpc":"2.0","id":"#, id], rest].concat(),
-        )
+        let body = [&[r#"{"jsonrpc":"2.0","id":"#, id], rest].concat();
+        match kind.sse {
+            true => as_event(&body),
+            false => whole("200 OK", headers, &body),
+        }
     };
     let capabilities = || json!({"tools": {"listChanged": kind.streams}});
     let info = || json!({"name": server, "version": "1"});
