@@ -11,6 +11,10 @@ import { type Exit, Process } from "./process.ts";
 import { PATIENCE_MS } from "./wait.ts";
 
 const PACKAGE = "@modelcontextprotocol/conformance";
+const RESULT_PREFIXES: Record<string, string> = {
+  server: "server-",
+  authorization: "authorization-server-",
+};
 
 const Checks = z.array(
   z.object({
@@ -42,7 +46,7 @@ export function startSuite(t: TestContext, ...args: string[]) {
   const command = onLoopback(`${PACKAGE}/dist/index.js`, ...args, "-o", results);
   const env = { PATH: process.env.PATH ?? "", HOME: scratchDirectory(t) };
   const suite = new Process(t, { ...command, env }, "");
-  const prefix = args[0] === "client" ? "" : `${args[0]}-`;
+  const prefix = RESULT_PREFIXES[args[0] ?? ""] ?? "";
   const finished = async () => resultsOf(await suite.exited(4 * PATIENCE_MS), results, prefix);
   return { suite, finished };
 }

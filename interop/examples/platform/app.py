@@ -48,8 +48,8 @@ client = AuthenticatedClient(MCPKEEP_URL, os.environ["MCPKEEP_KEY"])
 users: dict[str, User] = {}
 
 
-def ok(reply: T | models.ErrorBody | None) -> T:
-    if reply is None or isinstance(reply, models.ErrorBody):
+def ok(reply: T | models.Failure | None) -> T:
+    if reply is None or isinstance(reply, models.Failure):
         raise HTTPException(500, str(reply))
     return reply
 
@@ -119,7 +119,7 @@ async def turn(request: Request) -> Response:
         *(f"notice: {notice.text}" for notice in page.notices),
         f"tools: {' '.join(tool.name for tool in toolset.tools)}",
         f"failed: {reply.error.message}"
-        if isinstance(reply, models.ErrorBody)
+        if isinstance(reply, models.Failure)
         else f"result: {json.dumps(ok(reply).to_dict()['content'])}",
     ]
     return PlainTextResponse("\n".join(lines))

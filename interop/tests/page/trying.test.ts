@@ -30,7 +30,7 @@ async function trying(t: TestContext, call?: Script["call"], inputSchema = ONE_T
     const released = new Promise<void>((resolve) => {
       release = resolve;
     });
-    await page.route("**/call?*", (route) => released.then(() => route.continue()), { times: 1 });
+    await page.route("**/stream", (route) => released.then(() => route.continue()), { times: 1 });
     return release;
   };
   const run = () => buttonIn(dialog, "Run").click();
@@ -139,7 +139,7 @@ test("the form follows the schema, and shares its values with the JSON", async (
     [await dialog.getByLabel("city").inputValue(), await limit.inputValue()],
     ["Oslo", ""],
   );
-  const sending = scene.page.waitForRequest("**/call?*");
+  const sending = scene.page.waitForRequest("**/stream");
   await run();
   const sent = '{"arguments":{"place":{"city":"Oslo"},"text":"","id":12345678901234567890123}}';
   assert.equal((await sending).postData(), sent);

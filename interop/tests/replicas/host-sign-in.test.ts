@@ -49,9 +49,11 @@ test("hosts sign in by OAuth", async (t) => {
       const host = new Process(t, { command, args: [...args, url] });
       const links = () => host.output.stdout.match(/(?<=^open: )\S+(?=\n)/gm) ?? [];
       const call = async () => {
+        const start = host.output.stdout.length;
         host.write("box_count\n");
+        const answer = () => /^(result|failed): .*\n/m.exec(host.output.stdout.slice(start))?.[0];
         calls += 1;
-        await host.printed("stdout", new RegExp(`result: .*"text":"${calls}"`));
+        assert.match(await until("the call ends", answer), new RegExp(`"text":"${calls}"`));
       };
       await allow(t, await host.printed("stdout", /(?<=open: )\S+(?=\n)/), name);
       await call();

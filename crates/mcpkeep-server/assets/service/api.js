@@ -242,6 +242,6 @@ export class Server {
 
   /** @param {string} exposedName */
   callPath(exposedName) {
-    return `${this.#agentPath}/tools/${encodeURIComponent(exposedName)}/call`;
+    return `${this.#agentPath}/tools/${encodeURIComponent(exposedName)}/stream`;
   }
 }

@@ -15,7 +15,7 @@ import { readEvents } from "./event-stream.js";
 export async function callTool(path, json, stop, onProgress) {
   const body = { json: `{"arguments":${json}}`, signal: stop.signal };
   try {
-    const request = send("POST", `${path}?progress=true`, body);
+    const request = send("POST", path, body);
     for await (const [name, data] of readEvents(request, stop)) {
       if (name === "result") return data;
       if (name === "error") throw new ApiError(200, JSON.parse(data).error);

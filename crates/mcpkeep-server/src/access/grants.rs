@@ -224,7 +224,7 @@ fn issue(id: &str, grant: &Grant) -> Issued {
     let signer = Signer::new(&grant.secret);
     let expiry: Timestamp = after(grant.issued_at, ACCESS_TTL);
     Issued {
-        access_token: signer.sign(Kind::Access, id, expiry.as_second().cast_unsigned()),
+        access_token: signer.sign(Kind::Access, id, expiry.as_millisecond().cast_unsigned()),
         token_type: "Bearer",
         expires_in: ACCESS_TTL.as_secs(),
         refresh_token: signer.sign(Kind::Refresh, id, grant.generation),

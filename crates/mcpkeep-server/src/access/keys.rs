@@ -222,7 +222,7 @@ impl ApiKeys {
         };
         self.find(token.id, |found| {
             token.kind == Kind::Access
-                && self.manager.now().as_second().cast_unsigned() < token.number
+                && self.manager.now().as_millisecond().cast_unsigned() < token.number
                 && found
                     .only_server
                     .as_deref()

@@ -13,7 +13,7 @@ pub(super) const ID_CHARS: usize = 12;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Code,
-    /// Its number is its expiry, in Unix seconds.
+    /// Its number is its expiry, in Unix milliseconds, so that each refresh gives another token.
     Access,
     /// Its number is its generation.
     Refresh,

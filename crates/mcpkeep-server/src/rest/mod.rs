@@ -105,6 +105,7 @@ pub(crate) fn router(api: Api) -> Router {
         .routes(routes!(tools::list_tools))
         .routes(routes!(tools::get_toolset))
         .routes(routes!(tools::call_tool))
+        .routes(routes!(tools::stream_call))
         .routes(routes!(tools::list_server_tools))
         .routes(routes!(tools::switch_tool))
         .routes(routes!(tools::approve))

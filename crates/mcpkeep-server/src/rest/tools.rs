@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::{Extension, Json};
 use mcpkeep::protocol::{Dispatch, Ending, Object, meta};
 use mcpkeep::{Code, Entry, Error, PendingTools, Progress, Status, ToolResult, ToolState};
@@ -102,45 +102,53 @@ pub(super) struct Call {
     arguments: Option<mcpkeep::Json>,
 }
 
-#[derive(Default, Deserialize, IntoParams)]
-#[serde(default)]
-#[into_params(parameter_in = Query)]
-pub(super) struct CallQuery {
-    /// Reply with server-sent events: any number of `progress`, with `{"progress", "total",
-    /// "message"}`, and then `result` or `error`. Without either, the tool may have run.
-    progress: bool,
-}
-
 /// Call a tool
 ///
 /// It connects the server if need be, and hanging up cancels the call. After `outcome_unknown` the
 /// tool may have run. If a sign-in is needed, the error has an `auth_url`. After `approval_needed`,
 /// repeat the call once a person has decided its `approval_id`.
 #[utoipa::path(post, path = "/v1/agents/{agent}/tools/{tool}/call", tag = "tools",
-    params(AgentPath, ToolPath, CallQuery), request_body = Option<Call>,
-    responses((status = 200, description = "The server's own result",
-        content((openapi::ToolResult = "application/json"), ("text/event-stream")))))]
+    params(AgentPath, ToolPath), request_body = Option<Call>,
+    responses((status = 200, description = "The server's own result", body = openapi::ToolResult)))]
 pub(super) async fn call_tool(
     State(api): State<Arc<Api>>,
     used: UsedAgent,
     Extension(meter): Extension<Meter>,
     InPath(ToolPath { tool }): InPath<ToolPath>,
-    InQuery(query): InQuery<CallQuery>,
     request: Request,
-) -> Result<Response, Problem> {
-    let body = read_object(request, api.service.config.max_message_bytes).await?;
-    let Call { arguments } = decode(&body)?;
-    if query.progress {
-        let (report, reports) = watch::channel(None);
-        let call = run_call(api, used, meter, tool, arguments, Some(report));
-        return Ok(progress::stream(call, reports));
-    }
+) -> Result<Json<ToolResult>, Problem> {
+    let arguments = read_arguments(&api, request).await?;
     let is_malformed = arguments.as_ref().is_some_and(|given| !given.is_object());
     match run_call(api, used, meter, tool, arguments, None).await {
-        Ok(result) => Ok(Json(result).into_response()),
+        Ok(result) => Ok(Json(result)),
         Err(error) if is_malformed => Err(Problem::from(error).about("arguments")),
         Err(error) => Err(error.into()),
     }
+}
+
+/// Call a tool, and follow its progress
+///
+/// The server-sent events are any number of `progress`, with `{"progress", "total", "message"}`, and
+/// then `result` or `error`. If the stream ends without either, the tool may have run.
+#[utoipa::path(post, path = "/v1/agents/{agent}/tools/{tool}/stream", tag = "tools",
+    params(AgentPath, ToolPath), request_body = Option<Call>,
+    responses((status = 200, description = "The call's events", content_type = "text/event-stream")))]
+pub(super) async fn stream_call(
+    State(api): State<Arc<Api>>,
+    used: UsedAgent,
+    Extension(meter): Extension<Meter>,
+    InPath(ToolPath { tool }): InPath<ToolPath>,
+    request: Request,
+) -> Result<Response, Problem> {
+    let arguments = read_arguments(&api, request).await?;
+    let (report, reports) = watch::channel(None);
+    let call = run_call(api, used, meter, tool, arguments, Some(report));
+    Ok(progress::stream(call, reports))
+}
+
+async fn read_arguments(api: &Api, request: Request) -> Result<Option<mcpkeep::Json>, Problem> {
+    let body = read_object(request, api.service.config.max_message_bytes).await?;
+    decode(&body).map(|Call { arguments }| arguments)
 }
 
 async fn run_call(

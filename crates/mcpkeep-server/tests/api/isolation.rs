@@ -72,7 +72,7 @@ async fn try_every_route(service: &Service, intruder: &Client) -> Vec<(String, u
         let path = (path.replace("/v1/keys/box", &victims_key))
             .replace("/v1/tenants/box", "/v1/tenants/default")
             .replace("/prompts/box/get", "/prompts/box_box/get")
-            .replace("/tools/box/call", "/tools/box_count/call");
+            .replace("/tools/box/", "/tools/box_count/");
         let (status, reply) = if path == format!("{AGENT}/events") {
             let mut stream = intruder.open(&method, &path).await;
             let status: u16 = stream.line().await.unwrap()[9..12].parse().unwrap();

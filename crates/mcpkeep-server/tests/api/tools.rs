@@ -170,7 +170,7 @@ async fn a_call_streams_its_progress_and_then_its_result_or_error() {
         Outcome::text("done")
     });
     let server = service.add_box(|it| it.sse_replies().tool(slow)).await;
-    let path = |tool| format!("{AGENT}/tools/box_{tool}/call?progress=true");
+    let path = |tool| format!("{AGENT}/tools/box_{tool}/stream");
     let client = service.with("content-length", "0");
 
     let mut stream = client.open("POST", &path("slow")).await;

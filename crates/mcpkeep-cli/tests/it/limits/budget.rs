@@ -378,7 +378,9 @@ async fn subscriptions_hold_the_tenants_share() {
 
 #[tokio::test]
 async fn many_readers_of_large_requests_for_approval_fit_in_memory() {
-    let (home, server) = (capped(Home::new()), TestServer::builder().start().await);
+    let (mut home, server) = (capped(Home::new()), TestServer::builder().start().await);
+    // If every reader finds room in turn, an unoptimised build needs a minute of CPU time.
+    home.ulimits = Some("ulimit -d 262144 && ulimit -t 300 && ulimit -c 0");
     let scene = Scene::start(home, &server, OPTIONS).await;
     scene.home.json("add box --ask-writes").await;
     for number in 0..6 {
