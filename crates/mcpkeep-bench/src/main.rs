@@ -16,6 +16,7 @@ mod payload;
 mod process;
 mod report;
 mod subjects;
+mod training;
 mod upstream;
 
 use std::env;
@@ -32,8 +33,15 @@ fn main() -> Result<ExitCode> {
         [first, starts] if first == local_server::ARGUMENT => {
             local_server::serve(starts).map(|()| ExitCode::SUCCESS)
         }
+        [only] if only == training::ARGUMENT => train(),
         named => measure(named),
     }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn train() -> Result<ExitCode> {
+    training::train(&Upstream::start()?).await?;
+    Ok(ExitCode::SUCCESS)
 }
 
 #[tokio::main(flavor = "current_thread")]

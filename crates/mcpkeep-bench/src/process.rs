@@ -99,6 +99,15 @@ impl Process {
         Ok(self.child.kill().await?)
     }
 
+    /// Asks it to exit, so that its exit handlers run.
+    pub async fn terminate(self) -> Result<()> {
+        let id = self.child.id().context("it has ended")?.to_string();
+        let kill = ["-c", r#"kill "$0""#, &id];
+        let status = Command::new("sh").args(kill).status().await?;
+        ensure!(status.success(), "`kill` failed");
+        self.ended().await
+    }
+
     /// Waits until it ends by itself, as it does once its input is closed.
     pub async fn ended(mut self) -> Result<()> {
         Ok(tokio::time::timeout(TIMEOUT, self.child.wait())
