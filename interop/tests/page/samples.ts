@@ -33,7 +33,7 @@ function wave(seconds: number): string {
 export const RICH_RESULT: CallToolResult = {
   content: [
     { type: "text", text: "Two pages mention holidays." },
-    { type: "image", mimeType: "image/bmp", data: bitmap(120, 40) },
+    { type: "image", mimeType: "image/bmp", data: bitmap(60, 20) },
     { type: "audio", mimeType: "audio/wav", data: wave(30) },
     { type: "resource", resource: { uri: "wiki://leave", text: "Ask a week ahead." } },
     {

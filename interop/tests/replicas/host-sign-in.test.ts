@@ -92,8 +92,10 @@ test("hosts sign in by OAuth", async (t) => {
     const { suite, finished } = startSuite(t, "authorization", "--url", cluster.origin, ...options);
     await allow(t, await suite.printed("stdout", /^http\S+(?=\n)/m), "Suite");
     const { checksOf } = await finished();
-    for (const scenario of ["authorization-server-metadata-endpoint", "authorization-code-grant"]) {
-      assertPassed(checksOf(scenario), [scenario]);
-    }
+    assertPassed(checksOf("authorization-server-metadata-endpoint"), [
+      "authorization-server-metadata",
+      "authorization-server-metadata-cimd",
+    ]);
+    assertPassed(checksOf("authorization-code-grant"), ["authorization-code-grant"]);
   });
 });

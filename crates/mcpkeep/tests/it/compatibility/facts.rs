@@ -5,9 +5,12 @@ use std::fs;
 use std::path::Path;
 
 use mcpkeep::Manager;
+use mcpkeep::calls::CallFilter;
 use mcpkeep_server::ApiKeys;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+
+use super::platform::Platform;
 
 #[derive(Serialize, Deserialize)]
 pub struct Facts {
@@ -20,6 +23,7 @@ pub struct Facts {
     pub revoked_key: String,
     /// A value that was sealed for a caller to bring back.
     pub sealed: String,
+    pub platform: Option<Platform>,
     /// See [`contents`].
     pub contents: Value,
 }
@@ -51,9 +55,14 @@ impl Facts {
 
 /// All that a new process shows of a store before it connects to anything.
 pub async fn contents(manager: &Manager) -> Value {
-    let mut agents = json!({});
+    let [mut agents, mut settings, mut calls] = [json!({}), json!({}), json!({})];
     for tenant in manager.tenants(None, 100).await.unwrap() {
         let tenant = manager.tenant(&tenant.name).unwrap();
+        settings[tenant.name()] = json!(*tenant.settings().await.unwrap());
+        let log = tenant.calls();
+        for call in log.list(&CallFilter::default()).await.unwrap().calls {
+            calls[&call.id] = json!(log.get(&call.id).await.unwrap());
+        }
         for name in tenant.agents(None, 100).await.unwrap() {
             let (agent, mut servers) = (tenant.agent(&name).unwrap(), json!({}));
             for status in agent.statuses().await.unwrap() {
@@ -77,6 +86,8 @@ pub async fn contents(manager: &Manager) -> Value {
     json!({
         "tenants": manager.tenants(None, 100).await.unwrap(),
         "agents": agents,
+        "settings": settings,
+        "calls": calls,
         "keys": ApiKeys::new(manager).list(None).await.unwrap(),
         "events": manager.events(0).await.unwrap(),
     })

@@ -3,6 +3,7 @@
 //! Each folder in `tests/fixtures` is one version's. docs/compatibility.md says how to add one.
 
 mod facts;
+mod platform;
 mod reading;
 mod writing;
 

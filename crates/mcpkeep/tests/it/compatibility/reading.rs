@@ -11,7 +11,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::facts::{Facts, Grant, SignIn, assert_keeps, contents};
-use super::{AGENT, TENANT};
+use super::{AGENT, TENANT, platform};
 use crate::oauth::scene::{TOKEN_LIFE, parameter};
 use crate::world::{REDIRECT_URI, World};
 
@@ -69,6 +69,9 @@ pub async fn open_and_use(world: &World, builder: ManagerBuilder, facts: Facts) 
     let later = manager.events(last_event).await.unwrap().into_iter();
     let finished = later.filter(|event| event.kind == EventKind::SignInFinished);
     assert_eq!(finished.count(), 1, "an old cursor reads on");
+    if let Some(facts) = &facts.platform {
+        platform::check(world, &manager, facts).await;
+    }
     manager.shutdown().await;
 }
 

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use mcpkeep::{Agent, ManagerBuilder, ServerSpec};
-use mcpkeep_server::{ApiKeys, KeyScope};
+use mcpkeep_server::{ApiKeys, KeyOptions, KeyScope};
 use mcpkeep_testkit::{TestIssuer, TestServer, Tool};
 use serde_json::json;
 use tempfile::TempDir;
@@ -16,6 +17,8 @@ use super::facts::{Facts, Grant, SignIn, contents};
 use super::*;
 use crate::oauth::scene::{link_of, parameter};
 use crate::world::{TIMEOUT, spec};
+
+const KEY_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 #[tokio::test]
 #[ignore = "writes into the source tree: run scripts/write-fixtures"]
@@ -72,13 +75,19 @@ async fn populate(world: &World, builder: impl Fn() -> ManagerBuilder) -> Facts 
         of_tenant,
         KeyScope::Agent { tenant, agent },
     ] {
-        let made = ApiKeys::new(&manager).create(scope.clone()).await.unwrap();
+        let mut options = KeyOptions::default();
+        (options.name, options.expires_in) = (Some("a laptop".into()), Some(KEY_LIFE));
+        let made = ApiKeys::new(&manager)
+            .create_with(scope.clone(), options)
+            .await
+            .unwrap();
         keys.insert(made.key.expose().to_owned(), json!(scope));
     }
     let revoked = ApiKeys::new(&manager)
         .create(KeyScope::Admin)
         .await
         .unwrap();
+    let platform = Some(platform::write(world, &manager, revoked.key.expose()).await);
     ApiKeys::new(&manager).revoke(&revoked.id).await.unwrap();
     let sealed = URL_SAFE_NO_PAD.encode(manager.db().seal("fixture", b"brought back"));
     manager.shutdown().await;
@@ -92,6 +101,7 @@ async fn populate(world: &World, builder: impl Fn() -> ManagerBuilder) -> Facts 
         keys,
         revoked_key: revoked.key.expose().to_owned(),
         sealed,
+        platform,
         contents,
     }
 }
@@ -103,6 +113,7 @@ async fn add_servers_without_sign_in(world: &World, manager: &Manager, agent: &A
     let mut with_options = spec(&open).with_header("X-Team", "a secret");
     (with_options.deny_tools, with_options.pin_tools) = (vec!["den*".into()], true);
     with_options.timeout = Some(45.0);
+    with_options.ask_tools = vec!["switched*".into()];
     agent.add("open", with_options).await.unwrap();
     let switching = agent.set_tool_enabled("open", "switched_off", false);
     switching.await.unwrap();
