@@ -29,12 +29,12 @@ function wave(seconds: number): string {
   return Buffer.concat([head, Buffer.alloc(size, 128)]).toString("base64");
 }
 
-/** A result with each kind of content. */
-export const RICH_RESULT: CallToolResult = {
+/** A result with each kind of content. The call log keeps it whole if its audio is short. */
+export const richResult = (seconds: number): CallToolResult => ({
   content: [
     { type: "text", text: "Two pages mention holidays." },
     { type: "image", mimeType: "image/bmp", data: bitmap(60, 20) },
-    { type: "audio", mimeType: "audio/wav", data: wave(30) },
+    { type: "audio", mimeType: "audio/wav", data: wave(seconds) },
     { type: "resource", resource: { uri: "wiki://leave", text: "Ask a week ahead." } },
     {
       type: "resource",
@@ -43,4 +43,4 @@ export const RICH_RESULT: CallToolResult = {
     { type: "resource_link", name: "Handbook", uri: "https://wiki.example/leave" },
   ],
   structuredContent: { pages: { found: 2 } },
-};
+});

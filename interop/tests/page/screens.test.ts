@@ -9,7 +9,7 @@ import type { Page } from "playwright-core";
 import { protectedServer } from "../../fixtures/oauth/protected-server.ts";
 import { scriptedServer, tool, webSite } from "../../fixtures/sdk/scripted.ts";
 import { buttonIn, shows } from "../../harness/chromium.ts";
-import { RICH_RESULT } from "./samples.ts";
+import { richResult } from "./samples.ts";
 import { answer, Scene } from "./scene.ts";
 
 const FOLDER = process.env.SCREENSHOTS && join(import.meta.dirname, "../../../target/screenshots");
@@ -69,7 +69,7 @@ test("every screen fits its window, and axe finds nothing serious", async (t) =>
     list,
     async call(name, { log, progress }) {
       await log(`${name} was called`);
-      if (name === "search") return RICH_RESULT;
+      if (name === "search") return richResult(0.5);
       await progress(2, 5);
       return new Promise(() => {});
     },

@@ -7,7 +7,7 @@ import { type Script, scriptedServer, tool } from "../../fixtures/sdk/scripted.t
 import { textResult } from "../../fixtures/sdk/toolbox.ts";
 import { buttonIn, shows } from "../../harness/chromium.ts";
 import { until } from "../../harness/wait.ts";
-import { RICH_RESULT } from "./samples.ts";
+import { richResult } from "./samples.ts";
 import { Scene } from "./scene.ts";
 
 const ONE_TEXT: Tool["inputSchema"] = { type: "object", properties: { text: { type: "string" } } };
@@ -148,16 +148,17 @@ test("the form follows the schema, and shares its values with the JSON", async (
 test("each kind of content is shown as data, and Copy takes all of it", async (t) => {
   const long = "x".repeat(150_000);
   const svg = btoa('<svg xmlns="http://www.w3.org/2000/svg" onload="alert(1)"/>');
-  const content: typeof RICH_RESULT.content = [
-    ...RICH_RESULT.content,
+  const rich = richResult(30);
+  const content: typeof rich.content = [
+    ...rich.content,
     { type: "resource_link", name: "Script", uri: "javascript:alert(1)" },
     { type: "image", mimeType: "image/svg+xml", data: svg },
     { type: "text", text: long },
   ];
-  const { run, page, dialog } = await trying(t, () => ({ ...RICH_RESULT, content }));
+  const { run, page, dialog } = await trying(t, () => ({ ...rich, content }));
   await run();
 
-  const image = dialog.getByRole("img", { name: "Image, 120 by 40 pixels" });
+  const image = dialog.getByRole("img", { name: "Image, 60 by 20 pixels" });
   await image.waitFor();
   const pixel =
     '[...document.querySelector("canvas").getContext("2d").getImageData(0, 0, 1, 1).data]';
@@ -169,7 +170,7 @@ test("each kind of content is shown as data, and Copy takes all of it", async (t
   assert.deepEqual(await dialog.getByRole("link").allInnerTexts(), ["https://wiki.example/leave"]);
   const figure = (hasText: string) => dialog.getByRole("figure").filter({ hasText });
   const structured = await figure("Structured content").locator("pre").innerText();
-  assert.equal(structured, JSON.stringify(RICH_RESULT.structuredContent, null, 2));
+  assert.equal(structured, JSON.stringify(rich.structuredContent, null, 2));
   const [saved] = await Promise.all([
     page.waitForEvent("download"),
     buttonIn(figure("days.csv"), "Save").click(),
@@ -185,7 +186,7 @@ test("each kind of content is shown as data, and Copy takes all of it", async (t
   const copied = await until("it is copied", () =>
     page.evaluate<string>("navigator.clipboard.readText()"),
   );
-  assert.deepEqual(JSON.parse(copied), { ...RICH_RESULT, content });
+  assert.deepEqual(JSON.parse(copied), { ...rich, content });
 });
 
 test("a slow call shows its time and progress, is cancelled, and may have run if lost", async (t) => {
