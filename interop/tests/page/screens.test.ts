@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import axe from "axe-core";
 import type { Page } from "playwright-core";
+import { z } from "zod";
 import { protectedServer } from "../../fixtures/oauth/protected-server.ts";
 import { scriptedServer, tool, webSite } from "../../fixtures/sdk/scripted.ts";
 import { buttonIn, shows } from "../../harness/chromium.ts";
@@ -47,6 +48,22 @@ async function draw(page: Page, name: string, fullPage = false): Promise<void> {
       });
     }
   }
+}
+
+/** Where a newly registered host sends the browser. */
+async function authorizationUrl(origin: string): Promise<string> {
+  const registered = await fetch(`${origin}/oauth/register`, {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify({ client_name: "Chat", redirect_uris: ["https://chat.example/back"] }),
+  });
+  const query = new URLSearchParams({
+    ...z.object({ client_id: z.string() }).parse(await registered.json()),
+    response_type: "code",
+    code_challenge: "c".repeat(43),
+    code_challenge_method: "S256",
+  });
+  return `${origin}/oauth/authorize?${query}`;
 }
 
 test("every screen fits its window, and axe finds nothing serious", async (t) => {
@@ -192,6 +209,9 @@ test("every screen fits its window, and axe finds nothing serious", async (t) =>
   const callback = await page.context().newPage();
   await callback.goto(`${scene.origin}/oauth/callback?code=old&state=old`);
   await draw(callback, "callback");
+  await callback.goto(await authorizationUrl(scene.origin));
+  await buttonIn(callback.locator("body"), "Allow").waitFor();
+  await draw(callback, "consent");
   await scene.kill();
   await shows(body, "not answering");
   await buttonIn(scene.row("website"), "Retry").click();

@@ -30,7 +30,7 @@ pub struct Platform {
 pub async fn write(world: &World, manager: &Manager, admin_key: &str) -> Platform {
     let wiki = world.server("wiki", TestServer::builder()).await;
     let hook = world.server("hook", TestServer::builder()).await;
-    let (agent, catalog) = (agent_of(manager), catalog(wiki.url(), 30));
+    let (agent, catalog) = (agent_of(manager), catalog(&wiki.url(), 30));
     manager.publish_catalog(&catalog).await.unwrap();
     let spec = catalog
         .spec(manager, &CatalogRef::new("wiki"))
@@ -142,7 +142,8 @@ async fn sign_host_in(manager: &Manager, base: &str) -> (String, String) {
         ("mcpkeep-page-token", &page_token),
     ];
 
-    let client = json!({"client_name": "Chat", "redirect_uris": [RETURN]});
+    let client = json!({"client_name": "Chat", "redirect_uris": [RETURN],
+        "token_endpoint_auth_method": "none"});
     let id = member(
         &post(&format!("{base}/oauth/register"), &[], client).await,
         "client_id",
