@@ -21,7 +21,12 @@ impl UrlPattern {
             _ => return None,
         };
         let is_plain = |c: char| c.is_ascii_graphic() && !"?#\\".contains(c);
-        let is_valid = !authority.is_empty() && !authority.contains('@');
+        let after_host = authority.rsplit(']').next().unwrap_or_default();
+        let port = after_host.split_once(':').map(|(_, port)| port);
+        let is_port =
+            |port: &str| !port.is_empty() && port.chars().all(|c| matches!(c, '0'..='9' | '*'));
+        let is_valid =
+            !authority.is_empty() && !authority.contains(['@', ',']) && port.is_none_or(is_port);
         (is_valid && rest.chars().all(is_plain)).then(|| Self {
             scheme,
             authority: match authority.contains(':') && !authority.ends_with(']') {
@@ -115,6 +120,8 @@ mod tests {
             "https://a/?x",
             "https://u@a",
             "https://é",
+            "https://a.test:abc",
+            "https://a.test,https://b.test",
         ] {
             assert!(UrlPattern::parse(text).is_none(), "{text}");
         }

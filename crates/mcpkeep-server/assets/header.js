@@ -15,7 +15,7 @@ import { toastFailure } from "./ui/toast.js";
  * @param {{id: string, title: string}[]} views
  */
 export function header(store, views) {
-  const logo = h("img", { src: "assets/logo.svg", alt: "", width: 26, height: 26 });
+  const logo = h("img", { src: "assets/logo.svg", alt: "", height: 26 });
   const { tenant } = store.info;
   const links = views.map(({ id, title }) => {
     const link = h("a", {}, title);

@@ -20,7 +20,12 @@ import { button, h } from "./ui/dom.js";
  * @param {...import("./ui/dom.js").Child} body
  */
 function showCard(title, ...body) {
-  const logo = h("img", { src: "assets/logo.svg", alt: "", width: 40, height: 40 });
+  const logo = h(
+    "div",
+    { class: "brand" },
+    h("img", { src: "assets/logo.svg", alt: "", height: 32 }),
+    h("span", {}, PRODUCT),
+  );
   document.body.replaceChildren(h("main", { class: "lone" }, logo, h("h1", {}, title), ...body));
 }
 

@@ -78,6 +78,7 @@ const WITHOUT_DETAILS = new Set([
   "client_required",
   "approval_needed",
   "approval_denied",
+  "outcome_unknown",
 ]);
 
 const TOKEN_CODES = ["oauth_unavailable", "token_rejected"];

@@ -30,18 +30,20 @@ impl Brand {
         Ok(self)
     }
 
-    /// With a logo of up to 1 MiB, in the format that a file name's `extension` stands for.
+    /// With a logo of up to 1 MiB. PNG, JPEG and WebP are known by their first bytes, and SVG by
+    /// its file name's `extension`.
     pub fn with_logo(mut self, extension: &str, picture: Vec<u8>) -> Result<Self> {
-        let media_type = match extension.to_ascii_lowercase().as_str() {
-            "png" => Some("image/png"),
-            "jpg" | "jpeg" => Some("image/jpeg"),
-            "webp" => Some("image/webp"),
-            "svg" => Some("image/svg+xml"),
-            _ => None,
+        let media_type = match &picture[..] {
+            [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+            [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+            _ if picture.get(8..12) == Some(b"WEBP") => Some("image/webp"),
+            _ => extension
+                .eq_ignore_ascii_case("svg")
+                .then_some("image/svg+xml"),
         };
         let why = match (media_type, picture.len()) {
-            (None, _) => "is in a format that is not supported",
             (_, 0) => "is empty",
+            (None, _) => "is no PNG, JPEG or WebP picture, and its name does not end in .svg",
             (Some(media_type), ..=MAX_LOGO_BYTES) => {
                 self.logo = Some((media_type, picture.into()));
                 return Ok(self);

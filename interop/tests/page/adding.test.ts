@@ -77,6 +77,28 @@ test("a URL is added twice only after a warning, and a disabled server stays off
   await scene.reaches("box", "disabled");
 });
 
+test("a URL that differs only in its hidden query is not said to be the same", async (t) => {
+  const { url } = await scriptedServer(t, { list });
+  const scene = await Scene.loggedIn(t);
+  await scene.add("one", `${url}?project=a`, "ready");
+  await scene.openAdd();
+  await scene.submitAdd("two", `${url}?project=b`);
+  await scene.complains("URL", /may be the URL of one/);
+});
+
+test("a server that is renamed from its detail stays open", async (t) => {
+  const { url } = await scriptedServer(t, { list });
+  const scene = await Scene.loggedIn(t);
+  await scene.add("wrong", url, "ready");
+  await scene.openDetail("wrong");
+  await buttonIn(scene.dialog, "More for wrong").click();
+  await scene.page.getByRole("menuitem", { name: "Edit…" }).click();
+  await scene.dialog.getByLabel("Name", { exact: true }).fill("right");
+  await buttonIn(scene.dialog, "Save").click();
+  await scene.page.getByRole("dialog", { name: "right" }).waitFor();
+  assert.match(scene.page.url(), /server=right/);
+});
+
 test("a server is added, disabled and removed by keyboard alone", async (t) => {
   const { url } = await scriptedServer(t, { list });
   const scene = await Scene.loggedIn(t);

@@ -22,6 +22,7 @@ test("a call that waits shows its exact arguments, and is denied or allowed once
     assert.equal(await scene.page.title(), "(1) mcpkeep");
     await buttonIn(card, label).click();
     await card.waitFor({ state: "detached" });
+    await shows(scene.body, "call again");
   };
 
   await decide("Deny");
@@ -29,6 +30,26 @@ test("a call that waits shows its exact arguments, and is denied or allowed once
   await decide("Allow once");
   assertExit(await call(), EXIT.done);
   assert.equal(journal.count("counted"), 1);
+});
+
+test("a double click decides one call, although the next one moves under the pointer", async (t) => {
+  const { endpoint } = await remoteServer(t, { era: "stateless", transport: "http" });
+  const scene = await Scene.loggedIn(t);
+  await scene.mcpkeep.add("box", endpoint, "--ask-writes");
+  const call = (path: string) => scene.mcpkeep.run("call", "box", "count", `{"path": "${path}"}`);
+  const [cards, { mouse }] = [scene.page.getByRole("group", { name: /^Call / }), scene.page];
+  await call("one");
+  await call("null");
+  await shows(cards.nth(1), '"null"');
+  await buttonIn(cards.first(), "Allow once").click();
+  await shows(scene.body, "1 call to approve");
+  await buttonIn(cards, "Allow once").hover();
+  await mouse.down({ clickCount: 2 });
+  await mouse.up({ clickCount: 2 });
+
+  await buttonIn(cards, "Deny").click();
+  await cards.waitFor({ state: "detached" });
+  assert.match((await call("null")).stderr, /denied this call/);
 });
 
 test("a server is set to ask first or to be read-only, and Try allows its own call", async (t) => {
@@ -60,6 +81,6 @@ test("a server is set to ask first or to be read-only, and Try allows its own ca
   await page.keyboard.press("Escape");
 
   await dialog.getByLabel("Tools that may write").selectOption("Never run (read-only)");
-  await shows(row("wipe"), "Denied by policy");
+  await shows(row("wipe"), "Not allowed");
   assert.deepEqual([await scene.mcpkeep.toolNames("box"), runs], [["box_look"], 1]);
 });

@@ -81,7 +81,11 @@ test("hosts sign in by OAuth", async (t) => {
 
   await t.test("the conformance suite's scenarios for an authorization server pass", async (t) => {
     const port = await freePort();
-    const metadata = { client_name: "Suite", token_endpoint_auth_method: "none", redirect_uris: [`http://127.0.0.1:${port}/callback`] };
+    const metadata = {
+      client_name: "Suite",
+      token_endpoint_auth_method: "none",
+      redirect_uris: [`http://127.0.0.1:${port}/callback`],
+    };
     const registration = await fetch(`${cluster.origin}/oauth/register`, {
       method: "POST",
       headers: { "content-type": "application/json" },

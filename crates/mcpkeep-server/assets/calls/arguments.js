@@ -4,7 +4,7 @@ import { indented, isJson, members } from "../json.js";
 import { sentence } from "../text.js";
 import { h, newId, setText } from "../ui/dom.js";
 import { FieldError, field, textArea, textInput } from "../ui/form.js";
-import { asObject, limits, resolve } from "./schema.js";
+import { asObject, limits, mayBeText, resolve } from "./schema.js";
 
 /** @import { Schema } from "./schema.js" */
 
@@ -133,7 +133,7 @@ function valueField(label, schema) {
     check(isRequired) {
       const text = control.value.trim();
       const fault = read()
-        ? !isText && faultIn(text, schema, isNumber)
+        ? !isText && !mayBeText(schema) && faultIn(text, schema, isNumber)
         : isRequired && "The tool needs this.";
       if (fault) throw new FieldError(key, fault);
     },

@@ -34,6 +34,14 @@ export function resolve(given, root) {
   return { schema: types.length === 1 ? { ...schema, type: types[0] } : schema, references };
 }
 
+/**
+ * Whether a string is one of several types that it allows.
+ * @param {Schema} schema
+ */
+export function mayBeText({ type, anyOf, oneOf }) {
+  return withoutNull(type ?? anyOf ?? oneOf).some((it) => (it?.type ?? it) === "string");
+}
+
 /** @param {unknown} list Of types or schemas. */
 function withoutNull(list) {
   return Array.isArray(list) ? list.filter((it) => it !== "null" && it?.type !== "null") : [];
@@ -62,7 +70,8 @@ export function limits({ minimum, exclusiveMinimum, maximum, exclusiveMaximum })
     ["below", exclusiveMaximum, (value, limit) => value < limit],
   ];
   return all.flatMap(([words, limit, holds]) =>
-    typeof limit === "number"
+    // Some libraries give every integer these limits.
+    typeof limit === "number" && Math.abs(limit) !== Number.MAX_SAFE_INTEGER
       ? [
           {
             words: `${words} ${limit}`,

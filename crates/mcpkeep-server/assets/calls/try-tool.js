@@ -19,11 +19,19 @@ import { approvalCard } from "./waiting.js";
 const CANCELLED = "Cancelled. The tool was asked to stop, but it may already have run.";
 
 /**
+ * Kept, so that closing the dialog by mistake loses nothing that was typed.
+ * @type {{key: string, editor: ReturnType<typeof argumentsEditor>} | undefined}
+ */
+let last;
+
+/**
  * @param {Server} server
  * @param {Tool} tool
  */
 export function openTryTool(server, { name, exposed_name, definition }) {
-  const editor = argumentsEditor(definition.inputSchema);
+  const key = JSON.stringify([server.callPath(exposed_name), definition.inputSchema]);
+  if (last?.key !== key) last = { key, editor: argumentsEditor(definition.inputSchema) };
+  const { editor } = last;
   const outcome = h("section", { class: "outcome stack tight", "aria-live": "polite" });
   let [sent, isEdited, isRunning] = ["", false, false];
   let stop = new AbortController();

@@ -1,6 +1,6 @@
 // A call's arguments, for a person to read.
 
-import { indented, members } from "../json.js";
+import { indented, isJson, members } from "../json.js";
 import { visible, visibleLines } from "../text.js";
 import { h } from "../ui/dom.js";
 
@@ -10,8 +10,10 @@ import { h } from "../ui/dom.js";
  */
 export function argumentList(json) {
   const rows = [...members(json)].flatMap(([name, value]) => {
-    const text = value.startsWith('"') && JSON.parse(value);
-    const shown = text ? visibleLines(text) : h("code", {}, visibleLines(indented(value)));
+    const text = value.startsWith('"') ? JSON.parse(value) : "";
+    // Text that is blank, or that looks like another value, keeps its quotes.
+    const isPlain = text.trim() && !isJson(text);
+    const shown = isPlain ? visibleLines(text) : h("code", {}, visibleLines(indented(value)));
     return [h("dt", {}, visible(name)), h("dd", {}, shown)];
   });
   return rows.length

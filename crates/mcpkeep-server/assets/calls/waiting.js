@@ -3,11 +3,14 @@
 import { decideApproval } from "../service/api.js";
 import { counted, visible } from "../text.js";
 import { arrange, button, code, disclosure, h, keptById, rescueFocus, setText } from "../ui/dom.js";
-import { toastFailure } from "../ui/toast.js";
+import { showToast, toastFailure } from "../ui/toast.js";
 import { argumentList } from "./values.js";
 
 /** @import { Store } from "../service/store.js" */
 /** @import { CallApproval } from "../service/types.js" */
+
+const ALLOWED = "Allowed once. Tell the agent to make the call again, and it will run.";
+const DENIED = "Denied. The agent is told so if it makes the call again.";
 
 /**
  * The oldest come first, so that a new call moves no button under a click.
@@ -18,7 +21,9 @@ export function waitingCalls(store, isWanted) {
   const heading = h("h2", { tabindex: -1, "aria-live": "polite" });
   const list = h("div", { class: "stack" });
   const element = h("section", { class: "approval waiting stack", hidden: true }, heading, list);
-  const afterDecision = async () => {
+  /** @param {boolean} allow */
+  const afterDecision = async (allow) => {
+    showToast(allow ? ALLOWED : DENIED, "status");
     await store.refresh();
     const title = element.closest("dialog, main")?.querySelector("header h2, h1");
     rescueFocus(element.hidden && title instanceof HTMLElement ? title : heading);
@@ -56,16 +61,23 @@ export function waitingReminder(store, section) {
 
 /**
  * @param {CallApproval} approval
- * @param {() => Promise<void>} onDecided
+ * @param {(allow: boolean) => Promise<void>} onDecided
  */
 export function approvalCard(approval, onDecided) {
   const { id, agent, server, tool } = approval;
   /** @param {boolean} allow */
-  const decide = (allow) => () => decideApproval(id, allow).then(onDecided, toastFailure);
+  const decide = (allow) => () =>
+    decideApproval(id, allow).then(() => onDecided(allow), toastFailure);
   return h(
     "div",
     { class: "stack tight", role: "group", "aria-label": `Call ${id}` },
-    h("p", {}, `Agent ${visible(agent)} calls `, h("code", {}, visible(tool)), ` on ${server}`),
+    h(
+      "p",
+      {},
+      `Agent ${visible(agent)} wants to call `,
+      h("code", {}, visible(tool)),
+      ` on ${server}`,
+    ),
     argumentList(approval.arguments),
     disclosure("As JSON", code(approval.arguments_text, "arguments")),
     h(

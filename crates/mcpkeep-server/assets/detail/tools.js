@@ -13,7 +13,7 @@ const FILTER_FROM = 9;
 const LONG_DESCRIPTION = 200;
 
 /** @type {Record<string, string>} */
-const BLOCKED_LABELS = { denied: "Denied by policy", awaiting_approval: "Needs approval" };
+const BLOCKED_LABELS = { denied: "Not allowed", awaiting_approval: "Needs approval" };
 
 /**
  * @param {Server} server

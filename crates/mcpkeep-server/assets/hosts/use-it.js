@@ -10,7 +10,7 @@ import { tabs } from "../ui/tabs.js";
 /** @import { Store } from "../service/store.js" */
 
 /** @param {Store} store */
-export function openUseIt({ agent, info }) {
+export function openUseIt({ agent, agents, info }) {
   const url = `${info.url}/mcp/${encodeURIComponent(agent).replaceAll("'", "%27")}`;
   const entry = entryName(agent);
   const name = textInput("name", { placeholder: "Cursor on my laptop" });
@@ -40,7 +40,12 @@ export function openUseIt({ agent, info }) {
     ),
   );
   const lead = `One address gives a host the tools of the agent “${agent}”, and none of your sign-ins.`;
-  const dialog = openDialog({ title: "Use it in a host", lead, kind: "wide" }, body);
+  const isUnknown = agents.length > 0 && !agents.includes(agent);
+  const dialog = openDialog(
+    { title: "Use it in a host", lead, kind: "wide" },
+    isUnknown && h("p", { class: "note", "data-tone": "warn" }, "This agent has no servers yet."),
+    body,
+  );
   return dialog;
 }
 

@@ -63,7 +63,7 @@ export function furtherActions(store, status) {
   const items = [
     !managed && {
       label: "Edit…",
-      run: () => openEdit(store.server(name), status).catch(toastFailure),
+      run: () => openEdit(store, status).catch(toastFailure),
     },
     state === "ready" && simple(store, status, "Reconnect", "reconnect"),
     maySignIn && { label: "Sign in", run: () => store.signIns.connect(status) },

@@ -4,7 +4,7 @@ import { openDialog } from "../ui/dialog.js";
 import { FieldError, field, form, textInput } from "../ui/form.js";
 import { toastFailure } from "../ui/toast.js";
 import { catalog } from "./catalog.js";
-import { freeName, parseTypedUrl, serverAt, serverNamed } from "./identity.js";
+import { duplicateWarning, freeName, mention, parseTypedUrl, serverNamed } from "./identity.js";
 
 /** @import { Store } from "../service/store.js" */
 
@@ -48,23 +48,17 @@ export function openAdd(store) {
       toastFailure(error);
     }
   };
-  let warnedOf = "";
+  const warnOfDuplicate = duplicateWarning(store, "Add");
   // The API normalizes the URL and the name, and says which of them it cannot use.
   const run = async () => {
     if (!url.value.trim()) throw new FieldError("url", "Enter the server's URL.");
     const chosen = name.value.trim() || suggestName(url.value, store);
     if (!/[a-z\d]/i.test(chosen)) throw new FieldError("name", "Use letters, digits and hyphens.");
     // The API would take the same name and URL as a request to switch that server on.
-    const [namesake, twin] = [serverNamed(store, chosen), serverAt(store, url.value)];
+    const namesake = serverNamed(store, chosen);
     if (namesake)
       throw new FieldError("name", `There is already a server named ${mention(namesake)}.`);
-    if (twin && warnedOf !== url.value) {
-      warnedOf = url.value;
-      throw new FieldError(
-        "url",
-        `This is the URL of ${mention(twin)}. Press Add again for a second copy.`,
-      );
-    }
+    warnOfDuplicate(url.value);
     await add(chosen, { url: url.value });
   };
   const byUrl = form({ submit: "Add", run }, field("URL", url), field("Name", name));
@@ -75,11 +69,6 @@ export function openAdd(store) {
     byUrl,
     catalog(store, ({ id }) => add(freeName(store, id), { catalog: id })),
   );
-}
-
-/** @param {import("../service/types.js").Status} status */
-function mention({ name, state }) {
-  return state === "disabled" ? `${name}, which is disabled` : name;
 }
 
 /**

@@ -5,7 +5,7 @@ import { describeFailure } from "../text.js";
 import { button, fill, h, monogram } from "../ui/dom.js";
 import { searchBox } from "../ui/form.js";
 import { toastFailure } from "../ui/toast.js";
-import { serverAt } from "./identity.js";
+import { isPartlyHidden, serverAt } from "./identity.js";
 
 /** @import { Store } from "../service/store.js" */
 /** @import { CatalogEntry } from "../service/types.js" */
@@ -25,6 +25,9 @@ export function catalog(store, add) {
   const item = (entry) => {
     const choose = button("Add", () => add(entry).catch(toastFailure), "small");
     choose.ariaLabel = `Add ${entry.title}`;
+    const twin = serverAt(store, entry.url);
+    const isAdded =
+      twin && (twin.name === entry.id || !(isPartlyHidden(twin) || entry.url.includes("?")));
     const caution = "From a public registry. Check its address before you sign in.";
     return h(
       "li",
@@ -42,7 +45,7 @@ export function catalog(store, add) {
         ),
         h("p", { class: "hint" }, entry.description),
       ),
-      serverAt(store, entry.url) ? h("span", { class: "hint added" }, "Added") : choose,
+      isAdded ? h("span", { class: "hint added" }, "Added") : choose,
     );
   };
   const search = async () => {

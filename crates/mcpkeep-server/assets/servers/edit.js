@@ -1,19 +1,21 @@
 // Correcting a server's URL, name and headers, and clearing its OAuth client.
 
+import { currentPlace, goTo } from "../service/address.js";
 import { openDialog } from "../ui/dialog.js";
 import { button, h, iconButton, newId } from "../ui/dom.js";
 import { FieldError, field, form, textInput } from "../ui/form.js";
 import { clientInUse } from "./credentials.js";
-import { HIDDEN } from "./identity.js";
+import { duplicateWarning, HIDDEN } from "./identity.js";
 
-/** @import { Server } from "../service/api.js" */
+/** @import { Store } from "../service/store.js" */
 /** @import { Status } from "../service/types.js" */
 
 /**
- * @param {Server} server
+ * @param {Store} store
  * @param {Status} status
  */
-export async function openEdit(server, status) {
+export async function openEdit(store, status) {
+  const [server, warnOfDuplicate] = [store.server(status.name), duplicateWarning(store, "Save")];
   const settings = await server.settings();
   const [url, name] = [textInput("url", { inputmode: "url" }), textInput("name")];
   [url.value, name.value] = [status.url ?? "", status.name];
@@ -26,12 +28,15 @@ export async function openEdit(server, status) {
         `Part of the stored URL is hidden. Type it in place of ${HIDDEN}.`,
       );
     }
-    await server.patch({
+    if (isMoved) warnOfDuplicate(url.value, status.name);
+    const isInDetail = currentPlace().server === status.name;
+    const saved = await server.patch({
       url: isMoved ? url.value : undefined,
       name: name.value,
       headers: headers.read(),
     });
     dialog.close();
+    if (isInDetail && saved.name !== status.name) showRenamed(store, status.name, saved.name);
   };
   const isRemote = status.url !== null;
   const fields = form(
@@ -53,6 +58,22 @@ export async function openEdit(server, status) {
         clientInUse(server, status),
       ),
   );
+}
+
+/**
+ * A server's detail closes when its old name goes, so it is opened again under the new one.
+ * @param {Store} store
+ * @param {string} old
+ * @param {string} name
+ */
+function showRenamed(store, old, name) {
+  const show = () => {
+    if (store.statuses.has(old) || !store.statuses.has(name)) return;
+    stopListening();
+    goTo({ server: name });
+  };
+  const stopListening = store.listen(show);
+  show();
 }
 
 /**

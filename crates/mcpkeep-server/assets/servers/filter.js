@@ -33,6 +33,10 @@ export function serverFilter(store, onChange) {
     store.approvals.some((call) => call.agent === store.agent && call.server === name);
   return {
     element,
+    clear() {
+      [search.value, attention.ariaPressed] = ["", "false"];
+      onChange();
+    },
     /**
      * Gives those to show.
      * @param {Status[]} statuses

@@ -1,6 +1,9 @@
 // Whether a name or a URL is already one of the agent's servers.
 
+import { FieldError } from "../ui/form.js";
+
 /** @import { Store } from "../service/store.js" */
+/** @import { Status } from "../service/types.js" */
 
 /** Stands for a secret in the URL of a status. */
 export const HIDDEN = "***";
@@ -25,6 +28,36 @@ export function serverAt(store, typed) {
     const fits = own.every((segment, at) => segment === HIDDEN || segment === wanted[at]);
     return own.length > 0 && own.length === wanted.length && fits;
   });
+}
+
+/**
+ * Whether only part of the server's URL is known here, so that `serverAt` may be wrong about it.
+ * @param {Status} status
+ */
+export function isPartlyHidden({ url }) {
+  return url?.includes(HIDDEN) ?? false;
+}
+
+/** @param {Status} status */
+export function mention({ name, state }) {
+  return state === "disabled" ? `${name}, which is disabled` : name;
+}
+
+/**
+ * Gives a check that throws once for each URL that another server has.
+ * @param {Store} store
+ * @param {string} submit The label of the form's button.
+ */
+export function duplicateWarning(store, submit) {
+  let warnedOf = "";
+  return (/** @type {string} */ url, /** @type {string} */ except = "") => {
+    const twin = serverAt(store, url);
+    if (!twin || twin.name === except || warnedOf === url) return;
+    warnedOf = url;
+    const is = isPartlyHidden(twin) || url.includes("?") ? "may be" : "is";
+    const text = `This ${is} the URL of ${mention(twin)}. Press ${submit} again to use it twice.`;
+    throw new FieldError("url", text);
+  };
 }
 
 /**

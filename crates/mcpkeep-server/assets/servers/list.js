@@ -24,7 +24,12 @@ export function serverList(store) {
   const summary = h("span");
   const spoken = h("p", { class: "unseen", role: "status" });
   const nothing = h("p", { class: "nothing", role: "status" });
-  const add = button("Add server", () => openAdd(store), "primary", "plus");
+  const startAdding = () => {
+    // It could hide the new server's row.
+    filter.clear();
+    openAdd(store);
+  };
+  const add = button("Add server", startAdding, "primary", "plus");
   const empty = welcome(store);
   const filter = serverFilter(store, () => draw());
   list.addEventListener("focusin", () => {
@@ -104,7 +109,7 @@ function welcome(store) {
   return h(
     "section",
     { class: "welcome card" },
-    h("img", { src: "assets/logo.svg", alt: "", width: 44, height: 44 }),
+    h("img", { src: "assets/logo.svg", alt: "", height: 44 }),
     h("h2", {}, "Give your agent its tools"),
     h("p", { class: "muted" }, "Connect each MCP server here, and every host can use it."),
     h("ol", {}, ...steps.map(([name, how]) => h("li", {}, h("strong", {}, name), h("p", {}, how)))),

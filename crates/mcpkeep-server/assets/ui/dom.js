@@ -127,8 +127,9 @@ export function setBusy(element, busy) {
 export function button(label, onPress, kind = "", picture = undefined) {
   const attributes = { type: "button", class: `button ${kind}` };
   const element = h("button", attributes, picture && icon(picture), label);
-  element.addEventListener("click", () => {
-    if (element.ariaBusy) return;
+  element.addEventListener("click", ({ detail: clicks }) => {
+    // By the second click of a double click, another button may have moved under the pointer.
+    if (element.ariaBusy || clicks > 1) return;
     const work = onPress();
     if (!(work instanceof Promise)) return;
     setBusy(element, true);

@@ -132,6 +132,8 @@ fn should_be(said: &str) -> String {
     match expected.and_then(|rest| rest.split(" at line ").next()) {
         None => "cannot be read".into(),
         Some("f64") => "should be a number".into(),
+        Some("u32" | "u64") => "should be a whole number".into(),
+        Some("a nonzero u32") => "should be a whole number above 0".into(),
         Some("a sequence") => "should be an array".into(),
         Some(kind) if kind == "a map" || kind.starts_with("struct ") => {
             "should be an object".into()

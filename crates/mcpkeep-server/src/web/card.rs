@@ -34,7 +34,7 @@ impl Card<'_> {
                 }
                 body {
                     main.lone data-outcome=[outcome.flatten()] {
-                        img src="../assets/logo.svg" alt=(brand.name) width="40" height="40";
+                        div.brand { img src="../assets/logo.svg" alt="" height="32"; span { (brand.name) } }
                         h1 { (self.title) }
                         (self.body)
                     }

@@ -61,5 +61,8 @@ async fn pages_and_providers_get_the_operators_name_and_logo() {
                 .ends_with("/oauth/logo")
         );
     }
-    assert!(Brand::default().with_logo("html", LOGO.into()).is_err());
+    for extension in ["html", "png"] {
+        assert!(Brand::default().with_logo(extension, LOGO.into()).is_err());
+    }
+    assert!(Brand::default().with_logo("", b"\x89PNG".into()).is_ok());
 }

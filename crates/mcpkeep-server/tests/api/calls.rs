@@ -122,4 +122,6 @@ async fn changes_of_keys_tools_and_tenants_say_who_made_them() {
     let own = "key_created key_revoked tool_switched";
     assert_eq!(kinds(&service).await, own);
     assert_eq!(kinds(&admin).await, format!("{own} tenant_removed"));
+    let removals = admin.get("/v1/events?kind=tenant_removed").await.ok();
+    assert_eq!(removals["events"][0]["removed_tenant"], "bob");
 }

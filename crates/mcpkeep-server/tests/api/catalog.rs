@@ -1,6 +1,6 @@
 //! Servers that follow an entry of the operator's catalog.
 
-use mcpkeep::Catalog;
+use mcpkeep::{Catalog, CatalogRef};
 use mcpkeep_testkit::{TestIssuer, eventually};
 use serde_json::{Value, json};
 
@@ -108,4 +108,59 @@ async fn a_reconcile_names_each_bad_reference_and_changes_nothing() {
         assert!(message.contains(part), "{message}");
     }
     assert_eq!(service.get(SERVERS).await.ok()["servers"], json!([]));
+}
+
+#[tokio::test]
+async fn another_name_escapes_neither_the_entrys_patterns_nor_its_changes() {
+    let url = "https://wiki.test/mcp";
+    let service = with_entry(json!({"url": url, "deny_tools": ["wiki_fail"]})).await;
+    let issuer = service.issuer(TestIssuer::builder());
+    let _server = service.server("wiki", |it| it.protected_by(&issuer));
+    let entry = json!({"catalog": "wiki", "deny_tools": ["box_echo"]});
+    let status = service.put(BOX, entry).await.ok();
+    let callback = json!({"callback_url": service.approve(&status).await});
+    service.post("/v1/oauth/complete", callback).await.ok();
+    service.patch(BOX, json!({"name": "kept"})).await.ok();
+    offers(&service, &["kept_count"]).await;
+
+    let newer = catalog(json!({"url": url, "deny_tools": ["count"]}));
+    service.manager.publish_catalog(&newer).await.unwrap();
+    offers(&service, &["kept_fail"]).await;
+    let status = service.act(&format!("{SERVERS}/kept"), "check").await;
+    assert_eq!(status.in_state("ready")["signed_in"], true);
+}
+
+#[tokio::test]
+async fn a_server_that_a_tenants_model_enabled_follows_its_entry() {
+    let entry = json!({"url": "https://wiki.test/mcp"});
+    let service = with_entry(entry.clone()).await;
+    let (_server, bob) = (service.server("wiki", |it| it), service.tenant("bob").await);
+    let agent = service.manager.tenant("bob").unwrap().agent("default");
+    let toolset = agent.unwrap().toolset().with_catalog(catalog(entry));
+    toolset
+        .call("mcp_enable_server", json!({"server": "wiki"}))
+        .await;
+    offers(&bob, &["wiki_count", "wiki_echo", "wiki_fail"]).await;
+
+    let newer = catalog(json!({"url": "https://wiki.test/mcp", "deny_tools": ["count"]}));
+    service.manager.publish_catalog(&newer).await.unwrap();
+    offers(&bob, &["wiki_echo", "wiki_fail"]).await;
+}
+
+#[tokio::test]
+async fn a_builtin_entry_never_takes_the_place_of_the_operators() {
+    let url = "https://proxy.test/mcp";
+    let file = json!({"servers": [{"id": "linear", "url": url}]}).to_string();
+    let service = Service::start().await;
+    let (own, manager) = (
+        Catalog::builtin().with_json(&file).unwrap(),
+        &service.manager,
+    );
+    for catalog in [Catalog::builtin(), own, Catalog::builtin()] {
+        manager.publish_catalog(&catalog).await.unwrap();
+    }
+    let spec = Catalog::builtin()
+        .spec(manager, &CatalogRef::new("linear"))
+        .await;
+    assert_eq!(spec.unwrap().url.as_deref(), Some(url));
 }

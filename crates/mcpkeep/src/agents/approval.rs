@@ -111,7 +111,7 @@ pub(crate) async fn approve(
         row.approved = Some(Approved { list });
         ListRow::ensure(tx, approved.as_deref()).await?;
         tx.put(&server.key, &row)?;
-        let message = format!("approved: {}", summary(&pending.changes));
+        let message = format!("approved this: {}", summary(&pending.changes));
         let event = Event::new(server.env(), EventKind::ToolsApproved, &server.key, message);
         event.done_by(agent.actor()).write(tx)
     });

@@ -96,8 +96,9 @@ impl<'a> AgentEdit<'a> {
                 .read_intact::<PublishedRow>(&PublishedRow::key(&entry.catalog))
                 .await?
         {
-            let target = row.target();
-            row.set_spec(name, entry.apply_to(published.spec()));
+            let (target, mut spec) = (row.target(), entry.apply_to(published.spec()));
+            spec.account.clone_from(&row.spec.account);
+            row.set_spec(name, spec);
             if row.target() != target {
                 row.request_attempt();
             }

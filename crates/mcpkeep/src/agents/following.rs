@@ -29,7 +29,9 @@ pub(crate) async fn update_followers(agents: &Agents) -> Result<()> {
         let finishing = db.transact(
             async |tx| match tx.read::<PublishedRow>(&entry.key).await? {
                 Some(now) if now.version == entry.version => {
-                    tx.put(&entry.key, &PublishedRow::new(now.row?.spec(), None))
+                    let mut row = now.row?;
+                    row.changed_at = None;
+                    tx.put(&entry.key, &row)
                 }
                 _ => Ok(()),
             },

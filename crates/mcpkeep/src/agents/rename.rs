@@ -42,13 +42,12 @@ pub(crate) async fn rename(agent: &AgentHandle, typed: &str, new: &str) -> Resul
 }
 
 pub(super) fn name_is_taken(name: &ServerName) -> Error {
-    Error::new(Code::ServerExists, format!("{name} exists")).with_hint("choose another name")
+    Error::new(Code::ServerExists, format!("a server named {name} exists"))
+        .with_hint("choose another name")
 }
 
 fn renamed(server: &Supervisor, old: &ServerRow, new: &ServerName) -> ServerRow {
     let mut row = old.clone();
-    // The entry's next change would undo what is set below.
-    row.follows = None;
     row.former_names.retain(|former| former != new.as_str());
     row.former_names.insert(0, server.name.to_string());
     row.former_names.truncate(MAX_FORMER_NAMES);
@@ -61,8 +60,12 @@ fn renamed(server: &Supervisor, old: &ServerRow, new: &ServerName) -> ServerRow 
             .unwrap_or_else(|| server.name.to_string());
         row.spec.account = Some(label).filter(|label| label != new.as_str());
     }
-    row.spec.deny_tools = renamed_patterns(server, old, &old.spec.deny_tools, new);
-    row.spec.ask_tools = renamed_patterns(server, old, &old.spec.ask_tools, new);
+    let own = [&mut row.spec.deny_tools, &mut row.spec.ask_tools];
+    let beside_entry =
+        (row.follows.iter_mut()).flat_map(|it| [&mut it.deny_tools, &mut it.ask_tools]);
+    for patterns in own.into_iter().chain(beside_entry) {
+        *patterns = renamed_patterns(server, old, patterns, new);
+    }
     row
 }
 

@@ -196,8 +196,7 @@ pub(crate) async fn register(
     };
     let editing = agent.db().transact(async |tx| {
         if tx.read::<ServerRow>(&agent.key(&name)).await?.is_some() {
-            return Err(Error::new(Code::ServerExists, format!("{name} exists"))
-                .with_hint("choose another name"));
+            return Err(super::rename::name_is_taken(&name));
         }
         let mut edit = AgentEdit::new(agent, tx, UnusedGrant::Keep);
         edit.put(&name, None, row.clone()).await?;

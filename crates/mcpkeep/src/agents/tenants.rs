@@ -129,7 +129,8 @@ pub(crate) async fn remove(agents: &Agents, name: &str, by: &Actor) -> Result<Re
             row.erase_at = Some(after(db.env.now(), TAKE_OVER_AFTER));
             // The tenant's own events are erased, so this one is the store's.
             let message = format!("the tenant `{}` was removed", text::excerpt(name, 200));
-            let event = Event::of_tenant(&db.env, EventKind::TenantRemoved, "", &message);
+            let mut event = Event::of_tenant(&db.env, EventKind::TenantRemoved, "", &message);
+            event.removed_tenant = Some(name.to_owned());
             event.done_by(by).write(tx)?;
         }
         tx.put(&key, &row).map(|()| row.id)

@@ -37,6 +37,8 @@ pub struct CatalogEntry {
     #[cfg_attr(feature = "openapi", schema(required))]
     pub registry_name: Option<String>,
     #[serde(skip)]
+    pub(super) is_builtin: bool,
+    #[serde(skip)]
     spec: Arc<ServerSpec>,
     #[serde(skip)]
     pub(super) key_headers: BTreeMap<String, Secret>,
@@ -54,6 +56,7 @@ impl CatalogEntry {
             vetted: spec.trusted,
             api_key_variable: None,
             registry_name: None,
+            is_builtin: false,
             spec: Arc::new(spec),
             key_headers: BTreeMap::new(),
             id,

@@ -57,7 +57,9 @@ impl Catalog {
     pub fn builtin() -> Self {
         static ENTRIES: LazyLock<Vec<CatalogEntry>> = LazyLock::new(|| {
             // A test makes sure that it parses.
-            file::parse(include_str!("../../data/catalog.json")).unwrap_or_default()
+            let mut all = file::parse(include_str!("../../data/catalog.json")).unwrap_or_default();
+            all.iter_mut().for_each(|entry| entry.is_builtin = true);
+            all
         });
         Self::empty().with_entries(ENTRIES.clone())
     }
@@ -167,15 +169,14 @@ impl Catalog {
             for entry in self.vetted.values().cloned().filter(self.policy()) {
                 let key = PublishedRow::key(entry.id.as_str());
                 let old = stored.get(&key);
-                if old.is_some_and(|old| old.row.as_ref().is_ok_and(|it| it.spec() == entry.spec()))
-                {
+                let mut row = PublishedRow::new(entry.spec(), entry.is_builtin);
+                let before = old.and_then(|old| old.row.as_ref().ok());
+                if before.is_some_and(|before| !row.replaces(before)) {
                     continue;
                 }
                 old.inspect(|old| tx.depend_on(old));
-                tx.put(
-                    &key,
-                    &PublishedRow::new(entry.spec(), old.map(|_| db.env.now())),
-                )?;
+                row.changed_at = old.map(|_| db.env.now());
+                tx.put(&key, &row)?;
             }
             Ok(())
         });

@@ -9,6 +9,7 @@ use super::Row;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PublishedRow {
     spec: ServerSpec,
+    is_builtin: bool,
     /// When it changed, until every server that follows it has been updated.
     pub changed_at: Option<Timestamp>,
 }
@@ -26,8 +27,19 @@ impl PublishedRow {
         Key::new(Self::KIND, "", "", id)
     }
 
-    pub fn new(spec: ServerSpec, changed_at: Option<Timestamp>) -> Self {
-        Self { spec, changed_at }
+    pub fn new(spec: ServerSpec, is_builtin: bool) -> Self {
+        Self {
+            spec,
+            is_builtin,
+            changed_at: None,
+        }
+    }
+
+    /// A built-in entry never replaces the operator's, which may lead through a proxy or restrict
+    /// tools. One process that lacked the operator's file would undo that for every tenant.
+    pub fn replaces(&self, old: &Self) -> bool {
+        let differs = self.is_builtin != old.is_builtin || self.spec() != old.spec();
+        differs && (old.is_builtin || !self.is_builtin)
     }
 
     /// Only vetted entries are published.

@@ -107,6 +107,9 @@ pub struct Event {
     /// The request for approval that it concerns.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
+    /// For `tenant_removed`, the tenant's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removed_tenant: Option<String>,
 }
 
 impl Worded for Event {
@@ -148,6 +151,7 @@ impl Event {
             process: env.process_id.clone(),
             by: None,
             approval_id: None,
+            removed_tenant: None,
         }
     }
 

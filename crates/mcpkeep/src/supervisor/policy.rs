@@ -94,11 +94,14 @@ impl<'a> ToolPolicy<'a> {
 
     /// People copy a name from their host, so a pattern that restricts also matches the exposed name.
     /// One that permits does not: `read_*` would match every tool of a server named `read`.
+    /// A catalog's author knows the server by its id, whatever name a tenant gives it.
     pub fn restricts(&self, patterns: &[String], tool: &str) -> bool {
+        let entry = self.row.follows.as_ref();
         patterns.iter().map(|it| WildMatch::new(it)).any(|pattern| {
             pattern.matches(tool)
                 || pattern.matches(&format!("{}_{tool}", self.server))
                 || pattern.matches(&self.exposed_name(tool))
+                || entry.is_some_and(|it| pattern.matches(&format!("{}_{tool}", it.catalog)))
         })
     }
 

@@ -55,7 +55,7 @@ pub(crate) async fn read(db: &Db, tenant: Option<&str>, filter: &CallFilter) -> 
     let is = |wanted: &Option<String>, value: Option<&String>| {
         wanted.is_none() || wanted.as_ref() == value
     };
-    let tool = WildMatch::new(filter.tool.as_deref().unwrap_or("*"));
+    let tool = WildMatch::new_case_insensitive(filter.tool.as_deref().unwrap_or("*"));
     let exposed = |call: &CallRecord| {
         let server = ServerName::new(call.server.as_ref()?).ok()?;
         Some(exposed_prefix(&server) + &call.tool)

@@ -3,7 +3,7 @@
 
 mod enabling;
 
-use mcpkeep_core::{Code, Error, Result, ServerName, ServerSpec, Source, digest};
+use mcpkeep_core::{CatalogRef, Code, Error, Result, ServerName, ServerSpec, Source, digest};
 use serde_json::json;
 
 pub(super) use self::enabling::Enabling;
@@ -127,7 +127,14 @@ async fn spec_from(
     // The process's environment is the operator's, so its API keys are not for other tenants.
     let mut spec = match agent.tenant() {
         DEFAULT_NAME => entry.spec_with_key_variable(),
-        _ => entry.spec(),
+        // A toolset's catalog may give an id to another server than the published entry.
+        _ => Some(
+            catalog
+                .spec(agent.db(), &CatalogRef::new(name.as_str()))
+                .await?,
+        )
+        .filter(|following| following.url == entry.spec().url)
+        .unwrap_or_else(|| entry.spec()),
     };
     if agent.leaves_out(name, spec.url.as_deref()) {
         let message = format!("this host has its own entry for {name}, so use the tools of that");
