@@ -18,11 +18,12 @@ const SERVERS: usize = 20;
 pub async fn train(upstream: &Upstream) -> Result<()> {
     for era in [Era::Handshake, Era::Stateless] {
         for transport in [Transport::Plain, Transport::Https1, Transport::Https2] {
-            for sse in [false, true] {
+            for needs_token in [false, true] {
                 let kind = Kind {
                     transport,
-                    sse,
-                    needs_token: sse,
+                    needs_token,
+                    // The upstream sends no events over HTTP/2.
+                    sse: needs_token && transport != Transport::Https2,
                     tools: 50,
                     ..Kind::of(era)
                 };

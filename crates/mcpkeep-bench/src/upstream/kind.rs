@@ -7,7 +7,7 @@ pub enum Transport {
     Plain,
     /// HTTPS, and only HTTP/1.1.
     Https1,
-    /// HTTPS, and HTTP/2 for a client that asks for it.
+    /// HTTPS, and HTTP/2 for a client that asks for it. Its replies are always JSON.
     Https2,
 }
 

@@ -78,22 +78,14 @@ pub(crate) async fn resolve(
         }
         found => found?,
     };
-    let find = || {
-        Some(
-            server
-                .listing()
-                .find_exposed(kind, exposed)?
-                .original_name()
-                .to_owned(),
-        )
+    let find = || match server.listing().find_exposed(kind, exposed) {
+        Some(entry) => Some(entry.original_name().to_owned()),
+        // A denied tool is in no listing. The call is passed on, so that the policy check refuses it.
+        None => (exposed.split_once('_').map(|(_, own)| own.to_owned()))
+            .filter(|own| kind == ListKind::Tools && policy::is_denied(&server, own)),
     };
     let mut name = find();
     if name.is_none() {
-        // A denied tool is in no listing. The call is passed on, so that the policy check refuses it.
-        let (_, own_name) = exposed.split_once('_').unwrap_or_default();
-        if kind == ListKind::Tools && policy::is_denied(&server, own_name) {
-            return Ok((server, own_name.to_owned()));
-        }
         let was_connected = server.connection().is_some();
         let active = demand::connection_for_call(&server).await?;
         if was_connected {
