@@ -75,6 +75,12 @@ export class Process {
     this.#child.kill(signal);
     return this.exited();
   }
+
+  /** Unlike `kill`, it does not wait for the end of stderr. */
+  async killAndCloseStdout(): Promise<void> {
+    this.#child.kill("SIGKILL");
+    await until(`the stdout of ${this.#title} closes`, () => this.#child.stdout.closed);
+  }
 }
 
 export function describe({ code, signal, stdout, stderr }: Exit): string {

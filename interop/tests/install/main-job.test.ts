@@ -20,6 +20,7 @@ import {
   EXE,
   Installed,
   isWindows,
+  isWine,
   native,
   nativeWithoutPathext,
   ourPath,
@@ -77,7 +78,7 @@ test("a server is imported, signed in to, called, and reached through the host's
   await new Browser().allow(link);
   assertExit(await login.exited(), EXIT.done);
   assert.equal(textOf(await mcpkeep.call("demo", "echo", { text: 'é "x" \\' })), 'é "x" \\');
-  assertState(await mcpkeep.add("again", { url }), "ready");
+  assertState(await mcpkeep.add("again", { url }, "--account", "demo"), "ready");
 
   await mcpkeep.json("install", "claude-code", "--replace");
   const own = await connectHost(t, "handshake", native(entry(mcpkeep, "demo")));
@@ -160,8 +161,8 @@ test("a shared server outlives the process that started it, and ends after the l
   const [first, pid] = await stdioAfterCall(t, mcpkeep);
   const [second, samePid] = await stdioAfterCall(t, mcpkeep);
   assert.equal(samePid, pid);
-  // This also waits until its output is closed, which the broker must not hold open.
-  await first.kill("SIGKILL");
+  // The broker must not hold its output open. Wine itself gives every process its stderr.
+  await (isWine ? first.killAndCloseStdout() : first.kill("SIGKILL"));
   assert.equal(textOf(await mcpkeep.call("local", "pid")), String(pid));
   assert.ok(anyRuns(program, [pid]));
   await second.kill("SIGKILL");

@@ -7,7 +7,7 @@ import { Mcpkeep } from "../../harness/mcpkeep.ts";
 import { type Command, isRunning } from "../../harness/process.ts";
 
 const RUNNER = process.env.MCPKEEP_RUNNER;
-const isWine = RUNNER === "wine";
+export const isWine = RUNNER === "wine";
 export const isWindows = isWine || process.platform === "win32";
 export const EXE = isWindows ? ".exe" : "";
 

@@ -73,7 +73,8 @@ pub fn answer(request: &Message<'_>) -> Result<Answer> {
         "POST" => {
             let rpc: Rpc<'_> = serde_json::from_slice(request.body)?;
             let may_open = matches!(rpc.method, "initialize" | "server/discover");
-            match kind.sse && !may_open && request.header("mcp-session-id") != Some(SESSION) {
+            let needs_session = kind.sse && kind.era == Era::Handshake && !may_open;
+            match needs_session && request.header("mcp-session-id") != Some(SESSION) {
                 true => whole("400 Bad Request", "", &[]),
                 false => reply(kind, server, &rpc)?,
             }
