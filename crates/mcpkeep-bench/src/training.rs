@@ -35,7 +35,12 @@ pub async fn train(upstream: &Upstream) -> Result<()> {
 }
 
 async fn train_on(upstream: &Upstream, kind: Kind) -> Result<()> {
-    let (home, service) = connected(upstream, kind, SERVERS).await?;
+    let (home, first) = connected(upstream, kind, SERVERS).await?;
+    first.process.terminate().await?;
+    // Most processes start from servers that are stored.
+    let service = home
+        .serve(&first.key, &["--ca-file", &home.ca_file()?])
+        .await?;
     let target = service.target(kind.era, SERVERS);
     Client::connect(&target).await?.list().await?;
     let mut loads = [Load::on(None, &target, 16).await?];
