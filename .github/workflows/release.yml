@@ -44,7 +44,9 @@ jobs:
       - name: Check that the tag is the version
         if: github.event_name == 'push'
         run: grep --fixed-strings --line-regexp "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
-      - run: cargo test --workspace --locked --no-fail-fast
+      # These tests expect Linux's paths and messages. Every platform runs the main job, in check-install.
+      - if: runner.os == 'Linux'
+        run: cargo test --workspace --locked --no-fail-fast
       - run: scripts/dist
       - run: scripts/check-install wheel npm archive
       - uses: actions/upload-artifact@v4
@@ -111,10 +113,15 @@ jobs:
         env:
           NODE_AUTH_TOKEN: ${{ secrets.NPM_TOKEN }}
 
+      # crates.io takes five new crates at once, and then one every ten minutes.
       - if: matrix.to == 'crates'
         run: |
           rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-          cargo publish --workspace --locked
+          for crate in mcpkeep{-core,-store,-wire,-oauth,,-server,-cli}; do
+            cargo info --registry crates-io "$crate@${GITHUB_REF_NAME#v}" ||
+              cargo publish --locked --package "$crate" ||
+              { sleep 610 && cargo publish --locked --package "$crate"; }
+          done
         env:
           CARGO_REGISTRY_TOKEN: ${{ secrets.CARGO_REGISTRY_TOKEN }}
 

@@ -28,7 +28,7 @@ function runAsChild(binary, args) {
   const child = spawn(binary, args, { stdio: "inherit" });
   // A console signals the child too, and mcpkeep takes a second signal as "stop at once".
   const isAtTerminal = [0, 1, 2].some(isatty);
-  for (const signal of /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP"])) {
+  for (const signal of /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"])) {
     process.on(signal, () => {
       if (!isWindows && !(signal === "SIGINT" && isAtTerminal)) child.kill(signal);
     });

@@ -166,7 +166,8 @@ impl Catalog {
                 .all::<PublishedRow>(Scan::kind(PublishedRow::KIND))
                 .await?;
             let stored: BTreeMap<_, _> = stored.iter().map(|it| (&it.key, it)).collect();
-            for entry in self.vetted.values().cloned().filter(self.policy()) {
+            let admits = self.policy();
+            for entry in self.vetted.values().filter(|entry| admits(entry)) {
                 let key = PublishedRow::key(entry.id.as_str());
                 let old = stored.get(&key);
                 let mut row = PublishedRow::new(entry.spec(), entry.is_builtin);
