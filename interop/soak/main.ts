@@ -12,13 +12,13 @@ import { Workload } from "./workload.ts";
 
 const MINUTES = Number(process.argv[2]);
 const WARM_UP_CYCLES = 3;
-/** Notices and detached grants are kept for 30 days, and nothing for longer. */
-const DAYS_PER_CYCLE = 31;
+/** What keeps a reader's cursor valid is kept for a year, and nothing for longer. */
+const DAYS_PER_CYCLE = 367;
 /** The service prunes once a minute, and so sets the pace of the cycles. */
 const PRUNE_PATIENCE_MS = 180_000;
 
 /** Goes on calling until all that the cycle left behind has aged and been cleared away. */
-async function letAMonthPass(service: Service, workload: Workload): Promise<void> {
+async function letAYearPass(service: Service, workload: Workload): Promise<void> {
   service.skipDays(DAYS_PER_CYCLE);
   const { now } = service;
   const isCleared = async () => {
@@ -42,7 +42,7 @@ test(`the service stays flat for ${MINUTES} minutes`, async (t) => {
       isDone = true;
     });
     assert.ok(isDone, `cycle ${cycle} failed`);
-    await letAMonthPass(service, workload);
+    await letAYearPass(service, workload);
     if (cycle === 1) service.store.fillFeed();
     const measured = await sample(service);
     if (cycle > WARM_UP_CYCLES) steady.push(measured);

@@ -55,6 +55,7 @@ async fn an_agent_key_reaches_only_what_its_own_model_uses() {
             "/resources/templates",
             "/tools",
             "/tools/box/call",
+            "/tools/box/stream",
             "/toolset"
         ]
     );

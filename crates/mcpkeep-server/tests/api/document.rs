@@ -45,6 +45,9 @@ impl Document {
         let described = self.follow(&responses[reply.status.to_string()]);
         assert!(described.is_object(), "{method} {path} gave {reply:?}");
         match &described["content"]["application/json"]["schema"] {
+            Value::Null if described["content"]["text/event-stream"].is_object() => {
+                assert_eq!(reply.header("content-type"), Some("text/event-stream"));
+            }
             Value::Null => assert_eq!(reply.body, ""),
             schema => {
                 let fault = self.fault(schema, &reply.json());
