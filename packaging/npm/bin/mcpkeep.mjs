@@ -26,6 +26,13 @@ function findBinary() {
  */
 function runAsChild(binary, args) {
   const child = spawn(binary, args, { stdio: "inherit" });
+  // SIGKILL cannot be passed on, but it closes the watchdog's input. Windows ends the child itself.
+  const watchdog = isWindows
+    ? undefined
+    : spawn("/bin/sh", ["-c", 'read -r _; kill "$0"', String(child.pid)], {
+        stdio: ["pipe", "ignore", "ignore"],
+        detached: true,
+      });
   // A console signals the child too, and mcpkeep takes a second signal as "stop at once".
   const isAtTerminal = [0, 1, 2].some(isatty);
   for (const signal of /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"])) {
@@ -38,6 +45,7 @@ function runAsChild(binary, args) {
     process.exit(1);
   });
   child.on("exit", (code, signal) => {
+    watchdog?.kill("SIGKILL");
     if (signal) process.removeAllListeners(signal).kill(process.pid, signal);
     process.exit(code ?? 1);
   });

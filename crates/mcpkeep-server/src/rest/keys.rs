@@ -61,7 +61,7 @@ pub(super) struct KeyRequest {
     #[schema(min_length = 1, max_length = 200)]
     name: Option<String>,
     /// Seconds until it stops working. It never outlives an expiring key that makes it.
-    #[schema(minimum = 1)]
+    #[schema(format = Int64, minimum = 1, maximum = 4_294_967_295_u32)]
     expires_in: Option<u32>,
 }
 

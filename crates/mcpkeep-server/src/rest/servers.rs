@@ -83,7 +83,7 @@ pub(super) async fn get_settings(server: Server) -> Reply<ServerSettings> {
 /// The rest of its spec stays, and no stored secret is sent to another origin. Of a server that
 /// a reconcile added, only `writes` can be changed. It does not wait for a connection.
 #[utoipa::path(patch, path = "/v1/agents/{agent}/servers/{name}", tag = "servers",
-    params(AgentPath, ServerPath), request_body = ServerPatch,
+    params(AgentPath, ServerPath), request_body = Option<ServerPatch>,
     responses((status = 200, description = "The server's status", body = schema::Status)))]
 pub(super) async fn patch_server(
     server: Server,

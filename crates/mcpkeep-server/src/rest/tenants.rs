@@ -93,7 +93,7 @@ async fn find(manager: &Manager, name: &str) -> Reply<TenantInfo> {
 /// The body is a JSON merge patch: what it leaves out stays as it is, and null restores a default.
 /// It holds on every replica within two seconds.
 #[utoipa::path(patch, path = "/v1/tenants/{tenant}", tag = "tenants", params(TenantPath),
-    request_body = TenantSettings,
+    request_body = Option<TenantSettings>,
     responses((status = 200, description = "The tenant", body = TenantInfo)))]
 pub(super) async fn configure_tenant(
     Admin(manager): Admin,

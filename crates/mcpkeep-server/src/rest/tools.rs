@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use mcpkeep::protocol::{Dispatch, Ending, Object, meta};
 use mcpkeep::{Code, Entry, Error, PendingTools, Progress, Status, ToolResult, ToolState};
@@ -118,7 +118,7 @@ pub(super) async fn call_tool(
     request: Request,
 ) -> Result<Json<ToolResult>, Problem> {
     let arguments = read_arguments(&api, request).await?;
-    let is_malformed = arguments.as_ref().is_some_and(|given| !given.is_object());
+    let is_malformed = is_malformed(&arguments);
     match run_call(api, used, meter, tool, arguments, None).await {
         Ok(result) => Ok(Json(result)),
         Err(error) if is_malformed => Err(Problem::from(error).about("arguments")),
@@ -141,9 +141,18 @@ pub(super) async fn stream_call(
     request: Request,
 ) -> Result<Response, Problem> {
     let arguments = read_arguments(&api, request).await?;
-    let (report, reports) = watch::channel(None);
+    let (is_malformed, (report, reports)) = (is_malformed(&arguments), watch::channel(None));
     let call = run_call(api, used, meter, tool, arguments, Some(report));
+    if is_malformed {
+        // Running it logs the refusal.
+        let refused = call.await.map(|result| Json(result).into_response());
+        return refused.map_err(|error| Problem::from(error).about("arguments"));
+    }
     Ok(progress::stream(call, reports))
+}
+
+fn is_malformed(arguments: &Option<mcpkeep::Json>) -> bool {
+    arguments.as_ref().is_some_and(|given| !given.is_object())
 }
 
 async fn read_arguments(api: &Api, request: Request) -> Result<Option<mcpkeep::Json>, Problem> {
@@ -168,7 +177,7 @@ async fn run_call(
         params.set("_meta", json!({meta::PROGRESS_TOKEN: 0}).into());
     }
     let mut recorder = CallRecorder::start(&config.telemetry, &agent, &origin, &mut params);
-    if arguments.as_ref().is_some_and(|given| !given.is_object()) {
+    if is_malformed(&arguments) {
         let message = "a tool's arguments must be a JSON object";
         let hint = r#"write {"arguments": {"name": "value"}}"#;
         let error = Error::new(Code::InvalidArguments, message).with_hint(hint);

@@ -70,6 +70,9 @@ async fn each_way_for_a_call_to_fail_has_its_status() {
         .post(&path, json!({"arguments": [1]}))
         .await
         .refused(400, "invalid_arguments");
+    let streamed = format!("{AGENT}/tools/box_count/stream");
+    let answer = service.post(&streamed, json!({"arguments": []})).await;
+    answer.refused(400, "invalid_arguments");
     assert_eq!(error["field"], "arguments");
 
     let fault = server.intercept(Request::is_call).reply(Reply::status(502));
