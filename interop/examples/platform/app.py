@@ -63,9 +63,7 @@ def user_of(request: Request) -> User:
 async def sign_up(_: Request) -> Response:
     user, session = User(str(uuid4())), str(uuid4())
     ok(await add_tenant.asyncio(client=client, body=models.NewTenant(name=user.id)))
-    settings = models.TenantSettings(
-        policy=models.TenantPolicy(allow_urls=[SERVER_URL])
-    )
+    settings = models.TenantPatch(policy=models.PolicyPatch(allow_urls=[SERVER_URL]))
     ok(await configure_tenant.asyncio(user.id, client=client, body=settings))
     users[session] = user
     response = RedirectResponse("/", 303)

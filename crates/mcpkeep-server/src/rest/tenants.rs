@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use mcpkeep::{Code, Error, Manager, RemovedTenant, TenantInfo, TenantSettings};
+use mcpkeep::{Code, Error, Limits, Manager, RemovedTenant, TenantInfo, TenantSettings, Writes};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
@@ -88,12 +88,35 @@ async fn find(manager: &Manager, name: &str) -> Reply<TenantInfo> {
     Ok(Json(found))
 }
 
+/// A change to a tenant's settings.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(
+    dead_code,
+    reason = "it only checks a patch, since `Option` cannot tell null from absent"
+)]
+struct TenantPatch {
+    policy: Option<PolicyPatch>,
+    limits: Option<Limits>,
+    suspended: Option<bool>,
+}
+
+/// A change to a tenant's policy. `TenantPolicy` describes each member.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "as for `TenantPatch`")]
+struct PolicyPatch {
+    allow_urls: Option<Vec<String>>,
+    writes: Option<Writes>,
+    deny_tools: Option<Vec<String>>,
+}
+
 /// Set a tenant's policy, limits or suspension
 ///
 /// The body is a JSON merge patch: what it leaves out stays as it is, and null restores a default.
 /// It holds on every replica within two seconds.
 #[utoipa::path(patch, path = "/v1/tenants/{tenant}", tag = "tenants", params(TenantPath),
-    request_body = Option<TenantSettings>,
+    request_body = Option<TenantPatch>,
     responses((status = 200, description = "The tenant", body = TenantInfo)))]
 pub(super) async fn configure_tenant(
     Admin(manager): Admin,
@@ -101,7 +124,7 @@ pub(super) async fn configure_tenant(
     InBody(patch): InBody<Value>,
 ) -> Reply<TenantInfo> {
     // Checked by itself first, so that the error can name the member at fault.
-    decode::<TenantSettings>(&merged(Value::Null, &patch).into())?;
+    decode::<TenantPatch>(&patch.clone().into())?;
     let apply = |settings: &mut TenantSettings| {
         let patched = serde_json::from_value(merged(json!(settings), &patch));
         *settings = patched.map_err(|why| Error::new(Code::InvalidInput, why.to_string()))?;

@@ -235,6 +235,7 @@ async fn a_bad_patch_names_its_fault_and_changes_nothing() {
         ),
         (json!({"policy": {"deny_tools": "a"}}), "policy.deny_tools"),
         (json!({"limits": {"servers": 0}}), "limits.servers"),
+        (json!({"polcy": null}), "polcy"),
     ] {
         let error = scene
             .admin
