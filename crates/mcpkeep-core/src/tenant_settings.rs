@@ -48,16 +48,16 @@ pub struct TenantPolicy {
 #[non_exhaustive]
 pub struct Limits {
     /// Servers, over all its agents.
-    #[cfg_attr(feature = "openapi", schema(value_type = Option<u32>, minimum = 1))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<u64>, minimum = 1, maximum = 4_294_967_295_u32))]
     pub servers: Option<NonZeroU32>,
     /// Requests a second to each replica.
-    #[cfg_attr(feature = "openapi", schema(value_type = Option<u32>, minimum = 1))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<u64>, minimum = 1, maximum = 4_294_967_295_u32))]
     pub requests_per_second: Option<NonZeroU32>,
     /// Calls under way on each replica.
-    #[cfg_attr(feature = "openapi", schema(value_type = Option<u32>, minimum = 1))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<u64>, minimum = 1, maximum = 4_294_967_295_u32))]
     pub concurrent_calls: Option<NonZeroU32>,
     /// Streams that are open on each replica.
-    #[cfg_attr(feature = "openapi", schema(value_type = Option<u32>, minimum = 1))]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<u64>, minimum = 1, maximum = 4_294_967_295_u32))]
     pub open_streams: Option<NonZeroU32>,
 }
 

@@ -123,6 +123,13 @@ pub(super) async fn configure_tenant(
     InPath(TenantPath { tenant }): InPath<TenantPath>,
     InBody(patch): InBody<Value>,
 ) -> Reply<TenantInfo> {
+    // serde would read an array as a struct's members in order, so `[]` would clear them all.
+    if let Some(member) = ["policy", "limits"].iter().find(|it| patch[it].is_array()) {
+        let hint = "give only the members that change";
+        return Err(
+            Problem::invalid(format!("`{member}` should be an object"), hint).about(*member),
+        );
+    }
     // Checked by itself first, so that the error can name the member at fault.
     decode::<TenantPatch>(&patch.clone().into())?;
     let apply = |settings: &mut TenantSettings| {

@@ -236,6 +236,7 @@ async fn a_bad_patch_names_its_fault_and_changes_nothing() {
         (json!({"policy": {"deny_tools": "a"}}), "policy.deny_tools"),
         (json!({"limits": {"servers": 0}}), "limits.servers"),
         (json!({"polcy": null}), "polcy"),
+        (json!({"limits": []}), "limits"),
     ] {
         let error = scene
             .admin
