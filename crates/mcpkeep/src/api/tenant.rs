@@ -61,7 +61,8 @@ impl Tenant {
     }
 
     /// Changes its settings. They hold in this process when this returns, and in others a moment
-    /// later. `change` runs again if another process changes them meanwhile.
+    /// later. `change` runs again if another process changes them meanwhile. The tenant must exist,
+    /// as it does after [`Manager::add_tenant`].
     ///
     /// ```no_run
     /// # async fn run(tenant: mcpkeep::Tenant) -> mcpkeep::Result<()> {

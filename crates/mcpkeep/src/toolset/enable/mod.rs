@@ -29,10 +29,15 @@ pub(super) async fn search(
         true => catalog.clone(),
         false => catalog.clone().block("reg-*"),
     };
+    let tenant = agent.services.tenant_settings(agent.tenant()).await?;
     let mut servers = Vec::new();
     for entry in visible.search(agent.db(), query, MAX_RESULTS).await? {
         let status = statuses.iter().find(|status| status.name == entry.id);
-        let state = status.map_or("available", |status| status.state.as_str());
+        let state = match status {
+            Some(status) => status.state.as_str(),
+            None if agent.services.check_target(&tenant, &entry.spec()).is_ok() => "available",
+            None => "not_allowed",
+        };
         let (id, title, description, vetted) =
             (entry.id, entry.title, entry.description, entry.vetted);
         servers.push(json!({"id": id, "title": title, "description": description, "vetted": vetted, "state": state}));

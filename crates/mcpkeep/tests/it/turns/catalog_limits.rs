@@ -1,6 +1,6 @@
 //! What the model can find, enable and disable.
 
-use mcpkeep::{Catalog, Toolset};
+use mcpkeep::{Catalog, TenantSettings, Toolset};
 use mcpkeep_testkit::Reply;
 use serde_json::{Value, json};
 
@@ -33,6 +33,24 @@ async fn a_search_takes_several_words_forgives_a_typo_and_shows_each_entrys_stat
         each(&search(&model, "").await, "state"),
         ["needs_auth", "ready"]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_search_does_not_offer_what_the_tenants_policy_rules_out() {
+    let stage = Stage::new().await;
+    let only_notes = |settings: &mut TenantSettings| {
+        settings.policy.allow_urls = Some(vec![stage.notes.url()]);
+        Ok(())
+    };
+    stage.manager.add_tenant(stage.tenant.name()).await.unwrap();
+    stage.tenant.configure(only_notes).await.unwrap();
+    let model = stage.model();
+
+    assert_eq!(
+        each(&search(&model, "").await, "state"),
+        ["not_allowed", "available"]
+    );
+    assert_refused(&enable(&model, "docs").await, &["policy does not allow"]);
 }
 
 #[tokio::test(start_paused = true)]
