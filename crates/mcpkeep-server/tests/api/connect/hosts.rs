@@ -1,147 +1,15 @@
-//! Hosts that sign in to our own endpoint. Each request goes to the next of two replicas.
+//! Hosts that sign in to our own endpoint.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use mcpkeep_testkit::{Reply, eventually};
+use mcpkeep_testkit::Reply;
 use serde_json::{Value, json};
-use url::form_urlencoded::Serializer;
 
-use super::scene::{BASE, Browser, LOGIN_URL, Scene, assert_shows, query_of};
-use crate::client::{Answer, Client, each};
+use super::oauth_client::*;
+use super::scene::{BASE, LOGIN_URL, Scene, assert_shows, query_of};
+use crate::client::{Answer, each};
 use crate::mcp::{Session, initialize};
 use crate::service::SERVERS;
-
-const REDIRECT: &str = "https://host.test/back?own=1";
-/// The example of RFC 7636.
-const VERIFIER: &str = "dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk";
-const CHALLENGE: &str = "E9Melhoa2OwvFrEMTJguCHaoeK1t8URWbuGJSstw-cM";
-
-type Pairs<'a> = &'a [(&'a str, &'a str)];
-
-/// `defaults`, with `changes` in place of those of the same name.
-fn encode(defaults: Pairs, changes: Pairs) -> String {
-    let pairs: BTreeMap<_, _> = defaults.iter().chain(changes).copied().collect();
-    Serializer::new(String::new()).extend_pairs(pairs).finish()
-}
-
-fn stranger(scene: &Scene) -> Client {
-    scene.replica().without("authorization")
-}
-
-async fn register(scene: &Scene, metadata: Value) -> Answer {
-    let (stranger, body) = (stranger(scene), metadata.to_string());
-    stranger.visit("POST", "/oauth/register", &body).await
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("no text: {value}"))
-}
-
-#[track_caller]
-fn assert_error(answer: &Answer, status: u16, error: &str) {
-    assert_eq!(answer.is(status)["error"], error);
-}
-
-struct Host<'a> {
-    scene: &'a Scene,
-    id: String,
-}
-
-impl<'a> Host<'a> {
-    async fn register(scene: &'a Scene) -> Self {
-        let metadata = json!({"client_name": "<b>Chat", "token_endpoint_auth_method": "none",
-            "redirect_uris": [REDIRECT, "http://127.0.0.1/back"]});
-        let id = text(&register(scene, metadata).await.is(201)["client_id"]).to_owned();
-        Self { scene, id }
-    }
-
-    fn link(&self, changes: Pairs) -> String {
-        let resource = format!("{BASE}/mcp/support");
-        let defaults = [
-            ("response_type", "code"),
-            ("client_id", &self.id),
-            ("redirect_uri", REDIRECT),
-            ("state", "a b&c"),
-            ("code_challenge", CHALLENGE),
-            ("code_challenge_method", "S256"),
-            ("resource", &resource),
-        ];
-        format!("{BASE}/oauth/authorize?{}", encode(&defaults, changes))
-    }
-
-    async fn code(&self, browser: &mut Browser<'_>, changes: Pairs<'_>) -> String {
-        let question = question_at(browser, &self.link(changes)).await;
-        query_of(text(&answer(browser, &question, true).await.ok()["url"]))["code"].clone()
-    }
-
-    async fn post(&self, path: &str, defaults: Pairs<'_>, changes: Pairs<'_>) -> Answer {
-        let form = encode(&[defaults, &[("client_id", &self.id)]].concat(), changes);
-        let client = stranger(self.scene).with("content-type", "application/x-www-form-urlencoded");
-        client.visit("POST", path, &form).await
-    }
-
-    async fn exchange(&self, code: &str, changes: Pairs<'_>) -> Answer {
-        let form = [
-            ("grant_type", "authorization_code"),
-            ("code", code),
-            ("code_verifier", VERIFIER),
-            ("redirect_uri", REDIRECT),
-        ];
-        self.post("/oauth/token", &form, changes).await
-    }
-
-    async fn refresh(&self, tokens: &Value, changes: Pairs<'_>) -> Answer {
-        let token = text(&tokens["refresh_token"]);
-        let form = [("grant_type", "refresh_token"), ("refresh_token", token)];
-        self.post("/oauth/token", &form, changes).await
-    }
-
-    async fn sign_in(&self, tenant: &str, changes: Pairs<'_>) -> Value {
-        let code = self
-            .code(&mut self.scene.browser_of(tenant).await, changes)
-            .await;
-        self.exchange(&code, &[]).await.ok()
-    }
-
-    fn with(&self, tokens: &Value) -> Client {
-        self.scene.replica().with_key(text(&tokens["access_token"]))
-    }
-
-    async fn assert_works(&self, tokens: &Value) {
-        for _ in &self.scene.replicas {
-            initialize(&self.with(tokens), "/mcp/support").await.ok();
-        }
-    }
-
-    async fn assert_cut_off(&self, tokens: &Value) {
-        for _ in &self.scene.replicas {
-            let client = self.with(tokens);
-            let refusal =
-                async || Some(initialize(&client, "/mcp").await.0).filter(|it| it.status == 401);
-            let refusal = eventually("the token is refused", refusal).await;
-            assert!(
-                refusal
-                    .header("www-authenticate")
-                    .unwrap()
-                    .contains(r#"error="invalid_token""#)
-            );
-        }
-        assert_error(&self.refresh(tokens, &[]).await, 400, "invalid_grant");
-    }
-}
-
-async fn question_at(browser: &mut Browser<'_>, link: &str) -> String {
-    let page = browser.get(link).await;
-    assert_shows(&page, 200, "Allow this host");
-    let rest = page.body.split_once("data-question=\"").unwrap().1;
-    rest.split('"').next().unwrap().to_owned()
-}
-
-async fn answer(browser: &mut Browser<'_>, question: &str, allow: bool) -> Answer {
-    let body = json!({"question": question, "allow": allow}).to_string();
-    browser.api("POST", "/oauth/consent", &body).await
-}
 
 #[tokio::test]
 async fn a_refusal_leads_to_the_metadata_under_a_public_url_with_a_path() {

@@ -3,5 +3,6 @@
 mod hosts;
 mod links;
 mod logins;
+mod oauth_client;
 mod platform;
 pub mod scene;
