@@ -75,7 +75,7 @@ impl KeyCache {
         Ok(())
     }
 
-    async fn is_stored(&self, id: &str) -> Result<bool> {
+    pub async fn is_stored(&self, id: &str) -> Result<bool> {
         let stored = self.manager.db().get::<KeyRow>(&KeyRow::key(id)).await?;
         Ok(stored.is_some())
     }

@@ -143,6 +143,11 @@ impl ApiKeys {
         self.cache.drop_if_revoked(id).await
     }
 
+    /// Asks the store, since the cache may learn of a revocation a moment after its event.
+    pub(crate) async fn is_revoked(&self, key: &ApiKey) -> bool {
+        matches!(self.cache.is_stored(&key.id).await, Ok(false))
+    }
+
     /// Ends a tenant's page logins, its unused page links, and what hosts got through any login.
     pub(crate) async fn end_logins(&self, tenant: &str) -> Result<()> {
         let (db, tag) = (self.manager.db(), tenant_tag(tenant));

@@ -11,7 +11,7 @@ use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use mcpkeep::hint::{Reader, Worded};
-use mcpkeep::{Class, Json, Update};
+use mcpkeep::{Class, EventKind, Json, Update};
 use serde_json::json;
 
 use super::Api;
@@ -38,9 +38,16 @@ pub(super) async fn watch_agent(
 ) -> Result<Response, Problem> {
     let (reader, closing) = (hints::current_reader(), api.service.closing.clone());
     let is_transient = |error: &mcpkeep::Error| error.class() == Class::Transient;
+    let (keys, key) = (api.service.keys.clone(), caller.key.clone());
+    let precedes_revocation = move |update: &mcpkeep::Result<Update>| {
+        let revokes = matches!(update, Ok(Update::Event(it)) if it.kind == EventKind::KeyRevoked);
+        let (keys, key) = (keys.clone(), key.clone());
+        async move { !(revokes && keys.is_revoked(&key).await) }
+    };
     let opening = async {
         let events = (agent.watch().await?)
             .take_while(move |update| ready(update.as_ref().err().is_none_or(is_transient)))
+            .take_while(precedes_revocation)
             .filter_map(move |update| event_for(update, reader))
             .map(Ok::<_, Infallible>)
             .take_until(async move { caller.key.revoked().await })
