@@ -113,6 +113,7 @@ async fn the_stream_ends_with_its_key_and_with_the_service() {
         .await
         .unwrap();
     assert_eq!(revoked.event().await, None);
+    (stopped.until("event", |it| it["kind"] == "key_revoked")).await;
     service.stop.cancel();
     assert_eq!(stopped.event().await, None);
 }
