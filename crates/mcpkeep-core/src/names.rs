@@ -1,8 +1,8 @@
 //! The names of servers, tenants and agents.
 
 use std::borrow::Borrow;
-use std::sync::Arc;
 
+use compact_str::CompactString;
 use serde::Serialize;
 
 use crate::text::excerpt;
@@ -16,7 +16,7 @@ const MAX_LABEL_BYTES: usize = 200;
 /// unambiguous prefix for the server's tools.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, derive_more::Display)]
 #[serde(transparent)]
-pub struct ServerName(Arc<str>);
+pub struct ServerName(CompactString);
 
 impl ServerName {
     /// Lowers the case, and turns spaces, dots and underscores into hyphens.

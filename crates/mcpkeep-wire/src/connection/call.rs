@@ -1,6 +1,7 @@
 //! Running one request: its deadline, its `input_required` rounds, and when it may be retried.
 
 use std::mem;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -33,7 +34,7 @@ impl Call {
         }
     }
 
-    pub async fn run(mut self, shared: &Shared) -> Result<Reply, Failure> {
+    pub async fn run(&mut self, shared: &Shared) -> Result<Reply, Failure> {
         let (inbox, deadline) = (self.inbox.clone(), self.request.deadline);
         let expired = async {
             match &inbox {
@@ -42,11 +43,15 @@ impl Call {
             }
             deadline
         };
-        let outcome = tokio::select! {
-            biased;
-            outcome = self.rounds(shared) => outcome,
-            waited = expired => Err(timed_out(waited)),
-            () = shared.context.over.cancelled() => Err(shared.context.cause()),
+        let outcome = {
+            // `select!` would copy this large future twice.
+            let rounds = pin!(self.rounds(shared));
+            tokio::select! {
+                biased;
+                outcome = rounds => outcome,
+                waited = expired => Err(timed_out(waited)),
+                () = shared.context.over.cancelled() => Err(shared.context.cause()),
+            }
         };
         outcome.map_err(|failure| Failure {
             refused: !self.delivery.withdraw() && !self.earlier_round_ran,

@@ -82,7 +82,7 @@ pub struct Exchange {
 impl Exchange {
     pub(super) fn new(connection: Connection, request: Request) -> Self {
         let inbox = Inbox::new(&request);
-        let call = Call::new(request, Some(inbox.clone()));
+        let mut call = Call::new(request, Some(inbox.clone()));
         Self {
             inbox,
             call: MaybeDone::Future(Box::pin(async move { call.run(&connection.0).await })),

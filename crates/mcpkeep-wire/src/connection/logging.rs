@@ -11,10 +11,9 @@ use crate::{Json, LogLevel, Object};
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) fn is_too_quiet(session: &Session, level: LogLevel) -> bool {
-    let set = session.log_level.lock().set;
     !session.is_stateless()
-        && set.is_none_or(|set| set > level)
-        && session.declared("logging").is_some()
+        && session.negotiated.get().is_some_and(|it| it.logs)
+        && session.log_level.lock().set.is_none_or(|set| set > level)
 }
 
 /// Sends `logging/setLevel`. Failures are ignored, since the call that follows will report them.

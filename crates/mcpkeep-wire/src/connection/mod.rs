@@ -237,7 +237,7 @@ impl Connection {
     pub async fn check(&self) -> Result<(), Failure> {
         let session = self.0.slots.main.session().await?;
         let method = listen::probe_method(&session);
-        let call = Call::new(Request::new(method, Object::new(), CHECK_TIMEOUT), None);
+        let mut call = Call::new(Request::new(method, Object::new(), CHECK_TIMEOUT), None);
         Box::pin(call.run(&self.0)).await.map(drop)
     }
 

@@ -193,8 +193,10 @@ fn negotiated(
             .map_err(OpenError::Stop)?;
     }
     let _charge = budget.charge(Resource::Lists, bytes);
+    let declared = Object::parse(&server.capabilities).unwrap_or_default();
     Ok(Negotiated {
         revision,
+        logs: declared.get("logging").is_some_and(Json::is_object),
         server,
         _charge,
     })

@@ -136,12 +136,7 @@ impl Json {
 
     /// The contents of a string. `None` for other values, and for half a surrogate pair.
     pub fn string(&self) -> Option<Cow<'_, str>> {
-        let inside = self.text.strip_prefix('"')?.strip_suffix('"')?;
-        if scan::needs_escape(inside) {
-            serde_json::from_str(&self.text).ok().map(Cow::Owned)
-        } else {
-            Some(Cow::Borrowed(inside))
-        }
+        string_in(&self.text)
     }
 
     /// The contents of a string that is only to be shown, with half surrogate pairs replaced.
@@ -166,21 +161,37 @@ impl Json {
             .then(|| self.parts().map(|part| self.part(part)))
     }
 
-    pub(super) fn parts(&self) -> impl Iterator<Item = &str> {
+    fn parts(&self) -> impl Iterator<Item = &str> {
         scan::parts(&self.text, &self.spans)
     }
 
-    /// `part` must be one of [`Json::parts`].
-    pub(super) fn part(&self, part: &str) -> Self {
-        Self {
-            text: self.share(part),
-            spans: self.spans.within(part),
-        }
+    /// The text of each key and value, if this is an object.
+    pub(super) fn members(&self) -> impl Iterator<Item = (&str, &str)> {
+        let mut parts = self.is_object().then(|| self.parts());
+        std::iter::from_fn(move || {
+            let parts = parts.as_mut()?;
+            Some((parts.next()?, parts.next()?))
+        })
     }
 
-    /// `part` must lie inside this text.
-    pub(super) fn share(&self, part: &str) -> ByteString {
-        self.text.slice_ref(part)
+    /// The text of the last member of each name. It is cheaper than an [`Object`](super::Object).
+    pub(super) fn pick<const N: usize>(&self, names: [&str; N]) -> [Option<&str>; N] {
+        let mut values = [None; N];
+        for (key, value) in self.members() {
+            let name = string_in(key).unwrap_or_default();
+            if let Some(place) = names.iter().position(|wanted| *wanted == name) {
+                values[place] = Some(value);
+            }
+        }
+        values
+    }
+
+    /// `part` must be the text of one of its elements, keys or values.
+    pub(super) fn part(&self, part: &str) -> Self {
+        Self {
+            text: self.text.slice_ref(part),
+            spans: self.spans.within(part),
+        }
     }
 
     /// Whether this is `{…}`.
@@ -207,6 +218,16 @@ impl Json {
     /// Whether this is `null`.
     pub fn is_null(&self) -> bool {
         self.as_str() == "null"
+    }
+}
+
+/// [`Json::string`], for the text of a valid value.
+pub(super) fn string_in(text: &str) -> Option<Cow<'_, str>> {
+    let inside = text.strip_prefix('"')?.strip_suffix('"')?;
+    if scan::needs_escape(inside) {
+        serde_json::from_str(text).ok().map(Cow::Owned)
+    } else {
+        Some(Cow::Borrowed(inside))
     }
 }
 

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use mcpkeep_core::{Code, Error, text};
 use serde::{Deserialize, Serialize};
 
+use super::json::string_in;
 use super::scan::needs_escape;
 use super::{Json, Object};
 
@@ -241,32 +242,36 @@ impl Message {
     }
 
     fn from_json(json: &Json) -> Result<Self, Malformed> {
-        let envelope = Object::parse(json).unwrap_or_default();
-        Self::from_envelope(&envelope)
-            .map_err(|reason| Malformed::new(RpcError::INVALID_REQUEST, reason, &envelope))
+        Self::read(json).map_err(|reason| {
+            Malformed::new(RpcError::INVALID_REQUEST, reason, &Object::start_of(json))
+        })
     }
 
-    fn from_envelope(envelope: &Object) -> Result<Self, &'static str> {
-        if envelope.get("jsonrpc").and_then(Json::string).as_deref() != Some("2.0") {
+    fn read(json: &Json) -> Result<Self, &'static str> {
+        const NAMES: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
+        let [version, any_id, method, params, result, error] = json.pick(NAMES);
+        if version.and_then(string_in).as_deref() != Some("2.0") {
             return Err("not a JSON-RPC 2.0 message");
         }
-        let given = |name| envelope.get(name).filter(|value| !value.is_null());
-        let id = envelope.get("id").filter(|id| is_id(id)).cloned();
-        let Some(method) = given("method") else {
-            let result = match (given("error"), envelope.get("result")) {
-                (Some(error), _) => Err(RpcError::read(error).ok_or("the error has no code")?),
-                (None, Some(result)) if id.is_some() => Ok(result.clone()),
+        let given = |text: Option<&str>| text.filter(|it| *it != "null").map(|it| json.part(it));
+        let id = given(any_id).filter(is_id);
+        let Some(method) = method.filter(|it| *it != "null") else {
+            let result = match (given(error), result) {
+                (Some(error), _) => Err(RpcError::read(&error).ok_or("the error has no code")?),
+                (None, Some(result)) if id.is_some() => Ok(json.part(result)),
                 (None, _) => return Err("neither a request nor a response"),
             };
             return Ok(Self::Response { id, result });
         };
-        let method = method.string().ok_or("the method is not a string")?.into();
-        let params = given("params").map(Object::parse).transpose();
+        let method = string_in(method)
+            .ok_or("the method is not a string")?
+            .into();
+        let params = given(params).as_ref().map(Object::parse).transpose();
         let params = params.map_err(|_| "the params are not an object")?;
         let params = params.unwrap_or_default();
         match id {
             Some(id) => Ok(Self::Request { id, method, params }),
-            None if envelope.get("id").is_some() => Err("the id is not a string or a number"),
+            None if any_id.is_some() => Err("the id is not a string or a number"),
             None => Ok(Self::Notification(Notification { method, params })),
         }
     }

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 
-use bytestring::ByteString;
+use compact_str::CompactString;
 use mcpkeep_core::Result;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::Json;
-use super::json::invalid;
+use super::json::{invalid, string_in};
 use super::scan::needs_escape;
 
 /// Up to this many members, looking through them all is quicker than hashing.
@@ -24,7 +24,7 @@ pub struct Object(Vec<Member>);
 
 #[derive(Clone, PartialEq, Eq)]
 struct Member {
-    name: ByteString,
+    name: CompactString,
     /// The key as it is written, if that is more than the name between quotes.
     escaped_key: Option<Box<Json>>,
     value: Json,
@@ -32,18 +32,11 @@ struct Member {
 
 impl Member {
     fn read(object: &Json, key: &str, value: &str) -> Self {
-        let (inside, value) = (&key[1..key.len() - 1], object.part(value));
-        let escaped_key = needs_escape(inside).then(|| Box::new(object.part(key)));
-        // A key with half a surrogate pair is no Rust string, so its raw text serves as the name.
-        let unnameable = || format!("{}{key}", char::REPLACEMENT_CHARACTER);
-        let name = match &escaped_key {
-            Some(key) => key.string().map_or_else(unnameable, Cow::into_owned).into(),
-            None => object.share(inside),
-        };
+        let name = name_of(key);
         Self {
-            name,
-            escaped_key,
-            value,
+            escaped_key: matches!(name, Cow::Owned(_)).then(|| Box::new(object.part(key))),
+            name: name.into(),
+            value: object.part(value),
         }
     }
 
@@ -56,12 +49,17 @@ impl Member {
         }
     }
 
-    fn pieces(&self) -> [&str; 4] {
-        match &self.escaped_key {
-            Some(key) => ["", key.as_str(), ":", self.value.as_str()],
-            None => ["\"", &self.name, "\":", self.value.as_str()],
-        }
+    fn text_len(&self) -> usize {
+        let key = self.escaped_key.as_ref();
+        let key_len = key.map_or(self.name.len() + 2, |key| key.as_str().len());
+        key_len + 1 + self.value.as_str().len()
     }
+}
+
+/// The name that a valid key stands for. It is borrowed unless the key has an escape.
+fn name_of(key: &str) -> Cow<'_, str> {
+    // A key with half a surrogate pair is no Rust string, so its raw text serves as the name.
+    string_in(key).unwrap_or_else(|| format!("{}{key}", char::REPLACEMENT_CHARACTER).into())
 }
 
 impl Object {
@@ -80,17 +78,13 @@ impl Object {
 
     /// As much of an object as is safe to open, for text that is over a limit.
     pub(crate) fn start_of(json: &Json) -> Self {
-        match json.is_object() {
-            true => Self::first_members(json, Json::MAX_MEMBERS),
-            false => Self::new(),
-        }
+        Self::first_members(json, Json::MAX_MEMBERS)
     }
 
     fn first_members(json: &Json, most: usize) -> Self {
-        let mut parts = json.parts().take(most.saturating_mul(2));
         let mut members = Vec::<Member>::new();
         let mut places = None;
-        while let (Some(key), Some(value)) = (parts.next(), parts.next()) {
+        for (key, value) in json.members().take(most) {
             let member = Member::read(json, key, value);
             let mut first = members.iter().take(FEW);
             let mut place = first.position(|other| other.name == member.name);
@@ -138,7 +132,7 @@ impl Object {
         match self.position(name) {
             Some(place) => self.0[place].value = value,
             None => self.0.push(Member {
-                name: ByteString::from_static(name),
+                name: CompactString::const_new(name),
                 escaped_key: None,
                 value,
             }),
@@ -192,8 +186,7 @@ impl Object {
     }
 
     pub(crate) fn text_len(&self) -> usize {
-        let member_len = |member: &Member| member.pieces().map(str::len).iter().sum::<usize>();
-        1 + self.len().max(1) + self.0.iter().map(member_len).sum::<usize>()
+        1 + self.len().max(1) + self.0.iter().map(Member::text_len).sum::<usize>()
     }
 
     pub(super) fn write(&self, text: &mut String) {
@@ -202,7 +195,16 @@ impl Object {
             if place > 0 {
                 text.push(',');
             }
-            text.extend(member.pieces());
+            match &member.escaped_key {
+                Some(key) => text.push_str(key.as_str()),
+                None => {
+                    text.push('"');
+                    text.push_str(&member.name);
+                    text.push('"');
+                }
+            }
+            text.push(':');
+            text.push_str(member.value.as_str());
         }
         text.push('}');
     }

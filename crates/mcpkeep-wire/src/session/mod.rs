@@ -52,6 +52,8 @@ pub(crate) type Reply = Result<Json, RpcError>;
 pub(crate) struct Negotiated {
     pub revision: Revision,
     pub server: ServerInfo,
+    /// Whether it declared `logging`, which every call asks.
+    pub logs: bool,
     pub _charge: crate::Charge,
 }
 

@@ -256,7 +256,7 @@ impl Call {
         if let Some(name) = name {
             policy::check_allowed(&self.supervisor, name)?;
             policy::check_spelling(&self.supervisor, &self.params)?;
-            if self.supervisor.is_pinned() {
+            if row.spec.pin_tools {
                 Box::pin(self.relist_pinned()).await?;
             }
         } else {

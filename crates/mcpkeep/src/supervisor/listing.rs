@@ -149,6 +149,7 @@ impl ServerListing {
             let entry = |(index, item): (usize, &Item)| Entry {
                 server: server.clone(),
                 exposed: is_named.then(|| policy.exposed_name(&item.key).into()),
+                name_start: start_of(&item.key),
                 list: shared.clone(),
                 index,
             };
@@ -207,12 +208,11 @@ impl ServerListing {
 
     /// The entry that the server itself calls `name`.
     pub fn find(&self, kind: ListKind, name: &str) -> Option<&Entry> {
-        let entries = self.entries(kind);
-        entries.get(
-            entries
-                .binary_search_by(|entry| entry.original_name().cmp(name))
-                .ok()?,
-        )
+        let (entries, start) = (self.entries(kind), start_of(name));
+        let order = |entry: &Entry| {
+            (entry.name_start.cmp(&start)).then_with(|| entry.original_name().cmp(name))
+        };
+        entries.get(entries.binary_search_by(order).ok()?)
     }
 
     /// The entry that is exposed as `name`.
@@ -278,8 +278,18 @@ impl fmt::Debug for ServerListing {
 pub struct Entry {
     server: ServerName,
     exposed: Option<Arc<str>>,
+    /// Of its original name. It spares a search most of its reads of memory that is not cached.
+    name_start: u128,
     list: Arc<SharedList>,
     index: usize,
+}
+
+/// A number that sorts as the name's first 16 bytes do.
+fn start_of(name: &str) -> u128 {
+    let mut start = [0; 16];
+    let length = name.len().min(start.len());
+    start[..length].copy_from_slice(&name.as_bytes()[..length]);
+    u128::from_be_bytes(start)
 }
 
 impl Entry {
