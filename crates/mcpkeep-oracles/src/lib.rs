@@ -16,6 +16,7 @@ mod cli;
 mod json;
 mod oauth;
 mod oracle;
+mod responses;
 mod secrets;
 mod service;
 mod specs;

@@ -11,6 +11,7 @@ use tokio::io::BufReader;
 use tokio_util::codec::Decoder as _;
 
 use crate::oracle::{Fields, Oracle, Target};
+use crate::responses::RESPONSES;
 
 const LINES: &[&[&str]] = &[
     &["3", "8", "{}\n\n12345678\r\n[1]\r\nlast"],
@@ -22,7 +23,7 @@ const LINES: &[&[&str]] = &[
     &["0", "4", "1234\n12345\n123456789\n1\r"],
 ];
 
-/// Framing. Each input is a chunk size, a limit and a stream.
+/// Framing. An input is mostly a chunk size, a limit and a stream.
 pub const STREAMS: Target = Target(&[
     Oracle {
         name: "events",
@@ -55,6 +56,7 @@ pub const STREAMS: Target = Target(&[
         rules: host_lines,
         samples: LINES,
     },
+    RESPONSES,
 ]);
 
 fn chunk_limit_and_stream(mut input: Fields<'_>) -> (usize, usize, &[u8]) {

@@ -10,6 +10,7 @@
 //! Revisions up to 2025-11-25 open a session with `initialize`, and are called the handshake era
 //! here. Revision 2026-07-28 has no sessions, and is called stateless.
 
+mod batched_writer;
 mod budget;
 mod child;
 mod connection;
@@ -23,6 +24,7 @@ mod spawner;
 mod target;
 mod transport;
 
+pub use batched_writer::BatchedWriter;
 pub use budget::{Budget, Charge, Resource};
 pub use child::SystemSpawner;
 pub use connection::{Connection, Dialect, Event, Exchange, Options, Request, ServerInfo, Step};
@@ -40,6 +42,8 @@ pub use target::{InProcessServer, Pacer, Target, TokenSource, Wire};
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing {
+    pub use crate::http::http1::framing::Framing;
+    pub use crate::http::http1::head::Head;
     pub use crate::transport::line::{Line, read_line};
     pub use crate::transport::sse::{Cursor, Decoder, Event};
 }

@@ -3,12 +3,17 @@
 use std::fmt::Debug;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::net::tcp::OwnedReadHalf;
+
+use crate::BatchedWriter;
 
 /// A notification stream may be silent for hours. Probes keep it in the tables of routers on the
 /// way, and tell us when the other end is gone.
@@ -47,9 +52,30 @@ impl Network for SystemNetwork {
 
     async fn dial(&self, address: SocketAddr) -> io::Result<Box<dyn ByteStream>> {
         let stream = TcpStream::connect(address).await?;
-        stream.set_nodelay(true)?;
         // Some sandboxes refuse the option, and the connection is still of use.
         let _ = SockRef::from(&stream).set_tcp_keepalive(&KEEP_ALIVE);
-        Ok(Box::new(stream))
+        let (reader, writer) = stream.into_split();
+        let writer = BatchedWriter::new(writer);
+        Ok(Box::new(tokio::io::join(Reader(reader), writer)))
+    }
+}
+
+/// After a short read, tokio takes a socket to be empty until the runtime next polls for events. This
+/// asks the kernel instead, so a connection that was closed while idle is found out before its reuse.
+struct Reader(OwnedReadHalf);
+
+impl AsyncRead for Reader {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        loop {
+            ready!(self.0.as_ref().poll_read_ready(cx))?;
+            match self.0.try_read_buf(buffer) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return Poll::Ready(outcome.map(drop)),
+            }
+        }
     }
 }

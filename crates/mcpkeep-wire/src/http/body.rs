@@ -33,7 +33,7 @@ impl hyper::body::Body for Body {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>>>> {
         let chunk = match &mut self.get_mut().0 {
-            Source::Http1(body) => return body.poll_frame(cx),
+            Source::Http1(body) => body.poll_chunk(cx),
             Source::Http2(body) => body.poll_chunk(cx),
             Source::Decoded(body) => body.poll_chunk(cx),
         };
@@ -42,7 +42,7 @@ impl hyper::body::Body for Body {
 
     fn is_end_stream(&self) -> bool {
         match &self.0 {
-            Source::Http1(body) => body.incoming.is_end_stream(),
+            Source::Http1(body) => body.length() == Some(0),
             Source::Http2(body) => body.is_over(),
             Source::Decoded(_) => false,
         }
@@ -50,7 +50,7 @@ impl hyper::body::Body for Body {
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Source::Http1(body) => body.incoming.size_hint(),
+            Source::Http1(body) => (body.length()).map_or_else(SizeHint::new, SizeHint::with_exact),
             Source::Http2(_) | Source::Decoded(_) => SizeHint::default(),
         }
     }

@@ -132,8 +132,6 @@ impl HttpClient {
     }
 
     async fn send_once(&self, request: &HttpRequest) -> Result<HttpResponse, HttpError> {
-        // Requests that are ready together are then written together, and wake their server once.
-        tokio::task::yield_now().await;
         let identity = match &request.client_certificate {
             Some(certificate) => Some(certificate.identity().await.map_err(HttpError::unsent)?),
             None => None,
@@ -187,18 +185,21 @@ impl HttpClient {
         connection: Connection,
         request: &Outgoing<'_>,
     ) -> Result<HttpResponse, Failure> {
-        let response = match connection {
+        let (status, mut headers, body) = match connection {
             Connection::Http1 { mut connection, .. } => {
-                let (response, pool) = (connection.exchange(request).await?, &self.pool.http1);
-                response.map(|body| Source::Http1(http1::Body::new(body, connection, pool.clone())))
+                let head = connection.exchange(request).await?;
+                let body = http1::Body::new(head.framing, connection, self.pool.http1.clone());
+                (head.status, head.headers, Source::Http1(body))
             }
-            Connection::Http2(stream) => stream.exchange(request).await?.map(Source::Http2),
+            Connection::Http2(stream) => {
+                let (head, body) = stream.exchange(request).await?.into_parts();
+                (head.status, head.headers, Source::Http2(body))
+            }
         };
-        let (mut head, body) = response.into_parts();
-        lower_content_type(&mut head.headers);
+        lower_content_type(&mut headers);
         Ok(HttpResponse {
-            status: head.status,
-            headers: head.headers,
+            status,
+            headers,
             body: Body(body),
         })
     }

@@ -40,11 +40,11 @@ impl CookieJar {
         }
     }
 
-    /// Adds the cookies for `url` to a request. One that the request already has keeps its value.
-    pub(super) fn add_to(&self, headers: &mut HeaderMap, url: &Url) {
+    /// A request's `Cookie` header, with the cookies for `url`. One that it already has keeps its value.
+    pub(super) fn header(&self, headers: &HeaderMap, url: &Url) -> Option<HeaderValue> {
         let jar = self.0.lock();
         if jar.is_empty() {
-            return;
+            return None;
         }
         let given = headers.get(COOKIE).map(HeaderValue::as_bytes);
         let given = String::from_utf8_lossy(given.unwrap_or_default());
@@ -65,12 +65,9 @@ impl CookieJar {
                 .iter()
                 .map(|it| format!("{}={}", it.name(), it.value())),
         );
-        if !pairs.is_empty()
-            && let Ok(mut value) = HeaderValue::from_bytes(pairs.join("; ").as_bytes())
-        {
-            value.set_sensitive(true);
-            headers.insert(COOKIE, value);
-        }
+        let mut value = HeaderValue::from_bytes(pairs.join("; ").as_bytes()).ok()?;
+        value.set_sensitive(true);
+        (!value.is_empty()).then_some(value)
     }
 
     /// The values, any of which may be a credential that the server echoes.

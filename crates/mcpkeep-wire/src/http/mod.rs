@@ -26,7 +26,7 @@ mod connector;
 mod cookies;
 mod dial;
 mod encoding;
-mod http1;
+pub(crate) mod http1;
 mod http2;
 mod no_proxy;
 mod outgoing;

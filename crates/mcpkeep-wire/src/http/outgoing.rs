@@ -1,7 +1,7 @@
 //! A request that is ready for a connection, in either version of HTTP.
 
-use http::header::{ACCEPT_ENCODING, HOST, USER_AGENT};
-use http::{HeaderMap, HeaderValue};
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, COOKIE, TRANSFER_ENCODING, USER_AGENT};
+use http::{HeaderName, HeaderValue, Method};
 use mcpkeep_core::{Code, Error, Result, text};
 use url::{Position, Url};
 
@@ -37,25 +37,36 @@ impl Failure {
 }
 
 impl Outgoing<'_> {
-    /// Adds any `Host`, the request's own headers, its cookies, and the defaults that it lacks.
-    pub fn write_headers(&self, headers: &mut HeaderMap, host: Option<HeaderValue>) -> Result<()> {
-        headers
-            .try_reserve(self.headers.len() + 6)
-            .map_err(|_| unsendable(&self.url))?;
-        headers.extend(host.map(|host| (HOST, host)));
+    /// The request's own headers, its cookies, the defaults that it lacks, and its body's length.
+    pub fn for_each_header(&self, mut add: impl FnMut(&HeaderName, &HeaderValue)) {
+        let cookies = (self.cookies.as_ref()).and_then(|jar| jar.header(&self.headers, &self.url));
+        let (mut has_agent, mut has_encoding) = (false, false);
         for (name, value) in &self.headers {
-            headers.append(name, value.clone());
+            has_agent |= name == USER_AGENT;
+            has_encoding |= name == ACCEPT_ENCODING;
+            let is_framing = name == CONTENT_LENGTH || name == TRANSFER_ENCODING;
+            if !is_framing && (cookies.is_none() || name != COOKIE) {
+                add(name, value);
+            }
         }
-        headers
-            .entry(USER_AGENT)
-            .or_insert(const { HeaderValue::from_static(OUR_USER_AGENT) });
-        headers
-            .entry(ACCEPT_ENCODING)
-            .or_insert(const { HeaderValue::from_static(encoding::ACCEPTED) });
-        if let Some(jar) = &self.cookies {
-            jar.add_to(headers, &self.url);
+        if !has_agent {
+            add(
+                &USER_AGENT,
+                &const { HeaderValue::from_static(OUR_USER_AGENT) },
+            );
         }
-        Ok(())
+        if !has_encoding {
+            add(
+                &ACCEPT_ENCODING,
+                &const { HeaderValue::from_static(encoding::ACCEPTED) },
+            );
+        }
+        if let Some(cookies) = cookies {
+            add(&COOKIE, &cookies);
+        }
+        if !self.body.is_empty() || self.method == Method::POST {
+            add(&CONTENT_LENGTH, &self.body.len().into());
+        }
     }
 
     /// Asks [`HttpRequest::only_if`]. Call it just before the first byte is written.

@@ -139,7 +139,7 @@ impl Pool {
         let link = self.connector.connect(request).await?;
         if !link.is_http2 {
             return Ok(Connection::Http1 {
-                connection: http1::Connection::over(link, &request.url, generation).await?,
+                connection: http1::Connection::over(link, &request.url, generation),
                 is_reused: false,
             });
         }

@@ -1,19 +1,14 @@
 //! Opening a tunnel through a proxy.
 
-use std::future::pending;
-
-use bytes::Bytes;
-use futures_util::FutureExt;
-use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT};
-use http::{HeaderMap, HeaderValue, Request, StatusCode};
-use http_body_util::Full;
-use hyper::client::conn::http1;
-use hyper_util::rt::TokioIo;
+use bytes::BytesMut;
+use http::{HeaderValue, Method, StatusCode};
 use mcpkeep_core::hint::Part;
 use mcpkeep_core::{Code, Error, Result, hint, text};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use url::Url;
 
-use super::http1::broken;
+use super::http1::head::Head;
+use super::http1::{broken, closed_early};
 use super::outgoing::OUR_USER_AGENT;
 use crate::network::ByteStream;
 
@@ -27,12 +22,6 @@ pub(super) struct ProxyServer {
 }
 
 impl ProxyServer {
-    pub fn authorize(&self, headers: &mut HeaderMap) {
-        if let Some(credentials) = &self.credentials {
-            headers.insert(PROXY_AUTHORIZATION, credentials.clone());
-        }
-    }
-
     /// Turns a stream to the proxy into one to `host`, which is the name or an address of `target`.
     pub async fn tunnel(
         &self,
@@ -57,23 +46,24 @@ impl ProxyServer {
         Err(error.context(format!("cannot connect to {}", text::display_url(target))))
     }
 
-    /// hyper-util's `Tunnel` does not report the status of a refusal, which our errors need.
     async fn send_connect(&self, stream: &mut dyn ByteStream, to: &str) -> Result<StatusCode> {
-        let mut request = Request::connect(to)
-            .header(HOST, to)
-            .header(USER_AGENT, OUR_USER_AGENT)
-            .body(Full::<Bytes>::default())
-            .map_err(|cause| Error::new(Code::Unreachable, cause.to_string()))?;
-        self.authorize(request.headers_mut());
-        let (mut sender, driver) = http1::Builder::new()
-            .title_case_headers(true)
-            .handshake(TokioIo::new(stream))
-            .await
-            .map_err(broken)?;
-        // In TLS and HTTP the client speaks first, so hyper cannot have read any of the tunnel.
-        tokio::select! {
-            response = sender.send_request(request) => Ok(response.map_err(broken)?.status()),
-            never = driver.without_shutdown().map(drop).then(|()| pending()) => never,
+        let mut request =
+            format!("CONNECT {to} HTTP/1.1\r\nHost: {to}\r\nUser-Agent: {OUR_USER_AGENT}\r\n");
+        if let Some(credentials) = self.credentials.as_ref().and_then(|it| it.to_str().ok()) {
+            request.extend(["Proxy-Authorization: ", credentials, "\r\n"]);
+        }
+        request += "\r\n";
+        stream.write_all(request.as_bytes()).await.map_err(broken)?;
+        stream.flush().await.map_err(broken)?;
+        // In TLS and HTTP the client speaks first, so this cannot read any of the tunnel.
+        let mut received = BytesMut::new();
+        loop {
+            if stream.read_buf(&mut received).await.map_err(broken)? == 0 {
+                return Err(broken(closed_early()));
+            }
+            if let Some(head) = Head::take(&mut received, &Method::CONNECT)? {
+                return Ok(head.status);
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
+use hyper::body::Body as _;
 use mcpkeep_core::{Code, Error, Result};
 
 use super::Fault;
@@ -39,6 +40,11 @@ impl Events {
     pub fn outlining(mut self) -> Self {
         self.decoder = self.decoder.outlining();
         self
+    }
+
+    /// Whether the stream is known to have ended, with nothing left to decode.
+    pub fn is_over(&self) -> bool {
+        self.chunk.is_empty() && self.body.is_end_stream()
     }
 
     pub fn into_cursor(self) -> Cursor {

@@ -142,7 +142,9 @@ impl Streamable {
                 Ok(Some(Event::Message(message))) => {
                     session.receive(message, Some(id));
                     if !session.is_waiting(id) {
-                        session.context.spawn(linger(session.clone(), events, id));
+                        if !events.is_over() {
+                            session.context.spawn(linger(session.clone(), events, id));
+                        }
                         return Ok(());
                     }
                     // Yield so that the caller takes its steps first. This is the back-pressure.

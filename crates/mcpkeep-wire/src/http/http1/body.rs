@@ -1,60 +1,81 @@
 //! An HTTP/1.1 response body, which holds its connection until it has been read.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use hyper::body::{Body as _, Frame, Incoming};
-use mcpkeep_core::Result;
+use mcpkeep_core::{Code, Error, Result};
 use parking_lot::Mutex;
 
-use super::{Connection, Pool, broken, poll_now};
+use super::framing::Framing;
+use super::{Connection, MAX_BUFFER_BYTES, Pool, broken, closed_early, poll_now};
 
 /// How many times a dropped body is polled for an end that has already arrived.
 const DRAIN_POLLS: usize = 8;
 
 pub(in crate::http) struct Body {
-    pub incoming: Incoming,
-    /// Never locked: the mutex only makes a response `Sync`.
+    framing: Framing,
+    /// Gone at the end, or after a failure. It is never locked: the mutex makes a response `Sync`.
     connection: Mutex<Option<Box<Connection>>>,
     pool: Arc<Pool>,
 }
 
 impl Body {
-    pub fn new(incoming: Incoming, connection: Box<Connection>, pool: Arc<Pool>) -> Self {
+    pub fn new(framing: Framing, connection: Box<Connection>, pool: Arc<Pool>) -> Self {
         let mut body = Self {
-            incoming,
+            framing,
             connection: Mutex::new(Some(connection)),
             pool,
         };
-        if body.incoming.is_end_stream() {
-            body.release();
-        }
+        body.release_if_over();
         body
     }
 
-    pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>>>> {
-        if let Some(connection) = self.connection.get_mut() {
-            connection.drive(cx);
+    /// How many bytes are still to come, if that is known.
+    pub fn length(&self) -> Option<u64> {
+        match self.framing {
+            Framing::Length(left) => Some(left),
+            _ => None,
         }
-        let frame = ready!(Pin::new(&mut self.incoming).poll_frame(cx)).transpose();
-        match frame {
-            Ok(frame) => {
-                if frame.is_none() || self.incoming.is_end_stream() {
-                    self.release();
-                }
-                Poll::Ready(frame.map(Ok))
+    }
+
+    pub fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
+        let chunk = ready!(self.poll_data(cx));
+        if chunk.is_err() {
+            *self.connection.get_mut() = None;
+        }
+        self.release_if_over();
+        let cut_short = |error: Error| error.context("the reply was cut short");
+        Poll::Ready(chunk.map_err(cut_short).transpose())
+    }
+
+    fn poll_data(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {
+        let garbled = |why| Error::new(Code::ConnectionLost, why);
+        let Some(connection) = self.connection.get_mut() else {
+            return Poll::Ready(Ok(None));
+        };
+        loop {
+            let data = (self.framing.take(&mut connection.received)).map_err(garbled)?;
+            if !data.is_empty() || self.framing == Framing::END {
+                return Poll::Ready(Ok(Some(data).filter(|data| !data.is_empty())));
             }
-            Err(cause) => {
-                *self.connection.get_mut() = None;
-                Poll::Ready(Some(Err(broken(cause).context("the reply was cut short"))))
+            if connection.received.len() >= MAX_BUFFER_BYTES {
+                return Poll::Ready(Err(garbled("a line between its chunks is too long")));
+            }
+            match (
+                ready!(connection.poll_receive(cx)).map_err(broken)?,
+                self.framing,
+            ) {
+                (0, Framing::UntilClose) => self.framing = Framing::END,
+                (0, _) => return Poll::Ready(Err(broken(closed_early()))),
+                _ => {}
             }
         }
     }
 
-    fn release(&mut self) {
-        if let Some(connection) = self.connection.get_mut().take() {
+    fn release_if_over(&mut self) {
+        let is_over = self.framing == Framing::END;
+        if let Some(connection) = self.connection.get_mut().take_if(|_| is_over) {
             self.pool.put(connection);
         }
     }
@@ -71,7 +92,7 @@ impl Drop for Body {
             {
                 return;
             }
-            poll_now(|cx| self.poll_frame(cx));
+            poll_now(|cx| self.poll_chunk(cx));
         }
     }
 }

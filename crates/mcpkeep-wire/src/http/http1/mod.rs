@@ -1,32 +1,35 @@
 //! One HTTP/1.1 connection.
 //!
-//! It has no task of its own. Whoever waits for the response, or reads the body, also does the
-//! I/O, so a request costs no hand-over between tasks and is written in the poll that sends it.
+//! It has no task of its own: whoever waits for the response, or reads the body, also does the I/O.
+//! `httparse` does the parsing. hyper's client would pass each request, response and chunk through
+//! a channel, which costs a relayed call a tenth more.
 
 mod body;
+pub(crate) mod framing;
+pub(crate) mod head;
 pub(super) mod pool;
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::buf::Chain;
+use bytes::{Buf, Bytes, BytesMut};
 use futures_util::FutureExt;
-use http::header::{CONTENT_LENGTH, HOST};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::Full;
-use hyper::body::Incoming;
-use hyper::client::conn::http1;
-use hyper_util::rt::TokioIo;
-use mcpkeep_core::{Code, Error, Result, text};
+use http::{HeaderMap, StatusCode};
+use mcpkeep_core::{Code, Error, text};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio_util::io::{poll_read_buf, poll_write_buf};
 use url::Url;
 
 pub(super) use self::body::Body;
+use self::head::Head;
 pub(super) use self::pool::Pool;
 use super::connector::{Destination, Link};
-use super::outgoing::{Failure, Outgoing, authority, origin_of, path_and_query, unsendable};
+use super::outgoing::{Failure, Outgoing, origin_of};
 use super::{proxy, tls};
 use crate::network::ByteStream;
 
@@ -34,10 +37,9 @@ use crate::network::ByteStream;
 /// close has an unknown outcome, so we close first.
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_IDLE_TIMEOUT: Duration = Duration::from_secs(60);
-/// No budget counts a connection's read buffer, which it keeps while idle. This also limits a head.
-const MAX_BUFFER_BYTES: usize = 128 * 1024;
-
-type Driver = http1::Connection<TokioIo<Box<dyn ByteStream>>, Full<Bytes>>;
+const MIN_BUFFER_BYTES: usize = 2 << 10;
+/// No budget counts a connection's read buffer, which it keeps while idle.
+const MAX_BUFFER_BYTES: usize = 128 << 10;
 
 pub(super) struct Connection {
     pub origin: Arc<str>,
@@ -45,114 +47,98 @@ pub(super) struct Connection {
     /// The pool's generation when connecting began.
     pub generation: u64,
     pub idle_timeout: Duration,
-    host: HeaderValue,
-    sender: http1::SendRequest<Full<Bytes>>,
-    /// Gone once the connection has closed.
-    driver: Option<Driver>,
-    /// What closed it, if no request was there to be told.
-    closed_by: Option<hyper::Error>,
+    stream: Box<dyn ByteStream>,
+    /// The rest of the request. A server may answer before it has read it all.
+    unsent: Option<Chain<BytesMut, Bytes>>,
+    received: BytesMut,
+    /// Twice the last read, so that a large body takes few and a quiet stream holds little.
+    next_read_bytes: usize,
+    is_persistent: bool,
 }
 
 impl Connection {
-    pub async fn over(link: Link, url: &Url, generation: u64) -> Result<Box<Self>> {
-        let host = HeaderValue::from_str(authority(url)).map_err(|_| unsendable(url))?;
-        let (sender, driver) = http1::Builder::new()
-            .max_buf_size(MAX_BUFFER_BYTES)
-            .handshake(TokioIo::new(link.stream))
-            .await
-            .map_err(broken)?;
-        Ok(Box::new(Self {
+    pub fn over(link: Link, url: &Url, generation: u64) -> Box<Self> {
+        Box::new(Self {
             origin: origin_of(url).into(),
             destination: link.destination,
             generation,
             idle_timeout: DEFAULT_IDLE_TIMEOUT,
-            host,
-            sender,
-            driver: Some(driver),
-            closed_by: None,
-        }))
+            stream: link.stream,
+            unsent: None,
+            received: BytesMut::new(),
+            next_read_bytes: MIN_BUFFER_BYTES,
+            is_persistent: true,
+        })
     }
 
-    /// Does whatever I/O is possible now. An error reaches the response or body that it affects.
-    pub fn drive(&mut self, cx: &mut Context<'_>) {
-        if let Some(driver) = &mut self.driver
-            && let Poll::Ready(closed) = Pin::new(driver).poll(cx)
-        {
-            (self.driver, self.closed_by) = (None, closed.err());
-        }
+    /// Whether, after a response's end, the exchange is over in both directions and another may follow.
+    pub fn is_reusable(&self) -> bool {
+        self.is_persistent && self.unsent.is_none() && self.received.is_empty()
     }
 
-    /// Whether it is open, and the last exchange is over in both directions.
-    pub fn is_usable(&mut self) -> bool {
-        poll_now(|cx| self.poll_open(cx)) == Some(true)
-    }
-
-    fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
-        self.drive(cx);
-        self.sender
-            .poll_ready(cx)
-            .map(|ready| ready.is_ok() && self.driver.is_some())
-    }
-
-    pub async fn exchange(
-        &mut self,
-        request: &Outgoing<'_>,
-    ) -> Result<Response<Incoming>, Failure> {
-        let message = self.message(request).map_err(Failure::unsent)?;
-        let rejection = |cause: &hyper::Error| tls::rejection_in(cause, &request.url);
-        if !self.sender.is_ready() && !poll_fn(|cx| self.poll_open(cx)).await {
-            let rejected = self.closed_by.as_ref().and_then(rejection);
+    pub async fn exchange(&mut self, request: &Outgoing<'_>) -> Result<Head, Failure> {
+        let rejection = |cause: &io::Error| tls::rejection_in(cause, &request.url);
+        // Anything that has arrived unasked, even the end, could be taken for the response.
+        let stream = &mut self.stream;
+        let unasked =
+            poll_now(|cx| Pin::new(&mut *stream).poll_read(cx, &mut ReadBuf::new(&mut [0])));
+        if let Some(read) = unasked {
+            let rejected = read.err().as_ref().and_then(rejection);
             return Err(rejected.map_or(Failure::Stale, Failure::unsent));
         }
         request.confirm().map_err(Failure::unsent)?;
-        let mut reply = pin!(self.sender.try_send_request(message));
-        let reply = poll_fn(|cx| {
-            self.drive(cx);
-            reply.as_mut().poll(cx)
-        });
-        match reply.await {
-            Ok(response)
-                if self.destination.forwarder.is_some()
-                    && response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED =>
+        let head = head::of_request(request, self.destination.forwarder.as_ref());
+        self.unsent = Some(head.chain(request.body.clone()));
+        self.is_persistent = !head::says_close(&request.headers);
+
+        let lost = |error| Failure::Other(request.lost(error));
+        let head = loop {
+            let read = poll_fn(|cx| self.poll_receive(cx)).await;
+            if let Err(cause) =
+                read.and_then(|read| (read > 0).then_some(()).ok_or_else(closed_early))
             {
-                let refusal = proxy::refusal(response.status());
-                Err(Failure::Other(request.lost(refusal)))
+                return Err(rejection(&cause).map_or_else(|| lost(broken(cause)), Failure::unsent));
             }
-            Ok(response) => {
-                self.idle_timeout = idle_timeout(response.headers());
-                Ok(response)
+            if let Some(head) = Head::take(&mut self.received, &request.method).map_err(lost)? {
+                break head;
             }
-            Err(failure) => {
-                let (is_unsent, cause) = (failure.message().is_some(), failure.into_error());
-                Err(match rejection(&cause) {
-                    Some(rejected) => Failure::unsent(rejected),
-                    None if is_unsent => Failure::Stale,
-                    None => Failure::Other(request.lost(broken(cause))),
-                })
-            }
+        };
+        let is_forwarded = self.destination.forwarder.is_some();
+        if is_forwarded && head.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+            return Err(lost(proxy::refusal(head.status)));
         }
+        self.is_persistent &= head.is_persistent;
+        self.idle_timeout = idle_timeout(&head.headers);
+        Ok(head)
     }
 
-    fn message(&self, request: &Outgoing<'_>) -> Result<Request<Full<Bytes>>> {
-        let (url, forwarder) = (&request.url, &self.destination.forwarder);
-        let target = match forwarder {
-            Some(_) => format!("http://{}{}", authority(url), path_and_query(url)).parse(),
-            None => path_and_query(url).parse(),
-        };
-        let mut message = Request::new(Full::new(request.body.clone()));
-        *message.method_mut() = request.method.clone();
-        *message.uri_mut() = target.map_err(|_| unsendable(url))?;
+    /// Reads more, and meanwhile sends the rest of the request. Gives 0 once the server has closed.
+    fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        // A server that refuses an upload stops reading it. Its response, or its close, says more.
+        if let Poll::Ready(sent) = self.poll_send(cx) {
+            self.unsent = None;
+            self.is_persistent &= sent.is_ok();
+        }
+        self.received.reserve(self.next_read_bytes);
+        let read = ready!(poll_read_buf(
+            Pin::new(&mut self.stream),
+            cx,
+            &mut self.received
+        ))?;
+        self.next_read_bytes = (2 * read).clamp(MIN_BUFFER_BYTES, MAX_BUFFER_BYTES);
+        Poll::Ready(Ok(read))
+    }
 
-        let headers = message.headers_mut();
-        let host = (!request.headers.contains_key(HOST)).then(|| self.host.clone());
-        request.write_headers(headers, host)?;
-        if request.body.is_empty() && request.method == Method::POST {
-            headers.insert(CONTENT_LENGTH, HeaderValue::from_static("0"));
+    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Some(unsent) = &mut self.unsent else {
+            return Poll::Ready(Ok(()));
+        };
+        while unsent.has_remaining() {
+            if ready!(poll_write_buf(Pin::new(&mut self.stream), cx, unsent))? == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            }
         }
-        if let Some(hop) = forwarder {
-            hop.authorize(headers);
-        }
-        Ok(message)
+        Pin::new(&mut self.stream).poll_flush(cx)
     }
 }
 
@@ -162,16 +148,13 @@ fn poll_now<T>(poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> Option<T> {
     tokio::task::unconstrained(poll_fn(poll)).now_or_never()
 }
 
-pub(super) fn broken(cause: hyper::Error) -> Error {
-    if cause.is_parse() {
-        let message = format!("the reply is not HTTP/1.1 ({cause})");
-        return Error::new(Code::Protocol, message).with_source(cause);
-    }
-    let mut root: &dyn std::error::Error = &cause;
-    while let Some(source) = root.source() {
-        root = source;
-    }
-    Error::new(Code::ConnectionLost, text::excerpt(&root.to_string(), 200)).with_source(cause)
+pub(super) fn closed_early() -> io::Error {
+    let message = "the connection closed before the message was complete";
+    io::Error::new(io::ErrorKind::UnexpectedEof, message)
+}
+
+pub(super) fn broken(cause: io::Error) -> Error {
+    Error::new(Code::ConnectionLost, text::excerpt(&cause.to_string(), 200)).with_source(cause)
 }
 
 /// A little less than the server's `Keep-Alive: timeout=`.

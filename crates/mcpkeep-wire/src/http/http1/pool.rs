@@ -51,19 +51,19 @@ impl Pool {
         }
     }
 
-    /// An open connection that `request` may use.
+    /// A connection that `request` may use.
     pub fn take(&self, request: &Outgoing<'_>) -> Option<Box<Connection>> {
         loop {
-            let mut idle = self.state.lock().take_newest(request)?;
-            if Instant::now() < idle.expires && idle.connection.is_usable() {
+            let idle = self.state.lock().take_newest(request)?;
+            if Instant::now() < idle.expires {
                 return Some(idle.connection);
             }
         }
     }
 
     /// Keeps the connection if it can be used again and there is room, and closes it otherwise.
-    pub fn put(self: &Arc<Self>, mut connection: Box<Connection>) {
-        if !connection.is_usable() {
+    pub fn put(self: &Arc<Self>, connection: Box<Connection>) {
+        if !connection.is_reusable() {
             return;
         }
         let expires = Instant::now() + connection.idle_timeout;

@@ -14,8 +14,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use h2::client::{Builder, SendRequest};
 use h2::{Ping, PingPong, Reason};
-use http::header::{CONTENT_LENGTH, HOST};
-use http::{Method, Request, Response};
+use http::header::HOST;
+use http::{Request, Response};
 use mcpkeep_core::{Code, Error, Result, text};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
@@ -37,12 +37,11 @@ const MAX_HEADER_BYTES: u32 = 64 * 1024;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// HTTP/2 forbids these.
-const CONNECTION_HEADERS: [&str; 6] = [
+const CONNECTION_HEADERS: [&str; 5] = [
     "connection",
     "keep-alive",
     "proxy-connection",
     "te",
-    "transfer-encoding",
     "upgrade",
 ];
 
@@ -172,6 +171,8 @@ impl Drop for Stream {
 impl Stream {
     pub async fn exchange(mut self, request: &Outgoing<'_>) -> Result<Response<Body>, Failure> {
         let head = head(request).map_err(Failure::unsent)?;
+        // The connection's task first sees any close or GOAWAY that has arrived.
+        tokio::task::yield_now().await;
         request.confirm().map_err(Failure::unsent)?;
         let sending = self.sender.send_request(head, request.body.is_empty());
         let (reply, mut upload) = sending.map_err(|cause| self.refused(cause))?;
@@ -204,13 +205,12 @@ fn was_not_processed(cause: &h2::Error) -> bool {
 fn head(request: &Outgoing<'_>) -> Result<Request<()>> {
     let (url, mut head) = (&request.url, Request::new(()));
     let headers = head.headers_mut();
-    request.write_headers(headers, None)?;
-    for name in CONNECTION_HEADERS {
-        headers.remove(name);
-    }
-    if !request.body.is_empty() || request.method == Method::POST {
-        headers.insert(CONTENT_LENGTH, request.body.len().into());
-    }
+    (headers.try_reserve(request.headers.len() + 4)).map_err(|_| unsendable(url))?;
+    request.for_each_header(|name, value| {
+        if !CONNECTION_HEADERS.contains(&name.as_str()) {
+            headers.append(name, value.clone());
+        }
+    });
     let host = headers.remove(HOST);
     let host = host.as_ref().and_then(|host| host.to_str().ok());
     let target = format!(

@@ -6,6 +6,7 @@ mod cookies;
 mod dialling;
 mod encoding;
 mod guard;
+mod http1;
 mod http2;
 mod http2_failures;
 mod plain_http;

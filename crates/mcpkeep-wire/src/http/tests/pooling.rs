@@ -148,3 +148,38 @@ async fn dropping_a_stream_whose_end_has_arrived_keeps_its_connection() {
         "ok"
     );
 }
+
+/// As in a program that runs its runtime only for the length of each call.
+#[tokio::test]
+async fn a_close_that_the_runtime_has_not_seen_yet_is_noticed_before_a_reuse() {
+    use std::io::{BufRead, BufReader, Write};
+
+    use crate::SystemNetwork;
+    use crate::http::{HttpClient, HttpOptions, Proxy};
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    let (answered, streams) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten().take(2) {
+            let mut head = BufReader::new(&stream).lines();
+            while !head.next().unwrap().unwrap().is_empty() {}
+            stream.write_all(OK.as_bytes()).unwrap();
+            answered.send(stream).unwrap();
+        }
+    });
+    let (extra_roots_pem, proxy) = (Vec::new(), Proxy::None);
+    let options = HttpOptions {
+        extra_roots_pem,
+        proxy,
+    };
+    let client = HttpClient::new(std::sync::Arc::new(SystemNetwork), options).unwrap();
+    assert_eq!(fetch(&client, get(&url)).await.unwrap(), "ok");
+
+    // With a linger, closing returns only once the other end has the close.
+    let first = streams.recv().unwrap();
+    let linger = Some(Duration::from_secs(30));
+    socket2::SockRef::from(&first).set_linger(linger).unwrap();
+    drop(first);
+    assert_eq!(fetch(&client, get(&url)).await.unwrap(), "ok");
+}

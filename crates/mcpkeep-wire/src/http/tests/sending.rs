@@ -180,6 +180,6 @@ async fn a_failure_keeps_its_cause_as_its_source() {
             .error
             .source()
             .unwrap()
-            .is::<hyper::Error>()
+            .is::<httparse::Error>()
     );
 }
