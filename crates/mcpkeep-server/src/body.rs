@@ -26,12 +26,15 @@ pub(crate) async fn read(
 }
 
 pub(crate) fn is_json(headers: &HeaderMap) -> bool {
-    let value = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
-    value.is_some_and(|value| is_media_type(value, "application/json"))
+    let value = headers.get(CONTENT_TYPE);
+    value.is_some_and(|value| is_media_type(value.as_bytes(), "application/json"))
 }
 
 /// Compares a media type without its parameters.
-pub(crate) fn is_media_type(value: &str, wanted: &str) -> bool {
-    let essence = value.split(';').next().unwrap_or_default();
-    essence.trim().eq_ignore_ascii_case(wanted)
+pub(crate) fn is_media_type(value: &[u8], wanted: &str) -> bool {
+    let parts = value.trim_ascii_start().split_at_checked(wanted.len());
+    parts.is_some_and(|(start, rest)| {
+        matches!(rest.trim_ascii_start(), [] | [b';', ..])
+            && start.eq_ignore_ascii_case(wanted.as_bytes())
+    })
 }

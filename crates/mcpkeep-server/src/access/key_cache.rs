@@ -1,8 +1,8 @@
 //! The keys that callers have presented, so that checking one again does not read the store.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
+use foldhash::HashMap;
 use mcpkeep::records::Follower;
 use mcpkeep::records::kinds::API_KEY;
 use mcpkeep::store::Changes;

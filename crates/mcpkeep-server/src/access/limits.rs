@@ -143,7 +143,7 @@ mod tests {
     use crate::access::peers::Peers;
 
     fn charge(limiter: &Limiter, tenant: &str) -> Result<Meter> {
-        limiter.charge(tenant, Limits::default(), &Arc::<Peers>::default().add())
+        limiter.charge(tenant, Limits::default(), &Arc::<Peers>::default().add().0)
     }
 
     fn at_rate(rate: u32) -> Limiter {

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::oneshot;
 
 #[derive(Default)]
 pub(crate) struct Peers {
-    open: Mutex<HashMap<u64, Arc<Peer>>>,
+    open: Mutex<HashMap<u64, (Arc<Peer>, oneshot::Sender<Close>)>>,
     busy: AtomicUsize,
     /// Rises with each connection and request, and so tells which was used last.
     uses: AtomicU64,
@@ -25,8 +25,14 @@ pub(crate) struct Peer {
     last_use: AtomicU64,
     /// Stands for the tenant of its last request, and is 0 if it has shown no key.
     tenant: AtomicUsize,
-    /// Cancelled when the connection is to be closed at once.
-    pub evicted: CancellationToken,
+}
+
+/// When a connection is to end.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Close {
+    Now,
+    /// At once if it is idle.
+    AfterReply,
 }
 
 /// Keeps its connection from being closed for another.
@@ -34,7 +40,7 @@ pub(crate) struct Busy(Arc<Peer>);
 
 impl Peers {
     /// Call [`Peer::remove`] once the connection has ended.
-    pub fn add(self: &Arc<Self>) -> Arc<Peer> {
+    pub fn add(self: &Arc<Self>) -> (Arc<Peer>, oneshot::Receiver<Close>) {
         let id = self.uses.fetch_add(1, Relaxed);
         let peer = Arc::new(Peer {
             peers: self.clone(),
@@ -42,10 +48,16 @@ impl Peers {
             requests: AtomicUsize::new(0),
             last_use: AtomicU64::new(id),
             tenant: AtomicUsize::new(0),
-            evicted: CancellationToken::new(),
         });
-        self.open.lock().insert(id, peer.clone());
-        peer
+        let (close, closing) = oneshot::channel();
+        self.open.lock().insert(id, (peer.clone(), close));
+        (peer, closing)
+    }
+
+    pub fn close_all(&self) {
+        for (_, (_, close)) in self.open.lock().drain() {
+            let _ = close.send(Close::AfterReply);
+        }
     }
 
     pub fn idle(&self) -> usize {
@@ -57,7 +69,7 @@ impl Peers {
     /// that have shown no key. So a flood leaves everyone else's alone.
     pub fn evict(&self) {
         let (mut open, mut by_tenant) = (self.open.lock(), HashMap::<_, Vec<_>>::new());
-        for peer in open.values().filter(|it| it.requests.load(Relaxed) == 0) {
+        for (peer, _) in (open.values()).filter(|(it, _)| it.requests.load(Relaxed) == 0) {
             let idle = by_tenant.entry(peer.tenant.load(Relaxed)).or_default();
             idle.push((peer.last_use.load(Relaxed), peer.id));
         }
@@ -67,8 +79,8 @@ impl Peers {
             .unwrap_or_default();
         oldest.sort_unstable();
         oldest.truncate(oldest.len().div_ceil(8));
-        for peer in oldest.iter().filter_map(|(_, id)| open.remove(id)) {
-            peer.evicted.cancel();
+        for (_, close) in oldest.iter().filter_map(|(_, id)| open.remove(id)) {
+            let _ = close.send(Close::Now);
         }
     }
 }
@@ -102,20 +114,22 @@ impl Drop for Busy {
 #[test]
 fn a_flood_closes_its_own_oldest_connections_and_never_a_busy_one() {
     let peers = Arc::<Peers>::default();
-    let (busy, kept_alive) = (peers.add(), peers.add());
-    let _request = busy.begin_request(1);
-    drop(kept_alive.begin_request(1));
+    let (mut busy, mut kept_alive) = (peers.add(), peers.add());
+    let _request = busy.0.begin_request(1);
+    drop(kept_alive.0.begin_request(1));
     let flood = Vec::from_iter((0..16).map(|_| peers.add()));
     let of_tenant = Vec::from_iter((0..16).map(|_| peers.add()));
-    of_tenant.iter().for_each(|it| drop(it.begin_request(2)));
+    of_tenant.iter().for_each(|it| drop(it.0.begin_request(2)));
 
     peers.evict();
     peers.evict();
-    let is_closed = |peer: &Arc<Peer>| peer.evicted.is_cancelled();
-    for flood in [flood, of_tenant] {
-        assert!(flood[..2].iter().all(is_closed) && !flood[2..].iter().any(is_closed));
+    let is_closed = |peer: &mut (_, oneshot::Receiver<_>)| peer.1.try_recv() == Ok(Close::Now);
+    for mut flood in [flood, of_tenant] {
+        assert!(flood[..2].iter_mut().all(is_closed) && !flood[2..].iter_mut().any(is_closed));
     }
-    assert!(!is_closed(&kept_alive));
+    assert!(!is_closed(&mut kept_alive));
     (0..40).for_each(|_| peers.evict());
-    assert!(peers.idle() == 0 && !is_closed(&busy));
+    assert!(peers.idle() == 0 && !is_closed(&mut busy));
+    peers.close_all();
+    assert_eq!(busy.1.try_recv(), Ok(Close::AfterReply));
 }

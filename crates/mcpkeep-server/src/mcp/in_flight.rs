@@ -1,8 +1,8 @@
 //! One host's requests under way, so that it can cancel them by id.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use mcpkeep::Json;
 use mcpkeep::protocol::{Object, RpcError};
 use parking_lot::Mutex;

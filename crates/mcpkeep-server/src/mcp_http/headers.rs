@@ -20,17 +20,16 @@ pub struct Accept {
 
 impl Accept {
     pub fn read(headers: &HeaderMap) -> Self {
-        let values = headers.get_all(ACCEPT);
-        let takes = |ranges: [&str; 3]| {
-            let values = values.iter();
-            let mut named = values.flat_map(|value| value.to_str().unwrap_or_default().split(','));
-            !headers.contains_key(ACCEPT)
-                || named.any(|named| ranges.iter().any(|range| is_media_type(named, range)))
-        };
-        Self {
-            json: takes([JSON, "application/*", "*/*"]),
-            events: takes([EVENTS, "text/*", "*/*"]),
+        let takes_any = !headers.contains_key(ACCEPT);
+        let (mut json, mut events) = (takes_any, takes_any);
+        for value in headers.get_all(ACCEPT) {
+            for range in value.as_bytes().split(|byte| *byte == b',') {
+                let is = |wanted| is_media_type(range, wanted);
+                json |= is(JSON) || is("application/*") || is("*/*");
+                events |= is(EVENTS) || is("text/*") || is("*/*");
+            }
         }
+        Self { json, events }
     }
 }
 

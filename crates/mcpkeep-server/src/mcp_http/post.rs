@@ -48,11 +48,6 @@ pub(super) async fn handle(exchange: Exchange<'_>, body: Incoming) -> Result<Res
     let passed_on = match frame {
         Ok(Frame::Single(Message::Request { id, method, params })) => {
             let answering = request(exchange, id.clone(), method, params).await;
-            if count > 0 {
-                // Yielding lets other finished calls write their results too, so that a caller with
-                // many connections is woken once for all of them.
-                tokio::task::yield_now().await;
-            }
             return Ok(answering.unwrap_or_else(|rejection| rejection.of(Some(id))));
         }
         Ok(Frame::Batch(batch)) => return Box::pin(answer_batch(exchange, batch)).await,

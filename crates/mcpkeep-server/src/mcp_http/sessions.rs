@@ -3,10 +3,10 @@
 //! A session id is the encrypted handshake, so any replica can restore the session from it. Only
 //! this replica's calls, pending requests and subscriptions are kept in memory.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
+use foldhash::HashMap;
 use mcpkeep::{Json, Timestamp};
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};

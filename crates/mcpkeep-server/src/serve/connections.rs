@@ -7,14 +7,14 @@ use std::time::Duration;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use mcpkeep_wire::Resource;
+use mcpkeep_wire::{BatchedWriter, Resource};
 use tokio::io::AsyncWrite;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::oneshot;
 use tokio_io_timeout::TimeoutWriter;
-use tokio_util::sync::CancellationToken;
 
 use super::router::Routes;
-use crate::access::peers::{Peer, Peers};
+use crate::access::peers::{Close, Peer, Peers};
 use crate::mcp::Service;
 
 /// Idle connections may have half of the open files that no tenant holds, within these bounds.
@@ -29,9 +29,19 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(120);
 /// Without free file descriptors, `accept` fails at once, and the loop would spin.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
-/// Accepts connections until the future is dropped. Each becomes one of the service's tasks.
+struct CloseOnDrop(Arc<Peers>);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close_all();
+    }
+}
+
+/// Accepts connections until the future is dropped, which closes them gracefully. Each becomes one
+/// of the service's tasks.
 pub(super) async fn accept(listener: TcpListener, routes: Arc<Routes>, service: &Service) {
     let (peers, budget) = (Arc::<Peers>::default(), service.config.manager.budget());
+    let _closing = CloseOnDrop(peers.clone());
     loop {
         let room = budget.free(Resource::Files) / 2;
         if peers.idle() > room.clamp(MIN_IDLE, MAX_IDLE) {
@@ -39,7 +49,7 @@ pub(super) async fn accept(listener: TcpListener, routes: Arc<Routes>, service: 
             tokio::task::yield_now().await;
         }
         match listener.accept().await {
-            Ok((socket, _)) => spawn(socket, routes.clone(), service, peers.add()),
+            Ok((socket, _)) => spawn(socket, routes.clone(), service, &peers),
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 peers.evict();
@@ -51,24 +61,23 @@ pub(super) async fn accept(listener: TcpListener, routes: Arc<Routes>, service: 
 
 /// Not inlined, so that the code of a request is compiled once, in this crate.
 #[inline(never)]
-fn spawn(socket: TcpStream, routes: Arc<Routes>, service: &Service, peer: Arc<Peer>) {
-    let closing = service.closing.child_token();
+fn spawn(socket: TcpStream, routes: Arc<Routes>, service: &Service, peers: &Arc<Peers>) {
+    let (peer, closing) = peers.add();
     service.tasks.spawn(async move {
-        let serving = serve(socket, routes, closing, &peer);
-        peer.evicted.run_until_cancelled(serving).await;
+        serve(socket, routes, closing, &peer).await;
         peer.remove();
     });
 }
 
-/// After `closing`, an idle connection ends at once, and any other after its reply.
 async fn serve(
     socket: TcpStream,
     routes: Arc<Routes>,
-    closing: CancellationToken,
+    closing: oneshot::Receiver<Close>,
     peer: &Arc<Peer>,
 ) {
-    let _ = socket.set_nodelay(true);
-    let socket = TokioIo::new(with_write_timeout(socket));
+    let (reader, writer) = socket.into_split();
+    let writer = with_write_timeout(BatchedWriter::new(writer));
+    let socket = TokioIo::new(tokio::io::join(reader, writer));
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
@@ -78,7 +87,12 @@ async fn serve(
             .writev(true)
             .serve_connection(socket, service_fn(|request| routes.answer(request, peer)))
     );
-    if closing.run_until_cancelled(&mut connection).await.is_none() {
+    let close = tokio::select! {
+        biased;
+        close = closing => close,
+        _ = &mut connection => return,
+    };
+    if close == Ok(Close::AfterReply) {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;
     }

@@ -51,7 +51,7 @@ fn report(sinks: &Sinks, span: &mut Option<Box<Span>>, call: &mut CallRecord) {
         call.trace_id = traces::end(span, call).map(|id| id.to_string());
     }
     if let Some(audit) = &sinks.audit {
-        audit.push(line_of(call));
+        audit.push(&line_of(call));
     }
 }
 

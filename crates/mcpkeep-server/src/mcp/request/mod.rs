@@ -17,6 +17,7 @@ mod suspended;
 mod tasks;
 mod tool_list;
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use mcpkeep::protocol::{Caller, LogLevel, Message, Object, Revision, RpcError};
@@ -140,10 +141,12 @@ impl Request {
                     return Some(error_response(Some(self.id), error));
                 }
             };
+            // `select!` would copy this large future twice.
+            let answering = pin!(self.answer(method, params));
             tokio::select! {
                 biased;
                 () = registration.cancelled() => None,
-                response = self.answer(method, params) => Some(response),
+                response = answering => Some(response),
             }
         }
     }

@@ -1,12 +1,15 @@
 //! A call's line in the audit log. It has no error text, since a server's may quote the arguments.
 
+use jiff::fmt::temporal::DateTimePrinter;
 use mcpkeep::calls::{CallRecord, Outcome};
 use mcpkeep::{Code, Via};
 use serde::Serialize;
 
+const TO_THE_MILLISECOND: DateTimePrinter = DateTimePrinter::new().precision(Some(3));
+
 #[derive(Serialize)]
 struct Line<'a> {
-    time: std::fmt::Arguments<'a>,
+    time: &'a str,
     via: Via,
     key: Option<&'a str>,
     tenant: &'a str,
@@ -32,7 +35,7 @@ pub(in crate::telemetry) fn line_of(call: &CallRecord) -> Vec<u8> {
     let _ = serde_json::to_writer(
         &mut text,
         &Line {
-            time: format_args!("{:.3}", call.at),
+            time: &TO_THE_MILLISECOND.timestamp_to_string(&call.at),
             via: call.via,
             key: call.caller.as_deref(),
             tenant: &call.tenant,

@@ -6,21 +6,21 @@ mod tests;
 mod writer;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use mcpkeep::{Code, Error, Result};
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use tokio::sync::mpsc::{Sender, channel};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use self::line::line_of;
-use self::writer::{Command, Writer, open_file};
+use self::writer::{Command, Queue, Writer, open_file};
 
 const MAX_WAITING: usize = 32_768;
 
 pub(super) struct AuditLog {
-    /// Unlike the standard one, this queue takes memory only as it fills.
-    lines: Sender<Vec<u8>>,
+    waiting: Arc<Mutex<Queue>>,
     commands: SyncSender<Command>,
     dropped: Counter,
     closed: CancellationToken,
@@ -34,11 +34,12 @@ impl AuditLog {
                 .with_hint("name a file in a folder that exists, and that this user may write to")
         };
         let file = open_file(&path).map_err(cannot_open)?;
-        let (lines, waiting) = channel(MAX_WAITING);
+        let waiting = Arc::<Mutex<Queue>>::default();
         let (commands, received) = sync_channel(16);
         let closed = CancellationToken::new();
         let on_end = closed.clone().drop_guard();
-        let (mut writer, name) = (Writer::new(file, waiting, dropped.clone()), path.clone());
+        let mut writer = Writer::new(file, waiting.clone(), dropped.clone());
+        let name = path.clone();
         std::thread::Builder::new()
             .name("audit-log".to_owned())
             .spawn(move || {
@@ -47,7 +48,7 @@ impl AuditLog {
             })
             .map_err(cannot_open)?;
         Ok(Self {
-            lines,
+            waiting,
             commands,
             dropped,
             closed,
@@ -55,8 +56,12 @@ impl AuditLog {
     }
 
     /// Never waits: a disk that stalls must not hold calls up.
-    pub fn push(&self, line: Vec<u8>) {
-        if self.lines.try_send(line).is_err() {
+    pub fn push(&self, line: &[u8]) {
+        let mut waiting = self.waiting.lock();
+        if waiting.lines < MAX_WAITING {
+            waiting.lines += 1;
+            waiting.text.extend_from_slice(line);
+        } else {
             self.dropped.inc();
         }
     }

@@ -25,10 +25,10 @@ impl Write for Disk {
 }
 
 /// With no thread: the test says when the writer runs.
-fn log_on_disk(queue: usize, room: usize) -> (AuditLog, Writer<Disk>) {
-    let (lines, waiting) = channel(queue);
+fn log_on_disk(room: usize) -> (AuditLog, Writer<Disk>) {
+    let waiting = Arc::<Mutex<Queue>>::default();
     let log = AuditLog {
-        lines,
+        waiting: waiting.clone(),
         commands: sync_channel(1).0,
         dropped: Counter::default(),
         closed: CancellationToken::new(),
@@ -58,27 +58,28 @@ fn summary(writer: &Writer<Disk>) -> Vec<Value> {
 
 #[test]
 fn what_overflows_the_queue_is_counted_and_reported_once() {
-    let (log, mut writer) = log_on_disk(2, usize::MAX);
+    let (log, mut writer) = log_on_disk(usize::MAX);
+    (2..MAX_WAITING).for_each(|_| log.push(b"{}\n"));
     for tool in ["a", "b", "c", "d", "e"] {
-        log.push(call_of(tool));
+        log.push(&call_of(tool));
     }
     writer.write_waiting();
-    log.push(call_of("f"));
+    log.push(&call_of("f"));
     writer.write_waiting();
     assert_eq!(log.dropped.get(), 3);
     let expected: [Value; 4] = ["a".into(), "b".into(), 3.into(), "f".into()];
-    assert_eq!(summary(&writer), expected);
+    assert_eq!(summary(&writer)[MAX_WAITING - 2..], expected);
 }
 
 #[test]
 fn a_full_disk_costs_only_the_lines_that_did_not_fit() {
-    let (log, mut writer) = log_on_disk(8, call_of("a").len() + 10);
+    let (log, mut writer) = log_on_disk(call_of("a").len() + 10);
     for tool in ["a", "b", "c"] {
-        log.push(call_of(tool));
+        log.push(&call_of(tool));
     }
     writer.write_waiting();
     writer.file.room = usize::MAX;
-    log.push(call_of("d"));
+    log.push(&call_of("d"));
     writer.write_waiting();
     let expected: [Value; 4] = ["a".into(), Value::Null, "d".into(), 2.into()];
     assert_eq!(summary(&writer), expected);
@@ -86,8 +87,8 @@ fn a_full_disk_costs_only_the_lines_that_did_not_fit() {
 
 #[test]
 fn a_made_up_name_stays_on_its_own_line() {
-    let (log, mut writer) = log_on_disk(1, usize::MAX);
-    log.push(call_of("\"\n\0é"));
+    let (log, mut writer) = log_on_disk(usize::MAX);
+    log.push(&call_of("\"\n\0é"));
     writer.write_waiting();
     assert_eq!(summary(&writer), ["\"\n\0é"]);
 }

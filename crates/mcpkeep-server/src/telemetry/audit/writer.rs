@@ -3,19 +3,23 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use mcpkeep::Clock;
 use mcpkeep::system::SystemClock;
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
-use tokio::sync::mpsc::Receiver as Queue;
-
-use super::MAX_WAITING;
 
 /// The writer polls its queue, since waking it would cost each tool call a system call.
 const PAUSE: Duration = Duration::from_millis(100);
-const LINES_AT_ONCE: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Queue {
+    pub text: Vec<u8>,
+    pub lines: usize,
+}
 
 pub(super) enum Command {
     Reopen,
@@ -31,7 +35,7 @@ pub(super) fn open_file(path: &Path) -> io::Result<File> {
 
 pub(super) struct Writer<W> {
     pub file: W,
-    waiting: Queue<Vec<u8>>,
+    waiting: Arc<Mutex<Queue>>,
     dropped: Counter,
     /// How many dropped lines have been reported in the log itself.
     reported: u64,
@@ -64,7 +68,7 @@ impl Writer<File> {
 }
 
 impl<W: Write> Writer<W> {
-    pub fn new(file: W, waiting: Queue<Vec<u8>>, dropped: Counter) -> Self {
+    pub fn new(file: W, waiting: Arc<Mutex<Queue>>, dropped: Counter) -> Self {
         Self {
             file,
             waiting,
@@ -75,16 +79,9 @@ impl<W: Write> Writer<W> {
         }
     }
 
-    /// Stops after one full queue, so that commands are handled however many calls come.
     pub fn write_waiting(&mut self) {
-        let mut text = Vec::new();
-        for _ in 0..MAX_WAITING.div_ceil(LINES_AT_ONCE) {
-            text.clear();
-            let lines = std::iter::from_fn(|| self.waiting.try_recv().ok()).take(LINES_AT_ONCE);
-            lines.for_each(|line| text.extend(line));
-            if text.is_empty() {
-                break;
-            }
+        let Queue { text, lines } = std::mem::take(&mut *self.waiting.lock());
+        if lines > 0 {
             let lost = self.write_lines(&text);
             self.dropped.inc_by(lost as u64);
         }
