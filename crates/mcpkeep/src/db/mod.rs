@@ -52,7 +52,7 @@ const CONFLICT_BACKOFF: Backoff =
 const MAX_CONFLICTS: u32 = 60;
 
 /// A type that is stored as one record.
-pub trait Row: Serialize + DeserializeOwned + Send + Sync {
+pub trait Row: DeserializeOwned + Send + Sync {
     /// The kind in its records' keys.
     const KIND: &'static str;
     /// Whether it is compressed before it is encrypted. This never changes for a kind.
@@ -214,18 +214,17 @@ impl Db {
         self.feed.add_follower(follower)
     }
 
-    pub(crate) fn encode<R: Row>(&self, key: &Key, row: &R) -> Result<Value> {
-        self.encode_as(key, row, R::IS_COMPRESSED)
+    pub(crate) fn encode<R: Row + Serialize>(&self, key: &Key, row: &R) -> Result<Value> {
+        let text = serde_json::to_vec(row).map_err(unstorable)?;
+        Ok(self.encode_text(key, &text, R::IS_COMPRESSED))
     }
 
-    fn encode_as(&self, key: &Key, row: &impl Serialize, is_compressed: bool) -> Result<Value> {
-        let mut plain = serde_json::to_vec(row).map_err(unstorable)?;
-        if is_compressed {
-            plain = lz4_flex::block::compress_prepend_size(&plain);
-        }
+    /// As [`Db::encode`], for a row that is JSON already.
+    pub(crate) fn encode_text(&self, key: &Key, text: &[u8], is_compressed: bool) -> Value {
+        let compressed = is_compressed.then(|| lz4_flex::block::compress_prepend_size(text));
         let mut value = Value::new(BODY);
-        value.secret = Some(self.cipher.seal(key, BODY, &plain));
-        Ok(value)
+        value.secret = Some((self.cipher).seal(key, BODY, compressed.as_deref().unwrap_or(text)));
+        value
     }
 
     fn decode<R: Row>(&self, record: Record) -> Stored<R> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use mcpkeep_core::Result;
 use mcpkeep_store::{Batch, Commit, Expect, Key, Scan, Value, Version};
+use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::log::{LogRow, Logged};
@@ -88,7 +89,7 @@ impl Transaction {
     }
 
     /// Writes a row. A key that was not read is expected to be absent.
-    pub fn put<R: Row>(&mut self, key: &Key, row: &R) -> Result<()> {
+    pub fn put<R: Row + Serialize>(&mut self, key: &Key, row: &R) -> Result<()> {
         let mut value = self.db.encode(key, row)?;
         (value.tags, value.due_at) = (row.tags(), row.due_at());
         self.writes.insert(key.clone(), Some(value));
@@ -144,7 +145,8 @@ impl Transaction {
         for (mut key, log) in std::mem::take(&mut self.appended) {
             key.name = self.db.random_id();
             let row = LogRow::new(log.entries, log.kept_for, &self.db.env);
-            let mut value = self.db.encode_as(&key, &row, false)?;
+            let mut value =
+                (self.db).encode_text(&key, &serde_json::to_vec(&row).map_err(unstorable)?, false);
             (value.tags, value.due_at) = (Vec::from_iter(log.tags), Some(row.prune_at));
             self.writes.insert(key, Some(value));
         }

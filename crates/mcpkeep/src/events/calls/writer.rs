@@ -14,9 +14,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::row::{MAX_SPAN, ROW_BYTES, call_id};
+use super::row::{EncodedCalls, MAX_SPAN, ROW_BYTES, call_id};
 use super::{CallDetail, CallLogSettings, CallRecord, CallsRow};
-use crate::db::{Db, TenantRow, kinds};
+use crate::db::{Db, Row, TenantRow, kinds};
 use crate::env::DEFAULT_NAME;
 
 /// A tenant may have as much of this queued as is still free.
@@ -61,8 +61,12 @@ struct Queued {
 
 /// The calls of one row. Once it is taken from the queue it never changes, so writing it again
 /// after a failure stores nothing twice.
+#[derive(Default)]
 struct Unwritten {
-    calls: Vec<CallRecord>,
+    calls: EncodedCalls,
+    oldest: Timestamp,
+    /// The time and id of its newest call.
+    newest: (Timestamp, String),
     bytes: usize,
     dropped: u64,
     /// Its size once it has been compressed.
@@ -167,10 +171,9 @@ impl CallLog {
         for (tenant, mut queued) in by_tenant {
             if queued.dropped > 0 {
                 queued.rows.push(Unwritten {
-                    calls: Vec::new(),
-                    bytes: 0,
+                    newest: self.stamp(),
                     dropped: queued.dropped,
-                    stored_bytes: 0,
+                    ..Unwritten::default()
                 });
             }
             taken.extend(queued.rows.into_iter().map(|row| (tenant.clone(), row)));
@@ -223,34 +226,23 @@ impl CallLog {
             _ => return Ok(batch),
         };
         batch.check(stored.key, Expect::Version(stored.version));
-        for (
-            _,
-            Unwritten {
-                calls,
-                dropped,
-                stored_bytes,
-                ..
-            },
-        ) in rows
-        {
-            let newest = calls.iter().max_by_key(|call| &call.id);
-            let (at, id) = newest.map_or_else(|| self.stamp(), |it| (it.at, it.id.clone()));
-            // Older calls are those of a removed tenant that had this name.
-            calls.retain(|call| call.at >= tenant.created_at);
-            if tenant.call_detail == Some(CallDetail::Summary) {
-                calls.iter_mut().for_each(CallRecord::remove_contents);
+        let removes_contents = tenant.call_detail == Some(CallDetail::Summary)
+            && self.detail(&name) == CallDetail::Full;
+        for (_, row) in rows {
+            if removes_contents || row.oldest < tenant.created_at {
+                row.calls.retain(|call| {
+                    if removes_contents {
+                        call.remove_contents();
+                    }
+                    // Older calls are those of a removed tenant that had this name.
+                    call.at >= tenant.created_at
+                });
             }
-            let row = CallsRow {
-                calls: std::mem::take(calls),
-                dropped: *dropped,
-            };
-            let key = CallsRow::key(&id);
-            let value = self.db.encode(&key, &row);
-            *calls = row.calls;
-            let mut value = value?;
-            *stored_bytes = value.secret.as_ref().map_or(0, Vec::len);
+            let (key, text) = (CallsRow::key(&row.newest.1), row.calls.to_row(row.dropped));
+            let mut value = self.db.encode_text(&key, &text, CallsRow::IS_COMPRESSED);
+            row.stored_bytes = value.secret.as_ref().map_or(0, Vec::len);
             value.tags = vec![kinds::tenant_tag(&name)];
-            value.due_at = Some(after(at, self.settings.max_age));
+            value.due_at = Some(after(row.newest.0, self.settings.max_age));
             batch.put(key, Expect::Any, value);
         }
         Ok(batch)
@@ -300,23 +292,24 @@ impl CallLog {
 
 impl Queued {
     fn add(&mut self, call: CallRecord, bytes: usize) {
-        let time = |call: &CallRecord| call.at.as_microsecond();
-        // Half of the span either way, since threads race and the clock may be set back.
-        let fits = |row: &&mut Unwritten| {
-            row.bytes < ROW_BYTES && time(&row.calls[0]).abs_diff(time(&call)) <= MAX_SPAN / 2
+        let fits = |row: &Unwritten| {
+            // Either way, since threads race and the clock may be set back.
+            let is_near = |at: Timestamp| {
+                at.as_microsecond().abs_diff(call.at.as_microsecond()) <= MAX_SPAN / 2
+            };
+            row.bytes < ROW_BYTES && is_near(row.oldest) && is_near(row.newest.0)
         };
-        self.bytes += bytes;
-        match self.rows.last_mut().filter(fits) {
-            Some(row) => {
-                row.calls.push(call);
-                row.bytes += bytes;
-            }
-            None => self.rows.push(Unwritten {
-                calls: vec![call],
-                bytes,
-                dropped: 0,
-                stored_bytes: 0,
-            }),
+        let mut row = (self.rows.pop_if(|row| fits(row))).unwrap_or_else(|| Unwritten {
+            oldest: call.at,
+            ..Unwritten::default()
+        });
+        row.calls.push(&call);
+        row.oldest = row.oldest.min(call.at);
+        if call.id > row.newest.1 {
+            row.newest = (call.at, call.id);
         }
+        row.bytes += bytes;
+        self.bytes += bytes;
+        self.rows.push(row);
     }
 }
