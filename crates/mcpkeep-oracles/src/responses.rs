@@ -30,6 +30,7 @@ pub(crate) const RESPONSES: Oracle = Oracle {
             "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, Chunked\r\nContent-Length: 1\r\n\r\n\
              1;a=b\r\no\r\n0A \r\n0123456789\r\n0\r\nA: b\r\n\r\n",
         ],
+        &["3", "HTTP/1.1 200 OK\r\nA: b\r\n c\r\n\r\n"],
         &["5", "HTTP/1.1 204 None\r\nContent-Length: 3\r\n\r\nabc"],
     ],
 };

@@ -69,7 +69,8 @@ impl ProxyServer {
 }
 
 pub(super) fn refusal(status: StatusCode) -> Error {
-    let hint = if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+    // tinyproxy answers a wrong password with 401.
+    let hint = if matches!(status.as_u16(), 401 | 407) {
         "put the proxy's credentials in its URL, as in http://user:password@proxy:3128"
     } else {
         "check that the proxy allows this host, or name the host in NO_PROXY"

@@ -1,5 +1,6 @@
 //! An HTTP/1.1 response body, which holds its connection until it has been read.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
@@ -8,7 +9,7 @@ use mcpkeep_core::{Code, Error, Result};
 use parking_lot::Mutex;
 
 use super::framing::Framing;
-use super::{Connection, MAX_BUFFER_BYTES, Pool, broken, closed_early, poll_now};
+use super::{Connection, MAX_BUFFER_BYTES, Pool, broken, poll_now};
 
 /// How many times a dropped body is polled for an end that has already arrived.
 const DRAIN_POLLS: usize = 8;
@@ -62,13 +63,17 @@ impl Body {
             if connection.received.len() >= MAX_BUFFER_BYTES {
                 return Poll::Ready(Err(garbled("a line between its chunks is too long")));
             }
-            match (
-                ready!(connection.poll_receive(cx)).map_err(broken)?,
-                self.framing,
-            ) {
-                (0, Framing::UntilClose) => self.framing = Framing::END,
-                (0, _) => return Poll::Ready(Err(broken(closed_early()))),
-                _ => {}
+            match ready!(connection.poll_receive(cx)) {
+                Ok(()) => {}
+                // Also without TLS's `close_notify`, which Python's servers do not send. JSON and
+                // events show for themselves whether they are whole.
+                Err(cause)
+                    if self.framing == Framing::UntilClose
+                        && cause.kind() == ErrorKind::UnexpectedEof =>
+                {
+                    self.framing = Framing::END;
+                }
+                Err(cause) => return Poll::Ready(Err(broken(cause))),
             }
         }
     }

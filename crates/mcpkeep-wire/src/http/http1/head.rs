@@ -1,9 +1,9 @@
 //! The heads of a request and of its response (RFC 9112).
 
-use std::mem::MaybeUninit;
-
 use bytes::{Buf, BytesMut};
-use http::header::{CONNECTION, CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION, TRANSFER_ENCODING};
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, HOST, InvalidHeaderValue, PROXY_AUTHORIZATION, TRANSFER_ENCODING,
+};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use httparse::{ParserConfig, Status};
 use mcpkeep_core::{Code, Error, Result};
@@ -12,7 +12,7 @@ use super::framing::Framing;
 use crate::http::outgoing::{Outgoing, authority, path_and_query};
 use crate::http::proxy::ProxyServer;
 
-const MAX_HEADERS: usize = 100;
+const MAX_HEADERS: usize = 1000;
 const MAX_BYTES: usize = 128 << 10;
 
 /// A URL and a header's name and value cannot hold a line break, so none can add a line.
@@ -66,14 +66,13 @@ pub struct Head {
 impl Head {
     /// Takes the head out of `received`, once it is whole. Interim responses are passed over.
     pub fn take(received: &mut BytesMut, method: &Method) -> Result<Option<Self>> {
+        let mut config = ParserConfig::default();
+        config.allow_obsolete_multiline_headers_in_responses(true);
         loop {
-            let mut fields = [MaybeUninit::uninit(); MAX_HEADERS];
+            let mut fields = Box::new_uninit_slice(MAX_HEADERS);
             let mut parsed = httparse::Response::new(&mut []);
-            let parsing = (ParserConfig::default()).parse_response_with_uninit_headers(
-                &mut parsed,
-                received,
-                &mut fields,
-            );
+            let parsing =
+                config.parse_response_with_uninit_headers(&mut parsed, received, &mut fields);
             let Status::Complete(length) = parsing.map_err(not_http)? else {
                 let too_long = || Err(malformed("its head is too long"));
                 return if received.len() < MAX_BYTES {
@@ -95,26 +94,26 @@ impl Head {
         let mut headers = HeaderMap::with_capacity(parsed.headers.len());
         for field in &*parsed.headers {
             let name = HeaderName::from_bytes(field.name.as_bytes()).map_err(not_http)?;
-            let value = HeaderValue::from_bytes(field.value).map_err(not_http)?;
-            headers.append(name, value);
+            let value = HeaderValue::from_bytes(field.value).or_else(|_| unfolded(field.value));
+            headers.append(name, value.map_err(not_http)?);
         }
         let is_http_11 = parsed.version == Some(1);
         let mut is_persistent = !says_close(&headers)
-            && (is_http_11 || has_item(&headers, CONNECTION, "keep-alive"))
+            && (is_http_11 || says_keep_alive(&headers))
             && !status.is_informational();
         let has_no_body = matches!(*method, Method::HEAD | Method::CONNECT)
             || matches!(status.as_u16(), ..200 | 204 | 304);
-        let framing = if has_no_body {
-            Framing::END
-        } else if let Some(coding) = items(&headers, TRANSFER_ENCODING).last() {
+        let last_coding = items(&headers, TRANSFER_ENCODING).last();
+        let is_chunked = last_coding.map(|coding| coding.eq_ignore_ascii_case(b"chunked"));
+        if is_chunked.is_some() {
             // Whoever passed this on may have gone by another length, and so be out of step.
-            is_persistent &= is_http_11 && !headers.contains_key(CONTENT_LENGTH);
-            match coding.eq_ignore_ascii_case(b"chunked") {
-                true => Framing::ChunkSize,
-                false => Framing::UntilClose,
-            }
-        } else {
-            content_length(&headers)?.map_or(Framing::UntilClose, Framing::Length)
+            is_persistent &= headers.remove(CONTENT_LENGTH).is_none() && is_http_11;
+        }
+        let framing = match is_chunked {
+            _ if has_no_body => Framing::END,
+            Some(true) => Framing::ChunkSize,
+            Some(false) => Framing::UntilClose,
+            None => content_length(&headers)?.map_or(Framing::UntilClose, Framing::Length),
         };
         Ok(Self {
             status,
@@ -129,6 +128,10 @@ pub(super) fn says_close(headers: &HeaderMap) -> bool {
     has_item(headers, CONNECTION, "close")
 }
 
+pub(super) fn says_keep_alive(headers: &HeaderMap) -> bool {
+    has_item(headers, CONNECTION, "keep-alive")
+}
+
 fn has_item(headers: &HeaderMap, name: HeaderName, wanted: &str) -> bool {
     items(headers, name).any(|item| item.eq_ignore_ascii_case(wanted.as_bytes()))
 }
@@ -137,6 +140,12 @@ fn items(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &[u8]> {
     let values = headers.get_all(name).into_iter();
     let items = values.flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
     items.map(<[u8]>::trim_ascii)
+}
+
+/// A value that an old server has spread over several lines.
+fn unfolded(value: &[u8]) -> Result<HeaderValue, InvalidHeaderValue> {
+    let lines = value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
+    HeaderValue::from_bytes(&Vec::from_iter(lines).join(&b' '))
 }
 
 /// It may be given more than once, but only as the same number.

@@ -2,7 +2,7 @@
 //!
 //! It has no task of its own: whoever waits for the response, or reads the body, also does the I/O.
 //! `httparse` does the parsing. hyper's client would pass each request, response and chunk through
-//! a channel, which costs a relayed call a tenth more.
+//! a channel to another task.
 
 mod body;
 pub(crate) mod framing;
@@ -93,10 +93,7 @@ impl Connection {
 
         let lost = |error| Failure::Other(request.lost(error));
         let head = loop {
-            let read = poll_fn(|cx| self.poll_receive(cx)).await;
-            if let Err(cause) =
-                read.and_then(|read| (read > 0).then_some(()).ok_or_else(closed_early))
-            {
+            if let Err(cause) = poll_fn(|cx| self.poll_receive(cx)).await {
                 return Err(rejection(&cause).map_or_else(|| lost(broken(cause)), Failure::unsent));
             }
             if let Some(head) = Head::take(&mut self.received, &request.method).map_err(lost)? {
@@ -107,13 +104,15 @@ impl Connection {
         if is_forwarded && head.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
             return Err(lost(proxy::refusal(head.status)));
         }
-        self.is_persistent &= head.is_persistent;
+        // tinyproxy closes after each response without saying so, and the next request would race that.
+        self.is_persistent &=
+            head.is_persistent && (!is_forwarded || head::says_keep_alive(&head.headers));
         self.idle_timeout = idle_timeout(&head.headers);
         Ok(head)
     }
 
-    /// Reads more, and meanwhile sends the rest of the request. Gives 0 once the server has closed.
-    fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+    /// Reads more, and meanwhile sends the rest of the request. A close is `UnexpectedEof`.
+    fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         // A server that refuses an upload stops reading it. Its response, or its close, says more.
         if let Poll::Ready(sent) = self.poll_send(cx) {
             self.unsent = None;
@@ -126,7 +125,7 @@ impl Connection {
             &mut self.received
         ))?;
         self.next_read_bytes = (2 * read).clamp(MIN_BUFFER_BYTES, MAX_BUFFER_BYTES);
-        Poll::Ready(Ok(read))
+        Poll::Ready((read > 0).then_some(()).ok_or_else(closed_early))
     }
 
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

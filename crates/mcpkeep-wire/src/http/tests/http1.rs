@@ -62,6 +62,16 @@ async fn a_body_ends_where_its_head_says_and_only_a_clean_end_keeps_the_connecti
             "ok",
             true,
         ),
+        (
+            OK.replace("OK", &format!("OK{}", "\r\nA: b".repeat(999))),
+            "ok",
+            true,
+        ),
+        (
+            OK.replace("OK", "OK\r\nConnection: x,\r\n\t close"),
+            "ok",
+            false,
+        ),
         ("HTTP/1.1 101 Switching\r\n\r\n".into(), "", false),
     ];
     for (response, body, is_kept) in table {
@@ -92,7 +102,7 @@ async fn a_response_that_is_ambiguous_or_has_no_bound_is_refused() {
         (OK.replace(": 2", ": +2"), Code::Protocol),
         (OK.replace(": 2", ":"), Code::Protocol),
         (
-            OK.replace("OK", &format!("OK{}", "\r\nA: b".repeat(100))),
+            OK.replace("OK", &format!("OK{}", "\r\nA: b".repeat(1000))),
             Code::Protocol,
         ),
         (format!("{CHUNKED}A: {endless}"), Code::Protocol),

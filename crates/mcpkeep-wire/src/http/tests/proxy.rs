@@ -88,6 +88,19 @@ async fn trusted_plain_http_is_forwarded_even_for_a_name_that_only_the_proxy_kno
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_forwarding_proxy_s_connection_is_reused_only_if_it_says_that_it_keeps_it() {
+    for (header, connections) in [("Via: p", 2), ("Connection: keep-alive", 1)] {
+        let world = World::new();
+        let (mut listener, client) = (world.listen(PROXY, 80), world.client_with(proxy(), &[]));
+        let response = format!("HTTP/1.1 204 None\r\n{header}\r\n\r\n");
+        let (_, _open) = tokio::join!(client.send(get(SERVER)), answer(&mut listener, &response));
+        let unanswered = tokio::time::timeout(Duration::from_secs(1), client.send(get(SERVER)));
+        unanswered.await.unwrap_err();
+        assert_eq!(world.dialled().len(), connections);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_refusal_by_the_proxy_is_named_as_that_without_its_password() {
     for (target, sent) in [("https://mcp.test/mcp", false), (SERVER, true)] {
         let world = World::new();

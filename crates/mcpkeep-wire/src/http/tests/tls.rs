@@ -3,6 +3,7 @@ use std::error::Error as _;
 use mcpkeep_core::Code;
 use mcpkeep_core::hint::Part;
 use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair};
+use tokio::io::AsyncWriteExt;
 
 use super::world::*;
 use crate::http::{HttpClient, HttpOptions, Proxy};
@@ -152,4 +153,27 @@ async fn ssl_cert_file_is_trusted_and_is_read_only_when_needed() {
     );
     std::fs::write(std::env::var("SSL_CERT_FILE").unwrap(), authority.pem()).unwrap();
     assert_eq!(fetch(&client, get(SECURE)).await.unwrap(), "hello");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_close_without_close_notify_ends_only_a_body_that_has_no_length() {
+    for (length, expected) in [
+        ("", Ok("ok".into())),
+        ("Content-Length: 3\r\n", Err(Code::ConnectionLost)),
+    ] {
+        let (world, authority) = (World::new(), Authority::new());
+        let mut listener = world.listen(PUBLIC, 443);
+        let client = world.client_with(Proxy::None, &[&authority]);
+        let serving = async {
+            let stream = listener.recv().await.unwrap();
+            let mut stream = authority.acceptor("mcp.test").accept(stream).await.unwrap();
+            read_head(&mut stream).await;
+            let response = format!("HTTP/1.0 200 OK\r\n{length}\r\nok");
+            stream.write_all(response.as_bytes()).await.unwrap();
+            stream.flush().await.unwrap();
+        };
+        let (response, ()) = tokio::join!(client.send(get(SECURE)), serving);
+        let body = response.unwrap().bytes(100).await;
+        assert_eq!(body.map_err(|error| error.code()), expected);
+    }
 }
