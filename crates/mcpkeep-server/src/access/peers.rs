@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 #[derive(Default)]
 pub(crate) struct Peers {
-    open: Mutex<HashMap<u64, (Arc<Peer>, oneshot::Sender<Close>)>>,
+    open: Mutex<HashMap<u64, (Arc<Peer>, Closer)>>,
     busy: AtomicUsize,
     /// Rises with each connection and request, and so tells which was used last.
     uses: AtomicU64,
@@ -34,6 +34,8 @@ pub(crate) enum Close {
     /// At once if it is idle.
     AfterReply,
 }
+
+type Closer = oneshot::Sender<Close>;
 
 /// Keeps its connection from being closed for another.
 pub(crate) struct Busy(Arc<Peer>);
