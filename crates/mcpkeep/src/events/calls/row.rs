@@ -148,7 +148,7 @@ fn inverted(hex: &str) -> String {
 #[test]
 fn an_id_is_its_time_and_the_end_of_its_counter_and_a_far_time_sorts_last() {
     assert_eq!(
-        call_id(0x6_4a1b_2c3d_4e5f, 0x7_00_00ab),
+        call_id(0x6_4a1b_2c3d_4e5f, 0x0700_00ab),
         "064a1b2c3d4e5f0000ab"
     );
     assert_eq!(call_id(1 << 56, 0), "ffffffffffffff000000");
