@@ -29,16 +29,16 @@ mod tenants;
 mod tools;
 mod webhooks;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::{from_fn, from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::get;
+use bytes::Bytes;
 use mcpkeep::Manager;
 use mcpkeep::hint::Worded;
-use serde_json::json;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -138,14 +138,21 @@ pub(crate) fn router(api: Api) -> Router {
         .routes(routes!(instance::get_info))
         .routes(routes!(instance::create_page_link))
         .split_for_parts();
-    let document = openapi::finish(&described, &api.page.base_url);
-    let paths = Arc::new(json!(described.paths));
+    let (described, url) = (Arc::new(described), api.page.base_url.to_string());
+    let check_query_names = from_fn_with_state(described.clone(), query_names::check);
+    // Finishing it takes megabytes, and most processes are never asked for it.
+    let document = Arc::new(LazyLock::new(move || openapi::finish(&described, &url)));
     router
-        .route_layer(from_fn_with_state(paths, query_names::check))
+        .route_layer(check_query_names)
         .route_layer(from_fn(metering::hold_response))
         .route(
             "/openapi.json",
-            get(([(CONTENT_TYPE, "application/json")], document)),
+            get(async move || {
+                (
+                    [(CONTENT_TYPE, "application/json")],
+                    Bytes::clone(&document),
+                )
+            }),
         )
         .layer(map_response(async |response: Response| (PRIVATE, response)))
         .with_state(Arc::new(api))

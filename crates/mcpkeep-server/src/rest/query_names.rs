@@ -8,36 +8,46 @@ use axum::http::Method;
 use axum::middleware::Next;
 use axum::response::Response;
 use mcpkeep::text::excerpt;
-use serde_json::Value;
 use url::form_urlencoded;
+use utoipa::openapi::path::{Operation, ParameterIn, PathItem};
+use utoipa::openapi::{OpenApi, RefOr};
 
 use crate::problem::Problem;
 
-/// A middleware, whose state is the document's `paths`.
+/// A middleware.
 pub(super) async fn check(
-    State(paths): State<Arc<Value>>,
+    State(described): State<Arc<OpenApi>>,
     route: MatchedPath,
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    if let Some(query) = request.uri().query() {
-        let method = match *request.method() {
-            Method::HEAD => "get".to_owned(),
-            ref other => other.as_str().to_ascii_lowercase(),
-        };
-        // A method that the route lacks is left to get its 405.
-        if let Some(operation) = paths[route.as_str()].get(method) {
-            check_query(operation, query)?;
-        }
+    // A method that the route lacks is left to get its 405.
+    if let Some(query) = request.uri().query()
+        && let Some(path) = described.paths.get_path_item(route.as_str())
+        && let Some(operation) = operation_for(path, request.method())
+    {
+        check_query(operation, query)?;
     }
     Ok(next.run(request).await)
 }
 
-fn check_query(operation: &Value, query: &str) -> Result<(), Problem> {
-    let parameters = operation["parameters"].as_array().into_iter().flatten();
-    let known: Vec<&str> = parameters
-        .filter(|parameter| parameter["in"] == "query")
-        .filter_map(|parameter| parameter["name"].as_str())
+fn operation_for<'a>(path: &'a PathItem, method: &Method) -> Option<&'a Operation> {
+    match *method {
+        Method::GET | Method::HEAD => path.get.as_ref(),
+        Method::PUT => path.put.as_ref(),
+        Method::POST => path.post.as_ref(),
+        Method::PATCH => path.patch.as_ref(),
+        Method::DELETE => path.delete.as_ref(),
+        _ => None,
+    }
+}
+
+fn check_query(operation: &Operation, query: &str) -> Result<(), Problem> {
+    let known: Vec<&str> = (operation.parameters.iter().flatten())
+        .filter_map(|parameter| match parameter {
+            RefOr::T(it) if it.parameter_in == ParameterIn::Query => Some(it.name.as_str()),
+            _ => None,
+        })
         .collect();
     let mut names = form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name);
     let Some(unknown) = names.find(|name| !known.contains(&name.as_ref())) else {
