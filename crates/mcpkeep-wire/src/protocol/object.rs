@@ -180,6 +180,9 @@ impl Object {
 
     /// Writes the members out again.
     pub fn to_json(&self) -> Json {
+        if self.is_empty() {
+            return Json::EMPTY_OBJECT;
+        }
         let mut text = String::with_capacity(self.text_len());
         self.write(&mut text);
         Json::composed(text)
