@@ -138,12 +138,13 @@ pub(crate) fn router(api: Api) -> Router {
         .routes(routes!(instance::get_info))
         .routes(routes!(instance::create_page_link))
         .split_for_parts();
-    let (described, url) = (Arc::new(described), api.page.base_url.to_string());
-    let check_query_names = from_fn_with_state(described.clone(), query_names::check);
-    // Finishing it takes megabytes, and most processes are never asked for it.
+    let names = Arc::new(query_names::QueryNames::of(&described));
+    // It takes megabytes in any form but text, and most processes are never asked for it.
+    let described = described.to_json().unwrap_or_default();
+    let url = api.page.base_url.to_string();
     let document = Arc::new(LazyLock::new(move || openapi::finish(&described, &url)));
     router
-        .route_layer(check_query_names)
+        .route_layer(from_fn_with_state(names, query_names::check))
         .route_layer(from_fn(metering::hold_response))
         .route(
             "/openapi.json",

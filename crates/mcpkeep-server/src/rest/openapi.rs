@@ -47,8 +47,8 @@ const FAILURES: [(&str, &str); 11] = [
     ),
 ];
 
-pub(super) fn finish(described: &utoipa::openapi::OpenApi, url: &str) -> Bytes {
-    let mut document = json!(described);
+pub(super) fn finish(described: &str, url: &str) -> Bytes {
+    let mut document: Value = serde_json::from_str(described).unwrap_or_default();
     document["servers"] = json!([{"url": url}]);
     let components = &mut document["components"];
     components["securitySchemes"]["key"] = json!({"type": "http", "scheme": "bearer"});
