@@ -5,6 +5,7 @@
 mod connections;
 mod probes;
 mod router;
+mod when_woken;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;

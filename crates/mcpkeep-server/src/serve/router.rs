@@ -1,6 +1,7 @@
 //! Which handler answers a request.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 
 use axum::Router;
@@ -14,6 +15,7 @@ use mcpkeep::protocol::ModelReader;
 use tower_service::Service as _;
 
 use super::probes::{self, Readiness};
+use super::when_woken::poll_when_woken;
 use crate::access::peers::Peer;
 use crate::hints::{reader_for, with_reader};
 use crate::mcp_http::{self, McpHttp};
@@ -51,7 +53,8 @@ impl Routes {
         if mcp_http::path::is_ours(request.uri().path()) {
             let answering =
                 mcp_http::handle(&self.mcp, request, peer).map(IntoResponse::into_response);
-            return Ok(with_reader(&ModelReader, answering).await);
+            let answering = pin!(with_reader(&ModelReader, answering));
+            return Ok(poll_when_woken(answering).await);
         }
         request.extensions_mut().insert(peer.clone());
         let reader = reader_for(request.headers());
