@@ -1,6 +1,7 @@
 //! HTTP/1.1 responses: the same wherever the bytes are cut, and the same as hyper reads.
 
 use bytes::{Bytes, BytesMut};
+use http::header::TRANSFER_ENCODING;
 use http::{HeaderMap, Method, Request, StatusCode};
 use http_body_util::{BodyExt, Empty};
 use hyper::client::conn::http1;
@@ -30,6 +31,10 @@ pub(crate) const RESPONSES: Oracle = Oracle {
             "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, Chunked\r\nContent-Length: 1\r\n\r\n\
              1;a=b\r\no\r\n0A \r\n0123456789\r\n0\r\nA: b\r\n\r\n",
         ],
+        &[
+            "1",
+            "HTTP/1.1 200 OK\r\nTransfer-Encoding: é, chunked\r\n\r\n0\r\n\r\n",
+        ],
         &["3", "HTTP/1.1 200 OK\r\nA: b\r\n c\r\n\r\n"],
         &["5", "HTTP/1.1 204 None\r\nContent-Length: 3\r\n\r\nabc"],
     ],
@@ -40,7 +45,11 @@ fn responses(mut input: Fields<'_>) -> Option<()> {
     let ours = read(stream, chunk);
     assert_eq!(ours, read(stream, usize::MAX));
     let by_hyper = read_with_hyper(stream)?;
-    assert_eq!(ours, Some(by_hyper));
+    // RFC 9112 goes by the last coding. hyper ignores it if its line has a byte that is not ASCII.
+    let mut codings = by_hyper.1.get_all(TRANSFER_ENCODING).iter();
+    if codings.all(|line| line.as_bytes().is_ascii()) {
+        assert_eq!(ours, Some(by_hyper));
+    }
     Some(())
 }
 
