@@ -139,7 +139,7 @@ pub(crate) fn router(api: Api) -> Router {
         .routes(routes!(instance::create_page_link))
         .split_for_parts();
     let names = Arc::new(query_names::QueryNames::of(&described));
-    // It takes megabytes in any form but text, and most processes are never asked for it.
+    // The document takes megabytes in any form but text, and most processes are never asked for it.
     let described = described.to_json().unwrap_or_default();
     let url = api.page.base_url.to_string();
     let document = Arc::new(LazyLock::new(move || openapi::finish(&described, &url)));

@@ -23,7 +23,7 @@ use crate::env::DEFAULT_NAME;
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 /// With this much queued, the writer does not wait for its interval.
 const WRITE_AT_BYTES: usize = 1 << 20;
-/// More than that, or the calls that come while the writer wakes would cost a second commit.
+/// Leaves room for the calls that come while the writer wakes, which would cost a second commit.
 const BATCH_BYTES: usize = 2 * WRITE_AT_BYTES;
 const ROWS_PER_BATCH: usize = 100;
 const SIZES_PER_PAGE: usize = 1000;
