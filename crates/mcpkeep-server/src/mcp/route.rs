@@ -32,6 +32,13 @@ pub(crate) struct Route {
     pub only: Option<ServerName>,
 }
 
+impl PartialEq for Route {
+    fn eq(&self, other: &Self) -> bool {
+        // The last name is usually empty, and glibc is slow to compare strings that point at no memory.
+        self.only == other.only && self.names()[..2] == other.names()[..2]
+    }
+}
+
 impl Route {
     pub fn manager(&self) -> &Manager {
         &self.service.config.manager

@@ -68,7 +68,7 @@ impl Sessions {
         let now = route.manager().now().as_second();
         let cached = self.table.read().get(id).cloned();
         let cached = cached.or_else(|| self.restore(id, route, now))?;
-        if cached.session.route.names() != route.names() || now >= cached.expires_at {
+        if *cached.session.route != **route || now >= cached.expires_at {
             return None;
         }
         cached.used_at.store(now, Relaxed);
