@@ -22,7 +22,7 @@ use crate::env::DEFAULT_NAME;
 /// A tenant may have as much of this queued as is still free.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 /// With this much queued, the writer does not wait for its interval.
-const WRITE_AT_BYTES: usize = 1 << 20;
+const WRITE_AT_BYTES: usize = 2 << 20;
 /// Leaves room for the calls that come while the writer wakes, which would cost a second commit.
 const BATCH_BYTES: usize = 2 * WRITE_AT_BYTES;
 const ROWS_PER_BATCH: usize = 100;
