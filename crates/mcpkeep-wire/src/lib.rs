@@ -16,6 +16,7 @@ mod child;
 mod connection;
 mod failure;
 pub mod http;
+mod in_place;
 mod network;
 mod protocol;
 mod session;
@@ -29,6 +30,7 @@ pub use budget::{Budget, Charge, Resource};
 pub use child::SystemSpawner;
 pub use connection::{Connection, Dialect, Event, Exchange, Options, Request, ServerInfo, Step};
 pub use failure::Failure;
+pub use in_place::pin_in_place;
 pub use network::{ByteStream, Network, SystemNetwork};
 pub use protocol::{
     Capabilities, Frame, Item, Json, List, ListKind, LogLevel, Malformed, Message, Notification,

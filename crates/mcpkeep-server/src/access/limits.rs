@@ -1,11 +1,11 @@
 //! How much one tenant may ask of one replica.
 
-use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use mcpkeep::{Limits, Result};
 use mcpkeep_wire::Budget;
 use parking_lot::RwLock;

@@ -95,10 +95,12 @@ async fn request(
     }
     let session = exchange.session().await?;
     let (origin, meter) = (exchange.origin(), exchange.meter.clone());
-    let running = Running::start(exchange.meter, |out| {
+    let running = Running::start(exchange.meter, |out| async move {
         let request = Request::in_session(&session, id, out, origin);
-        let answering = request.answer_unless_cancelled(&session.in_flight, method, params);
-        answering.map(move |response| Some(FinalReply::new(StatusCode::OK, response?, &meter)))
+        let response = request
+            .answer_unless_cancelled(&session.in_flight, method, params)
+            .await?;
+        Some(FinalReply::new(StatusCode::OK, response, &meter))
     });
     Ok(running
         .outliving_caller()
@@ -126,16 +128,11 @@ async fn stateless(
         .expect_callers(envelope.capabilities.clone());
     let caller = Caller::new(envelope.capabilities.clone());
     let (origin, meter) = (exchange.origin(), exchange.meter.clone());
-    let running = Running::start(exchange.meter, |out| {
+    let running = Running::start(exchange.meter, |out| async move {
         let request = Request::stateless(exchange.route, id, envelope, caller, out, origin);
-        let answering = request.answer(method, params);
-        answering.map(move |response| {
-            Some(FinalReply::new(
-                stateless_status(&response),
-                response,
-                &meter,
-            ))
-        })
+        let response = request.answer(method, params).await;
+        let status = stateless_status(&response);
+        Some(FinalReply::new(status, response, &meter))
     });
     Ok(running.respond(exchange.accept, exchange.key).await)
 }

@@ -17,7 +17,7 @@ use futures_util::stream::{iter, once, unfold};
 use futures_util::{FutureExt, Stream, StreamExt};
 use mcpkeep::protocol::{Message, RpcError};
 use mcpkeep::{Error, Json};
-use mcpkeep_wire::Budget;
+use mcpkeep_wire::{Budget, pin_in_place};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -109,7 +109,7 @@ impl Running {
     {
         let (out, messages) = Outbox::new(meter.budget().clone());
         Self {
-            work: Some(work(out).boxed()),
+            work: Some(pin_in_place(|| work(out))),
             messages,
             last: None,
             outlives_caller: false,

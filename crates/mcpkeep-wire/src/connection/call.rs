@@ -50,7 +50,6 @@ impl Call {
                 biased;
                 outcome = rounds => outcome,
                 waited = expired => Err(timed_out(waited)),
-                () = shared.context.over.cancelled() => Err(shared.context.cause()),
             }
         };
         outcome.map_err(|failure| Failure {
@@ -69,7 +68,8 @@ impl Call {
             return self.round(&in_use.0).await;
         };
         if !in_use.0.is_stateless() && in_use.0.capabilities.has_roots() && !inbox.is_listing {
-            in_use = Box::pin(roots::choose_slot(shared, in_use, &self.request, &inbox)).await?;
+            let choosing = roots::choose_slot(shared, in_use, &self.request, &inbox);
+            in_use = unless_over(shared, choosing).await?;
         }
         let (slot, _user) = in_use;
         // A subscription is open for long, and causes no message that could be meant for another.
@@ -94,7 +94,7 @@ impl Call {
             }
             if runs_task && let Some(task) = reply.as_ref().ok().and_then(tasks::created) {
                 self.earlier_round_ran = true;
-                return Box::pin(tasks::run(task, &self.request, &slot, &inbox)).await;
+                return unless_over(shared, tasks::run(task, &self.request, &slot, &inbox)).await;
             }
             let result = reply.as_ref().ok().filter(|_| collects_input);
             let Some(wanted) = result.and_then(input_required::recognise) else {
@@ -104,7 +104,8 @@ impl Call {
             self.delivery = Delivery::default();
             round += 1;
             let params = &mut self.request.params;
-            Box::pin(input_required::collect(&wanted, round, &inbox, params)).await?;
+            let collecting = input_required::collect(&wanted, round, &inbox, params);
+            unless_over(shared, collecting).await?;
         }
     }
 
@@ -123,7 +124,7 @@ impl Call {
         }
         let request = &self.request;
         let outgoing = Outgoing {
-            tool: request.tool.as_ref(),
+            tool: request.tool.as_deref(),
             capabilities: request.capabilities.as_ref(),
             inbox: self.inbox.as_ref(),
             delivery: self.delivery.clone(),
@@ -198,6 +199,18 @@ impl Call {
             }
         })
     }
+}
+
+/// For a step that waits for more than a session, which ends with its connection by itself. It is
+/// boxed, to keep the usual call's future small.
+fn unless_over<T>(
+    shared: &Shared,
+    step: impl Future<Output = Result<T, Failure>>,
+) -> impl Future<Output = Result<T, Failure>> {
+    Box::pin(async {
+        let outcome = shared.context.over.run_until_cancelled(step).await;
+        outcome.unwrap_or_else(|| Err(shared.context.cause()))
+    })
 }
 
 /// The JSON-RPC error, whether it came as a reply or under a 4xx.

@@ -15,6 +15,7 @@ use super::call::Call;
 use crate::session::{Inbox, Reply};
 use crate::{
     Capabilities, Failure, Item, Json, LogLevel, Notification, Object, RpcError, ServerRequest,
+    pin_in_place,
 };
 
 /// What to ask of a server. If it runs only as a task and the caller takes none, the reply is that
@@ -29,7 +30,7 @@ pub struct Request {
     /// that is longer. It is paused while the server waits for an answer to a request of its own.
     pub deadline: Duration,
     /// The tool being called, for its mirrored headers.
-    pub tool: Option<Item>,
+    pub tool: Option<Arc<Item>>,
     /// The caller's capabilities and era, if not what the connection was opened with.
     pub capabilities: Option<Capabilities>,
     /// Identifies the caller. A server's message that names no call is passed on only if all calls
@@ -83,9 +84,10 @@ impl Exchange {
     pub(super) fn new(connection: Connection, request: Request) -> Self {
         let inbox = Inbox::new(&request);
         let mut call = Call::new(request, Some(inbox.clone()));
+        let running = pin_in_place(|| async move { call.run(&connection.0).await });
         Self {
             inbox,
-            call: MaybeDone::Future(Box::pin(async move { call.run(&connection.0).await })),
+            call: MaybeDone::Future(running),
             away_since: None,
         }
     }

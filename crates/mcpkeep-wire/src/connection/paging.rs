@@ -203,11 +203,11 @@ impl Pages {
             .min();
         for definition in given(field).and_then(Json::elements).into_iter().flatten() {
             match Item::new(self.kind, definition) {
-                Ok(item) if !self.keys.insert(item.key.clone()) => {}
+                Ok(item) if !self.keys.insert(item.key.to_string()) => {}
                 Ok(_) if self.list.items.len() == MAX_ITEMS => {
                     return Ok(self.cut_short(format!("{MAX_ITEMS} items")));
                 }
-                Ok(item) => self.list.items.push(item),
+                Ok(item) => self.list.items.push(item.into()),
                 Err(withheld) => self.withhold(withheld),
             }
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use http::{HeaderName, HeaderValue};
 use mcpkeep_core::text;
 use serde::{Deserialize, Serialize};
@@ -85,7 +86,7 @@ impl ListKind {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct List {
     /// In the server's order.
-    pub items: Vec<Item>,
+    pub items: Vec<Arc<Item>>,
     /// What was left out.
     pub withheld: Vec<Withheld>,
 }
@@ -103,7 +104,7 @@ pub struct Withheld {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Item {
     /// Its name, `uri` or `uriTemplate`.
-    pub key: String,
+    pub key: CompactString,
     /// As the server gave it, less any optional member of the protocol's that was `null`.
     pub definition: Json,
     /// False for a tool that only an MCP App's view may call.
@@ -114,7 +115,7 @@ pub struct Item {
     pub has_view: bool,
     /// Whether a tool runs as a task.
     pub task_support: tasks::Support,
-    mirrored: Arc<[Parameter]>,
+    mirrored: Vec<Parameter>,
 }
 
 /// Search and tool approval parse a definition into a tree, which takes many times its size.
@@ -163,7 +164,7 @@ impl Item {
             reason,
         })?;
         Ok(Self {
-            key,
+            key: key.into(),
             is_for_model: is_for_model(&members),
             is_read_only: (members.object("annotations"))
                 .is_some_and(|hints| hints.get("readOnlyHint") == Some(&Json::TRUE)),
@@ -174,7 +175,7 @@ impl Item {
             } else {
                 members.to_json()
             },
-            mirrored: mirrored.into(),
+            mirrored,
         })
     }
 

@@ -201,8 +201,18 @@ pub(crate) struct ActiveCall(Arc<ActiveCalls>, u64);
 
 impl Drop for ActiveCall {
     fn drop(&mut self) {
-        self.0.inboxes.lock().remove(&self.1);
+        remove_call(&mut self.0.inboxes.lock(), self.1);
     }
+}
+
+/// An emptied map keeps its last node. That is freed too, since an idle server's would have left the
+/// CPU's cache by its next call.
+pub(super) fn remove_call<T>(calls: &mut BTreeMap<u64, T>, id: u64) -> Option<T> {
+    let removed = calls.remove(&id);
+    if calls.is_empty() {
+        calls.clear();
+    }
+    removed
 }
 
 impl ActiveCalls {

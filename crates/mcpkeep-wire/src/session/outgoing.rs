@@ -7,6 +7,7 @@ use bytes::Bytes;
 use mcpkeep_core::Code;
 use tokio::sync::oneshot;
 
+use super::inbox::remove_call;
 use super::{Inbox, Reply, Session, Waiting};
 use crate::protocol::encode_call;
 use crate::transport::{Delivery, Fault, Link, On401};
@@ -72,7 +73,7 @@ struct InFlight<'a> {
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        let unanswered = self.session.waiting.lock().remove(&self.id);
+        let unanswered = remove_call(&mut self.session.waiting.lock(), self.id);
         if unanswered.is_some() && self.cancel && self.delivery.withdraw() {
             let params = Object::new().with("requestId", Json::of(&self.id));
             let cancelled = Notification::new("notifications/cancelled", params);

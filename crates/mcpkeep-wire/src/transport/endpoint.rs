@@ -112,12 +112,12 @@ impl Endpoint {
     /// Sends it with a token. Only a 2xx comes back as a response.
     pub async fn send(
         &self,
-        mut request: HttpRequest,
+        request: &mut HttpRequest,
         on_401: On401,
         delivery: &Delivery,
     ) -> Result<HttpResponse, Fault> {
         let Some(tokens) = &self.tokens else {
-            return self.attempt(&mut request, None, delivery).await;
+            return self.attempt(request, None, delivery).await;
         };
         let rejected = match on_401 {
             On401::AlreadyRejected(token) => Fault {
@@ -126,7 +126,7 @@ impl Endpoint {
             },
             _ => {
                 let token = tokens.token().await?;
-                let fault = match self.attempt(&mut request, token, delivery).await {
+                let fault = match self.attempt(request, token, delivery).await {
                     Err(fault) if fault.status == Some(401) => fault,
                     outcome => return outcome,
                 };
@@ -152,7 +152,7 @@ impl Endpoint {
 
     async fn repeat(
         &self,
-        mut request: HttpRequest,
+        request: &mut HttpRequest,
         tokens: &dyn TokenSource,
         mut rejected: Fault,
         delivery: &Delivery,
@@ -169,7 +169,7 @@ impl Endpoint {
                     return Err(failure.into());
                 }
             };
-            let attempt = self.attempt(&mut request, Some(token.clone()), delivery);
+            let attempt = self.attempt(request, Some(token.clone()), delivery);
             rejected = match attempt.await {
                 Err(fault) if fault.status == Some(401) => fault,
                 outcome => return outcome,

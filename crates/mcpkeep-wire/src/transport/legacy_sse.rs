@@ -23,8 +23,8 @@ impl LegacySse {
         on_401: On401,
         wire: &Wire,
     ) -> Result<(Self, Events), Fault> {
-        let (request, delivery) = (endpoint.get_events(), Delivery::default());
-        let response = endpoint.send(request, on_401, &delivery).await?;
+        let (mut request, delivery) = (endpoint.get_events(), Delivery::default());
+        let response = endpoint.send(&mut request, on_401, &delivery).await?;
         let mut events = Events::new(response, Cursor::default(), wire)?;
         let messages = loop {
             match events.next().await? {
@@ -46,8 +46,8 @@ impl LegacySse {
         on_401: On401,
         delivery: &Delivery,
     ) -> Result<(), Fault> {
-        let request = self.endpoint.post(&self.messages, message);
-        let response = self.endpoint.send(request, on_401, delivery).await?;
+        let mut request = self.endpoint.post(&self.messages, message);
+        let response = self.endpoint.send(&mut request, on_401, delivery).await?;
         // Reading the customary "Accepted" lets the connection be used again.
         let _ = response.bytes(1024).await;
         Ok(())

@@ -46,12 +46,7 @@ impl Streamable {
         self.session_id.get().is_some()
     }
 
-    fn with_mcp_headers(
-        &self,
-        mut request: HttpRequest,
-        session: &Session,
-        method: &str,
-    ) -> HttpRequest {
+    fn add_mcp_headers(&self, request: &mut HttpRequest, session: &Session, method: &str) {
         if let Some(revision) = session.revision_for(method) {
             let revision = HeaderValue::from_static(revision.as_str());
             request.headers.insert(mirror::PROTOCOL_VERSION, revision);
@@ -59,20 +54,19 @@ impl Streamable {
         if let Some(id) = self.session_id.get() {
             request.headers.insert(mirror::SESSION_ID, id.clone());
         }
-        request
     }
 
     /// Sends a message that has no reply.
     pub async fn notify(&self, session: &Session, message: &Message) -> Result<(), Fault> {
-        let request = self.endpoint.post(&self.endpoint.url, message.encode());
-        let mut request = self.with_mcp_headers(request, session, "");
+        let mut request = self.endpoint.post(&self.endpoint.url, message.encode());
+        self.add_mcp_headers(&mut request, session, "");
         if let (true, Message::Notification(notice)) = (session.is_stateless(), message) {
             request
                 .headers
                 .insert(mirror::METHOD, mirror::encode(&notice.method));
         }
         let (on_401, delivery) = (session.usual_on_401(), Delivery::default());
-        let sent = self.endpoint.send(request, on_401, &delivery);
+        let sent = self.endpoint.send(&mut request, on_401, &delivery);
         sent.await.map(drop)
     }
 
@@ -84,13 +78,13 @@ impl Streamable {
         message: Bytes,
         outgoing: &Outgoing<'_>,
     ) -> Result<(), Fault> {
-        let request = self.endpoint.post(&self.endpoint.url, message);
-        let mut request = self.with_mcp_headers(request, session, outgoing.method);
+        let mut request = self.endpoint.post(&self.endpoint.url, message);
+        self.add_mcp_headers(&mut request, session, outgoing.method);
         if session.is_stateless_for(outgoing.method) {
             mirror_into_headers(outgoing, &mut request);
         }
         let on_401 = outgoing.on_401.clone();
-        let sent = self.endpoint.send(request, on_401, &outgoing.delivery);
+        let sent = self.endpoint.send(&mut request, on_401, &outgoing.delivery);
         let response = sent.await?;
         if outgoing.method == "initialize" {
             self.adopt_session_id(session, &response);
@@ -207,12 +201,13 @@ impl Streamable {
         cursor: Cursor,
         on_401: On401,
     ) -> Result<Events, Fault> {
-        let mut request = self.with_mcp_headers(self.endpoint.get_events(), session, "");
+        let mut request = self.endpoint.get_events();
+        self.add_mcp_headers(&mut request, session, "");
         if let Some(id) = &cursor.last_id {
             request.headers.insert(LAST_EVENT_ID, id.clone());
         }
         let delivery = Delivery::default();
-        let response = self.endpoint.send(request, on_401, &delivery).await?;
+        let response = self.endpoint.send(&mut request, on_401, &delivery).await?;
         Events::new(response, cursor, &session.context.wire)
     }
 }
@@ -291,8 +286,8 @@ async fn delete_when_ended(session: Arc<Session>) {
     }
     // A cancellation that came after the DELETE would meet an unknown session.
     session.flush().await;
-    let request = link.endpoint.request(Method::DELETE, &link.endpoint.url);
-    let request = link.with_mcp_headers(request, &session, "");
+    let mut request = link.endpoint.request(Method::DELETE, &link.endpoint.url);
+    link.add_mcp_headers(&mut request, &session, "");
     let (endpoint, random) = (link.endpoint.clone(), session.context.wire.random.clone());
     if is_deleted(&endpoint, &request).await {
         return;

@@ -190,7 +190,7 @@ impl Client {
 
     pub async fn names(&self, kind: ListKind) -> Vec<String> {
         let list = self.list(kind, DEADLINE).await.unwrap();
-        list.items.into_iter().map(|item| item.key).collect()
+        list.items.iter().map(|item| item.key.to_string()).collect()
     }
 
     /// Waits for an event that `matches`, and takes it off the record.

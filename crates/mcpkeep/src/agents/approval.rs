@@ -93,7 +93,7 @@ pub(crate) async fn approve(
         return Err(Error::new(Code::InvalidInput, message)
             .with_hint("look at the new difference, and approve that"));
     }
-    let is_chosen = |tool: &String| only.is_none_or(|only| only.contains(tool));
+    let is_chosen = |tool: &str| only.is_none_or(|only| only.iter().any(|it| it == tool));
     let is_all = pending.changes.iter().all(|change| is_chosen(&change.name));
     pending.changes.retain(|change| is_chosen(&change.name));
     if pending.changes.is_empty() {
@@ -125,7 +125,7 @@ async fn partly_approved(
     server: &Supervisor,
     row: &ServerRow,
     listed: Option<&SharedList>,
-    is_chosen: impl Fn(&String) -> bool,
+    is_chosen: impl Fn(&str) -> bool,
 ) -> Result<Option<Arc<SharedList>>> {
     let (Services { db, lists, .. }, budget) = (&*server.services, &server.agent.budget);
     let hash = row.approved.as_ref().and_then(|it| it.list.as_deref());
@@ -185,14 +185,14 @@ pub(crate) async fn tool_states(agent: &AgentHandle, name: &str) -> Result<Vec<T
     fresh_lists::refresh([server.clone()], ListKind::Tools).await;
     let (row, listing) = (server.row()?, server.listing());
     let policy = server.policy(&row);
-    let state = |tool: &Item| ToolState {
-        name: tool.key.clone(),
+    let state = |tool: &Arc<Item>| ToolState {
+        name: tool.key.to_string(),
         exposed_name: policy.exposed_name(&tool.key),
         availability: match listing.find(ListKind::Tools, &tool.key) {
             Some(_) => Availability::Enabled,
             None if !policy.spec_allows(&tool.key) => Availability::Denied,
             None if policy.treatment(tool) == Writes::Deny => Availability::Denied,
-            None if row.tools_off.contains(&tool.key) => Availability::SwitchedOff,
+            None if row.tools_off.contains(&*tool.key) => Availability::SwitchedOff,
             None => Availability::AwaitingApproval,
         },
         asks_first: policy.treatment(tool) == Writes::Ask,

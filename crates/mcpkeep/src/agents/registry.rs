@@ -1,9 +1,10 @@
 //! The agents that are in this process's memory.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use compact_str::CompactString;
+use foldhash::{HashMap, HashSet};
 use mcpkeep_core::Result;
 use mcpkeep_store::Key;
 use parking_lot::Mutex;
@@ -19,7 +20,7 @@ use crate::supervisor::{Pacing, ServerSettings, Services};
 pub(crate) struct Agents {
     pub services: Arc<Services>,
     /// By tenant and agent.
-    in_memory: Mutex<HashMap<(String, String), Arc<AgentState>>>,
+    in_memory: Mutex<HashMap<(CompactString, CompactString), Arc<AgentState>>>,
 }
 
 impl Agents {
@@ -56,13 +57,13 @@ impl Agents {
     /// A handle on any agent. Nothing is read until it is used.
     pub fn get(&self, tenant: &str, agent: &str) -> AgentHandle {
         let mut in_memory = self.in_memory.lock();
-        let entry = in_memory.entry((tenant.to_owned(), agent.to_owned()));
+        let entry = in_memory.entry((tenant.into(), agent.into()));
         AgentHandle::new(entry.or_insert_with(|| AgentState::new(&self.services, tenant, agent)))
     }
 
     /// The agent that a record belongs to, if it is in memory.
     pub fn in_memory(&self, record: &Key) -> Option<AgentHandle> {
-        let names = (record.tenant.clone(), record.agent.clone());
+        let names = ((&record.tenant).into(), (&record.agent).into());
         self.in_memory.lock().get(&names).map(AgentHandle::new)
     }
 

@@ -80,7 +80,7 @@ fn renamed_patterns(
     let (listing, prefix) = (server.listing(), exposed_prefix(&server.name));
     let listed = listing.unfiltered(ListKind::Tools);
     let tools = listed.into_iter().flat_map(|tools| &tools.list.items);
-    let (tools, mut renamed) = (tools.map(|tool| &tool.key), patterns.to_vec());
+    let (tools, mut renamed) = (tools.map(|tool| &*tool.key), patterns.to_vec());
     if listed.is_some() && !tools.clone().any(|tool| tool.starts_with(&prefix)) {
         renamed.retain(|pattern| !pattern.starts_with(&prefix));
     }
@@ -91,8 +91,8 @@ fn renamed_patterns(
         ToolPolicy::new(new, row, server.intent().tenant, &server.services.settings),
     );
     let is_released =
-        |tool: &&String| before.restricts(patterns, tool) && !now.restricts(&renamed, tool);
-    let released = Vec::from_iter(tools.filter(is_released).cloned());
+        |tool: &&str| before.restricts(patterns, tool) && !now.restricts(&renamed, tool);
+    let released = Vec::from_iter(tools.filter(is_released).map(String::from));
     [renamed, released].concat()
 }
 

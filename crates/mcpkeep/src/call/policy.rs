@@ -1,5 +1,7 @@
 //! Whether a call may go ahead. Every way to call a tool is checked here.
 
+use std::sync::Arc;
+
 use mcpkeep_core::hint::Action;
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Code, Error, Result, Writes};
@@ -87,9 +89,9 @@ pub(super) async fn find_tool(
     active: &ActiveConnection,
     name: &str,
     capabilities: &Capabilities,
-) -> Result<Option<Entry>> {
+) -> Result<Option<Arc<Item>>> {
     if let Some(tool) = supervisor.listing().find(ListKind::Tools, name) {
-        return Ok(Some(tool.clone()));
+        return Ok(Some(tool.item().clone()));
     }
     if *capabilities != Capabilities::none() {
         Box::pin(active.connection.list_as(capabilities)).await;
@@ -97,7 +99,7 @@ pub(super) async fn find_tool(
     relist(supervisor, active, ListKind::Tools).await?;
     let listing = supervisor.listing();
     if let Some(tool) = listing.find(ListKind::Tools, name) {
-        return Ok(Some(tool.clone()));
+        return Ok(Some(tool.item().clone()));
     }
     if let Some(tool) = listing
         .unfiltered(ListKind::Tools)

@@ -1,28 +1,28 @@
 //! A request in flight. It is sent again only if it provably did not run, and then only once.
 
 use std::fmt;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use futures_util::stream::{BoxStream, unfold};
+use futures_util::future::BoxFuture;
 use futures_util::{Stream, StreamExt};
 use mcpkeep_core::hint::{Action, Part};
 use mcpkeep_core::{Class, Code, Error, Result, hint};
 use mcpkeep_wire::{
-    Capabilities, Exchange, Failure, ListKind, LogLevel, Object, Request, RpcError, ServerRequest,
-    Step,
+    Capabilities, Exchange, Failure, Item, ListKind, LogLevel, Object, Request, RpcError,
+    ServerRequest, Step, pin_in_place,
 };
 use tokio::task::JoinSet;
 use tokio_util::task::task_tracker::TaskTrackerToken;
-use tracing::Instrument;
+use tracing::{Instrument, Span};
 
 use super::approvals::{Gate, Verdict};
 use super::{CallRecorder, CallTarget, Ending, TOOLS_CALL, policy};
 use crate::supervisor::{
-    ActiveConnection, AgentUser, Entry, Supervisor, challenge, demand, elicitation, lists, local,
+    ActiveConnection, AgentUser, Supervisor, challenge, demand, elicitation, lists, local,
 };
 
 /// The deadline for a caller that has its own. It is longer than that of any host.
@@ -64,9 +64,13 @@ impl Caller {
 /// [`Code::OutcomeUnknown`] means that the request may have run. After any other error but
 /// [`Code::MessageTooLarge`] and [`Code::InputRequired`], it has not.
 pub struct Relay {
-    steps: BoxStream<'static, Result<Step>>,
+    /// `None` after the last step.
+    stepping: Option<Stepping>,
+    recorder: Option<Box<CallRecorder>>,
     target: Option<Arc<CallTarget>>,
 }
+
+type Stepping = BoxFuture<'static, (Result<Step>, Box<Call>)>;
 
 impl Relay {
     pub(crate) fn new(
@@ -91,7 +95,7 @@ impl Relay {
                 arguments: params.get("arguments").cloned(),
             })
         });
-        let call = Call {
+        let call = Box::new(Call {
             target: target.clone(),
             gate: None,
             _user: supervisor.agent.add_user(),
@@ -101,23 +105,13 @@ impl Relay {
             caller: caller.clone(),
             sent: None,
             repeated: false,
-        };
-        let steps = unfold(Some(call), move |call| {
-            let stepping = async {
-                let mut call = call?;
-                let step = call.next().await;
-                let step = step.map_err(|error| {
-                    call.supervisor
-                        .intent()
-                        .add_hint(error, &call.supervisor.key)
-                });
-                let is_over = matches!(step, Err(_) | Ok(Step::Reply(_)));
-                Some((step, (!is_over).then_some(call)))
-            };
-            stepping.instrument(span.clone())
+            span,
         });
-        let steps = steps.fuse().boxed();
-        Self { steps, target }
+        Self {
+            stepping: Some(call.step()),
+            recorder: None,
+            target,
+        }
     }
 
     /// Where it goes, if it is a tool call.
@@ -126,20 +120,11 @@ impl Relay {
     }
 
     /// Has the call logged when it ends or is dropped.
-    pub(crate) fn recorded(mut self, mut recorder: CallRecorder) -> Self {
+    pub(crate) fn recorded(mut self, recorder: CallRecorder) -> Self {
         if let Some(target) = self.target() {
             recorder.set_target(target.clone());
         }
-        let record = move |step: &Result<Step>| match step {
-            Ok(Step::Reply(Ok(result))) => {
-                let members = Object::parse(result).unwrap_or_default();
-                recorder.end(Ending::Result(&members), |_| {});
-            }
-            Ok(Step::Reply(Err(error))) => recorder.end(Ending::RpcError(error), |_| {}),
-            Err(error) => recorder.end(Ending::Error(error), |_| {}),
-            Ok(_) => {}
-        };
-        self.steps = self.steps.inspect(record).boxed();
+        self.recorder = Some(Box::new(recorder));
         self
     }
 
@@ -151,7 +136,7 @@ impl Relay {
                 "the request is already over",
             ))
         };
-        self.steps.next().await.unwrap_or_else(over)
+        StreamExt::next(self).await.unwrap_or_else(over)
     }
 }
 
@@ -159,7 +144,28 @@ impl Stream for Relay {
     type Item = Result<Step>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.steps.poll_next_unpin(cx)
+        let Some(stepping) = &mut self.stepping else {
+            return Poll::Ready(None);
+        };
+        let (step, call) = ready!(stepping.as_mut().poll(cx));
+        let is_over = matches!(step, Err(_) | Ok(Step::Reply(_)));
+        self.stepping = (!is_over).then(|| call.step());
+        if let Some(recorder) = &mut self.recorder {
+            record(recorder, &step);
+        }
+        Poll::Ready(Some(step))
+    }
+}
+
+fn record(recorder: &mut CallRecorder, step: &Result<Step>) {
+    match step {
+        Ok(Step::Reply(Ok(result))) => {
+            let members = Object::parse(result).unwrap_or_default();
+            recorder.end(Ending::Result(&members), |_| {});
+        }
+        Ok(Step::Reply(Err(error))) => recorder.end(Ending::RpcError(error), |_| {}),
+        Err(error) => recorder.end(Ending::Error(error), |_| {}),
+        Ok(_) => {}
     }
 }
 
@@ -179,12 +185,13 @@ struct Call {
     gate: Option<Box<Gate>>,
     sent: Option<Sent>,
     repeated: bool,
+    span: Span,
     _user: AgentUser,
 }
 
 struct Sent {
     exchange: Exchange,
-    tool: Option<Entry>,
+    tool: Option<Arc<Item>>,
     active: Arc<ActiveConnection>,
     _in_flight: TaskTrackerToken,
     /// The elicitation handler runs in tasks of its own, so the call can end while it still asks.
@@ -192,6 +199,16 @@ struct Sent {
 }
 
 impl Call {
+    fn step(mut self: Box<Self>) -> Stepping {
+        pin_in_place(|| async move {
+            let span = self.span.clone();
+            let step = pin!(self.next()).instrument(span).await;
+            let server = &self.supervisor;
+            let add_hint = |error| server.intent().add_hint(error, &server.key);
+            (step.map_err(add_hint), self)
+        })
+    }
+
     async fn next(&mut self) -> Result<Step> {
         loop {
             let mut sent = match self.sent.take() {
@@ -223,7 +240,7 @@ impl Call {
                     if !Box::pin(tool_has_changed(
                         &self.supervisor,
                         &sent.active,
-                        sent.tool.as_ref(),
+                        sent.tool.as_deref(),
                     ))
                     .await
                     {
@@ -273,7 +290,7 @@ impl Call {
             None => None,
         };
         if let (Some(target), Some(tool)) = (&target, &tool)
-            && policy::needs_approval(supervisor, tool.item())?
+            && policy::needs_approval(supervisor, tool)?
         {
             let (gate, host) = (self.gate.get_or_insert_default(), &self.caller.capabilities);
             let checking = gate.check(supervisor, &target.tool, self.params.get("arguments"), host);
@@ -288,7 +305,7 @@ impl Call {
             }
         }
         let mut request = Request::new(self.method.clone(), self.params.clone(), timeout);
-        request.tool = tool.as_ref().map(|tool| tool.item().clone());
+        request.tool.clone_from(&tool);
         request.caller = self.caller.id;
         request.log_level = self.caller.log_level;
         // If the handler can answer more than the caller, we need the server's requests one by one.
@@ -369,13 +386,13 @@ impl Call {
 async fn tool_has_changed(
     supervisor: &Supervisor,
     active: &ActiveConnection,
-    tool: Option<&Entry>,
+    tool: Option<&Item>,
 ) -> bool {
     let Some(old) = tool else { return false };
     let _ = lists::relist(supervisor, active, ListKind::Tools).await;
     let listing = supervisor.listing();
-    let new = listing.find(ListKind::Tools, old.original_name());
-    new.is_some_and(|new| new.original() != old.original())
+    let new = listing.find(ListKind::Tools, &old.key);
+    new.is_some_and(|new| *new.original() != old.definition)
 }
 
 fn outcome_unknown(cause: Error) -> Error {

@@ -80,11 +80,8 @@ impl SharedList {
 
     pub fn find(&self, key: &str) -> Option<&Item> {
         let items = &self.list.items;
-        items.get(
-            items
-                .binary_search_by(|item| item.key.as_str().cmp(key))
-                .ok()?,
-        )
+        let place = items.binary_search_by(|item| item.key.as_str().cmp(key));
+        Some(items.get(place.ok()?)?)
     }
 }
 
@@ -137,7 +134,7 @@ impl ListCache {
         Ok(stored.and_then(|ListRow { items, withheld }| {
             let items = items.into_iter();
             let items = items
-                .filter_map(|json| Item::new(kind, json).ok())
+                .filter_map(|json| Item::new(kind, json).ok().map(Arc::new))
                 .collect();
             self.hold(hash.to_owned(), List { items, withheld }, budget)
                 .ok()
@@ -151,7 +148,7 @@ impl ListCache {
         }
         let charge = budget.try_charge(Resource::Lists, bytes(&list))?;
         // Each is a part of its message, all of which would stay in memory.
-        for item in &mut list.items {
+        for item in list.items.iter_mut().map(Arc::make_mut) {
             item.definition = item.definition.detached();
         }
         // Sweeping only when the map is about to grow keeps the cost per insert constant.
@@ -169,5 +166,5 @@ impl ListCache {
 }
 
 fn bytes(list: &List) -> usize {
-    list.items.iter().map(Item::bytes).sum()
+    list.items.iter().map(|item| item.bytes()).sum()
 }

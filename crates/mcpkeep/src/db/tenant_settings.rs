@@ -1,8 +1,8 @@
 //! The row of a tenant's settings, and the copies that this process keeps of them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use mcpkeep_core::{Result, TenantSettings};
 use mcpkeep_store::Key;
 use parking_lot::RwLock;

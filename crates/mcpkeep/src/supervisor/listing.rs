@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Result, ServerName, Withheld, digest};
 use mcpkeep_wire::{Budget, Charge, Dialect, Item, Json, ListKind, Object, Resource, ServerInfo};
@@ -141,17 +142,17 @@ impl ServerListing {
             let Some(shared) = list(kind) else {
                 return Vec::new();
             };
-            let items = shared.list.items.iter().enumerate();
-            let allowed = items.filter(|(_, item)| {
-                kind != ListKind::Tools || policy.offers(item) && is_approved(item)
-            });
+            let allowed =
+                shared.list.items.iter().filter(|item| {
+                    kind != ListKind::Tools || policy.offers(item) && is_approved(item)
+                });
             let is_named = matches!(kind, ListKind::Tools | ListKind::Prompts);
-            let entry = |(index, item): (usize, &Item)| Entry {
+            let entry = |item: &Arc<Item>| Entry {
                 server: server.clone(),
                 exposed: is_named.then(|| policy.exposed_name(&item.key).into()),
                 name_start: start_of(&item.key),
-                list: shared.clone(),
-                index,
+                item: item.clone(),
+                _list: shared.clone(),
             };
             allowed.map(entry).collect()
         });
@@ -173,7 +174,7 @@ impl ServerListing {
         };
         let unapproved = tools
             .filter(|tool| policy.offers(tool) && !is_approved(tool))
-            .map(|tool| tool.key.clone())
+            .map(|tool| tool.key.to_string())
             .collect();
         Self {
             server: server.clone(),
@@ -277,11 +278,12 @@ impl fmt::Debug for ServerListing {
 #[derive(Clone)]
 pub struct Entry {
     server: ServerName,
-    exposed: Option<Arc<str>>,
+    exposed: Option<CompactString>,
     /// Of its original name. It spares a search most of its reads of memory that is not cached.
     name_start: u128,
-    list: Arc<SharedList>,
-    index: usize,
+    item: Arc<Item>,
+    /// It has the charge for the item.
+    _list: Arc<SharedList>,
 }
 
 /// A number that sorts as the name's first 16 bytes do.
@@ -337,8 +339,8 @@ impl Entry {
 
     /// The definition as the protocol layer holds it, with its mirrored headers.
     #[doc(hidden)]
-    pub fn item(&self) -> &Item {
-        &self.list.list.items[self.index]
+    pub fn item(&self) -> &Arc<Item> {
+        &self.item
     }
 }
 

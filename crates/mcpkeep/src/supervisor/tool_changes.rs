@@ -1,5 +1,7 @@
 //! How one list of tools differs from another.
 
+use std::sync::Arc;
+
 use mcpkeep_core::text::excerpt;
 use mcpkeep_wire::{Item, Json};
 use serde::Serialize;
@@ -57,8 +59,8 @@ pub(crate) fn tool_changes(
         .iter()
         .flat_map(|before| &before.list.items)
         .filter(|tool| definition(after, &tool.key).is_none());
-    let change = |tool: &Item| ToolChange {
-        name: tool.key.clone(),
+    let change = |tool: &Arc<Item>| ToolChange {
+        name: tool.key.to_string(),
         before: definition(before, &tool.key),
         after: definition(after, &tool.key),
     };

@@ -56,7 +56,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    pub async fn run(mut self) -> Reply {
+    pub async fn run(&mut self) -> Reply {
         let outcome = self.run_round().await;
         if let Some(mut recorder) = self.recorder.take() {
             match &outcome {

@@ -126,6 +126,7 @@ impl Request {
     }
 
     /// As [`Request::answer`]. The host can cancel it as soon as this returns, and then gets nothing.
+    #[inline(always)] // Returning this large future would copy it.
     pub fn answer_unless_cancelled(
         self,
         in_flight: &InFlight,
