@@ -1,5 +1,6 @@
 //! A server's requests and log messages go to the caller that caused them, and to nobody else.
 
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use mcpkeep_core::Code;
 use mcpkeep_testkit::{Outcome, Reply, Tool, wait_until};
@@ -60,6 +61,19 @@ async fn a_dropped_server_request_is_refused() {
         } else {
             assert_eq!(verdict(outcome), (Code::InputRequired, false));
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_waits_for_its_callers_answer_ends_with_its_connection() {
+    let questions = [("elicitation", "elicit"), ("roots", "roots")];
+    for (kind, (capability, tool)) in Kind::ALL.iter().flat_map(|it| questions.map(|q| (it, q))) {
+        let client = kind.open().await;
+        let mut exchange = client.request(declaring(json!({capability: {}}), tool));
+        let _unanswered = next_server_request(&mut exchange).await;
+        client.close().await;
+        let outcome = finish(exchange).now_or_never().expect("it is over at once");
+        assert_eq!(verdict(outcome).0, Code::ConnectionLost);
     }
 }
 
