@@ -35,6 +35,8 @@ pub(crate) struct Account {
     /// Signals that some process has written its grant to the store.
     pub(super) grant_changed: watch::Sender<()>,
     row: watch::Sender<Result<Arc<AccountRow>>>,
+    /// That of `row`, if it is readable. Every call needs it, and the row is several cache misses away.
+    epoch: Mutex<Option<u64>>,
     /// Locked while reading, so that an older row never replaces a newer one.
     last_read: tokio::sync::Mutex<LastRead>,
     watchers: Mutex<Vec<Weak<dyn AccountWatcher>>>,
@@ -58,6 +60,7 @@ impl Account {
             renewal: Renewal::default(),
             grant_changed: watch::Sender::new(()),
             row: watch::Sender::new(Err(removed())),
+            epoch: Mutex::default(),
             last_read: tokio::sync::Mutex::default(),
             watchers: Mutex::default(),
             auth: Mutex::default(),
@@ -75,6 +78,11 @@ impl Account {
     /// The row as last read, or why it cannot be read.
     pub fn row(&self) -> Result<Arc<AccountRow>> {
         self.row.borrow().clone()
+    }
+
+    pub(super) fn epoch(&self) -> Result<u64> {
+        let epoch = *self.epoch.lock();
+        epoch.map_or_else(|| Ok(self.row()?.epoch), Ok)
     }
 
     pub fn changes(&self) -> watch::Receiver<Result<Arc<AccountRow>>> {
@@ -133,7 +141,10 @@ impl Account {
             return;
         }
         let row = stored.map_or_else(|| Err(removed()), |stored| stored.row.map(Arc::new));
-        self.row.send_modify(|current| *current = row);
+        self.row.send_modify(|current| {
+            *self.epoch.lock() = row.as_ref().ok().map(|row| row.epoch);
+            *current = row;
+        });
         self.watchers()
             .into_iter()
             .for_each(AccountWatcher::account_changed);

@@ -273,7 +273,7 @@ pub(super) async fn load(account: &Account, remote: &Remote) -> Result<Option<(G
 
 /// As [`load`], from the cache if it is there.
 pub(super) async fn current(account: &Account, remote: &Remote) -> Result<Option<Arc<Grant>>> {
-    let epoch = account.row()?.epoch;
+    let epoch = account.epoch()?;
     let cached = || account.cache.get(epoch, &remote.url_digest);
     if let Some(grant) = cached() {
         return Ok(grant);

@@ -194,7 +194,7 @@ impl TokenSource for Tokens {
         if headers.is_empty() {
             return None;
         }
-        let epoch = account.row().ok()?.epoch;
+        let epoch = account.epoch().ok()?;
         let grant = account.cache.get(epoch, &self.remote.url_digest).flatten();
         let is_from_oauth = grant.is_some_and(|grant| grant.origin.is_some());
         (!is_from_oauth).then(|| headers.carrying(token.expose()))
