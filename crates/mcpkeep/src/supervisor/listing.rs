@@ -1,9 +1,12 @@
 //! What one server offers an agent: its lists, after tool policy, under their exposed names.
 
 use std::fmt;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use compact_str::CompactString;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use mcpkeep_core::text::excerpt;
 use mcpkeep_core::{Result, ServerName, Withheld, digest};
 use mcpkeep_wire::{Budget, Charge, Dialect, Item, Json, ListKind, Object, Resource, ServerInfo};
@@ -90,12 +93,43 @@ impl RawLists {
 pub struct ServerListing {
     server: ServerName,
     raw: Option<Arc<RawLists>>,
-    entries: [Vec<Entry>; 4],
+    entries: [Entries; 4],
     fingerprints: [String; 4],
     model_fingerprint: String,
     /// Pinned tools that are new or changed.
     unapproved: Vec<String>,
     warnings: Vec<String>,
+}
+
+/// One list, and where each of the server's own names is in it.
+#[derive(Default, derive_more::Debug, derive_more::Deref)]
+#[debug("{all:?}")]
+struct Entries {
+    #[deref]
+    all: Vec<Entry>,
+    places: HashTable<u32>,
+    hasher: RandomState,
+}
+
+impl Entries {
+    fn new(all: Vec<Entry>) -> Self {
+        let (mut places, hasher) = (HashTable::with_capacity(all.len()), RandomState::default());
+        let hash = |place: &u32| hasher.hash_one(all[*place as usize].original_name());
+        for place in 0..all.len() as u32 {
+            places.insert_unique(hash(&place), place, hash);
+        }
+        Self {
+            all,
+            places,
+            hasher,
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<&Entry> {
+        let candidates = self.places.iter_hash(self.hasher.hash_one(name));
+        let mut candidates = candidates.map(|place| &self.all[*place as usize]);
+        candidates.find(|entry| entry.original_name() == name)
+    }
 }
 
 /// Changes exactly when the tools that these listings have for a model do.
@@ -140,7 +174,7 @@ impl ServerListing {
         let list = |kind| raw.as_ref().and_then(|raw| raw.lists[slot(kind)].as_ref());
         let entries = ListKind::ALL.map(|kind| {
             let Some(shared) = list(kind) else {
-                return Vec::new();
+                return Entries::default();
             };
             let allowed =
                 shared.list.items.iter().filter(|item| {
@@ -150,11 +184,10 @@ impl ServerListing {
             let entry = |item: &Arc<Item>| Entry {
                 server: server.clone(),
                 exposed: is_named.then(|| policy.exposed_name(&item.key).into()),
-                name_start: start_of(&item.key),
                 item: item.clone(),
                 _list: shared.clone(),
             };
-            allowed.map(entry).collect()
+            Entries::new(allowed.map(entry).collect())
         });
         let fingerprints = entries
             .each_ref()
@@ -209,11 +242,7 @@ impl ServerListing {
 
     /// The entry that the server itself calls `name`.
     pub fn find(&self, kind: ListKind, name: &str) -> Option<&Entry> {
-        let (entries, start) = (self.entries(kind), start_of(name));
-        let order = |entry: &Entry| {
-            (entry.name_start.cmp(&start)).then_with(|| entry.original_name().cmp(name))
-        };
-        entries.get(entries.binary_search_by(order).ok()?)
+        self.entries[slot(kind)].find(name)
     }
 
     /// The entry that is exposed as `name`.
@@ -279,19 +308,9 @@ impl fmt::Debug for ServerListing {
 pub struct Entry {
     server: ServerName,
     exposed: Option<CompactString>,
-    /// Of its original name. It spares a search most of its reads of memory that is not cached.
-    name_start: u128,
     item: Arc<Item>,
     /// It has the charge for the item.
     _list: Arc<SharedList>,
-}
-
-/// A number that sorts as the name's first 16 bytes do.
-fn start_of(name: &str) -> u128 {
-    let mut start = [0; 16];
-    let length = name.len().min(start.len());
-    start[..length].copy_from_slice(&name.as_bytes()[..length]);
-    u128::from_be_bytes(start)
 }
 
 impl Entry {
