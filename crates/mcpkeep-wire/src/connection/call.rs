@@ -60,18 +60,17 @@ impl Call {
 
     async fn rounds(&mut self, shared: &Shared) -> Result<Reply, Failure> {
         refuse_ambiguous_name(&self.request)?;
-        let mut in_use = shared
+        let mut slot = shared
             .slots
             .choose(self.request.capabilities.as_ref())
             .await?;
         let Some(inbox) = self.inbox.clone() else {
-            return self.round(&in_use.0).await;
+            return self.round(&slot).await;
         };
-        if !in_use.0.is_stateless() && in_use.0.capabilities.has_roots() && !inbox.is_listing {
-            let choosing = roots::choose_slot(shared, in_use, &self.request, &inbox);
-            in_use = unless_over(shared, choosing).await?;
+        if !slot.is_stateless() && slot.capabilities.has_roots() && !inbox.is_listing {
+            let choosing = roots::choose_slot(shared, slot, &self.request, &inbox);
+            slot = unless_over(shared, choosing).await?;
         }
-        let (slot, _user) = in_use;
         // A subscription is open for long, and causes no message that could be meant for another.
         let is_call = self.request.method != LISTEN;
         let _active = is_call.then(|| slot.calls.join(shared.context.next_id(), &inbox));

@@ -33,8 +33,8 @@ use self::dialer::{Address, Dialer};
 pub use self::exchange::{Exchange, Request, Step};
 pub use self::options::{Dialect, Event, Options, ServerInfo};
 use self::paging::Listed;
-use self::slot::SessionSlot;
-use self::slots::{InUse, Slots};
+use self::slot::{InUse, SessionSlot};
+use self::slots::Slots;
 use crate::session::{Context, OtherEra, Roots, Session};
 use crate::{Capabilities, Failure, List, ListKind, Notification, Object, RpcError, Target, Wire};
 
@@ -124,10 +124,7 @@ impl Connection {
     /// that is the stateless one.
     pub async fn server_for(&self, caller: &Capabilities) -> Result<(ServerInfo, bool), Failure> {
         let slots = &self.0.slots;
-        let (slot, _user) = match slots
-            .get(caller)
-            .filter(|(slot, _)| slot.current().is_some())
-        {
+        let slot = match slots.get(caller).filter(|slot| slot.current().is_some()) {
             Some(open) => open,
             None if self.dialect().may_differ_for(caller) => slots.choose(Some(caller)).await?,
             None => slots.choose(None).await?,
@@ -187,7 +184,7 @@ impl Connection {
         caller: Option<&Capabilities>,
     ) -> Result<(), Failure> {
         let sending = async {
-            let (slot, _user) = self.0.slots.choose(caller).await?;
+            let slot = self.0.slots.choose(caller).await?;
             Ok(slot.session().await?.notify(&notice.into()).await?)
         };
         let sent = timeout(CHECK_TIMEOUT, sending).await;

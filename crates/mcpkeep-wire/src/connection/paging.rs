@@ -101,7 +101,7 @@ fn called_clients(shared: &Shared) -> Vec<Capabilities> {
 /// The client whose lists count, unless its session has ended.
 fn list_source(shared: &Shared) -> Option<Capabilities> {
     let client = shared.context.list_source.lock().clone()?;
-    let session = shared.slots.get(&client)?.0.current();
+    let session = shared.slots.get(&client)?.current();
     session
         .is_none_or(|session| !session.ended.is_cancelled())
         .then_some(client)
@@ -113,7 +113,7 @@ pub(super) async fn fetch_as(
     kind: ListKind,
     deadline: Duration,
 ) -> Result<(List, Listed), Failure> {
-    let (slot, _user) = shared.slots.choose(Some(caller)).await?;
+    let slot = shared.slots.choose(Some(caller)).await?;
     let session = slot.session().await?;
     let mut listed = Listed {
         client: caller.in_era(slot.is_stateless()),

@@ -10,8 +10,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::Shared;
-use super::slot::SessionSlot;
-use super::slots::InUse;
+use super::slot::{InUse, SessionSlot};
 use crate::session::{Inbox, LIST_ROOTS, Outgoing, Roots, SessionHandle, await_answer};
 use crate::{Failure, Object, Request, ServerRequest};
 
@@ -24,7 +23,7 @@ pub(super) async fn choose_slot(
     request: &Request,
     inbox: &Arc<Inbox>,
 ) -> Result<InUse, Failure> {
-    let (capabilities, caller) = (usual.0.capabilities.clone(), request.caller);
+    let (capabilities, caller) = (usual.capabilities.clone(), request.caller);
     let find = |fits: &dyn Fn(&Roots) -> bool| shared.slots.find(&capabilities, fits);
     // A stateless host announces no change, so it is asked at each call.
     if !request.return_input_required
@@ -32,9 +31,9 @@ pub(super) async fn choose_slot(
     {
         return Ok(own);
     }
-    open(shared, &usual.0, inbox).await?;
+    open(shared, &usual, inbox).await?;
     // A host is not asked anything while a person types.
-    if !usual.0.calls.roots.are_remembered() || request.method == "completion/complete" {
+    if !usual.calls.roots.are_remembered() || request.method == "completion/complete" {
         return Ok(usual);
     }
     let (asking, answered) = ServerRequest::new(LIST_ROOTS.to_owned(), Object::new());
@@ -42,12 +41,12 @@ pub(super) async fn choose_slot(
     let wanted = await_answer(answered).await;
     drop(pause);
     let found = find(&|roots| roots.are(&wanted)).or_else(|| find(&|roots| roots.claim(caller)));
-    let (slot, user) = found.map_or_else(|| shared.slots.add(capabilities.clone()), Ok)?;
+    let slot = found.map_or_else(|| shared.slots.add(capabilities.clone()), Ok)?;
     let roots = &slot.calls.roots;
     roots.join(caller);
     let session = open(shared, &slot, inbox).await?;
     roots.give(&session, caller, wanted).await;
-    Ok((slot, user))
+    Ok(slot)
 }
 
 /// A server asks for roots as soon as its handshake is over, so by its next reply it has asked.

@@ -2,7 +2,7 @@
 //! once for all the callers that wait.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -11,7 +11,6 @@ use mcpkeep_core::{Class, Code, Transport};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
-use tokio_util::task::TaskTracker;
 
 use super::dialer::{Address, Dialer};
 use super::negotiate::OpenError;
@@ -60,7 +59,7 @@ pub(super) struct SessionSlot {
     pub is_main: bool,
     pub is_in_other_era: bool,
     /// Counts the calls, listings and handshakes under way. A slot with none may be closed.
-    pub users: TaskTracker,
+    users: AtomicUsize,
     /// Whether a tool has been called in it, which shows that a caller relies on its lists.
     pub is_called: AtomicBool,
     state: Mutex<State>,
@@ -70,6 +69,16 @@ pub(super) struct SessionSlot {
 struct State {
     session: Option<SessionHandle>,
     change: Option<Change>,
+}
+
+/// A slot that counts its holder as one of its users.
+#[derive(derive_more::Deref)]
+pub(super) struct InUse(Arc<SessionSlot>);
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        self.users.fetch_sub(1, SeqCst);
+    }
 }
 
 impl SessionSlot {
@@ -86,7 +95,7 @@ impl SessionSlot {
             calls,
             is_main: true,
             is_in_other_era: false,
-            users: TaskTracker::new(),
+            users: AtomicUsize::new(0),
             is_called: AtomicBool::new(false),
             state: Mutex::default(),
         });
@@ -104,10 +113,19 @@ impl SessionSlot {
             capabilities,
             calls: Arc::default(),
             is_main: false,
-            users: TaskTracker::new(),
+            users: AtomicUsize::new(0),
             is_called: AtomicBool::new(false),
             state: Mutex::default(),
         })
+    }
+
+    pub fn in_use(self: &Arc<Self>) -> InUse {
+        self.users.fetch_add(1, SeqCst);
+        InUse(self.clone())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.users.load(SeqCst) == 0
     }
 
     /// The latest session, even if it has ended.
@@ -161,7 +179,7 @@ impl SessionSlot {
             return change.clone();
         }
         let (done, outcome) = oneshot::channel();
-        let (slot, user) = (self.clone(), self.users.token());
+        let slot = self.in_use();
         self.context.spawn(async move {
             let work = match suspect {
                 Some((suspect, sign)) => slot.replace_if_forgotten(suspect, sign).boxed(),
@@ -169,7 +187,7 @@ impl SessionSlot {
             };
             let outcome = slot.context.over.run_until_cancelled(work).await;
             slot.state.lock().change = None;
-            drop(user);
+            drop(slot);
             if let Some(outcome) = outcome {
                 let _ = done.send(outcome);
             }

@@ -7,21 +7,13 @@ use std::sync::Arc;
 
 use mcpkeep_core::Code;
 use parking_lot::Mutex;
-use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::slot::SessionSlot;
+use super::slot::{InUse, SessionSlot};
 use crate::session::{Context, OtherEra, Roots};
 use crate::{Capabilities, Failure};
 
 /// The limit on sessions besides the main one. For a local server, each is a process.
 const MAX_EXTRA_SESSIONS: usize = 8;
-
-/// A slot, with the token that counts its holder as one of its users.
-pub(super) type InUse = (Arc<SessionSlot>, TaskTrackerToken);
-
-fn in_use(slot: &Arc<SessionSlot>) -> InUse {
-    (slot.clone(), slot.users.token())
-}
 
 pub(super) struct Slots {
     context: Arc<Context>,
@@ -60,14 +52,14 @@ impl Slots {
     /// server speaks it.
     pub async fn choose(&self, caller: Option<&Capabilities>) -> Result<InUse, Failure> {
         let Some(caller) = caller else {
-            return Ok(in_use(&self.main));
+            return Ok(self.main.in_use());
         };
         let chosen = self.get_or_add(self.served_as(caller))?;
-        if chosen.0.is_in_other_era
-            && let Err(failure) = Box::pin(chosen.0.session()).await
+        if chosen.is_in_other_era
+            && let Err(failure) = Box::pin(chosen.session()).await
         {
             let served = self.served_as(caller);
-            if served.is_stateless() == chosen.0.capabilities.is_stateless() {
+            if served.is_stateless() == chosen.capabilities.is_stateless() {
                 return Err(failure);
             }
             self.extras.lock().retain(|slot| !slot.is_in_other_era);
@@ -83,7 +75,7 @@ impl Slots {
 
     fn get_or_add(&self, wanted: Capabilities) -> Result<InUse, Failure> {
         if serves(&self.main, &wanted) {
-            return Ok(in_use(&self.main));
+            return Ok(self.main.in_use());
         }
         let mut extras = self.extras.lock();
         let found = find_extra(&mut extras, &wanted, &|_| true);
@@ -93,7 +85,7 @@ impl Slots {
     /// The first slot with these capabilities whose roots fit.
     pub fn find(&self, wanted: &Capabilities, fits: &dyn Fn(&Roots) -> bool) -> Option<InUse> {
         if serves(&self.main, wanted) && fits(&self.main.calls.roots) {
-            return Some(in_use(&self.main));
+            return Some(self.main.in_use());
         }
         find_extra(&mut self.extras.lock(), wanted, fits)
     }
@@ -110,12 +102,12 @@ impl Slots {
     ) -> Result<InUse, Failure> {
         if extras.len() >= MAX_EXTRA_SESSIONS {
             let message = "too many kinds of client are calling this server at once";
-            let idle = extras.iter().position(|slot| slot.users.is_empty());
+            let idle = extras.iter().position(|slot| slot.is_idle());
             extras.remove(idle.ok_or_else(|| Failure::new(Code::Overloaded, message))?);
         }
         let slot = self.main.with_capabilities(wanted);
         extras.push(slot.clone());
-        Ok(in_use(&slot))
+        Ok(slot.in_use())
     }
 }
 
@@ -134,5 +126,5 @@ fn find_extra(
         .position(|slot| serves(slot, wanted) && fits(&slot.calls.roots))?;
     let slot = extras.remove(index);
     extras.push(slot.clone());
-    Some(in_use(&slot))
+    Some(slot.in_use())
 }

@@ -44,7 +44,7 @@ pub(super) async fn add(shared: &Shared, uri: &str) -> Outcome {
         let mut other = shared.subscribing.lock().await;
         if other
             .as_ref()
-            .is_some_and(|(slot, _)| slot.calls.subscriptions.lock().contains(uri))
+            .is_some_and(|slot| slot.calls.subscriptions.lock().contains(uri))
         {
             return Ok(Ok(()));
         }
@@ -58,12 +58,12 @@ pub(super) async fn add(shared: &Shared, uri: &str) -> Outcome {
         }
         if other.is_none() {
             let client = main.capabilities.in_era(!main.is_stateless());
-            let in_use = shared.slots.choose(Some(&client)).await?;
-            let offers = in_use.0.session().await?.declares("resources", "subscribe");
-            *other = (in_use.0.is_in_other_era && offers).then_some(in_use);
+            let slot = shared.slots.choose(Some(&client)).await?;
+            let offers = slot.session().await?.declares("resources", "subscribe");
+            *other = (slot.is_in_other_era && offers).then_some(slot);
         }
         match (&*other, refusal) {
-            (Some((slot, _)), _) => add_in(shared, slot, uri).await,
+            (Some(slot), _) => add_in(shared, slot, uri).await,
             (None, Some(refusal)) => Ok(Err(refusal)),
             (None, None) => add_in(shared, main, uri).await,
         }
