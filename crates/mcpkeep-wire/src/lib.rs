@@ -38,7 +38,7 @@ pub use protocol::{
 };
 pub use session::ServerRequest;
 pub use spawner::{Child, Launch, Process, Spawner};
-pub use target::{InProcessServer, Pacer, Target, TokenSource, Wire};
+pub use target::{ClientName, InProcessServer, Pacer, Target, TokenSource, Wire};
 
 /// Private parsers, for fuzz targets.
 #[cfg(feature = "fuzzing")]

@@ -7,12 +7,13 @@ use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use mcpkeep_core::{Clock, Random, Result, Secret, Transport};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::http::{AddressPolicy, Challenge, ClientCertificate, HttpClient};
 use crate::shared::Sharing;
-use crate::{Budget, ByteStream, Launch, Spawner};
+use crate::{Budget, ByteStream, Json, Launch, Spawner};
 
 /// What all connections share.
 #[derive(Clone)]
@@ -26,7 +27,7 @@ pub struct Wire {
     /// For jitter.
     pub random: Arc<dyn Random>,
     /// What we call ourselves to servers.
-    pub client_name: String,
+    pub client_name: ClientName,
     /// The longest message from a server, enforced while reading.
     pub max_message_bytes: usize,
     /// What messages from servers count against.
@@ -35,6 +36,22 @@ pub struct Wire {
     pub pacer: Option<Arc<dyn Pacer>>,
     /// Ends the clean-up that connections leave running after they are closed.
     pub closing: CancellationToken,
+}
+
+/// A name, with the `clientInfo` that gives it. Clones share both.
+#[derive(Debug, Clone, derive_more::Deref)]
+pub struct ClientName {
+    #[deref(forward)]
+    name: Arc<str>,
+    pub(crate) info: Json,
+}
+
+impl From<&str> for ClientName {
+    fn from(name: &str) -> Self {
+        let info = json!({"name": name, "version": env!("CARGO_PKG_VERSION")});
+        let (name, info) = (name.into(), info.into());
+        Self { name, info }
+    }
 }
 
 /// Keeps the connections to an origin that has restarted from all coming back at once.

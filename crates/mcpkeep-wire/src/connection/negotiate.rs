@@ -143,7 +143,7 @@ pub(super) async fn initialize(
                 "capabilities",
                 session.capabilities.for_handshake().to_json(),
             )
-            .with("clientInfo", session.context.client_info.clone());
+            .with("clientInfo", session.context.wire.client_name.info.clone());
         let outgoing = Outgoing::new("initialize", params, on_401.clone());
         let (error, failure) = match ask(session, outgoing).await? {
             Answer::Result(result) => return initialized(session, &result),

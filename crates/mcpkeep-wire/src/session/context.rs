@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::{Capabilities, Event, Failure, Json, Options, Wire};
+use crate::{Capabilities, Event, Failure, Options, Wire};
 
 enum Phase {
     Opening,
@@ -31,7 +31,6 @@ pub(crate) enum OtherEra {
 
 pub(crate) struct Context {
     pub wire: Wire,
-    pub client_info: Json,
     pub startup_deadline: Duration,
     pub other_era: Mutex<OtherEra>,
     /// The capabilities of the MCP session whose lists count, if not the connection's own.
@@ -49,10 +48,8 @@ pub(crate) struct Context {
 
 impl Context {
     pub fn new(wire: &Wire, options: &Options) -> Self {
-        let version = env!("CARGO_PKG_VERSION");
         Self {
             wire: wire.clone(),
-            client_info: serde_json::json!({"name": wire.client_name, "version": version}).into(),
             startup_deadline: options.startup_deadline,
             other_era: Mutex::new(OtherEra::Unknown),
             list_source: Mutex::default(),

@@ -185,7 +185,10 @@ impl Session {
         if let Some(revision) = revision.filter(|revision| revision.is_stateless()) {
             let capabilities = outgoing.capabilities.unwrap_or(&self.capabilities);
             fields.set_known(meta::PROTOCOL_VERSION, Json::of(&revision));
-            fields.set_known(meta::CLIENT_INFO, self.context.client_info.clone());
+            fields.set_known(
+                meta::CLIENT_INFO,
+                self.context.wire.client_name.info.clone(),
+            );
             fields.set_known(meta::CLIENT_CAPABILITIES, capabilities.to_json());
             if let Some(level) = outgoing.inbox.and_then(|inbox| inbox.log_level) {
                 fields.set_known(meta::LOG_LEVEL, Json::of(level.as_str()));

@@ -138,7 +138,7 @@ impl Child {
             spawner: Arc::new(SystemSpawner),
             clock: Arc::new(SystemClock),
             random: Arc::new(OsRandom),
-            client_name: self.hello.client_name.clone(),
+            client_name: self.hello.client_name.as_str().into(),
             max_message_bytes: self.hello.max_message_bytes,
             budget: Default::default(),
             pacer: None,

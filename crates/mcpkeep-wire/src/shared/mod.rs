@@ -147,7 +147,7 @@ impl Sharing {
             launch,
             generation: self.generation.clone(),
             as_of: self.as_of,
-            client_name: context.wire.client_name.clone(),
+            client_name: context.wire.client_name.to_string(),
             startup_deadline: context.startup_deadline,
             max_message_bytes: context.wire.max_message_bytes,
         })

@@ -51,7 +51,7 @@ impl ManagerBuilder {
             spawner: self.spawner,
             clock: self.clock,
             random: self.random,
-            client_name: self.client_name,
+            client_name: self.client_name.as_str().into(),
             max_message_bytes: self.max_message_bytes,
             budget: Budget::new(self.max_buffered_bytes, self.max_open_files),
             pacer: None,
