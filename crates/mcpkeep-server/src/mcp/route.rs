@@ -34,8 +34,10 @@ pub(crate) struct Route {
 
 impl PartialEq for Route {
     fn eq(&self, other: &Self) -> bool {
-        // The last name is usually empty, and glibc is slow to compare strings that point at no memory.
-        self.only == other.only && self.names()[..2] == other.names()[..2]
+        // Not by `names`, one of which is usually empty: glibc is slow to compare empty strings.
+        self.only == other.only
+            && self.agent.name() == other.agent.name()
+            && self.agent.tenant_name() == other.agent.tenant_name()
     }
 }
 

@@ -95,6 +95,7 @@ async fn request(
     }
     let session = exchange.session().await?;
     let (origin, meter) = (exchange.origin(), exchange.meter.clone());
+    // `respond` polls this at once, so the host can cancel it from then on.
     let running = Running::start(exchange.meter, |out| async move {
         let request = Request::in_session(&session, id, out, origin);
         let response = request

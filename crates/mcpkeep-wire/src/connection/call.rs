@@ -200,8 +200,8 @@ impl Call {
     }
 }
 
-/// For a step that waits for more than a session, which ends with its connection by itself. It is
-/// boxed, to keep the usual call's future small.
+/// Fails `step` when the connection ends. A wait for a session or its reply does that by itself, and
+/// any other needs this. It is boxed, to keep the usual call's future small.
 fn unless_over<T>(
     shared: &Shared,
     step: impl Future<Output = Result<T, Failure>>,

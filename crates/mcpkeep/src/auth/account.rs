@@ -35,7 +35,7 @@ pub(crate) struct Account {
     /// Signals that some process has written its grant to the store.
     pub(super) grant_changed: watch::Sender<()>,
     row: watch::Sender<Result<Arc<AccountRow>>>,
-    /// That of `row`, if it is readable. Every call needs it, and the row is several cache misses away.
+    /// The epoch of `row`, if that is readable. Every call needs it, and the row is two cache misses away.
     epoch: Mutex<Option<u64>>,
     /// Locked while reading, so that an older row never replaces a newer one.
     last_read: tokio::sync::Mutex<LastRead>,

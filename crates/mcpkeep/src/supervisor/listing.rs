@@ -309,7 +309,7 @@ pub struct Entry {
     server: ServerName,
     exposed: Option<CompactString>,
     item: Arc<Item>,
-    /// It has the charge for the item.
+    /// Keeps the item's bytes charged to the budget.
     _list: Arc<SharedList>,
 }
 

@@ -7,7 +7,6 @@ use serde::Serialize;
 const TO_THE_MILLISECOND: DateTimePrinter = DateTimePrinter::new().precision(Some(3));
 
 /// Written a member at a time, since a derived `Serialize` would search each name for escapes.
-/// Writing strings and numbers to memory cannot fail.
 struct Line(Vec<u8>);
 
 impl Line {
@@ -15,6 +14,7 @@ impl Line {
         for piece in [",\"", name, "\":"] {
             self.0.extend_from_slice(piece.as_bytes());
         }
+        // Writing strings and numbers to memory cannot fail.
         let _ = serde_json::to_writer(&mut self.0, value);
     }
 
