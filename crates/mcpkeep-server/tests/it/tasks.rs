@@ -1,6 +1,9 @@
 //! Tasks in both forms: those that a host follows, and those that we run for it.
 
-use mcpkeep::Progress;
+use std::pin::pin;
+
+use futures_util::FutureExt;
+use mcpkeep::{Code, Progress};
 use mcpkeep_testkit::{Outcome, Tool, wait_until};
 use serde_json::{Value, json};
 
@@ -267,6 +270,26 @@ async fn the_library_runs_a_task_with_progress_and_cancels_it_when_dropped() {
         server.finish();
         let result = world.agent.call("box_job", json!({})).await;
         assert_eq!(result.unwrap().text(), "dug");
+    }
+}
+
+#[tokio::test]
+async fn a_task_that_we_run_ends_with_its_connection_and_not_at_its_next_poll() {
+    for form in Form::BOTH {
+        let world = World::new().await;
+        let server = TaskServer::run(&world, form).await;
+        server.set(json!({"pollIntervalMs": 3_600_000}));
+        let (report, mut reports) = tokio::sync::mpsc::unbounded_channel();
+        let on_progress = |progress: Progress| report.send(progress).unwrap();
+        let agent = &world.agent;
+        let mut call = pin!(agent.call_tool_with_progress("box", "job", json!({}), on_progress));
+        tokio::select! {
+            result = &mut call => panic!("{result:?}"),
+            _first_status = reports.recv() => {}
+        }
+        world.manager.shutdown().await;
+        let result = call.now_or_never().expect("it is over at once");
+        assert_eq!(result.unwrap_err().code(), Code::OutcomeUnknown);
     }
 }
 
