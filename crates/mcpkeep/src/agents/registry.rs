@@ -1,10 +1,10 @@
 //! The agents that are in this process's memory.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use compact_str::CompactString;
-use foldhash::{HashMap, HashSet};
 use mcpkeep_core::Result;
 use mcpkeep_store::Key;
 use parking_lot::Mutex;
@@ -19,7 +19,7 @@ use crate::supervisor::{Pacing, ServerSettings, Services};
 
 pub(crate) struct Agents {
     pub services: Arc<Services>,
-    /// By tenant and agent.
+    /// By tenant and agent. With std's hasher, whose order a simulation's seed decides.
     in_memory: Mutex<HashMap<(CompactString, CompactString), Arc<AgentState>>>,
 }
 

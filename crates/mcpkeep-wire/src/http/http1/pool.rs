@@ -1,9 +1,9 @@
 //! Idle HTTP/1.1 connections, by origin.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
