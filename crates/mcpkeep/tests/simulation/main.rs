@@ -64,11 +64,14 @@ fn the_guarantees_hold_under_faults() {
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "see entropy.rs")]
 fn one_seed_gives_the_same_trace_twice() {
-    let [first, again] = [1, 1].map(campaign::trace_of);
-    for (first, again) in first.lines().zip(again.lines()) {
-        assert_eq!(first, again);
+    // Only a crowd shows the order in which a map is walked.
+    for seed in [1, simulation::FIRST_CROWD] {
+        let [first, again] = [seed, seed].map(campaign::trace_of);
+        for (first, again) in first.lines().zip(again.lines()) {
+            assert_eq!(first, again);
+        }
+        assert_eq!(first.len(), again.len());
     }
-    assert_eq!(first.len(), again.len());
 }
 
 #[test]

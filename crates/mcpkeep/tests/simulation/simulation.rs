@@ -27,7 +27,7 @@ const TIME_OF_FAULTS: Duration = Duration::from_secs(120);
 /// A run with a crowd takes many times as long as another.
 const SEEDS_PER_CROWD: u64 = 12;
 /// It is among the seeds that CI runs.
-const FIRST_CROWD: u64 = 5;
+pub const FIRST_CROWD: u64 = 5;
 
 pub struct Simulation {
     pub dice: Dice,
