@@ -176,10 +176,10 @@ pub(super) async fn discard(
         }
         tracing::warn!(%error, "a grant that came too late is forgotten, but not revoked");
     }
-    if let Some((_, version)) = saved {
-        grant_store.delete(version).await?;
+    match saved {
+        Some((_, version)) if !grant_store.delete(version).await? => Err(changed_meanwhile()),
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 /// False if the account is gone, or if its clean-up would not see this grant as void.

@@ -93,14 +93,46 @@ async fn exchange(account: &Account, lease: &LeaseGuard, id: &str) -> Result<()>
     let finished = account
         .update(|row| finish(row, sign_in, grant.generation, env))
         .await;
-    let is_void =
-        |error: &Error| matches!(error.code(), Code::SignInCancelled | Code::UnknownServer);
     // The clean-up after a logout or removal waits for our lease, and then deletes this grant. If
     // the lease has expired, that clean-up may be over already.
-    if finished.as_ref().is_err_and(is_void) && !lease.confirm().await? {
-        cleanup::discard(account, &grant_store, &grant).await?;
+    if finished.is_err() && !(lease.confirm().await).unwrap_or_else(|_| lease.still_ours()()) {
+        let discard_if_void = || async {
+            match is_void(account, &grant).await? {
+                true => cleanup::discard(account, &grant_store, &grant).await,
+                false => Ok(()),
+            }
+        };
+        with_retries(account, discard_if_void).await?;
     }
     finished
+}
+
+/// Whether a saved grant is not in force, and no sign-in can still put it in force.
+async fn is_void(account: &Account, grant: &Grant) -> Result<bool> {
+    account.reload().await?;
+    match account.row() {
+        Ok(row) => Ok(row.generation != grant.generation
+            || !row.signed_in && row.sign_in(&grant.id).is_none()),
+        Err(error) if error.code() == Code::UnknownServer => Ok(true),
+        Err(error) => Err(error),
+    }
+}
+
+/// Outlasts a store outage, for work that no other process knows of.
+async fn with_retries<F: Future<Output = Result<()>>>(
+    account: &Account,
+    work: impl Fn() -> F,
+) -> Result<()> {
+    loop {
+        match work().await {
+            Err(error) if error.class() == Class::Transient => pause(account).await,
+            outcome => return outcome,
+        }
+    }
+}
+
+async fn pause(account: &Account) {
+    sleep(SAVE_BACKOFF.wait(u32::MAX, account.env().random_number())).await;
 }
 
 /// The code is spent, so the grant is kept in memory until the store takes it.
@@ -114,12 +146,11 @@ async fn save_with_retries(
         match save_if_wanted(account, grant_store, grant, replaces).await {
             Ok(true) => return Ok(()),
             Err(error) if error.code() == Code::SignInCancelled => {
-                return cleanup::discard(account, grant_store, grant)
-                    .await
-                    .and(Err(error));
+                let discard = || cleanup::discard(account, grant_store, grant);
+                return with_retries(account, discard).await.and(Err(error));
             }
             Err(error) if error.class() != Class::Transient => return Err(error),
-            _ => sleep(SAVE_BACKOFF.wait(u32::MAX, account.env().random_number())).await,
+            _ => pause(account).await,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A process that dies or stands still while it holds the lease.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use mcpkeep::Code;
@@ -171,24 +172,27 @@ async fn removed_stays_removed_when_a_stopped_process_finishes_its_exchange() {
 
 #[tokio::test(start_paused = true)]
 async fn removed_stays_removed_when_a_process_stops_as_it_saves_a_new_grant() {
-    let scene = Scene::new().await;
-    let (holder, link) = scene.pending().await;
-    let stop = holder
-        .store
-        .intercept(|call| call.writes("grant"))
-        .once()
-        .hold();
-    let (outcome, ()) = tokio::join!(scene.complete(&holder, link.url()), async {
-        stop.wait_for_hits(1).await;
-        stop_renewals(&holder);
-        scene.world.open().await.remove(NAME).await.unwrap();
-        sleep(Duration::from_secs(5)).await;
-        holder.store.heal();
-    });
-    outcome.unwrap_err();
-    sleep(LEASE).await;
-    assert_eq!(scene.world.unsealed().await, "");
-    assert!(!scene.issuer.grants()[0].alive);
+    // Once it goes on, its store fails at one call after another, and in the last runs at none.
+    for failing in 0..16 {
+        let scene = Scene::new().await;
+        let (holder, link) = scene.pending().await;
+        let saving = holder.store.intercept(|call| call.writes("grant"));
+        let stop = saving.once().hold();
+        let (outcome, ()) = tokio::join!(scene.complete(&holder, link.url()), async {
+            stop.wait_for_hits(1).await;
+            stop_renewals(&holder);
+            scene.world.open().await.remove(NAME).await.unwrap();
+            sleep(Duration::from_secs(5)).await;
+            holder.store.heal();
+            let calls = AtomicUsize::new(0);
+            let is_failing = move |_: &StoreCall| calls.fetch_add(1, Relaxed) == failing;
+            holder.store.intercept(is_failing).fail();
+        });
+        outcome.unwrap_err();
+        sleep(LEASE).await;
+        assert_eq!(scene.world.unsealed().await, "", "call {failing}");
+        assert!(!scene.issuer.grants()[0].alive, "call {failing}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
